@@ -1,0 +1,1 @@
+"""Exact, mergeable aggregators over dictionary-encoded rows."""

@@ -1,0 +1,108 @@
+"""Blocks of whole lines: the one thing that every source hands on."""
+
+import codecs
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+BLOCK_SIZE = 8 << 20
+LINE_LIMIT = 1 << 20
+
+
+@dataclass(eq=False)
+class Origin:
+    """One run of text with one format: a file, or one generation of a rotating log."""
+
+    name: str
+    #: Named outright or a Hadoop part, so fitting no format is an error and not a reason to skip it.
+    required: bool = True
+    #: The `key=value` folders above the file.
+    partitions: tuple[tuple[str, str], ...] = ()
+    #: When reading starts mid-file: whole lines from before that point, in which to look for a header.
+    preamble: bytes = b""
+    #: Reads `size` bytes at `offset` again, from any thread; gives b"" once they are gone.
+    reread: Callable[[int, int], bytes] | None = None
+
+
+@dataclass(frozen=True)
+class Block:
+    origin: Origin
+    #: UTF-8 that may hold invalid bytes, ending with LF or CR.
+    data: bytes
+    #: Where `data` begins in the origin's text.
+    offset: int
+
+
+class LineCutter:
+    """Cuts a stream into blocks of whole lines, in bounded memory.
+
+    NUL padding before a line is dropped. Of a line over the limit only enough is kept for the parser to reject it.
+    """
+
+    def __init__(self, origin: Origin, encoding: str = "utf-8", offset: int = 0) -> None:
+        self._origin = origin
+        is_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+        self._decoder = None if is_utf8 else codecs.getincrementaldecoder(encoding)("backslashreplace")
+        self._fed = offset
+        self._unfinished = b""
+        self._unfinished_at = offset
+        self._after_cr = False
+        self._skipping = False
+
+    @property
+    def has_unfinished_line(self) -> bool:
+        return bool(self._unfinished)
+
+    def feed(self, data: bytes) -> list[Block]:
+        if self._decoder:
+            data = self._decoder.decode(data).encode(errors="backslashreplace")
+        if not data:
+            return []
+        self._fed += len(data)
+        if self._after_cr:
+            data = data.removeprefix(b"\n")
+        self._after_cr = data.endswith(b"\r")
+        blocks = []
+        if self._unfinished or self._skipping:
+            end = _first_line_end(data)
+            rest_of_line = (data[:end] if end else data).replace(b"\0", b"")
+            if not self._skipping:
+                self._unfinished += rest_of_line[: LINE_LIMIT + 1 - len(self._unfinished)]
+            if not end:
+                return []
+            if self._skipping or len(self._unfinished) > LINE_LIMIT or len(rest_of_line) < end:
+                blocks += self.finish()
+                self._skipping = False
+                data = data[end:]
+            else:
+                self._unfinished = self._unfinished[: -len(rest_of_line)]
+        if not self._unfinished:
+            data = data.lstrip(b"\0")
+            self._unfinished_at = self._fed - len(data)
+        last_lf = data.rfind(b"\n")
+        end = max(last_lf, data.rfind(b"\r", last_lf + 1)) + 1
+        if end:
+            blocks.append(Block(self._origin, self._unfinished + memoryview(data)[:end], self._unfinished_at))
+        self._unfinished = data[end:].replace(b"\0", b"")[: LINE_LIMIT + 1]
+        self._unfinished_at = self._fed - (len(data) - end)
+        return blocks
+
+    def finish(self) -> list[Block]:
+        """Gives up waiting for the last line's end. Should that line grow after all, the rest of it is dropped."""
+        if not self._unfinished:
+            return []
+        line, self._unfinished, self._skipping = self._unfinished.rstrip(b"\r\n"), b"", True
+        return [Block(self._origin, line + b"\n", self._unfinished_at)]
+
+
+def _first_line_end(data: bytes) -> int:
+    """The position after the first line ending, or 0 when there is none."""
+    lf = data.find(b"\n")
+    cr = data.find(b"\r", 0, max(lf - 1, 0) if lf >= 0 else len(data))
+    return (cr if cr >= 0 else lf) + 1
+
+
+def cut_blocks(origin: Origin, chunks: Iterable[bytes], encoding: str = "utf-8", offset: int = 0) -> Iterator[Block]:
+    cutter = LineCutter(origin, encoding, offset)
+    for chunk in chunks:
+        yield from cutter.feed(chunk)
+    yield from cutter.finish()

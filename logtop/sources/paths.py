@@ -1,0 +1,149 @@
+"""From the paths that a user types to the files that they mean."""
+
+import glob
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from urllib.parse import unquote
+
+from logtop.errors import InputError
+from logtop.sources.blocks import BLOCK_SIZE, Origin
+
+STDIN = "-"
+_HADOOP_PART = re.compile(r"part-(?:[mr]-)?\d{5}|\d{6}_\d")
+
+
+@dataclass(frozen=True)
+class Input:
+    """A file to be read once."""
+
+    name: str
+    #: None for a pipe.
+    size: int | None
+    #: Yields the stored bytes from an offset on.
+    read: Callable[[int], Iterator[bytes]]
+    required: bool = True
+    partitions: tuple[tuple[str, str], ...] = ()
+
+    def origin(self) -> Origin:
+        return Origin(self.name, self.required, self.partitions)
+
+
+@dataclass
+class Listing:
+    inputs: list[Input] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def is_hidden(name: str) -> bool:
+    """Hadoop's rule for names that are not data, and Spark's for uploads under way."""
+    return name.startswith(("_", ".")) or name.endswith("._COPYING_")
+
+
+def is_hadoop_part(path: str) -> bool:
+    return bool(_HADOOP_PART.match(os.path.basename(path)))
+
+
+def partitions_of(path: str) -> tuple[tuple[str, str], ...]:
+    folders = (folder.partition("=") for folder in re.split(r"[/\\]", path)[:-1])
+    return tuple(
+        (key, "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value))
+        for key, equals, value in folders
+        if equals and key.isidentifier()
+    )
+
+
+def unfinished_job(folder: str, names: Iterable[str]) -> list[str]:
+    present = set(names)
+    if "_temporary" in present and "_SUCCESS" not in present:
+        return [f"{folder} has _temporary and no _SUCCESS: its job has not finished, so parts may be missing"]
+    return []
+
+
+def is_pattern(path: str) -> bool:
+    return any(char in path for char in "*?[") and not os.path.lexists(path)
+
+
+def local_files(path: str, warnings: list[str]) -> Iterator[str]:
+    """The files that a folder or a glob holds now; any other path stands for itself."""
+    if is_pattern(path):
+        for match in sorted(glob.glob(path, recursive=True)):
+            wild_parts = set(match.split(os.sep)) - set(path.split(os.sep))
+            if not any(map(is_hidden, wild_parts)):
+                yield from _walk(match, warnings, set()) if os.path.isdir(match) else filter(os.path.isfile, [match])
+    elif os.path.isdir(path):
+        yield from _walk(path, warnings, set())
+    else:
+        yield path
+
+
+def _walk(folder: str, warnings: list[str], seen: set[str]) -> Iterator[str]:
+    if (real := os.path.realpath(folder)) in seen:
+        return
+    seen.add(real)
+    entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    warnings += unfinished_job(folder, (entry.name for entry in entries))
+    for entry in entries:
+        if is_hidden(entry.name):
+            continue
+        if entry.is_dir():
+            yield from _walk(entry.path, warnings, seen)
+        elif entry.is_file():
+            yield entry.path
+
+
+def list_inputs(paths: Iterable[str]) -> Listing:
+    """Every file that the paths mean, each once however many of them lead to it."""
+    listing = Listing()
+    found: dict[object, Input] = {}
+    for path in paths:
+        for identity, item in _inputs_of(path, listing.warnings):
+            if identity not in found or item.required:
+                found[identity] = item
+    listing.inputs = list(found.values())
+    return listing
+
+
+def _inputs_of(path: str, warnings: list[str]) -> Iterator[tuple[object, Input]]:
+    if path == STDIN:
+        yield path, Input("(stdin)", None, _read_stdin)
+        return
+    try:
+        files = list(local_files(path, warnings))
+        if not files and is_pattern(path):
+            raise InputError(f"{path}: no file matches. Check the pattern.")
+        for file in files:
+            status = os.stat(file)
+            size = status.st_size if os.path.isfile(file) else None
+            read = partial(_read_file, file, os.path.abspath(file), size)
+            item = Input(file, size, read, file == path or is_hadoop_part(file), partitions_of(file))
+            yield (status.st_dev, status.st_ino), item
+    except OSError as error:
+        raise unreadable(error.filename or path, error) from None
+
+
+def unreadable(name: str, error: OSError) -> InputError:
+    ways_out: dict[type, str] = {
+        FileNotFoundError: " Check the path.",
+        PermissionError: " Run as a user who may read it (on Debian, one in the adm group).",
+    }
+    return InputError(f"{name}: {(error.strerror or str(error)).lower()}.{ways_out.get(type(error), '')}")
+
+
+def _read_file(name: str, path: str, size: int | None, offset: int) -> Iterator[bytes]:
+    # Asking a small file for a whole block would allocate one.
+    step = BLOCK_SIZE if size is None else min(BLOCK_SIZE, size + 4096)
+    try:
+        with open(path, "rb") as file:
+            if offset:
+                file.seek(offset)
+            yield from iter(partial(file.read, step), b"")
+    except OSError as error:
+        raise unreadable(name, error) from None
+
+
+def _read_stdin(offset: int) -> Iterator[bytes]:
+    return iter(partial(sys.stdin.buffer.read, BLOCK_SIZE), b"")
