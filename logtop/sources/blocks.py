@@ -22,6 +22,10 @@ class Origin:
     #: Reads `size` bytes at `offset` again, from any thread; gives b"" once they are gone.
     reread: Callable[[int, int], bytes] | None = None
 
+    @property
+    def is_mid_file(self) -> bool:
+        return bool(self.preamble)
+
 
 @dataclass(frozen=True)
 class Block:

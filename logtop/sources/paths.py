@@ -63,6 +63,10 @@ def unfinished_job(folder: str, names: Iterable[str]) -> list[str]:
     return []
 
 
+def is_hdfs(path: str) -> bool:
+    return path.startswith(("hdfs://", "viewfs://"))
+
+
 def is_pattern(path: str) -> bool:
     return any(char in path for char in "*?[") and not os.path.lexists(path)
 
@@ -111,6 +115,11 @@ def _inputs_of(path: str, warnings: list[str]) -> Iterator[tuple[object, Input]]
     if path == STDIN:
         yield path, Input("(stdin)", None, _read_stdin)
         return
+    if is_hdfs(path):
+        from logtop.sources import hdfs
+
+        yield from ((item.name, item) for item in hdfs.list_files(path, warnings))
+        return
     try:
         files = list(local_files(path, warnings))
         if not files and is_pattern(path):
@@ -125,12 +134,13 @@ def _inputs_of(path: str, warnings: list[str]) -> Iterator[tuple[object, Input]]
         raise unreadable(error.filename or path, error) from None
 
 
-def unreadable(name: str, error: OSError) -> InputError:
+def unreadable(name: str, error: OSError, *, is_output: bool = False) -> InputError:
     ways_out: dict[type, str] = {
         FileNotFoundError: " Check the path.",
         PermissionError: " Run as a user who may read it (on Debian, one in the adm group).",
     }
-    return InputError(f"{name}: {(error.strerror or str(error)).lower()}.{ways_out.get(type(error), '')}")
+    way_out = " Nothing was written." if is_output else ways_out.get(type(error), "")
+    return InputError(f"{name}: {(error.strerror or str(error)).lower()}.{way_out}")
 
 
 def _read_file(name: str, path: str, size: int | None, offset: int) -> Iterator[bytes]:

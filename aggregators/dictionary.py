@@ -1,0 +1,95 @@
+"""Keys as small integers, and work that is done once per distinct key."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from threading import Lock
+
+import numpy as np
+import polars as pl
+
+from aggregators.arrays import Ints, distinct, extent, grown
+
+UNKNOWN = 0
+_MEMOS_KEPT = 64
+
+
+class Dictionary:
+    """Gives each distinct text an id from 1 up; null is UNKNOWN. Ids mean nothing outside this object."""
+
+    def __init__(self) -> None:
+        self._dtype = pl.Categorical(pl.Categories.random())
+        # Polars forgets a mapping that no series refers to.
+        self._anchor = pl.Series([], dtype=self._dtype)
+
+    def encode(self, keys: pl.Series) -> Ints:
+        codes = keys.cast(self._dtype).to_physical()
+        if not codes.null_count():
+            return codes.to_numpy() + np.uint32(1)
+        return (codes + 1).fill_null(UNKNOWN).to_numpy()
+
+    def decode(self, ids: Ints) -> pl.Series:
+        codes = pl.Series("key", ids.astype(np.uint32) - np.uint32(1))
+        if len(unknown := np.flatnonzero(ids == UNKNOWN)):
+            codes = codes.scatter(unknown, None)
+        return codes.cat.to(self._dtype).cast(pl.String)
+
+
+class PerKey:
+    """Turns ids into small whole numbers, calling `compute` once for each key ever seen."""
+
+    def __init__(self, dictionary: Dictionary, compute: Callable[[pl.Series], Ints]) -> None:
+        self._dictionary = dictionary
+        self._compute = compute
+        self._answers_plus_one: Ints = np.zeros(0, np.int32)
+        self._lock = Lock()
+
+    def __call__(self, ids: Ints) -> Ints:
+        with self._lock:
+            answers = self._answers_plus_one = grown(self._answers_plus_one, extent(ids))
+        found = answers.take(ids)
+        if not found.all():
+            with self._lock:
+                answers = self._answers_plus_one
+                new = distinct(ids[found == 0])
+                if len(new := new[answers[new] == 0]):
+                    answers[new] = self._compute(self._dictionary.decode(new)) + 1
+            found = answers.take(ids)
+        found -= 1
+        return found
+
+
+@dataclass(frozen=True)
+class Derivation:
+    """A dimension that follows from the keys of another."""
+
+    source: str
+    compute: Callable[[pl.Series], pl.Series]
+
+
+class Vocabulary:
+    """The dictionaries that a set of rows shares, and what has been worked out about their keys."""
+
+    def __init__(self, derivations: Mapping[str, Derivation]) -> None:
+        self.derivations = derivations
+        self._dictionaries: dict[str, Dictionary] = {}
+        self._memos: dict[object, PerKey] = {}
+        self._lock = Lock()
+
+    def dictionary(self, dimension: str) -> Dictionary:
+        # Visitors are nearly always addresses, and then the two columns are one.
+        dimension = "ip" if dimension == "visitor" else dimension
+        return self._dictionaries.get(dimension) or self._dictionaries.setdefault(dimension, Dictionary())
+
+    def per_key(self, dimension: str, purpose: object, compute: Callable[[pl.Series], Ints]) -> PerKey:
+        """The memo for this purpose. The least recently used ones are dropped."""
+        with self._lock:
+            memo = self._memos.pop((dimension, purpose), None) or PerKey(self.dictionary(dimension), compute)
+            self._memos[dimension, purpose] = memo
+            if len(self._memos) > _MEMOS_KEPT:
+                del self._memos[next(iter(self._memos))]
+            return memo
+
+    def derive(self, dimension: str, source_ids: Ints) -> Ints:
+        derivation, dictionary = self.derivations[dimension], self.dictionary(dimension)
+        memo = self.per_key(derivation.source, dimension, lambda keys: dictionary.encode(derivation.compute(keys)))
+        return memo(source_ids)

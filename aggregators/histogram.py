@@ -1,0 +1,75 @@
+"""How often each 64-bit number occurred, for numbers too spread out to index an array."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from aggregators.arrays import Ints, run_starts
+from aggregators.distinct import RUN_RATIO
+
+_LEAST_BATCH = 1 << 20
+
+
+@dataclass(frozen=True)
+class Run:
+    #: Sorted and distinct.
+    values: Ints
+    #: How many occurrences lie before each value, and last of all their total.
+    before: Ints
+
+    @classmethod
+    def of(cls, values: Ints, counts: Ints) -> "Run":
+        """From values that may repeat, and that come as a few sorted stretches."""
+        order = np.argsort(values, kind="stable")
+        values, before = values[order], np.concatenate([[0], np.cumsum(counts[order], dtype=np.int64)])
+        starts = np.flatnonzero(run_starts(values))
+        return cls(values[starts], before[np.append(starts, len(values))])
+
+    @property
+    def counts(self) -> Ints:
+        return np.diff(self.before)
+
+
+@dataclass
+class Histogram:
+    loose: list[Ints] = field(default_factory=list)
+    #: A value may be in several.
+    runs: list[Run] = field(default_factory=list)
+
+    def absorb(self, other: "Histogram") -> "Histogram":
+        self.loose += other.loose
+        for run in other.runs:
+            self._add(run)
+        return self.settle() if sum(map(len, self.loose)) > _LEAST_BATCH else self
+
+    def settle(self) -> "Histogram":
+        if self.loose:
+            values, self.loose = np.concatenate(self.loose), []
+            values.sort()
+            starts = np.flatnonzero(run_starts(values))
+            self._add(Run(values[starts], np.append(starts, len(values))))
+        return self
+
+    def count_below(self, limits: Ints) -> Ints:
+        below = np.zeros(limits.shape, np.int64)
+        for run in self.settle().runs:
+            below += run.before[run.values.searchsorted(limits)]
+        return below
+
+    def within(self, lows: Ints, highs: Ints) -> Run:
+        """The values from each low up to its high, as one run. The ranges must not overlap."""
+        values: list[Ints] = [np.zeros(0, np.int64)]
+        counts: list[Ints] = [np.zeros(0, np.int64)]
+        for run in self.settle().runs:
+            starts = run.values.searchsorted(lows)
+            lengths = run.values.searchsorted(highs) - starts
+            places = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+            values.append(run.values[places])
+            counts.append(run.before[places + 1] - run.before[places])
+        return Run.of(np.concatenate(values), np.concatenate(counts))
+
+    def _add(self, new: Run) -> None:
+        while self.runs and len(self.runs[-1].values) <= RUN_RATIO * len(new.values):
+            old = self.runs.pop()
+            new = Run.of(np.concatenate([old.values, new.values]), np.concatenate([old.counts, new.counts]))
+        self.runs.append(new)

@@ -1,0 +1,84 @@
+"""A frozen question, and its frozen answer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from aggregators.catalog import MEASURES
+from aggregators.contract import Aggregator
+from aggregators.selection import Selection
+from aggregators.sums import Sum
+from aggregators.timeline import Chart, Extremes, Span, Timeline
+
+
+@dataclass(frozen=True)
+class Lines:
+    counted: int = 0
+    filtered: int = 0
+    rejected: int = 0
+
+    @property
+    def read(self) -> int:
+        return self.counted + self.filtered + self.rejected
+
+    def __add__(self, other: "Lines") -> "Lines":
+        return Lines(self.counted + other.counted, self.filtered + other.filtered, self.rejected + other.rejected)
+
+
+@dataclass(frozen=True)
+class Table:
+    dimension: str
+    measures: tuple[str, ...]
+    #: One of `measures`, or "key".
+    sort: str
+    #: 0 is all.
+    top: int = 0
+    #: Show only keys that hold this text, in any case.
+    search: str = ""
+
+    @property
+    def compared(self) -> str:
+        """The measure whose earlier value a comparison gives."""
+        return self.measures[0] if self.sort == "key" else self.sort
+
+
+@dataclass(frozen=True)
+class Query:
+    totals: tuple[str, ...] = ()
+    tables: tuple[Table, ...] = ()
+    selection: Selection = field(default_factory=Selection)
+    #: The requests to compare with.
+    baseline: Selection | None = None
+    #: At most this many; 0 for no chart.
+    chart_buckets: int = 0
+
+    def aggregators(self) -> list[Aggregator[Any]]:
+        needed: list[Aggregator[Any]] = [Sum(None), Extremes()]
+        needed += [MEASURES[name].aggregator(None) for name in self.totals]
+        for table in self.tables:
+            needed += [Sum(table.dimension), *(MEASURES[name].aggregator(table.dimension) for name in table.measures)]
+        if self.chart_buckets:
+            needed.append(Timeline())
+        return list(dict.fromkeys(needed))
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """A table's rows: `key`, then its measures, then `before` in a comparison."""
+
+    table: Table
+    rows: pl.DataFrame
+    #: How many keys there are, shown or not.
+    key_count: int
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    query: Query
+    totals: Mapping[str, int | None]
+    rankings: tuple[Ranking, ...]
+    span: Span | None = None
+    chart: Chart | None = None
+    totals_before: Mapping[str, int | None] | None = None

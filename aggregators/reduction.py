@@ -1,0 +1,134 @@
+"""The states of a set of aggregators, and the snapshots that are read from them."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from aggregators.arrays import Ints, distinct
+from aggregators.catalog import MEASURES
+from aggregators.contract import ALL, Aggregator
+from aggregators.dictionary import Vocabulary
+from aggregators.query import Query, Ranking, Snapshot, Table
+from aggregators.ranking import Leaders, leading
+from aggregators.rows import NO_DURATION, Rows
+from aggregators.sums import Sum, Tally
+from aggregators.timeline import Chart, Extremes, Span, Timeline
+
+Partials = Mapping[Aggregator[Any], Any]
+#: `map`, or a pool's. Work on different dimensions shares no state.
+Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+
+
+def map_rows(aggregators: Iterable[Aggregator[Any]], rows: Rows) -> Partials:
+    return {aggregator: aggregator.map(rows) for aggregator in aggregators}
+
+
+class Reduction:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+        self.states: dict[Aggregator[Any], Any] = {}
+        self._leaders: dict[str, Leaders] = {}
+
+    def state(self, aggregator: Aggregator[Any]) -> Any:
+        if aggregator not in self.states:
+            self.states[aggregator] = aggregator.empty()
+        return self.states[aggregator]
+
+    def merge(self, partials: Partials) -> None:
+        for aggregator, partial in partials.items():
+            self.states[aggregator] = aggregator.merge(self.state(aggregator), partial)
+
+    def snapshot(
+        self, query: Query, baseline: "Reduction | None" = None, axis: Span | None = None, spread: Spread = map
+    ) -> Snapshot:
+        """`axis` is the stretch of time to chart, if not just that of the rows."""
+        rankings: dict[Table, Ranking] = {}
+
+        def rank_tables_of(dimension: str) -> None:
+            for table in query.tables:
+                if table.dimension == dimension:
+                    rankings[table] = self.ranking(table, baseline)
+
+        list(spread(rank_tables_of, dict.fromkeys(table.dimension for table in query.tables)))
+        span = self.state(Extremes())
+        axis = axis or span
+        return Snapshot(
+            query,
+            self.totals(query.totals),
+            tuple(rankings[table] for table in query.tables),
+            span,
+            Chart.of(self.state(Timeline()), axis, query.chart_buckets) if query.chart_buckets and axis else None,
+            baseline.totals(query.totals) if baseline else None,
+        )
+
+    def totals(self, measures: Iterable[str]) -> dict[str, int | None]:
+        return {column.name: column.item() for column in self._columns(None, measures, np.array([ALL]))}
+
+    def ranking(self, table: Table, baseline: "Reduction | None" = None) -> Ranking:
+        dictionary = self.vocabulary.dictionary(table.dimension)
+        counts: Tally = self.state(Sum(table.dimension))
+
+        def score(ids: Ints) -> Ints:
+            if table.sort == "key":
+                return np.zeros(len(ids), np.int64)
+            now = self._measure(table.dimension, table.sort, ids)
+            # Ranking by the larger side keeps vanished keys in sight.
+            return np.maximum(now, baseline._measure(table.dimension, table.sort, ids)) if baseline else now
+
+        touched, key_count = counts.take_touched()
+        leaders = self._leaders.pop(table.dimension, None)
+        is_incremental = bool(table.top) and not baseline and not table.search and self._only_grows(table)
+        if is_incremental and touched is not None and leaders and (leaders.sort, leaders.top) == (table.sort, table.top):
+            ids = leaders.update(touched, score, dictionary)
+        else:
+            ids = counts.present()
+            if baseline:
+                ids = distinct(np.concatenate([ids, baseline.state(Sum(table.dimension)).present()]))
+            if table.search:
+                ids = ids[self._search(table)(ids) != 0]
+            ids, key_count = leading(ids, score(ids), dictionary, table.top), len(ids)
+        if is_incremental:
+            self._leaders[table.dimension] = Leaders(table.sort, table.top, ids)
+        columns = [dictionary.decode(ids), *self._columns(table.dimension, table.measures, ids)]
+        if baseline:
+            columns += [column.alias("before") for column in baseline._columns(table.dimension, [table.compared], ids)]
+        return Ranking(table, pl.DataFrame(columns), key_count)
+
+    def _only_grows(self, table: Table) -> bool:
+        if table.sort == "key":
+            return True
+        measure = MEASURES[table.sort]
+        has_negatives = measure.is_sum and self.state(measure.aggregator(table.dimension)).has_negatives
+        return measure.unit != "ms" and not has_negatives
+
+    def _search(self, table: Table) -> Callable[[Ints], Ints]:
+        text = table.search.lower()
+
+        def holds_text(keys: pl.Series) -> Ints:
+            return keys.str.to_lowercase().str.contains(text, literal=True).fill_null(False).cast(pl.Int8).to_numpy()
+
+        return self.vocabulary.per_key(table.dimension, ("search", text), holds_text)
+
+    def _measure(self, dimension: str | None, name: str, ids: Ints) -> Ints:
+        return self._columns_as_arrays(dimension, [name], ids)[name]
+
+    def _columns_as_arrays(self, dimension: str | None, measures: Iterable[str], ids: Ints) -> dict[str, Ints]:
+        results: dict[Aggregator[Any], Ints] = {}
+        arrays = {}
+        for name in measures:
+            measure = MEASURES[name]
+            if (aggregator := measure.aggregator(dimension)) not in results:
+                results[aggregator] = aggregator.result(self.state(aggregator), ids)
+            arrays[name] = results[aggregator] if measure.part is None else results[aggregator][:, measure.part]
+        return arrays
+
+    def _columns(self, dimension: str | None, measures: Iterable[str], ids: Ints) -> list[pl.Series]:
+        columns = []
+        for name, values in self._columns_as_arrays(dimension, measures, ids).items():
+            column = pl.Series(name, values, pl.Int64)
+            if MEASURES[name].unit == "ms":
+                column = column.scatter(np.flatnonzero(values == NO_DURATION), None)
+            columns.append(column)
+        return columns

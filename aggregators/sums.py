@@ -1,0 +1,103 @@
+"""Running counts and sums per key: PV, bytes, phone flow, word count."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from aggregators.arrays import Ints, constant, distinct, extent, grown
+from aggregators.contract import ALL
+from aggregators.rows import Rows
+
+_SUM_LIMIT = 9.2e18
+_TOUCHED_LIMIT = 50_000
+
+
+class SumTooLarge(OverflowError):
+    def __init__(self) -> None:
+        super().__init__("a sum has passed 9.2e18, the most that 64 bits hold. Narrow the input with --where.")
+
+
+@dataclass
+class Tally:
+    """A 64-bit sum per id. Additions wait in `loose` until it is merged into or read."""
+
+    loose: list[tuple[Ints, Ints]] = field(default_factory=list)
+    sums: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    #: The sum of all absolute amounts: while it fits, no sum can have wrapped.
+    magnitude: float = 0.0
+    has_negatives: bool = False
+    _touched: list[Ints] | None = None
+    _touched_count: int = 0
+    _key_count: int = 0
+
+    def absorb(self, other: "Tally") -> "Tally":
+        present = np.flatnonzero(other.sums)
+        self.loose += [*other.loose, (present, other.sums[present])]
+        self.magnitude += other.magnitude
+        self.has_negatives |= other.has_negatives
+        return self.settle()
+
+    def settle(self) -> "Tally":
+        if self.magnitude > _SUM_LIMIT:
+            raise SumTooLarge
+        for ids, amounts in self.loose:
+            if len(ids):
+                self.sums = grown(self.sums, extent(ids))
+                self._touch(ids)
+                np.add.at(self.sums, ids, amounts.astype(np.int64, copy=False))
+        self.loose = []
+        return self
+
+    def of(self, ids: Ints) -> Ints:
+        self.sums = grown(self.settle().sums, extent(ids))
+        return self.sums[ids]
+
+    def present(self) -> Ints:
+        return np.flatnonzero(self.settle().sums)
+
+    def take_touched(self) -> tuple[Ints | None, int]:
+        """For a tally of rows: the ids added to since the last call (None if too many), and how many ids it has."""
+        touched, self._touched, self._touched_count = self.settle()._touched, [np.zeros(0, np.int64)], 0
+        if touched is None:
+            self._key_count = int(np.count_nonzero(self.sums))
+        return None if touched is None else distinct(np.concatenate(touched)), self._key_count
+
+    def _touch(self, ids: Ints) -> None:
+        self._touched_count += len(ids)
+        if self._touched is None or self._touched_count > _TOUCHED_LIMIT:
+            self._touched = None
+        else:
+            self._touched.append(ids.copy())
+            self._key_count += len(distinct(ids[self.sums[ids] == 0]))
+
+
+@dataclass(frozen=True)
+class Sum:
+    """Adds up a column per key, or with no column counts the rows."""
+
+    dimension: str | None
+    column: str | None = None
+
+    def empty(self) -> Tally:
+        return Tally()
+
+    def map(self, rows: Rows) -> Tally:
+        if not rows.height or self.column not in (None, "errors", *rows.names):
+            return Tally()
+        if self.column is None:
+            amounts, magnitude, has_negatives = constant(1, rows.height), float(rows.height), False
+        else:
+            amounts = rows[self.column]
+            has_negatives = bool(amounts.min() < 0)
+            magnitude = float((np.abs(amounts.astype(float)) if has_negatives else amounts).sum(dtype=float))
+        if self.dimension is None:
+            ids, amounts = np.array([ALL]), amounts.sum(dtype=np.int64, keepdims=True)
+        else:
+            ids = rows[self.dimension]
+        return Tally([(ids, amounts)], magnitude=magnitude, has_negatives=has_negatives)
+
+    def merge(self, left: Tally, right: Tally) -> Tally:
+        return left.absorb(right)
+
+    def result(self, state: Tally, keys: Ints) -> Ints:
+        return state.of(keys)

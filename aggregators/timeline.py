@@ -1,0 +1,90 @@
+"""Counts over time: when the requests began and ended, and how many fell in each stretch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aggregators.arrays import LOW_HALF, Ints, pack
+from aggregators.histogram import Histogram
+from aggregators.rows import CLIENT_ERROR, NO_TIME, OTHER, SERVER_ERROR, Rows
+
+_MINUTE, _HOUR, _DAY = 60, 3600, 86_400
+ROUND_STEPS = (
+    *(1, 2, 5, 10, 15, 30),
+    *(_MINUTE * n for n in (1, 2, 3, 5, 10, 15, 20, 30)),
+    *(_HOUR * n for n in (1, 2, 3, 4, 6, 12)),
+    *(_DAY * n for n in (1, 2, 7, 14, 30, 90, 365, 3650, 36_500)),
+)
+
+
+@dataclass(frozen=True)
+class Span:
+    first: int
+    last: int
+    #: The log's offset from UTC at `last`.
+    clock: int
+
+
+@dataclass(frozen=True)
+class Extremes:
+    """The first and last time among the rows."""
+
+    def empty(self) -> Span | None:
+        return None
+
+    def map(self, rows: Rows) -> Span | None:
+        time = rows["time"]
+        if not rows.height or (last := int(time.max())) == NO_TIME:
+            return None
+        first = int(time.min()) or int(time[time != NO_TIME].min())
+        return Span(first, last, int(rows["clock"][time == last].max()))
+
+    def merge(self, left: Span | None, right: Span | None) -> Span | None:
+        if not left or not right:
+            return left or right
+        return Span(min(left.first, right.first), *max((left.last, left.clock), (right.last, right.clock)))
+
+    def result(self, state: Span | None, keys: Ints) -> Ints:
+        return np.array([state.first, state.last] if state else [NO_TIME, NO_TIME])
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Requests per second and outcome."""
+
+    def empty(self) -> Histogram:
+        return Histogram()
+
+    def map(self, rows: Rows) -> Histogram:
+        if "time" not in rows.names:
+            return Histogram()
+        return Histogram([pack(rows["outcome"], rows["time"])[rows["time"] != NO_TIME]])
+
+    def merge(self, left: Histogram, right: Histogram) -> Histogram:
+        return left.absorb(right)
+
+    def result(self, state: Histogram, keys: Ints) -> Ints:
+        """A row per outcome, with the requests between each two neighbouring times of `keys`."""
+        outcomes = np.array([OTHER, CLIENT_ERROR, SERVER_ERROR], np.int64)[:, None]
+        return np.diff(state.count_below(outcomes << 32 | np.clip(keys, 0, LOW_HALF)))
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Requests in equal buckets, the first of which begins at `start`."""
+
+    start: int
+    step: int
+    clock: int
+    requests: tuple[int, ...]
+    errors: tuple[int, ...]
+
+    @classmethod
+    def of(cls, state: Histogram, span: Span, most_buckets: int) -> "Chart":
+        """With the finest round step that fits, and buckets that begin on round times of the log's clock."""
+        for step in ROUND_STEPS:
+            start = span.first - (span.first + span.clock) % step
+            if (span.last - start) // step < most_buckets:
+                break
+        counts = Timeline().result(state, np.arange(start, span.last + step + 1, step))
+        return cls(start, step, span.clock, tuple(counts.sum(axis=0).tolist()), tuple(counts[SERVER_ERROR].tolist()))

@@ -1,0 +1,44 @@
+"""The command line. Nothing heavy is imported until a command runs, so that --help and completion are instant."""
+
+import os
+import sys
+
+import click
+
+from logtop.cli.commands import logtop
+from logtop.errors import InputError, UsageError
+
+
+def main() -> None:
+    try:
+        status = logtop.main(prog_name="logtop", standalone_mode=False)
+        sys.stdout.flush()
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        status = error.exit_code
+    except click.ClickException as error:
+        context = getattr(error, "ctx", None)
+        way_out = f" See `{context.command_path} --help`." if context else ""
+        status = _fail(error.format_message().rstrip(".") + "." * ("?" not in error.format_message()) + way_out, error.exit_code)
+    except (InputError, UsageError) as error:
+        status = _fail(str(error), error.exit_status)
+    except OverflowError as error:
+        status = _fail(str(error), 1)
+    except (click.Abort, KeyboardInterrupt):
+        status = 130
+    except BrokenPipeError:
+        status = 0
+    except OSError as error:
+        status = _fail(f"{error.filename or 'output'}: {(error.strerror or str(error)).lower()}.", 1)
+    except MemoryError:
+        status = _fail("out of memory. Ask for fewer tables with --by, or use --engine spark.", 1)
+    sys.stderr.flush()
+    # A reader may be blocked on a pipe or a NameNode, and freeing millions of keys one by one helps nobody.
+    os._exit(status or 0)
+
+
+def _fail(message: str, status: int) -> int:
+    from logtop.cli.output import tell
+
+    tell(message)
+    return status

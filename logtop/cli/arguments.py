@@ -1,0 +1,123 @@
+"""From the text of options to `Options`."""
+
+import codecs
+import ipaddress
+import re
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from typing import Any
+
+from aggregators.catalog import MEASURES
+from aggregators.moments import parse_moment
+from aggregators.selection import Condition, Network, Selection
+from logtop.enrich.geo import installed_databases
+from logtop.errors import InputError, UsageError
+from logtop.formats.cells import SEPARATORS, cells_of
+from logtop.formats.detect import Hints
+from logtop.formats.roles import ROLES
+from logtop.options import Options
+from logtop.sources.paths import unreadable
+
+_SIZE_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+
+
+def options_from(given: Mapping[str, Any]) -> Options:
+    if given.get("sort") not in (None, "key", *MEASURES):
+        raise UsageError(f"cannot sort by '{given['sort']}'. Pick from: key, {', '.join(MEASURES)}")
+    hints = Hints(given["format"], _list(given["columns"]), tuple(map(_field, given["field"])), given["date_order"])
+    hints.check()
+    encoding = _encoding(given["encoding"])
+    visitor = _list(given.get("visitor"), "+")
+    return Options(
+        by=tuple(dict.fromkeys(filter(None, _list(given.get("by"))))),
+        top=given.get("top"),
+        sort=given.get("sort"),
+        selection=_selection(given),
+        visitor=() if visitor == ("guid",) else visitor,
+        hints=hints,
+        encoding=encoding,
+        zone=_zone(given["tz"]),
+        trusted_proxies=tuple(_network(text) for texts in given.get("trust_proxy", ()) for text in _list(texts)),
+        geoip=tuple(given.get("geoip", ())) or installed_databases(),
+        labels=dict(map(_labels, given.get("names", ()))),
+    )
+
+
+def parse_size(option: str, text: str) -> int:
+    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt]?)(?:i?b)?", text.strip().lower())):
+        raise UsageError(f"{option}: '{text}' is not a size. Write it as 512MiB or 2G.")
+    return int(float(match[1]) * 1024 ** _SIZE_UNITS[match[2]])
+
+
+def _list(text: str | None, separator: str = ",") -> tuple[str, ...]:
+    return tuple(part.strip() for part in text.split(separator)) if text else ()
+
+
+def _selection(given: Mapping[str, Any]) -> Selection:
+    now = int(time.time())
+    try:
+        conditions = tuple(map(Condition.parse, given.get("where", ())))
+        since, until = (parse_moment(given[name], now) if given.get(name) else None for name in ("since", "until"))
+    except ValueError as mistake:
+        raise UsageError(f"{mistake}.") from None
+    if since and until and since.on_log_clock == until.on_log_clock and since.seconds > until.seconds:
+        raise UsageError("--since is later than --until, so nothing would be counted.")
+    return Selection(conditions, since, until)
+
+
+def _field(text: str) -> tuple[str, str]:
+    role, _, name = text.partition("=")
+    if not name or role not in ("page", *ROLES):
+        raise UsageError(f"--field takes ROLE=NAME, where ROLE is one of: page, {', '.join(ROLES)}")
+    return role, name
+
+
+def _encoding(name: str) -> str:
+    try:
+        b"\n\n\n\n".decode(name, "backslashreplace")
+    except (LookupError, UnicodeError):
+        raise UsageError(f"unknown encoding '{name}'. Try gbk, utf-16 or latin-1.") from None
+    return codecs.lookup(name).name
+
+
+def _zone(name: str | None) -> tzinfo | None:
+    if not name:
+        return None
+    if name.upper() in ("UTC", "Z"):
+        return UTC
+    if match := re.fullmatch(r"(?:UTC)?([+-])([01]?\d):?([0-5]\d)?", name):
+        return timezone(int(f"{match[1]}1") * timedelta(hours=int(match[2]), minutes=int(match[3] or 0)))
+    import zoneinfo
+
+    try:
+        return zoneinfo.ZoneInfo(name)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        here = datetime.now().astimezone().strftime("%z")
+        raise UsageError(f"unknown time zone '{name}'. Write it as Asia/Shanghai, UTC or {here}.") from None
+
+
+def _network(text: str) -> Network:
+    try:
+        return ipaddress.ip_network(text, strict=False)
+    except ValueError:
+        raise UsageError(f"--trust-proxy: '{text}' is not an address or a network, as in 10.0.0.0/8.") from None
+
+
+def _labels(text: str) -> tuple[str, dict[str, str]]:
+    dimension, _, path = text.partition("=")
+    if not path:
+        raise UsageError("--names takes DIMENSION=FILE, as in province=provinces.tsv.")
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            lines = [line for line in file.read().splitlines() if line.strip()]
+    except OSError as error:
+        raise unreadable(path, error) from None
+    except UnicodeError:
+        raise InputError(f"{path}: it is not UTF-8. Save the labels as UTF-8.") from None
+    separator = max((*SEPARATORS, " "), key=lambda mark: sum(mark in line for line in lines))
+    rows = (cells_of(line, separator) if separator != " " else line.split(None, 1) for line in lines)
+    labels = {row[0].strip(): row[1].strip() for row in rows if len(row) > 1 and row[1].strip()}
+    if lines and not labels:
+        raise InputError(f"{path}: no line is a key, a tab and a label.")
+    return dimension, labels

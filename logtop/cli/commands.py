@@ -1,0 +1,203 @@
+"""The commands and their options."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from logtop import __version__
+from logtop.cli.config import load_config
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+_DB_IP = "https://download.db-ip.com/free"
+
+
+class _Text(click.types.StringParamType):
+    #: A repeatable option takes one value per line of its variable, since values may hold spaces.
+    envvar_list_splitter = "\n"
+
+
+def _option(flag: str, metavar: str | None, text: str, **more: Any) -> Decorator:
+    variable = "LOGTOP_" + flag.removeprefix("--").replace("-", "_").upper()
+    return click.option(flag, metavar=metavar, help=text, envvar=variable, **{"type": _Text(), **more})
+
+
+def _completer(choices: Callable[[], list[str]]) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    def complete(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
+        done, comma, last = typed.rpartition(",")
+        return [done + comma + choice for choice in choices() if choice.startswith(last)]
+
+    return complete
+
+
+def _dimensions() -> list[str]:
+    from aggregators.catalog import DIMENSIONS
+
+    return list(DIMENSIONS)
+
+
+def _sorts() -> list[str]:
+    from aggregators.catalog import MEASURES
+
+    return ["key", *MEASURES]
+
+
+def _formats() -> list[str]:
+    from logtop.formats.detect import NAMES
+
+    return list(NAMES)
+
+
+def _all_of(*decorators: Decorator) -> Decorator:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+_paths = click.argument("paths", nargs=-1, required=True, type=click.Path(readable=False, allow_dash=True), metavar="PATH...")
+_question = _all_of(
+    _option("--by", "A,B", "One table per dimension: page, ip, status, hour…", shell_complete=_completer(_dimensions)),
+    _option("--top", "N", "Rows per table; 0 is all. Default: 10, or all in csv, tsv and time tables.", type=click.IntRange(0)),
+    _option("--sort", "M", "A measure (pv, uv, bytes, p95_ms…) or key.", shell_complete=_completer(_sorts)),
+    _option("--where", "EXPR", "Only these requests: status=5xx, ip=10.0.0.0/8, page~^/api. Repeatable.", multiple=True),
+    _option("--since", "T", "From a date, a date and time, or a span back from now (15m)."),
+    _option("--until", "T", "Up to, and not including, this time."),
+    _option("--visitor", "F", "What identifies a visitor: ip (default), ip+agent, or any field."),
+    _option("--names", "DIM=FILE", "Labels for keys, from key<TAB>label lines. Repeatable.", multiple=True),
+    _option("--geoip", "FILE", "An .mmdb database. Repeatable.", multiple=True, type=click.Path(readable=False)),
+    _option("--trust-proxy", "CIDR", "Believe X-Forwarded-For from these addresses. Repeatable.", multiple=True),
+)
+_reading = _all_of(
+    _option("--format", "F", "A name from `logtop formats`, or a pasted log_format or LogFormat.", shell_complete=_completer(_formats)),
+    _option("--field", "ROLE=NAME", "The column or JSON key that holds page, ip, time… Repeatable.", multiple=True),
+    _option("--columns", "A,B", "Names for the columns of a table with no header."),
+    _option("--date-order", None, "How to read 01/02/2024.", type=click.Choice(["dmy", "mdy"])),
+    _option("--tz", "ZONE", "Show times in this zone. Default: the clock as written in the log."),
+    _option("--encoding", "E", "The files' encoding, such as gbk or utf-16. Default: utf-8.", default="utf-8"),
+    _option("--config", "FILE", "Defaults for these options, in TOML.", type=click.Path(readable=False), is_eager=True, expose_value=False, callback=load_config),
+)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, "-V", "--version", message="logtop %(version)s")
+def logtop() -> None:
+    """Exact answers from access logs, live or in batch.
+
+    \b
+    Examples:
+      logtop demo                                 the dashboard, on made-up traffic
+      logtop watch /var/log/nginx/access.log      the dashboard, on your log
+      logtop batch request.dat --top 5            one report, then exit
+    """
+
+
+@logtop.command()
+@_paths
+@_question
+@_option("--output", None, "The form of the report.", type=click.Choice(["table", "json", "csv", "tsv", "html"]), default="table")
+@_option("--output-dir", "D", "Write D/<dimension>/part-r-00000, as Hadoop does. May be hdfs://…", type=click.Path(readable=False))
+@_option("--engine", None, "Where to count.", type=click.Choice(["local", "spark"]), default="local")
+@_option("--master", "URL", "Spark's master, such as yarn or spark://host:7077.")
+@_reading
+def batch(**given: Any) -> None:
+    """Count files once, and print a report.
+
+    A PATH is a file, a folder, a glob, - for standard input, or an hdfs:// URL.
+
+    \b
+    Examples:
+      logtop batch request.dat --top 5
+      logtop batch 'access.log*' --where status=5xx --by route,ip --since 1h
+      logtop batch access.log --by route --sort p95_ms
+      logtop batch export/ --by province --sort key --output tsv
+      logtop batch access.log --output html > report.html
+    """
+    from logtop.cli.run_batch import run_batch
+
+    run_batch(given)
+
+
+@logtop.command()
+@_paths
+@_question
+@_option("--output", None, "json prints reports, one per line, instead of the dashboard.", type=click.Choice(["table", "json"]), default="table")
+@_option("--interval", "S", "Seconds between JSON reports. Default: 1.", type=click.FloatRange(0.01, 86_400), default=1.0)
+@_option("--tail", "N", "Start N lines from the end; 0 counts new lines only.", type=click.IntRange(0))
+@_option("--memory", "SIZE", "Memory for kept rows before they spill to disk. Default: 512MiB.", default="512MiB")
+@_option("--spill", "SIZE", "Disk for spilled rows before the oldest go. Default: 4GiB.", default="4GiB")
+@_option("--keep", "SPAN", "Forget requests older than this, such as 24h.")
+@_reading
+def watch(**given: Any) -> None:
+    """Read what is there, then follow it in the dashboard.
+
+    \b
+    Examples:
+      logtop watch /var/log/nginx/access.log
+      logtop watch '/var/log/nginx/*.log' --tail 10000 --where bot=false
+      logtop watch access.log --output json --interval 5
+      kubectl logs -f deploy/ingress | logtop watch -
+    """
+    from logtop.cli.run_watch import run_watch
+
+    run_watch(given)
+
+
+@logtop.command()
+def demo() -> None:
+    """Open the dashboard on made-up live traffic."""
+    from logtop.cli.run_watch import run_demo
+
+    run_demo()
+
+
+@logtop.command()
+@click.argument("paths", nargs=-1, type=click.Path(readable=False, allow_dash=True), metavar="[PATH]...")
+@_reading
+def formats(**given: Any) -> None:
+    """List the formats, or show how a file is read.
+
+    \b
+    Examples:
+      logtop formats
+      logtop formats access.log
+    """
+    from logtop.cli.run_formats import run_formats
+
+    run_formats(given)
+
+
+@logtop.group()
+def geoip() -> None:
+    """The database behind country, province and city."""
+
+
+@geoip.command()
+@click.option("--url", default=_DB_IP, envvar="LOGTOP_GEOIP_URL", metavar="URL", help="A mirror of DB-IP's free folder.")
+def download(url: str) -> None:
+    """Fetch DB-IP City Lite (CC BY 4.0) into your data folder."""
+    from datetime import date
+
+    from logtop.cli.output import Progress, tell
+    from logtop.enrich import download as db_ip
+    from logtop.folders import data_folder
+
+    with Progress("Downloading", None) as progress:
+        path = db_ip.download(url, data_folder(), date.today(), progress.advance)
+    tell(f"saved {path}\n{db_ip.ATTRIBUTION}")
+
+
+@logtop.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print the script that completes commands and options.
+
+    \b
+    Example, for ~/.bashrc:
+      eval "$(logtop completion bash)"
+    """
+    from click.shell_completion import shell_complete
+
+    shell_complete(logtop, {}, "logtop", "_LOGTOP_COMPLETE", f"{shell}_source")

@@ -1,0 +1,68 @@
+"""Reports go to stdout; all else goes to stderr."""
+
+import os
+import sys
+import time
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+if TYPE_CHECKING:
+    from logtop.reports.report import Report
+
+_QUIET_SECONDS = 0.6
+_SKIPPED_NAMED = 20
+
+
+def emit(text: str) -> None:
+    """In UTF-8, whatever the locale. Ends the run quietly once the reader has gone, as under `| head`."""
+    try:
+        sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        os._exit(0)
+
+
+def tell(message: str) -> None:
+    from tui.display import visible
+
+    print("logtop: " + "\n".join(map(visible, message.split("\n"))), file=sys.stderr, flush=True)
+
+
+def tell_about(report: "Report", *, with_notes: bool) -> None:
+    for warning in (*report.warnings[:_SKIPPED_NAMED], *(report.notes if with_notes else ())):
+        tell(warning)
+    for file, reason in report.skipped:
+        tell(f"skipped {file}: {reason.partition('. ')[0].removesuffix('.')}")
+    if report.lines.rejected:
+        examples = "".join(f"\n  {reject.place}: {reject.reason}" for reject in report.rejects)
+        tell(f"{report.lines.rejected:,} of {report.lines.read:,} lines rejected{examples}")
+
+
+class Progress:
+    """A bar on stderr, drawn only on a terminal, and only once the work has proved long."""
+
+    def __init__(self, title: str, total: int | None) -> None:
+        self._title, self._total, self._done = title, total, 0
+        self._due = time.monotonic() + _QUIET_SECONDS if sys.stderr.isatty() else float("inf")
+        self._bar: Any = None
+
+    def advance(self, size: int, total: int | None = None) -> None:
+        self._done += size
+        self._total = total or self._total
+        if not self._bar and time.monotonic() >= self._due:
+            from rich import progress
+            from rich.console import Console
+
+            columns = progress.BarColumn(), progress.DownloadColumn(), progress.TimeRemainingColumn()
+            self._bar = progress.Progress(self._title, *columns, console=Console(stderr=True), transient=True, refresh_per_second=5)
+            self._bar.add_task("")
+            self._bar.start()
+        if self._bar:
+            self._bar.update(self._bar.task_ids[0], completed=self._done, total=self._total)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        if self._bar:
+            self._bar.stop()

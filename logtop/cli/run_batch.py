@@ -1,0 +1,69 @@
+"""`logtop batch`."""
+
+import os
+import shutil
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from logtop import batch
+from logtop.cli.arguments import options_from
+from logtop.cli.output import Progress, emit, tell, tell_about
+from logtop.errors import UsageError
+from logtop.options import Options
+from logtop.reports import data, folder, page, terminal
+from logtop.reports.report import Report
+from logtop.sources.paths import list_inputs
+
+_SPARKLINE_BUCKETS = 56
+
+
+def run_batch(given: Mapping[str, Any]) -> None:
+    options, output, output_dir = options_from(given), given["output"], given["output_dir"]
+    is_delimited = output in ("csv", "tsv")
+    if is_delimited and len(options.by) > 1:
+        raise UsageError(f"{output} holds one table. Give --by one dimension, or use --output-dir or --output json.")
+    if given["master"] and given["engine"] != "spark":
+        raise UsageError("--master needs --engine spark.")
+    if options.top is None and (is_delimited or output_dir):
+        options = replace(options, top=0)
+    if output_dir:
+        folder.check_free(output_dir)
+    is_for_a_person = output == "table" and not output_dir
+    width = shutil.get_terminal_size().columns if is_for_a_person and sys.stdout.isatty() else None
+    chart_buckets = page.CHART_BUCKETS if output == "html" else max(8, min(_SPARKLINE_BUCKETS, width - 26)) if width else 0
+    report = _count(given, options, chart_buckets)
+    if output_dir:
+        folder.write_folder(output_dir, data.as_hadoop_parts(report))
+        tell(f"wrote {output_dir}: {report.lines_text}")
+    if is_for_a_person:
+        has_colour = bool(width) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        text = terminal.as_text(report, width, has_colour)
+    elif is_delimited:
+        ranking = report.snapshot.rankings[0]
+        text = data.as_delimited(report.labelled(ranking), ranking.table.dimension, "," if output == "csv" else "\t")
+    elif output == "html":
+        is_db_ip = any("dbip" in os.path.basename(path) for path in options.geoip)
+        text = page.as_html(report, "IP Geolocation by DB-IP (db-ip.com)." * is_db_ip)
+    else:
+        text = data.as_json(report) if output == "json" else ""
+    if (is_delimited or output_dir) and (options.selection.since or options.selection.until):
+        tell(f"counted {report.filter_text}")
+    if width:
+        emit(text)
+    # Said first where the report may be cut off by `| head`, and last where it would scroll this away.
+    tell_about(report, with_notes=not is_for_a_person)
+    if not width:
+        emit(text)
+
+
+def _count(given: Mapping[str, Any], options: Options, chart_buckets: int) -> Report:
+    listing = list_inputs(given["paths"])
+    if given["engine"] == "spark":
+        from logtop.spark import run
+
+        return run(listing, options, chart_buckets, given["master"])
+    sizes = [item.size for item in listing.inputs]
+    with Progress("Reading", None if None in sizes else sum(filter(None, sizes))) as progress:
+        return batch.run(listing, options, chart_buckets, progress.advance)

@@ -1,0 +1,12 @@
+"""Dimensions that need outside data, worked out once per distinct agent or address."""
+
+from collections.abc import Sequence
+
+from aggregators.catalog import DERIVATIONS
+from aggregators.dictionary import Derivation
+from logtop.enrich.agents import AGENT_DERIVATIONS
+from logtop.enrich.geo import geo_derivations
+
+
+def derivations_for(geoip: Sequence[str]) -> dict[str, Derivation]:
+    return DERIVATIONS | AGENT_DERIVATIONS | geo_derivations(geoip)

@@ -1,0 +1,122 @@
+"""From the text of a format's fields to the columns that aggregators read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import tzinfo
+
+import numpy as np
+import polars as pl
+
+from aggregators.catalog import DIMENSIONS
+from aggregators.dictionary import UNKNOWN, Vocabulary
+from aggregators.rows import NO_TIME, Column
+from aggregators.selection import Network
+from logtop.formats import values
+from logtop.formats.base import Format, Wants
+from logtop.formats.roles import DURATIONS
+from logtop.formats.text import before, without
+from logtop.formats.times import parse_times
+
+_PRIVATE = f"^(?:::ffff:)?(?:{'|'.join(values.PRIVATE_NETWORKS.values())})"
+
+
+@dataclass
+class Columns:
+    columns: dict[str, Column] = field(default_factory=dict)
+    #: The fields that some record has.
+    present: set[str] = field(default_factory=set)
+    #: The private addresses, one per request, that forwarded a request for someone else.
+    proxies: pl.Series | None = None
+    unread_times: pl.Series | None = None
+
+
+def make_columns(
+    fields: dict[str, pl.Series],
+    found: Format,
+    vocabulary: Vocabulary,
+    wants: Wants,
+    zone: tzinfo | None,
+    trusted: Sequence[Network],
+) -> Columns:
+    fields = {name: column for name, column in fields.items() if column.null_count() < len(column)}
+    made = Columns()
+    _numbers(fields, made)
+    _times(fields, made, found, zone)
+    _client(fields, made, found, trusted)
+    _request(fields, found, wants)
+    for name, tidy in (("status", values.statuses), ("host", values.hosts), ("referrer", lambda text: before(text, "?"))):
+        if name in fields:
+            fields[name] = tidy(fields[name])
+    made.present |= fields.keys() | made.columns.keys() - {"clock"}
+    for name, text in fields.items():
+        if name in DIMENSIONS or name == "visitor":
+            dictionary = vocabulary.dictionary(name)
+            ids = dictionary.encode(text)
+            for blank in dictionary.encode(pl.Series(found.blanks, dtype=pl.String)):
+                if (is_blank := ids == blank).any():
+                    ids = np.where(is_blank, UNKNOWN, ids)
+            made.columns[name] = ids
+        elif wants(name) and (text := without(text, found.blanks)).null_count() < len(text):
+            # Left as text until a question needs it: a request id would fill a dictionary for nothing.
+            made.columns[name] = text
+    return made
+
+
+def _numbers(fields: dict[str, pl.Series], made: Columns) -> None:
+    if "bytes" in fields:
+        made.columns["bytes"] = values.sizes(fields.pop("bytes"))
+    if "count" in fields:
+        made.columns["count"] = fields.pop("count").to_numpy()
+    if "up" in fields:
+        up, down = fields.pop("up").to_numpy(), fields.pop("down").to_numpy()
+        # A total that wraps here has parts too large for their own sums, which refuse it.
+        made.columns |= {"up": up, "down": down, "total": up + down}
+    for role in DURATIONS:
+        if role in fields:
+            made.columns["duration_ms"] = values.durations(fields.pop(role), role.partition("_")[2])
+
+
+def _times(fields: dict[str, pl.Series], made: Columns, found: Format, zone: tzinfo | None) -> None:
+    stamps, dates = fields.pop("time", None), fields.pop("date", None)
+    if stamps is None:
+        stamps = dates
+    elif dates is not None:
+        is_clock_only = stamps.str.contains(r"^[0-9]{1,2}:[0-9]{2}")
+        stamps = (dates + " " + stamps).zip_with(is_clock_only.fill_null(False), stamps.fill_null(dates))
+    if stamps is None:
+        return
+    times, clocks = parse_times(stamps, found.date_order, found.is_utc, zone)
+    made.columns |= {"time": times, "clock": clocks}
+    if (is_unknown := times == NO_TIME).any() and found.name != "track":
+        made.unread_times = without(stamps.filter(is_unknown), found.blanks).drop_nulls()
+
+
+def _client(fields: dict[str, pl.Series], made: Columns, found: Format, trusted: Sequence[Network]) -> None:
+    forwarded = without(fields["forwarded"], found.blanks) if "forwarded" in fields else None
+    if "ip" not in fields:
+        if forwarded is not None:
+            fields["ip"] = values.addresses(forwarded)
+        return
+    peers = fields["ip"] = values.addresses(fields["ip"])
+    if forwarded is not None and trusted:
+        fields["ip"] = values.forwarded_clients(peers, forwarded, trusted)
+    elif forwarded is not None:
+        others = peers.filter(~forwarded.str.starts_with(peers))
+        made.proxies = others.filter(others.str.contains(_PRIVATE))
+
+
+def _request(fields: dict[str, pl.Series], found: Format, wants: Wants) -> None:
+    target = fields.pop("url", None)
+    if "request" in fields:
+        method, requested = values.request_parts(fields.pop("request"))
+        fields.setdefault("method", method)
+        target = requested if target is None else target.fill_null(requested)
+    is_whole = "whole_url" in fields
+    if is_whole:
+        target = fields.pop("whole_url")
+    if target is None:
+        return
+    if wants("page"):
+        fields["page"] = before(target, "?") if is_whole else values.paths(target)
+    if wants("host") and "host" in found.provides and "host" not in fields:
+        fields["host"] = values.url_hosts(target, needs_scheme=not is_whole)

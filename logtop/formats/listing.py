@@ -1,0 +1,28 @@
+"""What each format's name stands for, as `logtop formats` lists it."""
+
+FORMATS = {
+    "combined": "nginx and Apache, also with a virtual host, a syslog prefix or more fields (nginx's main, rt=0.012)",
+    "common": "The same without referrer and agent",
+    "ingress-nginx": "The Kubernetes ingress controller",
+    "traefik": "Traefik's common log",
+    "ssl-request": "Apache's ssl_request_log",
+    "haproxy": "HAProxy's HTTP log",
+    "envoy": "Envoy's default log",
+    "istio": "Istio's default Envoy log",
+    "squid": "Squid's native log",
+    "alb": "AWS Application Load Balancer",
+    "elb": "AWS Classic Load Balancer",
+    "s3": "Amazon S3 server access log",
+    "w3c": "W3C extended, as IIS writes it; #Fields may change mid-file",
+    "cloudfront": "Amazon CloudFront's W3C log",
+    "json": "One object per line: Caddy, Traefik, nginx, Envoy, Google Cloud, Cloudflare, or guessable keys",
+    "csv": "With a header; commas, semicolons or bars",
+    "tsv": "With a header; tabs",
+    "hive": "Hive text, with \\x01 between columns and \\N for null",
+    "ip-page": "192.168.1.1 /home",
+    "date-url": "2019/05/29 example.com/home",
+    "flow": "Phone traffic: the phone second, then upload, download and status last",
+    "track": "Page tracking, 30 or more columns: URL, guid, IP, time and province id",
+    "counts": "A key, then numbers: the output of an earlier job",
+    "words": "Any text, split on white space",
+}

@@ -1,0 +1,127 @@
+"""The text of a field as the value that is counted. Each function takes the common case cheaply, and mends the rest."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from aggregators.arrays import Ints
+from aggregators.rows import NO_DURATION
+from aggregators.selection import Network, in_networks
+from logtop.formats.text import before, patch
+
+#: A whole number, also as a spreadsheet writes it.
+INTEGER = r"[+-]?(?:[0-9]{1,18}|[0-9]{1,3}(?:[, '\x{a0}\x{202f}][0-9]{3}){1,5})(?:\.0{1,2})?"
+_METHODS = ("GET", "POST", "HEAD", "PUT", "DELETE", "OPTIONS", "PATCH")
+_PROTOCOLS = ("HTTP/1.1", "HTTP/2.0", "HTTP/1.0", "HTTP/3.0", "HTTP/2", "HTTP/3")
+_REQUEST = r"^([A-Za-z][A-Za-z_-]*) +([^ ].*?) +[A-Z]+/[0-9.]+ *$|^([A-Z]+) +((?:[/*]|[a-z]+://|[\w.-]+:[0-9]+$).*?) *$"
+_SCHEME = r"^[A-Za-z][A-Za-z0-9+.-]*://"
+_MILLISECONDS_IN = {"s": 1000.0, "ms": 1.0, "us": 1e-3, "µs": 1e-3, "ns": 1e-6}
+_LONGEST_MS = 2**31 - 1
+PRIVATE_NETWORKS = {
+    "10.0.0.0/8": r"10\.",
+    "172.16.0.0/12": r"172\.(?:1[6-9]|2[0-9]|3[01])\.",
+    "192.168.0.0/16": r"192\.168\.",
+    "127.0.0.0/8": r"127\.",
+    "100.64.0.0/10": r"100\.(?:6[4-9]|[7-9][0-9]|1[01][0-9]|12[0-7])\.",
+    "::1/128": r"::1$",
+    "fc00::/7": r"f[cd][0-9a-f]{2}:",
+}
+
+
+def request_parts(requests: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The method and the target."""
+    method, target, protocol = requests.str.splitn(" ", 3).struct.unnest()
+    is_plain = protocol.is_in(_PROTOCOLS) & method.is_in(_METHODS) & target.str.starts_with("/")
+    odd = (~is_plain.fill_null(False)).arg_true()
+    if len(odd):
+        found = requests.gather(odd).str.extract_groups(_REQUEST).struct.unnest().get_columns()
+        method = method.scatter(odd, found[0].fill_null(found[2]))
+        target = target.scatter(odd, found[1].fill_null(found[3]))
+    return method, target
+
+
+def paths(targets: pl.Series) -> pl.Series:
+    def without_site(urls: pl.Series) -> pl.Series:
+        return urls.str.replace(_SCHEME + "[^/]*/?", "/")
+
+    pages = before(targets, "?")
+    return patch(pages, ~pages.str.starts_with("/"), without_site)
+
+
+def url_hosts(urls: pl.Series, *, needs_scheme: bool) -> pl.Series:
+    scheme = _SCHEME if needs_scheme else f"^(?:{_SCHEME[1:]})?"
+    return hosts(urls.str.extract(scheme + r"(?:[^/?#@]*@)?([^/?#]*)"))
+
+
+def hosts(names: pl.Series) -> pl.Series:
+    return patch(names, names.str.contains(":", literal=True), lambda odd: odd.str.replace(r"^([^:]*|\[.*\]):[0-9]+$", "$1"))
+
+
+def addresses(clients: pl.Series) -> pl.Series:
+    """The first of a list, without port, brackets or zone."""
+
+    def bare(odd: pl.Series) -> pl.Series:
+        first = odd.str.extract(r'^[" ]*([^", ]*)')
+        return first.str.replace(r"^(?:\[([^\]%]*).*|([^:]+):[0-9]+|([^%]*)%.*|(.*:.*\.[0-9]+):[0-9]+)$", "$1$2$3$4")
+
+    return patch(clients, clients.str.contains(r'[,%\[" ]|^[^:]+:[0-9]+$|\.[0-9]+:[0-9]+$'), bare)
+
+
+def forwarded_clients(peers: pl.Series, forwarded: pl.Series, trusted: Sequence[Network]) -> pl.Series:
+    """Only the right end of X-Forwarded-For is written by someone we trust, so walk it leftwards."""
+
+    def is_trusted(column: pl.Series) -> pl.Series:
+        known = column.drop_nulls().unique()
+        return column.is_in(known.filter(in_networks(known, trusted)).implode()).fill_null(False)
+
+    clients = peers.clone()
+    places = (is_trusted(peers) & forwarded.is_not_null()).arg_true()
+    hops = forwarded.gather(places).str.replace_all(r"(?:%20|\+)", "").str.extract_all(r'[^", ]+')
+    step = 0
+    while len(places):
+        step += 1
+        hop = addresses(hops.list.get(-step, null_on_oob=True))
+        is_address = hop.str.contains(r"^[0-9A-Fa-f]*[.:][0-9A-Fa-f.:]*$").fill_null(False)
+        clients = clients.scatter(places.filter(is_address), hop.filter(is_address))
+        goes_on = is_trusted(hop)
+        places, hops = places.filter(goes_on), hops.filter(goes_on)
+    return clients
+
+
+def statuses(codes: pl.Series) -> pl.Series:
+    def tidy(odd: pl.Series) -> pl.Series:
+        return odd.str.extract(r'^[" ]*0*([0-9]{1,3})(?:\.0+)?(?:[" ].*)?$')
+
+    return patch(codes, ~codes.cast(pl.UInt16, strict=False).is_between(100, 999).fill_null(False) | (codes.str.len_bytes() != 3), tidy)
+
+
+def integers(numbers: pl.Series) -> pl.Series:
+    def tidy(odd: pl.Series) -> pl.Series:
+        return odd.str.extract(rf"^ *({INTEGER})(?: ?B)? *$").str.replace_all(r"\.0*$|[^0-9-]", "")
+
+    parsed = numbers.cast(pl.Int64, strict=False)
+    if parsed.null_count() == numbers.null_count():
+        return parsed
+    return patch(numbers, parsed.is_null() & (numbers != "-"), tidy).cast(pl.Int64, strict=False)
+
+
+def sizes(numbers: pl.Series) -> Ints:
+    return integers(numbers).fill_null(0).to_numpy().clip(0)
+
+
+def durations(texts: pl.Series, unit: str) -> Ints:
+    """Whole milliseconds. `unit` is that of a bare number, or "" if bare numbers say nothing."""
+    bare = texts.cast(pl.Float64, strict=False)
+    scale = _MILLISECONDS_IN.get(unit, float("nan"))
+    milliseconds = bare * scale
+    odd = (bare.is_null() & (texts != "-")).arg_true()
+    if len(odd):
+        # Either a number with its own unit, or the stages of one request: "0.1, 0.2 : 0.3".
+        text = texts.gather(odd).str.replace(r"^([0-9]+),([0-9]+)$", "$1.$2")
+        stages = text.str.extract_all(r"-?[0-9]+(?:\.[0-9]+)?").cast(pl.List(pl.Float64))
+        scales = text.str.extract(r"[0-9] ?(s|ms|us|µs|ns)$").replace_strict(_MILLISECONDS_IN, default=scale)
+        total = (stages.list.sum() * scales).set((stages.list.min() < 0).fill_null(True), None)
+        milliseconds = milliseconds.scatter(odd, total)
+    whole = (milliseconds + 0.500001).floor().cast(pl.Int64, strict=False)
+    is_unknown = ~((milliseconds >= 0) & (whole <= _LONGEST_MS)).fill_null(False)
+    return whole.set(is_unknown, NO_DURATION).cast(pl.Int32).to_numpy()

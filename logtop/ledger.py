@@ -1,0 +1,88 @@
+"""The account of what was read: lines, rejects, formats, and what the user should know about them."""
+
+import re
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
+
+from aggregators.catalog import Schema
+from aggregators.dictionary import Derivation
+from aggregators.query import Lines
+from logtop.formats.base import WEB_TABLES, Format
+from logtop.formats.values import PRIVATE_NETWORKS
+from logtop.parsing import REJECTS_KEPT, Parsed
+from logtop.sources.blocks import Origin
+
+_FIRST_KEPT = 5
+#: Until a line has been read, a log is taken for the commonest kind.
+_FIELDS_OF_NOTHING = frozenset({"pv", "visitor", "bytes", "ip", "page", "status", "method", "agent", "referrer", "time"})
+
+
+@dataclass(frozen=True)
+class Reject:
+    file: str
+    #: From 1; None where reading began mid-file.
+    line: int | None
+    #: None if it was too long to keep.
+    text: str | None
+    format: Format
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+    @property
+    def reason(self) -> str:
+        return "the line is over 1 MiB" if self.text is None else self.format.why_rejected(self.text)
+
+
+@dataclass
+class Ledger:
+    lines: Lines = field(default_factory=Lines)
+    fields: frozenset[str] = frozenset()
+    #: Each format's name, in order of appearance, with its main tables.
+    formats: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    first_rejects: list[Reject] = field(default_factory=list)
+    last_rejects: deque[Reject] = field(default_factory=lambda: deque(maxlen=REJECTS_KEPT))
+    #: Lines passed so far, blank ones too, in each origin.
+    line_numbers: WeakKeyDictionary[Origin, int] = field(default_factory=WeakKeyDictionary)
+    proxied: int = 0
+    a_proxy: str | None = None
+    unread_times: int = 0
+    an_unread_time: str | None = None
+
+    def add(self, parsed: Parsed) -> None:
+        """In the order that the pieces were read."""
+        self.lines += parsed.lines
+        self.fields |= parsed.fields
+        self.formats.setdefault(parsed.format.name, parsed.format.main)
+        for piece in parsed.pieces:
+            passed = self.line_numbers.get(piece.origin, 0) + piece.lines_before
+            self.line_numbers[piece.origin] = passed + piece.line_count
+            for line, text in sorted(piece.rejects, key=lambda reject: reject[0]):
+                number = None if piece.origin.is_mid_file else passed + line + 1
+                self.last_rejects.append(Reject(piece.origin.name, number, text, parsed.format))
+                if len(self.first_rejects) < _FIRST_KEPT:
+                    self.first_rejects.append(self.last_rejects[-1])
+        if parsed.proxies is not None and len(parsed.proxies):
+            self.proxied += len(parsed.proxies)
+            self.a_proxy = self.a_proxy or parsed.proxies[0]
+        if parsed.unread_times is not None and len(parsed.unread_times):
+            self.unread_times += len(parsed.unread_times)
+            self.an_unread_time = self.an_unread_time or parsed.unread_times[0][:60]
+
+    def schema(self, derivations: Mapping[str, Derivation], named: tuple[str, ...] = ()) -> Schema:
+        """`named` are fields to take on trust while there is no line to go by."""
+        fields = self.fields or _FIELDS_OF_NOTHING.union(named)
+        return Schema.of(fields, derivations, next(iter(self.formats.values()), WEB_TABLES))
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self.a_proxy and 2 * self.proxied > self.lines.counted + self.lines.filtered:
+            address = self.a_proxy.removeprefix("::ffff:")
+            network = next(network for network, start in PRIVATE_NETWORKS.items() if re.match(start, address))
+            notes.append(f"Most clients look like proxies. To count the visitors behind them: --trust-proxy {network}")
+        if self.unread_times:
+            notes.append(f"The time is unknown in {self.unread_times:,} of the lines, as in '{self.an_unread_time}'")
+        return notes

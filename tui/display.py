@@ -1,0 +1,82 @@
+"""How keys and figures read in a terminal. Imports no Textual, so that batch reports share it."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from rich.cells import cell_len, chop_cells
+
+from aggregators.catalog import MEASURES
+from aggregators.selection import UNKNOWN_TEXT
+
+# Control bytes, and the invisible characters that reorder or hide what follows them.
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\xad\u061c\u200b-\u200f\u2028-\u202e\u2060-\u2069\ud800-\udfff\ufeff]")
+_EIGHTHS_ACROSS = " ▏▎▍▌▋▊▉"
+EIGHTHS_UP = " ▁▂▃▄▅▆▇█"
+
+
+def visible(text: str) -> str:
+    """Log text with nothing left in it that a terminal would obey."""
+    return _UNSAFE.sub(lambda match: f"\\x{ord(match[0]):02x}" if match[0] <= "\xff" else f"\\u{ord(match[0]):04x}", text)
+
+
+def key_text(key: str | None, labels: Mapping[str, str] | None = None) -> str:
+    if key is None:
+        return UNKNOWN_TEXT
+    return visible(f"{labels[key]} ({key})" if labels and key in labels else key)
+
+
+def fit(text: str, width: int) -> str:
+    """Exactly `width` cells: padded, or cut with an ellipsis."""
+    if width <= 0:
+        return ""
+    if len(text) > 4 * width or cell_len(text) > width:
+        text = (chop_cells(text[: 4 * width], width - 1)[0] if width > 2 else "") + "…"
+    return text + " " * (width - cell_len(text))
+
+
+def size_text(size: int) -> str:
+    amount = float(size)
+    for unit in ("B", "KB", "MB", "GB", "TB", "PB", "EB"):
+        if abs(amount) < 999.5:
+            break
+        amount /= 1000
+    return f"{amount:.{int(unit != 'B' and amount < 99.95)}f} {unit}"
+
+
+def duration_text(milliseconds: int) -> str:
+    return f"{milliseconds:,} ms"
+
+
+def figure(measure: str, value: int | None) -> str:
+    if value is None:
+        return "–"
+    unit = MEASURES[measure].unit
+    return size_text(value) if unit == "bytes" else duration_text(value) if unit == "ms" else f"{value:,}"
+
+
+def percent(part: float, whole: float) -> str:
+    share = 100 * part / whole if whole else 0
+    if 0 < share < 0.05:
+        return "<0.1%"
+    return f"{share:.0f}%" if share in (0, 100) or 10 <= share < 99 else f"{min(share, 99.9):.1f}%"
+
+
+def bar(share: float, width: int) -> str:
+    full, rest = divmod(max(round(min(share, 1) * width * 8), int(share > 0)), 8)
+    return ("█" * full + _EIGHTHS_ACROSS[rest])[:width].ljust(width)
+
+
+def sparkline(values: Sequence[int]) -> str:
+    most = max(values, default=0) or 1
+    return "".join(EIGHTHS_UP[-(-8 * value // most)] for value in values)
+
+
+def span_text(seconds: int) -> str:
+    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= size and not seconds % size:
+            return f"{seconds // size} {unit}"
+    return f"{seconds} s"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
