@@ -43,9 +43,7 @@ class Measure:
         return isinstance(self.aggregator(None), Sum)
 
 
-_ID_SEGMENT = (
-    r"^(?:[0-9]+|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[0-9a-fA-F]{16,})$"
-)
+_ID_SEGMENT = r"^(?:[0-9]+|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[0-9a-fA-F]{16,})$"
 _STATIC = (
     r"(?i)\.(?:css|m?js|map|png|jpe?g|gif|svg|ico|webp|avif|bmp|tiff?|woff2?|ttf|otf|eot"
     r"|mp[34]|webm|og[gv]|wav|flv|swf|wasm|webmanifest)$"

@@ -44,6 +44,8 @@ def spell(moment: Moment) -> str:
     return reading(moment.seconds).isoformat() + "Z" * (not moment.on_log_clock)
 
 
-def describe_range(selection: Selection) -> str:
+def describe(selection: Selection) -> str:
     bounds = (("since", selection.since), ("until", selection.until))
-    return " ".join(f"{word} {spell(moment)}" for word, moment in bounds if moment)
+    return " ".join(
+        [*map(str, selection.conditions), *(f"{word} {spell(moment)}" for word, moment in bounds if moment)]
+    )

@@ -82,3 +82,5 @@ class Snapshot:
     span: Span | None = None
     chart: Chart | None = None
     totals_before: Mapping[str, int | None] | None = None
+    #: Set when older rows had to be dropped, and this answer may lack those up to this time (0 if they had none).
+    whole_after: int | None = None

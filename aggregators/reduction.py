@@ -36,6 +36,10 @@ class Reduction:
             self.states[aggregator] = aggregator.empty()
         return self.states[aggregator]
 
+    def forget(self, aggregator: Aggregator[Any]) -> None:
+        self.states.pop(aggregator, None)
+        self._leaders.clear()
+
     def merge(self, partials: Partials) -> None:
         for aggregator, partial in partials.items():
             self.states[aggregator] = aggregator.merge(self.state(aggregator), partial)
@@ -80,7 +84,12 @@ class Reduction:
         touched, key_count = counts.take_touched()
         leaders = self._leaders.pop(table.dimension, None)
         is_incremental = bool(table.top) and not baseline and not table.search and self._only_grows(table)
-        if is_incremental and touched is not None and leaders and (leaders.sort, leaders.top) == (table.sort, table.top):
+        if (
+            is_incremental
+            and touched is not None
+            and leaders
+            and (leaders.sort, leaders.top) == (table.sort, table.top)
+        ):
             ids = leaders.update(touched, score, dictionary)
         else:
             ids = counts.present()

@@ -190,6 +190,15 @@ class Selection:
             rows = _keep(rows, condition.mask(rows))
         return rows
 
+    def within(self, since: Moment | None, until: Moment | None, clock: int) -> "Selection":
+        """With the tighter of each two bounds."""
+
+        def when(moment: Moment) -> int:
+            return moment.utc(clock)
+
+        since = max(filter(None, (self.since, since)), key=when, default=None)
+        return Selection(self.conditions, since, min(filter(None, (self.until, until)), key=when, default=None))
+
     def may_overlap(self, first: int, last: int) -> bool:
         """False only if no row between these Unix times can be selected."""
         widest_clock = 24 * 3600

@@ -16,7 +16,9 @@ from logtop.sources.blocks import Origin
 
 _FIRST_KEPT = 5
 #: Until a line has been read, a log is taken for the commonest kind.
-_FIELDS_OF_NOTHING = frozenset({"pv", "visitor", "bytes", "ip", "page", "status", "method", "agent", "referrer", "time"})
+_FIELDS_OF_NOTHING = frozenset(
+    {"pv", "visitor", "bytes", "ip", "page", "status", "method", "agent", "referrer", "time"}
+)
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,11 @@ class Ledger:
     def schema(self, derivations: Mapping[str, Derivation], named: tuple[str, ...] = ()) -> Schema:
         """`named` are fields to take on trust while there is no line to go by."""
         fields = self.fields or _FIELDS_OF_NOTHING.union(named)
-        return Schema.of(fields, derivations, next(iter(self.formats.values()), WEB_TABLES))
+        return Schema.of(fields, derivations, self.main)
+
+    @property
+    def main(self) -> tuple[str, ...]:
+        return next(iter(self.formats.values()), WEB_TABLES)
 
     def notes(self) -> list[str]:
         notes = []

@@ -74,7 +74,9 @@ class Parser:
         first_lines = np.cumsum([0, *line_counts])
         heights = np.diff(records.lines.searchsorted(first_lines))
         try:
-            made = make_columns(records.fields, found, self._vocabulary, self.wants, options.zone, options.trusted_proxies)
+            made = make_columns(
+                records.fields, found, self._vocabulary, self.wants, options.zone, options.trusted_proxies
+            )
         except AmbiguousDate as doubt:
             raise InputError(f"{pieces[0].block.origin.name}: {doubt}") from None
         fields = made.present | found.provides
@@ -119,7 +121,8 @@ class Parser:
                     name = f"partition_{key.lower()}"
                 values.setdefault(name, [None] * len(origins))[place] = value or None
         return {
-            name: _spread(self._vocabulary.dictionary(name).encode(_texts(keys)), heights) for name, keys in values.items()
+            name: _spread(self._vocabulary.dictionary(name).encode(_texts(keys)), heights)
+            for name, keys in values.items()
         }
 
     def _visitors(self, rows: Rows) -> Ints:

@@ -16,7 +16,9 @@ EIGHTHS_UP = " ▁▂▃▄▅▆▇█"
 
 def visible(text: str) -> str:
     """Log text with nothing left in it that a terminal would obey."""
-    return _UNSAFE.sub(lambda match: f"\\x{ord(match[0]):02x}" if match[0] <= "\xff" else f"\\u{ord(match[0]):04x}", text)
+    return _UNSAFE.sub(
+        lambda match: f"\\x{ord(match[0]):02x}" if match[0] <= "\xff" else f"\\u{ord(match[0]):04x}", text
+    )
 
 
 def key_text(key: str | None, labels: Mapping[str, str] | None = None) -> str:
@@ -80,3 +82,29 @@ def span_text(seconds: int) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def thin_bar(share: float, width: int) -> str:
+    full, half = divmod(max(round(min(share, 1) * width * 2), int(share > 0)), 2)
+    return ("━" * full + "╸" * half).ljust(width)
+
+
+def change_text(measure: str, now: int | None, before: int | None) -> str:
+    if (now or 0) == (before or 0):
+        return "="
+    if not before:
+        return "new"
+    if now is None:
+        return "gone"
+    difference = f"{'+' if now > before else '-'}{figure(measure, abs(now - before))}"
+    return f"{difference} {'gone' if not now else change_share(now, before):>5}"
+
+
+def change_share(now: int, before: int) -> str:
+    return f"×{now / before:.0f}" if now >= 10 * before > 0 else f"{(now - before) / abs(before):+.0%}"
+
+
+def rate_text(per_second: float) -> str:
+    if per_second and per_second < 1:
+        return f"{per_second * 60:.{int(per_second < 1 / 6)}f}/min"
+    return f"{per_second:,.{int(0 < per_second < 10)}f}/s"

@@ -19,7 +19,9 @@ def main() -> None:
     except click.ClickException as error:
         context = getattr(error, "ctx", None)
         way_out = f" See `{context.command_path} --help`." if context else ""
-        status = _fail(error.format_message().rstrip(".") + "." * ("?" not in error.format_message()) + way_out, error.exit_code)
+        status = _fail(
+            error.format_message().rstrip(".") + "." * ("?" not in error.format_message()) + way_out, error.exit_code
+        )
     except (InputError, UsageError) as error:
         status = _fail(str(error), error.exit_status)
     except OverflowError as error:

@@ -1,5 +1,6 @@
 """The commands and their options."""
 
+import signal
 from collections.abc import Callable
 from typing import Any
 
@@ -57,12 +58,22 @@ def _all_of(*decorators: Decorator) -> Decorator:
     return decorate
 
 
-_paths = click.argument("paths", nargs=-1, required=True, type=click.Path(readable=False, allow_dash=True), metavar="PATH...")
+_paths = click.argument(
+    "paths", nargs=-1, required=True, type=click.Path(readable=False, allow_dash=True), metavar="PATH..."
+)
+_theme = _option("--theme", None, "The dashboard's colours.", type=click.Choice(["dark", "light"]), default="dark")
 _question = _all_of(
     _option("--by", "A,B", "One table per dimension: page, ip, status, hour…", shell_complete=_completer(_dimensions)),
-    _option("--top", "N", "Rows per table; 0 is all. Default: 10, or all in csv, tsv and time tables.", type=click.IntRange(0)),
+    _option(
+        "--top",
+        "N",
+        "Rows per table; 0 is all. Default: 10, or all in csv, tsv and time tables.",
+        type=click.IntRange(0),
+    ),
     _option("--sort", "M", "A measure (pv, uv, bytes, p95_ms…) or key.", shell_complete=_completer(_sorts)),
-    _option("--where", "EXPR", "Only these requests: status=5xx, ip=10.0.0.0/8, page~^/api. Repeatable.", multiple=True),
+    _option(
+        "--where", "EXPR", "Only these requests: status=5xx, ip=10.0.0.0/8, page~^/api. Repeatable.", multiple=True
+    ),
     _option("--since", "T", "From a date, a date and time, or a span back from now (15m)."),
     _option("--until", "T", "Up to, and not including, this time."),
     _option("--visitor", "F", "What identifies a visitor: ip (default), ip+agent, or any field."),
@@ -71,13 +82,26 @@ _question = _all_of(
     _option("--trust-proxy", "CIDR", "Believe X-Forwarded-For from these addresses. Repeatable.", multiple=True),
 )
 _reading = _all_of(
-    _option("--format", "F", "A name from `logtop formats`, or a pasted log_format or LogFormat.", shell_complete=_completer(_formats)),
+    _option(
+        "--format",
+        "F",
+        "A name from `logtop formats`, or a pasted log_format or LogFormat.",
+        shell_complete=_completer(_formats),
+    ),
     _option("--field", "ROLE=NAME", "The column or JSON key that holds page, ip, time… Repeatable.", multiple=True),
     _option("--columns", "A,B", "Names for the columns of a table with no header."),
     _option("--date-order", None, "How to read 01/02/2024.", type=click.Choice(["dmy", "mdy"])),
     _option("--tz", "ZONE", "Show times in this zone. Default: the clock as written in the log."),
     _option("--encoding", "E", "The files' encoding, such as gbk or utf-16. Default: utf-8.", default="utf-8"),
-    _option("--config", "FILE", "Defaults for these options, in TOML.", type=click.Path(readable=False), is_eager=True, expose_value=False, callback=load_config),
+    _option(
+        "--config",
+        "FILE",
+        "Defaults for these options, in TOML.",
+        type=click.Path(readable=False),
+        is_eager=True,
+        expose_value=False,
+        callback=load_config,
+    ),
 )
 
 
@@ -97,8 +121,19 @@ def logtop() -> None:
 @logtop.command()
 @_paths
 @_question
-@_option("--output", None, "The form of the report.", type=click.Choice(["table", "json", "csv", "tsv", "html"]), default="table")
-@_option("--output-dir", "D", "Write D/<dimension>/part-r-00000, as Hadoop does. May be hdfs://…", type=click.Path(readable=False))
+@_option(
+    "--output",
+    None,
+    "The form of the report.",
+    type=click.Choice(["table", "json", "csv", "tsv", "html"]),
+    default="table",
+)
+@_option(
+    "--output-dir",
+    "D",
+    "Write D/<dimension>/part-r-00000, as Hadoop does. May be hdfs://…",
+    type=click.Path(readable=False),
+)
 @_option("--engine", None, "Where to count.", type=click.Choice(["local", "spark"]), default="local")
 @_option("--master", "URL", "Spark's master, such as yarn or spark://host:7077.")
 @_reading
@@ -123,12 +158,21 @@ def batch(**given: Any) -> None:
 @logtop.command()
 @_paths
 @_question
-@_option("--output", None, "json prints reports, one per line, instead of the dashboard.", type=click.Choice(["table", "json"]), default="table")
-@_option("--interval", "S", "Seconds between JSON reports. Default: 1.", type=click.FloatRange(0.01, 86_400), default=1.0)
+@_option(
+    "--output",
+    None,
+    "json prints reports, one per line, instead of the dashboard.",
+    type=click.Choice(["table", "json"]),
+    default="table",
+)
+@_option(
+    "--interval", "S", "Seconds between JSON reports. Default: 1.", type=click.FloatRange(0.01, 86_400), default=1.0
+)
 @_option("--tail", "N", "Start N lines from the end; 0 counts new lines only.", type=click.IntRange(0))
 @_option("--memory", "SIZE", "Memory for kept rows before they spill to disk. Default: 512MiB.", default="512MiB")
 @_option("--spill", "SIZE", "Disk for spilled rows before the oldest go. Default: 4GiB.", default="4GiB")
 @_option("--keep", "SPAN", "Forget requests older than this, such as 24h.")
+@_theme
 @_reading
 def watch(**given: Any) -> None:
     """Read what is there, then follow it in the dashboard.
@@ -140,17 +184,33 @@ def watch(**given: Any) -> None:
       logtop watch access.log --output json --interval 5
       kubectl logs -f deploy/ingress | logtop watch -
     """
+    signals = _collect_signals()
     from logtop.cli.run_watch import run_watch
 
-    run_watch(given)
+    run_watch(given, signals)
 
 
 @logtop.command()
-def demo() -> None:
+@_theme
+def demo(theme: str) -> None:
     """Open the dashboard on made-up live traffic."""
+    signals = _collect_signals()
     from logtop.cli.run_watch import run_demo
 
-    run_demo()
+    # The user's own defaults, such as a --format, are for the user's own logs.
+    defaults = {
+        param.name: param.default if isinstance(param.default, str) else () if param.multiple else None
+        for param in watch.params
+    }
+    run_demo({**{str(name): value for name, value in defaults.items()}, "theme": theme}, signals)
+
+
+def _collect_signals() -> list[int]:
+    """From the very start, so that even an early SIGTERM ends with a last report."""
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda received, frame: signals.append(received))
+    return signals
 
 
 @logtop.command()
@@ -175,7 +235,9 @@ def geoip() -> None:
 
 
 @geoip.command()
-@click.option("--url", default=_DB_IP, envvar="LOGTOP_GEOIP_URL", metavar="URL", help="A mirror of DB-IP's free folder.")
+@click.option(
+    "--url", default=_DB_IP, envvar="LOGTOP_GEOIP_URL", metavar="URL", help="A mirror of DB-IP's free folder."
+)
 def download(url: str) -> None:
     """Fetch DB-IP City Lite (CC BY 4.0) into your data folder."""
     from datetime import date

@@ -26,7 +26,12 @@ def load_config(context: click.Context, _: click.Parameter, given: str | None) -
         raise UsageError(f"{path}: not valid TOML ({error}).") from None
     root = context.find_root().command
     commands = root.commands if isinstance(root, click.Group) else {}
-    options = {param.name: param for command in commands.values() for param in command.params if isinstance(param, click.Option)}
+    options = {
+        param.name: param
+        for command in commands.values()
+        for param in command.params
+        if isinstance(param, click.Option)
+    }
     own = settings.get(context.command.name or "", {})
     shared = {key: value for key, value in settings.items() if key not in commands}
     defaults: dict[str, Any] = {}

@@ -54,7 +54,9 @@ class Progress:
             from rich.console import Console
 
             columns = progress.BarColumn(), progress.DownloadColumn(), progress.TimeRemainingColumn()
-            self._bar = progress.Progress(self._title, *columns, console=Console(stderr=True), transient=True, refresh_per_second=5)
+            self._bar = progress.Progress(
+                self._title, *columns, console=Console(stderr=True), transient=True, refresh_per_second=5
+            )
             self._bar.add_task("")
             self._bar.start()
         if self._bar:
@@ -63,6 +65,8 @@ class Progress:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
         if self._bar:
             self._bar.stop()

@@ -32,7 +32,9 @@ def run_batch(given: Mapping[str, Any]) -> None:
         folder.check_free(output_dir)
     is_for_a_person = output == "table" and not output_dir
     width = shutil.get_terminal_size().columns if is_for_a_person and sys.stdout.isatty() else None
-    chart_buckets = page.CHART_BUCKETS if output == "html" else max(8, min(_SPARKLINE_BUCKETS, width - 26)) if width else 0
+    chart_buckets = (
+        page.CHART_BUCKETS if output == "html" else max(8, min(_SPARKLINE_BUCKETS, width - 26)) if width else 0
+    )
     report = _count(given, options, chart_buckets)
     if output_dir:
         folder.write_folder(output_dir, data.as_hadoop_parts(report))

@@ -26,7 +26,10 @@ def run_formats(given: Mapping[str, Any]) -> None:
         emit("\nAll but words are detected. --format also takes an nginx log_format or an Apache LogFormat, pasted.\n")
         return
     options = options_from(given)
-    described = ("".join(f"{visible(line)}\n" for line in _describe(item, options)) for item in list_inputs(given["paths"]).inputs)
+    described = (
+        "".join(f"{visible(line)}\n" for line in _describe(item, options))
+        for item in list_inputs(given["paths"]).inputs
+    )
     emit("\n".join(described))
 
 
@@ -43,5 +46,7 @@ def _describe(item: Input, options: Options) -> Iterator[str]:
             yield from (f"  {name:{width}}{UNKNOWN_TEXT if value is None else value}" for name, value in fields.items())
             yield f"  measures: {', '.join(schema.standard_measures)}"
             return
-    reason = reader.unrecognised[origin][0].partition("\n")[0] if origin in reader.unrecognised else "it has no records."
+    reason = (
+        reader.unrecognised[origin][0].partition("\n")[0] if origin in reader.unrecognised else "it has no records."
+    )
     yield f"{item.name}: {reason}"

@@ -37,7 +37,9 @@ def download(base_url: str, folder: str, today: date, on_progress: Callable[[int
             os.replace(unfinished, target)
     except (OSError, HTTPException, ValueError) as error:
         reason = getattr(error, "reason", error)
-        raise InputError(f"{base_url}: the download failed ({reason}). Try again, or give a file with --geoip.") from None
+        raise InputError(
+            f"{base_url}: the download failed ({reason}). Try again, or give a file with --geoip."
+        ) from None
     with open(os.path.join(folder, "dbip-attribution.txt"), "w") as credit:
         credit.write(ATTRIBUTION + "\n")
     return target

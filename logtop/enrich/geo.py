@@ -19,7 +19,12 @@ _PART_SEPARATOR = "\x1f"
 def installed_databases() -> tuple[str, ...]:
     """The readable ones in the usual folders, the user's own first."""
     folders = filter(os.path.isdir, (data_folder(), *_SYSTEM_FOLDERS))
-    paths = (os.path.join(folder, name) for folder in folders if os.access(folder, os.R_OK) for name in sorted(os.listdir(folder)))
+    paths = (
+        os.path.join(folder, name)
+        for folder in folders
+        if os.access(folder, os.R_OK)
+        for name in sorted(os.listdir(folder))
+    )
     return tuple(path for path in paths if path.endswith(".mmdb") and os.access(path, os.R_OK))
 
 
@@ -30,7 +35,9 @@ def geo_derivations(paths: Sequence[str]) -> dict[str, Derivation]:
 
     databases = [Database(path) for path in paths]
     networks = [database for database in databases if database.is_of_kind("asn", "isp")]
-    countries = [database for database in databases if database.is_of_kind("country") and not database.is_of_kind("city")]
+    countries = [
+        database for database in databases if database.is_of_kind("country") and not database.is_of_kind("city")
+    ]
     cities = [database for database in databases if database not in networks + countries]
     derivations = {}
     if cities or countries:

@@ -13,7 +13,7 @@ _COMBINED = _COMMON + ' "$http_referer" "$http_user_agent"'
 #: The shapes of the common family that have a fast way through; `$tail` is added as the sample needs.
 COMBINED_SHAPES = tuple(f"{host}{shape}" for shape in (_COMBINED, _COMMON) for host in ("", "$host "))
 
-_WORD = r'[A-Za-z0-9_.:%\[\]-]+'
+_WORD = r"[A-Za-z0-9_.:%\[\]-]+"
 _TIME = r" +\[(?P<time>[0-9][^\[\]]*)\] +"
 _OUTCOME = r' +"?(?P<status>[0-9]{1,3}|-)"?(?: +"?(?P<bytes>[0-9]+|-)"?)?'
 _AGENT = rf'(?: +"(?P<referrer>{QUOTED})(?:" +"(?P<agent>{QUOTED})\\?)?(?:"+|$))?(?P<tail>[ \t].*)?$'
@@ -86,7 +86,9 @@ LAYOUTS: tuple[tuple[bytes, PatternFormat], ...] = (
     ),
     (
         b"TLS",
-        from_layout("ssl-request", Layout.parse('[$time_local] $remote_addr $ssl_protocol $ssl_cipher "$request" $bytes')),
+        from_layout(
+            "ssl-request", Layout.parse('[$time_local] $remote_addr $ssl_protocol $ssl_cipher "$request" $bytes')
+        ),
     ),
     (
         b"/0 ",
@@ -106,7 +108,10 @@ LAYOUTS: tuple[tuple[bytes, PatternFormat], ...] = (
         ),
     ),
     (b'Z] "', from_layout("envoy", Layout.parse(_ENVOY.replace(" {}", "")))),
-    (b'Z] "', from_layout("istio", Layout.parse(_ENVOY.format('$response_code_details $_ "$_"') + " $upstream_cluster"))),
+    (
+        b'Z] "',
+        from_layout("istio", Layout.parse(_ENVOY.format('$response_code_details $_ "$_"') + " $upstream_cluster")),
+    ),
     (
         b"_",
         from_layout(
@@ -119,15 +124,18 @@ LAYOUTS: tuple[tuple[bytes, PatternFormat], ...] = (
             also=("host",),
         ),
     ),
-    (b"Z app/", from_layout("alb", Layout.parse(f"$request_type {_BALANCER} $target_group", _THREE_STAGES), also=("host",))),
+    (
+        b"Z app/",
+        from_layout("alb", Layout.parse(f"$request_type {_BALANCER} $target_group", _THREE_STAGES), also=("host",)),
+    ),
     (b"Z ", from_layout("elb", Layout.parse(_BALANCER, _THREE_STAGES), also=("host",))),
     (
         b" +0000] ",
         from_layout(
             "s3",
             Layout.parse(
-                '$_ $bucket [$time_local] $remote_addr $requester $_ $operation $object_key $_quote$request$_quote'
-                ' $status $error_code $bytes_sent $object_size $duration_ms $_ $_quote$referer$_quote $_quote$agent$_end',
+                "$_ $bucket [$time_local] $remote_addr $requester $_ $operation $object_key $_quote$request$_quote"
+                " $status $error_code $bytes_sent $object_size $duration_ms $_ $_quote$referer$_quote $_quote$agent$_end",
                 {
                     "operation": r"[A-Z0-9]+\.[A-Za-z0-9_.]+",
                     "_quote": '"?',

@@ -53,7 +53,9 @@ def _unquoted(lines: pl.Series, separator: str) -> pl.Series:
         return cut.str.head(-1).str.replace_all('""', '"', literal=True)
 
     has_quoted_cell = lines.str.contains(f'(?:^|{mark}) *"')
-    plain = patch(lines, ~has_quoted_cell, lambda raw: raw.str.replace_all(separator, _UNQUOTED_SEPARATOR, literal=True))
+    plain = patch(
+        lines, ~has_quoted_cell, lambda raw: raw.str.replace_all(separator, _UNQUOTED_SEPARATOR, literal=True)
+    )
     return patch(plain, has_quoted_cell, unquote)
 
 

@@ -44,7 +44,11 @@ def make_columns(
     _times(fields, made, found, zone)
     _client(fields, made, found, trusted)
     _request(fields, found, wants)
-    for name, tidy in (("status", values.statuses), ("host", values.hosts), ("referrer", lambda text: before(text, "?"))):
+    for name, tidy in (
+        ("status", values.statuses),
+        ("host", values.hosts),
+        ("referrer", lambda text: before(text, "?")),
+    ):
         if name in fields:
             fields[name] = tidy(fields[name])
     made.present |= fields.keys() | made.columns.keys() - {"clock"}

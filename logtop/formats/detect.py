@@ -47,7 +47,9 @@ class Hints:
         if self.format and self.format not in NAMES:
             if not is_pasted(self.format):
                 names = ", ".join(NAMES)
-                raise UsageError(f"unknown format '{self.format}'. Paste a log_format or LogFormat, or pick from: {names}")
+                raise UsageError(
+                    f"unknown format '{self.format}'. Paste a log_format or LogFormat, or pick from: {names}"
+                )
             pasted_format(self.format)
 
 
@@ -110,21 +112,31 @@ def _combined(sample: Sample) -> Detected | None:
     if b"] " not in sample.text:
         return None
     found = builtin.COMBINED
-    tails = [match[1] for line in sample.lines if (match := re.search(r'" [0-9-]+ [0-9-]+(?: "[^"]*" "[^"]*")?(.*)', line))]
+    tails = [
+        match[1] for line in sample.lines if (match := re.search(r'" [0-9-]+ [0-9-]+(?: "[^"]*" "[^"]*")?(.*)', line))
+    ]
     quotes = max((tail.count('"') for tail in tails), default=0)
     for shape in builtin.COMBINED_SHAPES:
         has_tail = shape.endswith('"') and 2 * sum(map(bool, tails)) > len(tails)
-        shortcut = Shortcut(Layout.parse(shape + "$tail"), min(quotes, 40)) if has_tail else Shortcut(Layout.parse(shape))
+        shortcut = (
+            Shortcut(Layout.parse(shape + "$tail"), min(quotes, 40)) if has_tail else Shortcut(Layout.parse(shape))
+        )
         if 2 * shortcut.split(sample.text, nothing)[1].sum() >= len(sample.lines):
             found = replace(found, shortcut=shortcut)
             break
     is_plain = found.shortcut and "host" not in found.shortcut.layout.targets
-    if not is_plain and sample.matching(r"^[^ ,]+(?:, ?[^ ,]+)+ [^ ,]+ - ") and not sample.matching(r"^[^ ,]*[g-z][^ ,]* [^ ,]+ - "):
+    if (
+        not is_plain
+        and sample.matching(r"^[^ ,]+(?:, ?[^ ,]+)+ [^ ,]+ - ")
+        and not sample.matching(r"^[^ ,]*[g-z][^ ,]* [^ ,]+ - ")
+    ):
         found = builtin.FORWARDED_FIRST
     found = replace(found, tail_keys=tail_keys(tails))
     records = found.split(sample.text, everything)
     seen = [name for name, column in records.fields.items() if column.null_count() < len(column)]
-    found = replace(found, name="combined" if "agent" in seen else "common", provides=provided_by(seen) | found.provides)
+    found = replace(
+        found, name="combined" if "agent" in seen else "common", provides=provided_by(seen) | found.provides
+    )
     return Detected(found) if len(records.lines) else None
 
 
@@ -175,7 +187,9 @@ def _flow(sample: Sample) -> Detected | None:
         if sample.is_most(len(phones) if sample.hints.format else int(phones.str.contains(_PHONE).sum())):
             detected = _titled(sample, found)
             header = "".join(sample.head[: detected.header_lines])
-            is_another_table = header and not sample.hints.format and not _PHONE_HEADER.search(header) and _table(sample)
+            is_another_table = (
+                header and not sample.hints.format and not _PHONE_HEADER.search(header) and _table(sample)
+            )
             return None if is_another_table else detected
     return None
 

@@ -34,9 +34,14 @@ def diagnose(sample: Sample) -> str:
             return f"its JSON has no key known for a URL ({keys}). Name them, as in --field page=KEY --field ip=KEY."
         if line.strip() in ("{", "[") or line.startswith("[{"):
             return "it is one JSON document, not one object per line. Convert it with: jq -c '.[]'"
-    known = {found.name: found for _, found in builtin.LAYOUTS} | {"ip-page": builtin.IP_PAGE, "date-url": builtin.DATE_URL}
+    known = {found.name: found for _, found in builtin.LAYOUTS} | {
+        "ip-page": builtin.IP_PAGE,
+        "date-url": builtin.DATE_URL,
+    }
     nearest = pasted_format(asked) if asked and asked not in NAMES else known.get(asked or "", builtin.COMBINED)
-    if asked and (isinstance(nearest, JsonFormat) or (nearest is builtin.COMBINED and asked not in ("combined", "common"))):
+    if asked and (
+        isinstance(nearest, JsonFormat) or (nearest is builtin.COMBINED and asked not in ("combined", "common"))
+    ):
         return f"no line fits the format that was given. Leave --format out to have it detected.\n  {line[:_SHOWN]}"
     separator = max(SEPARATORS, key=line.count)
     if not asked and line.count(separator) >= 2 and all(separator in other for other in sample.lines[:5]):

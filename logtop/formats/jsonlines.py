@@ -161,7 +161,9 @@ def json_format(lines: Sequence[str], chosen: Iterable[tuple[str, str]]) -> Json
                 examples[name] = examples.get(name) or example
     if not paths:
         return None
-    dialect = next((dialect for dialect in _DIALECTS if dialect.marker in paths), _Dialect("json", "", (), _USUALLY_OPTIONAL))
+    dialect = next(
+        (dialect for dialect in _DIALECTS if dialect.marker in paths), _Dialect("json", "", (), _USUALLY_OPTIONAL)
+    )
     chosen = [*dialect.chosen, *chosen]
     provides = provides_for(bind(examples, chosen), examples)
     for name in (*dialect.optional, *(name for _, name in chosen)):

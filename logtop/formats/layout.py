@@ -85,7 +85,9 @@ class Layout:
     def cut_pattern(self) -> str:
         """For a line that stops somewhere after its essential fields."""
         pieces = self._pieces()
-        essential = [n for n, token in enumerate(self.tokens) if isinstance(token, Field) and token.target in _ESSENTIAL]
+        essential = [
+            n for n, token in enumerate(self.tokens) if isinstance(token, Field) and token.target in _ESSENTIAL
+        ]
         kept = max(essential, default=len(pieces)) + 1
         optional = "".join(f'(?:{piece}|[" ]*$)' for piece in pieces[kept:])
         return f"^{PREFIX}{''.join(pieces[:kept])}{optional}$"

@@ -12,8 +12,12 @@ from logtop.formats.layout import Field, Layout, Token, escape
 from logtop.formats.roles import ROLES, bind, dimension_name, provided_by
 
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_NGINX_DIRECTIVE = re.compile(rf"(log_format\s+\S+\s+)?(?:escape=\w+\s+)?((?:(?:{_STRING})\s*(?:#.*\n\s*)*)+);?\s*(?:#.*)?")
-_APACHE_DIRECTIVE = re.compile(r'(?:LogFormat\s+|CustomLog\s+\S+\s+)?"((?:[^"\\]|\\.)*)"(?:\s+[\w=!-]+)*', re.IGNORECASE)
+_NGINX_DIRECTIVE = re.compile(
+    rf"(log_format\s+\S+\s+)?(?:escape=\w+\s+)?((?:(?:{_STRING})\s*(?:#.*\n\s*)*)+);?\s*(?:#.*)?"
+)
+_APACHE_DIRECTIVE = re.compile(
+    r'(?:LogFormat\s+|CustomLog\s+\S+\s+)?"((?:[^"\\]|\\.)*)"(?:\s+[\w=!-]+)*', re.IGNORECASE
+)
 _APACHE_FIELD = re.compile(r"%[<>]?(?:!?\d{3}(?:,\d{3})*)?[<>]?(?:\{([^}]*)\})?(\^t[io]|[A-Za-z%])")
 #: Apache's letters as nginx's variables.
 _APACHE_LETTERS = {
@@ -84,7 +88,10 @@ def _json_template(template: str) -> JsonFormat | None:
         if dimension_name(key) in binding and re.search("cookie|authorization", variable):
             binding[variable] = binding.pop(dimension_name(key))  # keeps it known as a credential
     return JsonFormat(
-        name="nginx log_format", binding=tuple(binding.items()), paths=tuple(paths.items()), provides=provided_by(binding)
+        name="nginx log_format",
+        binding=tuple(binding.items()),
+        paths=tuple(paths.items()),
+        provides=provided_by(binding),
     )
 
 

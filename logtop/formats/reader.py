@@ -15,7 +15,7 @@ from logtop.sources.blocks import BLOCK_SIZE, Block, Origin
 from logtop.sources.codecs import container_of
 
 #: A sample of this many lines settles a file's format, or that it has none.
-_ENOUGH_LINES = 150
+ENOUGH_LINES = 150
 _SMALL_FILE = 256 << 10
 _AGREEMENTS_BEFORE_TRUST = 3
 _DIRECTIVE = re.compile(rb"(?:(?<=[\r\n\xbf])|^)#Fields:[^\r\n]*")
@@ -78,7 +78,7 @@ class Reader:
     def _detect(self, block: Block, progress: _Progress) -> None:
         origin, is_first = block.origin, not progress.early and not progress.format
         if is_first and (problem := _not_text(origin, block.data)):
-            self.unrecognised[origin], progress.is_abandoned = (problem, _ENOUGH_LINES), True
+            self.unrecognised[origin], progress.is_abandoned = (problem, ENOUGH_LINES), True
             return
         shape = _shape(block.data) if is_first and len(block.data) < _SMALL_FILE and not self._is_patient else None
         if shape and (known := self._by_shape.get(shape)) and known[1] >= _AGREEMENTS_BEFORE_TRUST:
@@ -89,7 +89,7 @@ class Reader:
         if len(text) < _SMALL_FILE:
             text += clean(block.data)[0]
         sample = Sample(text, self._hints)
-        is_enough = len(sample.lines) >= _ENOUGH_LINES or len(text) >= BLOCK_SIZE // 2
+        is_enough = len(sample.lines) >= ENOUGH_LINES or len(text) >= BLOCK_SIZE // 2
         detected = detect(sample) if sample.lines else None
         progress.early = None if detected and is_enough else text
         if detected:
@@ -110,9 +110,9 @@ class Reader:
             self._note_unrecognised(origin, progress, sample, is_enough)
 
     def _note_unrecognised(self, origin: Origin, progress: _Progress, sample: Sample, is_enough: bool) -> None:
-        if origin not in self.unrecognised or self.unrecognised[origin][1] < _ENOUGH_LINES:
-            self.unrecognised[origin] = diagnose(sample), _ENOUGH_LINES if is_error_log(sample) else len(sample.lines)
-        if is_enough and not self._is_patient:
+        if origin not in self.unrecognised or self.unrecognised[origin][1] < ENOUGH_LINES:
+            self.unrecognised[origin] = diagnose(sample), ENOUGH_LINES if is_error_log(sample) else len(sample.lines)
+        if is_error_log(sample) and not origin.is_pipe and not origin.required or (is_enough and not self._is_patient):
             progress.is_abandoned = True
         elif is_enough:
             lines = [line for block in progress.held for line in block.data.splitlines()]

@@ -56,7 +56,9 @@ _EXAMPLE_MUST_MATCH = {
     "bytes": re.compile(r"[0-9]"),
     "duration": re.compile(r"[0-9.]+ ?(s|ms|us|µs|ns)$"),
 }
-_SOMEONE_ELSES = re.compile(r"(resp(onse)?[._]?headers|upstream|origin|backend|server|destination|tls|geo|log|host)\.", re.I)
+_SOMEONE_ELSES = re.compile(
+    r"(resp(onse)?[._]?headers|upstream|origin|backend|server|destination|tls|geo|log|host)\.", re.I
+)
 _CREDENTIAL = re.compile(r"cookie|authori[sz]ation|passw|secret|token|api_?key", re.IGNORECASE)
 
 #: The role or dimension name that each source field is read as. A role may have several sources, best first.
@@ -67,9 +69,7 @@ def _plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()
 
 
-_RANKS = {
-    _plain(name): (role, rank) for role, names in _NAMES.items() for rank, name in enumerate(names.split())
-}
+_RANKS = {_plain(name): (role, rank) for role, names in _NAMES.items() for rank, name in enumerate(names.split())}
 
 
 def is_credential(name: str) -> bool:

@@ -58,7 +58,9 @@ def _examples(columns: Sequence[str], lines: Iterable[str], separator: str) -> d
     found = Cells.of(text, separator, len(columns)).columns
     values = (patch(column, column.is_not_null(), lambda cells: cells.str.strip_chars()) for column in found)
     known = (column.filter(~column.is_in(TableFormat.blanks)) for column in values)
-    return {name: column[len(column) // 2] if len(column) else None for name, column in zip(columns, known, strict=True)}
+    return {
+        name: column[len(column) // 2] if len(column) else None for name, column in zip(columns, known, strict=True)
+    }
 
 
 def _distinct_names(header: Iterable[str]) -> tuple[str, ...]:

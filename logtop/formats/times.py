@@ -151,6 +151,8 @@ def _offsets_in(zone: tzinfo, seconds: Ints, *, are_utc: bool) -> Ints:
     quarters = seconds // 900  # clocks change only on a quarter of an hour
     known = distinct(quarters)
     moments = (_EPOCH + timedelta(seconds=quarter * 900) for quarter in known.tolist())
-    local = (moment.replace(tzinfo=UTC).astimezone(zone) if are_utc else moment.replace(tzinfo=zone) for moment in moments)
+    local = (
+        moment.replace(tzinfo=UTC).astimezone(zone) if are_utc else moment.replace(tzinfo=zone) for moment in moments
+    )
     offsets = [(moment.utcoffset() or timedelta()) // timedelta(seconds=1) for moment in local]
     return np.array(offsets, np.int64)[known.searchsorted(quarters)]

@@ -54,7 +54,9 @@ def url_hosts(urls: pl.Series, *, needs_scheme: bool) -> pl.Series:
 
 
 def hosts(names: pl.Series) -> pl.Series:
-    return patch(names, names.str.contains(":", literal=True), lambda odd: odd.str.replace(r"^([^:]*|\[.*\]):[0-9]+$", "$1"))
+    return patch(
+        names, names.str.contains(":", literal=True), lambda odd: odd.str.replace(r"^([^:]*|\[.*\]):[0-9]+$", "$1")
+    )
 
 
 def addresses(clients: pl.Series) -> pl.Series:
@@ -92,7 +94,11 @@ def statuses(codes: pl.Series) -> pl.Series:
     def tidy(odd: pl.Series) -> pl.Series:
         return odd.str.extract(r'^[" ]*0*([0-9]{1,3})(?:\.0+)?(?:[" ].*)?$')
 
-    return patch(codes, ~codes.cast(pl.UInt16, strict=False).is_between(100, 999).fill_null(False) | (codes.str.len_bytes() != 3), tidy)
+    return patch(
+        codes,
+        ~codes.cast(pl.UInt16, strict=False).is_between(100, 999).fill_null(False) | (codes.str.len_bytes() != 3),
+        tidy,
+    )
 
 
 def integers(numbers: pl.Series) -> pl.Series:

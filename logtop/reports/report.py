@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from aggregators.catalog import Schema
-from aggregators.moments import describe_range, reading, zone_name
+from aggregators.moments import describe, reading, zone_name
 from aggregators.query import Lines, Ranking, Snapshot
 from aggregators.selection import Selection
 from logtop.ledger import Ledger, Reject
@@ -64,7 +64,7 @@ class Report:
 
     @property
     def filter_text(self) -> str:
-        return " ".join(filter(None, [*map(str, self.selection.conditions), describe_range(self.selection)]))
+        return describe(self.selection)
 
     @property
     def period_text(self) -> str:

@@ -17,6 +17,7 @@ class Origin:
     required: bool = True
     #: The `key=value` folders above the file.
     partitions: tuple[tuple[str, str], ...] = ()
+    is_pipe: bool = False
     #: When reading starts mid-file: whole lines from before that point, in which to look for a header.
     preamble: bytes = b""
     #: Reads `size` bytes at `offset` again, from any thread; gives b"" once they are gone.

@@ -1,5 +1,6 @@
 """What `watch` needs of a source that may never end."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -34,3 +35,27 @@ class Feed(Protocol):
     def status(self) -> FeedStatus: ...
 
     def close(self) -> None: ...
+
+
+class Feeds:
+    """Several feeds as one."""
+
+    def __init__(self, feeds: Sequence[Feed]) -> None:
+        self._feeds = feeds
+
+    def poll(self) -> list[Block]:
+        return [block for feed in self._feeds for block in feed.poll()]
+
+    def status(self) -> FeedStatus:
+        statuses = [feed.status() for feed in self._feeds]
+        return FeedStatus(
+            sum(status.backlog for status in statuses),
+            sum(status.consumed for status in statuses),
+            all(status.ended for status in statuses),
+            tuple(gap for status in statuses for gap in status.gaps),
+            tuple(note for status in statuses for note in status.notes),
+        )
+
+    def close(self) -> None:
+        for feed in self._feeds:
+            feed.close()

@@ -29,7 +29,7 @@ class Input:
     partitions: tuple[tuple[str, str], ...] = ()
 
     def origin(self) -> Origin:
-        return Origin(self.name, self.required, self.partitions)
+        return Origin(self.name, self.required, self.partitions, is_pipe=self.size is None)
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""The live runner: one thread that reads, keeps rows, and answers queries."""

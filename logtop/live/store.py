@@ -1,0 +1,138 @@
+"""The rows that drill-downs replay. Past a memory budget they spill to disk, and past a cap the oldest go."""
+
+import os
+import shutil
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from aggregators.dictionary import Vocabulary
+from aggregators.rows import Rows
+from aggregators.selection import Selection
+from logtop.live.segment import Segment, SpillFile
+
+_SEGMENT_ROWS = 1 << 18
+_MOST_SMALL_SEGMENTS = 24
+_FILES_PER_CAP = 16
+#: The spill leaves this much of the disk free, or a twentieth of a small one.
+_DISK_RESERVE = 2 << 30
+
+
+@dataclass(frozen=True)
+class Budget:
+    memory: int = 512 << 20
+    spill: int = 4 << 30
+    #: /tmp is often memory itself.
+    folder: str = os.environ.get("TMPDIR") or ("/var/tmp" if os.access("/var/tmp", os.W_OK) else "/tmp")
+
+
+class Store:
+    def __init__(self, vocabulary: Vocabulary, budget: Budget) -> None:
+        self.vocabulary = vocabulary
+        self.budget = budget
+        self.segments: list[Segment] = []
+        self.end_row = 0
+        #: The latest time among the rows that had to go: after it, every row is still here.
+        self.whole_after: int | None = None
+        self._spilled_count = self._small_count = self._memory = 0
+        self._files: list[SpillFile] = []
+
+    @property
+    def first_row(self) -> int:
+        return self.segments[0].first_row if self.segments else self.end_row
+
+    def append(self, rows: Rows) -> None:
+        if not rows.height:
+            return
+        self._push(Segment.of(rows, self.end_row))
+        self.end_row += rows.height
+        self._small_count += 1
+        small = self.segments[-self._small_count :]
+        is_full = (
+            self.end_row - small[0].first_row >= _SEGMENT_ROWS
+            or sum(part.size for part in small) > self.budget.memory // 8
+        )
+        if is_full or len(small) > _MOST_SMALL_SEGMENTS:
+            del self.segments[-len(small) :]
+            self._memory -= sum(part.size for part in small)
+            self._push(Segment.of(Rows.concat([part.rows(self.vocabulary) for part in small]), small[0].first_row))
+            self._small_count = 0 if is_full else 1
+
+    @property
+    def is_over_budget(self) -> bool:
+        return self._memory > self.budget.memory
+
+    def keep_to_budget(self) -> None:
+        """May drop rows, so whatever must count every row has to be up to date first."""
+        while self.is_over_budget and self._spilled_count < len(self.segments) - self._small_count:
+            segment = self.segments[self._spilled_count]
+            if self._has_room(segment.size):
+                try:
+                    self.segments[self._spilled_count] = segment.spilled(self._file())
+                except OSError:
+                    self._drop_oldest()
+                    continue
+                self._spilled_count += 1
+                self._memory -= segment.size
+            else:
+                self._drop_oldest()
+
+    def clear(self) -> None:
+        self.segments, self._files = [], []
+        self._spilled_count = self._small_count = self._memory = 0
+
+    def drain(self) -> Iterator[Rows]:
+        """Every segment, oldest first, each freed as the next is asked for."""
+        segments = self.segments[::-1]
+        self.clear()
+        while segments:
+            yield segments.pop().rows(self.vocabulary)
+
+    def selected(self, selection: Selection, from_row: int = 0) -> Iterator[tuple[Rows | None, int]]:
+        """For each segment, its selected rows if it may have any, and the row after it."""
+        for segment in self.segments[bisect_right(self.segments, from_row, key=lambda kept: kept.end_row) :]:
+            yield self.select(segment, selection, from_row), segment.end_row
+
+    def replay(self, selection: Selection) -> Iterator[Rows]:
+        return (rows for rows, _ in self.selected(selection) if rows)
+
+    def select(self, segment: Segment, selection: Selection, from_row: int = 0) -> Rows | None:
+        is_timed = selection.since or selection.until
+        if is_timed and not (segment.span and selection.may_overlap(segment.span.first, segment.span.last)):
+            return None
+        rows = segment.rows(self.vocabulary)
+        if from_row > segment.first_row:
+            rows = rows.take(slice(from_row - segment.first_row, None))
+        rows = selection.apply(rows)
+        return rows if rows.height else None
+
+    def _push(self, segment: Segment) -> None:
+        self.segments.append(segment)
+        self._memory += segment.size
+
+    def _has_room(self, size: int) -> bool:
+        if sum(file.size for file in self._files) + size > self.budget.spill:
+            return False
+        try:
+            disk = shutil.disk_usage(self.budget.folder)
+        except OSError:
+            return False
+        return disk.free - size > min(_DISK_RESERVE, disk.total // 20)
+
+    def _file(self) -> SpillFile:
+        if not self._files or self._files[-1].size >= self.budget.spill // _FILES_PER_CAP:
+            self._files.append(SpillFile(self.budget.folder))
+        return self._files[-1]
+
+    def _drop_oldest(self) -> None:
+        """A whole spill file, since only that frees the disk; with none, the oldest segment in memory."""
+        if self._files:
+            file = self._files.pop(0)
+            count = sum(segment.spilled_to is file for segment in self.segments)
+            self._spilled_count -= count
+        else:
+            count = 1
+            self._memory -= self.segments[0].size
+        times = [segment.span.last for segment in self.segments[:count] if segment.span]
+        self.whole_after = max(self.whole_after or 0, *times, 0)
+        del self.segments[:count]

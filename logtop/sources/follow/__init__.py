@@ -1,0 +1,1 @@
+"""Following logs through rotation. docs/following.md has the promise and the rules."""

@@ -1,0 +1,77 @@
+"""Enough about the bytes read from a file to know them again, in it or in a copy."""
+
+import os
+from collections.abc import Generator, Iterable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from isal.isal_zlib import crc32
+
+EDGE = 4096
+_MOST_CHECKPOINTS = 256
+
+
+class Likeness(Enum):
+    """How another file's text stands to the bytes read."""
+
+    DIFFERENT = auto()
+    SHORTER = auto()
+    LONGER = auto()
+    EQUAL = auto()
+
+
+@dataclass
+class Fingerprint:
+    length: int = 0
+    head: bytes = b""
+    tail: bytes = b""
+    #: Checksums cover the bytes from here on; the earlier ones were skipped.
+    start: int = 0
+    checksum: int = 0
+    #: (length, checksum) after some of the reads, for telling a shorter copy.
+    checkpoints: list[tuple[int, int]] = field(default_factory=list)
+
+    @classmethod
+    def skipping(cls, descriptor: int, length: int) -> "Fingerprint":
+        edge = min(EDGE, length)
+        return cls(length, os.pread(descriptor, edge, 0), os.pread(descriptor, edge, length - edge), start=length)
+
+    def extend(self, data: bytes) -> None:
+        self.head += data[: EDGE - len(self.head)]
+        self.tail = (self.tail + data[-EDGE:])[-EDGE:]
+        self.length += len(data)
+        self.checksum = crc32(data, self.checksum)
+        self.checkpoints.append((self.length, self.checksum))
+        if len(self.checkpoints) > _MOST_CHECKPOINTS:
+            del self.checkpoints[1 : _MOST_CHECKPOINTS // 2 : 2]
+
+    def is_still_in(self, descriptor: int) -> bool:
+        tail_at = self.length - len(self.tail)
+        return (
+            os.pread(descriptor, len(self.tail), tail_at) == self.tail
+            and os.pread(descriptor, len(self.head), 0) == self.head
+        )
+
+    def begins_like(self, head: bytes) -> bool:
+        return self.head[: len(head)] == head[: len(self.head)]
+
+    def compare(self, chunks: Iterable[bytes]) -> Generator[None, None, Likeness]:
+        """Yields after each chunk, so that a large file does not hold up its caller."""
+        checkpoints = list(reversed(self.checkpoints))
+        offset, summed, checksum = 0, self.start, 0
+        for chunk in chunks:
+            end = offset + len(chunk)
+            for known, at in ((self.head, 0), (self.tail, self.length - len(self.tail))):
+                low, high = max(offset, at), min(end, at + len(known))
+                if low < high and chunk[low - offset : high - offset] != known[low - at : high - at]:
+                    return Likeness.DIFFERENT
+            while checkpoints and summed < end:
+                stop = min(end, checkpoints[-1][0])
+                checksum, summed = crc32(memoryview(chunk)[summed - offset : stop - offset], checksum), stop
+                if summed == checkpoints[-1][0] and checksum != checkpoints.pop()[1]:
+                    return Likeness.DIFFERENT
+            if end > self.length:
+                return Likeness.LONGER
+            offset = end
+            yield
+        return Likeness.EQUAL if offset == self.length else Likeness.SHORTER

@@ -1,0 +1,342 @@
+"""The state machine that follows files. It has no thread and never sleeps: each `poll` takes it a step on."""
+
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from logtop.errors import InputError
+from logtop.sources.blocks import BLOCK_SIZE, Block, LineCutter, Origin
+from logtop.sources.feed import FeedStatus
+from logtop.sources.follow.fingerprint import Fingerprint, Likeness
+from logtop.sources.follow.gaps import Gaps, skips_a_number
+from logtop.sources.follow.generation import Generation, Overwritten
+from logtop.sources.follow.handle import Handle
+from logtop.sources.follow.lineage import Kind, Verdict, judge, possible_originals
+from logtop.sources.follow.registry import Family, Registry, families_of
+from logtop.sources.follow.scan import Inode, Scan, Scanner, Sighting, Signature
+from logtop.sources.follow.tail import skip_to_tail
+from logtop.sources.paths import partitions_of, unreadable
+
+#: Seconds without change after which a file is at rest: its last line counts, and if rotated it is closed.
+REST = 60.0
+#: Seconds that a server is given to finish its line in a rotated file.
+SETTLE = 5.0
+#: A scan of a large folder is repeated seldom enough to keep an idle watch idle.
+_SCAN_SECONDS_PER_ENTRY, _FREE_ENTRIES = 0.002, 50
+#: What a step costs besides its bytes, so that a poll over many small files ends too.
+_STEP_COST = 2048
+#: Blocks, or None after a stretch of work that gave none.
+Steps = Iterator[list[Block] | None]
+
+
+@dataclass(frozen=True, eq=False)
+class _Undecided:
+    signature: Signature
+    since: float
+    #: The generation whose fate will decide it.
+    waits_on: Generation | None = None
+
+
+class Follower:
+    def __init__(
+        self,
+        paths: Sequence[str],
+        encoding: str = "utf-8",
+        tail_lines: int | None = None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._scanner, self._encoding, self._tail_lines, self._clock = Scanner(paths), encoding, tail_lines, clock
+        self._known = Registry()
+        self._gaps = Gaps(clock)
+        self._undecided: dict[Inode, _Undecided] = {}
+        self._unreadable: dict[Inode, str] = {}
+        self._scan, self._scan_due = Scan(), float("-inf")
+        self._is_at_start = True
+        #: When each log had last been written at the start, by its file system's clock. What is older is history.
+        self._began_ns: dict[Family, int] = {}
+        self._tail_notes: dict[str, None] = {}
+        self._round: Steps | None = None
+        self._backlog = self._consumed = 0
+
+    @property
+    def folders(self) -> set[str]:
+        return self._scan.folders
+
+    @property
+    def other_files(self) -> tuple[list[str], bool]:
+        """Files that hold counted lines and that the paths no longer cover; and whether some lines are in none."""
+        asked = {sighting.path for sighting in self._scan.sightings.values() if sighting.is_asked}
+        counted = [generation.paths for generation in self._known if generation.cutter and generation.read.length]
+        return [paths[0] for paths in counted if paths and asked.isdisjoint(paths)], not all(counted)
+
+    def poll(self) -> list[Block]:
+        self._round = self._round or self._go_round()
+        blocks: list[Block] = []
+        work = 0
+        for step in self._round:
+            blocks += step or []
+            work += BLOCK_SIZE if step is None else sum(len(block.data) for block in step) + _STEP_COST
+            if work >= BLOCK_SIZE // 2:
+                return blocks
+        self._round, self._backlog = None, 0
+        return blocks
+
+    def status(self) -> FeedStatus:
+        notes = (*self._scan.notes, *self._unreadable.values(), *self._tail_notes)
+        backlog = max(1, self._backlog) if self._round or self._is_at_start else 0
+        return FeedStatus(backlog, self._consumed, False, self._gaps.shown, notes)
+
+    def close(self) -> None:
+        while self._known.open:
+            self._known.release(self._known.open[0]).close()
+
+    def _go_round(self) -> Steps:
+        # The scan comes first, so that whatever a copy in it holds has been read from the original before we judge.
+        is_scanning = self._clock() >= self._scan_due
+        if is_scanning:
+            self._look()
+        for generation in list(self._known.open):
+            yield from self._read_on(generation)
+        if is_scanning:
+            yield from self._take_in_sightings()
+            self._is_at_start = False
+            self._gaps.review()
+        yield self._tidy(self._known if is_scanning else list(self._known.open))
+
+    def _look(self) -> None:
+        self._scan = self._scanner.scan(self._known.by_inode)
+        self._scan_due = self._clock() + (self._scan.effort - _FREE_ENTRIES) * _SCAN_SECONDS_PER_ENTRY
+        sightings = self._scan.sightings
+        self._known.see(sightings, self._clock())
+        for generation in self._known:
+            if generation.was_live and not generation.is_live:
+                self._suspect_lost_rotation(generation)
+        self._undecided = {inode: state for inode, state in self._undecided.items() if inode in sightings}
+        for inode in self._unreadable.keys() - sightings.keys():
+            file = self._unreadable.pop(inode).partition(": ")[0]
+            self._gaps.suspect(file, "it was removed while it could not be read", lambda: True)
+        self._backlog = sum(map(self._unread_size, sightings.values()))
+
+    def _unread_size(self, sighting: Sighting) -> int:
+        if known := self._known.by_inode.get(sighting.inode):
+            return max(0, sighting.signature[0] - known.read.length) if known.handle else 0
+        return sighting.signature[0] if sighting.is_asked and sighting.inode not in self._undecided else 0
+
+    def _advance(self, size: int) -> None:
+        self._consumed += size
+        self._backlog -= size
+
+    def _read_on(self, generation: Generation) -> Steps:
+        if not (handle := generation.handle):
+            return
+        try:
+            length = generation.read.length
+            for blocks in generation.read_on():
+                self._advance(generation.read.length - length)
+                length, generation.changed_at = generation.read.length, self._clock()
+                yield blocks or None
+        except Overwritten:
+            is_own_file = generation.is_live or generation.was_live or not generation.paths
+            self._known.release(generation)
+            self._lose(generation, handle.inode, is_truncated=is_own_file)
+            if not is_own_file:  # a rotation's name was written over: the next look at it will tell with what
+                handle.close()
+                return
+            fresh = self._begin(generation.origin.name)
+            gone = Sighting(handle.path, handle.inode, (0, 0), is_asked=True, is_live=False, is_required=False)
+            self._known.link(fresh, self._scan.sightings.get(handle.inode, gone))
+            self._known.hold(fresh, handle)
+            yield from self._read_on(fresh)
+        except OSError as error:  # such as a stale NFS handle; the next scan opens the file again
+            self._unreadable[handle.inode] = str(unreadable(handle.path, error))
+            generation.holders[handle.inode] = None
+            self._known.release(generation).close()
+
+    def _lose(self, generation: Generation, inode: Inode, *, is_truncated: bool) -> None:
+        self._known.unlink(generation, inode)
+        if is_truncated:
+            self._scan_due = float("-inf")
+            reason = "it was truncated and no copy was found; any lines written just before are lost"
+            self._gaps.suspect(generation.origin.name, reason, lambda: not generation.holders)
+
+    def _take_in_sightings(self) -> Steps:
+        # Live names before rotations, and plain files before their archives.
+        sightings = sorted(self._scan.sightings.values(), key=lambda seen: (not seen.is_live, len(seen.path)))
+        # Inodes are reused, so every changed file must prove itself before any stranger is compared with the rest.
+        for sighting in filter(self._has_changed_while_closed, sightings):
+            with self._opened(sighting) as handle:
+                yield from self._resume(sighting, handle) if handle else ()
+        in_part: list[Sighting] = []
+        for batch, second_chances in ((sightings, in_part), (in_part, None)):
+            for sighting in filter(self._is_to_be_judged, batch):
+                with self._opened(sighting) as handle:
+                    yield from self._place(sighting, handle, second_chances) if handle else ()
+
+    def _has_changed_while_closed(self, sighting: Sighting) -> bool:
+        known = self._known.by_inode.get(sighting.inode)
+        if not known or (known.handle and known.handle.inode == sighting.inode):
+            return False
+        return known.holders[sighting.inode] != sighting.signature or (known.is_live and not known.was_live)
+
+    def _is_to_be_judged(self, sighting: Sighting) -> bool:
+        if not (undecided := self._undecided.get(sighting.inode)):
+            return sighting.inode not in self._known.by_inode
+        if sighting.is_live and not undecided.signature[0]:
+            return True
+        if not undecided.waits_on:
+            return undecided.signature != sighting.signature
+        # A large copy under way is not compared again at every poll.
+        has_changed = undecided.signature != sighting.signature and self._clock() - undecided.since >= 1
+        return has_changed or not undecided.waits_on.paths
+
+    @contextmanager
+    def _opened(self, sighting: Sighting) -> Iterator[Handle | None]:
+        handle = None
+        try:
+            try:
+                handle = Handle(sighting.path)
+            except FileNotFoundError:
+                pass
+            except OSError as error:
+                if sighting.is_asked or sighting.inode in self._known.by_inode or not self._is_history(sighting):
+                    self._unreadable[sighting.inode] = str(unreadable(sighting.path, error))
+            else:
+                self._unreadable.pop(sighting.inode, None)
+                self._undecided.pop(sighting.inode, None)
+            yield handle if handle and handle.inode == sighting.inode else None
+        except OSError as error:
+            self._unreadable[sighting.inode] = str(unreadable(sighting.path, error))
+        finally:
+            if handle and not any(generation.handle is handle for generation in self._known.open):
+                handle.close()
+
+    def _resume(self, sighting: Sighting, handle: Handle) -> Steps:
+        known = self._known.by_inode[sighting.inode]
+        is_plain = not handle.is_archive
+        has_come_into_use = sighting.is_live and not known.cutter
+        if is_plain and known.read.length and not has_come_into_use and known.read.is_still_in(handle.descriptor):
+            yield from self._adopt(known, sighting, handle)
+        else:
+            is_truncated = is_plain and known.was_live and sighting.is_live and known.read.length > 0
+            self._lose(known, sighting.inode, is_truncated=is_truncated)
+
+    def _place(self, sighting: Sighting, handle: Handle, in_part: list[Sighting] | None) -> Steps:
+        """Finds the generation that a file holds, or begins one, and reads what is new in it."""
+        if not (head := handle.head()) and not (sighting.is_live and handle.is_plain_for_sure):
+            self._undecided[sighting.inode] = _Undecided(sighting.signature, self._clock())
+            try:
+                yield from ([] for _ in handle.text())
+            except InputError as error:
+                self._note_damage(sighting, error)
+            return
+        verdict = yield from self._judge(sighting, handle, head)
+        if verdict.kind is Kind.UNSURE:
+            waits_on = verdict.of if verdict.of and verdict.of.paths else None
+            self._undecided[sighting.inode] = _Undecided(sighting.signature, self._clock(), waits_on)
+        elif verdict.kind is Kind.PART and in_part is not None:
+            in_part.append(sighting)
+        elif verdict.of:
+            yield from self._adopt(verdict.of, sighting, handle, has_more=verdict.likeness is Likeness.LONGER)
+        else:
+            yield from self._start(sighting, handle, head)
+
+    def _judge(self, sighting: Sighting, handle: Handle, head: bytes) -> Generator[list[Block] | None, None, Verdict]:
+        while True:
+            relatives = self._known.relatives(sighting.path)
+            originals = possible_originals(sighting, handle, relatives, is_at_start=self._is_at_start)
+            verdict = yield from judge(handle, head, originals)
+            if not verdict.of or not verdict.of.handle or verdict.likeness is not Likeness.LONGER:
+                return verdict
+            # It has more than we read from the original. Either that has grown meanwhile, or this is another file.
+            length = verdict.of.read.length
+            yield from self._read_on(verdict.of)
+            if verdict.of.handle and verdict.of.read.length == length:
+                return Verdict(Kind.NEW)
+
+    def _is_history(self, sighting: Sighting) -> bool:
+        return self._is_at_start or sighting.signature[1] < self._began_ns.get(families_of(sighting.path)[0], 0)
+
+    def _start(self, sighting: Sighting, handle: Handle, head: bytes) -> Steps:
+        tail_lines = self._tail_lines if self._is_at_start else None
+        if self._is_at_start and sighting.is_live:
+            self._began_ns |= dict.fromkeys(families_of(sighting.path), sighting.signature[1])
+        elif not sighting.is_live and not self._is_history(sighting):
+            self._suspect_deleted_rotations(sighting)
+        generation = self._begin(sighting.path, is_required=sighting.is_required and self._is_at_start)
+        is_before_tail = tail_lines is not None and (handle.is_archive or not sighting.is_live)
+        if is_before_tail or (not sighting.is_asked and self._is_history(sighting)):
+            generation.cutter, generation.read = None, Fingerprint(len(head), head, head, start=len(head))
+            if sighting.is_asked:
+                self._tail_notes["rotated and compressed files are left out (--tail)"] = None
+        elif tail_lines is not None and skip_to_tail(generation, handle.descriptor, tail_lines, self._encoding):
+            self._backlog -= generation.read.length
+            where = f"{tail_lines:,} line{'s' * (tail_lines > 1)} from the end" if tail_lines else "at the end"
+            self._tail_notes[f"counting began {where} (--tail)"] = None
+        yield from self._adopt(generation, sighting, handle)
+        if self._is_at_start and generation.read.length == sighting.signature[0]:
+            generation.changed_at -= max(0.0, time.time() - sighting.signature[1] / 1e9)
+
+    def _begin(self, path: str, *, is_required: bool = False) -> Generation:
+        origin = Origin(path, is_required, partitions_of(path))
+        generation = Generation(origin, LineCutter(origin, self._encoding), self._clock(), self._clock())
+        if self._encoding == "utf-8":
+            origin.reread = generation.reread
+        self._known.add(generation)
+        return generation
+
+    def _adopt(self, generation: Generation, sighting: Sighting, handle: Handle, *, has_more: bool = True) -> Steps:
+        """Takes a file for one that holds the generation, and reads on in it."""
+        self._known.link(generation, sighting)
+        generation.was_live |= generation.is_live
+        if not generation.cutter or generation.handle or not has_more:
+            return
+        if not handle.is_archive:
+            self._known.hold(generation, handle)
+            yield from self._read_on(generation)
+            return
+        position = 0
+        try:
+            for blocks in generation.read_archive(handle):
+                self._advance(handle.position - position)
+                position = handle.position
+                yield blocks or None
+        except InputError as error:
+            self._known.unlink(generation, sighting.inode)
+            self._undecided[sighting.inode] = _Undecided(sighting.signature, self._clock())
+            self._note_damage(sighting, error)
+
+    def _tidy(self, generations: Iterable[Generation]) -> list[Block]:
+        blocks = []
+        for generation in generations:
+            rest = self._clock() - generation.changed_at
+            if generation.cutter and rest >= (REST if generation.is_live else SETTLE):
+                blocks += generation.cutter.finish()
+            if generation.handle and not generation.is_live and rest >= REST:
+                self._known.release(generation).close()
+                generation.is_whole = not generation.paths
+        return blocks
+
+    def _note_damage(self, sighting: Sighting, error: InputError) -> None:
+        """An archive that is still being written looks the same, so this is a gap only if it stays as it is."""
+        if self._is_at_start and sighting.is_required:
+            raise error
+        reason, state = (
+            str(error).removeprefix(f"{sighting.path}: ").partition(". ")[0],
+            self._undecided[sighting.inode],
+        )
+        if sighting.is_asked or not self._is_history(sighting):
+            self._gaps.suspect(sighting.path, reason, lambda: self._undecided.get(sighting.inode) is state, SETTLE)
+
+    def _suspect_lost_rotation(self, generation: Generation) -> None:
+        def is_true() -> bool:
+            return skips_a_number(generation, (sighting.path for sighting in self._scan.sightings.values()))
+
+        self._gaps.suspect(generation.origin.name, "one of its rotations was removed before it was read", is_true)
+
+    def _suspect_deleted_rotations(self, unseen: Sighting) -> None:
+        """If the file that we were reading has been rotated out of existence, so may others have been."""
+        reason = "it was rotated more often than copies are kept while logtop was behind; lines may be lost"
+        for left in self._known.relatives(unseen.path):
+            if left.was_live and left.handle and not left.paths:
+                self._gaps.suspect(left.origin.name, reason, left.has_no_file)

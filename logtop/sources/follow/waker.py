@@ -1,0 +1,45 @@
+"""Wakes a quiet watch as soon as a file changes. Polling never depends on it."""
+
+import logging
+from collections.abc import Callable, Collection
+from contextlib import suppress
+
+from watchdog import events
+from watchdog.observers import Observer
+from watchdog.observers.api import BaseObserver
+
+_MOST_FOLDERS = 16
+#: Not opens and closes, which our own reads cause.
+_CHANGES: list[type[events.FileSystemEvent]] = [
+    events.FileModifiedEvent,
+    events.FileCreatedEvent,
+    events.FileMovedEvent,
+    events.FileDeletedEvent,
+]
+# It warns of lost events on stderr, which belongs to the dashboard.
+logging.getLogger("watchdog").addHandler(logging.NullHandler())
+
+
+class Waker(events.FileSystemEventHandler):
+    def __init__(self, wake: Callable[[], None]) -> None:
+        self._wake = wake
+        self._observer: BaseObserver | None = None
+        self._folders: frozenset[str] = frozenset()
+
+    def on_any_event(self, event: events.FileSystemEvent) -> None:
+        self._wake()
+
+    def watch(self, folders: Collection[str]) -> None:
+        """No folders turns it off: on a busy log, events cost far more than polls."""
+        if self._folders == frozenset(folders):
+            return
+        self._folders = frozenset(folders)
+        if self._observer:
+            self._observer.stop()
+            self._observer = None
+        if folders:
+            self._observer = Observer()
+            self._observer.start()
+            for folder in sorted(folders)[:_MOST_FOLDERS]:
+                with suppress(OSError):  # the folder is gone, or no inotify watch is left
+                    self._observer.schedule(self, folder, event_filter=_CHANGES)

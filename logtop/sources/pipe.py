@@ -1,0 +1,73 @@
+"""A feed of inputs that are read once, such as pipes and HDFS files. A thread does the waiting."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from queue import Empty, Queue
+from threading import Thread
+
+from logtop.sources.blocks import BLOCK_SIZE, Block, cut_blocks
+from logtop.sources.codecs import decompress
+from logtop.sources.feed import FeedStatus
+from logtop.sources.paths import Input
+
+_PIPE_READ = 1 << 20
+
+
+def pipe_input(name: str, open_it: Callable[[], int]) -> Input:
+    """Hands on bytes as they come, where a file's reader would wait for a whole block."""
+
+    def read(offset: int) -> Iterator[bytes]:
+        return iter(partial(os.read, open_it(), _PIPE_READ), b"")
+
+    return Input(name, None, read)
+
+
+class PipeFeed:
+    def __init__(self, inputs: Sequence[Input], encoding: str, on_data: Callable[[], None]) -> None:
+        self._size = sum(item.size or 0 for item in inputs)
+        self._queue: Queue[Block | Exception | None] = Queue(4 if self._size else 128)
+        self._consumed = 0
+        self._has_ended = self._is_closed = False
+        Thread(target=self._read, args=(inputs, encoding, on_data), daemon=True).start()
+
+    def poll(self) -> list[Block]:
+        blocks: list[Block] = []
+        size = 0
+        while size < BLOCK_SIZE // 2 and not self._has_ended:
+            try:
+                item = self._queue.get_nowait()
+            except Empty:
+                break
+            if isinstance(item, Exception):
+                raise item
+            if item:
+                blocks.append(item)
+                size += len(item.data)
+            self._has_ended = item is None
+        return blocks
+
+    def status(self) -> FeedStatus:
+        backlog = 0 if self._has_ended else max(self._size - self._consumed, int(self._queue.qsize() > 2))
+        return FeedStatus(backlog, self._consumed, self._has_ended)
+
+    def close(self) -> None:
+        self._is_closed = True
+
+    def _read(self, inputs: Sequence[Input], encoding: str, on_data: Callable[[], None]) -> None:
+        try:
+            for item in inputs:
+                for block in cut_blocks(item.origin(), decompress(item.name, self._counted(item)), encoding):
+                    if self._is_closed:
+                        return
+                    self._queue.put(block)
+                    on_data()
+            self._queue.put(None)
+        except Exception as error:  # raised again in the thread that polls
+            self._queue.put(error)
+        on_data()
+
+    def _counted(self, item: Input) -> Iterator[bytes]:
+        for chunk in item.read(0):
+            self._consumed += len(chunk)
+            yield chunk

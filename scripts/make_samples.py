@@ -1,0 +1,100 @@
+"""Writes the made-up logs in sample_logs/. The same seed gives the same bytes."""
+
+import json
+import random
+from datetime import UTC, datetime
+from pathlib import Path
+
+from aggregators.moments import reading
+from logtop.demo import Shop, Story
+
+FOLDER = Path(__file__).resolve().parent.parent / "sample_logs"
+CHINA = 8 * 3600
+PROVINCES = ("Shanghai", "Beijing", "Guangdong", "Zhejiang", "Sichuan", "Hubei")
+
+
+def at(day: int, hour: int, minute: int) -> int:
+    return int(datetime(2025, 3, day, hour, minute, tzinfo=UTC).timestamp()) - CHINA
+
+
+def write(name: str, lines: list[str]) -> None:
+    (FOLDER / name).write_text("".join(f"{line.rstrip(chr(10))}\n" for line in lines), encoding="utf-8")
+
+
+def main() -> None:
+    end = at(5, 19, 40)
+    shop = Shop(Story(0.032, range(at(5, 14, 5), at(5, 14, 50)), range(at(5, 19, 19), end), CHINA), seed=4)
+    write("access.log", [line for second in range(at(4, 0, 0), end) for line in shop.lines(second)])
+
+    chance = random.Random(1)
+    moments = sorted(chance.randrange(at(5, 9, 0), at(5, 12, 0)) for _ in range(40))
+    hits = [
+        (
+            second,
+            f"203.0.113.{chance.randint(1, 12)}",
+            chance.choice(["/", "/", "/cart", "/products/7", "/login"]),
+            chance.choice([200] * 7 + [404, 500]),
+            chance.randint(200, 9000),
+        )
+        for second in moments
+    ]
+    write(
+        "common.log",
+        [
+            f'{ip} - - [{reading(second):%d/%b/%Y:%H:%M:%S} +0000] "GET {page} HTTP/1.1" {status} {size}'
+            for second, ip, page, status, size in hits
+        ],
+    )
+    write("ip-page.txt", [f"{ip} {page}" for _, ip, page, _, _ in hits])
+    write(
+        "hits.csv",
+        ["time,ip,url,status,bytes", *(",".join(map(str, (reading(second), *rest))) for second, *rest in hits)],
+    )
+    write(
+        "iis.log",
+        [
+            "#Fields: date time c-ip cs-uri-stem sc-status sc-bytes",
+            *(" ".join(map(str, (reading(second), *rest))) for second, *rest in hits),
+        ],
+    )
+    write(
+        "caddy.json",
+        [
+            json.dumps(
+                {
+                    "ts": second,
+                    "request": {"client_ip": ip, "method": "GET", "uri": page},
+                    "duration": size / 1e5,
+                    "size": size,
+                    "status": status,
+                }
+            )
+            for second, ip, page, status, size in hits
+        ],
+    )
+    flows, tracks = [], []
+    for second, ip, page, status, size in hits:
+        host = chance.choice(["video.example", "maps.example", ""])
+        phone = f"138001380{chance.randint(0, 9):02}"
+        flows.append(
+            "\t".join(
+                map(str, (second * 1000, phone, "00-00-5E-00-53-01", ip, host, "", 4, 6, size // 9, size * 3, status))
+            )
+        )
+        cells = [""] * 36
+        cells[1], cells[5], cells[13] = f"http://shop.example{page}", f"G{chance.randint(1, 15):03}", ip
+        cells[0], cells[17], cells[23] = (
+            str(second),
+            str(reading(second, CHINA)),
+            str(chance.randint(1, len(PROVINCES))),
+        )
+        tracks.append("\t".join(cells))
+    write("flow.dat", flows)
+    write("track.log", tracks)
+    write("provinces.tsv", [f"{number}\t{name}" for number, name in enumerate(PROVINCES, 1)])
+    write("counts.tsv", [f"{page}\t{chance.randint(5, 500)}" for page in sorted({hit[2] for hit in hits})])
+    write("words.txt", ["count every line once", "and every visitor once", "then count again"])
+
+
+if __name__ == "__main__":
+    main()

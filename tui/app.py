@@ -1,0 +1,47 @@
+"""The application around the dashboard."""
+
+from collections.abc import Callable
+
+from textual import events
+from textual.app import App
+from textual.screen import Screen
+
+from tui.palette import DARK, LIGHT
+from tui.screens.base import key
+from tui.screens.dashboard import Dashboard
+from tui.screens.picker import Picker
+from tui.source import Source
+
+
+class LogtopApp(App[int]):
+    TITLE = "logtop"
+    ENABLE_COMMAND_PALETTE = False
+    BINDINGS = [key("ctrl+c", "quit")]  # noqa: RUF012
+
+    def __init__(
+        self, source: Source, by: tuple[str, ...] = (), sort: str | None = None, *, is_light: bool = False
+    ) -> None:
+        super().__init__()
+        self._dashboard_arguments = source, by, sort
+        self.should_exit: Callable[[], bool] = lambda: False
+        self.register_theme(DARK)
+        self.register_theme(LIGHT)
+        self.theme = LIGHT.name if is_light else DARK.name
+
+    def get_default_screen(self) -> Screen[None]:
+        self.dashboard = Dashboard(*self._dashboard_arguments)
+        return self.dashboard
+
+    def on_mount(self) -> None:
+        self.set_interval(0.3, lambda: self.exit() if self.should_exit() else None)
+
+    def action_switch_theme(self) -> None:
+        self.theme = LIGHT.name if self.current_theme.dark else DARK.name
+
+    async def on_event(self, event: events.Event) -> None:
+        # A menu takes its letters here, before the next key is read, as bindings with priority do.
+        is_typing = isinstance(event, events.Key) and (event.is_printable or event.key == "backspace")
+        if isinstance(event, events.Key) and is_typing and isinstance(self.screen, Picker):
+            await self.screen.type_key(event)
+        else:
+            await super().on_event(event)

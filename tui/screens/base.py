@@ -1,0 +1,96 @@
+"""What screens share: keys that act in the order typed, and a list that they move in."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from typing import ClassVar, TypeVar
+
+from textual.binding import Binding, BindingType
+from textual.screen import ModalScreen
+from textual.widget import Widget
+
+from tui.display import visible
+from tui.widgets.footer import Footer, Hint
+from tui.widgets.painted import Line
+from tui.widgets.rowlist import RowList
+
+Answer = TypeVar("Answer")
+
+
+def key(keys: str, action: str, text: str = "") -> Binding:
+    """With priority a key acts before the next is read, so typing ahead lands on the right screen."""
+    return Binding(keys, action, text, priority=True)
+
+
+ARROWS = [
+    key("up", "move('up')"),
+    key("down", "move('down')"),
+    key("pageup", "move('page_up')"),
+    key("pagedown", "move('page_down')"),
+    key("home", "move('first')"),
+    key("end", "move('last')"),
+]
+MOVES = [*ARROWS, key("k", "move('up')"), key("j", "move('down')"), key("g", "move('first')"), key("G", "move('last')")]
+
+
+class Listing(RowList):
+    """Rows that are painted whole, for a given width."""
+
+    def __init__(self, title: Line, make_rows: Callable[[int], Sequence[Line]], *, has_cursor: bool = True) -> None:
+        super().__init__()
+        self.title_line, self._make_rows, self.has_cursor = title, make_rows, has_cursor
+
+    @property
+    def row_count(self) -> int:
+        return len(self._make_rows(max(1, self.size.width - 4)))
+
+    def paint_rows(self, first: int, count: int, width: int) -> tuple[Line, Line, list[Line]]:
+        return self.title_line, [], list(self._make_rows(width)[first : first + count])
+
+    def footnote(self) -> str:
+        return "↓ more" if not self.has_cursor and self.cursor + self.page < self.row_count else super().footnote()
+
+    def get_content_height(self, container: object, viewport: object, width: int) -> int:
+        return max(1, len(self._make_rows(max(1, width - 4)))) + 2
+
+
+class ListScreen(ModalScreen[None]):
+    DEFAULT_CSS = """
+    ListScreen { align: center middle; background: $background 60%; }
+    ListScreen > RowList { width: 100%; max-width: 110; height: auto; max-height: 100h; background: $background; }
+    ListScreen > Footer { dock: bottom; background: $background; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [key("escape", "back"), key("enter", "choose"), *ARROWS]
+    HINTS: ClassVar[Sequence[Hint]] = (("Esc", "back"),)
+    rows: RowList
+
+    def compose(self) -> Iterator[Widget]:
+        yield self.rows
+        yield Footer(self.HINTS)
+
+    def on_resize(self) -> None:
+        self.rows.styles.max_height = self.app.size.height - 1
+
+    def action_move(self, step: str) -> None:
+        self.rows.move(step)
+
+    def action_back(self) -> None:
+        self.dismiss()
+
+    async def action_choose(self) -> None:
+        self.dismiss()
+
+    async def on_row_list_moved(self, event: RowList.Moved) -> None:
+        if event.is_chosen:
+            self.app.simulate_key("enter")
+
+    def when_ready(self, answer: Future[Answer], use: Callable[[Answer], None]) -> None:
+        async def wait() -> None:
+            try:
+                use(await asyncio.wrap_future(answer))
+            except Exception as error:  # the source's failure belongs on screen, not in a traceback
+                self.rows.message = visible(f"That failed: {error}")
+            self.rows.repaint()
+            self.rows.refresh(layout=True)
+
+        self.run_worker(wait())

@@ -1,0 +1,341 @@
+"""The main screen: turns keys into places, places into queries, and snapshots into pictures."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import ClassVar
+
+from textual.binding import BindingType
+from textual.message import Message
+from textual.screen import Screen
+from textual.widget import Widget
+
+from aggregators.catalog import Schema
+from aggregators.query import Query, Snapshot
+from aggregators.selection import Condition, Moment
+from tui.display import visible
+from tui.grid import chart_height
+from tui.screens import dialogs
+from tui.screens.base import MOVES, key
+from tui.screens.changes import ChangesScreen, Opening
+from tui.screens.help import help_entries
+from tui.screens.requests import RejectedScreen, RequestsScreen
+from tui.screens.text import TextScreen
+from tui.source import Source
+from tui.state import NO_ASSETS, NO_BOTS, Place, first_panels, query_for
+from tui.widgets.board import Board
+from tui.widgets.chart import MARGIN, TrafficChart
+from tui.widgets.footer import Footer, Hint
+from tui.widgets.header import Header, Headline
+from tui.widgets.panel import Panel
+from tui.widgets.rowlist import RowList
+from tui.windows import Between, Last, Now
+
+PULL_SECONDS = 0.125
+_CHART_HINTS = (("←→", "move"), ("Shift+←→", "widen"), ("⏎", "use as the window"), ("Esc", "back"))
+#: What each action needs of the log: a dimension, or just a first line.
+_NEEDS = {
+    **dict.fromkeys(("window", "compare", "chart"), "day"),
+    **dict.fromkeys(("move", "panel", "sideways", "drill", "filter", "sort", "dimension", "zoom", "requests"), "file"),
+    **dict.fromkeys(("export", "command"), "file"),
+    "changes": "minute",
+    "bots": "bot",
+    "assets": "static",
+}
+
+
+class Dashboard(Screen[None]):
+    class Answered(Message):
+        pass
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *MOVES,
+        *(key(str(number + 1), f"panel({number})") for number in range(9)),
+        key("tab,right", "sideways(1)"),
+        key("shift+tab,left", "sideways(-1)"),
+        key("shift+right,L", "sideways(1, True)"),
+        key("shift+left,H", "sideways(-1, True)"),
+        key("enter", "drill", "drill"),
+        key("escape", "back", "back"),
+        key("w", "changes", "what changed"),
+        key("slash", "filter", "filter"),
+        key("l", "requests", "lines"),
+        key("t", "window", "time"),
+        key("x", "drill(True)", "exclude"),
+        key("c", "compare", "compare"),
+        key("s", "sort", "sort"),
+        key("d", "dimension", "dimension"),
+        key("z", "zoom", "zoom"),
+        key("b", "bots", "bots"),
+        key("a", "assets", "assets"),
+        key("0", "chart", "chart"),
+        key("e", "export", "export"),
+        key("y", "command", "command"),
+        key("space", "pause", "pause"),
+        key("r", "rejected"),
+        key("T", "app.switch_theme"),
+        key("question_mark", "help"),
+        key("q", "app.quit"),
+    ]
+
+    def __init__(self, source: Source, by: tuple[str, ...], sort: str | None) -> None:
+        super().__init__()
+        self.source, self._by, self._sort = source, by, sort
+        self.place = Place()
+        self.snapshot: Snapshot | None = None
+        #: The view on screen is not yet the one asked for.
+        self.is_stale = True
+        self._history: list[Place] = []
+        self._status = source.status()
+        self._query: Query | None = None
+        self._paused_at: Now | None = None
+        self._wants_last_row = False
+        self.header, self.chart, self.board = Header(), TrafficChart(), Board(source.labels)
+        self.footer = Footer(always=(("?", "help"), ("q", "quit")))
+
+    def compose(self) -> Iterator[Widget]:
+        yield from (self.header, self.chart, self.board, self.footer)
+
+    def on_mount(self) -> None:
+        self.set_interval(PULL_SECONDS, self._pull)
+        self._pull()
+
+    @property
+    def schema(self) -> Schema:
+        assert self._status.schema
+        return self._status.schema
+
+    @property
+    def now(self) -> Now:
+        status = self._status
+        clock = status.span.clock if status.span else 0
+        return self._paused_at or Now(status.log_end or self.source.now(), clock, status.log_end is not None)
+
+    @property
+    def panel(self) -> Panel:
+        return self.board.panels[self.place.focus]
+
+    def go(self, place: Place) -> None:
+        """A step that Esc takes back."""
+        if place != self.place:
+            self._history.append(self.place)
+        self.stay(place)
+
+    def stay(self, place: Place) -> None:
+        self.place = place
+        self._ask(is_by_user=True)
+        self._paint_frame()
+
+    def _pull(self) -> None:
+        status = self.source.status()
+        if not self._paused_at or status.failure:
+            old_schema, self._status = self._status.schema, status
+            if status.schema and status.schema != old_schema:
+                self._add_panels(status.schema)
+        snapshot = self.source.snapshot()
+        is_answer = snapshot is not None and snapshot.query == self._query
+        if snapshot and is_answer and (self.is_stale or (snapshot is not self.snapshot and not self._paused_at)):
+            self._show(snapshot)
+        if is_answer or not self._query:
+            self._ask(is_by_user=False)  # a window that slides is not moved on before it has been counted
+        self._paint_frame()
+
+    def _add_panels(self, schema: Schema) -> None:
+        """Fields may turn up in later lines."""
+        panels, known = first_panels(schema, self._by, self._sort), self.place.panels
+        if not self._history and all(panel.dimension in {new.dimension for new in panels} for panel in known):
+            kept = {panel.dimension: panel for panel in known}
+            self.place = replace(self.place, panels=tuple(kept.get(panel.dimension, panel) for panel in panels))
+        self._ask(is_by_user=True)
+
+    def _ask(self, *, is_by_user: bool) -> None:
+        schema = self._status.schema
+        height = (
+            chart_height(self.app.size.height)
+            if schema and "minute" in schema.dimensions and not self.place.is_zoomed
+            else 0
+        )
+        if self.chart.styles.height is None or self.chart.styles.height.value != height:
+            self.chart.styles.height = height
+        if not schema:
+            return
+        self.board.lay_out(self.place)
+        widths = {number: box.width for number, box in self.board.boxes.items()}
+        query = query_for(
+            self.place, schema, self.now, widths, max(1, self.app.size.width - MARGIN - 1) if height else 0
+        )
+        if query != self._query:
+            self._query = query
+            self.is_stale |= is_by_user
+            self.source.ask(query, lambda: self.post_message(self.Answered()))
+        elif is_by_user and self.snapshot and self.snapshot.query == query:
+            self._show(self.snapshot)
+
+    def _show(self, snapshot: Snapshot) -> None:
+        self.snapshot, self.is_stale = snapshot, False
+        self.place = self.board.show(snapshot, self.place, self.schema, is_loading=self._status.loading is not None)
+        if self._wants_last_row and not self.panel.has_more_rows:
+            self._wants_last_row = False
+            self.panel.move("last")
+            self.place = self.place.with_panel(replace(self.place.panel, cursor=self.panel.selected))
+        self.chart.chart = snapshot.chart
+        if not snapshot.chart:
+            self.chart.choice = None
+        self.chart.repaint()
+
+    def _paint_frame(self) -> None:
+        headline = Headline(self._status, self.place, self.now, self.snapshot, self.is_stale, bool(self._paused_at))
+        detail = self.chart.describe_choice() if self.chart.choice else self.panel.cut_key
+        if headline != self.header.headline or detail != self.footer.detail or self.chart.choice:
+            self.header.headline = headline
+            self.footer.hints, self.footer.detail = _CHART_HINTS if self.chart.choice else self._hints(), detail
+            self.header.repaint()
+            self.footer.repaint()
+
+    def _hints(self) -> list[Hint]:
+        shown_as = {"enter": "⏎", "escape": "Esc", "slash": "/", "space": "Space"}
+        hints = [
+            (shown_as.get(binding.key, binding.key), binding.description)
+            for binding in self.BINDINGS
+            if not isinstance(binding, tuple)
+            and binding.description
+            and self.check_action(binding.action.partition("(")[0], ())
+        ]
+        return [*hints[:4], *([("r", "rejected")] if self._status.lines.rejected else []), *hints[4:]]
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "back":
+            return bool(self._history or self.place.is_zoomed or self.chart.choice or self.place.is_comparing)
+        schema = self._status.schema
+        if action in ("export", "command") and schema and self.place.panel.dimension not in schema.dimensions:
+            return False
+        return action not in _NEEDS or (schema is not None and _NEEDS[action] in schema.dimensions)
+
+    def on_dashboard_answered(self) -> None:
+        self._pull()
+
+    def on_board_resized(self) -> None:
+        self._ask(is_by_user=False)
+
+    def on_traffic_chart_chosen(self) -> None:
+        self.action_drill()
+
+    def on_row_list_moved(self, event: RowList.Moved) -> None:
+        assert isinstance(event.rows, Panel)
+        self.place = replace(self.place, focus=event.rows.number)
+        self._follow_cursor()
+        if event.is_chosen:
+            self.action_drill()
+
+    def action_move(self, step: str) -> None:
+        self.panel.move(step)
+        self._wants_last_row = step == "last" and self.panel.has_more_rows
+        self._follow_cursor()
+
+    def _follow_cursor(self) -> None:
+        panel, state = self.panel, self.place.panel
+        is_near_end = panel.has_more_rows and panel.cursor + panel.page >= panel.row_count
+        depth = 0 if self._wants_last_row else max(state.depth, panel.row_count) * 4 if is_near_end else state.depth
+        self.place = self.place.with_panel(replace(state, cursor=panel.selected, depth=depth))
+        self._ask(is_by_user=False)
+        self._paint_frame()
+
+    def action_panel(self, number: int) -> None:
+        self.chart.end_choice()
+        if number < len(self.place.panels):
+            self.stay(replace(self.place, focus=number))
+
+    def action_sideways(self, step: int, extend: bool = False) -> None:
+        if self.chart.choice:
+            self.chart.move(step, extend=extend)
+            self._paint_frame()
+        else:
+            self.action_panel((self.place.focus + step) % len(self.place.panels))
+
+    def action_drill(self, exclude: bool = False) -> None:
+        if self.chart.choice:
+            since, until = self.chart.chosen
+            self.chart.end_choice()
+            self.go(self.place.within(Between(Moment(since), Moment(until))))
+        elif (cursor := self.panel.selected) and self.panel.ranking:
+            self.place = self.place.with_panel(replace(self.place.panel, cursor=cursor))
+            condition = Condition.for_key(self.panel.ranking.table.dimension, cursor.key, exclude=exclude)
+            if condition not in self.place.conditions:
+                self.go(self.place.without(condition) if exclude else self.place.narrowed(condition))
+
+    def action_back(self) -> None:
+        if self.chart.choice:
+            self.chart.end_choice()
+            self.stay(self.place)
+        elif self.place.is_zoomed and not (self._history and self._history[-1].is_zoomed):
+            self.action_zoom()
+        else:
+            self.stay(self._history.pop() if self._history else replace(self.place, is_comparing=False))
+
+    def action_zoom(self) -> None:
+        self.stay(replace(self.place, is_zoomed=not self.place.is_zoomed))
+
+    def action_bots(self) -> None:
+        self.go(self.place.toggled(NO_BOTS))
+
+    def action_assets(self) -> None:
+        self.go(self.place.toggled(NO_ASSETS))
+
+    def action_compare(self) -> None:
+        place = (
+            self.place
+            if self.place.window
+            else self.place.within(Last(3600 if "minute" in self.schema.dimensions else 86_400))
+        )
+        self.go(replace(place, is_comparing=not place.is_comparing))
+
+    def action_chart(self) -> None:
+        self.chart.begin_choice()
+        self._paint_frame()
+
+    def action_pause(self) -> None:
+        self._paused_at = None if self._paused_at else self.now
+        self._pull()
+
+    async def action_window(self) -> None:
+        await self.app.push_screen(dialogs.window_picker(self.app, self.place, self.now, self.go))
+
+    async def action_sort(self) -> None:
+        await self.app.push_screen(dialogs.sort_picker(self.place, self.schema, self.stay))
+
+    async def action_dimension(self) -> None:
+        await self.app.push_screen(dialogs.dimension_picker(self.place, self.schema, self.stay))
+
+    async def action_filter(self) -> None:
+        await dialogs.filter_prompt(self.place, self.schema, self.go).open(self.app)
+
+    async def action_export(self) -> None:
+        await dialogs.export_prompt(self.app, self.source, self._whole_panel()).open(self.app)
+
+    async def action_command(self) -> None:
+        await self.app.push_screen(dialogs.command_screen(self.app, self.source, self._whole_panel()))
+
+    async def action_requests(self) -> None:
+        about = visible(
+            " ".join(
+                [*map(str, self.place.conditions), *([self.place.window.label(self.now)] if self.place.window else [])]
+            )
+        )
+        await self.app.push_screen(RequestsScreen(self.source, lambda: self.place.selection(self.now), about))
+
+    async def action_rejected(self) -> None:
+        await self.app.push_screen(RejectedScreen(self.source))
+
+    async def action_changes(self) -> None:
+        def open_it(opening: Opening) -> None:
+            conditions, window = opening
+            self.go(self.place.narrowed(*conditions).within(window or self.place.window))
+
+        findings = self.source.changes(self.place.selection(self.now))
+        await self.app.push_screen(ChangesScreen(findings, self.now, open_it))
+
+    async def action_help(self) -> None:
+        await self.app.push_screen(TextScreen("Keys", lambda: help_entries(self._status)))
+
+    def _whole_panel(self) -> Query:
+        table = dialogs.whole_table(self.place, self.schema)
+        return Query((), (table,), self.place.selection(self.now), self.place.baseline(self.now))

@@ -1,0 +1,146 @@
+"""The menus and prompts that change the view or take it elsewhere."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+from difflib import get_close_matches
+from functools import partial
+
+from textual.app import App
+
+from aggregators.catalog import MEASURES, Schema, dimension
+from aggregators.query import Query, Table
+from aggregators.selection import Condition
+from tui.display import plural, visible
+from tui.screens.picker import Choice, Picker
+from tui.screens.prompt import Prompt
+from tui.screens.text import Entry, TextScreen
+from tui.source import Source
+from tui.state import Place, panel_for
+from tui.windows import Day, Last, Now, Window, parse_window
+
+_WINDOWS: tuple[tuple[str, str, Window | None], ...] = (
+    ("a", "all", None),
+    ("5", "5 min", Last(300)),
+    ("1", "15 min", Last(900)),
+    ("h", "1 h", Last(3600)),
+    ("d", "today", Day(0)),
+    ("y", "yesterday", Day(1)),
+)
+_SORT_KEYS = {
+    "pv": "p", "uv": "u", "bytes": "b", "p50_ms": "5", "p95_ms": "9", "p99_ms": "n", "max_ms": "m",
+    "up": "o", "down": "d", "total": "t", "count": "c", "errors": "e", "key": "a",
+}  # fmt: skip
+Go = Callable[[Place], None]
+
+
+def window_picker(app: App[int], place: Place, now: Now, go: Go) -> Picker:
+    def advise(text: str) -> str:
+        try:
+            return parse_window(text, now).label(now)
+        except ValueError:
+            return "A span (90m), a day (2024-03-05), a start (19:15), or both ends (19:15..19:40)"
+
+    typed = Prompt("window", advise, lambda text: go(place.within(parse_window(text, now))))
+    choices = [Choice(name, partial(go, place.within(window)), hotkey=hotkey) for hotkey, name, window in _WINDOWS]
+    current = next((name for _, name, window in _WINDOWS if window == place.window), "typed…")
+    title = "Window, back from the log's end" if now.is_log_end else "Window"
+    return Picker(title, [*choices, Choice("typed…", partial(typed.open, app), hotkey="t")], current)
+
+
+def sort_picker(place: Place, schema: Schema, stay: Go) -> Picker:
+    choices = [
+        Choice(
+            name,
+            partial(stay, place.with_panel(replace(place.panel, sort=name, cursor=None))),
+            "ascending" if name == "key" else "5xx responses" * (name == "errors"),
+            _SORT_KEYS.get(name, ""),
+        )
+        for name in (*schema.measures, "key")
+    ]
+    return Picker("Sort by", choices, place.panel.sort)
+
+
+def dimension_picker(place: Place, schema: Schema, stay: Go) -> Picker:
+    def choice(name: str) -> Choice:
+        keeps_sort = not dimension(name).is_time and place.panel.sort != "key"
+        panel = panel_for(name, schema, place.panel.sort if keeps_sort else None)
+        return Choice(
+            name, partial(stay, place.with_panel(panel)), dimension(name).title if name != dimension(name).title else ""
+        )
+
+    return Picker("Show", list(map(choice, schema.dimensions)), place.panel.dimension)
+
+
+def filter_prompt(place: Place, schema: Schema, go: Go) -> Prompt:
+    fields = (*schema.dimensions, *schema.amounts)
+
+    def condition_in(text: str) -> Condition:
+        condition = Condition.parse(text)
+        if condition.field not in fields:
+            guess = get_close_matches(condition.field, fields, 1)
+            way_out = f"Did you mean {guess[0]}?" if guess else f"Fields: {' '.join(fields)}"
+            raise ValueError(f"This log has no field '{condition.field}'. {way_out}")
+        return condition
+
+    def advise(text: str) -> str:
+        if not text:
+            return "FIELD=VALUE filters every panel (also != < > ~ !~); other text searches this one"
+        if Condition.looks_like_one(text):
+            return (
+                "…and a value"
+                if text[-1] in "=<>~" and text.rstrip("=<>~! ") in fields
+                else f"Enter shows only {condition_in(text)}"
+            )
+        names = " ".join(name for name in fields if name.startswith(text))
+        return f"Enter searches {dimension(place.panel.dimension).title}" + f"; Tab completes: {names}" * bool(names)
+
+    def accept(text: str) -> None:
+        if Condition.looks_like_one(text):
+            go(place.narrowed(condition_in(text)))
+        elif text.strip() != place.panel.search:
+            go(place.with_panel(replace(place.panel, search=text.strip(), cursor=None)))
+
+    return Prompt("/", advise, accept, completions=fields)
+
+
+def whole_table(place: Place, schema: Schema) -> Table:
+    panel = place.panel
+    measures = tuple(name for name in schema.measures if MEASURES[name].is_standard or name == panel.sort)
+    return Table(panel.dimension, measures, panel.sort, 0, panel.search)
+
+
+def export_prompt(app: App[int], source: Source, query: Query) -> Prompt:
+    warned_of: set[str] = set()
+
+    async def tell(path: str, written: Future[int]) -> None:
+        try:
+            app.notify(visible(f"Wrote {plural(await asyncio.wrap_future(written), 'row')} to {path}"), markup=False)
+        except OSError as error:
+            app.notify(visible(f"{path} was not written: {error.strerror}"), severity="error", timeout=15, markup=False)
+
+    def accept(text: str) -> None:
+        path = os.path.expanduser(text.strip())
+        if not path.endswith((".csv", ".json", ".tsv")):
+            raise ValueError("End the name with .csv, .tsv or .json")
+        if not os.path.isdir(os.path.dirname(path) or "."):
+            raise ValueError(f"There is no folder {os.path.dirname(path)}")
+        if os.path.lexists(path) and path not in warned_of:
+            warned_of.add(path)
+            raise ValueError(f"{path} exists. Press Enter again to replace it, or type another name")
+        app.run_worker(tell(path, source.export(query, path, may_replace=path in warned_of)))
+
+    name = f"logtop-{query.tables[0].dimension}.csv"
+    return Prompt("export to", lambda text: "Every row of this panel, as .csv, .tsv or .json", accept, name)
+
+
+def command_screen(app: App[int], source: Source, query: Query) -> TextScreen:
+    command, caveats = source.command(query.selection, query.tables[0])
+    app.copy_to_clipboard(command)
+    entries: list[Entry] = [("", command)]
+    if query.baseline:
+        entries += [("", ""), ("The window before", ""), ("", source.command(query.baseline, query.tables[0])[0])]
+    entries += [entry for caveat in caveats for entry in (("", ""), ("", caveat))]
+    return TextScreen("Copied, if this terminal allows it", lambda: entries)

@@ -1,0 +1,40 @@
+"""Every key, and what the figures mean."""
+
+from collections.abc import Iterator
+
+from tui.screens.text import Entry
+from tui.source import Status
+
+KEYS = (
+    ("↑ ↓ j k", "Move; also g G PgUp PgDn"),
+    ("Tab ← → 1…9", "Choose a panel"),
+    ("Enter", "Drill down: show only this row's requests"),
+    ("x", "Leave this row's requests out"),
+    ("Esc", "One step back"),
+    ("/", "Filter (status=5xx, page~^/api), or search the panel's keys"),
+    ("l  r", "The requests behind the view; the rejected lines"),
+    ("t  0", "Time window; choose one on the chart (Shift+← → widens it)"),
+    ("c", "Compare with the window before"),
+    ("w", "What changed, and which values account for it"),
+    ("s  d  z", "Sort measure; the panel's dimension; zoom the panel"),
+    ("b  a", "Hide bots; hide static assets"),
+    ("e  y", "Export the panel in full; copy the batch command for this view"),
+    ("Space", "Pause the display; counting goes on"),
+    ("T  ?  q", "Light or dark; this help; quit"),
+)
+_DEFINITIONS = (
+    ("PV", "Requests counted, repeats included"),
+    ("UV", "Distinct visitors among them, exact. Each row has its own, so rows do not add up to the total"),
+    ("p50 p95 p99", "Percentiles of the logged duration, exact, by nearest rank"),
+    ("Now", "Requests that joined this view per second, over the last five"),
+)
+
+
+def help_entries(status: Status) -> Iterator[Entry]:
+    yield from KEYS
+    yield "", ""
+    yield from _DEFINITIONS
+    if status.gaps or status.notes:
+        yield "", ""
+        yield from (("gap", gap) for gap in status.gaps)
+        yield from (("note", note) for note in status.notes)

@@ -1,0 +1,77 @@
+"""A short menu."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from rich.segment import Segment
+from textual import events
+
+from tui.display import fit, visible
+from tui.screens.base import Listing, ListScreen
+from tui.widgets.footer import Hint
+from tui.widgets.painted import Line
+
+
+@dataclass(frozen=True)
+class Choice:
+    name: str
+    act: Callable[[], Awaitable[None] | None]
+    note: str = ""
+    #: Chooses it at once. In a menu without these, typing narrows the list.
+    hotkey: str = ""
+
+
+class Picker(ListScreen):
+    DEFAULT_CSS = "Picker > RowList { max-width: 46; }"
+    HINTS: ClassVar[Sequence[Hint]] = (("⏎", "choose"), ("↑↓", "move"), ("Esc", "back"))
+
+    def __init__(self, title: str, choices: Sequence[Choice], current: str = "") -> None:
+        super().__init__()
+        self._title, self._choices, self._typed = title, choices, ""
+        self._has_hotkeys = any(choice.hotkey for choice in choices)
+        self.rows = self._listing = Listing([], self._lines)
+        self.rows.message = "Nothing by that name"
+        self.rows.cursor = next((place for place, choice in enumerate(choices) if choice.name == current), 0)
+
+    @property
+    def _matching(self) -> list[Choice]:
+        matching = [choice for choice in self._choices if self._typed in choice.name]
+        return sorted(matching, key=lambda choice: not choice.name.startswith(self._typed))
+
+    def _lines(self, width: int) -> list[Line]:
+        colours = self.rows.colours
+        typed = self._typed or "type to narrow" * (not self._has_hotkeys)
+        self._listing.title_line = [
+            Segment(f" {self._title} ", colours.strong),
+            Segment(typed and f"{typed} ", colours.accent),
+        ]
+        return [
+            [
+                Segment(fit(choice.hotkey, 3 * self._has_hotkeys), colours.accent + colours.strong),
+                Segment(fit(visible(choice.name), 18)),
+                Segment(visible(choice.note), colours.dim),
+            ]
+            for choice in self._matching
+        ]
+
+    async def type_key(self, event: events.Key) -> None:
+        """Called by the app as each key arrives."""
+        character = event.character if event.is_printable else ""
+        if chosen := next((choice for choice in self._choices if character and choice.hotkey == character), None):
+            await self._act(chosen)
+        elif self._has_hotkeys and character in ("j", "k"):
+            self.rows.move("down" if character == "j" else "up")
+        elif not self._has_hotkeys and (character or event.key == "backspace"):
+            self._typed = self._typed + character.lower() if character else self._typed[:-1]
+            self.rows.move_to(0)
+            self.rows.refresh(layout=True)
+
+    async def action_choose(self) -> None:
+        if self._matching:
+            await self._act(self._matching[self.rows.cursor])
+
+    async def _act(self, choice: Choice) -> None:
+        self.dismiss()
+        if pending := choice.act():
+            await pending

@@ -1,0 +1,184 @@
+"""The requests behind a view, and the lines that could not be read."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import ClassVar
+
+from rich.cells import cell_len
+from rich.segment import Segment
+from textual.binding import BindingType
+
+from aggregators.selection import UNKNOWN_TEXT, Selection
+from tui.display import duration_text, fit, size_text, visible
+from tui.palette import PLAIN
+from tui.screens.base import MOVES, Listing, ListScreen, key
+from tui.screens.text import Entry, TextScreen
+from tui.source import RejectedLine, Request, Source
+from tui.widgets.footer import Hint
+from tui.widgets.painted import Line
+from tui.widgets.rowlist import RowList
+
+#: Each with the most cells that it may take, and the width of list at which it first appears.
+_COLUMNS = {
+    "time": (19, 0), "ip": (24, 0), "phone": (15, 0), "status": (3, 0), "method": (7, 0), "duration_ms": (9, 0),
+    "bytes": (8, 100), "up": (8, 0), "down": (8, 0), "count": (12, 0), "province": (18, 140), "host": (24, 170),
+    "page": (70, 0), "key": (90, 0), "word": (60, 0), "agent": (200, 0),
+}  # fmt: skip
+_FIRST_LIMIT, _MOST_LIMIT = 300, 20_000
+
+
+def _text(name: str, value: object) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, int):
+        return duration_text(value) if name == "duration_ms" else f"{value:,}" if name == "count" else size_text(value)
+    return visible(str(value)[:400])
+
+
+class _RequestList(RowList):
+    requests: Sequence[Request] = ()
+    about = ""
+
+    @property
+    def row_count(self) -> int:
+        return len(self.requests)
+
+    def paint_rows(self, first: int, count: int, width: int) -> tuple[Line, Line, list[Line]]:
+        colours, shown = self.colours, [request.fields for request in self.requests[first : first + count]]
+        title = [
+            Segment(" Requests, newest first ", colours.strong),
+            Segment(self.about and f"{self.about} ", colours.accent),
+        ]
+        lines: list[Line] = [[] for _ in shown]
+        room = width
+        for name, (most, least_width) in _COLUMNS.items():
+            if not shown or name not in shown[0] or width < least_width or room < 6:
+                continue
+            cells = [_text(name, fields[name]) for fields in shown]
+            if name == "time":
+                cells = [cell.rpartition(" ")[0] if width >= 120 else cell.split(" ")[-2:][0] for cell in cells]
+            size = min(most if width >= 100 or name != "ip" else 15, room, max(map(cell_len, cells)))
+            room -= size + 1
+            for line, cell, fields in zip(lines, cells, shown, strict=True):
+                style = (
+                    colours.for_status(cell)
+                    if name == "status"
+                    else colours.dim
+                    if name in ("time", "agent")
+                    else PLAIN
+                )
+                cell = cell.rjust(size) if isinstance(fields[name], int) else cell
+                line.append(Segment(fit(cell, size) + " " * (room > 0), style))
+        return title, [], lines
+
+
+class RequestsScreen(ListScreen):
+    DEFAULT_CSS = "RequestsScreen > RowList { max-width: 100%; height: 1fr; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *MOVES,
+        key("l", "back"),
+        key("q", "app.quit"),
+        key("r", "rejected"),
+        key("space", "pause"),
+    ]
+    HINTS: ClassVar[Sequence[Hint]] = (
+        ("⏎", "every field"),
+        ("Esc", "back"),
+        ("g", "follow"),
+        ("Space", "pause"),
+        ("r", "rejected lines"),
+        ("q", "quit"),
+    )
+
+    def __init__(self, source: Source, selection: Callable[[], Selection], about: str) -> None:
+        super().__init__()
+        self._source, self._selection, self._about = source, selection, about
+        self.rows = self._list = _RequestList()
+        self._list.message, self._list.about = "Looking…", about
+        self._limit = _FIRST_LIMIT
+        self._asked: object = None
+        self._is_waiting = self._is_paused = False
+
+    def on_mount(self) -> None:
+        self._fetch()
+        self.set_interval(0.25, self._fetch)
+
+    def action_pause(self) -> None:
+        self._is_paused = not self._is_paused
+        self._list.about = f"{self._about} PAUSED".strip() if self._is_paused else self._about
+        self._list.repaint()
+
+    async def action_rejected(self) -> None:
+        await self.app.push_screen(RejectedScreen(self._source))
+
+    async def action_choose(self) -> None:
+        if not self._list.requests:
+            return
+        request, original = self._list.requests[self._list.cursor], ["…"]
+
+        def entries() -> Iterator[Entry]:
+            for name, value in request.fields.items():
+                yield name, UNKNOWN_TEXT if value is None else f"{value:,}" if isinstance(value, int) else value
+            yield from (("", ""), ("The line as logged", ""), ("", original[0]))
+
+        def keep(line: str | None) -> None:
+            original[0] = line or "(it can no longer be read from a plain file)"
+
+        screen = TextScreen("Request", entries)
+        await self.app.push_screen(screen)
+        screen.when_ready(self._source.original_line(request), keep)
+
+    def _fetch(self) -> None:
+        if self._list.cursor + self._list.page >= self._limit - 1:
+            self._limit = min(_MOST_LIMIT, self._limit * 4)
+        # Away from the top, new requests would only push the rest along: they wait until the cursor is back.
+        is_following = self._list.cursor < _FIRST_LIMIT // 2 and not self._is_paused
+        asked = (self._limit, self._source.status().lines, self._selection())
+        has_changed = (
+            not isinstance(self._asked, tuple)
+            or self._asked[0] != self._limit
+            or (is_following and self._asked != asked)
+        )
+        if has_changed and not self._is_waiting and self.is_current:
+            self._asked, self._is_waiting = asked, True
+            self.when_ready(self._source.requests(asked[2], self._limit), self._show)
+
+    def _show(self, requests: list[Request]) -> None:
+        rows = self._list
+        on = rows.requests[rows.cursor] if rows.cursor else None
+        rows.requests, rows.message, self._is_waiting = requests, "No requests", False
+        rows.move_to(next((place for place, request in enumerate(requests) if request == on), rows.cursor))
+
+
+class RejectedScreen(ListScreen):
+    DEFAULT_CSS = "RejectedScreen > RowList { max-width: 100%; height: 1fr; }"
+    BINDINGS: ClassVar[list[BindingType]] = [*MOVES, key("r", "back"), key("q", "app.quit")]
+    HINTS: ClassVar[Sequence[Hint]] = (("⏎", "the whole line"), ("Esc", "back"), ("q", "quit"))
+
+    def __init__(self, source: Source) -> None:
+        super().__init__()
+        self._source = source
+        self._rejected: list[RejectedLine] = []
+        self.rows = self._listing = Listing([], self._lines)
+        self.rows.message = "No line has been rejected"
+
+    def on_mount(self) -> None:
+        self.when_ready(self._source.rejected_lines(), self._rejected.extend)
+
+    def _lines(self, width: int) -> list[Line]:
+        colours, count = self.rows.colours, self._source.status().lines.rejected
+        shown = f"(the last {len(self._rejected):,} of {count:,}) " * (0 < len(self._rejected) < count)
+        self._listing.title_line = [Segment(" Rejected lines ", colours.strong), Segment(shown, colours.dim)]
+        return [
+            [
+                Segment(visible(line.place.rpartition("/")[2]) + "  ", colours.dim),
+                Segment(visible(line.reason) + "  ", colours.warning),
+                Segment(visible(line.text[:width])),
+            ]
+            for line in self._rejected
+        ]
+
+    async def action_choose(self) -> None:
+        if self._rejected:
+            line = self._rejected[self.rows.cursor]
+            entries = [("where", line.place), ("why", line.reason), ("", ""), ("", line.text)]
+            await self.app.push_screen(TextScreen("Rejected line", lambda: entries))

@@ -1,0 +1,126 @@
+"""Where the user is, as plain data. Each drill-down is a new Place on a stack, and Esc takes it off."""
+
+from dataclasses import dataclass, replace
+
+from aggregators.catalog import Schema, dimension
+from aggregators.query import Query, Table
+from aggregators.selection import Condition, Selection
+from tui.windows import Now, Window
+
+MOST_PANELS = 9
+NO_BOTS, NO_ASSETS = Condition("bot", "=", "false"), Condition("static", "=", "false")
+_MORE_WEB_PANELS = ("route", "method", "agent", "host")
+#: Rows asked for at first; more follow when the cursor needs them.
+FIRST_DEPTH = 60
+#: The width that a panel needs before each further measure is shown.
+_WIDTH_FOR = {
+    "uv": 42,
+    "up": 56,
+    "down": 56,
+    "errors": 56,
+    "p95_ms": 78,
+    "bytes": 90,
+    "p50_ms": 120,
+    "p99_ms": 130,
+    "max_ms": 140,
+}
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """On a row, by its key; None as the key is the unknown row."""
+
+    key: str | None
+
+
+@dataclass(frozen=True)
+class PanelState:
+    dimension: str
+    sort: str
+    search: str = ""
+    #: None until it has settled on a row.
+    cursor: Cursor | None = None
+    #: 0 is all rows.
+    depth: int = FIRST_DEPTH
+
+
+@dataclass(frozen=True)
+class Place:
+    panels: tuple[PanelState, ...] = ()
+    focus: int = 0
+    conditions: tuple[Condition, ...] = ()
+    window: Window | None = None
+    is_comparing: bool = False
+    is_zoomed: bool = False
+
+    @property
+    def panel(self) -> PanelState:
+        return self.panels[self.focus]
+
+    def with_panel(self, panel: PanelState, number: int | None = None) -> "Place":
+        number = self.focus if number is None else number
+        return replace(self, panels=(*self.panels[:number], panel, *self.panels[number + 1 :]))
+
+    def narrowed(self, *conditions: Condition) -> "Place":
+        return replace(self._afresh(), conditions=tuple(dict.fromkeys(self.conditions + conditions)), is_zoomed=False)
+
+    def without(self, condition: Condition) -> "Place":
+        """Leaves a row out, and stays in the panel as it is."""
+        return replace(self.narrowed(condition), is_zoomed=self.is_zoomed).with_panel(self.panel)
+
+    def toggled(self, condition: Condition) -> "Place":
+        others = tuple(other for other in self.conditions if other != condition)
+        return replace(self._afresh(), conditions=others if condition in self.conditions else (*others, condition))
+
+    def within(self, window: Window | None) -> "Place":
+        return replace(self._afresh(), window=window, is_comparing=self.is_comparing and window is not None)
+
+    def selection(self, now: Now) -> Selection:
+        return Selection(self.conditions, *(self.window.bounds(now) if self.window else ()))
+
+    def baseline(self, now: Now) -> Selection | None:
+        return Selection(self.conditions, *self.window.before(now)) if self.window and self.is_comparing else None
+
+    def _afresh(self) -> "Place":
+        return replace(self, panels=tuple(PanelState(panel.dimension, panel.sort) for panel in self.panels))
+
+
+def panel_for(name: str, schema: Schema, sort: str | None = None) -> PanelState:
+    return PanelState(name, sort if sort and sort in ("key", *schema.measures) else schema.default_sort(name))
+
+
+def first_panels(schema: Schema, by: tuple[str, ...], sort: str | None) -> tuple[PanelState, ...]:
+    names = [name for name in by if name in schema.dimensions] or list(schema.main)
+    if not by and "page" in names and "status" in schema.dimensions:
+        if "ip" in names and "province" not in names:
+            names.insert(3, "province")  # it tells how to get a database
+        names += [name for name in _MORE_WEB_PANELS if name in schema.dimensions]
+    return tuple(panel_for(name, schema, sort) for name in names[:MOST_PANELS] or ["file"])
+
+
+def table_for(
+    panel: PanelState, schema: Schema, width: int, *, is_zoomed: bool = False, is_comparing: bool = False
+) -> Table:
+    """With the measures that fit in `width` cells."""
+    width -= 14 * is_comparing + 9 * (panel.sort not in ("key", schema.lead_measure))
+    says_nothing = {"ip": "uv", "status": "errors"}.get(panel.dimension)
+    measures = tuple(
+        name
+        for name in schema.measures
+        if name in (schema.lead_measure, panel.sort) or (name != says_nothing and width >= _WIDTH_FOR.get(name, 70))
+    )
+    depth = (
+        0 if dimension(panel.dimension).is_time else max(panel.depth, 400) if is_zoomed and panel.depth else panel.depth
+    )
+    return Table(panel.dimension, measures, panel.sort, depth, panel.search)
+
+
+def query_for(place: Place, schema: Schema, now: Now, widths: dict[int, int], chart_buckets: int) -> Query:
+    """`widths` has the panels that are on screen."""
+    tables = (
+        table_for(place.panels[number], schema, width, is_zoomed=place.is_zoomed, is_comparing=place.is_comparing)
+        for number, width in widths.items()
+        if place.panels[number].dimension in schema.dimensions
+    )
+    buckets = chart_buckets if schema.has_time else 0
+    return Query(schema.measures, tuple(tables), place.selection(now), place.baseline(now), buckets)

@@ -1,0 +1,1 @@
+"""Widgets that paint their own lines. Text reaches the terminal as segments, never as markup."""

@@ -1,0 +1,80 @@
+"""The panels, in their places."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from textual.message import Message
+from textual.widget import Widget
+
+from aggregators.catalog import Schema
+from aggregators.query import Snapshot
+from tui.grid import Box, arrange
+from tui.state import MOST_PANELS, Place
+from tui.widgets.panel import Panel
+
+_NO_DATABASE = "No database of places yet. Run: logtop geoip download"
+_DEEPEST = 5000
+
+
+class Board(Widget):
+    DEFAULT_CSS = "Board { height: 1fr; overflow: hidden; } Board > Panel { position: absolute; display: none; }"
+
+    class Resized(Message):
+        pass
+
+    def __init__(self, labels: Mapping[str, Mapping[str, str]]) -> None:
+        super().__init__()
+        self.panels = [Panel(number, labels) for number in range(MOST_PANELS)]
+        self.boxes: dict[int, Box] = {}
+
+    def compose(self) -> Iterator[Panel]:
+        yield from self.panels
+
+    def render(self) -> str:
+        return ""
+
+    def on_resize(self) -> None:
+        self.post_message(self.Resized())
+
+    def lay_out(self, place: Place) -> None:
+        width, height = self.app.size.width, self.size.height
+        if place.is_zoomed:
+            boxes = {place.focus: Box(0, 0, width, height)}
+        else:
+            boxes = arrange(len(place.panels), place.focus, width, height, self.app.size.height)
+        for number, panel in enumerate(self.panels):
+            if (box := boxes.get(number)) != self.boxes.get(number):
+                panel.display = box is not None
+                if box:
+                    panel.styles.offset, panel.styles.width, panel.styles.height = box[:2], box.width, box.height
+            if box and (panel.state != place.panels[number] or panel.is_active != (number == place.focus)):
+                if panel.state.dimension != place.panels[number].dimension:
+                    panel.ranking = None
+                panel.state, panel.is_active = place.panels[number], number == place.focus
+                panel.repaint()
+        self.boxes = boxes
+
+    def show(self, snapshot: Snapshot, place: Place, schema: Schema, *, is_loading: bool) -> Place:
+        """Gives back the place with each cursor settled on a key, or asking for more rows to find its key."""
+        rankings = iter(snapshot.rankings)
+        for number in self.boxes:
+            panel, state = self.panels[number], place.panels[number]
+            ranking = next(rankings) if state.dimension in schema.dimensions else None
+            panel.message = _NO_DATABASE if not ranking else "No key has that text" if state.search else "No requests"
+            is_found = panel.show(ranking, snapshot.totals, schema.lead_measure, state.cursor)
+            is_left_out = state.cursor and any(
+                condition.field == state.dimension and condition.op.startswith("!")
+                for condition in place.conditions[-1:]
+            )
+            if (
+                not is_found
+                and panel.has_more_rows
+                and number == place.focus
+                and not is_left_out
+                and state.depth < _DEEPEST
+            ):
+                state = replace(state, depth=state.depth * 8)
+            elif not is_found or (not state.cursor and not is_loading and number == place.focus):
+                state = replace(state, cursor=panel.selected)
+            place = place.with_panel(state, number)
+        return place

@@ -1,0 +1,130 @@
+"""Requests over time, with server errors marked, and a cursor for choosing a span."""
+
+from collections.abc import Sequence
+
+from rich.segment import Segment
+from textual import events
+from textual.message import Message
+
+from aggregators.moments import reading
+from aggregators.timeline import ROUND_STEPS, Chart
+from tui.display import EIGHTHS_UP, span_text
+from tui.widgets.painted import Line, Painted
+
+#: Cells to the left of the bars, for the scale.
+MARGIN = 8
+_LEAST_TICK_GAP = 11
+
+
+class TrafficChart(Painted):
+    class Chosen(Message):
+        """By a drag of the mouse."""
+
+    chart: Chart | None = None
+    #: The times at which the chosen span began and where its cursor is, while one is being chosen.
+    choice: tuple[int, int] | None = None
+
+    @property
+    def chosen(self) -> tuple[int, int]:
+        assert self.chart and self.choice
+        buckets = self._chosen_buckets()
+        return self.chart.start + buckets.start * self.chart.step, self.chart.start + buckets.stop * self.chart.step
+
+    def describe_choice(self) -> str:
+        assert self.chart
+        buckets, (since, until) = self._chosen_buckets(), self.chosen
+        requests, errors = (
+            sum(series[buckets.start : buckets.stop]) for series in (self.chart.requests, self.chart.errors)
+        )
+        clock = "%H:%M:%S" if self.chart.step < 60 else "%H:%M"
+        when = f"{reading(since, self.chart.clock):%b %d {clock}} to {reading(until, self.chart.clock):{clock}}"
+        return f"{when}: {requests:,} requests, {errors:,} of them 5xx"
+
+    def begin_choice(self) -> None:
+        """On the worst bucket, which is usually the one wanted."""
+        if chart := self.chart:
+            worst = max(range(len(chart.requests)), key=lambda bucket: (chart.errors[bucket], chart.requests[bucket]))
+            self._choose(worst, extend=False)
+
+    def end_choice(self) -> None:
+        self.choice = None
+        self.repaint()
+
+    def move(self, buckets: int, *, extend: bool) -> None:
+        if self.choice:
+            self._choose(self._bucket_at(self.choice[1]) + buckets, extend=extend)
+
+    def paint(self, width: int, height: int) -> Sequence[Line]:
+        chart, colours, rows = self.chart, self.colours, height - 1
+        if not chart or rows < 1 or width <= MARGIN + 1:
+            return []
+        most, chosen = max(chart.requests) or 1, self._chosen_buckets() if self.choice else range(0)
+        buckets = [self._bucket_under(x) for x in range(MARGIN, width - 1)]
+        scale = {0: f"{most:,}" if most < 10**6 else f"{most / 1e6:.1f}M", 1: "/" + span_text(chart.step)}
+        lines = []
+        for row in range(rows):
+            floor = 8 * (rows - 1 - row)
+            line = [Segment(scale.get(row, "").rjust(MARGIN - 1) + " ", colours.dim)]
+            for bucket in buckets:
+                top = -(-8 * rows * chart.requests[bucket] // most) - floor
+                errors = chart.errors[bucket]
+                # A bar is red up to its errors' share; its foot is red from 2% on, however low it is.
+                is_red = 8 * rows * errors / most >= floor + min(top, 8) / 2 or (
+                    not floor and 50 * errors > chart.requests[bucket] + 50
+                )
+                style = colours.bad if is_red and errors else colours.main
+                mark = EIGHTHS_UP[max(0, min(8, top))]
+                if style is colours.bad and self.app.no_color and top > 0:
+                    mark = "▒"
+                line.append(Segment(mark, style + colours.cursor if bucket in chosen else style))
+            lines.append(list(Segment.simplify(line)))
+        return [*lines, [Segment(" " * MARGIN + self._axis(chart, buckets), colours.dim)]]
+
+    def _axis(self, chart: Chart, buckets: list[int]) -> str:
+        seconds_per_cell = chart.step * len(chart.requests) / len(buckets)
+        steps = (step for step in ROUND_STEPS if step % chart.step == 0 and step >= _LEAST_TICK_GAP * seconds_per_cell)
+        every, axis = next(steps, chart.step * len(chart.requests)), ""
+        for x, bucket in enumerate(buckets):
+            time = chart.start + bucket * chart.step
+            if (time + chart.clock) % every == 0 and (not x or buckets[x - 1] != bucket):
+                when = reading(time, chart.clock)
+                is_midnight = (time + chart.clock) % 86_400 == 0
+                label = f"╵{when:{'%b %d' if is_midnight else '%H:%M:%S' if every < 60 else '%H:%M'}}"
+                label += f" {when:%Y}" * (every >= 90 * 86_400)
+                if len(axis) <= x <= len(buckets) + 1 - len(label):
+                    axis = axis.ljust(x) + label
+        return axis
+
+    def _bucket_under(self, x: int) -> int:
+        assert self.chart
+        count = len(self.chart.requests)
+        return max(0, min(count - 1, (x - MARGIN) * count // max(1, self.size.width - MARGIN - 1)))
+
+    def _bucket_at(self, time: int) -> int:
+        assert self.chart
+        return max(0, min(len(self.chart.requests) - 1, (time - self.chart.start) // self.chart.step))
+
+    def _chosen_buckets(self) -> range:
+        first, last = sorted(map(self._bucket_at, self.choice or (0, 0)))
+        return range(first, last + 1)
+
+    def _choose(self, bucket: int, *, extend: bool) -> None:
+        assert self.chart
+        time = self.chart.start + max(0, min(len(self.chart.requests) - 1, bucket)) * self.chart.step
+        self.choice = (self.choice[0] if extend and self.choice else time), time
+        self.repaint()
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        if self.chart:
+            self.capture_mouse()
+            self._choose(self._bucket_under(event.x), extend=False)
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if self.app.mouse_captured is self and self.chart:
+            self._choose(self._bucket_under(event.x), extend=True)
+
+    def on_mouse_up(self, event: events.MouseUp) -> None:
+        if self.app.mouse_captured is self and self.chart:
+            self.release_mouse()
+            self._choose(self._bucket_under(event.x), extend=True)
+            self.post_message(self.Chosen())

@@ -1,0 +1,163 @@
+"""The source, the totals, the breadcrumbs, and anything that the user must know."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+from rich.segment import Segment
+from rich.style import Style
+
+from aggregators.catalog import MEASURES
+from aggregators.moments import reading, zone_name
+from aggregators.query import Snapshot
+from tui.display import change_share, figure, fit, percent, rate_text, thin_bar, visible
+from tui.source import Status
+from tui.state import NO_ASSETS, NO_BOTS, Place
+from tui.widgets.painted import Line, Painted, apart, length_of, wrapped
+from tui.windows import Now
+
+_MOST_NOTES = 3
+#: In the order that they are given room.
+_TOTALS = (
+    "pv",
+    "count",
+    "uv",
+    "total",
+    "bytes",
+    "errors",
+    "rate",
+    "up",
+    "down",
+    "p95_ms",
+    "p50_ms",
+    "p99_ms",
+    "max_ms",
+)
+_CRUMB_NAMES = {NO_BOTS: "no bots", NO_ASSETS: "no assets"}
+
+
+@dataclass(frozen=True)
+class Headline:
+    status: Status
+    place: Place
+    now: Now
+    snapshot: Snapshot | None
+    #: The numbers on screen are still those of the view before.
+    is_stale: bool = False
+    is_paused: bool = False
+
+
+class Header(Painted):
+    DEFAULT_CSS = "Header { height: auto; }"
+    headline: Headline | None = None
+
+    def paint(self, width: int, height: int) -> Sequence[Line]:
+        if not (headline := self.headline):
+            return []
+        band = self.colours.band
+        title = [Segment(text, band + style if style else band) for text, style, _ in self._title(headline, width)]
+        return [title, self._totals(headline, width), self._crumbs(headline, width), *self._notes(headline, width)]
+
+    def _title(self, headline: Headline, width: int) -> Line:
+        colours, status = self.colours, headline.status
+        right = [Segment(f"{status.lines.read:,} read", colours.dim)]
+        right.append(
+            Segment(f" · {status.lines.rejected:,} rejected", colours.warning if status.lines.rejected else colours.dim)
+        )
+        if status.failure:
+            right.append(Segment("  STOPPED ", colours.bad + colours.strong))
+        elif headline.is_paused:
+            right.append(Segment("  PAUSED ", colours.warning + colours.strong))
+        elif status.loading is not None:
+            right.append(Segment(f"  loading {thin_bar(status.loading, 8)} {status.loading:.0%} ", colours.warning))
+        else:
+            right.append(Segment("  ● live ", colours.good))
+        formats = f"  {', '.join(status.formats)} "
+        name, room = visible(status.name), max(8, width - length_of(right) - len(formats) - 9)
+        if cell_len(name) > room:
+            name = "…" + fit(name[::-1], room)[::-1].lstrip(" …")
+        left = [
+            Segment(" logtop ", colours.main + colours.strong),
+            Segment(name, colours.strong),
+            Segment(formats, colours.dim),
+        ]
+        return apart(left, right, width)
+
+    def _totals(self, headline: Headline, width: int) -> Line:
+        if not (snapshot := headline.snapshot):
+            return [Segment(" PV ", self.colours.dim), Segment("0" if headline.status.loading is None else "…")]
+        line: Line = []
+        for name in _TOTALS:
+            if name == "rate" or name in snapshot.totals:
+                figures = self._total(name, snapshot, headline)
+                if length_of(line) + length_of(figures) <= width + 2:
+                    line += figures
+        return line
+
+    def _total(self, name: str, snapshot: Snapshot, headline: Headline) -> Line:
+        colours = self.colours
+        style: Style = colours.dim if headline.is_stale else colours.strong
+        if name == "rate":
+            return [Segment(" Now ", colours.dim), Segment(rate_text(headline.status.rate) + "  ", style)]
+        value = snapshot.totals[name]
+        text = figure(name, value)
+        if name == "errors":
+            text = percent(value or 0, snapshot.totals.get("pv") or 0)
+            style += colours.bad if 100 * (value or 0) > (snapshot.totals.get("pv") or 0) else None
+        line = [Segment(f" {MEASURES[name].title} ", colours.dim), Segment(text, style)]
+        if snapshot.totals_before and name in ("pv", "uv", "total") and (before := snapshot.totals_before[name]):
+            line.append(Segment(f" {change_share(value or 0, before)}", colours.accent))
+        return [*line, Segment("  ")]
+
+    def _crumbs(self, headline: Headline, width: int) -> Line:
+        colours, place, status = self.colours, headline.place, headline.status
+        crumbs = [_CRUMB_NAMES.get(condition) or visible(str(condition)) for condition in place.conditions]
+        if place.window:
+            crumbs.append(place.window.label(headline.now) + " vs the one before" * place.is_comparing)
+        right = []
+        if headline.is_stale and status.counting is not None:
+            right = [Segment(f" counting {status.counting:.0%} ", colours.warning)]
+        elif (span := headline.snapshot and headline.snapshot.span) and status.schema:
+            shown = "%b %d %H:%M" if "minute" in status.schema.dimensions else "%Y-%m-%d"
+            first, last = (f"{reading(time, span.clock):{shown}}" for time in (span.first, span.last))
+            period = f" {first} – {last.removeprefix(first[:7]) if '%H' in shown else last} {zone_name(span.clock)} "
+            right = (
+                [Segment(period, colours.dim)]
+                if sum(map(cell_len, crumbs)) + 3 * len(crumbs) + len(period) + 14 < width
+                else []
+            )
+        base = fit(visible(status.base_filter), width // 3).rstrip() or ("all" if crumbs else "all requests")
+        room = width - length_of(right) - cell_len(base) - 2
+        while (
+            sum(map(cell_len, crumbs)) + 3 * len(crumbs) > room
+            and cell_len(longest := max(crumbs, key=cell_len, default="")) > 12
+        ):
+            crumbs[crumbs.index(longest)] = fit(longest, min(cell_len(longest) - 1, max(room, 12))).rstrip()
+        while sum(map(cell_len, crumbs)) + 3 * len(crumbs) > room and len(crumbs) > 2:
+            crumbs[:2] = ["…"]
+        line = [Segment(f" {base}", colours.dim)]
+        for crumb in crumbs:
+            line += [Segment(" › ", colours.dim), Segment(crumb, colours.accent)]
+        return apart(line, right, width)
+
+    def _notes(self, headline: Headline, width: int) -> list[Line]:
+        colours, status, snapshot = self.colours, headline.status, headline.snapshot
+        notes = [(f"Reading has stopped: {status.failure}", colours.bad)] if status.failure else []
+        notes += [(f"Gap: {gap}", colours.bad) for gap in status.gaps[-2:]]
+        if snapshot and snapshot.whole_after is not None:
+            back_to = (
+                f"{reading(snapshot.whole_after + 1, headline.now.clock):%b %d %H:%M:%S}"
+                if snapshot.whole_after
+                else "the oldest row kept"
+            )
+            notes.append(
+                (
+                    f"Older rows were dropped to stay within --spill: this view reaches back to {back_to}",
+                    colours.warning,
+                )
+            )
+        notes += [(note, colours.warning) for note in status.notes]
+        lines = [line for text, style in notes[:_MOST_NOTES] for line in wrapped(visible(text), width - 2, style)[:2]]
+        if len(notes) > _MOST_NOTES or len(status.gaps) > 2:
+            lines.append([Segment("More notes are listed under ?", colours.dim)])
+        return [[Segment(" "), *line] for line in lines]

@@ -1,0 +1,79 @@
+"""The base of every widget here."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.cells import cell_len, chop_cells
+from rich.segment import Segment
+from rich.style import Style
+from textual.geometry import Size
+from textual.strip import Strip
+from textual.widget import Widget
+
+from tui.palette import PLAIN, Palette, palette
+
+Line = list[Segment]
+
+
+def length_of(line: Iterable[Segment]) -> int:
+    return sum(cell_len(segment.text) for segment in line)
+
+
+def apart(left: Line, right: Line, width: int, filler: Segment | None = None) -> Line:
+    """One at each end. The left is cut if they do not fit."""
+    room = max(0, width - length_of(right))
+    if length_of(left) > room:
+        left = [*Strip(left).crop(0, max(0, room - 2)), Segment("… ")]
+    text, style, _ = filler or Segment(" ")
+    return [*left, Segment(text * (room - length_of(left)), style), *right]
+
+
+def wrapped(text: str, width: int, style: Style = PLAIN, *, at_spaces: bool = True) -> list[Line]:
+    lines: list[Line] = []
+    while text:
+        line = chop_cells(text[: 2 * width], max(width, 2))[0]
+        if at_spaces and line != text and " " in line[width // 2 :]:
+            line = line[: line.rindex(" ") + 1]
+        lines.append([Segment(line, style)])
+        text = text[len(line) :]
+    return lines
+
+
+class Painted(Widget):
+    """Subclasses give all their lines at once; they are kept until `repaint` or a change of size or theme."""
+
+    ALLOW_SELECT = False
+    _painted_for: object = None
+    _lines: Sequence[Line] = ()
+
+    @property
+    def colours(self) -> Palette:
+        return palette(self.app.current_theme.dark, not self.app.no_color)
+
+    def paint(self, width: int, height: int) -> Sequence[Line]:
+        raise NotImplementedError
+
+    def repaint(self) -> None:
+        """Touches the screen only where a line has changed."""
+        old, self._painted_for = self._lines, None
+        if self.size.area and (new := self._current_lines()) != old:
+            if len(new) != len(old):
+                self.refresh(layout=self.styles.height is not None and self.styles.height.is_auto)
+            else:
+                changed = [y for y, (was, now) in enumerate(zip(old, new, strict=True)) if was != now]
+                self.refresh(*(self.size.region.translate((0, y)).crop_size((self.size.width, 1)) for y in changed))
+        elif not self.size.area:
+            self.refresh(layout=self.display)
+
+    def render_line(self, y: int) -> Strip:
+        lines, base = self._current_lines(), self.rich_style
+        line = lines[y] if y < len(lines) else []
+        strip = Strip(Segment(text, base + style if style else base) for text, style, _ in line)
+        return strip.adjust_cell_length(self.size.width, base)
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(self.paint(width, viewport.height))
+
+    def _current_lines(self) -> Sequence[Line]:
+        if self._painted_for != (key := (self.size, self.app.theme)):
+            self._lines, self._painted_for = self.paint(*self.size), key
+        return self._lines

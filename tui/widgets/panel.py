@@ -1,0 +1,139 @@
+"""One ranked table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rich.cells import cell_len
+from rich.segment import Segment
+from rich.style import Style
+
+from aggregators.catalog import MEASURES, dimension
+from aggregators.query import Ranking
+from tui.display import change_text, figure, fit, key_text, percent, thin_bar, visible
+from tui.palette import PLAIN
+from tui.state import Cursor, PanelState
+from tui.widgets.painted import Line
+from tui.widgets.rowlist import RowList
+
+_LEAST_KEY_WIDTH = 15
+
+
+@dataclass(frozen=True)
+class _Column:
+    heading: str
+    cells: list[tuple[str, Style]]
+    is_sorted: bool = False
+
+    @property
+    def width(self) -> int:
+        return 1 + max([len(self.heading) + self.is_sorted, *(len(text) for text, _ in self.cells)])
+
+
+class Panel(RowList):
+    def __init__(self, number: int, labels: Mapping[str, Mapping[str, str]]) -> None:
+        super().__init__()
+        self.number = number
+        self.ranking: Ranking | None = None
+        self.state = PanelState("page", "key")
+        self._all_labels = labels
+        self._totals: Mapping[str, int | None] = {}
+        self._lead = "pv"
+        self._key_width = 0
+
+    @property
+    def row_count(self) -> int:
+        return len(self.ranking.rows) if self.ranking else 0
+
+    @property
+    def selected(self) -> Cursor | None:
+        return Cursor(self.ranking.rows["key"][self.cursor]) if self.ranking and self.row_count else None
+
+    @property
+    def has_more_rows(self) -> bool:
+        return self.ranking is not None and self.row_count < self.ranking.key_count
+
+    @property
+    def cut_key(self) -> str:
+        """The selected key, if its row cannot show all of it."""
+        text = self._key_text(self.selected.key) if self.selected else ""
+        return text if cell_len(text) > self._key_width > 0 else ""
+
+    def show(self, ranking: Ranking | None, totals: Mapping[str, int | None], lead: str, cursor: Cursor | None) -> bool:
+        """Puts the cursor on its key. False if that is not among the rows."""
+        self.ranking, self._totals, self._lead = ranking, totals, lead
+        place = ranking.rows["key"].index_of(cursor.key) if ranking and cursor else 0
+        self.move_to(self.cursor if place is None else place)
+        return place is not None
+
+    def footnote(self) -> str:
+        if not self.ranking or self.ranking.key_count <= self.page:
+            return ""
+        return f"{self.cursor + 1:,} of {self.ranking.key_count:,}" if self.is_active else f"{self.ranking.key_count:,}"
+
+    def paint_rows(self, first: int, count: int, width: int) -> tuple[Line, Line, list[Line]]:
+        colours = self.colours
+        title = [
+            Segment(f" {self.number + 1} ", colours.accent),
+            Segment(visible(dimension(self.state.dimension).title) + " ", colours.strong),
+            Segment(f"/{visible(self.state.search)} " * bool(self.state.search), colours.warning),
+        ]
+        if not self.ranking or not count:
+            return title, [], []
+        table, rows = self.ranking.table, self.ranking.rows.slice(first, count).to_dicts()
+        barred = table.sort if table.sort != "key" else self._lead
+        columns = [self._measure_column(name, rows, name == table.sort) for name in table.measures]
+        if "before" in rows[0]:
+            columns.append(self._change_column(table.compared, rows))
+        shared = barred if MEASURES[barred].unit != "ms" else self._lead
+        shares = _Column("%", [(percent(row[shared], self._totals.get(shared) or 0), colours.dim) for row in rows])
+        bar_width = max(4, min(24, width // 8))
+        if width - sum(column.width for column in columns) - shares.width - 4 >= _LEAST_KEY_WIDTH - 1:
+            columns.append(shares)
+        room = width - sum(column.width for column in columns)
+        bar_width = min(bar_width, room - _LEAST_KEY_WIDTH) if room - _LEAST_KEY_WIDTH >= 3 else 0
+        self._key_width = room - bar_width
+        most = self.ranking.rows[barred].max() or 1
+        lines = []
+        for place, row in enumerate(rows):
+            is_status = table.dimension == "status" and row["key"] is not None
+            style = colours.for_status(row["key"]) if is_status else colours.dim if row["key"] is None else PLAIN
+            line = [Segment(fit(self._key_text(row["key"]), self._key_width), style)]
+            line += [Segment(column.cells[place][0].rjust(column.width), column.cells[place][1]) for column in columns]
+            if bar_width:
+                drawn = thin_bar(max(row[barred] or 0, 0) / most, bar_width - 1)
+                line.append(Segment(" " + drawn, style if is_status else colours.main))
+            lines.append(line)
+        return title, self._headings(columns, bar_width), lines
+
+    def _headings(self, columns: list[_Column], bar_width: int) -> Line:
+        colours = self.colours
+        edge = colours.main if self.is_active else colours.line
+        headings = []
+        for column in columns:
+            text = "▾" * column.is_sorted + column.heading
+            headings += [
+                Segment("─" * (column.width - len(text)), edge),
+                Segment(text, colours.strong if column.is_sorted else colours.dim),
+            ]
+        return [*headings, Segment("─" * bar_width, edge)]
+
+    def _measure_column(self, name: str, rows: list[dict[str, Any]], is_sorted: bool) -> _Column:
+        colours = self.colours
+        if name == "errors":
+            cells = [(figure(name, row[name]), colours.bad) if row[name] else ("·", colours.line) for row in rows]
+        else:
+            cells = [
+                (figure(name, row[name]), PLAIN if is_sorted or name == self._lead else colours.dim) for row in rows
+            ]
+        return _Column(MEASURES[name].title, cells, is_sorted)
+
+    def _change_column(self, name: str, rows: list[dict[str, Any]]) -> _Column:
+        def style(row: dict[str, Any]) -> Style:
+            rise = (row[name] or 0) - (row["before"] or 0)
+            return self.colours.warning if rise > 0 else self.colours.main if rise < 0 else self.colours.dim
+
+        return _Column("Change", [(change_text(name, row[name], row["before"]), style(row)) for row in rows])
+
+    def _key_text(self, key: str | None) -> str:
+        return key_text(key, self._all_labels.get(self.ranking.table.dimension) if self.ranking else None)

@@ -1,0 +1,82 @@
+"""A framed list with a cursor, which paints only the rows in sight."""
+
+from collections.abc import Sequence
+
+from rich.segment import Segment
+from textual import events
+from textual.message import Message
+
+from tui.widgets.painted import Line, Painted, apart, wrapped
+
+
+class RowList(Painted):
+    class Moved(Message):
+        """By the mouse."""
+
+        def __init__(self, rows: "RowList", *, is_chosen: bool = False) -> None:
+            super().__init__()
+            self.rows, self.is_chosen = rows, is_chosen
+
+    cursor = 0
+    is_active = True
+    has_cursor = True
+    #: Shown when there are no rows.
+    message = ""
+    _first_shown = 0
+
+    @property
+    def row_count(self) -> int:
+        raise NotImplementedError
+
+    def paint_rows(self, first: int, count: int, width: int) -> tuple[Line, Line, list[Line]]:
+        """The title, the headings to its right, and the rows."""
+        raise NotImplementedError
+
+    def footnote(self) -> str:
+        return f"{self.cursor + 1:,} of {self.row_count:,}" if self.row_count > self.page and self.has_cursor else ""
+
+    @property
+    def page(self) -> int:
+        return max(1, self.size.height - 2)
+
+    def move(self, step: str) -> None:
+        """One of up, down, page_up, page_down, first, last."""
+        distances = {"up": -1, "down": 1, "page_up": -self.page, "page_down": self.page, "first": -self.row_count}
+        self.move_to(self.cursor + distances.get(step, self.row_count))
+
+    def move_to(self, row: int) -> None:
+        last = self.row_count - (1 if self.has_cursor else self.page)
+        self.cursor = max(0, min(row, last))
+        self.repaint()
+
+    def paint(self, width: int, height: int) -> Sequence[Line]:
+        colours, page, inner = self.colours, max(1, height - 2), max(1, width - 4)
+        first = min(max(self._first_shown, self.cursor - page + 1), self.cursor, max(0, self.row_count - page))
+        self._first_shown = first = first if self.has_cursor else self.cursor
+        title, headings, rows = self.paint_rows(first, max(0, min(page, self.row_count - first)), inner)
+        rows = rows or wrapped(self.message, inner, colours.dim)
+        edge = colours.main if self.is_active else colours.line
+        rule, note = Segment("─", edge), self.footnote()
+        lines = [[Segment("╭─", edge), *apart(title, headings, inner, rule), Segment("─╮", edge)]]
+        for place in range(page):
+            body = [Segment(" "), *apart(rows[place] if place < len(rows) else [], [], inner), Segment(" ")]
+            if first + place == self.cursor < self.row_count and self.is_active and self.has_cursor:
+                body = [Segment(text, style + colours.cursor if style else colours.cursor) for text, style, _ in body]
+            lines.append([Segment("│", edge), *body, Segment("│", edge)])
+        bottom = apart([], [Segment(f" {note} ", colours.dim)] if note else [], inner, rule)
+        return [*lines, [Segment("╰─", edge), *bottom, Segment("─╯", edge)]]
+
+    def on_click(self, event: events.Click) -> None:
+        row = self._first_shown + event.y - 1
+        is_on_a_row = self.has_cursor and 0 < event.y <= self.page and row < self.row_count
+        if is_on_a_row:
+            self.move_to(row)
+        self.post_message(self.Moved(self, is_chosen=is_on_a_row and event.chain == 2))
+
+    def on_mouse_scroll_down(self) -> None:
+        self.move_to(self.cursor + 2)
+        self.post_message(self.Moved(self))
+
+    def on_mouse_scroll_up(self) -> None:
+        self.move_to(self.cursor - 2)
+        self.post_message(self.Moved(self))

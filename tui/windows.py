@@ -1,0 +1,103 @@
+"""The time window that all panels share."""
+
+import re
+from dataclasses import dataclass
+
+from aggregators.moments import parse_moment, parse_span, reading
+from aggregators.selection import Moment
+from tui.display import span_text
+
+_DAY = 86_400
+Bounds = tuple[Moment | None, Moment | None]
+
+
+@dataclass(frozen=True)
+class Now:
+    """The moment that windows count back from, and the log's offset from UTC."""
+
+    seconds: int
+    clock: int
+    is_log_end: bool
+
+
+@dataclass(frozen=True)
+class Last:
+    seconds: int
+
+    def bounds(self, now: Now) -> Bounds:
+        # Each move of the start means counting the window afresh, so on a live log it moves in steps.
+        step = 1 if now.is_log_end else max(1, self.seconds // 60)
+        return Moment(max(0, now.seconds - now.seconds % step - self.seconds)), None
+
+    def before(self, now: Now) -> Bounds:
+        start = self.bounds(now)[0]
+        assert start
+        return start.shifted(-self.seconds), start
+
+    def label(self, now: Now) -> str:
+        return f"last {span_text(self.seconds)}" + " of the log" * now.is_log_end
+
+
+@dataclass(frozen=True)
+class Day:
+    days_ago: int
+
+    def bounds(self, now: Now) -> Bounds:
+        midnight = Moment((self._reading(now) // _DAY - self.days_ago) * _DAY, on_log_clock=True)
+        return midnight, midnight.shifted(_DAY)
+
+    def before(self, now: Now) -> Bounds:
+        """A day that is not over is compared with as much of the one before."""
+        since, until = Day(self.days_ago + 1).bounds(now)
+        so_far = Moment(self._reading(now) // 60 * 60 + 60 - _DAY, on_log_clock=True)
+        return since, until if self.days_ago else so_far
+
+    def label(self, now: Now) -> str:
+        day = reading(self._reading(now) - self.days_ago * _DAY)
+        return f"{'yesterday' if self.days_ago else 'today'}{' in the log' * now.is_log_end}, {day:%b %d}"
+
+    @staticmethod
+    def _reading(now: Now) -> int:
+        return now.seconds - now.is_log_end + now.clock
+
+
+@dataclass(frozen=True)
+class Between:
+    since: Moment
+    until: Moment | None = None
+
+    def bounds(self, now: Now) -> Bounds:
+        return self.since, self.until
+
+    def before(self, now: Now) -> Bounds:
+        until = self.until.utc(now.clock) if self.until else now.seconds + -now.seconds % 10 * (not now.is_log_end)
+        return self.since.shifted(min(0, self.since.utc(now.clock) - until)), self.since
+
+    def label(self, now: Now) -> str:
+        since = reading(self.since.utc(now.clock), now.clock)
+        if not self.until:
+            return f"since {since:%b %d %H:%M:%S}".removesuffix(":00")
+        until = reading(self.until.utc(now.clock), now.clock)
+        clock = "%H:%M:%S" if since.second or until.second else "%H:%M"
+        return f"{since:%b %d {clock}} to {until:{'' if until.date() == since.date() else '%b %d '}{clock}}"
+
+
+Window = Last | Day | Between
+
+
+def parse_window(text: str, now: Now) -> Window:
+    """A span, a date, a time, or two of those with `..` between."""
+    if seconds := parse_span(text):
+        return Last(seconds)
+    day = f"{reading(now.seconds - now.is_log_end, now.clock):%Y-%m-%d}"
+    moments = []
+    for part in re.split(r" *(?:\.\.| to ) *", text.strip(), maxsplit=1):
+        if re.fullmatch(r"\d\d?:\d\d(:\d\d)?", part):
+            part = f"{day}T{'0' * (part[1] == ':')}{part}"
+        moments.append(parse_moment(part, now.seconds))
+        day = f"{reading(moments[0].utc(now.clock), now.clock):%Y-%m-%d}"
+    if len(moments) == 1 and re.fullmatch(r"\d{4}.\d\d.\d\d", text.strip()):
+        moments.append(moments[0].shifted(_DAY))
+    if len(moments) == 2 and moments[1].utc(now.clock) <= moments[0].utc(now.clock):
+        raise ValueError("the window ends before it begins")
+    return Between(*moments)
