@@ -30,6 +30,12 @@ class Tally:
     _touched_count: int = 0
     _key_count: int = 0
 
+    @classmethod
+    def of_amounts(cls, ids: Ints, amounts: Ints) -> "Tally":
+        has_negatives = bool(amounts.min(initial=0) < 0)
+        magnitude = float((np.abs(amounts.astype(float)) if has_negatives else amounts).sum(dtype=float))
+        return cls([(ids, amounts)], magnitude=magnitude, has_negatives=has_negatives)
+
     def absorb(self, other: "Tally") -> "Tally":
         present = np.flatnonzero(other.sums)
         self.loose += [*other.loose, (present, other.sums[present])]
@@ -84,17 +90,14 @@ class Sum:
     def map(self, rows: Rows) -> Tally:
         if not rows.height or self.column not in (None, "errors", *rows.names):
             return Tally()
+        ids = rows[self.dimension] if self.dimension else np.array([ALL])
         if self.column is None:
-            amounts, magnitude, has_negatives = constant(1, rows.height), float(rows.height), False
-        else:
-            amounts = rows[self.column]
-            has_negatives = bool(amounts.min() < 0)
-            magnitude = float((np.abs(amounts.astype(float)) if has_negatives else amounts).sum(dtype=float))
-        if self.dimension is None:
-            ids, amounts = np.array([ALL]), amounts.sum(dtype=np.int64, keepdims=True)
-        else:
-            ids = rows[self.dimension]
-        return Tally([(ids, amounts)], magnitude=magnitude, has_negatives=has_negatives)
+            ones = constant(1, rows.height) if self.dimension else np.array([rows.height])
+            return Tally([(ids, ones)], magnitude=rows.height)
+        tally = Tally.of_amounts(ids, rows[self.column])
+        if not self.dimension:
+            tally.loose = [(ids, rows[self.column].sum(dtype=np.int64, keepdims=True))]
+        return tally
 
     def merge(self, left: Tally, right: Tally) -> Tally:
         return left.absorb(right)

@@ -62,7 +62,7 @@ def checked_schema(ledger: Ledger, skipped: list[tuple[str, str]], options: Opti
 
 def blocks_of(item: Input, encoding: str, on_read: Callable[[int], None]) -> Callable[[Origin], Iterator[Block]]:
     def stored() -> Iterator[bytes]:
-        for chunk in item.read(0):
+        for chunk in item.read(0, BLOCK_SIZE):
             on_read(len(chunk))
             yield chunk
 

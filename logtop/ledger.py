@@ -3,8 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from weakref import WeakKeyDictionary
+from dataclasses import dataclass, field, replace
 
 from aggregators.catalog import Schema
 from aggregators.dictionary import Derivation
@@ -12,7 +11,6 @@ from aggregators.query import Lines
 from logtop.formats.base import WEB_TABLES, Format
 from logtop.formats.values import PRIVATE_NETWORKS
 from logtop.parsing import REJECTS_KEPT, Parsed
-from logtop.sources.blocks import Origin
 
 _FIRST_KEPT = 5
 #: Until a line has been read, a log is taken for the commonest kind.
@@ -47,8 +45,8 @@ class Ledger:
     formats: dict[str, tuple[str, ...]] = field(default_factory=dict)
     first_rejects: list[Reject] = field(default_factory=list)
     last_rejects: deque[Reject] = field(default_factory=lambda: deque(maxlen=REJECTS_KEPT))
-    #: Lines passed so far, blank ones too, in each origin.
-    line_numbers: WeakKeyDictionary[Origin, int] = field(default_factory=WeakKeyDictionary)
+    #: In the origin that was added to last.
+    lines_passed: int = 0
     proxied: int = 0
     a_proxy: str | None = None
     unread_times: int = 0
@@ -60,8 +58,8 @@ class Ledger:
         self.fields |= parsed.fields
         self.formats.setdefault(parsed.format.name, parsed.format.main)
         for piece in parsed.pieces:
-            passed = self.line_numbers.get(piece.origin, 0) + piece.lines_before
-            self.line_numbers[piece.origin] = passed + piece.line_count
+            passed = piece.origin.lines_passed + piece.lines_before
+            self.lines_passed = piece.origin.lines_passed = passed + piece.line_count
             for line, text in sorted(piece.rejects, key=lambda reject: reject[0]):
                 number = None if piece.origin.is_mid_file else passed + line + 1
                 self.last_rejects.append(Reject(piece.origin.name, number, text, parsed.format))
@@ -73,6 +71,17 @@ class Ledger:
         if parsed.unread_times is not None and len(parsed.unread_times):
             self.unread_times += len(parsed.unread_times)
             self.an_unread_time = self.an_unread_time or parsed.unread_times[0][:60]
+
+    def join(self, later: "Ledger", lines_before: int) -> None:
+        """Adds the account of the next stretch of input, which began `lines_before` lines into its file."""
+        self.lines += later.lines
+        self.fields |= later.fields
+        self.formats |= {name: main for name, main in later.formats.items() if name not in self.formats}
+        renumbered = [replace(reject, line=reject.line and reject.line + lines_before) for reject in later.first_rejects]
+        self.first_rejects = (self.first_rejects + renumbered)[:_FIRST_KEPT]
+        self.proxied, self.a_proxy = self.proxied + later.proxied, self.a_proxy or later.a_proxy
+        self.unread_times += later.unread_times
+        self.an_unread_time = self.an_unread_time or later.an_unread_time
 
     def schema(self, derivations: Mapping[str, Derivation], named: tuple[str, ...] = ()) -> Schema:
         """`named` are fields to take on trust while there is no line to go by."""

@@ -135,7 +135,7 @@ def logtop() -> None:
     type=click.Path(readable=False),
 )
 @_option("--engine", None, "Where to count.", type=click.Choice(["local", "spark"]), default="local")
-@_option("--master", "URL", "Spark's master, such as yarn or spark://host:7077.")
+@_option("--master", "URL", "Spark's master, such as yarn or spark://host:7077. Default: local[*].")
 @_reading
 def batch(**given: Any) -> None:
     """Count files once, and print a report.

@@ -63,9 +63,9 @@ def run_batch(given: Mapping[str, Any]) -> None:
 def _count(given: Mapping[str, Any], options: Options, chart_buckets: int) -> Report:
     listing = list_inputs(given["paths"])
     if given["engine"] == "spark":
-        from logtop.spark import run
+        from logtop.spark.driver import run
 
-        return run(listing, options, chart_buckets, given["master"])
+        return run(listing, options, chart_buckets, given["master"] or "local[*]")
     sizes = [item.size for item in listing.inputs]
     with Progress("Reading", None if None in sizes else sum(filter(None, sizes))) as progress:
         return batch.run(listing, options, chart_buckets, progress.advance)

@@ -22,6 +22,8 @@ class Origin:
     preamble: bytes = b""
     #: Reads `size` bytes at `offset` again, from any thread; gives b"" once they are gone.
     reread: Callable[[int, int], bytes] | None = None
+    #: Lines parsed so far, blank ones too, for numbering the next.
+    lines_passed: int = 0
 
     @property
     def is_mid_file(self) -> bool:

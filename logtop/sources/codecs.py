@@ -8,6 +8,7 @@ from typing import Any
 
 from logtop.errors import InputError
 from logtop.sources.blocks import BLOCK_SIZE
+from logtop.sources.hadoop import framed_blocks
 
 _MAGIC = {
     "gzip": re.compile(rb"\x1f\x8b"),
@@ -48,13 +49,9 @@ def decompress(name: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
         yield from chunks
         return
     try:
-        yield from _members(_decompressor_for(codec), chunks)
-    except _Damaged as damage:
+        yield from framed_blocks(codec, chunks) if codec in ("snappy", "lz4") else _members(_decompressor_for(codec), chunks)
+    except ValueError as damage:
         raise InputError(f"{name}: damaged {codec} data ({damage}). Fetch the file again, or leave it out.") from None
-
-
-class _Damaged(Exception):
-    pass
 
 
 def _decompressor_for(codec: str) -> Callable[[], Any]:
@@ -90,8 +87,8 @@ def _members(new_decompressor: Callable[[], Any], chunks: Iterator[bytes]) -> It
             try:
                 text = member.decompress(data, BLOCK_SIZE)
             except Exception as error:  # each library has an error class of its own
-                raise _Damaged(error) from None
+                raise ValueError(error) from None
             yield text
             data, member = (member.unused_data, None) if member.eof else (b"", member)
     if member:
-        raise _Damaged("it is cut short")
+        raise ValueError("it is cut short")

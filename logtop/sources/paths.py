@@ -10,7 +10,8 @@ from functools import partial
 from urllib.parse import unquote
 
 from logtop.errors import InputError
-from logtop.sources.blocks import BLOCK_SIZE, Origin
+from logtop.sources.blocks import Origin
+from logtop.sources.hadoop import checked, checksum_file
 
 STDIN = "-"
 _HADOOP_PART = re.compile(r"part-(?:[mr]-)?\d{5}|\d{6}_\d")
@@ -23,8 +24,8 @@ class Input:
     name: str
     #: None for a pipe.
     size: int | None
-    #: Yields the stored bytes from an offset on.
-    read: Callable[[int], Iterator[bytes]]
+    #: Yields the stored bytes from an offset on, so many at a time. For a file it can be pickled.
+    read: Callable[[int, int], Iterator[bytes]]
     required: bool = True
     partitions: tuple[tuple[str, str], ...] = ()
 
@@ -143,17 +144,19 @@ def unreadable(name: str, error: OSError, *, is_output: bool = False) -> InputEr
     return InputError(f"{name}: {(error.strerror or str(error)).lower()}.{way_out}")
 
 
-def _read_file(name: str, path: str, size: int | None, offset: int) -> Iterator[bytes]:
+def _read_file(name: str, path: str, size: int | None, offset: int, step: int) -> Iterator[bytes]:
     # Asking a small file for a whole block would allocate one.
-    step = BLOCK_SIZE if size is None else min(BLOCK_SIZE, size + 4096)
+    step = step if size is None else min(step, size + 4096)
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=-1 if size is None else 0) as file:
             if offset:
                 file.seek(offset)
-            yield from iter(partial(file.read, step), b"")
+            chunks = iter(partial(file.read, step), b"")
+            has_checksums = size is not None and is_hadoop_part(path) and os.path.exists(checksum_file(path))
+            yield from checked(name, checksum_file(path), size or 0, offset, chunks) if has_checksums else chunks
     except OSError as error:
         raise unreadable(name, error) from None
 
 
-def _read_stdin(offset: int) -> Iterator[bytes]:
-    return iter(partial(sys.stdin.buffer.read, BLOCK_SIZE), b"")
+def _read_stdin(offset: int, step: int) -> Iterator[bytes]:
+    return iter(partial(sys.stdin.buffer.read, step), b"")

@@ -17,7 +17,7 @@ _PIPE_READ = 1 << 20
 def pipe_input(name: str, open_it: Callable[[], int]) -> Input:
     """Hands on bytes as they come, where a file's reader would wait for a whole block."""
 
-    def read(offset: int) -> Iterator[bytes]:
+    def read(offset: int, step: int) -> Iterator[bytes]:
         return iter(partial(os.read, open_it(), _PIPE_READ), b"")
 
     return Input(name, None, read)
@@ -68,6 +68,6 @@ class PipeFeed:
         on_data()
 
     def _counted(self, item: Input) -> Iterator[bytes]:
-        for chunk in item.read(0):
+        for chunk in item.read(0, BLOCK_SIZE):
             self._consumed += len(chunk)
             yield chunk

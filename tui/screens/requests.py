@@ -116,12 +116,12 @@ class RequestsScreen(ListScreen):
         request, original = self._list.requests[self._list.cursor], ["…"]
 
         def entries() -> Iterator[Entry]:
+            yield from (("", original[0]), ("", ""))
             for name, value in request.fields.items():
                 yield name, UNKNOWN_TEXT if value is None else f"{value:,}" if isinstance(value, int) else value
-            yield from (("", ""), ("The line as logged", ""), ("", original[0]))
 
         def keep(line: str | None) -> None:
-            original[0] = line or "(it can no longer be read from a plain file)"
+            original[0] = line or "(the line itself is no longer in a plain UTF-8 file)"
 
         screen = TextScreen("Request", entries)
         await self.app.push_screen(screen)

@@ -12,7 +12,7 @@ from tui.display import EIGHTHS_UP, span_text
 from tui.widgets.painted import Line, Painted
 
 #: Cells to the left of the bars, for the scale.
-MARGIN = 8
+MARGIN = 9
 _LEAST_TICK_GAP = 11
 
 
@@ -60,7 +60,7 @@ class TrafficChart(Painted):
             return []
         most, chosen = max(chart.requests) or 1, self._chosen_buckets() if self.choice else range(0)
         buckets = [self._bucket_under(x) for x in range(MARGIN, width - 1)]
-        scale = {0: f"{most:,}" if most < 10**6 else f"{most / 1e6:.1f}M", 1: "/" + span_text(chart.step)}
+        scale = {0: f"{most:,}" if most < 10**6 else f"{most / 1e6:.1f}M", 1: "/" + span_text(chart.step).removeprefix("1 ")}
         lines = []
         for row in range(rows):
             floor = 8 * (rows - 1 - row)
@@ -70,7 +70,7 @@ class TrafficChart(Painted):
                 errors = chart.errors[bucket]
                 # A bar is red up to its errors' share; its foot is red from 2% on, however low it is.
                 is_red = 8 * rows * errors / most >= floor + min(top, 8) / 2 or (
-                    not floor and 50 * errors > chart.requests[bucket] + 50
+                    not floor and 50 * errors > chart.requests[bucket] + 150
                 )
                 style = colours.bad if is_red and errors else colours.main
                 mark = EIGHTHS_UP[max(0, min(8, top))]

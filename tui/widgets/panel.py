@@ -1,7 +1,7 @@
 """One ranked table."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rich.cells import cell_len
@@ -24,10 +24,11 @@ class _Column:
     heading: str
     cells: list[tuple[str, Style]]
     is_sorted: bool = False
+    gap: int = 1
 
     @property
     def width(self) -> int:
-        return 1 + max([len(self.heading) + self.is_sorted, *(len(text) for text, _ in self.cells)])
+        return self.gap + max([len(self.heading) + self.is_sorted, *(len(text) for text, _ in self.cells)])
 
 
 class Panel(RowList):
@@ -67,9 +68,11 @@ class Panel(RowList):
         return place is not None
 
     def footnote(self) -> str:
-        if not self.ranking or self.ranking.key_count <= self.page:
+        if not self.ranking:
             return ""
-        return f"{self.cursor + 1:,} of {self.ranking.key_count:,}" if self.is_active else f"{self.ranking.key_count:,}"
+        count, is_compared = self.ranking.key_count, "before" in self.ranking.rows.columns and self.state.sort != "key"
+        place = "" if count <= self.page else f"{self.cursor + 1:,} of {count:,}" if self.is_active else f"{count:,}"
+        return " · ".join(filter(None, ["by the larger window" * (is_compared and self.is_active), place]))
 
     def paint_rows(self, first: int, count: int, width: int) -> tuple[Line, Line, list[Line]]:
         colours = self.colours
@@ -83,13 +86,15 @@ class Panel(RowList):
         table, rows = self.ranking.table, self.ranking.rows.slice(first, count).to_dicts()
         barred = table.sort if table.sort != "key" else self._lead
         columns = [self._measure_column(name, rows, name == table.sort) for name in table.measures]
-        if "before" in rows[0]:
-            columns.append(self._change_column(table.compared, rows))
         shared = barred if MEASURES[barred].unit != "ms" else self._lead
         shares = _Column("%", [(percent(row[shared], self._totals.get(shared) or 0), colours.dim) for row in rows])
+        if "before" in rows[0]:
+            columns.insert(table.measures.index(table.compared) + 1, self._change_column(table.compared, rows))
         bar_width = max(4, min(24, width // 8))
         if width - sum(column.width for column in columns) - shares.width - 4 >= _LEAST_KEY_WIDTH - 1:
             columns.append(shares)
+        if width - sum(column.width + 1 for column in columns) - bar_width >= _LEAST_KEY_WIDTH + 3:
+            columns = [replace(column, gap=2) for column in columns]
         room = width - sum(column.width for column in columns)
         bar_width = min(bar_width, room - _LEAST_KEY_WIDTH) if room - _LEAST_KEY_WIDTH >= 3 else 0
         self._key_width = room - bar_width

@@ -1,0 +1,1 @@
+"""`--engine spark`. Spark schedules, shuffles and retries; executors run the same formats and aggregators."""

@@ -1,0 +1,85 @@
+"""Shares of the input, such that every line is in exactly one."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from logtop.batch import blocks_of, pieces_of
+from logtop.formats.reader import Piece, Reader
+from logtop.formats.tables import FIELDS_DIRECTIVE
+from logtop.sources.blocks import BLOCK_SIZE, cut_blocks
+from logtop.sources.codecs import codec_of
+from logtop.sources.paths import Input
+
+_PROBE = 1 << 16
+#: What opening a file costs, as bytes, when small ones are packed into a task.
+_OPEN_COST = 1 << 14
+_LINE_END = re.compile(rb"\n|\r(?=[^\n])")
+
+
+@dataclass(frozen=True)
+class Split:
+    item: Input
+    #: The lines that begin in this range of bytes; None for the whole file.
+    bounds: tuple[int, int] | None = None
+
+    def pieces(self, encoding: str, reader: Reader) -> Iterator[Piece]:
+        origin = self.item.origin()
+        from_the_top = pieces_of(origin, blocks_of(self.item, encoding, lambda size: None), reader)
+        if not self.bounds:
+            yield from from_the_top
+            return
+        # Every split takes the format, and the end of any header, from the top of the file, as a single reader would.
+        if not (first := next(from_the_top, None)):
+            return
+        start, end = (max(first.block.offset, _line_start(self.item, bound)) for bound in self.bounds)
+        header_lines = first.lines_before * (self.bounds[0] == 0)
+        for block in cut_blocks(origin, _between(self.item, start, end), encoding, start):
+            yield Piece(block, first.format, header_lines)
+            header_lines = 0
+
+
+def plan_tasks(inputs: Sequence[Input], split_size: int, encoding: str) -> list[list[Split]]:
+    """In the order of the input. Large plain files are cut; small files are packed together."""
+    tasks: list[list[Split]] = []
+    room = 0
+    for item in inputs:
+        size = item.size or 0
+        if size > split_size and _can_be_cut(item, encoding):
+            tasks += [[Split(item, (start, min(size, start + split_size)))] for start in range(0, size, split_size)]
+            room = 0
+            continue
+        if size + _OPEN_COST > room:
+            tasks.append([])
+            room = split_size
+        tasks[-1].append(Split(item))
+        room -= size + _OPEN_COST
+    return tasks
+
+
+def _can_be_cut(item: Input, encoding: str) -> bool:
+    """Not W3C, whose columns may change anywhere; nor other encodings, where offsets in text and file differ."""
+    head = next(item.read(0, _PROBE), b"")
+    return encoding == "utf-8" and not codec_of(item.name, head) and FIELDS_DIRECTIVE not in head
+
+
+def _line_start(item: Input, offset: int) -> int:
+    """Of the first line that begins at or after `offset`."""
+    if offset in (0, item.size):
+        return offset
+    at, text = offset - 1, b""
+    for chunk in item.read(at, _PROBE):
+        text = text[-1:] + chunk  # a CR at the end of a chunk may be half of a CRLF
+        if match := _LINE_END.search(text):
+            return at + len(chunk) - len(text) + match.end()
+        at += len(chunk)
+    return at
+
+
+def _between(item: Input, start: int, end: int) -> Iterator[bytes]:
+    if start >= end:
+        return
+    for chunk in item.read(start, min(BLOCK_SIZE, end - start)):
+        yield chunk[: end - start]
+        if (start := start + len(chunk)) >= end:
+            return
