@@ -1,6 +1,7 @@
 """`logtop watch` and `logtop demo`."""
 
 import os
+import shutil
 import signal
 import sys
 import tempfile
@@ -55,6 +56,12 @@ def run_demo(given: Mapping[str, Any], signals: list[int]) -> None:
     if not sys.stdout.isatty():
         raise UsageError("the dashboard needs a terminal.")
     with tempfile.TemporaryDirectory(prefix="logtop-demo-") as folder:
+
+        def hang_up(number: int, frame: object) -> None:
+            shutil.rmtree(folder)
+            os._exit(128 + number)  # with the terminal gone, Textual would wait for ever to restore it
+
+        signal.signal(signal.SIGHUP, hang_up)
         path = os.path.join(folder, "access.log")
         writer = write_forever(path)
         next(writer)
@@ -90,7 +97,6 @@ def _show_dashboard(
     runner = Runner(engine, inputs, given, name)
     app = LogtopApp(runner, engine.options.by, engine.options.sort, is_light=given["theme"] == "light")
     app.should_exit = lambda: bool(signals) or runner.has_refused
-    signal.signal(signal.SIGHUP, lambda number, frame: signals.append(number))
     stderr = os.dup(2)
     os.dup2(1, 2)  # Textual draws on stderr, which may have been sent elsewhere
     runner.start()

@@ -36,7 +36,7 @@ def download(base_url: str, folder: str, today: date, on_progress: Callable[[int
                 raise InputError(f"{response.url}: what came is not an .mmdb database. Try again later.") from None
             os.replace(unfinished, target)
     except (OSError, HTTPException, ValueError) as error:
-        reason = getattr(error, "reason", error)
+        reason = error.reason if type(error) is urllib.error.URLError else error
         raise InputError(
             f"{base_url}: the download failed ({reason}). Try again, or give a file with --geoip."
         ) from None

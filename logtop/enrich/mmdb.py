@@ -28,7 +28,7 @@ class Database:
 
     def _describe(self, address: str | None, describe: Callable[[Any], str | None]) -> str | None:
         try:
-            record = self._reader.get(address) if address else None
+            record = self._reader.get(address.removeprefix("::ffff:") if "." in address else address) if address else None
         except maxminddb.InvalidDatabaseError:
             raise self._damaged() from None
         except ValueError:  # a host name, or IPv6 in a database without it

@@ -62,18 +62,25 @@ class Detected:
     titles: int = 0
 
 
+def is_filled(line: str) -> bool:
+    return bool(line.strip(' \t,;|"\x01\x1a'))
+
+
 class Sample:
     """The first lines of a block, blank ones too, then some from all over it."""
 
     def __init__(self, text: bytes, hints: Hints) -> None:
         self.hints = hints
-        self.head = text[:_SAMPLE_BYTES].decode(errors="ignore").split("\n", _HEAD_LINES)[:-1]
-        rest = sum(len(line.encode()) + 1 for line in self.head)
+        self.head: list[str] = []
+        rest = 0
+        while len(self.head) < _HEAD_LINES and rest < min(len(text), _SAMPLE_BYTES):
+            start, rest = rest, text.index(b"\n", rest) + 1
+            self.head.append(text[start : rest - 1].decode())
         places = range(rest, len(text), (len(text) - rest) // _SPREAD_LINES + 1)
         starts = sorted({text.rfind(b"\n", 0, place) + 1 for place in places})
         spread = (text[start : text.index(b"\n", start)] for start in starts)
         every = (*self.head, *(line.decode() for line in spread if len(line) < _SAMPLE_BYTES // 16))
-        self.lines = [line for line in every if line.strip(' \t,;"\x01\x1a')]
+        self.lines = list(filter(is_filled, every))
 
     @cached_property
     def text(self) -> bytes:
@@ -165,7 +172,7 @@ def _titled(sample: Sample, found: Format) -> Detected:
     top = sample.head[:_MOST_TITLE_ROWS]
     records = found.split("".join(f"{line}\n" for line in top).encode(), nothing)
     above = top[: records.lines[0]] if len(records.lines) else []
-    titles = [line for line in above if line.strip(' \t,;"\x01')]
+    titles = list(filter(is_filled, above))
     is_like_a_record = any(re.match(r'[" ]*[0-9]|(?:[^\t\x01]+[\t\x01]+){3}.*[0-9]{3}', title) for title in titles)
     return Detected(found) if is_like_a_record else Detected(found, len(above), len(titles))
 
@@ -194,12 +201,20 @@ def _flow(sample: Sample) -> Detected | None:
     return None
 
 
-def _two_columns(found: PatternFormat) -> Callable[[Sample], Detected | None]:
-    def detect(sample: Sample) -> Detected | None:
-        is_counts = not sample.hints.format and sample.is_most(sample.matching(r"^[^\t]*(?:\t-?[0-9]+)+\s*$"))
-        return _titled(sample, found) if not is_counts and sample.is_most(sample.accepted_by(found)) else None
+def _two_columns(sample: Sample, found: PatternFormat = builtin.IP_PAGE) -> Detected | None:
+    is_counts = not sample.hints.format and sample.is_most(sample.matching(r"^[^\t]*(?:\t-?[0-9]+)+\s*$"))
+    return _titled(sample, found) if not is_counts and sample.is_most(sample.accepted_by(found)) else None
 
-    return detect
+
+def _date_url(sample: Sample) -> Detected | None:
+    if not (detected := _two_columns(sample, builtin.DATE_URL)):
+        return None
+    fields, lacking = detected.format.split(sample.text, everything).fields, set()
+    if fields["date"].str.contains(r":[0-9]*[1-9]|(?:[1-9][0-9]|[ T]0?[1-9]):").any():
+        lacking.add("day")  # it has times of day, and not just a spreadsheet's midnights
+    if fields["whole_url"].str.starts_with("/").all():
+        lacking.add("host")
+    return replace(detected, format=replace(detected.format, provides=detected.format.provides - lacking))
 
 
 def _counts(sample: Sample) -> Detected | None:
@@ -234,7 +249,7 @@ def _table(sample: Sample, least_anchors: int = 2) -> Detected | None:
                         "Use --format csv to count rows, or --format counts if the second column is the count."
                     )
                 if not rows or sample.accepted_by(found):
-                    return Detected(found, skipped, sum(bool(title.strip(" ,;\t")) for title in sample.head[:place]))
+                    return Detected(found, skipped, sum(map(is_filled, sample.head[:place])))
     return None
 
 
@@ -248,8 +263,8 @@ _DETECTORS: tuple[tuple[tuple[str, ...], Callable[[Sample], Detected | None]], .
     (("json",), _json),
     (("combined", "common", *(found.name for _, found in builtin.LAYOUTS)), _layout),
     (("flow",), _flow),
-    (("date-url",), _two_columns(builtin.DATE_URL)),
-    (("ip-page",), _two_columns(builtin.IP_PAGE)),
+    (("date-url",), _date_url),
+    (("ip-page",), _two_columns),
     (("csv", "tsv", "hive"), _table),
     (("track",), _track),
     (("counts",), _counts),

@@ -19,7 +19,7 @@ PREFIX = (
 )
 CLF_TIME = r"[0-9]{2}/[A-Za-z]{3}/[0-9]{4}:[0-9:]{8} [+-][0-9]{4}"
 CLF_TIME_WIDTH = 26
-_ANY_TIME = r"[0-9][0-9A-Za-z/.:,+-]{7,}(?: [0-9:.,]{5,})?(?: [+-][0-9]{4})?"
+_ANY_TIME = r"[0-9]{9,}(?:\.[0-9]+)?|[0-9]+[-/][0-9A-Za-z/.:,+-]{6,}(?: [0-9]{2}:[0-9:.,]{2,})?(?: [+-][0-9]{4})?"
 _NUMBER = r"[+-]?[0-9]+(?:\.[0-9]+)?|-"
 _PATTERNS = {
     "status": r"[0-9]{1,3}|-1?",
@@ -129,7 +129,8 @@ class Layout:
         if field.target == "ip" and stop in (":", " ", ""):
             return f"{CLIENTS}?" if stop == " " else "[^ ]+" if stop else CLIENTS
         if _IS_A_LIST.match(field.variable) or _IS_A_LIST.match(field.target):
-            return f"{word}*(?:(?:, | : ){word}+)*" if stop != ":" else "[^ ]*"
+            item = f"[^,{escape(stop or ' ')}]"
+            return f"{item}*(?:(?:, ?| : ){item}+)*" if stop not in (":", ",") else f"{word}*" if stop == "," else "[^ ]*"
         if _MAY_HOLD_SPACES.match(field.target) and stop in (" ", ""):
             return ".*?" if stop else ".*"
         return _PATTERNS.get(field.target, f"{word}*")
@@ -147,7 +148,7 @@ def word_pattern(field: Field, stop: str) -> str:
     if field.variable == "time_local":
         return CLF_TIME
     if field.target == "time":
-        return r"[0-9][0-9TZ.:+-]{7,}"
+        return r"[0-9]{9,}(?:\.[0-9]+)?|[0-9]{4}-[0-9TZ.:+-]{6,}"
     if field.target == "ip":
         return "[0-9A-Fa-f.]+" if stop == ":" else "[0-9A-Fa-f.:]+"
     return _PATTERNS.get(field.target, f"[^ ,{escape(stop)}]+")

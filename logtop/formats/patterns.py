@@ -13,7 +13,7 @@ from logtop.formats.shortcut import Shortcut
 from logtop.formats.tail import tail_fields
 from logtop.formats.text import lines_at, lines_of, patch
 
-_EMPTY_ROW = r'^[\s\x1a,;"]*$'
+_EMPTY_ROW = r'^[\s\x1a,;|"]*$'
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from logtop.errors import InputError
 from logtop.formats.base import Format
-from logtop.formats.detect import Ambiguous, Detected, Hints, Sample, detect
+from logtop.formats.detect import Ambiguous, Detected, Hints, Sample, detect, is_filled
 from logtop.formats.diagnose import diagnose, is_error_log
 from logtop.formats.tables import FIELDS_DIRECTIVE, TableFormat, w3c_format
 from logtop.formats.text import clean, line_starts
@@ -85,9 +85,7 @@ class Reader:
             # Detecting costs more than reading a small part, and a job's parts are all alike.
             progress.format, progress.early = known[0], None
             return
-        text = clean(origin.preamble)[0] if is_first else progress.early or b""
-        if len(text) < _SMALL_FILE:
-            text += clean(block.data)[0]
+        text = (clean(origin.preamble)[0] if is_first else progress.early or b"") + clean(block.data)[0]
         sample = Sample(text, self._hints)
         is_enough = len(sample.lines) >= ENOUGH_LINES or len(text) >= BLOCK_SIZE // 2
         detected = detect(sample) if sample.lines else None
@@ -98,7 +96,7 @@ class Reader:
             if progress.format:
                 if type(found) is type(progress.format) and not _is_w3c(found):
                     progress.format = found
-            elif len(sample.lines) > detected.titles + bool(detected.header_lines):
+            elif len(sample.lines) > sum(map(is_filled, sample.head[: detected.header_lines])):
                 progress.format = found
                 self._drop_header(origin, progress, detected)
             if shape and not isinstance(found, TableFormat) and not detected.header_lines and not found.date_order:
@@ -108,6 +106,8 @@ class Reader:
             progress.early = None
         elif sample.lines or len(block.data) > len(text) + _SMALL_FILE:
             self._note_unrecognised(origin, progress, sample, is_enough)
+        elif is_enough:
+            progress.early = b"\n"
 
     def _note_unrecognised(self, origin: Origin, progress: _Progress, sample: Sample, is_enough: bool) -> None:
         if origin not in self.unrecognised or self.unrecognised[origin][1] < ENOUGH_LINES:

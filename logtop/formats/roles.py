@@ -69,7 +69,8 @@ def _plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()
 
 
-_RANKS = {_plain(name): (role, rank) for role, names in _NAMES.items() for rank, name in enumerate(names.split())}
+#: Reversed, so that of two spellings of one name the better rank stands.
+_RANKS = {_plain(name): (role, rank) for role, names in _NAMES.items() for rank, name in reversed([*enumerate(names.split())])}
 
 
 def is_credential(name: str) -> bool:

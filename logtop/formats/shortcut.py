@@ -41,8 +41,10 @@ class Shortcut:
 
     def split(self, text: bytes, wants: Wants) -> tuple[dict[str, pl.Series], pl.Series]:
         """The fields of every line, and whether the line fitted. The fields of one that did not are arbitrary."""
-        *cells, surplus = cut_at(text, '"', len(self.stretches) + self.tail_quotes + 1)
-        fits = surplus.is_null()
+        count = len(self.stretches) + self.tail_quotes
+        # In a tail, the first cell too many may be an empty pair of quotes.
+        cells = cut_at(text, '"', count + 1 + ("tail" in self.layout.targets))
+        cells, fits = cells[:count], cells[count].is_null() & cells[-1].is_null()
         fields: dict[str, pl.Series] = {}
         for place, (tokens, cell) in enumerate(zip(self.stretches, cells, strict=False)):
             match tokens:

@@ -11,7 +11,7 @@ from logtop.formats.roles import dimension_name
 _DURATION_KEYS = "rt|request_time|req_time|took|duration|response_time|elapsed"
 _FORWARDED_KEYS = "xff|(?:http_)?x?[_-]?forwarded[_-]for"
 _HOST_KEYS = "host|vhost|server_name"
-_ADDRESS = r"(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f.:]*)"
+_ADDRESS = r"(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|\[?[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f.:]*\]?)(?::[0-9]+)?"
 #: For each role, regexes with one group; the first that matches wins.
 _ROLES = {
     "duration_s": (
@@ -34,7 +34,7 @@ def tail_keys(tails: Iterable[str]) -> tuple[str, ...]:
 
 def tail_fields(tails: pl.Series, keys: Iterable[str], wants: Wants) -> dict[str, pl.Series]:
     named = {dimension_name(key): (f' {key}=(?:"([^"]*)|([^ ]*))',) for key in keys}
-    fields = {}
+    fields, tails = {}, tails.str.strip_chars_end('"')
     for name, patterns in (named | _ROLES).items():
         if wants(name):
             found = tails.clear(len(tails))

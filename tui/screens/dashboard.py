@@ -85,7 +85,7 @@ class Dashboard(Screen[None]):
         #: The view on screen is not yet the one asked for.
         self.is_stale = True
         self._history: list[Place] = []
-        self._status = source.status()
+        self._status = replace(source.status(), schema=None)  # panels are made when it is first seen
         self._query: Query | None = None
         self._paused_at: Now | None = None
         self._wants_last_row = False

@@ -1,0 +1,97 @@
+from dataclasses import replace
+
+import pytest
+from examples import EXAMPLES
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import SAMPLES
+
+from aggregators.dictionary import Vocabulary
+from aggregators.reduction import Reduction, map_rows
+from logtop.enrich import derivations_for
+from logtop.errors import InputError
+from logtop.formats.base import everything
+from logtop.formats.detect import Hints, Sample, detect
+from logtop.formats.reader import Piece, Reader
+from logtop.formats.text import clean
+from logtop.ledger import Ledger
+from logtop.options import Options
+from logtop.parsing import Parser
+from logtop.sources.blocks import LineCutter, Origin, cut_blocks
+
+TEXTS = {name: text.encode() for name, (text, _) in EXAMPLES.items()}
+TEXTS |= {name: b"".join((SAMPLES / name).read_bytes().splitlines(True)[:2]) for name in ("request.dat", "ip-page.txt", "flow.dat", "track.log", "counts.tsv", "words.txt")}
+TRICKY = st.sampled_from([b'"', b'\\"', b"\\", b" ", b"\t", b",", b"[", b"]", b"-", b"\r", b"\n", b"\0", b"\xff", "é٣".encode(), b"x^", b"9" * 25, b"{", b"?", b":", b""])
+
+
+@st.composite
+def mangled(draw, line):
+    for _ in range(draw(st.integers(0, 3))):
+        start = draw(st.integers(0, len(line)))
+        line = line[:start] + draw(TRICKY | st.binary(max_size=6)) + line[start + draw(st.sampled_from([0, 0, 1, 4, 500])) :]
+    return line
+
+
+def block_like(name):
+    return st.lists(mangled(TEXTS[name].splitlines()[-1]) | st.binary(max_size=40), min_size=8, max_size=25).map(b"\n".join)
+
+
+def format_of(name):
+    return detect(Sample(TEXTS[name], Hints("words" if name == "words.txt" else None))).format
+
+
+@pytest.mark.parametrize("name", TEXTS)
+@settings(max_examples=6)
+@given(data=st.data())
+def test_no_bytes_crash_a_format_or_go_unaccounted(name, data):
+    text, found = data.draw(block_like(name)), replace(format_of(name), date_order="dmy")
+    reduction, ledger = Reduction(Vocabulary(derivations_for(()))), Ledger()
+    for block in cut_blocks(Origin("fuzz"), [text]):
+        parsed = Parser(Options(), reduction.vocabulary, None).parse([Piece(block, found)], [0])
+        ledger.add(parsed)
+        query = Options().query(ledger.schema(reduction.vocabulary.derivations), 10)
+        reduction.merge(map_rows(query.aggregators(), parsed.rows))
+        snapshot = reduction.snapshot(replace(query, tables=tuple(replace(table, top=0) for table in query.tables)))
+        if "pv" in snapshot.totals:
+            assert {ranking.rows["pv"].sum() for ranking in snapshot.rankings} == {ledger.lines.counted}
+    assert all(reject.reason for reject in ledger.first_rejects)
+    lines = clean(text + b"\n")[0].decode().split("\n")
+    sure_to_be_read = [line for line in lines if any(char.isalnum() for char in line) and not line.startswith(("#", '"#'))]
+    assert len(sure_to_be_read) <= ledger.lines.read <= sum(map(bool, lines))
+
+
+@settings(max_examples=60)
+@given(st.sampled_from(list(TEXTS)).flatmap(lambda name: mangled(TEXTS[name])) | st.binary(max_size=200))
+def test_detection_gives_a_format_or_a_reason(text):
+    reader, origin = Reader(Hints()), Origin("fuzz")
+    try:
+        pieces = [piece for block in cut_blocks(origin, [text]) for piece in reader.read(block)]
+    except InputError as error:
+        assert str(error).startswith("fuzz: ")
+    else:
+        assert not (pieces and origin in reader.unrecognised)
+
+
+@pytest.mark.parametrize("name", [name for name in EXAMPLES if getattr(format_of(name), "shortcut", None)])
+@settings(max_examples=20)
+@given(data=st.data())
+def test_the_shortcut_agrees_with_the_regexes(name, data):
+    text, found = clean(data.draw(block_like(name)) + b"\n")[0], format_of(name)
+
+    def read(reading):
+        records = reading.split(text, everything)
+        fields = {field: [value or None for value in column] for field, column in records.fields.items()}
+        return records.lines.tolist(), records.rejected.tolist(), {field: values for field, values in fields.items() if any(values)}
+
+    assert read(found) == read(replace(found, shortcut=None))
+
+
+@settings(max_examples=300)
+@given(st.lists(st.lists(st.sampled_from([b"a", b"b", b"\n", b"\r", b"\0", "é".encode()[:1], "é".encode()[1:]])).map(b"".join)))
+def test_lines_are_the_same_however_the_bytes_arrive(chunks):
+    cutter, whole = LineCutter(Origin("x")), b"".join(chunks)
+    blocks = [block for chunk in chunks for block in cutter.feed(chunk)] + cutter.finish()
+    assert [line for block in blocks for line in clean(block.data)[0].split()] == clean(whole)[0].split()
+    if b"\0" not in whole:
+        assert all(whole[block.offset :].startswith(block.data[:-1]) for block in blocks)
+        assert sum(clean(block.data)[0].count(b"\n") for block in blocks) == len(whole.splitlines())

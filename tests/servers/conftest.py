@@ -1,0 +1,56 @@
+"""Real web servers on 127.0.0.1."""
+
+import os
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from support import free_ports, program, wait_until
+
+
+class Server:
+    def __init__(self, folder):
+        self.folder, self.log, self.port, self.process = folder, folder / "access.log", free_ports(1)[0], None
+
+    def nginx(self, log_format=""):
+        temporary = "".join(f"{kind}_temp_path {self.folder}/tmp;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+        (self.folder / "conf").write_text(
+            f"daemon off; pid {self.folder}/pid; events {{}}\nhttp {{ {temporary}\n{log_format}\n"
+            f"access_log {self.log} {'custom' * bool(log_format)};\n"
+            f"server {{ listen 127.0.0.1:{self.port}; return 200 hello; }} }}"
+        )
+        self._run(program("nginx"), "-c", self.folder / "conf", "-e", self.folder / "errors")
+
+    def apache(self, log_format):
+        binary = program("apache2")
+        modules = "".join(f"LoadModule {name}_module /usr/lib/apache2/modules/mod_{name}.so\n" for name in ("mpm_event", "authz_core"))
+        (self.folder / "conf").write_text(
+            f"{modules}ServerName shop.example\nListen 127.0.0.1:{self.port}\nPidFile pid\nErrorLog errors\n"
+            f"DocumentRoot {self.folder}\n{'User nobody' * (os.geteuid() == 0)}\n{'Group nogroup' * (os.geteuid() == 0)}\n"
+            f"{log_format}\nCustomLog {self.log} custom\n"
+        )
+        self._run(binary, "-d", self.folder, "-f", self.folder / "conf", "-DFOREGROUND")
+
+    def send(self, request, *headers):
+        with socket.create_connection(("127.0.0.1", self.port), timeout=10) as connection:
+            connection.sendall(b"\r\n".join([request, b"Host: shop.example", b"Connection: close", *headers, b"", b""]))
+            while connection.recv(65536):
+                pass
+
+    def _run(self, *command):
+        self.process = subprocess.Popen(command, start_new_session=True)
+        assert wait_until((self.folder / "pid").exists)
+
+
+@pytest.fixture
+def server():
+    # Workers give up root, and must still reach the log to open it again.
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        server = Server(Path(folder))
+        yield server
+        if server.process:
+            server.process.terminate()
+            server.process.wait()
