@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 
 #: The evidence needed: a log-likelihood ratio (G), after allowing for how bursty the series always is.
-_THRESHOLD = 45.0
+_THRESHOLD = 36.0
 _LEAST_BASELINE, _LEAST_EVENTS = 30, 10
 _WIDTHS = (1, 2, 3, 5, 8, 12, 20, 30, 45, 60)
+_LULL_BUCKETS = 8
 _MOST = 2
 
 
@@ -89,6 +90,9 @@ def _edges(events: Floats, exposure: Floats, before: int, start: int, level: flo
     low = max(low, high / 100)
     between = (high - low) / np.log(high / low)
     gains = np.concatenate([[0.0], np.cumsum(np.sign(level - usual) * (events - between * exposure))])
-    end = start + 1 + int(gains[start + 1 :].argmax())
+    # It ends at the first real lull. Looking further would find the day's own rise, and take that for more of it.
+    ahead = gains[start + 1 :]
+    is_over = np.maximum.accumulate(ahead) - ahead > _LULL_BUCKETS * abs(between - usual) * exposure[before:start].mean() + 3
+    end = start + 1 + int(ahead[: int(is_over.argmax()) if is_over.any() else None].argmax())
     first = end - 1 - int(gains[before + 1 : end][::-1].argmin()) if end > before + 1 else start
     return Departure(max(0, first - max(_LEAST_BASELINE, min(end - first, _WIDTHS[-1]))), first, end)

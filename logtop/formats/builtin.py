@@ -155,9 +155,9 @@ def _two_columns(first: str, second: str) -> tuple[str, ...]:
     # What begins with a clock time is the rest of a wider row, not a page.
     page = r'[0-9]+|[0-9]*[^0-9: \t\x01",;|][^ \t\x01]*?'
     return (
-        rf'^"?{first}"?[ \t\x01\x{{a0}}\x{{3000}}]+"?(?P<{second}>{page})"?[\s\x01]*$',
-        rf'^"?{first}"? *[,;|] *"(?P<{second}>[^"]+)"[\s,;|]*$',
-        *(rf'^"?{first}"? *{mark} *(?P<{second}>[^ \t"{mark}]+)[\s{mark}]*$' for mark in (",", ";", r"\|")),
+        rf'^[ \t]*"?{first}"?[ \t\x01\x{{a0}}\x{{3000}}]+"?(?P<{second}>{page})"?[\s\x01]*$',
+        rf'^[ \t]*"?{first}"? *[,;|] *"(?P<{second}>[^"]+)"[\s,;|]*$',
+        *(rf'^[ \t]*"?{first}"? *{mark} *(?P<{second}>[^ \t"{mark}]+)[\s{mark}]*$' for mark in (",", ";", r"\|")),
     )
 
 

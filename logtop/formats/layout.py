@@ -12,9 +12,9 @@ from logtop.formats.roles import DURATIONS, bind
 QUOTED = r"(?:[^\\]|\\.)*?"
 CLIENTS = r'[^ ,"]+(?:, ?[^ ,"]+)*'
 _ISO = r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.,]+(?:Z|[+-][0-9:]+)?"
-#: What syslog, a container runtime or Docker Compose puts before a line.
+#: An indent, and what syslog, a container runtime or Docker Compose puts before a line.
 PREFIX = (
-    rf"(?:(?:<[0-9]+>)?(?:[A-Z][a-z]{{2}} +[0-9]+ [0-9:.]+|{_ISO})(?: [^ ]+)? [^ ]+: +"
+    rf"[ \t]*?(?:(?:<[0-9]+>)?(?:[A-Z][a-z]{{2}} +[0-9]+ [0-9:.]+|{_ISO})(?: [^ ]+)? [^ ]+: +"
     rf"|<[0-9]+>1 (?:[^ ]+ ){{5}}(?:-|\[.*?\]) |{_ISO} std(?:out|err) F |[A-Za-z0-9_.-]+ +\| )?"
 )
 CLF_TIME = r"[0-9]{2}/[A-Za-z]{3}/[0-9]{4}:[0-9:]{8} [+-][0-9]{4}"

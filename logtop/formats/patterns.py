@@ -67,8 +67,7 @@ class PatternFormat(Format):
         return f"expected {expected} at column {fitted + 1}"
 
     def _unwrapped(self, lines: pl.Series) -> pl.Series:
-        """Without the indent, or the quotes that some servers and all spreadsheets put around a whole line."""
-        lines = lines.str.strip_chars_start(" \t")
+        """Without the quotes that some servers and all spreadsheets put around a whole line."""
         if not self.layout or str(self.layout.tokens[0]).startswith('"'):
             return lines
 

@@ -80,7 +80,7 @@ async def test_the_mouse_chooses_and_drills():
 async def test_log_text_is_only_ever_text(save):
     long = "/首页/" + "x" * 150 + "/end"
     async with dashboard(save(hit("/a[/]\x1b[2J[bold]") * 2 + hit(long) + "[/red] \x07junk\n")) as user:
-        for keys, shown in ((["enter"], "page=/a[/]\\x1b[2J[bold]"), (["l"], "/a[/]\\x1b"), (["r"], "[/red] \\x07junk"), (["enter"], "access.log:4")):
+        for keys, shown in ((["enter"], "page=/a[/]\\x1b[2J[bold]"), (["l"], "/a[/]\\x1b"), (["r"], "[/red] \\x07junk"), (["enter"], "Rejected line ─")):
             await user.press(*keys)
             await user.sees(shown)
             assert not set(user.screen) & set("\x1b\x07")

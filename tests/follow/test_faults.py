@@ -136,9 +136,10 @@ def test_files_that_begin_alike_are_both_counted(scene):
     scene.append(same * 500)
     scene.start(scene.folder)
     scene.append(same * 500, scene.folder / "other.log")
-    for _ in range(2):
-        scene.rotate()
-        scene.append(same * 500)
+    scene.rotate()
+    scene.append(same * 500)
+    scene.rotate()
+    scene.append(same * 499 + b"another\n" + same)
     scene.compress(".1")
     scene.compress(".2")
     scene.poll()

@@ -18,7 +18,7 @@ class Server(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.scene = Scene(Path(tempfile.mkdtemp()))
-        self.descriptor = None
+        self.descriptor, self.has_deleted = None, False
 
     @initialize(target_kind=st.sampled_from(["access.log", "access.log*", "."]), count=st.sampled_from([0, 5]))
     def start(self, target_kind, count):
@@ -77,6 +77,7 @@ class Server(RuleBasedStateMachine):
         self.scene.poll()  # what was never opened cannot be read once deleted
         self.write(2)
         self.scene.log.unlink()
+        self.has_deleted = True
         self.reopen()
 
     @rule(seconds=st.sampled_from([0.1, 6, 70]))
@@ -95,7 +96,8 @@ class Server(RuleBasedStateMachine):
         try:
             if self.scene.follower:
                 self.scene.assert_exact()
-                assert not self.scene.gaps
+                # A deletion followed by an unseen rotation looks just like rotations that outran their copies.
+                assert all(self.has_deleted and "may be lost" in gap for gap in self.scene.gaps)
         finally:
             if self.scene.follower:
                 self.scene.follower.close()

@@ -242,8 +242,9 @@ class Follower:
             yield from self._start(sighting, handle, head)
 
     def _judge(self, sighting: Sighting, handle: Handle, head: bytes) -> Generator[list[Block] | None, None, Verdict]:
+        ruled_out: list[Generation] = []
         while True:
-            relatives = self._known.relatives(sighting.path)
+            relatives = [relative for relative in self._known.relatives(sighting.path) if relative not in ruled_out]
             originals = possible_originals(sighting, handle, relatives, is_at_start=self._is_at_start)
             verdict = yield from judge(handle, head, originals)
             if not verdict.of or not verdict.of.handle or verdict.likeness is not Likeness.LONGER:
@@ -252,7 +253,7 @@ class Follower:
             length = verdict.of.read.length
             yield from self._read_on(verdict.of)
             if verdict.of.handle and verdict.of.read.length == length:
-                return Verdict(Kind.NEW)
+                ruled_out.append(verdict.of)
 
     def _is_history(self, sighting: Sighting) -> bool:
         return self._is_at_start or sighting.signature[1] < self._began_ns.get(families_of(sighting.path)[0], 0)
@@ -338,5 +339,5 @@ class Follower:
         """If the file that we were reading has been rotated out of existence, so may others have been."""
         reason = "it was rotated more often than copies are kept while logtop was behind; lines may be lost"
         for left in self._known.relatives(unseen.path):
-            if left.was_live and left.handle and not left.paths:
+            if left.was_live and left.handle and left.read.length and not left.paths:
                 self._gaps.suspect(left.origin.name, reason, left.has_no_file)
