@@ -20,12 +20,19 @@ class Dictionary:
         self._dtype = pl.Categorical(pl.Categories.random())
         # Polars forgets a mapping that no series refers to.
         self._anchor = pl.Series([], dtype=self._dtype)
+        self._asked: dict[tuple[str | None, ...], Ints] = {}
 
     def encode(self, keys: pl.Series) -> Ints:
         codes = keys.cast(self._dtype).to_physical()
         if not codes.null_count():
             return codes.to_numpy() + np.uint32(1)
         return (codes + 1).fill_null(UNKNOWN).to_numpy()
+
+    def ids_of(self, keys: tuple[str | None, ...]) -> Ints:
+        """For the few keys that are asked for again and again."""
+        if keys not in self._asked:
+            self._asked[keys] = self.encode(pl.Series(keys, dtype=pl.String))
+        return self._asked[keys]
 
     def decode(self, ids: Ints) -> pl.Series:
         codes = pl.Series("key", ids.astype(np.uint32) - np.uint32(1))

@@ -23,7 +23,9 @@ from aggregators.timeline import Timeline
 FIRST_BUCKET = 0
 
 
-def export(reduction: Reduction, buckets: int, *, sets_are_whole: bool) -> Iterator[tuple[int, Aggregator[Any], pl.DataFrame]]:
+def export(
+    reduction: Reduction, buckets: int, *, sets_are_whole: bool
+) -> Iterator[tuple[int, Aggregator[Any], pl.DataFrame]]:
     """With `sets_are_whole`, no other state has any of these visitors, and only the sets' sizes need to travel."""
     vocabulary = reduction.vocabulary
     for aggregator, state in reduction.states.items():

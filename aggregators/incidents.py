@@ -92,7 +92,9 @@ def _edges(events: Floats, exposure: Floats, before: int, start: int, level: flo
     gains = np.concatenate([[0.0], np.cumsum(np.sign(level - usual) * (events - between * exposure))])
     # It ends at the first real lull. Looking further would find the day's own rise, and take that for more of it.
     ahead = gains[start + 1 :]
-    is_over = np.maximum.accumulate(ahead) - ahead > _LULL_BUCKETS * abs(between - usual) * exposure[before:start].mean() + 3
+    is_over = (
+        np.maximum.accumulate(ahead) - ahead > _LULL_BUCKETS * abs(between - usual) * exposure[before:start].mean() + 3
+    )
     end = start + 1 + int(ahead[: int(is_over.argmax()) if is_over.any() else None].argmax())
     first = end - 1 - int(gains[before + 1 : end][::-1].argmin()) if end > before + 1 else start
     return Departure(max(0, first - max(_LEAST_BASELINE, min(end - first, _WIDTHS[-1]))), first, end)

@@ -73,8 +73,7 @@ class Condition:
         if self.field in AMOUNTS:
             holds = self._compare_amounts(rows[self.field])
         elif self._is_literal():
-            key = pl.Series([self.value or None], dtype=pl.String)
-            holds = rows[self.field] == rows.vocabulary.dictionary(self.field).encode(key)[0]
+            holds = rows[self.field] == int(rows.vocabulary.dictionary(self.field).ids_of((self.value or None,))[0])
         else:
             memo = rows.vocabulary.per_key(self.field, (self._test, self.value), self._test_keys)
             holds = memo(rows[self.field]) != 0
@@ -142,21 +141,22 @@ class Condition:
         return holds.fill_null(False).cast(pl.Int8).to_numpy()
 
 
+def packed_address(address: str | None) -> bytes:
+    """Four bytes or sixteen; none for a host name. Many times faster than the ipaddress module."""
+    address = address.removeprefix("::ffff:") if address and "." in address else address or ""
+    try:
+        return socket.inet_pton(socket.AF_INET6 if ":" in address else socket.AF_INET, address)
+    except (OSError, ValueError):
+        return b""
+
+
 def in_networks(addresses: pl.Series, networks: Iterable[Network]) -> pl.Series:
-    bounds = [(network.network_address.packed, network.broadcast_address.packed) for network in networks]
-
-    def is_inside(address: str | None) -> bool:
-        if not address:
-            return False
-        if "." in address:
-            address = address.removeprefix("::ffff:")
-        try:
-            packed = socket.inet_pton(socket.AF_INET6 if ":" in address else socket.AF_INET, address)
-        except (OSError, ValueError):
-            return False
-        return any(len(packed) == len(low) and low <= packed <= high for low, high in bounds)
-
-    return pl.Series(list(map(is_inside, addresses.to_list())), dtype=pl.Boolean)
+    packed = list(map(packed_address, addresses.to_list()))
+    inside = np.zeros(len(packed), np.bool_)
+    for network in networks:
+        low, high = network.network_address.packed, network.broadcast_address.packed
+        inside |= np.array([len(address) == len(low) and low <= address <= high for address in packed], np.bool_)
+    return pl.Series(inside)
 
 
 @dataclass(frozen=True)

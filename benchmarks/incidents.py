@@ -1,6 +1,6 @@
 """How often "what changed" finds a planted incident, and how often it cries wolf."""
 
-from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,7 +27,9 @@ class Trial:
         """The right kind, within three minutes of its start, blamed on the right key."""
         culprit = {"5xx": f"/p{_BAD_PAGE}", "slow": f"/p{_BAD_PAGE}", "drop": None}.get(kind, str(_BAD_CLIENT))
         return any(
-            finding.kind == kind and abs(finding.start - self.start) <= 180 and culprit in (None, *(cause.key for cause in finding.causes[:1]))
+            finding.kind == kind
+            and abs(finding.start - self.start) <= 180
+            and culprit in (None, *(cause.key for cause in finding.causes[:1]))
             for finding in self.findings
         )
 
@@ -57,21 +59,35 @@ def trial(kind: str | None, seed: int) -> Trial:
         time, ip, page, status, duration = (column[kept] for column in (time, ip, page, status, duration))
     elif kind:
         count = int(during.sum() * (chance.uniform(2, 8) if kind == "surge" else chance.uniform(0.3, 0.7)))
-        added = (chance.integers(start, end, count), _BAD_CLIENT, chance.integers(1, 60, count), 200 if kind == "surge" else 404, 40)
+        added = (
+            chance.integers(start, end, count),
+            _BAD_CLIENT,
+            chance.integers(1, 60, count),
+            200 if kind == "surge" else 404,
+            40,
+        )
         time, ip, page, status, duration = (
-            np.concatenate([column, np.broadcast_to(more, count)]) for column, more in zip((time, ip, page, status, duration), added, strict=True)
+            np.concatenate([column, np.broadcast_to(more, count)])
+            for column, more in zip((time, ip, page, status, duration), added, strict=True)
         )
 
     vocabulary = Vocabulary(DERIVATIONS)
-    texts = {"ip": pl.Series(ip).cast(str), "page": "/p" + pl.Series(page).cast(str), "status": pl.Series(status).cast(str)}
+    texts = {
+        "ip": pl.Series(ip).cast(str),
+        "page": "/p" + pl.Series(page).cast(str),
+        "status": pl.Series(status).cast(str),
+    }
     columns = {name: vocabulary.dictionary(name).encode(text) for name, text in texts.items()}
     rows = Rows.of(vocabulary, len(time), {**columns, "time": time + _START, "duration_ms": duration})
     schema = Schema.of({"pv", *rows.names}, DERIVATIONS, ())
     span = Span(_START, _START + length - 1, 0)
-    return Trial(_START + start, find_changes(lambda selection: [selection.apply(rows)], Selection(), span, schema, vocabulary))
+    return Trial(
+        _START + start, find_changes(lambda selection: [selection.apply(rows)], Selection(), span, schema, vocabulary)
+    )
 
 
-def measure(first_seed: int = 10_000) -> dict[str, str]:
-    hits = Counter({kind: sum(trial(kind, first_seed + n).is_hit(kind) for n in range(100)) for kind in KINDS})
-    alarms = sum(bool(trial(None, first_seed + n).findings) for n in range(300))
-    return {f"planted {kind}: found": f"{count} of 100" for kind, count in hits.items()} | {"steady: false alarms": f"{alarms} of 300"}
+def measure() -> Iterator[tuple[str, str]]:
+    """On other seeds than those that the rules were tuned and are tested with."""
+    for kind in KINDS:
+        yield f"planted {kind}, found", f"{sum(trial(kind, 10_000 + n).is_hit(kind) for n in range(100))} of 100"
+    yield "steady, false alarms", f"{sum(bool(trial(None, 10_000 + n).findings) for n in range(300))} of 300"

@@ -100,7 +100,7 @@ def in_order(pool: Executor, work: Callable[[Job], Result], jobs: Iterable[Job])
     running: deque[Future[Result]] = deque()
     for job in jobs:
         running.append(pool.submit(work, job))
-        if len(running) > WORKERS:
+        if len(running) > WORKERS + 1:
             yield running.popleft().result()
     while running:
         yield running.popleft().result()

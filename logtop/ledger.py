@@ -77,7 +77,9 @@ class Ledger:
         self.lines += later.lines
         self.fields |= later.fields
         self.formats |= {name: main for name, main in later.formats.items() if name not in self.formats}
-        renumbered = [replace(reject, line=reject.line and reject.line + lines_before) for reject in later.first_rejects]
+        renumbered = [
+            replace(reject, line=reject.line and reject.line + lines_before) for reject in later.first_rejects
+        ]
         self.first_rejects = (self.first_rejects + renumbered)[:_FIRST_KEPT]
         self.proxied, self.a_proxy = self.proxied + later.proxied, self.a_proxy or later.a_proxy
         self.unread_times += later.unread_times

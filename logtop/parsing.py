@@ -101,7 +101,7 @@ class Parser:
         rejected = len(records.rejected) + sum(len(too_long) for _, too_long in cleaned)
         rejected += sum(piece.rejected_before for piece in pieces)
         shown = records.rejected[:REJECTS_KEPT]
-        texts = lines_at(text, shown).str.head(_REJECT_WIDTH).to_list()
+        texts = [line[:_REJECT_WIDTH] for line in lines_at(text, shown)]
         outcomes = [
             PieceOutcome(piece.block.origin, piece.lines_before, count, [(line, None) for line in too_long])
             for piece, count, (_, too_long) in zip(pieces, line_counts, cleaned, strict=True)

@@ -11,7 +11,7 @@ WHOLE = AGENT | {"referrer": "https://ref.example/p"}
 TIMED = {"max_ms": 250}
 HOST = {"host": "shop.example"}
 BALANCER = (
-    '2024-03-05T10:00:00.123456Z {}edge/0a1b 192.0.2.7:4455 10.0.0.9:80 0.001 0.248 0.001 404 404 90 512 '
+    "2024-03-05T10:00:00.123456Z {}edge/0a1b 192.0.2.7:4455 10.0.0.9:80 0.001 0.248 0.001 404 404 90 512 "
     '"GET https://shop.example:443/a/1?q=x HTTP/1.1" "demo/1 (x)" TLS_AES_128_GCM_SHA256 TLSv1.3'
 )
 ENVOY = '[2024-03-05T10:00:00.310Z] "GET /a/1?q=x HTTP/2" 404 - {}0 512 250 248 "192.0.2.7" "demo/1 (x)" "id-1" "shop.example" "10.0.0.9:80"'
@@ -27,7 +27,10 @@ EXAMPLES = {
     "combined": (COMBINED + "\n", WHOLE),
     "combined.vhost": (f"shop.example:443 {COMBINED}\n", WHOLE | HOST),
     "combined.main": (COMBINED + ' "198.51.100.1, 10.0.0.2"\n', WHOLE | {"forwarded": "198.51.100.1, 10.0.0.2"}),
-    "combined.keys": (COMBINED + ' rt=0.250 uct="0.001" host=shop.example cache=HIT\n', WHOLE | TIMED | HOST | {"cache": "HIT"}),
+    "combined.keys": (
+        COMBINED + ' rt=0.250 uct="0.001" host=shop.example cache=HIT\n',
+        WHOLE | TIMED | HOST | {"cache": "HIT"},
+    ),
     "combined.seconds": (COMBINED + ' "-" 0.250 0.248\n', WHOLE | TIMED),
     "combined.syslog": (f"Mar  5 10:00:01 web1 nginx[71]: {COMBINED}\n", WHOLE),
     "combined.rfc5424": (f"<190>1 2024-03-05T10:00:01Z web1 nginx 71 - - {COMBINED}\n", WHOLE),
@@ -48,12 +51,18 @@ EXAMPLES = {
         BASICS | TIMED | {"backend": "shop", "server": "web1"},
     ),
     "envoy": (ENVOY.format("") + "\n", AGENT | TIMED | HOST),
-    "istio": (ENVOY.format('via_upstream - "-" ') + " outbound|80||shop 10.0.0.1:1 10.0.0.2:80 10.0.0.3:2 - default\n", AGENT | TIMED | HOST),
+    "istio": (
+        ENVOY.format('via_upstream - "-" ') + " outbound|80||shop 10.0.0.1:1 10.0.0.2:80 10.0.0.3:2 - default\n",
+        AGENT | TIMED | HOST,
+    ),
     "squid": (
         "1709632800.120    250 192.0.2.7 TCP_MISS/404 512 GET http://shop.example/a/1? - HIER_DIRECT/10.0.0.9 text/html\n",
         BASICS | TIMED | HOST | {"cache_result": "TCP_MISS"},
     ),
-    "alb": ("https " + BALANCER.format("app/") + ' arn:aws:group "Root=1-5" "shop.example" "-" 0\n', AGENT | TIMED | HOST),
+    "alb": (
+        "https " + BALANCER.format("app/") + ' arn:aws:group "Root=1-5" "shop.example" "-" 0\n',
+        AGENT | TIMED | HOST,
+    ),
     "elb": (BALANCER.format("") + "\n", AGENT | TIMED | HOST),
     "s3": (
         '79a5 photos [05/Mar/2024:10:00:00 +0000] 192.0.2.7 - 3E57 REST.GET.OBJECT a/1 "GET /a/1?q=x HTTP/1.1" 404 NoSuchKey'
@@ -75,7 +84,14 @@ EXAMPLES = {
         line_of(
             ts=1709632800.5,
             logger="http.log.access",
-            request={"remote_ip": "10.0.0.2", "client_ip": "192.0.2.7", "method": "GET", "host": "shop.example", "uri": "/a/1?q=x", "headers": {"User-Agent": ["demo/1 (x)"], "Referer": ["https://ref.example/p?z"]}},
+            request={
+                "remote_ip": "10.0.0.2",
+                "client_ip": "192.0.2.7",
+                "method": "GET",
+                "host": "shop.example",
+                "uri": "/a/1?q=x",
+                "headers": {"User-Agent": ["demo/1 (x)"], "Referer": ["https://ref.example/p?z"]},
+            },
             duration=0.25,
             size=512,
             status=404,
@@ -84,29 +100,78 @@ EXAMPLES = {
         WHOLE | TIMED | HOST,
     ),
     "traefik-json": (
-        line_of(ClientAddr="10.0.0.2:1", ClientHost="192.0.2.7", DownstreamContentSize=512, DownstreamStatus=404, Duration=250_000_000, OriginStatus=0, RequestHost="shop.example", RequestMethod="GET", RequestPath="/a/1?q=x", StartUTC=TIME),
+        line_of(
+            ClientAddr="10.0.0.2:1",
+            ClientHost="192.0.2.7",
+            DownstreamContentSize=512,
+            DownstreamStatus=404,
+            Duration=250_000_000,
+            OriginStatus=0,
+            RequestHost="shop.example",
+            RequestMethod="GET",
+            RequestPath="/a/1?q=x",
+            StartUTC=TIME,
+        ),
         BASICS | TIMED | HOST,
     ),
     "google-cloud": (
         line_of(
-            httpRequest={"requestMethod": "GET", "requestUrl": "https://shop.example/a/1?q=x", "status": 404, "responseSize": "512", "userAgent": "demo/1 (x)", "remoteIp": "192.0.2.7", "serverIp": "10.0.0.9", "latency": "0.250s"},
+            httpRequest={
+                "requestMethod": "GET",
+                "requestUrl": "https://shop.example/a/1?q=x",
+                "status": 404,
+                "responseSize": "512",
+                "userAgent": "demo/1 (x)",
+                "remoteIp": "192.0.2.7",
+                "serverIp": "10.0.0.9",
+                "latency": "0.250s",
+            },
             timestamp=TIME,
         ),
         AGENT | TIMED | HOST,
     ),
     "cloudflare": (
-        line_of(ClientIP="192.0.2.7", ClientRequestHost="shop.example", ClientRequestMethod="GET", ClientRequestURI="/a/1?q=x", EdgeResponseBytes=512, EdgeResponseStatus=404, EdgeStartTimestamp=1709632800_000_000_000),
+        line_of(
+            ClientIP="192.0.2.7",
+            ClientRequestHost="shop.example",
+            ClientRequestMethod="GET",
+            ClientRequestURI="/a/1?q=x",
+            EdgeResponseBytes=512,
+            EdgeResponseStatus=404,
+            EdgeStartTimestamp=1709632800_000_000_000,
+        ),
         BASICS | HOST,
     ),
     "json.nginx": (
-        line_of(time_local="05/Mar/2024:10:00:00 +0000", remote_addr="192.0.2.7", request="GET /a/1?q=x HTTP/1.1", status="404", body_bytes_sent="512", request_time="0.250", http_referer="https://ref.example/p?z", http_user_agent="demo/1 (x)"),
+        line_of(
+            time_local="05/Mar/2024:10:00:00 +0000",
+            remote_addr="192.0.2.7",
+            request="GET /a/1?q=x HTTP/1.1",
+            status="404",
+            body_bytes_sent="512",
+            request_time="0.250",
+            http_referer="https://ref.example/p?z",
+            http_user_agent="demo/1 (x)",
+        ),
         WHOLE | TIMED,
     ),
     "json.nested": (
-        line_of(**{"@timestamp": TIME}, client={"ip": "192.0.2.7"}, url={"path": "/a/1"}, http={"request": {"method": "GET"}, "response": {"status_code": 404, "bytes": 512}}, tenant="t1"),
+        line_of(
+            **{"@timestamp": TIME},
+            client={"ip": "192.0.2.7"},
+            url={"path": "/a/1"},
+            http={"request": {"method": "GET"}, "response": {"status_code": 404, "bytes": 512}},
+            tenant="t1",
+        ),
         BASICS | {"tenant": "t1"},
     ),
-    "csv": ('Time,Client IP,Method,URL,Status,Bytes,User Agent\n2024-03-05 10:00:00,192.0.2.7,GET,"/a/1?q=x,y",404,512,demo/1 (x)\n', AGENT),
+    "csv": (
+        'Time,Client IP,Method,URL,Status,Bytes,User Agent\n2024-03-05 10:00:00,192.0.2.7,GET,"/a/1?q=x,y",404,512,demo/1 (x)\n',
+        AGENT,
+    ),
     "tsv": ("date\ttime\tip\tmethod\tpath\tstatus\tsize\n2024/3/5\t10:00:00\t192.0.2.7\tGET\t/a/1\t404\t512\n", BASICS),
-    "hive": ("ts\x01ip\x01method\x01url\x01status\x01bytes\x01referrer\n1709632800000\x01192.0.2.7\x01GET\x01/a/1\x01404\x01512\x01\\N\n", BASICS | {"referrer": None}),
+    "hive": (
+        "ts\x01ip\x01method\x01url\x01status\x01bytes\x01referrer\n1709632800000\x01192.0.2.7\x01GET\x01/a/1\x01404\x01512\x01\\N\n",
+        BASICS | {"referrer": None},
+    ),
 }

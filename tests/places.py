@@ -14,4 +14,8 @@ def database(path, kind, records):
 
 
 def place(country, province):
-    return {"country": {"iso_code": country}, "subdivisions": [{"names": {"en": province}}], "city": {"names": {"en": "Town"}}}
+    return {
+        "country": {"iso_code": country},
+        "subdivisions": [{"names": {"en": province}}],
+        "city": {"names": {"en": "Town"}},
+    }

@@ -1,5 +1,6 @@
 """The command line. Nothing heavy is imported until a command runs, so that --help and completion are instant."""
 
+import gc
 import os
 import sys
 
@@ -10,6 +11,8 @@ from logtop.errors import InputError, UsageError
 
 
 def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a thread per core that we never use
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
     try:
         status = logtop.main(prog_name="logtop", standalone_mode=False)
         sys.stdout.flush()

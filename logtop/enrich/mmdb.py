@@ -1,11 +1,15 @@
 """Look-ups of many addresses at once in one .mmdb file."""
 
+import ipaddress
 from collections.abc import Callable
 from typing import Any
 
 import maxminddb
+import numpy as np
 import polars as pl
 
+from aggregators.arrays import Ints
+from aggregators.selection import packed_address
 from logtop.errors import InputError
 from logtop.sources.paths import unreadable
 
@@ -15,25 +19,65 @@ class Database:
         self.path = path
         try:
             self._reader = maxminddb.open_database(path)
+            stored = np.memmap(path, np.uint8, "r")
         except OSError as error:
             raise unreadable(path, error) from None
         except (maxminddb.InvalidDatabaseError, ValueError):
             raise self._damaged() from None
+        metadata = self._reader.metadata()
+        self._node_count, self._record_bits = metadata.node_count, metadata.record_size
+        if self._node_count * self._record_bits // 4 > len(stored):
+            raise self._damaged()
+        #: The four bytes that begin at each offset.
+        self._words: Ints = np.ndarray(len(stored) - 3, ">u4", stored, strides=(1,))
+        #: By an address's length. In an IPv6 tree, IPv4 lies under 96 zero bits.
+        self._roots = {4: 0}
+        if metadata.ip_version == 6:
+            self._roots = {4: int(self._walk(np.zeros(1, np.int64), np.zeros((1, 12), np.uint8))[0]), 16: 0}
+        self._answers: dict[int, str | None] = {}
 
     def is_of_kind(self, *words: str) -> bool:
         return any(word in self._reader.metadata().database_type.lower() for word in words)
 
     def describe(self, addresses: pl.Series, describe: Callable[[Any], str | None]) -> pl.Series:
-        return pl.Series([self._describe(address, describe) for address in addresses.to_list()], dtype=pl.String)
+        """Decoding a record costs far more than finding it, so each is decoded once, through one of its addresses."""
+        packed = [packed_address(address) for address in addresses.to_list()]
+        records = np.zeros(len(packed), np.int64)
+        for size, root in self._roots.items():
+            places = [place for place, address in enumerate(packed) if len(address) == size]
+            octets = np.frombuffer(b"".join(packed[place] for place in places), np.uint8).reshape(-1, size)
+            records[places] = self._walk(np.full(len(places), root), octets)
+        known, examples, inverse = np.unique(records, return_index=True, return_inverse=True)
+        answers = [
+            self._answer(record, packed[example], describe) if record > self._node_count else None
+            for record, example in zip(known.tolist(), examples.tolist(), strict=True)
+        ]
+        return pl.Series(answers, dtype=pl.String).gather(inverse)
 
-    def _describe(self, address: str | None, describe: Callable[[Any], str | None]) -> str | None:
-        try:
-            record = self._reader.get(address.removeprefix("::ffff:") if "." in address else address) if address else None
-        except maxminddb.InvalidDatabaseError:
-            raise self._damaged() from None
-        except ValueError:  # a host name, or IPv6 in a database without it
-            return None
-        return describe(record) if record else None
+    def _answer(self, record: int, address: bytes, describe: Callable[[Any], str | None]) -> str | None:
+        if record not in self._answers:
+            try:
+                self._answers[record] = describe(self._reader.get(ipaddress.ip_address(address)))
+            except maxminddb.InvalidDatabaseError:
+                raise self._damaged() from None
+        return self._answers[record]
+
+    def _walk(self, nodes: Ints, octets: Ints) -> Ints:
+        """Down the file's search tree, a bit of every address at a time. Past `_node_count` lie the records."""
+        walking = np.arange(len(nodes))
+        for bit in range(8 * octets.shape[1]):
+            if not len(walking := walking[nodes[walking] < self._node_count]):
+                break
+            is_right = octets[walking, bit // 8] >> (7 - bit % 8) & 1
+            nodes[walking] = self._child(nodes[walking], is_right.astype(np.int64))
+        return nodes
+
+    def _child(self, nodes: Ints, is_right: Ints) -> Ints:
+        width = self._record_bits // 4
+        word = self._words[nodes * width + is_right * (width - 4)].astype(np.int64)
+        if self._record_bits == 28:  # the left record's top four bits lie after its others
+            return np.where(is_right, word & 0xFFFFFFF, word >> 8 | (word & 0xF0) << 20)
+        return np.where(is_right, word & (1 << self._record_bits) - 1, word >> 32 - self._record_bits)
 
     def _damaged(self) -> InputError:
         return InputError(f"{self.path}: not a whole .mmdb database. Download it again, or remove it.")

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from aggregators.arrays import Ints
+from logtop.formats.text import surely
 
 #: Whether a field is needed, by its role or its name.
 Wants = Callable[[str], bool]
@@ -29,7 +30,7 @@ class Records:
     @classmethod
     def sift(cls, fields: dict[str, pl.Series], accepted: pl.Series, ignored: pl.Series) -> "Records":
         """From fields that have a row for every line."""
-        accepted, ignored = accepted.fill_null(False), ignored.fill_null(False)
+        accepted, ignored = surely(accepted), surely(ignored)
         accepted &= ~ignored
         if not accepted.all():
             fields = {name: column.filter(accepted) for name, column in fields.items()}

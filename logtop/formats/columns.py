@@ -56,7 +56,7 @@ def make_columns(
         if name in DIMENSIONS or name == "visitor":
             dictionary = vocabulary.dictionary(name)
             ids = dictionary.encode(text)
-            for blank in dictionary.encode(pl.Series(found.blanks, dtype=pl.String)):
+            for blank in dictionary.ids_of(found.blanks):
                 if (is_blank := ids == blank).any():
                     ids = np.where(is_blank, UNKNOWN, ids)
             made.columns[name] = ids

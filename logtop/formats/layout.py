@@ -130,7 +130,9 @@ class Layout:
             return f"{CLIENTS}?" if stop == " " else "[^ ]+" if stop else CLIENTS
         if _IS_A_LIST.match(field.variable) or _IS_A_LIST.match(field.target):
             item = f"[^,{escape(stop or ' ')}]"
-            return f"{item}*(?:(?:, ?| : ){item}+)*" if stop not in (":", ",") else f"{word}*" if stop == "," else "[^ ]*"
+            return (
+                f"{item}*(?:(?:, ?| : ){item}+)*" if stop not in (":", ",") else f"{word}*" if stop == "," else "[^ ]*"
+            )
         if _MAY_HOLD_SPACES.match(field.target) and stop in (" ", ""):
             return ".*?" if stop else ".*"
         return _PATTERNS.get(field.target, f"{word}*")

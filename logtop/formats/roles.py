@@ -70,7 +70,9 @@ def _plain(name: str) -> str:
 
 
 #: Reversed, so that of two spellings of one name the better rank stands.
-_RANKS = {_plain(name): (role, rank) for role, names in _NAMES.items() for rank, name in reversed([*enumerate(names.split())])}
+_RANKS = {
+    _plain(name): (role, rank) for role, names in _NAMES.items() for rank, name in reversed([*enumerate(names.split())])
+}
 
 
 def is_credential(name: str) -> bool:

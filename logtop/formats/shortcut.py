@@ -10,7 +10,7 @@ import polars as pl
 
 from logtop.formats.base import Wants
 from logtop.formats.layout import CLF_TIME_WIDTH, Field, Layout, Token, escape, word_pattern
-from logtop.formats.text import cut_at
+from logtop.formats.text import cut_at, is_missing, surely
 
 
 @dataclass(frozen=True)
@@ -44,26 +44,27 @@ class Shortcut:
         count = len(self.stretches) + self.tail_quotes
         # In a tail, the first cell too many may be an empty pair of quotes.
         cells = cut_at(text, '"', count + 1 + ("tail" in self.layout.targets))
-        cells, fits = cells[:count], cells[count].is_null() & cells[-1].is_null()
+        cells, fits = cells[:count], is_missing(cells[count]) & is_missing(cells[-1])
         fields: dict[str, pl.Series] = {}
+        has_escapes = b"\\" in text
         for place, (tokens, cell) in enumerate(zip(self.stretches, cells, strict=False)):
             match tokens:
                 case []:
-                    fits &= cell.is_null()
+                    fits &= is_missing(cell)
                 case [str(literal)]:
-                    fits &= cell.eq_missing(literal)
+                    fits &= cell == literal
                 case [Field(target="tail")]:
                     fits &= cell.str.starts_with(" ")
                     parts = [pl.lit(part.fill_null("")) for part in cells[place:]]
                     fields["tail"] = pl.select(pl.concat_str(parts, separator='"')).to_series()
                 case [Field(target=target)] if 0 < place < len(self.stretches) - 1:
-                    fits &= ~cell.str.ends_with("\\")
+                    fits &= ~cell.str.ends_with("\\") if has_escapes else ~is_missing(cell)
                     if target and wants(target):
                         fields[target] = cell
                 case _:
                     fits &= cell.str.contains(_strict_pattern(tokens))
                     fields |= _peel(tokens, cell, wants)
-        return fields, fits.fill_null(False)
+        return fields, surely(fits)
 
 
 def _strict_pattern(tokens: list[Token]) -> str:

@@ -39,9 +39,14 @@ def line_starts(data: bytes) -> Ints:
     return np.concatenate([[0], np.flatnonzero(is_end) + 1])
 
 
+def _as_plain_text(text: bytes) -> tuple[bytes, int]:
+    """Polars takes some first bytes for an archive's, so a line is put before those. Also, how many were."""
+    return (b"\n" + text, 1) if not text or text[0] in b"x(\x1f\xef" else (text, 0)
+
+
 def lines_of(text: bytes) -> pl.Series:
-    # The leading newline keeps Polars from taking the first bytes for those of an archive.
-    return pl.read_lines(b"\n" + text).to_series()[1:]
+    plain, added = _as_plain_text(text)
+    return pl.read_lines(plain).to_series()[added:]
 
 
 def lines_at(text: bytes, numbers: Ints) -> pl.Series:
@@ -58,27 +63,56 @@ def joined(lines: pl.Series) -> bytes:
 
 def cut_at(text: bytes, separator: str, width: int) -> list[pl.Series]:
     """The first `width` parts of every line; a missing or empty part is null."""
-    # A header of our own fixes the width, whatever the first line holds.
-    header = separator.join(f"c{number}" for number in range(max(width, 2))).encode() + b"\n"
+    plain, added = _as_plain_text(text)
     frame = pl.read_csv(
-        header + text, separator=separator, quote_char=None, infer_schema=False, truncate_ragged_lines=True
+        plain,
+        has_header=False,
+        schema={f"c{number}": pl.String for number in range(width)},
+        separator=separator,
+        quote_char=None,
+        truncate_ragged_lines=True,
+        missing_columns="insert",
+        extra_columns="ignore",
     )
-    return frame.get_columns()[:width]
+    return frame[added:].get_columns()
 
 
 def patch(column: pl.Series, where: pl.Series, mend: Callable[[pl.Series], pl.Series]) -> pl.Series:
     """Spends `mend` only on the few values that need it."""
-    places = where.arg_true()
-    if not len(places):
+    if not where.any():
         return column
+    places = where.arg_true()
     if len(places) == len(column):
         return mend(column)
     return column.clone().scatter(places, mend(column.gather(places)))
 
 
 def before(column: pl.Series, mark: str) -> pl.Series:
-    return column.str.splitn(mark, 2).struct[0]
+    return column.str.splitn(mark, 2).struct.unnest().to_series()
 
 
 def without(column: pl.Series, blanks: tuple[str, ...]) -> pl.Series:
-    return column.set(column.is_in(blanks).fill_null(False), None)
+    is_blank = is_among(column, blanks)
+    return column.set(surely(is_blank), None) if is_blank.any() else column
+
+
+# Most calls into Polars wait for its thread pool, which costs more than these do. They spare it the common case.
+
+
+def surely(condition: pl.Series) -> pl.Series:
+    """False where it is null."""
+    return condition.fill_null(False) if condition.has_nulls() else condition
+
+
+def is_missing(column: pl.Series) -> pl.Series:
+    nulls = column.null_count()
+    return pl.Series(np.full(len(column), bool(nulls))) if nulls in (0, len(column)) else column.is_null()
+
+
+def is_among(column: pl.Series, usual: tuple[str, ...]) -> pl.Series:
+    found = column == usual[0]
+    for value in usual[1:]:
+        if found.all():
+            break
+        found |= column == value
+    return found

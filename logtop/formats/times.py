@@ -1,14 +1,16 @@
 """Timestamps in any common spelling, as Unix seconds and the offset of the clock that they were written on."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cache
 
 import numpy as np
 import polars as pl
 
 from aggregators.arrays import Ints, distinct
 from aggregators.rows import NO_TIME
+from logtop.formats.text import before
 
 _NO_ZONE = 1 << 20
 _EPOCH = datetime(1970, 1, 1)
@@ -21,6 +23,7 @@ _FIXED = (
     (re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d"), 19, "%Y-%m-%d %H:%M:%S"),
     (re.compile(r"\d{4}/\d\d/\d\d \d\d:\d\d:\d\d"), 19, "%Y/%m/%d %H:%M:%S"),
 )
+_FRACTION = "0123456789.,"
 _EPOCH_NUMBER = r"^(?:[0-9]{9,10}|[0-9]{12,13}|[0-9]{15,16}|[0-9]{18,19})(?:\.[0-9]*)?$"
 _ZONE = r" ?(?:Z|UTC|GMT)? ?(?:([+-])(\d\d?):?(\d\d)?)?(?: [A-Z]{3,5})??"
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -94,7 +97,7 @@ def infer_date_order(stamps: pl.Series) -> str | None:
 def parse_times(stamps: pl.Series, date_order: str | None, is_utc: bool, zone: tzinfo | None) -> tuple[Ints, Ints]:
     """The `time` and `clock` columns. A stamp that names no zone is on `zone`'s clock, unless `is_utc`."""
     runs = stamps.rle().struct.unnest()
-    readings, offsets = _read_all(runs["value"].fill_null(""), date_order)
+    readings, offsets = _read_all(runs["value"].fill_null("") if stamps.has_nulls() else runs["value"], date_order)
     is_known = (readings >= _EARLIEST) & (readings < _LATEST)
     is_unzoned = offsets == _NO_ZONE
     readings, offsets = np.where(is_known, readings, _EARLIEST), np.where(is_unzoned, 0, offsets)
@@ -112,39 +115,41 @@ def parse_times(stamps: pl.Series, date_order: str | None, is_utc: bool, zone: t
 def _read_all(stamps: pl.Series, date_order: str | None) -> tuple[Ints, Ints]:
     readings, offsets = np.full(len(stamps), -1), np.zeros(len(stamps), np.int64)
     left = np.arange(len(stamps))
-    examples = stamps.gather_every(len(stamps) // 8 + 1).to_list()
+    examples = [stamps[place] for place in range(0, len(stamps), len(stamps) // 8 + 1)]
 
     def keep(reading: pl.Series, offset: Ints | int) -> None:
         nonlocal left, stamps
-        readings[left], offsets[left] = reading.fill_null(-1).to_numpy(), offset
+        readings[left], offsets[left] = (reading.fill_null(-1) if reading.has_nulls() else reading).to_numpy(), offset
         unread = (readings[left] < 0) | (offsets[left] == -_NO_ZONE)
         readings[left[unread]] = -1
-        left, stamps = left[unread], stamps.filter(unread)
+        left, stamps = left[unread], stamps.filter(pl.Series(unread))
 
     for beginning, width, layout in _FIXED:
         if len(left) and any(map(beginning.match, examples)):
             reading = stamps.str.head(width).str.to_datetime(layout, time_unit="ms", strict=False, cache=False)
-            zones = stamps.str.slice(width).str.strip_chars_start("0123456789.,")
-            keep(reading.to_physical() // 1000, _per_distinct(zones, map(_offset, zones.unique(maintain_order=True))))
+            zones = stamps.str.slice(width)
+            if not (zones == zones[0]).all():
+                zones = zones.str.strip_chars_start(_FRACTION)
+            keep(reading.to_physical() // 1000, _per_distinct(zones, lambda zone: _offset(zone.lstrip(_FRACTION))))
     if len(left):
-        whole = stamps.str.splitn(".", 2).struct[0].cast(pl.Int64, strict=False)
+        whole = before(stamps, ".").cast(pl.Int64, strict=False)
         whole = whole.set(~stamps.str.contains(_EPOCH_NUMBER), None)
         for _ in range(3):  # milli-, micro- and nanoseconds
             whole = (whole // 1000).zip_with(whole > _LATEST, whole)
         keep(whole, 0)
     if len(left):
-        read = [read_stamp(stamp[:80], date_order) or (-1, None) for stamp in stamps.unique(maintain_order=True)]
-        readings[left] = _per_distinct(stamps, (reading for reading, _ in read))
-        offsets[left] = _per_distinct(stamps, (_NO_ZONE if offset is None else offset for _, offset in read))
+        read = cache(lambda stamp: read_stamp(stamp[:80], date_order) or (-1, None))
+        readings[left] = _per_distinct(stamps, lambda stamp: read(stamp)[0])
+        offsets[left] = _per_distinct(stamps, lambda stamp: _NO_ZONE if read(stamp)[1] is None else read(stamp)[1])
     return readings, np.where(readings < 0, 0, offsets)
 
 
-def _per_distinct(column: pl.Series, answers: Iterable[int | None]) -> Ints:
-    """Spreads the answers for a column's distinct values, given in order of appearance, over the column."""
-    known = [-_NO_ZONE if answer is None else answer for answer in answers]
-    if len(known) == 1:
-        return np.full(len(column), known[0])
-    return column.replace_strict(column.unique(maintain_order=True), known, return_dtype=pl.Int64).to_numpy()
+def _per_distinct(column: pl.Series, answer: Callable[[str], int | None]) -> Ints:
+    values = column[:1] if (column == column[0]).all() else column.unique()
+    answers = [-_NO_ZONE if found is None else found for found in map(answer, values)]
+    if len(answers) == 1:
+        return np.full(len(column), answers[0])
+    return column.replace_strict(values, answers, return_dtype=pl.Int64).to_numpy()
 
 
 def _offsets_in(zone: tzinfo, seconds: Ints, *, are_utc: bool) -> Ints:

@@ -7,7 +7,7 @@ import polars as pl
 from aggregators.arrays import Ints
 from aggregators.rows import NO_DURATION
 from aggregators.selection import Network, in_networks
-from logtop.formats.text import before, patch
+from logtop.formats.text import before, is_among, patch, surely
 
 #: A whole number, also as a spreadsheet writes it.
 INTEGER = r"[+-]?(?:[0-9]{1,18}|[0-9]{1,3}(?:[, '\x{a0}\x{202f}][0-9]{3}){1,5})(?:\.0{1,2})?"
@@ -31,9 +31,9 @@ PRIVATE_NETWORKS = {
 def request_parts(requests: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The method and the target."""
     method, target, protocol = requests.str.splitn(" ", 3).struct.unnest()
-    is_plain = protocol.is_in(_PROTOCOLS) & method.is_in(_METHODS) & target.str.starts_with("/")
-    odd = (~is_plain.fill_null(False)).arg_true()
-    if len(odd):
+    is_plain = is_among(protocol, _PROTOCOLS) & is_among(method, _METHODS) & target.str.starts_with("/")
+    if not surely(is_plain).all():
+        odd = (~surely(is_plain)).arg_true()
         found = requests.gather(odd).str.extract_groups(_REQUEST).struct.unnest().get_columns()
         method = method.scatter(odd, found[0].fill_null(found[2]))
         target = target.scatter(odd, found[1].fill_null(found[3]))
@@ -94,11 +94,8 @@ def statuses(codes: pl.Series) -> pl.Series:
     def tidy(odd: pl.Series) -> pl.Series:
         return odd.str.extract(r'^[" ]*0*([0-9]{1,3})(?:\.0+)?(?:[" ].*)?$')
 
-    return patch(
-        codes,
-        ~codes.cast(pl.UInt16, strict=False).is_between(100, 999).fill_null(False) | (codes.str.len_bytes() != 3),
-        tidy,
-    )
+    numbers = codes.cast(pl.UInt16, strict=False)
+    return patch(codes, ~surely((numbers >= 100) & (numbers <= 999) & (codes >= "1") & (codes < ":")), tidy)
 
 
 def integers(numbers: pl.Series) -> pl.Series:
@@ -112,7 +109,8 @@ def integers(numbers: pl.Series) -> pl.Series:
 
 
 def sizes(numbers: pl.Series) -> Ints:
-    return integers(numbers).fill_null(0).to_numpy().clip(0)
+    parsed = integers(numbers)
+    return (parsed.fill_null(0) if parsed.has_nulls() else parsed).to_numpy().clip(0)
 
 
 def durations(texts: pl.Series, unit: str) -> Ints:

@@ -70,7 +70,9 @@ class Store:
                 try:
                     self.segments[self._spilled_count] = segment.spilled(self._file())
                 except OSError:
-                    self._files = [file for file in self._files if any(kept.spilled_to is file for kept in self.segments)]
+                    self._files = [
+                        file for file in self._files if any(kept.spilled_to is file for kept in self.segments)
+                    ]
                     self._drop_oldest()
                     continue
                 self._spilled_count += 1

@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-BLOCK_SIZE = 8 << 20
+BLOCK_SIZE = 16 << 20
 LINE_LIMIT = 1 << 20
 
 

@@ -49,7 +49,9 @@ def decompress(name: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
         yield from chunks
         return
     try:
-        yield from framed_blocks(codec, chunks) if codec in ("snappy", "lz4") else _members(_decompressor_for(codec), chunks)
+        yield from (
+            framed_blocks(codec, chunks) if codec in ("snappy", "lz4") else _members(_decompressor_for(codec), chunks)
+        )
     except ValueError as damage:
         raise InputError(f"{name}: damaged {codec} data ({damage}). Fetch the file again, or leave it out.") from None
 

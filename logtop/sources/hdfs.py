@@ -56,7 +56,9 @@ def _call(url: str, work: Callable[[Client], Result]) -> Result:
     try:
         error = answer.exception(deadline)
     except TimeoutError:
-        raise InputError(f"{url}: HDFS gave no answer in {deadline:g} s. Check the cluster, or raise LOGTOP_HDFS_TIMEOUT.") from None
+        raise InputError(
+            f"{url}: HDFS gave no answer in {deadline:g} s. Check the cluster, or raise LOGTOP_HDFS_TIMEOUT."
+        ) from None
     if error is None:
         return answer.result()
     if isinstance(error, FileNotFoundError) or "FileNotFoundException" in str(error):
@@ -128,7 +130,9 @@ def _read(url: str, listed_size: int, offset: int, step: int) -> Iterator[bytes]
 def is_taken(url: str) -> bool:
     path = _split(url)[1]
     try:
-        return _call(url, lambda client: not client.get_file_info(path).isdir or any(True for _ in client.list_status(path)))
+        return _call(
+            url, lambda client: not client.get_file_info(path).isdir or any(True for _ in client.list_status(path))
+        )
     except FileNotFoundError:
         return False
 

@@ -34,25 +34,38 @@ from logtop.spark.splits import Split, plan_tasks
 
 _LARGEST_SPLIT, _SMALLEST_SPLIT = 128 << 20, 16 << 20
 _TASKS_PER_BUCKET = 4
-_ON_THIS_MACHINE = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1", "spark.ui.enabled": "false"}
+_ON_THIS_MACHINE = {
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.ui.enabled": "false",
+}
 
 
 def run(listing: Listing, options: Options, chart_buckets: int, master: str) -> Report:
     if any(item.size is None for item in listing.inputs):
         raise UsageError("Spark's executors cannot read a pipe. Give files that they can all reach.")
     vocabulary = Vocabulary(derivations_for(options.geoip))
-    shipped = replace(options, by=options.by or _main_tables(listing, options), labels={}, geoip=tuple(map(os.path.abspath, options.geoip)))
+    shipped = replace(
+        options,
+        by=options.by or _main_tables(listing, options),
+        labels={},
+        geoip=tuple(map(os.path.abspath, options.geoip)),
+    )
     with _spark(master) as context:
         total = sum(item.size or 0 for item in listing.inputs)
         even_share = max(_SMALLEST_SPLIT, min(_LARGEST_SPLIT, total // context.defaultParallelism + 1))
-        tasks = plan_tasks(listing.inputs, int(context.getConf().get("spark.logtop.splitBytes", str(even_share))), options.encoding)
+        tasks = plan_tasks(
+            listing.inputs, int(context.getConf().get("spark.logtop.splitBytes", str(even_share))), options.encoding
+        )
         buckets = max(context.defaultParallelism, len(tasks) // _TASKS_PER_BUCKET)
         counted = context.parallelize(list(enumerate(tasks)), max(1, len(tasks))).flatMap(
             partial(stages.count_task, options=shipped, buckets=buckets, chart_buckets=chart_buckets)
         )
         # Both jobs read this one shuffle, so the input is read once.
         shuffled = counted.partitionBy(buckets + 1, int)
-        accounts = sorted((account for _, account in context.runJob(shuffled, iter, [buckets])), key=lambda account: account.number)
+        accounts = sorted(
+            (account for _, account in context.runJob(shuffled, iter, [buckets])), key=lambda account: account.number
+        )
         ledger = _joined_ledger(accounts, tasks)
         skipped = [entry for account in accounts for entry in account.skipped]
         schema = checked_schema(ledger, skipped, options, vocabulary)
@@ -84,8 +97,12 @@ def _joined_snapshot(query: Query, shares: list[Snapshot], span: Span | None) ->
     rankings = []
     for table, parts in zip(query.tables, zip(*(share.rankings for share in shares), strict=True), strict=True):
         rows = pl.concat([part.rows for part in parts])
-        scores = np.zeros(len(rows), np.int64) if table.sort == "key" else rows[table.sort].fill_null(NO_DURATION).to_numpy()
-        rankings.append(Ranking(table, rows[ranked(rows["key"], scores, table.top)], sum(part.key_count for part in parts)))
+        scores = (
+            np.zeros(len(rows), np.int64) if table.sort == "key" else rows[table.sort].fill_null(NO_DURATION).to_numpy()
+        )
+        rankings.append(
+            Ranking(table, rows[ranked(rows["key"], scores, table.top)], sum(part.key_count for part in parts))
+        )
     return replace(shares[0], rankings=tuple(rankings), span=span)
 
 
@@ -95,7 +112,9 @@ def _spark(master: str) -> Iterator[Any]:
         from py4j.protocol import Py4JError
         from pyspark.errors import PySparkException
     except ImportError:
-        raise UsageError("--engine spark needs the spark extra. In logtop's checkout, run: pip install '.[spark]'") from None
+        raise UsageError(
+            "--engine spark needs the spark extra. In logtop's checkout, run: pip install '.[spark]'"
+        ) from None
     if not shutil.which("java") and not os.environ.get("JAVA_HOME"):
         raise UsageError("Spark needs Java 17 or later. Install it, or set JAVA_HOME.")
     try:
@@ -110,7 +129,11 @@ def _started(master: str) -> Any:
 
     settings = SparkConf().setAppName("logtop").setExecutorEnv("POLARS_MAX_THREADS", "1")
     if master.startswith("local"):
-        for name, value in {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "localhost", "PYSPARK_PYTHON": sys.executable}.items():
+        for name, value in {
+            "SPARK_LOCAL_IP": "127.0.0.1",
+            "SPARK_LOCAL_HOSTNAME": "localhost",
+            "PYSPARK_PYTHON": sys.executable,
+        }.items():
             os.environ.setdefault(name, value)
         settings.setAll(list(_ON_THIS_MACHINE.items()))
     context = SparkContext(conf=settings.setMaster(master))
@@ -124,4 +147,6 @@ def _cause(trace: str) -> str:
     if "ModuleNotFoundError" in trace:
         return "Spark's executors lack logtop. Ship its environment with spark.archives, as docs/hadoop.md shows."
     causes = re.findall(r"^(?:: )?[\w.]*(?:Error|Exception): (.+)", trace, re.MULTILINE)
-    return f"Spark failed: {(causes[-1] if causes else trace.strip())[:300].rstrip('.')}. Check --master and Spark's logs."
+    return (
+        f"Spark failed: {(causes[-1] if causes else trace.strip())[:300].rstrip('.')}. Check --master and Spark's logs."
+    )

@@ -51,7 +51,11 @@ def key_of(record, name):
         text = datetime.fromtimestamp(record["time"] + record["clock"], UTC).isoformat()
         return text[: {"minute": 16, "hour": 13, "day": 10}[name]] if record["time"] else None
     page = record["page"]
-    derived = {"route": ROUTES[page], "static": page and str(page.endswith(".css")).lower(), "referrer_site": SITES[record["referrer"]]}
+    derived = {
+        "route": ROUTES[page],
+        "static": page and str(page.endswith(".css")).lower(),
+        "referrer_site": SITES[record["referrer"]],
+    }
     return derived[name] if name in derived else record[name]
 
 
@@ -63,7 +67,10 @@ def figures_of(records):
         "uv": len({record["ip"] for record in records} - {None}),
         "errors": sum(record["status"] == "503" for record in records),
         **{name: sum(record[name] for record in records) for name in ("bytes", "up", "down", "total", "count")},
-        **{name: durations[math.ceil(len(durations) * rank / 100) - 1] if durations else None for name, rank in percentiles.items()},
+        **{
+            name: durations[math.ceil(len(durations) * rank / 100) - 1] if durations else None
+            for name, rank in percentiles.items()
+        },
     }
 
 
@@ -74,13 +81,22 @@ def plain_table(records, table):
 
     def order(row):
         key, score = row["key"], 0 if table.sort == "key" else row[table.sort]
-        return (1 if score is None else -score), key is None, int(key) if key and re.fullmatch(r"\d+", key) else math.inf, key
+        return (
+            (1 if score is None else -score),
+            key is None,
+            int(key) if key and re.fullmatch(r"\d+", key) else math.inf,
+            key,
+        )
 
-    return sorted(({"key": key, **figures_of(group)} for key, group in groups.items()), key=order)[: table.top or None], len(groups)
+    return sorted(({"key": key, **figures_of(group)} for key, group in groups.items()), key=order)[
+        : table.top or None
+    ], len(groups)
 
 
 def whole_catalog(sort, top):
-    return Query(tuple(MEASURES), tuple(Table(name, tuple(MEASURES), sort, top) for name in DIMENSIONS), chart_buckets=20)
+    return Query(
+        tuple(MEASURES), tuple(Table(name, tuple(MEASURES), sort, top) for name in DIMENSIONS), chart_buckets=20
+    )
 
 
 def assert_is_plain_count(snapshot, records):
@@ -136,7 +152,9 @@ def test_states_travel_as_values(blocks):
             exchange.absorb(whole, aggregator, part)
     records, snapshot = [record for block in blocks for record in block], whole.snapshot(query)
     assert snapshot.totals == figures_of(records)
-    assert [ranking.rows.to_dicts() for ranking in snapshot.rankings] == [plain_table(records, table)[0] for table in query.tables]
+    assert [ranking.rows.to_dicts() for ranking in snapshot.rankings] == [
+        plain_table(records, table)[0] for table in query.tables
+    ]
 
 
 def test_large_sets_and_many_ties_stay_exact():
@@ -144,13 +162,24 @@ def test_large_sets_and_many_ties_stay_exact():
     query = Query(("pv", "uv"), (Table("page", ("pv", "uv", "p95_ms"), "uv", 50),))
     frames = []
     for size in (700_000, 700_000, 90_000, 1000, 1000):
-        frame = pl.DataFrame({name: chance.integers(0, most, size) for name, most in (("page", 5000), ("ip", 300), ("duration_ms", 900))})
+        frame = pl.DataFrame(
+            {name: chance.integers(0, most, size) for name, most in (("page", 5000), ("ip", 300), ("duration_ms", 900))}
+        )
         frames.append(frame)
-        columns = {"page": frame["page"].cast(str), "ip": frame["ip"].cast(str), "duration_ms": frame["duration_ms"].to_numpy()}
+        columns = {
+            "page": frame["page"].cast(str),
+            "ip": frame["ip"].cast(str),
+            "duration_ms": frame["duration_ms"].to_numpy(),
+        }
         reduction.merge(map_rows(query.aggregators(), Rows.of(reduction.vocabulary, size, columns)))
         rows = reduction.snapshot(query).rankings[0].rows if size < 700_000 else None
     p95 = pl.col("duration_ms").sort().get((pl.len() * 95 + 99) // 100 - 1)
-    expected = pl.concat(frames).group_by("page").agg(pl.len(), pl.col("ip").n_unique(), p95).sort("ip", "page", descending=[True, False])
+    expected = (
+        pl.concat(frames)
+        .group_by("page")
+        .agg(pl.len(), pl.col("ip").n_unique(), p95)
+        .sort("ip", "page", descending=[True, False])
+    )
     assert rows.rows() == [(str(page), *figures) for page, *figures in expected.head(50).rows()]
 
 

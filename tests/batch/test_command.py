@@ -35,7 +35,9 @@ def test_failures_are_brief_and_print_no_report(arguments, status, told):
 def test_rejected_lines_are_counted_and_placed(save, capsys):
     path = save(hit() + "\n" + hit(status="OK") + hit() + "junk\n")
     assert batch(path)["lines"] == {"read": 4, "counted": 2, "filtered": 0, "rejected": 2}
-    assert re.search(r"2 of 4 lines rejected\n.*access.log:3: expected the status.*\n.*access.log:5: ", capsys.readouterr().err)
+    assert re.search(
+        r"2 of 4 lines rejected\n.*access.log:3: expected the status.*\n.*access.log:5: ", capsys.readouterr().err
+    )
 
 
 def test_an_empty_file_gives_zeros(save):
@@ -45,7 +47,9 @@ def test_an_empty_file_gives_zeros(save):
 
 def test_a_pipe_in_and_head_out():
     many = "".join(hit(f"/{number}") for number in range(20_000)).encode()
-    done = subprocess.run(["bash", "-o", "pipefail", "-c", '"$0" batch - --top 0 | head -1', LOGTOP], input=many, capture_output=True)
+    done = subprocess.run(
+        ["bash", "-o", "pipefail", "-c", '"$0" batch - --top 0 | head -1', LOGTOP], input=many, capture_output=True
+    )
     assert (done.returncode, done.stdout, done.stderr) == (0, b"(stdin)  combined \xc2\xb7 20,000 lines\n", b"")
 
 
@@ -85,12 +89,16 @@ def test_log_text_stays_text(save):
 
 def modules_after(*arguments):
     code = "import sys; from logtop.cli.commands import logtop; logtop.main(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
-    return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True, check=True).stdout.split()
+    return subprocess.run(
+        [sys.executable, "-c", code, *arguments], capture_output=True, text=True, check=True
+    ).stdout.split()
 
 
 def test_light_commands_stay_light():
     assert not {"polars", "numpy", "textual"} & set(modules_after("batch", "--help"))
-    assert not {"textual", "watchdog", "hdfs_native", "urllib.request"} & set(modules_after("batch", SAMPLES / "request.dat"))
+    assert not {"textual", "watchdog", "hdfs_native", "urllib.request"} & set(
+        modules_after("batch", SAMPLES / "request.dat")
+    )
 
 
 def test_version_and_completion():

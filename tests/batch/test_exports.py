@@ -46,7 +46,15 @@ def test_hadoops_codecs(save, codec):
         batch(part.parent)
 
 
-@pytest.mark.parametrize("damage", [lambda text: text[:2048], lambda text: text[:-1], lambda text: text.replace(b"200", b"500", 1), lambda text: text[:-3] + b"00\n"])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: text[:2048],
+        lambda text: text[:-1],
+        lambda text: text.replace(b"200", b"500", 1),
+        lambda text: text[:-3] + b"00\n",
+    ],
+)
 def test_side_files_show_damage_in_plain_parts(save, damage):
     sums = b"".join(zlib.crc32(TEXT[start : start + 512]).to_bytes(4) for start in range(0, len(TEXT), 512))
     save(b"crc\0" + (512).to_bytes(4) + sums, ".part-00000.crc")
@@ -68,7 +76,9 @@ def test_partitions_and_names_that_are_not_data(save, tmp_path, capsys):
     assert "its job has not finished" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("head", "kind"), [(b"SEQ\x06\x19org", "SequenceFile"), (b"ORC\x0a\x06\x00", "ORC"), (b"PAR1\x15\x04", "Parquet")])
+@pytest.mark.parametrize(
+    ("head", "kind"), [(b"SEQ\x06\x19org", "SequenceFile"), (b"ORC\x0a\x06\x00", "ORC"), (b"PAR1\x15\x04", "Parquet")]
+)
 def test_containers_are_errors_even_in_a_folder(save, tmp_path, head, kind):
     save(hit())
     save(head + b"\x01\x02\n", "data.bin")
@@ -106,4 +116,7 @@ def test_every_line_is_in_exactly_one_split(tmp_path_factory, endings, split_siz
     rows = "".join(f"/{number},200{ending}" for number, ending in enumerate(endings))
     path.write_bytes(f"url,status\n{rows}".encode())
     splits = [split for task in plan_tasks(list_inputs([str(path)]).inputs, split_size, "utf-8") for split in task]
-    assert b"".join(piece.block.data for split in splits for piece in split.pieces("utf-8", Reader(Hints()))).split() == rows.encode().split()
+    assert (
+        b"".join(piece.block.data for split in splits for piece in split.pieces("utf-8", Reader(Hints()))).split()
+        == rows.encode().split()
+    )

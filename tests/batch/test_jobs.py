@@ -12,9 +12,19 @@ def test_pv_and_uv(save):
 
 
 def test_top_five_pages():
-    expected = [("163.com/sport", 8), ("baidu.com/music", 7), ("sina.com/news/socail", 7), ("baidu.com/movie", 6), ("qq.com/by3", 6)]
+    expected = [
+        ("163.com/sport", 8),
+        ("baidu.com/music", 7),
+        ("sina.com/news/socail", 7),
+        ("baidu.com/movie", 6),
+        ("qq.com/by3", 6),
+    ]
     assert table(batch(SAMPLES / "request.dat", "--top", "5"), "page") == expected
-    shown = [line.split()[:2] for line in printed("batch", SAMPLES / "request.dat", "--top", "5").splitlines() if ".com/" in line]
+    shown = [
+        line.split()[:2]
+        for line in printed("batch", SAMPLES / "request.dat", "--top", "5").splitlines()
+        if ".com/" in line
+    ]
     assert shown == [[page, str(pv)] for page, pv in expected]
 
 
@@ -27,9 +37,16 @@ def test_flow_is_read_from_both_ends(save):
         "10\t13800138003\t203.0.113.2\t\tmany\t2\t200",
     ]
     report = batch(save("\n".join(lines)), "--by", "phone,host,ip")
-    assert table(report, "phone", "up", "down", "total") == [("13800138001", 6 * 10**9, 12, 6 * 10**9 + 12), ("13800138002", 2, 1001, 1003)]
+    assert table(report, "phone", "up", "down", "total") == [
+        ("13800138001", 6 * 10**9, 12, 6 * 10**9 + 12),
+        ("13800138002", 2, 1001, 1003),
+    ]
     assert table(report, "host") == [("v.example", 1), ("m.example", 1), (None, 2)]
-    assert (report["lines"]["rejected"], report["totals"]["first"], "uv" in report["totals"]) == (1, "2013-03-13T06:59:45Z", False)
+    assert (report["lines"]["rejected"], report["totals"]["first"], "uv" in report["totals"]) == (
+        1,
+        "2013-03-13T06:59:45Z",
+        False,
+    )
 
 
 @pytest.mark.parametrize("separator", ["\t", "\x01"])
@@ -41,7 +58,9 @@ def test_provinces_of_a_track_log(save, separator):
 
     counted = track("2") + track("2", "G2") + track("10", "") + track("") + track("x") + track("2147483647", width=80)
     names = save("2\tBeijing\n", "names.tsv")
-    report = batch(save(counted + track("2", url=" ") + track("2", width=29)), "--sort", "key", "--names", f"province={names}")
+    report = batch(
+        save(counted + track("2", url=" ") + track("2", width=29)), "--sort", "key", "--names", f"province={names}"
+    )
     assert report["tables"]["province"] == [
         {"key": "2", "label": "Beijing", "pv": 2, "uv": 2},
         {"key": "10", "pv": 1, "uv": 0},
@@ -53,7 +72,12 @@ def test_provinces_of_a_track_log(save, separator):
 def test_word_count(save):
     path = save("to be\tor - not\n\n To be\n")
     assert table(batch(path, "--format", "words", "--top", "3"), "word", "count") == [("be", 2), ("-", 1), ("To", 1)]
-    assert batch(path, "--format", "words", "--where", "word=or")["lines"] == {"read": 2, "counted": 1, "filtered": 1, "rejected": 0}
+    assert batch(path, "--format", "words", "--where", "word=or")["lines"] == {
+        "read": 2,
+        "counted": 1,
+        "filtered": 1,
+        "rejected": 0,
+    }
 
 
 def test_an_output_folder_can_be_read_again_but_not_written_again(save, tmp_path):

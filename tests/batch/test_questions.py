@@ -1,11 +1,15 @@
 """Filters, times, visitors, and who and where they are."""
 
+import random
 import time
 
+import maxminddb
+import polars as pl
 import pytest
 from places import database, place
 from support import FIREFOX, batch, hit, stamp, table
 
+from logtop.enrich.mmdb import Database
 from logtop.errors import InputError, UsageError
 
 LOG = (
@@ -78,7 +82,10 @@ def test_a_range_needs_times(save):
 
 def test_clocks(save):
     path = save(hit(time="10/Mar/2024:06:59:00 +0000") + hit(time="10/Mar/2024:07:00:00 +0000"))
-    assert table(batch(path, "--by", "hour", "--tz", "America/New_York"), "hour") == [("2024-03-10T01", 1), ("2024-03-10T03", 1)]
+    assert table(batch(path, "--by", "hour", "--tz", "America/New_York"), "hour") == [
+        ("2024-03-10T01", 1),
+        ("2024-03-10T03", 1),
+    ]
     unzoned = batch(save("time,url\n2024-03-05 08:00:00,/a\n"), "--by", "hour", "--tz", "Asia/Shanghai")
     assert (table(unzoned, "hour"), unzoned["totals"]["first"]) == ([("2024-03-05T08", 1)], "2024-03-05T00:00:00Z")
 
@@ -90,36 +97,74 @@ def test_visitors(save):
 
 def test_percentiles_are_nearest_rank(save):
     path = save("".join(hit(f"/u/{n}", more=f" rt={n / 1000:.3f}") for n in range(1, 11)) + hit("/none"))
-    assert table(batch(path, "--by", "route", "--sort", "p95_ms"), "route", "p50_ms", "p95_ms") == [("/u/:id", 5, 10), ("/none", None, None)]
+    assert table(batch(path, "--by", "route", "--sort", "p95_ms"), "route", "p50_ms", "p95_ms") == [
+        ("/u/:id", 5, 10),
+        ("/none", None, None),
+    ]
 
 
 def test_agents_routes_and_referrers(save):
     bots = ["ClaudeBot/1.0", "python-requests/2.32", "Go-http-client/2.0", "Java/17", "BrandNewCrawler/0.1"]
-    people = [FIREFOX, "Mozilla/5.0 (Linux; Android 13; CUBOT P80) AppleWebKit/537.36 Chrome/120.0.0.0 Mobile Safari/537.36"]
+    people = [
+        FIREFOX,
+        "Mozilla/5.0 (Linux; Android 13; CUBOT P80) AppleWebKit/537.36 Chrome/120.0.0.0 Mobile Safari/537.36",
+    ]
     page = "/v2/123e4567-e89b-12d3-a456-426614174000/7/0123456789abcdef0123/facade"
     text = "".join(hit(page, agent=agent) for agent in bots + people).replace('"-"', '"https://News.example:8443/x?y"')
     report = batch(save(text), "--by", "bot,route,referrer_site")
     assert table(report, "bot") == [("true", 5), ("false", 2)]
-    assert (table(report, "route"), table(report, "referrer_site")) == ([("/v2/:id/:id/:id/facade", 7)], [("news.example", 7)])
+    assert (table(report, "route"), table(report, "referrer_site")) == (
+        [("/v2/:id/:id/:id/facade", 7)],
+        [("news.example", 7)],
+    )
     report = batch(save(text), "--where", "bot=false", "--by", "browser,os")
-    assert (table(report, "browser"), table(report, "os")) == ([("Chrome Mobile", 1), ("Firefox", 1)], [("Android", 1), ("Linux", 1)])
+    assert (table(report, "browser"), table(report, "os")) == (
+        [("Chrome Mobile", 1), ("Firefox", 1)],
+        [("Android", 1), ("Linux", 1)],
+    )
 
 
 def test_proxies_are_pointed_out_and_trusted_only_from_the_right(save):
     chains = ["6.6.6.6, 198.51.100.1, 10.0.0.9", "[2001:db8::1]:443", "10.0.0.8", "-", "junk, 10.0.0.7"]
-    path = save("".join(hit(ip="10.0.0.1", more=f' "{chain}"') for chain in chains) + hit(ip="192.0.2.9", more=' "6.6.6.6"'))
+    path = save(
+        "".join(hit(ip="10.0.0.1", more=f' "{chain}"') for chain in chains) + hit(ip="192.0.2.9", more=' "6.6.6.6"')
+    )
     assert "--trust-proxy 10.0.0.0/8" in batch(path)["notes"][0]
     report = batch(path, "--trust-proxy", "10.0.0.0/8")
-    assert [ip for ip, _ in table(report, "ip")] == ["10.0.0.1", "10.0.0.7", "10.0.0.8", "192.0.2.9", "198.51.100.1", "2001:db8::1"]
+    assert [ip for ip, _ in table(report, "ip")] == [
+        "10.0.0.1",
+        "10.0.0.7",
+        "10.0.0.8",
+        "192.0.2.9",
+        "198.51.100.1",
+        "2001:db8::1",
+    ]
     assert "notes" not in report
 
 
 def test_places_from_databases_found_unasked(save, own_home):
     folder = own_home / "data/logtop"
-    places = {"192.0.2.0/25": place("IN", "Punjab"), "192.0.2.128/25": place("PK", "Punjab"), "2001:db8::/32": place("PK", "Sindh")}
+    places = {
+        "192.0.2.0/25": place("IN", "Punjab"),
+        "192.0.2.128/25": place("PK", "Punjab"),
+        "2001:db8::/32": place("PK", "Sindh"),
+    }
     database(folder / "city.mmdb", "Test-City", places)
-    database(folder / "asn.mmdb", "Test-ASN", {"192.0.2.0/24": {"autonomous_system_number": 64500, "autonomous_system_organization": "Net"}})
-    addresses = ["192.0.2.1", "::ffff:192.0.2.2", "192.0.2.200", "2001:db8::5", "198.51.100.1", "client.example", "999.1.1.1", "-"]
+    database(
+        folder / "asn.mmdb",
+        "Test-ASN",
+        {"192.0.2.0/24": {"autonomous_system_number": 64500, "autonomous_system_organization": "Net"}},
+    )
+    addresses = [
+        "192.0.2.1",
+        "::ffff:192.0.2.2",
+        "192.0.2.200",
+        "2001:db8::5",
+        "198.51.100.1",
+        "client.example",
+        "999.1.1.1",
+        "-",
+    ]
     report = batch(save("".join(hit(ip=ip) for ip in addresses)), "--by", "country,province,city,asn")
     assert table(report, "province") == [(None, 4), ("Punjab, IN", 2), ("Punjab, PK", 1), ("Sindh, PK", 1)]
     assert (table(report, "country")[1:], table(report, "city")[1]) == ([("IN", 2), ("PK", 2)], ("Town, Punjab, IN", 2))
@@ -129,3 +174,28 @@ def test_places_from_databases_found_unasked(save, own_home):
 def test_a_file_that_is_no_database(save):
     with pytest.raises(InputError, match=r"geo\.mmdb: not a whole"):
         batch(save(hit()), "--geoip", save("text", "geo.mmdb"))
+
+
+@pytest.mark.parametrize("record_bits", [24, 28, 32])
+def test_many_look_ups_agree_with_maxminddbs_own(tmp_path, monkeypatch, record_bits):
+    monkeypatch.setattr(
+        "mmdb_writer.TreeWriter._adjust_record_size",
+        lambda tree: (
+            setattr(tree, "record_size", record_bits)
+            or setattr(tree, "data_offset", record_bits * tree._node_counter // 4)
+        ),
+    )
+    chance = random.Random(1)
+    networks = {
+        f"{chance.randint(1, 9)}.{number}.0.0/{chance.randint(16, 20)}": place("CN", str(number))
+        for number in range(200)
+    }
+    path = str(database(tmp_path / "db", "Test-City", networks | {"2001:db8::/33": place("CN", "six")}))
+    addresses = [f"{chance.randint(1, 9)}.{chance.randrange(256)}.{chance.randrange(64)}.1" for _ in range(3000)] + [
+        "2001:db8::1",
+        "2001:db8:8000::1",
+    ]
+    with maxminddb.open_database(path) as reader:
+        assert reader.metadata().record_size == record_bits
+        expected = [record and str(record) for record in map(reader.get, addresses)]
+    assert Database(path).describe(pl.Series(addresses), str).to_list() == expected

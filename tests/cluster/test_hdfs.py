@@ -43,7 +43,10 @@ def test_the_default_cluster_comes_from_hadoop_conf_dir(hdfs):
 
 def test_watch_opens_an_export(hdfs, tmp_path):
     url = hdfs.put("/watched/part-00000", ACCESS)
-    with open(tmp_path / "out", "w") as out, subprocess.Popen([LOGTOP, "watch", url, "--output", "json"], stdout=out) as watch:
+    with (
+        open(tmp_path / "out", "w") as out,
+        subprocess.Popen([LOGTOP, "watch", url, "--output", "json"], stdout=out) as watch,
+    ):
         has_all = wait_until(lambda: f'"read": {LINES}' in (tmp_path / "out").read_text())
         watch.terminate()
     assert has_all
@@ -54,7 +57,9 @@ def test_output_is_whole_and_never_replaces(hdfs):
     source, out = hdfs.put("/in/access.log", hit() * 2), f"{hdfs.url}/results/run1"
     batch(source, "--by", "page", "--output-dir", out)
     files = {entry.path: entry for entry in hdfs.client.list_status("/results", recursive=True) if not entry.isdir}
-    assert sorted(files) == [f"/results/run1/{name}" for name in ("_SUCCESS", "page/part-r-00000", "totals/part-r-00000")]
+    assert sorted(files) == [
+        f"/results/run1/{name}" for name in ("_SUCCESS", "page/part-r-00000", "totals/part-r-00000")
+    ]
     assert files["/results/run1/_SUCCESS"].modification_time == max(entry.modification_time for entry in files.values())
     assert hdfs.client.read("/results/run1/page/part-r-00000").read() == b"/a\t2\t1\t20\n"
     for taken in (out, source):
@@ -68,7 +73,11 @@ def test_output_is_whole_and_never_replaces(hdfs):
 def test_missing_and_denied_paths_are_named(hdfs):
     hdfs.put("/private/access.log", hit())
     hdfs.client.set_permission("/private", 0o700)
-    for path, cause in (("/nowhere", "no such file"), ("/nowhere/*.log", "no such file"), ("/private", "permission denied")):
+    for path, cause in (
+        ("/nowhere", "no such file"),
+        ("/nowhere/*.log", "no such file"),
+        ("/private", "permission denied"),
+    ):
         done = command("batch", hdfs.url + path, env={"HADOOP_USER_NAME": "guest"})
         assert (done.returncode, done.stdout) == (1, "")
         assert path in done.stderr and cause in done.stderr

@@ -59,7 +59,9 @@ def test_every_web_format(on_spark, save, tmp_path):
     assert on_spark(*options) == batch(*options)
 
 
-@pytest.mark.parametrize("name", ["request.dat", "ip-page.txt", "flow.dat", "track.log", "counts.tsv", "hits.csv", "words.txt"])
+@pytest.mark.parametrize(
+    "name", ["request.dat", "ip-page.txt", "flow.dat", "track.log", "counts.tsv", "hits.csv", "words.txt"]
+)
 def test_every_job_format(on_spark, save, name):
     first, *rest = (SAMPLES / name).read_text().splitlines(keepends=True)
     text = first + "".join(rest) * (500_000 // len("".join(rest)))
@@ -87,7 +89,9 @@ def executors_under(process):
     def parent(pid):
         return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
 
-    found = subprocess.run(["pgrep", "-f", "CoarseGrainedExecutorBackend"], capture_output=True, text=True).stdout.split()
+    found = subprocess.run(
+        ["pgrep", "-f", "CoarseGrainedExecutorBackend"], capture_output=True, text=True
+    ).stdout.split()
     return [int(pid) for pid in found if parent(parent(pid)) == process.pid]
 
 
@@ -95,7 +99,12 @@ def test_an_executor_killed_mid_job_changes_nothing(save, tmp_path):
     program("java")
     path, events = save(ACCESS * 20), tmp_path / "events"
     events.mkdir()
-    settings = {"logtop.splitBytes": 1 << 20, "eventLog.enabled": "true", "eventLog.dir": events, "eventLog.compress": "false"}
+    settings = {
+        "logtop.splitBytes": 1 << 20,
+        "eventLog.enabled": "true",
+        "eventLog.dir": events,
+        "eventLog.compress": "false",
+    }
     submit = " ".join(f"--conf spark.{name}={value}" for name, value in settings.items()) + " pyspark-shell"
 
     def happened():

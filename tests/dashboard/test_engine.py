@@ -47,16 +47,31 @@ def test_any_path_gives_the_numbers_of_batch(spilled, data):
     engine, path = spilled
     schema, now, place = engine.schema, Now(engine.log_end, engine.span.clock, True), Place()
     for _ in range(data.draw(st.integers(1, 4))):
-        panel = panel_for(data.draw(st.sampled_from(schema.dimensions)), schema, data.draw(st.sampled_from(["key", *schema.measures])))
+        panel = panel_for(
+            data.draw(st.sampled_from(schema.dimensions)), schema, data.draw(st.sampled_from(["key", *schema.measures]))
+        )
         place = replace(place, panels=(replace(panel, depth=0),))
         keys = engine.answer(query_for(place, schema, now, {0: 200}, 0)).rankings[0].rows["key"].to_list()
-        rows = [Condition.for_key(panel.dimension, key, exclude=exclude) for key in keys[:3] + keys[-1:] for exclude in (False, True)]
-        steps = [*map(place.narrowed, rows), *map(place.toggled, (NO_BOTS, NO_ASSETS)), *map(place.within, (Last(3600), Day(1)))]
+        rows = [
+            Condition.for_key(panel.dimension, key, exclude=exclude)
+            for key in keys[:3] + keys[-1:]
+            for exclude in (False, True)
+        ]
+        steps = [
+            *map(place.narrowed, rows),
+            *map(place.toggled, (NO_BOTS, NO_ASSETS)),
+            *map(place.within, (Last(3600), Day(1))),
+        ]
         place = data.draw(st.sampled_from(steps))
     query = query_for(replace(place, panels=(replace(panel, depth=0),)), schema, now, {0: 200}, 0)
     snapshot, selection = engine.answer(query), query.selection
     options = [word for condition in selection.conditions for word in ("--where", str(condition))]
-    options += [word for flag, moment in (("--since", selection.since), ("--until", selection.until)) if moment for word in (flag, spell(moment))]
+    options += [
+        word
+        for flag, moment in (("--since", selection.since), ("--until", selection.until))
+        if moment
+        for word in (flag, spell(moment))
+    ]
     report = batch(path, *options, "--by", panel.dimension, "--sort", panel.sort, "--top", "0")
     measures = [name for name in query.tables[0].measures if name in report["totals"]]
     assert {name: report["totals"][name] for name in measures} == {name: snapshot.totals[name] for name in measures}
@@ -113,12 +128,19 @@ def test_requests_are_newest_first_whatever_order_files_are_read_in(save, tmp_pa
     save(hit("/new", time=stamp(1_700_000_100)) + hit("/newest", time=stamp(1_700_000_100)))
     save(hit("/old", time=stamp(1_700_000_000)) * 3, "access.log.1")
     engine = read_all(engine_on(tmp_path)[0])
-    assert [fields["page"] for fields in fields_of(newest(engine.store, Selection(), 3), engine.schema)] == ["/newest", "/new", "/old"]
+    assert [fields["page"] for fields in fields_of(newest(engine.store, Selection(), 3), engine.schema)] == [
+        "/newest",
+        "/new",
+        "/old",
+    ]
 
 
 @pytest.mark.parametrize(
     "text",
-    ["url,status\n/a,200\n/b,404\n", "#Fields: sc-status cs-uri-stem\n200 /a\n#Fields: cs-uri-stem sc-status\n/a 200\n/b 404\n"],
+    [
+        "url,status\n/a,200\n/b,404\n",
+        "#Fields: sc-status cs-uri-stem\n200 /a\n#Fields: cs-uri-stem sc-status\n/a 200\n/b 404\n",
+    ],
     ids=["csv", "w3c"],
 )
 def test_tail_still_knows_the_header(save, text):
@@ -126,6 +148,9 @@ def test_tail_still_knows_the_header(save, text):
 
 
 def test_a_log_that_begins_with_a_greeting_or_only_its_header(tmp_path):
-    for lines, rejected in ((["starting\n", hit(), hit()], 1), (["Report\n", "url,status\n", "/a,200\n", "/a,200\n"], 0)):
+    for lines, rejected in (
+        (["starting\n", hit(), hit()], 1),
+        (["Report\n", "url,status\n", "/a,200\n", "/a,200\n"], 0),
+    ):
         engine = fed_in_ticks(tmp_path / f"{rejected}.log", lines, 1)
         assert (engine.ledger.lines.counted, engine.ledger.lines.rejected, engine.intake.skipped) == (2, rejected, [])

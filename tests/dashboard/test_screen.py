@@ -80,7 +80,12 @@ async def test_the_mouse_chooses_and_drills():
 async def test_log_text_is_only_ever_text(save):
     long = "/首页/" + "x" * 150 + "/end"
     async with dashboard(save(hit("/a[/]\x1b[2J[bold]") * 2 + hit(long) + "[/red] \x07junk\n")) as user:
-        for keys, shown in ((["enter"], "page=/a[/]\\x1b[2J[bold]"), (["l"], "/a[/]\\x1b"), (["r"], "[/red] \\x07junk"), (["enter"], "Rejected line ─")):
+        for keys, shown in (
+            (["enter"], "page=/a[/]\\x1b[2J[bold]"),
+            (["l"], "/a[/]\\x1b"),
+            (["r"], "[/red] \\x07junk"),
+            (["enter"], "Rejected line ─"),
+        ):
             await user.press(*keys)
             await user.sees(shown)
             assert not set(user.screen) & set("\x1b\x07")
@@ -124,17 +129,28 @@ async def test_the_copied_command_gives_the_same_numbers(save, tmp_path, page):
         await user.sees("PV 5")
         await user.press("enter", "t", "5", "2", "y")
         await user.sees("logtop batch")
-        copied, totals, rows = user.app.clipboard, user.dashboard.snapshot.totals, user.rows().select("key", "pv").rows()
+        copied, totals, rows = (
+            user.app.clipboard,
+            user.dashboard.snapshot.totals,
+            user.rows().select("key", "pv").rows(),
+        )
     append(path, hit(page, time=stamp(now + 5)))
     env = os.environ | {"PATH": f"{os.path.dirname(LOGTOP)}:{os.environ['PATH']}"}
-    report = json.loads(subprocess.run(["sh", "-c", f"{copied} --output json"], capture_output=True, env=env, cwd=tmp_path).stdout)
+    report = json.loads(
+        subprocess.run(["sh", "-c", f"{copied} --output json"], capture_output=True, env=env, cwd=tmp_path).stdout
+    )
     assert (report["totals"]["pv"], report["totals"]["uv"], table(report, "ip")) == (totals["pv"], totals["uv"], rows)
     assert totals["pv"] == 3 and copied.isprintable() and not (tmp_path / "pwned").exists()
 
 
 @pytest.mark.parametrize(
     ("name", "shown", "absent"),
-    [("flow.dat", "1 Phones", "Pages"), ("track.log", "1 Provinces", "Status"), ("common.log", "logtop geoip", "Browsers"), ("request.dat", "Hosts", "IPs")],
+    [
+        ("flow.dat", "1 Phones", "Pages"),
+        ("track.log", "1 Provinces", "Status"),
+        ("common.log", "logtop geoip", "Browsers"),
+        ("request.dat", "Hosts", "IPs"),
+    ],
 )
 async def test_each_format_has_its_own_panels_and_survives_every_key(name, shown, absent):
     async with dashboard(SAMPLES / name, size=(160, 48)) as user:

@@ -62,8 +62,25 @@ async def test_this_hour_against_the_one_before_per_page():
         await user.press("t", "h", "c", "z")
         await user.sees("Change", "new", "+109")
         now, before = (
-            dict(table(batch(LOG, "--by", "page", "--top", "0", "--since", f"2025-03-05T{hour}:39:51", "--until", f"2025-03-05T{hour + 1}:39:51"), "page"))
+            dict(
+                table(
+                    batch(
+                        LOG,
+                        "--by",
+                        "page",
+                        "--top",
+                        "0",
+                        "--since",
+                        f"2025-03-05T{hour}:39:51",
+                        "--until",
+                        f"2025-03-05T{hour + 1}:39:51",
+                    ),
+                    "page",
+                )
+            )
             for hour in (18, 17)
         )
         expected = {page: (now.get(page, 0), before.get(page, 0)) for page in now | before}
-        assert {page: (pv, earlier) for page, pv, earlier in user.rows().select("key", "pv", "before").rows()} == expected
+        assert {
+            page: (pv, earlier) for page, pv, earlier in user.rows().select("key", "pv", "before").rows()
+        } == expected

@@ -16,7 +16,17 @@ def terminal(tmp_path):
         return subprocess.run(command, capture_output=True, text=True).stdout
 
     def start(script):
-        tmux("new-session", "-d", "-x", "80", "-y", "24", "sh", "-c", f"{script}; echo exit=$? $(stty -a | grep -o ' -*echo '); sleep 60")
+        tmux(
+            "new-session",
+            "-d",
+            "-x",
+            "80",
+            "-y",
+            "24",
+            "sh",
+            "-c",
+            f"{script}; echo exit=$? $(stty -a | grep -o ' -*echo '); sleep 60",
+        )
 
     def shows(text):
         assert wait_until(lambda: text in tmux("capture-pane", "-p")), tmux("capture-pane", "-p")

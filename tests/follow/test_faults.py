@@ -30,7 +30,9 @@ def started(scene):
     return scene
 
 
-@pytest.mark.parametrize("name", ["access.log.1", "access.log-20240305", "access-2024-03-05T10-00-00.000.log", "access.1.log"])
+@pytest.mark.parametrize(
+    "name", ["access.log.1", "access.log-20240305", "access-2024-03-05T10-00-00.000.log", "access.1.log"]
+)
 def test_a_rotation_that_came_and_was_compressed_unseen(started, name):
     started.write(5)
     started.log.rename(started.older(".old"))

@@ -20,20 +20,52 @@ from logtop.parsing import Parser
 from logtop.sources.blocks import LineCutter, Origin, cut_blocks
 
 TEXTS = {name: text.encode() for name, (text, _) in EXAMPLES.items()}
-TEXTS |= {name: b"".join((SAMPLES / name).read_bytes().splitlines(True)[:2]) for name in ("request.dat", "ip-page.txt", "flow.dat", "track.log", "counts.tsv", "words.txt")}
-TRICKY = st.sampled_from([b'"', b'\\"', b"\\", b" ", b"\t", b",", b"[", b"]", b"-", b"\r", b"\n", b"\0", b"\xff", "é٣".encode(), b"x^", b"9" * 25, b"{", b"?", b":", b""])
+TEXTS |= {
+    name: b"".join((SAMPLES / name).read_bytes().splitlines(True)[:2])
+    for name in ("request.dat", "ip-page.txt", "flow.dat", "track.log", "counts.tsv", "words.txt")
+}
+TRICKY = st.sampled_from(
+    [
+        b'"',
+        b'\\"',
+        b"\\",
+        b" ",
+        b"\t",
+        b",",
+        b"[",
+        b"]",
+        b"-",
+        b"\r",
+        b"\n",
+        b"\0",
+        b"\xff",
+        "é٣".encode(),
+        b"x^",
+        b"9" * 25,
+        b"{",
+        b"?",
+        b":",
+        b"",
+    ]
+)
 
 
 @st.composite
 def mangled(draw, line):
     for _ in range(draw(st.integers(0, 3))):
         start = draw(st.integers(0, len(line)))
-        line = line[:start] + draw(TRICKY | st.binary(max_size=6)) + line[start + draw(st.sampled_from([0, 0, 1, 4, 500])) :]
+        line = (
+            line[:start]
+            + draw(TRICKY | st.binary(max_size=6))
+            + line[start + draw(st.sampled_from([0, 0, 1, 4, 500])) :]
+        )
     return line
 
 
 def block_like(name):
-    return st.lists(mangled(TEXTS[name].splitlines()[-1]) | st.binary(max_size=40), min_size=8, max_size=25).map(b"\n".join)
+    return st.lists(mangled(TEXTS[name].splitlines()[-1]) | st.binary(max_size=40), min_size=8, max_size=25).map(
+        b"\n".join
+    )
 
 
 def format_of(name):
@@ -56,7 +88,9 @@ def test_no_bytes_crash_a_format_or_go_unaccounted(name, data):
             assert {ranking.rows["pv"].sum() for ranking in snapshot.rankings} == {ledger.lines.counted}
     assert all(reject.reason for reject in ledger.first_rejects)
     lines = clean(text + b"\n")[0].decode().split("\n")
-    sure_to_be_read = [line for line in lines if any(char.isalnum() for char in line) and not line.startswith(("#", '"#'))]
+    sure_to_be_read = [
+        line for line in lines if any(char.isalnum() for char in line) and not line.startswith(("#", '"#'))
+    ]
     assert len(sure_to_be_read) <= ledger.lines.read <= sum(map(bool, lines))
 
 
@@ -81,13 +115,21 @@ def test_the_shortcut_agrees_with_the_regexes(name, data):
     def read(reading):
         records = reading.split(text, everything)
         fields = {field: [value or None for value in column] for field, column in records.fields.items()}
-        return records.lines.tolist(), records.rejected.tolist(), {field: values for field, values in fields.items() if any(values)}
+        return (
+            records.lines.tolist(),
+            records.rejected.tolist(),
+            {field: values for field, values in fields.items() if any(values)},
+        )
 
     assert read(found) == read(replace(found, shortcut=None))
 
 
 @settings(max_examples=300)
-@given(st.lists(st.lists(st.sampled_from([b"a", b"b", b"\n", b"\r", b"\0", "é".encode()[:1], "é".encode()[1:]])).map(b"".join)))
+@given(
+    st.lists(
+        st.lists(st.sampled_from([b"a", b"b", b"\n", b"\r", b"\0", "é".encode()[:1], "é".encode()[1:]])).map(b"".join)
+    )
+)
 def test_lines_are_the_same_however_the_bytes_arrive(chunks):
     cutter, whole = LineCutter(Origin("x")), b"".join(chunks)
     blocks = [block for chunk in chunks for block in cutter.feed(chunk)] + cutter.finish()

@@ -3,7 +3,9 @@ from support import batch, hit, table
 
 from logtop.errors import InputError, UsageError
 
-COMBINED = '$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent "$http_referer" "$http_user_agent"'
+COMBINED = (
+    '$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent "$http_referer" "$http_user_agent"'
+)
 
 
 @pytest.mark.parametrize(
@@ -22,13 +24,28 @@ def test_nginx_as_it_stands(save, pasted):
 @pytest.mark.parametrize(
     ("pasted", "line"),
     [
-        ('LogFormat "%h %l %u %t \\"%r\\" %>s %b \\\n  \\"%{Referer}i\\" \\"%{User-agent}i\\" %D" timed', hit(more=" 29400")),
+        (
+            'LogFormat "%h %l %u %t \\"%r\\" %>s %b \\\n  \\"%{Referer}i\\" \\"%{User-agent}i\\" %D" timed',
+            hit(more=" 29400"),
+        ),
         ('%h %l %u %t "%r" %>s %O "%{Referer}i" "%{User-Agent}i" %{ms}T', hit(more=" 29")),
-        ("%a\\t%{%d/%m/%Y %T}t.%{msec_frac}t\\t%m\\t%U%q\\t%s\\t%D", "192.0.2.1\t05/03/2024 10:00:00.120\tGET\t/a?b\t200\t29000\n"),
+        (
+            "%a\\t%{%d/%m/%Y %T}t.%{msec_frac}t\\t%m\\t%U%q\\t%s\\t%D",
+            "192.0.2.1\t05/03/2024 10:00:00.120\tGET\t/a?b\t200\t29000\n",
+        ),
         ("%v:%p %h %{sec}t %U %{ms}T 100%%", "shop.example:80 192.0.2.1 1709632800 /a 29 100%\n"),
-        ("$time_iso8601|$remote_addr|$host$request_uri|$request_time", "2024-03-05T10:00:00+00:00|192.0.2.1|shop.example/a?b|0.029\n"),
-        ("$msec $remote_addr $uri$is_args$args $upstream_response_time", "1709632800.1 192.0.2.1 /a?b 0.009, 0.010 : 0.010\n"),
-        ("""'{"t":"$msec","c":"$remote_addr","u":"$uri","d":$request_time}'""", '{"t":"1709632800.1","c":"192.0.2.1","u":"/a","d":0.029}\n'),
+        (
+            "$time_iso8601|$remote_addr|$host$request_uri|$request_time",
+            "2024-03-05T10:00:00+00:00|192.0.2.1|shop.example/a?b|0.029\n",
+        ),
+        (
+            "$msec $remote_addr $uri$is_args$args $upstream_response_time",
+            "1709632800.1 192.0.2.1 /a?b 0.009, 0.010 : 0.010\n",
+        ),
+        (
+            """'{"t":"$msec","c":"$remote_addr","u":"$uri","d":$request_time}'""",
+            '{"t":"1709632800.1","c":"192.0.2.1","u":"/a","d":0.029}\n',
+        ),
     ],
 )
 def test_other_layouts(save, pasted, line):

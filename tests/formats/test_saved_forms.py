@@ -10,7 +10,17 @@ from support import SAMPLES, batch, hit, table
 
 from logtop.errors import InputError
 
-FILES = ["request.dat", "ip-page.txt", "flow.dat", "track.log", "counts.tsv", "hits.csv", "common.log", "caddy.json", "iis.log"]
+FILES = [
+    "request.dat",
+    "ip-page.txt",
+    "flow.dat",
+    "track.log",
+    "counts.tsv",
+    "hits.csv",
+    "common.log",
+    "caddy.json",
+    "iis.log",
+]
 WAYS = {
     "bom": lambda data: b"\xef\xbb\xbf" + data,
     "crlf": lambda data: data.replace(b"\n", b"\r\n"),
@@ -38,7 +48,10 @@ def test_line_endings_and_padding(save, name, way):
 
 
 @pytest.mark.parametrize("separator", [",", ";", "\t", "|"])
-@pytest.mark.parametrize(("name", "own"), [("request.dat", " "), ("ip-page.txt", " "), ("flow.dat", "\t"), ("counts.tsv", "\t"), ("hits.csv", ",")])
+@pytest.mark.parametrize(
+    ("name", "own"),
+    [("request.dat", " "), ("ip-page.txt", " "), ("flow.dat", "\t"), ("counts.tsv", "\t"), ("hits.csv", ",")],
+)
 def test_a_spreadsheets_separators_and_title_row(save, name, own, separator):
     text = f"Traffic for March{separator}\n{separator}\n" + (SAMPLES / name).read_text().replace(own, separator)
     assert whole(save(text)) == whole(SAMPLES / name)
@@ -46,10 +59,24 @@ def test_a_spreadsheets_separators_and_title_row(save, name, own, separator):
 
 @pytest.mark.parametrize(
     "date",
-    ["2019-05-29", "2019/5/29", "2019.05.29", "20190529", "29.05.2019", "29/05/2019", "5/29/19", "29-May-2019", "May 29, 2019", "2019年5月29日", "2019-05-29 00:00:00"],
+    [
+        "2019-05-29",
+        "2019/5/29",
+        "2019.05.29",
+        "20190529",
+        "29.05.2019",
+        "29/05/2019",
+        "5/29/19",
+        "29-May-2019",
+        "May 29, 2019",
+        "2019年5月29日",
+        "2019-05-29 00:00:00",
+    ],
 )
 def test_date_spellings(save, date):
-    assert whole(save((SAMPLES / "request.dat").read_text().replace("2019/05/29", date))) == whole(SAMPLES / "request.dat")
+    assert whole(save((SAMPLES / "request.dat").read_text().replace("2019/05/29", date))) == whole(
+        SAMPLES / "request.dat"
+    )
 
 
 def test_a_date_that_reads_two_ways_is_asked_about(save):
@@ -57,7 +84,10 @@ def test_a_date_that_reads_two_ways_is_asked_about(save):
     with pytest.raises(InputError, match=r"01/02/2024.*--date-order"):
         batch(path)
     assert table(batch(path, "--date-order", "dmy"), "day") == [("2024-02-01", 1)]
-    assert table(batch(save("01/02/2024 a.example/x\n01/13/2024 a.example/x\n")), "day") == [("2024-01-02", 1), ("2024-01-13", 1)]
+    assert table(batch(save("01/02/2024 a.example/x\n01/13/2024 a.example/x\n")), "day") == [
+        ("2024-01-02", 1),
+        ("2024-01-13", 1),
+    ]
 
 
 @pytest.mark.parametrize("encoding", ["gbk", "utf-16"])

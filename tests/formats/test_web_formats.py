@@ -67,7 +67,10 @@ REST = '[05/Mar/2024:10:00:00 +0000] "GET /a HTTP/1.1" 200 10 "-" "ua"'
 )
 @pytest.mark.parametrize("company", [0, 5], ids=["alone", "among plain lines"])
 def test_an_odd_line_is_counted(save, line, field, key, company):
-    others = hit("/other", "198.51.100.9", 301, agent="other", time="06/Mar/2024:10:00:00 +0000").replace("GET", "PUT") * company
+    others = (
+        hit("/other", "198.51.100.9", 301, agent="other", time="06/Mar/2024:10:00:00 +0000").replace("GET", "PUT")
+        * company
+    )
     report = batch(save(others + line.rstrip("\n") + "\n"), "--by", field)
     assert report["lines"]["counted"] == company + 1
     assert (key, 1) in table(report, field)
@@ -98,7 +101,14 @@ def test_w3c_fields_may_change_mid_file(save):
 
 def test_bad_json_lines_cost_only_themselves(save):
     good = json.dumps({"ip": "192.0.2.1", "path": "/a", "status": 200})
-    bad = ['{"ip": "192.0.2.1", "pa', '{"path": }', "[1]", '{"msg": "started"}', good + good, '{"a":' * 50_000 + "1" + "}" * 50_000]
+    bad = [
+        '{"ip": "192.0.2.1", "pa',
+        '{"path": }',
+        "[1]",
+        '{"msg": "started"}',
+        good + good,
+        '{"a":' * 50_000 + "1" + "}" * 50_000,
+    ]
     mendable = ['{"path": "/\\x22", "status": 200}', '{"path": "/\t", "status": 200}', f"web1 app: {good}"]
     report = batch(save("\n".join([good, *bad, "", *mendable, good])), "--by", "page")
     assert (report["lines"]["counted"], report["lines"]["rejected"]) == (5, len(bad))
@@ -132,7 +142,9 @@ def test_a_csv_with_numbers_in_flows_places_is_still_a_csv(save):
 
 
 def test_credentials_are_kept_only_on_request(save):
-    path = save(json.dumps({"path": "/a", "status": 200, "headers": {"Cookie": "sid=SECRET", "Authorization": "SECRET"}}) + "\n")
+    path = save(
+        json.dumps({"path": "/a", "status": 200, "headers": {"Cookie": "sid=SECRET", "Authorization": "SECRET"}}) + "\n"
+    )
     assert "SECRET" not in printed("formats", path)
     assert table(batch(path, "--by", "headers_cookie"), "headers_cookie") == [("sid=SECRET", 1)]
 

@@ -15,7 +15,9 @@ class Server:
         self.folder, self.log, self.port, self.process = folder, folder / "access.log", free_ports(1)[0], None
 
     def nginx(self, log_format=""):
-        temporary = "".join(f"{kind}_temp_path {self.folder}/tmp;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+        temporary = "".join(
+            f"{kind}_temp_path {self.folder}/tmp;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        )
         (self.folder / "conf").write_text(
             f"daemon off; pid {self.folder}/pid; events {{}}\nhttp {{ {temporary}\n{log_format}\n"
             f"access_log {self.log} {'custom' * bool(log_format)};\n"
@@ -25,7 +27,9 @@ class Server:
 
     def apache(self, log_format):
         binary = program("apache2")
-        modules = "".join(f"LoadModule {name}_module /usr/lib/apache2/modules/mod_{name}.so\n" for name in ("mpm_event", "authz_core"))
+        modules = "".join(
+            f"LoadModule {name}_module /usr/lib/apache2/modules/mod_{name}.so\n" for name in ("mpm_event", "authz_core")
+        )
         (self.folder / "conf").write_text(
             f"{modules}ServerName shop.example\nListen 127.0.0.1:{self.port}\nPidFile pid\nErrorLog errors\n"
             f"DocumentRoot {self.folder}\n{'User nobody' * (os.geteuid() == 0)}\n{'Group nogroup' * (os.geteuid() == 0)}\n"

@@ -60,7 +60,10 @@ class TrafficChart(Painted):
             return []
         most, chosen = max(chart.requests) or 1, self._chosen_buckets() if self.choice else range(0)
         buckets = [self._bucket_under(x) for x in range(MARGIN, width - 1)]
-        scale = {0: f"{most:,}" if most < 10**6 else f"{most / 1e6:.1f}M", 1: "/" + span_text(chart.step).removeprefix("1 ")}
+        scale = {
+            0: f"{most:,}" if most < 10**6 else f"{most / 1e6:.1f}M",
+            1: "/" + span_text(chart.step).removeprefix("1 "),
+        }
         lines = []
         for row in range(rows):
             floor = 8 * (rows - 1 - row)

@@ -61,7 +61,9 @@ class RowList(Painted):
         for place in range(page):
             body = [Segment(" "), *apart(rows[place] if place < len(rows) else [], [], inner), Segment(" ")]
             if first + place == self.cursor < self.row_count and self.is_active and self.has_cursor:
-                body = [Segment(text, colours.cursor + (None if style == colours.dim else style)) for text, style, _ in body]
+                body = [
+                    Segment(text, colours.cursor + (None if style == colours.dim else style)) for text, style, _ in body
+                ]
             lines.append([Segment("│", edge), *body, Segment("│", edge)])
         bottom = apart([], [Segment(f" {note} ", colours.dim)] if note else [], inner, rule)
         return [*lines, [Segment("╰─", edge), *bottom, Segment("─╯", edge)]]

@@ -1,0 +1,113 @@
+"""The live engine, with the queries of a 160x48 dashboard: ticks, drill-downs, and a long watch."""
+
+import os
+import statistics
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
+from pathlib import Path
+
+from aggregators.query import Query
+from aggregators.selection import Condition
+from benchmarks import logs
+from logtop.batch import WORKERS
+from logtop.live.engine import Engine
+from logtop.live.store import Budget
+from logtop.options import Options
+from logtop.sources.blocks import BLOCK_SIZE, Block, LineCutter, Origin
+from logtop.sources.feed import FeedStatus
+from tui.grid import arrange
+from tui.state import Place, first_panels, query_for
+from tui.windows import Now
+
+_DRILLS = ("ip=0.0.0.0", "page=/catalog/0-item", "status=5xx", "status=200", "page~item$", "ip=0.0.0.0/1", "bot=false")
+
+
+class _Watch:
+    """An engine whose feed hands out what it is given."""
+
+    def __init__(self, budget: Budget | None = None, keep: int | None = None) -> None:
+        self._cutter = LineCutter(Origin("made up"))
+        self._chunks: Iterator[bytes] = iter(())
+        self._backlog = 0
+        self.now = time.time()
+        self.engine = Engine(self, Options(), ThreadPoolExecutor(WORKERS), budget or Budget(), keep, lambda: self.now)
+
+    def poll(self) -> list[Block]:
+        chunk = next(self._chunks, b"")
+        self._backlog = len(chunk) * (len(chunk) == BLOCK_SIZE)
+        return self._cutter.feed(chunk)
+
+    def status(self) -> FeedStatus:
+        return FeedStatus(self._backlog)
+
+    def close(self) -> None:
+        self._chunks = iter(())
+
+    def read(self, texts: Iterable[bytes]) -> None:
+        for text in texts:
+            self._chunks = (text[start : start + BLOCK_SIZE] for start in range(0, len(text), BLOCK_SIZE))
+            self.engine.step()
+            while self.engine.intake.is_busy:
+                self.engine.step()
+
+    def query(self, *conditions: Condition) -> Query:
+        schema = self.engine.schema
+        place = Place(first_panels(schema, (), None), conditions=conditions)
+        widths = {number: box.width for number, box in arrange(len(place.panels), 0, 160, 36, 48).items()}
+        return query_for(place, schema, Now(0, 0, True), widths, 150)
+
+    def seconds_to_answer(self, *conditions: Condition) -> float:
+        start = time.perf_counter()
+        self.engine.answer(self.query(*conditions))
+        return time.perf_counter() - start
+
+
+def _tick(watch: _Watch, lines: list[bytes]) -> float:
+    times = []
+    for first in range(0, len(lines), 1000):
+        start = time.perf_counter()
+        watch.read([b"".join(lines[first : first + 1000])])
+        watch.seconds_to_answer()
+        times.append(time.perf_counter() - start)
+    return statistics.mean(times[5:])
+
+
+def ticks_and_drills() -> Iterator[tuple[str, str]]:
+    fresh = next(logs.chunks("combined", 10_000_000, seed=2, start=logs.START + 259_200)).splitlines(keepends=True)[
+        :205_000
+    ]
+    with logs.log("combined", 10_000_000).open("rb") as file:
+        first_lines = b"".join(islice(file, 10_000))
+        for loaded, rest in (("10,000", ()), ("10,000,000", iter(lambda: file.read(4 * BLOCK_SIZE), b""))):
+            watch = _Watch()
+            watch.read(chain([first_lines], rest))
+            watch.seconds_to_answer()
+            yield (
+                f"a tick of 1,000 lines, {loaded} loaded",
+                f"{_tick(watch, fresh if rest else fresh[:25_000]) * 1000:.1f} ms",
+            )
+    for text in _DRILLS:
+        seconds, query = watch.seconds_to_answer(Condition.parse(text)), watch.query(Condition.parse(text))
+        snapshot = watch.engine.answer(query)
+        yield f"drill-down {text}", f"{seconds * 1000:,.0f} ms, {snapshot and snapshot.totals['pv']:,} rows"
+    yield "Esc", f"{watch.seconds_to_answer() * 1000:.0f} ms"
+
+
+def resident_mib(pid: int, measure: str = "VmRSS") -> float:
+    line = next(line for line in Path(f"/proc/{pid}/status").read_text().splitlines() if line.startswith(measure))
+    return int(line.split()[1]) / 1024
+
+
+def weeks() -> Iterator[tuple[str, str]]:
+    """30M lines at 35 a second are ten days."""
+    watch, peaks = _Watch(Budget(memory=32 << 20), keep=86_400), []
+    watch.now = watch.engine._started = logs.START
+    for number, chunk in enumerate(logs.chunks("combined", 30_000_000, per_second=35), 1):
+        watch.now = logs.START + number * 250_000 / 35
+        watch.read([chunk])
+        watch.seconds_to_answer()
+        peaks.append(resident_mib(os.getpid()))
+        if number % 20 == 0:
+            yield f"{number // 4}M lines", f"{max(peaks[-20:]):,.0f} MiB, {watch.engine.ledger.lines.counted:,} counted"

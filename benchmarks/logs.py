@@ -1,0 +1,168 @@
+"""Made-up logs of any size, kept under .cache/ between runs."""
+
+import gzip
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from string import Formatter
+
+import numpy as np
+import polars as pl
+
+FOLDER = Path(__file__).resolve().parent.parent / ".cache" / "benchmarks"
+START = 1_740_000_000
+_CHUNK = 250_000
+PASTED = '$time_iso8601 $host $remote_addr "$request" $status $body_bytes_sent $request_time "$http_referer" "$http_user_agent"'
+_COMBINED = '{ip} - - [{clf}] "{method} {url} HTTP/1.1" {status} {bytes} "{referrer}" "{agent}"'
+_TRACK = {
+    0: "{number}",
+    1: "http://shop.example{url}",
+    2: "{referrer}",
+    5: "G{visitor}",
+    13: "{ip}",
+    17: "{iso}",
+    23: "{province}",
+    29: "{agent}",
+}
+_TEMPLATES = {
+    "combined": _COMBINED,
+    "wide": _COMBINED,
+    "odd": _COMBINED,
+    "pasted": '{iso}+00:00 shop.example {ip} "{method} {url} HTTP/1.1" {status} {bytes} 0.0{province} "{referrer}" "{agent}"',
+    "json": '{{"time":"{iso}Z","remote_addr":"{ip}","method":"{method}","uri":"{url}","status":{status},"bytes":{bytes},"referer":"{referrer}","user_agent":"{agent}"}}',
+    "flow": "{second}000\t138{visitor}\t00-00-5E-00-53-01:CMCC\t{ip}\tvideo{province}.example\t\t12\t15\t{province}\t{bytes}\t{status}",
+    "track": "\t".join(_TRACK.get(column, "0") for column in range(36)),
+}
+
+
+def _fill(template: str) -> pl.Expr:
+    parts = (
+        (pl.lit(literal), *([pl.col(name).cast(pl.String)] if name else []))
+        for literal, name, _, _ in Formatter().parse(template)
+    )
+    return pl.concat_str([expression for part in parts for expression in part])
+
+
+def chunks(
+    kind: str, lines: int, seed: int = 1, per_second: float | None = None, start: int = START
+) -> Iterator[bytes]:
+    """Three days, unless `per_second` is given. One visitor per 10 lines and one page per 40, both skewed."""
+    chance = np.random.default_rng(seed)
+
+    def skewed(count: int) -> pl.Series:
+        ranks = (
+            chance.integers(0, 2 * lines, _CHUNK)
+            if kind == "wide"
+            else 10 * (count / 10 + 1) ** chance.random(_CHUNK) - 10
+        )
+        return pl.Series(ranks.astype(np.int64))
+
+    def one_of(weights: dict[str, float]) -> pl.Series:
+        shares = np.array(list(weights.values()))
+        return pl.Series(list(weights)).gather(chance.choice(len(weights), _CHUNK, p=shares / shares.sum()))
+
+    for first in range(0, lines, _CHUNK):
+        numbers = np.arange(first, first + _CHUNK)
+        frame = pl.DataFrame(
+            {
+                "number": numbers,
+                "second": start + (numbers / (per_second or lines / 259_200)).astype(np.int64),
+                "visitor": skewed(lines // 10)
+                + (first // 10 if per_second else 0),  # a long watch keeps meeting new ones
+                "page": skewed(lines // 40),
+                "site": chance.integers(-550, 450, _CHUNK),
+                "status": one_of({"200": 80, "304": 8, "302": 5, "404": 5.7, "500": 0.9, "502": 0.4}),
+                "method": one_of({"GET": 88, "POST": 9, "HEAD": 2, "PUT": 1}),
+                "bytes": (chance.random(_CHUNK) ** 4 * 400_000).astype(np.int64) + 120,
+            }
+        ).head(lines - first)
+        address, time = pl.col("visitor") * 2_654_435_761 % 2**32, pl.from_epoch("second")
+        frame = frame.with_columns(
+            ip=pl.format("{}.{}.{}.{}", *(address // 256**place % 256 for place in (3, 2, 1, 0))),
+            clf=time.dt.strftime("%d/%b/%Y:%H:%M:%S +0000"),
+            iso=time.dt.strftime("%Y-%m-%dT%H:%M:%S"),
+            url=pl.format(
+                "/catalog/{}-item{}",
+                "page",
+                pl.when(pl.col("number") % 7 == 0).then(pl.format("?id={}&ref=mail", "number")).otherwise(pl.lit("")),
+            ),
+            referrer=pl.when(pl.col("site") < 0)
+            .then(pl.lit("-"))
+            .otherwise(pl.format("https://www.shop.example/catalog/{}-item", "site")),
+            agent=pl.format(
+                "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/131.0.{}.0 Safari/537.36",
+                pl.col("visitor") % 3000 + 1000,
+            ),
+            province=pl.col("visitor") % 34 + 10,
+        )
+        line = _fill(_TEMPLATES[kind])
+        if kind == "odd":
+            oddities = (
+                line.str.replace("Gecko", '\\"Gecko\\"'),
+                line.str.head(-9),
+                "Feb 19 21:20:00 web1 nginx: " + line,
+                line.str.replace("-item", " item"),
+                line.str.head(30),
+            )
+            line = pl.coalesce(
+                *(pl.when(pl.col("number") % 100 == 20 * place + 3).then(odd) for place, odd in enumerate(oddities)),
+                line,
+            )
+        yield frame.select(line).write_csv(include_header=False, quote_style="never").encode()
+
+
+def _made(name: str, make: Callable[[Path], object]) -> Path:
+    path, unfinished = FOLDER / name, FOLDER / f"{name}.unfinished"
+    if not path.exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        make(unfinished)
+        unfinished.rename(path)
+    return path
+
+
+def log(kind: str, lines: int) -> Path:
+    def write(path: Path) -> None:
+        with path.open("wb") as file:
+            file.writelines(chunks(kind, lines))
+
+    return _made(f"{kind}-{lines}.log", write)
+
+
+def gzipped(lines: int) -> Path:
+    def write(path: Path) -> None:
+        with log("combined", lines).open("rb") as plain, gzip.open(path, "wb", 6) as packed:
+            shutil.copyfileobj(plain, packed)
+
+    return _made(f"combined-{lines}.log.gz", write)
+
+
+def parts(lines: int, count: int) -> Path:
+    def write(folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        text, each = log("combined", lines).read_bytes().splitlines(keepends=True), lines // count
+        for number in range(count):
+            (folder / f"part-{number:05}").write_bytes(b"".join(text[number * each : (number + 1) * each]))
+
+    return _made(f"parts-{count}", write)
+
+
+def city_database() -> Path:
+    """Covers every IPv4 address, with 65,536 networks in 16,384 cities."""
+
+    def write(path: Path) -> None:
+        from mmdb_writer import MMDBWriter  # type: ignore[import-untyped]
+        from netaddr import IPSet  # type: ignore[import-untyped]
+
+        writer = MMDBWriter(ip_version=6, ipv4_compatible=True, database_type="Made-Up-City")
+        for network in range(65_536):
+            city = network * 7919 % 16_384
+            record = {
+                "city": {"names": {"en": f"City {city}"}},
+                "subdivisions": [{"names": {"en": f"Province {city % 900}"}}],
+                "country": {"iso_code": f"C{city % 30}", "names": {f"l{n}": f"Country {city % 30}" for n in range(10)}},
+                "location": {"latitude": city / 200, "longitude": city / 100},
+            }
+            writer.insert_network(IPSet([f"{network >> 8}.{network & 255}.0.0/16"]), record)
+        writer.to_db_file(str(path))
+
+    return _made("city.mmdb", write)

@@ -1,0 +1,119 @@
+"""The installed dashboard on a pseudo-terminal of 160x48."""
+
+import fcntl
+import os
+import select
+import shutil
+import struct
+import subprocess
+import tempfile
+import termios
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from threading import Thread
+
+from benchmarks import logs
+from benchmarks.batch import seven_tables
+from benchmarks.live import resident_mib
+from benchmarks.timing import LOGTOP, percentile, race
+
+_LINES = 10_000_000
+
+
+class _Dashboard:
+    def __init__(self, path: Path) -> None:
+        self._terminal, theirs = os.openpty()
+        fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 48, 160, 0, 0))
+        self.process = subprocess.Popen([LOGTOP, "watch", path], stdin=theirs, stdout=theirs, stderr=theirs)
+
+    def seconds_until(self, text: str, key: bytes = b"") -> float:
+        start, shown = time.perf_counter(), b""
+        os.write(self._terminal, key)
+        while text.encode() not in shown:
+            if not select.select([self._terminal], [], [], 120)[0]:
+                raise TimeoutError(text)
+            shown = shown[-200:] + os.read(self._terminal, 1 << 16)
+        return time.perf_counter() - start
+
+    def idle(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            if select.select([self._terminal], [], [], left)[0]:
+                os.read(self._terminal, 1 << 16)
+
+    def share_of_a_core(self, seconds: float) -> float:
+        def used() -> float:
+            fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+            return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+        before = used()
+        self.idle(seconds)
+        return (used() - before) / seconds
+
+
+def _total(count: int) -> str:
+    """The header's PV, between the codes that colour it. The count of lines read runs ahead of it."""
+    return f"m{count:,}\x1b"
+
+
+def _writer(path: Path, lines: list[bytes], per_second: int, seconds: int) -> Thread:
+    each = per_second // 50
+    texts = [b"".join(lines[first : first + each]) for first in range(0, min(len(lines), each * 50 * seconds), each)]
+
+    def write() -> None:
+        start = time.monotonic()
+        with path.open("ab", buffering=0) as file:
+            for step in range(50 * seconds):
+                time.sleep(max(0.0, start + step / 50 - time.monotonic()))
+                file.write(texts[step % len(texts)])
+
+    thread = Thread(target=write)
+    thread.start()
+    return thread
+
+
+def dashboard() -> Iterator[tuple[str, str]]:
+    chunks = logs.chunks("combined", _LINES, seed=2, start=logs.START + 259_200)
+    fresh = [line for _ in range(8) for line in next(chunks).splitlines(keepends=True)]
+    with tempfile.TemporaryDirectory(dir=logs.FOLDER) as folder:
+        path = Path(shutil.copy(logs.log("combined", _LINES), folder))
+        batch = race({"batch": seven_tables(path)}, 1)["batch"].seconds
+        screen = _Dashboard(path)
+        try:
+            first = screen.seconds_until("read")
+            yield "first screen", f"{first:.2f} s"
+            loading = first + screen.seconds_until(_total(_LINES))
+            yield (
+                "loading 10M lines",
+                f"{loading:.1f} s, {loading / batch:.2f}× batch, {resident_mib(screen.process.pid, 'VmHWM'):,.0f} MiB",
+            )
+            screen.idle(4)
+            yield "idle", f"{screen.share_of_a_core(20):.1%} of a core"
+            count, delays = _LINES, []
+            for pause in (3, 0.1, 0.17, 0.23, 0.31) * 6:
+                screen.idle(pause)
+                with path.open("ab") as file:
+                    file.write(fresh[0])
+                count += 1
+                delays.append(screen.seconds_until(_total(count)))
+            yield (
+                "an appended line on screen",
+                f"median {percentile(delays, 50):.2f} s, worst of 30 {max(delays):.2f} s",
+            )
+            writer = _writer(path, fresh, 1000, 22)
+            screen.idle(2)
+            yield "1,000 lines a second", f"{screen.share_of_a_core(19):.1%} of a core"
+            writer.join()
+            writer, keys = _writer(path, fresh, 200_000, 10), list[float]()
+            while writer.is_alive():
+                for key, footnote in ((b"j", " 2 of "), (b"k", " 1 of ")):
+                    screen.idle(0.07)
+                    keys.append(screen.seconds_until(footnote, key))
+            behind = screen.seconds_until(_total(count + 22_000 + 2_000_000))
+            yield (
+                "200,000 lines a second",
+                f"{behind:.2f} s behind at the end; keys p95 {percentile(keys, 95) * 1000:.0f} ms",
+            )
+        finally:
+            screen.process.kill()
