@@ -12,7 +12,7 @@ from aggregators.sums import Tally
 
 #: Runs are merged until each is this many times the next, so there are few and a pair is seldom moved.
 RUN_RATIO = 4
-_LEAST_BATCH = 1 << 20
+_LEAST_BATCH = 1 << 21
 
 
 @dataclass
@@ -29,7 +29,7 @@ class PairSet:
         self.loose += other.loose
         self.loose += [(pairs >> 32, pairs & LOW_HALF) for pairs in other.runs + other._unsorted]
         self._sift()
-        if sum(map(len, self._unsorted)) > max(_LEAST_BATCH, sum(map(len, self.runs)) // 2):
+        if sum(map(len, self._unsorted)) > max(_LEAST_BATCH, sum(map(len, self.runs))):
             self.settle()
         return self
 
@@ -39,31 +39,44 @@ class PairSet:
             return self
         new, self._unsorted = np.concatenate(self._unsorted), []
         new.sort()
+        if sum(map(len, self.runs)) <= RUN_RATIO * len(new):
+            # With this much that is new, merging all and counting again beats looking each pair up.
+            while self.runs:
+                new = _merged(self.runs.pop(), new)
+            self.sizes = Tally()
         new = new[run_starts(new)]
         for run in self.runs:
             new = new[run.take(run.searchsorted(new), mode="clip") != new]
         if len(new):
-            keys = new >> 32
-            starts = np.flatnonzero(run_starts(keys))
-            self.sizes.loose.append((keys[starts], np.diff(starts, append=len(new))))
-            del keys
+            self.sizes.absorb(_sizes(new))
             while self.runs and len(self.runs[-1]) <= RUN_RATIO * len(new):
-                new = np.concatenate([self.runs.pop(), new])
-                new.sort(kind="stable")  # finds the two sorted halves, and only merges them
+                new = _merged(self.runs.pop(), new)
             self.runs.append(new)
-            self.sizes.settle()
         return self
 
     def _sift(self) -> None:
         for keys, visitors in self.loose:
             self._last_key = grown(self._last_key, extent(visitors))
-            marks = keys.astype(np.uint32) + np.uint32(1)
-            fresh = np.flatnonzero((self._last_key.take(visitors) != marks) & (visitors != UNKNOWN))
-            if len(fresh):
-                marks, visitors = marks.take(fresh), visitors.take(fresh)
-                self._last_key.put(visitors, marks)
-                self._unsorted.append(pack(marks - np.uint32(1), visitors))
+            marks, visitors = np.add(keys, 1, dtype=np.uint32, casting="unsafe"), visitors.astype(np.intp, copy=False)
+            is_fresh = self._last_key.take(visitors) != marks
+            self._last_key[visitors] = marks
+            if len(visitors) and visitors.min() == UNKNOWN:
+                is_fresh &= visitors != UNKNOWN
+            if len(fresh := np.flatnonzero(is_fresh)):
+                self._unsorted.append(pack(keys[fresh], visitors.take(fresh)))
         self.loose = []
+
+
+def _merged(one: Ints, other: Ints) -> Ints:
+    both = np.concatenate([one, other])
+    both.sort(kind="stable")  # finds the two sorted halves, and only merges them
+    return both
+
+
+def _sizes(pairs: Ints) -> Tally:
+    keys = pairs.view(np.uint32)[int(np.little_endian) :: 2]
+    starts = np.flatnonzero(run_starts(keys))
+    return Tally([(keys[starts], np.diff(starts, append=len(pairs)))])
 
 
 @dataclass(frozen=True)

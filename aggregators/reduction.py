@@ -1,6 +1,7 @@
 """The states of a set of aggregators, and the snapshots that are read from them."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -49,23 +50,26 @@ class Reduction:
     ) -> Snapshot:
         """`axis` is the stretch of time to chart, if not just that of the rows."""
         rankings: dict[Table, Ranking] = {}
+        span = self.state(Extremes())
+        axis = axis or span
+        whole = Snapshot(query, {}, (), span)
 
-        def rank_tables_of(dimension: str) -> None:
+        def work_on(dimension: str | None) -> None:
+            nonlocal whole
+            if dimension is None:
+                chart = (
+                    Chart.of(self.state(Timeline()), axis, query.chart_buckets)
+                    if query.chart_buckets and axis
+                    else None
+                )
+                before = baseline.totals(query.totals) if baseline else None
+                whole = Snapshot(query, self.totals(query.totals), (), span, chart, before)
             for table in query.tables:
                 if table.dimension == dimension:
                     rankings[table] = self.ranking(table, baseline)
 
-        list(spread(rank_tables_of, dict.fromkeys(table.dimension for table in query.tables)))
-        span = self.state(Extremes())
-        axis = axis or span
-        return Snapshot(
-            query,
-            self.totals(query.totals),
-            tuple(rankings[table] for table in query.tables),
-            span,
-            Chart.of(self.state(Timeline()), axis, query.chart_buckets) if query.chart_buckets and axis else None,
-            baseline.totals(query.totals) if baseline else None,
-        )
+        list(spread(work_on, dict.fromkeys([*(table.dimension for table in query.tables), None])))
+        return replace(whole, rankings=tuple(rankings[table] for table in query.tables))
 
     def totals(self, measures: Iterable[str]) -> dict[str, int | None]:
         return {column.name: column.item() for column in self._columns(None, measures, np.array([ALL]))}

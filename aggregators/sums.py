@@ -92,11 +92,22 @@ class Sum:
             return Tally()
         ids = rows[self.dimension] if self.dimension else np.array([ALL])
         if self.column is None:
-            ones = constant(1, rows.height) if self.dimension else np.array([rows.height])
-            return Tally([(ids, ones)], magnitude=rows.height)
-        tally = Tally.of_amounts(ids, rows[self.column])
+            if not self.dimension:
+                amounts = np.array([rows.height])
+            elif extent(ids) > rows.height:
+                amounts = constant(1, rows.height)
+            else:  # unlike adding one at a time, this lets other threads run
+                counts = np.bincount(ids)
+                ids = np.flatnonzero(counts)
+                amounts = counts[ids]
+            return Tally([(ids, amounts)], magnitude=rows.height)
+        amounts = rows[self.column]
+        if self.column == "errors":  # nearly all zeros
+            places = np.flatnonzero(amounts.view(np.bool_))
+            ids, amounts = ids[places] if self.dimension else ids, amounts[places]
+        tally = Tally.of_amounts(ids, amounts)
         if not self.dimension:
-            tally.loose = [(ids, rows[self.column].sum(dtype=np.int64, keepdims=True))]
+            tally.loose = [(ids, amounts.sum(dtype=np.int64, keepdims=True))]
         return tally
 
     def merge(self, left: Tally, right: Tally) -> Tally:

@@ -25,6 +25,7 @@ from logtop.sources.paths import Input, Listing
 
 Job, Result = TypeVar("Job"), TypeVar("Result")
 WORKERS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+_MERGES_AHEAD = 10
 
 
 @dataclass
@@ -95,12 +96,12 @@ def jobs_of(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
         yield job
 
 
-def in_order(pool: Executor, work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
-    """Like `pool.map`, but reads only as far ahead as keeps the workers busy."""
+def in_order(pool: Executor, work: Callable[[Job], Result], jobs: Iterable[Job], ahead: int) -> Iterator[Result]:
+    """Like `pool.map`, but takes only `ahead` jobs more than it has finished."""
     running: deque[Future[Result]] = deque()
     for job in jobs:
         running.append(pool.submit(work, job))
-        if len(running) > WORKERS + 1:
+        if len(running) > ahead:
             yield running.popleft().result()
     while running:
         yield running.popleft().result()
@@ -125,11 +126,16 @@ def tally(
         parsed = parser.parse(job)
         return parsed, map_rows(_counting_query(parsed, options, dimensions, chart_buckets).aggregators(), parsed.rows)
 
-    for parsed, partials in in_order(pool, work, jobs_of(chain([first], pieces))):
-        tallied.ledger.add(parsed)
-        tallied.reduction.merge(partials)
-        if is_one_file:
-            _refuse_misspellings(options, tallied.ledger.schema(vocabulary.derivations))
+    def accounted() -> Iterator[Partials]:
+        for parsed, partials in in_order(pool, work, jobs_of(chain([first], pieces)), WORKERS + 1):
+            tallied.ledger.add(parsed)
+            if is_one_file:
+                _refuse_misspellings(options, tallied.ledger.schema(vocabulary.derivations))
+            yield partials
+
+    # Now and then a merge sorts millions of pairs. On a thread of its own, it does not starve the parsers meanwhile.
+    with ThreadPoolExecutor(1) as merger:
+        deque(in_order(merger, tallied.reduction.merge, accounted(), _MERGES_AHEAD), maxlen=0)
     return tallied
 
 

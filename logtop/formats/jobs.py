@@ -8,10 +8,12 @@ import polars as pl
 from logtop.formats.base import Format, Records, Wants
 from logtop.formats.cells import HIVE_NULL, Cells, cells_of
 from logtop.formats.roles import provided_by
-from logtop.formats.text import lines_of, patch, without
+from logtop.formats.text import lines_of, patch, surely, without
 from logtop.formats.values import INTEGER, integers
 
-_ADDRESS = r"^(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|[0-9A-Fa-f:]*::[0-9A-Fa-f:.]*|(?:[0-9A-Fa-f]{1,4}:){7}[0-9A-Fa-f]{1,4})$"
+_ADDRESS = (
+    r"^ *(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|[0-9A-Fa-f:]*::[0-9A-Fa-f:.]*|(?:[0-9A-Fa-f]{1,4}:){7}[0-9A-Fa-f]{1,4}) *$"
+)
 _CELL_BLANKS = ("", HIVE_NULL, "null", "NULL", "-")
 
 
@@ -40,7 +42,7 @@ class FlowFormat(Format):
             place = np.full(len(counts), -2)
             for number in range(2, self.MOST - 3):
                 if (unfound := (place < 0) & (number < counts - 3)).any():
-                    is_address = columns[number].str.strip_chars().str.contains(_ADDRESS).fill_null(False)
+                    is_address = surely(columns[number].str.contains(_ADDRESS))
                     place[unfound & is_address.to_numpy()] = number
             fields["ip"] = _pick(columns, place)
             fields["host"] = _pick(columns, np.where(place + 1 < counts - 3, place + 1, -1))
@@ -64,10 +66,11 @@ class FlowFormat(Format):
 
 def _pick(columns: list[pl.Series], places: np.ndarray) -> pl.Series:
     """From each line, the cell at its own place."""
+    if len(places) and 0 <= places.min() == places.max() < len(columns):
+        return columns[places[0]]
     picked = columns[0].clear(len(places))
     for place in np.flatnonzero(np.bincount(places[(places >= 0) & (places < len(columns))])).tolist():
-        is_here = places == place
-        picked = columns[place] if is_here.all() else columns[place].zip_with(pl.Series(is_here), picked)
+        picked = columns[place].zip_with(pl.Series(places == place), picked)
     return picked
 
 

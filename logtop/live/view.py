@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from aggregators.contract import Aggregator
-from aggregators.reduction import Reduction, Spread
+from aggregators.reduction import Reduction, Spread, map_rows
 from aggregators.rows import Rows
 from aggregators.selection import Selection
 from logtop.live.store import Store
@@ -12,7 +12,7 @@ from logtop.live.store import Store
 _MOST_AGGREGATORS = 80
 #: Fewer rows than this are not worth handing to other threads.
 ROWS_TO_SPREAD = 20_000
-_BATCH_ROWS = 1 << 17
+_BATCH_ROWS = 1 << 20
 
 
 class View:
@@ -63,19 +63,23 @@ class View:
                 is_last, is_pausing = end_row == self._store.end_row, should_pause()
                 if is_last or is_pausing or sum(part.height for part in batch) >= _BATCH_ROWS:
                     if batch:
-                        self._count(group, Rows.concat(batch))
+                        self._count(group, batch)
                     batch = []
                     self._cursors |= dict.fromkeys(group, end_row)
                     if is_pausing and not is_last:
                         return False
         return True
 
-    def _count(self, aggregators: list[Aggregator[Any]], rows: Rows) -> None:
+    def _count(self, aggregators: list[Aggregator[Any]], batch: list[Rows]) -> None:
+        height = sum(rows.height for rows in batch)
+        if height < ROWS_TO_SPREAD * len(batch):
+            batch = [Rows.concat(batch)]
         by_dimension: dict[str | None, list[Aggregator[Any]]] = {}
         for aggregator in aggregators:
             by_dimension.setdefault(getattr(aggregator, "dimension", None), []).append(aggregator)
 
         def count(group: list[Aggregator[Any]]) -> None:
-            self.reduction.merge({aggregator: aggregator.map(rows) for aggregator in group})
+            for rows in batch:
+                self.reduction.merge(map_rows(group, rows))
 
-        list((self._spread if rows.height >= ROWS_TO_SPREAD else map)(count, by_dimension.values()))
+        list((self._spread if height >= ROWS_TO_SPREAD else map)(count, by_dimension.values()))

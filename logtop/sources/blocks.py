@@ -88,7 +88,8 @@ class LineCutter:
         last_lf = data.rfind(b"\n")
         end = max(last_lf, data.rfind(b"\r", last_lf + 1)) + 1
         if end:
-            blocks.append(Block(self._origin, self._unfinished + memoryview(data)[:end], self._unfinished_at))
+            lines = self._unfinished + memoryview(data)[:end] if self._unfinished else data[:end]
+            blocks.append(Block(self._origin, lines, self._unfinished_at))
         self._unfinished = data[end:].replace(b"\0", b"")[: LINE_LIMIT + 1]
         self._unfinished_at = self._fed - (len(data) - end)
         return blocks

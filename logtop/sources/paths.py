@@ -1,8 +1,10 @@
 """From the paths that a user types to the files that they mean."""
 
+import errno
 import glob
 import os
 import re
+import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -49,6 +51,8 @@ def is_hadoop_part(path: str) -> bool:
 
 
 def partitions_of(path: str) -> tuple[tuple[str, str], ...]:
+    if "=" not in path:
+        return ()
     folders = (folder.partition("=") for folder in re.split(r"[/\\]", path)[:-1])
     return tuple(
         (key, "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value))
@@ -127,7 +131,7 @@ def _inputs_of(path: str, warnings: list[str]) -> Iterator[tuple[object, Input]]
             raise InputError(f"{path}: no file matches. Check the pattern.")
         for file in files:
             status = os.stat(file)
-            size = status.st_size if os.path.isfile(file) else None
+            size = status.st_size if stat.S_ISREG(status.st_mode) else None
             read = partial(_read_file, file, os.path.abspath(file), size)
             item = Input(file, size, read, file == path or is_hadoop_part(file), partitions_of(file))
             yield (status.st_dev, status.st_ino), item
@@ -145,17 +149,25 @@ def unreadable(name: str, error: OSError, *, is_output: bool = False) -> InputEr
 
 
 def _read_file(name: str, path: str, size: int | None, offset: int, step: int) -> Iterator[bytes]:
-    # Asking a small file for a whole block would allocate one.
-    step = step if size is None else min(step, size + 4096)
     try:
         with open(path, "rb", buffering=-1 if size is None else 0) as file:
-            if offset:
-                file.seek(offset)
-            chunks = iter(partial(file.read, step), b"")
-            has_checksums = size is not None and is_hadoop_part(path) and os.path.exists(checksum_file(path))
+            chunks = _line_aligned(file.fileno(), size, offset, step) if size else iter(partial(file.read, step), b"")
+            has_checksums = size is not None and is_hadoop_part(path) and os.access(checksum_file(path), os.R_OK)
             yield from checked(name, checksum_file(path), size or 0, offset, chunks) if has_checksums else chunks
     except OSError as error:
         raise unreadable(name, error) from None
+
+
+def _line_aligned(descriptor: int, size: int, offset: int, step: int) -> Iterator[bytes]:
+    """The file as long as it was when listed. A chunk that ends with a line need not be copied to make a block."""
+    while offset < size:
+        length = (
+            size - offset if size - offset <= step else step + os.pread(descriptor, 1024, offset + step).find(b"\n") + 1
+        )
+        if not (chunk := os.pread(descriptor, length, offset)):
+            raise OSError(errno.EIO, "it was truncated while being read; try again")
+        yield chunk
+        offset += len(chunk)
 
 
 def _read_stdin(offset: int, step: int) -> Iterator[bytes]:
