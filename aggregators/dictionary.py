@@ -24,9 +24,8 @@ class Dictionary:
 
     def encode(self, keys: pl.Series) -> Ints:
         codes = keys.cast(self._dtype).to_physical()
-        if not codes.null_count():
-            return codes.to_numpy() + np.uint32(1)
-        return (codes + 1).fill_null(UNKNOWN).to_numpy()
+        ids: Ints = (codes + 1).fill_null(UNKNOWN).to_numpy() if codes.has_nulls() else codes.to_numpy() + np.uint32(1)
+        return ids
 
     def ids_of(self, keys: tuple[str | None, ...]) -> Ints:
         """For the few keys that are asked for again and again."""

@@ -12,6 +12,8 @@ from aggregators.sums import Tally
 
 #: Runs are merged until each is this many times the next, so there are few and a pair is seldom moved.
 RUN_RATIO = 4
+#: Arrays that may wait unsorted in a state that nobody reads.
+MOST_WAITING = 512
 _LEAST_BATCH = 1 << 21
 
 
@@ -29,7 +31,8 @@ class PairSet:
         self.loose += other.loose
         self.loose += [(pairs >> 32, pairs & LOW_HALF) for pairs in other.runs + other._unsorted]
         self._sift()
-        if sum(map(len, self._unsorted)) > max(_LEAST_BATCH, sum(map(len, self.runs))):
+        is_much = sum(map(len, self._unsorted)) > max(_LEAST_BATCH, sum(map(len, self.runs)))
+        if is_much or len(self._unsorted) > MOST_WAITING:
             self.settle()
         return self
 

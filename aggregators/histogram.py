@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from aggregators.arrays import Ints, run_starts
-from aggregators.distinct import RUN_RATIO
+from aggregators.distinct import MOST_WAITING, RUN_RATIO
 
 _LEAST_BATCH = 1 << 20
 
@@ -40,7 +40,7 @@ class Histogram:
         self.loose += other.loose
         for run in other.runs:
             self._add(run)
-        return self.settle() if sum(map(len, self.loose)) > _LEAST_BATCH else self
+        return self.settle() if len(self.loose) > MOST_WAITING or sum(map(len, self.loose)) > _LEAST_BATCH else self
 
     def settle(self) -> "Histogram":
         if self.loose:

@@ -118,7 +118,7 @@ class Condition:
 
     def _compare_amounts(self, amounts: Ints) -> Mask:
         limit = float(self.value) if "." in self.value else int(self.value)
-        holds: Mask = _ORDERINGS.get(self._test, operator.eq)(amounts, limit)
+        holds: Mask = _ORDERINGS[self._test](amounts, limit) if self._test in _ORDERINGS else amounts == limit
         return holds & (amounts != NO_DURATION) if self.field == "duration_ms" else holds
 
     def _test_keys(self, keys: pl.Series) -> Ints:

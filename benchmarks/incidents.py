@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -59,7 +60,7 @@ def trial(kind: str | None, seed: int) -> Trial:
         time, ip, page, status, duration = (column[kept] for column in (time, ip, page, status, duration))
     elif kind:
         count = int(during.sum() * (chance.uniform(2, 8) if kind == "surge" else chance.uniform(0.3, 0.7)))
-        added = (
+        added: tuple[Any, ...] = (
             chance.integers(start, end, count),
             _BAD_CLIENT,
             chance.integers(1, 60, count),

@@ -12,7 +12,10 @@ import polars as pl
 FOLDER = Path(__file__).resolve().parent.parent / ".cache" / "benchmarks"
 START = 1_740_000_000
 _CHUNK = 250_000
-PASTED = '$time_iso8601 $host $remote_addr "$request" $status $body_bytes_sent $request_time "$http_referer" "$http_user_agent"'
+PASTED = (
+    '$time_iso8601 $host $remote_addr "$request" $status $body_bytes_sent '
+    '$request_time "$http_referer" "$http_user_agent"'
+)
 _COMBINED = '{ip} - - [{clf}] "{method} {url} HTTP/1.1" {status} {bytes} "{referrer}" "{agent}"'
 _TRACK = {
     0: "{number}",
@@ -28,8 +31,13 @@ _TEMPLATES = {
     "combined": _COMBINED,
     "wide": _COMBINED,
     "odd": _COMBINED,
-    "pasted": '{iso}+00:00 shop.example {ip} "{method} {url} HTTP/1.1" {status} {bytes} 0.0{province} "{referrer}" "{agent}"',
-    "json": '{{"time":"{iso}Z","remote_addr":"{ip}","method":"{method}","uri":"{url}","status":{status},"bytes":{bytes},"referer":"{referrer}","user_agent":"{agent}"}}',
+    "pasted": (
+        '{iso}+00:00 shop.example {ip} "{method} {url} HTTP/1.1" {status} {bytes} 0.0{province} "{referrer}" "{agent}"'
+    ),
+    "json": (
+        '{{"time":"{iso}Z","remote_addr":"{ip}","method":"{method}","uri":"{url}","status":{status},'
+        '"bytes":{bytes},"referer":"{referrer}","user_agent":"{agent}"}}'
+    ),
     "flow": "{second}000\t138{visitor}\t00-00-5E-00-53-01:CMCC\t{ip}\tvideo{province}.example\t\t12\t15\t{province}\t{bytes}\t{status}",
     "track": "\t".join(_TRACK.get(column, "0") for column in range(36)),
 }
@@ -90,7 +98,8 @@ def chunks(
             .then(pl.lit("-"))
             .otherwise(pl.format("https://www.shop.example/catalog/{}-item", "site")),
             agent=pl.format(
-                "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/131.0.{}.0 Safari/537.36",
+                "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML,"
+                " like Gecko) Chrome/131.0.{}.0 Safari/537.36",
                 pl.col("visitor") % 3000 + 1000,
             ),
             province=pl.col("visitor") % 34 + 10,
@@ -150,8 +159,8 @@ def city_database() -> Path:
     """Covers every IPv4 address, with 65,536 networks in 16,384 cities."""
 
     def write(path: Path) -> None:
-        from mmdb_writer import MMDBWriter  # type: ignore[import-untyped]
-        from netaddr import IPSet  # type: ignore[import-untyped]
+        from mmdb_writer import MMDBWriter
+        from netaddr import IPSet
 
         writer = MMDBWriter(ip_version=6, ipv4_compatible=True, database_type="Made-Up-City")
         for network in range(65_536):

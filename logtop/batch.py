@@ -23,7 +23,8 @@ from logtop.sources.blocks import BLOCK_SIZE, Block, Origin, cut_blocks
 from logtop.sources.codecs import decompress
 from logtop.sources.paths import Input, Listing
 
-Job, Result = TypeVar("Job"), TypeVar("Result")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 WORKERS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 _MERGES_AHEAD = 10
 

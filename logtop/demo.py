@@ -13,7 +13,10 @@ _WEBKIT = "AppleWebKit/537.36 (KHTML, like Gecko)"
 _BROWSERS = {
     f"Mozilla/5.0 (Windows NT 10.0; Win64; x64) {_WEBKIT} Chrome/131.0.0.0 Safari/537.36": 34,
     f"Mozilla/5.0 (Linux; Android 14) {_WEBKIT} Chrome/131.0.0.0 Mobile Safari/537.36": 24,
-    "Mozilla/5.0 (iPhone; CPU iPhone OS 18_1 like Mac OS X) AppleWebKit/605.1.15 Version/18.1 Mobile/15E148 Safari/604.1": 22,
+    (
+        "Mozilla/5.0 (iPhone; CPU iPhone OS 18_1 like Mac OS X) AppleWebKit/605.1.15 "
+        "Version/18.1 Mobile/15E148 Safari/604.1"
+    ): 22,
     "Mozilla/5.0 (X11; Linux x86_64; rv:133.0) Gecko/20100101 Firefox/133.0": 11,
     f"Mozilla/5.0 (Windows NT 10.0; Win64; x64) {_WEBKIT} Chrome/131.0.0.0 Safari/537.36 Edg/131.0.0.0": 9,
 }
@@ -135,7 +138,10 @@ class Shop:
         request = request.format(100 + int(self._random.paretovariate(0.45)) % 400)
         referrer = self._pick(_REFERRERS) if visitor.agent in _BROWSERS else "-"
         clock = self._story.clock
-        when = f"{reading(second, clock):%d/%b/%Y:%H:%M:%S} {'-' if clock < 0 else '+'}{abs(clock) // 3600:02}{abs(clock) % 3600 // 60:02}"
+        when = (
+            f"{reading(second, clock):%d/%b/%Y:%H:%M:%S} "
+            f"{'-' if clock < 0 else '+'}{abs(clock) // 3600:02}{abs(clock) % 3600 // 60:02}"
+        )
         return (
             f'{visitor.ip} - - [{when}] "{request} HTTP/1.1" {status} {size} "{referrer}" "{visitor.agent}"'
             f" rt={seconds:.3f} province={visitor.province}\n"

@@ -74,9 +74,7 @@ class Parser:
         first_lines = np.cumsum([0, *line_counts])
         heights = np.diff(records.lines.searchsorted(first_lines))
         try:
-            made = make_columns(
-                records.fields, found, self._vocabulary, self.wants, options.zone, options.trusted_proxies
-            )
+            made = make_columns(records, found, self._vocabulary, self.wants, options.zone, options.trusted_proxies)
         except AmbiguousDate as doubt:
             raise InputError(f"{pieces[0].block.origin.name}: {doubt}") from None
         fields = made.present | found.provides

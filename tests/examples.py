@@ -14,7 +14,10 @@ BALANCER = (
     "2024-03-05T10:00:00.123456Z {}edge/0a1b 192.0.2.7:4455 10.0.0.9:80 0.001 0.248 0.001 404 404 90 512 "
     '"GET https://shop.example:443/a/1?q=x HTTP/1.1" "demo/1 (x)" TLS_AES_128_GCM_SHA256 TLSv1.3'
 )
-ENVOY = '[2024-03-05T10:00:00.310Z] "GET /a/1?q=x HTTP/2" 404 - {}0 512 250 248 "192.0.2.7" "demo/1 (x)" "id-1" "shop.example" "10.0.0.9:80"'
+ENVOY = (
+    '[2024-03-05T10:00:00.310Z] "GET /a/1?q=x HTTP/2" 404 - {}0 512 250 248 "192.0.2.7" '
+    '"demo/1 (x)" "id-1" "shop.example" "10.0.0.9:80"'
+)
 
 
 def line_of(**record):
@@ -56,7 +59,8 @@ EXAMPLES = {
         AGENT | TIMED | HOST,
     ),
     "squid": (
-        "1709632800.120    250 192.0.2.7 TCP_MISS/404 512 GET http://shop.example/a/1? - HIER_DIRECT/10.0.0.9 text/html\n",
+        "1709632800.120    250 192.0.2.7 TCP_MISS/404 512 GET http://shop.example/a/1? "
+        "- HIER_DIRECT/10.0.0.9 text/html\n",
         BASICS | TIMED | HOST | {"cache_result": "TCP_MISS"},
     ),
     "alb": (
@@ -65,12 +69,14 @@ EXAMPLES = {
     ),
     "elb": (BALANCER.format("") + "\n", AGENT | TIMED | HOST),
     "s3": (
-        '79a5 photos [05/Mar/2024:10:00:00 +0000] 192.0.2.7 - 3E57 REST.GET.OBJECT a/1 "GET /a/1?q=x HTTP/1.1" 404 NoSuchKey'
+        "79a5 photos [05/Mar/2024:10:00:00 +0000] 192.0.2.7 - 3E57 REST.GET.OBJECT "
+        'a/1 "GET /a/1?q=x HTTP/1.1" 404 NoSuchKey'
         ' 512 - 250 - "https://ref.example/p?z" "demo/1 (x)" - s9lz= SigV4 - AuthHeader photos.s3.example TLSv1.3\n',
         WHOLE | TIMED | {"bucket": "photos", "error_code": "NoSuchKey"},
     ),
     "w3c": (
-        "#Software: IIS\n#Fields: date time cs-method cs-uri-stem cs-uri-query c-ip cs(User-Agent) sc-status sc-bytes time-taken\n"
+        "#Software: IIS\n#Fields: date time cs-method cs-uri-stem cs-uri-query "
+        "c-ip cs(User-Agent) sc-status sc-bytes time-taken\n"
         "2024-03-05 10:00:00 GET /a/1 q=x 192.0.2.7 demo/1+(x) 404 512 250\n",
         AGENT | TIMED,
     ),
@@ -166,7 +172,8 @@ EXAMPLES = {
         BASICS | {"tenant": "t1"},
     ),
     "csv": (
-        'Time,Client IP,Method,URL,Status,Bytes,User Agent\n2024-03-05 10:00:00,192.0.2.7,GET,"/a/1?q=x,y",404,512,demo/1 (x)\n',
+        "Time,Client IP,Method,URL,Status,Bytes,User Agent\n2024-03-05 10:00:00,"
+        '192.0.2.7,GET,"/a/1?q=x,y",404,512,demo/1 (x)\n',
         AGENT,
     ),
     "tsv": ("date\ttime\tip\tmethod\tpath\tstatus\tsize\n2024/3/5\t10:00:00\t192.0.2.7\tGET\t/a/1\t404\t512\n", BASICS),

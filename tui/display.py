@@ -37,12 +37,10 @@ def fit(text: str, width: int) -> str:
 
 
 def size_text(size: int) -> str:
-    amount = float(size)
-    for unit in ("B", "KB", "MB", "GB", "TB", "PB", "EB"):
-        if abs(amount) < 999.5:
-            break
-        amount /= 1000
-    return f"{amount:.{int(unit != 'B' and amount < 99.95)}f} {unit}"
+    amount, units = float(size), ["B", "KB", "MB", "GB", "TB", "PB", "EB"]
+    while abs(amount) >= 999.5:
+        amount, units = amount / 1000, units[1:]
+    return f"{amount:.{int(units[0] != 'B' and amount < 99.95)}f} {units[0]}"
 
 
 def duration_text(milliseconds: int) -> str:

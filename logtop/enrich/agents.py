@@ -40,7 +40,7 @@ def _families(kind: Literal["browser", "os"]) -> Callable[[pl.Series], pl.Series
 
 @cache
 def _bot_pattern() -> str:
-    from crawleruseragents import CRAWLER_USER_AGENTS_DATA  # type: ignore[import-untyped]
+    from crawleruseragents import CRAWLER_USER_AGENTS_DATA
 
     return "|".join([_UNLISTED_BOTS, *(crawler["pattern"] for crawler in CRAWLER_USER_AGENTS_DATA)])
 

@@ -75,9 +75,10 @@ class Database:
     def _child(self, nodes: Ints, is_right: Ints) -> Ints:
         width = self._record_bits // 4
         word = self._words[nodes * width + is_right * (width - 4)].astype(np.int64)
-        if self._record_bits == 28:  # the left record's top four bits lie after its others
-            return np.where(is_right, word & 0xFFFFFFF, word >> 8 | (word & 0xF0) << 20)
-        return np.where(is_right, word & (1 << self._record_bits) - 1, word >> 32 - self._record_bits)
+        # Of a 28-bit record on the left, the top four bits lie after the others.
+        left = word >> 8 | (word & 0xF0) << 20 if self._record_bits == 28 else word >> 32 - self._record_bits
+        children: Ints = np.where(is_right, word & (1 << self._record_bits) - 1, left)
+        return children
 
     def _damaged(self) -> InputError:
         return InputError(f"{self.path}: not a whole .mmdb database. Download it again, or remove it.")

@@ -135,7 +135,8 @@ LAYOUTS: tuple[tuple[bytes, PatternFormat], ...] = (
             "s3",
             Layout.parse(
                 "$_ $bucket [$time_local] $remote_addr $requester $_ $operation $object_key $_quote$request$_quote"
-                " $status $error_code $bytes_sent $object_size $duration_ms $_ $_quote$referer$_quote $_quote$agent$_end",
+                " $status $error_code $bytes_sent $object_size $duration_ms $_ "
+                "$_quote$referer$_quote $_quote$agent$_end",
                 {
                     "operation": r"[A-Z0-9]+\.[A-Za-z0-9_.]+",
                     "_quote": '"?',

@@ -7,12 +7,13 @@ from datetime import tzinfo
 import numpy as np
 import polars as pl
 
+from aggregators.arrays import constant
 from aggregators.catalog import DIMENSIONS
 from aggregators.dictionary import UNKNOWN, Vocabulary
 from aggregators.rows import NO_TIME, Column
 from aggregators.selection import Network
 from logtop.formats import values
-from logtop.formats.base import Format, Wants
+from logtop.formats.base import Format, Records, Wants
 from logtop.formats.roles import DURATIONS
 from logtop.formats.text import before, without
 from logtop.formats.times import parse_times
@@ -31,15 +32,15 @@ class Columns:
 
 
 def make_columns(
-    fields: dict[str, pl.Series],
+    records: Records,
     found: Format,
     vocabulary: Vocabulary,
     wants: Wants,
     zone: tzinfo | None,
     trusted: Sequence[Network],
 ) -> Columns:
-    fields = {name: column for name, column in fields.items() if column.null_count() < len(column)}
-    made = Columns()
+    fields = {name: column for name, column in records.fields.items() if column.null_count() < len(column)}
+    made, height = Columns(), len(records.lines)
     _numbers(fields, made)
     _times(fields, made, found, zone)
     _client(fields, made, found, trusted)
@@ -63,6 +64,9 @@ def make_columns(
         elif wants(name) and (text := without(text, found.blanks)).null_count() < len(text):
             # Left as text until a question needs it: a request id would fill a dictionary for nothing.
             made.columns[name] = text
+    # A log's own province is not to be made up from the address where a whole block happens to lack one.
+    for name in (found.provides & vocabulary.derivations.keys()) - made.columns.keys() - {"day"}:
+        made.columns[name] = constant(UNKNOWN, height)
     return made
 
 
@@ -105,7 +109,7 @@ def _client(fields: dict[str, pl.Series], made: Columns, found: Format, trusted:
     if forwarded is not None and trusted:
         fields["ip"] = values.forwarded_clients(peers, forwarded, trusted)
     elif forwarded is not None:
-        others = peers.filter(~forwarded.str.starts_with(peers))
+        others = peers.filter(~forwarded.str.starts_with(pl.lit(peers)))
         made.proxies = others.filter(others.str.contains(_PRIVATE))
 
 

@@ -67,7 +67,7 @@ class FlowFormat(Format):
 def _pick(columns: list[pl.Series], places: np.ndarray) -> pl.Series:
     """From each line, the cell at its own place."""
     if len(places) and 0 <= places.min() == places.max() < len(columns):
-        return columns[places[0]]
+        return columns[int(places[0])]
     picked = columns[0].clear(len(places))
     for place in np.flatnonzero(np.bincount(places[(places >= 0) & (places < len(columns))])).tolist():
         picked = columns[place].zip_with(pl.Series(places == place), picked)

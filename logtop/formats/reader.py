@@ -80,10 +80,12 @@ class Reader:
         if is_first and (problem := _not_text(origin, block.data)):
             self.unrecognised[origin], progress.is_abandoned = (problem, ENOUGH_LINES), True
             return
-        shape = _shape(block.data) if is_first and len(block.data) < _SMALL_FILE and not self._is_patient else None
+        shape = _shape(block.data) if is_first and len(block.data) < _SMALL_FILE and not origin.preamble else None
         if shape and (known := self._by_shape.get(shape)) and known[1] >= _AGREEMENTS_BEFORE_TRUST:
             # Detecting costs more than reading a small part, and a job's parts are all alike.
             progress.format, progress.early = known[0], None
+            if self._is_patient:  # should it grow, it gets a look of its own
+                progress.early = clean(block.data[: block.data.rfind(b"\n", 0, 2048) + 1])[0]
             return
         text = (clean(origin.preamble)[0] if is_first else progress.early or b"") + clean(block.data)[0]
         sample = Sample(text, self._hints)
@@ -94,7 +96,7 @@ class Reader:
             self.unrecognised.pop(origin, None)
             found = self._with_date_order(detected.format, sample, text)
             if progress.format:
-                if type(found) is type(progress.format) and not _is_w3c(found):
+                if not _is_w3c(found) and (type(found) is type(progress.format) or not detected.header_lines):
                     progress.format = found
             elif len(sample.lines) > sum(map(is_filled, sample.head[: detected.header_lines])):
                 progress.format = found
@@ -112,7 +114,9 @@ class Reader:
     def _note_unrecognised(self, origin: Origin, progress: _Progress, sample: Sample, is_enough: bool) -> None:
         if origin not in self.unrecognised or self.unrecognised[origin][1] < ENOUGH_LINES:
             self.unrecognised[origin] = diagnose(sample), ENOUGH_LINES if is_error_log(sample) else len(sample.lines)
-        if (is_error_log(sample) and not origin.is_pipe and not origin.required) or (is_enough and not self._is_patient):
+        if (is_error_log(sample) and not origin.is_pipe and not origin.required) or (
+            is_enough and not self._is_patient
+        ):
             progress.is_abandoned = True
         elif is_enough:
             lines = [line for block in progress.held for line in block.data.splitlines()]

@@ -107,7 +107,9 @@ class Engine:
             return None
         is_much = self.store.end_row - view.answered_at > ROWS_TO_SPREAD
         spread, view.answered_at = self._pool.map if is_much else map, self.store.end_row
-        snapshot = view.reduction.snapshot(query, baseline and baseline.reduction, self.axis(query.selection), spread)
+        snapshot = view.reduction.snapshot(
+            query, baseline.reduction if baseline else None, self.axis(query.selection), spread
+        )
         is_partial = any(
             part.is_partial(aggregators) and self._reaches_dropped_rows(part.selection)
             for part in (view, baseline)

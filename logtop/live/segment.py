@@ -58,7 +58,7 @@ class _Packed:
             dtype for dtype, least, most in zip(types, _LEAST, _MOST, strict=True) if least <= low and high <= most
         )
         narrow = (column[:1] if low == high else column).astype(dtype)
-        return cls(narrow.dtype, narrow.nbytes, memoryview(narrow).cast("B"))
+        return cls(narrow.dtype, narrow.nbytes, narrow.data.cast("B"))
 
     def unpack(self, height: int) -> Column:
         data = self.place if isinstance(self.place, memoryview) else self.place[0].read(self.place[1], self.size)

@@ -43,7 +43,7 @@ def as_html(report: Report, credit: str = "") -> str:
 {"".join(f'<p class="note">{_text(note)}</p>' for note in notes)}
 <dl>{"".join(totals)}</dl>
 {_chart(snapshot.chart) if snapshot.chart and len(snapshot.chart.requests) > 1 else ""}
-<main>{"".join(_table(report, ranking) for ranking in snapshot.rankings)}</main>
+<main style="--measures:{len(snapshot.totals)}">{"".join(_table(report, ranking) for ranking in snapshot.rankings)}</main>
 <footer>Counted exactly by logtop {__version__}. A row's UV is its own distinct visitors, so rows do not add up to
 the total. {_text(credit) if has_places else ""}</footer>
 </body>
@@ -73,7 +73,8 @@ def _chart(chart: Chart) -> str:
     )
     return (
         f"<section><h2>Requests per {span_text(chart.step)} <small>peak {most:,} · <i>5xx in red</i> · "
-        f'{zone_name(chart.clock)}</small></h2><svg role="img" aria-label="Requests over time" viewBox="0 0 {count} 100" '
+        f'{zone_name(chart.clock)}</small></h2><svg role="img" aria-label="Requests '
+        f'over time" viewBox="0 0 {count} 100" '
         f'preserveAspectRatio="none">{bars}</svg><div class="axis">{ticks}</div></section>'
     )
 

@@ -129,6 +129,8 @@ def _inputs_of(path: str, warnings: list[str]) -> Iterator[tuple[object, Input]]
         files = list(local_files(path, warnings))
         if not files and is_pattern(path):
             raise InputError(f"{path}: no file matches. Check the pattern.")
+        if not files:
+            warnings.append(f"{path} holds no files to read")
         for file in files:
             status = os.stat(file)
             size = status.st_size if stat.S_ISREG(status.st_mode) else None

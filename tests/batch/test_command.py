@@ -88,7 +88,10 @@ def test_log_text_stays_text(save):
 
 
 def modules_after(*arguments):
-    code = "import sys; from logtop.cli.commands import logtop; logtop.main(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
+    code = (
+        "import sys; from logtop.cli.commands import logtop; logtop.main(sys.argv[1:],"
+        " standalone_mode=False); print(*sys.modules)"
+    )
     return subprocess.run(
         [sys.executable, "-c", code, *arguments], capture_output=True, text=True, check=True
     ).stdout.split()

@@ -199,3 +199,8 @@ def test_many_look_ups_agree_with_maxminddbs_own(tmp_path, monkeypatch, record_b
         assert reader.metadata().record_size == record_bits
         expected = [record and str(record) for record in map(reader.get, addresses)]
     assert Database(path).describe(pl.Series(addresses), str).to_list() == expected
+
+
+def test_a_logs_own_unknown_province_stays_unknown(save, tmp_path):
+    geo = database(tmp_path / "db", "Test-City", {"192.0.2.0/24": place("CN", "Hubei")})
+    assert table(batch(save("ip,url,province\n192.0.2.1,/a,\n"), "--geoip", geo), "province") == [(None, 1)]

@@ -272,3 +272,23 @@ def test_watchdog_wakes_us_and_its_failure_is_harmless(scene):
     scene.write(1)
     assert wait_until(lambda: woken)
     waker.watch(())
+
+
+def test_a_stranger_that_reuses_an_inode_stays_out(started):
+    started.rotate()
+    started.poll()
+    started.poll(61)
+    started.older(".1").rename(stranger := started.folder / "other.log")
+    stranger.write_bytes(b"not ours\n" * 900)
+    started.assert_exact()
+
+
+def test_numbers_that_count_upwards_leave_no_gap(scene):
+    scene.older(".6").write_bytes(b"old\n")
+    os.utime(scene.older(".6"), (1, 1))
+    scene.write(5)
+    scene.start()
+    scene.log.rename(scene.older(".7"))
+    scene.write(5)
+    scene.assert_exact()
+    assert not scene.gaps

@@ -8,7 +8,8 @@ NGINX_FORMATS = [
     "",
     """log_format custom '$host $remote_addr - $remote_user [$time_local] "$request" '
         '$status $body_bytes_sent "$http_referer" "$http_user_agent" $request_time $upstream_response_time';""",
-    """log_format custom '$time_iso8601\\t$remote_addr\\t$request_method\\t$request_uri\\t$status\\t$http_user_agent';""",
+    """log_format custom '$time_iso8601\\t$remote_addr\\t$request_method\\t$request_uri'
+        '\\t$status\\t$http_user_agent';""",
     """log_format custom escape=json '{"ts":$msec,"remote_addr":"$remote_addr","uri":"$request_uri",'
         '"status":$status,"ua":"$http_user_agent"}';""",
 ]

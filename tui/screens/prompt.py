@@ -34,7 +34,9 @@ class Prompt(ModalScreen[None]):
     Prompt > Vertical { dock: bottom; height: auto; background: $surface; }
     Prompt Horizontal { height: 1; }
     Prompt Label { color: $accent; text-style: bold; padding: 0 1; }
-    Prompt Input, Prompt Input:focus { border: none; height: 1; width: 1fr; padding: 0; background: $surface; background-tint: 0%; }
+    Prompt Input, Prompt Input:focus {
+        border: none; height: 1; width: 1fr; padding: 0; background: $surface; background-tint: 0%;
+    }
     Prompt _Advice { height: auto; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [key("escape", "dismiss"), key("enter", "accept"), key("tab", "complete")]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from rich.cells import cell_len
 from rich.segment import Segment
@@ -92,13 +92,13 @@ class Panel(RowList):
             columns.insert(table.measures.index(table.compared) + 1, self._change_column(table.compared, rows))
         bar_width = max(4, min(24, width // 8))
         if width - sum(column.width for column in columns) - shares.width - 4 >= _LEAST_KEY_WIDTH - 1:
-            columns.append(shares)
+            columns.insert(table.measures.index(shared) + 1, shares)
         if width - sum(column.width + 1 for column in columns) - bar_width >= _LEAST_KEY_WIDTH + 3:
             columns = [replace(column, gap=2) for column in columns]
         room = width - sum(column.width for column in columns)
         bar_width = min(bar_width, room - _LEAST_KEY_WIDTH) if room - _LEAST_KEY_WIDTH >= 3 else 0
         self._key_width = room - bar_width
-        most = self.ranking.rows[barred].max() or 1
+        most = cast(int, self.ranking.rows[barred].max()) or 1
         lines = []
         for place, row in enumerate(rows):
             is_status = table.dimension == "status" and row["key"] is not None

@@ -181,7 +181,7 @@ class Follower:
 
     def _is_to_be_judged(self, sighting: Sighting) -> bool:
         if not (undecided := self._undecided.get(sighting.inode)):
-            return sighting.inode not in self._known.by_inode
+            return sighting.inode not in self._known.by_inode and not sighting.is_stray
         if sighting.is_live and not undecided.signature[0]:
             return True
         if not undecided.waits_on:
@@ -331,7 +331,7 @@ class Follower:
 
     def _suspect_lost_rotation(self, generation: Generation) -> None:
         def is_true() -> bool:
-            return skips_a_number(generation, (sighting.path for sighting in self._scan.sightings.values()))
+            return skips_a_number(generation, self._scan.sightings.values())
 
         self._gaps.suspect(generation.origin.name, "one of its rotations was removed before it was read", is_true)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from logtop.sources.feed import Gap
 from logtop.sources.follow.generation import Generation
 from logtop.sources.follow.names import family_of, rotation_number
+from logtop.sources.follow.scan import Sighting
 
 #: Seconds until a suspicion is shown, and from then until it can no longer be withdrawn.
 _BRIEFLY, _FINAL = 0.4, 10.0
@@ -38,12 +39,16 @@ class Gaps:
         self.shown = tuple(self._certain | {suspicion.gap: None for suspicion in standing if now >= suspicion.due})
 
 
-def skips_a_number(generation: Generation, paths: Iterable[str]) -> bool:
-    """A log that is now access.log.3 should have a .1 and a .2 beside it."""
-    for path in generation.paths:
-        folder, name = os.path.split(path)
-        if (own := rotation_number(name) or 0) > 1:
-            beside = (other for home, other in map(os.path.split, paths) if home == folder)
-            numbers = {rotation_number(other) for other in beside if family_of(other) == family_of(name)}
-            return not numbers.issuperset(range(1, own))
-    return False
+def skips_a_number(generation: Generation, sightings: Iterable[Sighting]) -> bool:
+    """A log that is now access.log.3 should have a .1 and a .2 beside it, unless the numbers count upwards."""
+    folder, name = os.path.split(generation.paths[0] if generation.paths else "")
+    if (own := rotation_number(name) or 0) <= 1:
+        return False
+    written = {
+        rotation_number(other): sighting.signature[1]
+        for sighting in sightings
+        for home, other in [os.path.split(sighting.path)]
+        if home == folder and family_of(other) == family_of(name)
+    }
+    newer = [written[number] >= written[own] for number in range(1, own) if number in written]
+    return all(newer) and 0 < own - 1 - len(newer) <= max(1, len(newer))

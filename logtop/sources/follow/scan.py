@@ -31,6 +31,8 @@ class Sighting:
     #: It has the name that a server writes to, and not one that rotation gives.
     is_live: bool
     is_required: bool
+    #: Only its inode is known, and that may have been reused by a file that is nothing to us.
+    is_stray: bool = False
 
 
 @dataclass
@@ -70,7 +72,7 @@ class Scanner:
             for entry in entries:
                 is_rotation = not names.isdisjoint(earlier_names(entry.name))
                 if (is_rotation or entry.inode() in numbers) and (path := os.path.join(folder, entry.name)) not in seen:
-                    self._sight(scan, path, is_asked=False)
+                    self._sight(scan, path, is_asked=False, is_stray=not is_rotation)
         return scan
 
     def _asked(self, scan: Scan) -> Iterator[str]:
@@ -92,7 +94,7 @@ class Scanner:
         homes = (self._names.get(home, set()) for home in (folder, os.path.dirname(folder)))
         return any(not names.isdisjoint(earlier_names(name)) for names in homes)
 
-    def _sight(self, scan: Scan, path: str, *, is_asked: bool) -> None:
+    def _sight(self, scan: Scan, path: str, *, is_asked: bool, is_stray: bool = False) -> None:
         try:
             status = os.stat(path)
         except OSError as error:
@@ -103,5 +105,5 @@ class Scanner:
         if stat.S_ISREG(status.st_mode):
             is_live = is_asked and not self._is_rotation(path)
             is_required = path in self._paths or is_hadoop_part(path)
-            sighting = Sighting(path, inode_of(status), signature_of(status), is_asked, is_live, is_required)
+            sighting = Sighting(path, inode_of(status), signature_of(status), is_asked, is_live, is_required, is_stray)
             scan.sightings.setdefault(sighting.inode, sighting)
