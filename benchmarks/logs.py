@@ -38,7 +38,8 @@ _TEMPLATES = {
         '{{"time":"{iso}Z","remote_addr":"{ip}","method":"{method}","uri":"{url}","status":{status},'
         '"bytes":{bytes},"referer":"{referrer}","user_agent":"{agent}"}}'
     ),
-    "flow": "{second}000\t138{visitor}\t00-00-5E-00-53-01:CMCC\t{ip}\tvideo{province}.example\t\t12\t15\t{province}\t{bytes}\t{status}",
+    "flow": "{second}000\t138{visitor}\t00-00-5E-00-53-01:CMCC\t{ip}"
+    "\tvideo{province}.example\t\t12\t15\t{province}\t{bytes}\t{status}",
     "track": "\t".join(_TRACK.get(column, "0") for column in range(36)),
 }
 

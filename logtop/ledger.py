@@ -49,8 +49,8 @@ class Ledger:
     lines_passed: int = 0
     proxied: int = 0
     a_proxy: str | None = None
-    unread_times: int = 0
-    an_unread_time: str | None = None
+    #: By field, how many of its values could not be read, and one of them.
+    unread: dict[str, tuple[int, str]] = field(default_factory=dict)
 
     def add(self, parsed: Parsed) -> None:
         """In the order that the pieces were read."""
@@ -68,9 +68,12 @@ class Ledger:
         if parsed.proxies is not None and len(parsed.proxies):
             self.proxied += len(parsed.proxies)
             self.a_proxy = self.a_proxy or parsed.proxies[0]
-        if parsed.unread_times is not None and len(parsed.unread_times):
-            self.unread_times += len(parsed.unread_times)
-            self.an_unread_time = self.an_unread_time or parsed.unread_times[0][:60]
+        for name, values in parsed.unread.items():
+            self._count_unread(name, len(values), values[0][:60])
+
+    def _count_unread(self, name: str, count: int, example: str) -> None:
+        earlier, example = self.unread.get(name, (0, example))
+        self.unread[name] = earlier + count, example
 
     def join(self, later: "Ledger", lines_before: int) -> None:
         """Adds the account of the next stretch of input, which began `lines_before` lines into its file."""
@@ -82,8 +85,8 @@ class Ledger:
         ]
         self.first_rejects = (self.first_rejects + renumbered)[:_FIRST_KEPT]
         self.proxied, self.a_proxy = self.proxied + later.proxied, self.a_proxy or later.a_proxy
-        self.unread_times += later.unread_times
-        self.an_unread_time = self.an_unread_time or later.an_unread_time
+        for name, (count, example) in later.unread.items():
+            self._count_unread(name, count, example)
 
     def schema(self, derivations: Mapping[str, Derivation], named: tuple[str, ...] = ()) -> Schema:
         """`named` are fields to take on trust while there is no line to go by."""
@@ -100,6 +103,6 @@ class Ledger:
             address = self.a_proxy.removeprefix("::ffff:")
             network = next(network for network, start in PRIVATE_NETWORKS.items() if re.match(start, address))
             notes.append(f"Most clients look like proxies. To count the visitors behind them: --trust-proxy {network}")
-        if self.unread_times:
-            notes.append(f"The time is unknown in {self.unread_times:,} of the lines, as in '{self.an_unread_time}'")
+        for name, (count, example) in sorted(self.unread.items()):
+            notes.append(f"The {name} could not be read in {count:,} of the lines, as in '{example}'")
         return notes

@@ -42,7 +42,7 @@ class Parsed:
     fields: frozenset[str]
     pieces: list[PieceOutcome] = field(default_factory=list)
     proxies: pl.Series | None = None
-    unread_times: pl.Series | None = None
+    unread: dict[str, pl.Series] = field(default_factory=dict)
 
 
 class Parser:
@@ -107,7 +107,7 @@ class Parser:
         for line, place, line_text in zip(shown, first_lines.searchsorted(shown, "right") - 1, texts, strict=True):
             outcomes[place].rejects.append((int(line - first_lines[place]), line_text))
         lines = Lines(counted, accepted - counted, rejected)
-        return Parsed(rows, found, lines, frozenset(fields), outcomes, made.proxies, made.unread_times)
+        return Parsed(rows, found, lines, frozenset(fields), outcomes, made.proxies, made.unread)
 
     def _of_origins(self, origins: list[Origin], heights: Ints, taken: set[str]) -> dict[str, Column]:
         """The file's name, and a dimension for each `key=value` folder above it."""

@@ -51,8 +51,14 @@ class Format(ABC):
     is_utc: bool = False
     #: How to read 01/02/2024: "dmy" or "mdy".
     date_order: str | None = None
+    #: Between columns, in a format that has them.
+    separator: str = ""
     #: What stands for a missing value.
     blanks: tuple[str, ...] = ("-", "")
+
+    @property
+    def has_decimal_comma(self) -> bool:
+        return self.separator == ";"
 
     @abstractmethod
     def split(self, text: bytes, wants: Wants) -> Records:

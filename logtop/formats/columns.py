@@ -7,13 +7,14 @@ from datetime import tzinfo
 import numpy as np
 import polars as pl
 
-from aggregators.arrays import constant
+from aggregators.arrays import Ints, constant
 from aggregators.catalog import DIMENSIONS
 from aggregators.dictionary import UNKNOWN, Vocabulary
-from aggregators.rows import NO_TIME, Column
+from aggregators.rows import NO_DURATION, NO_TIME, Column
 from aggregators.selection import Network
 from logtop.formats import values
 from logtop.formats.base import Format, Records, Wants
+from logtop.formats.numbers import integers, milliseconds
 from logtop.formats.roles import DURATIONS
 from logtop.formats.text import before, without
 from logtop.formats.times import parse_times
@@ -28,7 +29,12 @@ class Columns:
     present: set[str] = field(default_factory=set)
     #: The private addresses, one per request, that forwarded a request for someone else.
     proxies: pl.Series | None = None
-    unread_times: pl.Series | None = None
+    #: By field, the values that were there and could not be read.
+    unread: dict[str, pl.Series] = field(default_factory=dict)
+
+    def note_unread(self, name: str, texts: pl.Series, is_unread: pl.Series, found: Format) -> None:
+        if is_unread.any() and len(unread := without(texts.filter(is_unread), (*found.blanks, "-1")).drop_nulls()):
+            self.unread[name] = unread
 
 
 def make_columns(
@@ -41,17 +47,14 @@ def make_columns(
 ) -> Columns:
     fields = {name: column for name, column in records.fields.items() if column.null_count() < len(column)}
     made, height = Columns(), len(records.lines)
-    _numbers(fields, made)
+    _numbers(fields, made, found)
     _times(fields, made, found, zone)
     _client(fields, made, found, trusted)
     _request(fields, found, wants)
-    for name, tidy in (
-        ("status", values.statuses),
-        ("host", values.hosts),
-        ("referrer", lambda text: before(text, "?")),
-    ):
-        if name in fields:
-            fields[name] = tidy(fields[name])
+    if "host" in fields:
+        fields["host"] = values.hosts(fields["host"])
+    if "referrer" in fields:
+        fields["referrer"] = before(fields["referrer"], "?")
     made.present |= fields.keys() | made.columns.keys() - {"clock"}
     for name, text in fields.items():
         if name in DIMENSIONS or name == "visitor":
@@ -70,9 +73,14 @@ def make_columns(
     return made
 
 
-def _numbers(fields: dict[str, pl.Series], made: Columns) -> None:
-    if "bytes" in fields:
-        made.columns["bytes"] = values.sizes(fields.pop("bytes"))
+def _numbers(fields: dict[str, pl.Series], made: Columns, found: Format) -> None:
+    def filled(name: str, texts: pl.Series, parsed: pl.Series, missing: int) -> Ints:
+        if parsed.null_count() > texts.null_count():
+            made.note_unread(name, texts, parsed.is_null(), found)
+        return (parsed.fill_null(missing) if parsed.has_nulls() else parsed).to_numpy().clip(missing)
+
+    if (sizes := fields.pop("bytes", None)) is not None:
+        made.columns["bytes"] = filled("size", sizes, integers(sizes, decimal_comma=found.has_decimal_comma), 0)
     if "count" in fields:
         made.columns["count"] = fields.pop("count").to_numpy()
     if "up" in fields:
@@ -80,8 +88,13 @@ def _numbers(fields: dict[str, pl.Series], made: Columns) -> None:
         # A total that wraps here has parts too large for their own sums, which refuse it.
         made.columns |= {"up": up, "down": down, "total": up + down}
     for role in DURATIONS:
-        if role in fields:
-            made.columns["duration_ms"] = values.durations(fields.pop(role), role.partition("_")[2])
+        if (texts := fields.pop(role, None)) is not None:
+            parsed = milliseconds(texts, role.partition("_")[2], decimal_comma=found.has_decimal_comma)
+            made.columns["duration_ms"] = filled("duration", texts, parsed, NO_DURATION)
+    if (codes := fields.get("status")) is not None:
+        fields["status"] = values.statuses(codes)
+        if fields["status"].null_count() > codes.null_count():
+            made.note_unread("status", codes, fields["status"].is_null(), found)
 
 
 def _times(fields: dict[str, pl.Series], made: Columns, found: Format, zone: tzinfo | None) -> None:
@@ -95,8 +108,8 @@ def _times(fields: dict[str, pl.Series], made: Columns, found: Format, zone: tzi
         return
     times, clocks = parse_times(stamps, found.date_order, found.is_utc, zone)
     made.columns |= {"time": times, "clock": clocks}
-    if (is_unknown := times == NO_TIME).any() and found.name != "track":
-        made.unread_times = without(stamps.filter(is_unknown), found.blanks).drop_nulls()
+    if found.name != "track":  # there the column may hold something else
+        made.note_unread("time", stamps, pl.Series(times == NO_TIME), found)
 
 
 def _client(fields: dict[str, pl.Series], made: Columns, found: Format, trusted: Sequence[Network]) -> None:

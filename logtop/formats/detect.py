@@ -17,7 +17,7 @@ from logtop.formats.layout import Layout
 from logtop.formats.pasted import is_pasted, pasted_format
 from logtop.formats.patterns import PatternFormat
 from logtop.formats.records import anchors_in, is_about_requests
-from logtop.formats.roles import provided_by, role_of
+from logtop.formats.roles import ROLES, provided_by, role_of
 from logtop.formats.shortcut import Shortcut
 from logtop.formats.tables import FIELDS_DIRECTIVE, table_format, w3c_format
 from logtop.formats.tail import tail_keys
@@ -203,7 +203,12 @@ def _flow(sample: Sample) -> Detected | None:
 
 def _two_columns(sample: Sample, found: PatternFormat = builtin.IP_PAGE) -> Detected | None:
     is_counts = not sample.hints.format and sample.is_most(sample.matching(r"^[^\t]*(?:\t-?[0-9]+)+\s*$"))
-    return _titled(sample, found) if not is_counts and sample.is_most(sample.accepted_by(found)) else None
+    if is_counts or not sample.is_most(sample.accepted_by(found)):
+        return None
+    detected = _titled(sample, found)
+    # Its other columns may merely be empty so far.
+    is_wider = detected.header_lines and len(re.findall(r"[^,;|\t]+", sample.head[detected.header_lines - 1])) > 2
+    return None if is_wider and not sample.hints.format and _table(sample) else detected
 
 
 def _date_url(sample: Sample) -> Detected | None:
@@ -220,12 +225,17 @@ def _date_url(sample: Sample) -> Detected | None:
 def _counts(sample: Sample) -> Detected | None:
     for mark in sample.separators(1):
         found = CountsFormat(separator=mark)
-        if sample.is_most(sample.matching(found.line_pattern())):
-            return _titled(sample, found)
+        if sample.is_most(sample.matching(found.line_pattern())) and sample.is_most(sample.accepted_by(found)):
+            detected = _titled(sample, found)
+            # Jobs write tabs. With commas, several numbers are as likely a log that has lost its header.
+            is_sure = (
+                mark in "\t\x01" or detected.header_lines or len(cells_of(sample.lines[0].rstrip(mark), mark)) == 2
+            )
+            return detected if is_sure or sample.hints.format else None
     return None
 
 
-def _table(sample: Sample, least_anchors: int = 2) -> Detected | None:
+def _table(sample: Sample, least_roles: int = 2) -> Detected | None:
     hints = sample.hints
     for place, line in enumerate(sample.head[:_MOST_TITLE_ROWS]):
         for mark in sorted(SEPARATORS, key=line.count, reverse=True)[:1]:
@@ -241,8 +251,9 @@ def _table(sample: Sample, least_anchors: int = 2) -> Detected | None:
             found = table_format(hints.columns or header, mark, rows, hints.fields)
             is_told = bool(hints.format or hints.columns or hints.fields)
             anchors = len(anchors_in(found.binding))
-            if anchors and (is_told or (is_about_requests(found.binding) and anchors >= least_anchors)):
-                tallies = [name for name in found.columns if name.lower() in _TALLIES]
+            tallies = [name for name in found.columns if name.lower() in _TALLIES]
+            evidence = anchors if tallies else sum(role in ROLES for role, _ in found.binding)
+            if anchors and (is_told or (is_about_requests(found.binding) and evidence >= least_roles)):
                 if tallies and not is_told:
                     raise Ambiguous(
                         f"its column '{tallies[0]}' suggests that each row stands for many requests. "
@@ -254,7 +265,7 @@ def _table(sample: Sample, least_anchors: int = 2) -> Detected | None:
 
 
 def _table_of_urls(sample: Sample) -> Detected | None:
-    return _table(sample, least_anchors=1)
+    return _table(sample, least_roles=1)
 
 
 #: Surest first. Each has the names that --format knows it by.

@@ -1,19 +1,22 @@
 """The inputs of the classic MapReduce jobs, whose columns are known by position."""
 
+import re
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from logtop.formats.base import Format, Records, Wants
 from logtop.formats.cells import HIVE_NULL, Cells, cells_of
+from logtop.formats.numbers import integers
 from logtop.formats.roles import provided_by
 from logtop.formats.text import lines_of, patch, surely, without
-from logtop.formats.values import INTEGER, integers
 
 _ADDRESS = (
     r"^ *(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|[0-9A-Fa-f:]*::[0-9A-Fa-f:.]*|(?:[0-9A-Fa-f]{1,4}:){7}[0-9A-Fa-f]{1,4}) *$"
 )
+_ROUNDED = r"^[0-9][.,][0-9]{0,6}[eE]\+?[0-9]+$"
 _CELL_BLANKS = ("", HIVE_NULL, "null", "NULL", "-")
 
 
@@ -32,12 +35,15 @@ class FlowFormat(Format):
         cells = Cells.of(text, self.separator, self.MOST + 1)
         columns, counts = cells.columns, self._counts(cells)
         up, down, status = (_pick(columns, counts - back) for back in (3, 2, 1))
-        up, down, phone = integers(up), integers(down), columns[1].str.strip_chars()
+        read = partial(integers, decimal_comma=self.has_decimal_comma)
+        up, down, phone, stamps = read(up), read(down), columns[1].str.strip_chars(), read(columns[0].str.strip_chars())
         accepted = pl.Series((counts >= self.FEWEST) & (counts <= self.MOST)) & (up >= 0) & (down >= 0)
         accepted &= phone.is_not_null() | columns[0].is_not_null()
-        stamps = columns[0].str.strip_chars()
+        if (is_respelled := phone.str.contains(r"[^0-9 +-]")).any():  # by a spreadsheet, which took it for a number
+            accepted &= ~surely(phone.str.contains(_ROUNDED))
+            phone = patch(phone, is_respelled, lambda odd: read(odd).cast(pl.String).fill_null(odd))
         fields = {"phone": phone, "up": up, "down": down, "status": status}
-        fields["time"] = stamps.set((stamps.str.len_bytes() != 13).fill_null(False), None)
+        fields["time"] = stamps.set(~surely((stamps >= 10**12) & (stamps < 10**13)), None).cast(pl.String)
         if wants("ip") or wants("host"):
             place = np.full(len(counts), -2)
             for number in range(2, self.MOST - 3):
@@ -54,13 +60,16 @@ class FlowFormat(Format):
         for number, column in enumerate(cells.columns, 1):
             if column.null_count() < len(column):
                 filled[column.is_not_null().to_numpy()] = number
-        is_status = _pick(cells.columns, filled - 1).str.contains(r"^ *[1-5][0-9]{2}(?:\.0+)? *$").fill_null(False)
+        codes = integers(_pick(cells.columns, filled - 1))
+        is_status = surely((codes >= 100) & (codes < 600))
         return filled if is_status.all() else np.where(is_status.to_numpy(), filled, cells.counts().to_numpy())
 
     def why_rejected(self, line: str) -> str:
         count = len(cells_of(line, self.separator))
         if not self.FEWEST <= count <= self.MOST:
             return f"{count} columns, and flow has {self.FEWEST} to {self.MOST}"
+        if re.match(_ROUNDED, cells_of(line, self.separator)[1]):
+            return "a spreadsheet has rounded the phone number; export that column as text"
         return "the upload or the download is not a whole number"
 
 
@@ -120,10 +129,13 @@ class CountsFormat(Format):
     blanks: tuple[str, ...] = ("",)
 
     def split(self, text: bytes, wants: Wants) -> Records:
-        # Hadoop does not quote, so between tabs a quote is part of the key.
+        # Hadoop does not quote, so between tabs a quote is part of the key, unless the count has them too.
         cells = Cells.of(text, self.separator, 2, may_quote=self.separator != "\t")
         keys, counts = cells.columns
-        keys, counts = without(keys, (HIVE_NULL,)), integers(counts.str.strip_chars('"'))
+        keys = patch(
+            keys, counts.str.starts_with('"'), lambda quoted: quoted.str.strip_prefix('"').str.strip_suffix('"')
+        )
+        keys, counts = without(keys, (HIVE_NULL,)), integers(counts, decimal_comma=self.has_decimal_comma)
         escapes = {"\\\\": "\\", "\\t": "\t", "\\n": "\n", "\\r": "\r"}
         keys = patch(keys, keys.str.contains("\\", literal=True), lambda odd: odd.str.replace_many(escapes))
         return Records.sift({"key": keys, "count": counts}, counts.is_not_null(), cells.are_blank(counts.is_null()))
@@ -134,8 +146,8 @@ class CountsFormat(Format):
     def line_pattern(self) -> str:
         """Stricter than `split`, for telling this format from others."""
         mark = f"\\x{ord(self.separator):02x}"
-        number = rf'(?:"?{INTEGER}"?|-?[0-9]+\.[0-9]+|\\N|)'
-        return rf'^(?:"(?:[^"]|"")*"|[^{mark}]*){mark} *"?{INTEGER}"? *(?:{mark} *{number} *)*$'
+        number = rf'(?:"[-+\d.,\s\'eE]+"|[-+]?\d[[-+\d.,\s\'eE]--{mark}]*)'
+        return rf'^(?:"(?:[^"]|"")*"|[^{mark}]*){mark} *{number}(?:{mark} *(?:{number}|\\N)?)*$'
 
 
 @dataclass(frozen=True, kw_only=True)

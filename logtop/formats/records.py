@@ -12,7 +12,7 @@ from logtop.formats.text import without
 _ANCHORS = {
     "request": r"^[A-Z]+ ",
     "url": r"^[^-\s]",
-    "status": r"^ *[0-9]{1,3}(?:\.0+)? *$",
+    "status": r"^ *[0-9]{1,3}(?:[., ].*)?$",
     "ip": r"[.:]|^localhost",
     "time": "[0-9]",
     "date": "[0-9]",

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from aggregators.catalog import MEASURES
 from aggregators.rows import NUMBERS
+from logtop.formats.times import SERIAL_DATE
 
 #: For each role, the names that play it, best first. Case and punctuation are ignored.
 _NAMES = {
@@ -50,10 +51,10 @@ _TAKEN = {
     *ROLES, *_GIVES, *NUMBERS, *MEASURES, "page", "minute", "hour", "day", "file", "visitor", "outcome", "tail", "word",
 }  # fmt: skip
 _EXAMPLE_MUST_MATCH = {
-    "time": re.compile(r"(?![0-9]{1,7}(\.[0-9]*)?$).*[0-9]"),
+    "time": re.compile(rf"{SERIAL_DATE}|(?![0-9]{{1,7}}(\.[0-9]*)?$).*[0-9]"),
     "request": re.compile(r"[^/]"),
-    "status": re.compile(r"-?[0-9]{1,3}(\.0+)?$"),
-    "bytes": re.compile(r"[0-9]"),
+    "status": re.compile(r"-?\d{1,3}([.,]\d+([eE].*)?)?( [A-Z].*)?$"),
+    "bytes": re.compile(r"\d"),
     "duration": re.compile(r"[0-9.]+ ?(s|ms|us|µs|ns)$"),
 }
 _SOMEONE_ELSES = re.compile(

@@ -18,7 +18,6 @@ _NAMES = {"\t": "tsv", "\x01": "hive"}
 
 @dataclass(frozen=True, kw_only=True)
 class TableFormat(Format):
-    separator: str
     columns: tuple[str, ...]
     binding: Binding
     blanks: tuple[str, ...] = ("-", "", HIVE_NULL, "NULL", "null")

@@ -23,6 +23,7 @@ _FIXED = (
     (re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d"), 19, "%Y-%m-%d %H:%M:%S"),
     (re.compile(r"\d{4}/\d\d/\d\d \d\d:\d\d:\d\d"), 19, "%Y/%m/%d %H:%M:%S"),
 )
+_SERIAL_OF_1970 = 25_569
 _FRACTION = "0123456789.,"
 _EPOCH_NUMBER = r"^(?:[0-9]{9,10}|[0-9]{12,13}|[0-9]{15,16}|[0-9]{18,19})(?:\.[0-9]*)?$"
 _ZONE = r" ?(?:Z|UTC|GMT)? ?(?:([+-])(\d\d?):?(\d\d)?)?(?: [A-Z]{3,5})??"
@@ -40,6 +41,8 @@ _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
 _SPELLINGS = tuple(f"(?i){_WEEKDAY}{date}{_CLOCK}(?P<zone>.*)" for date in _DATES)
 #: Any of the dates above, for the patterns of formats.
 DATE = "(?i:{})".format("|".join(re.sub(r"\(\?P<\w+>", "(?:", date).replace(r"\d", "[0-9]") for date in _DATES))
+#: A spreadsheet's count of days, with the time as its fraction.
+SERIAL_DATE = r"[3-6][0-9]{4}[.,][0-9]{4,}$"
 EITHER_ORDER = r"^([0-9]{1,2})[-/]([0-9]{1,2})[-/](?:[0-9]{4}|[0-9]{2})(?:[^0-9]|$)"
 
 
@@ -51,6 +54,8 @@ class AmbiguousDate(ValueError):
 def read_stamp(stamp: str, date_order: str | None = None) -> tuple[int, int | None] | None:
     """The reading of the clock, as seconds since 1970, and its offset from UTC if the stamp names one."""
     stamp = stamp.strip("[] ")
+    if re.fullmatch(r"[3-6][0-9]{4}(?:[.,][0-9]+)?", stamp):
+        return round((float(stamp.replace(",", ".")) - _SERIAL_OF_1970) * 86_400), None
     match = next(filter(None, (re.fullmatch(spelling, stamp) for spelling in _SPELLINGS)), None)
     if not match or (zone := _offset(match["zone"])) is None:
         return None

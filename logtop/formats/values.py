@@ -4,19 +4,14 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from aggregators.arrays import Ints
-from aggregators.rows import NO_DURATION
 from aggregators.selection import Network, in_networks
+from logtop.formats.numbers import integers
 from logtop.formats.text import before, is_among, patch, surely
 
-#: A whole number, also as a spreadsheet writes it.
-INTEGER = r"[+-]?(?:[0-9]{1,18}|[0-9]{1,3}(?:[, '\x{a0}\x{202f}][0-9]{3}){1,5})(?:\.0{1,2})?"
 _METHODS = ("GET", "POST", "HEAD", "PUT", "DELETE", "OPTIONS", "PATCH")
 _PROTOCOLS = ("HTTP/1.1", "HTTP/2.0", "HTTP/1.0", "HTTP/3.0", "HTTP/2", "HTTP/3")
 _REQUEST = r"^([A-Za-z][A-Za-z_-]*) +([^ ].*?) +[A-Z]+/[0-9.]+ *$|^([A-Z]+) +((?:[/*]|[a-z]+://|[\w.-]+:[0-9]+$).*?) *$"
 _SCHEME = r"^[A-Za-z][A-Za-z0-9+.-]*://"
-_MILLISECONDS_IN = {"s": 1000.0, "ms": 1.0, "us": 1e-3, "µs": 1e-3, "ns": 1e-6}
-_LONGEST_MS = 2**31 - 1
 PRIVATE_NETWORKS = {
     "10.0.0.0/8": r"10\.",
     "172.16.0.0/12": r"172\.(?:1[6-9]|2[0-9]|3[01])\.",
@@ -92,40 +87,8 @@ def forwarded_clients(peers: pl.Series, forwarded: pl.Series, trusted: Sequence[
 
 def statuses(codes: pl.Series) -> pl.Series:
     def tidy(odd: pl.Series) -> pl.Series:
-        return odd.str.extract(r'^[" ]*0*([0-9]{1,3})(?:\.0+)?(?:[" ].*)?$')
+        known = integers(odd.str.replace(r"^([0-9]{3}) [A-Za-z].*", "$1"))
+        return known.set(~surely(known.is_between(0, 999)), None).cast(pl.String)
 
     numbers = codes.cast(pl.UInt16, strict=False)
     return patch(codes, ~surely((numbers >= 100) & (numbers <= 999) & (codes >= "1") & (codes < ":")), tidy)
-
-
-def integers(numbers: pl.Series) -> pl.Series:
-    def tidy(odd: pl.Series) -> pl.Series:
-        return odd.str.extract(rf"^ *({INTEGER})(?: ?B)? *$").str.replace_all(r"\.0*$|[^0-9-]", "")
-
-    parsed = numbers.cast(pl.Int64, strict=False)
-    if parsed.null_count() == numbers.null_count():
-        return parsed
-    return patch(numbers, parsed.is_null() & (numbers != "-"), tidy).cast(pl.Int64, strict=False)
-
-
-def sizes(numbers: pl.Series) -> Ints:
-    parsed = integers(numbers)
-    return (parsed.fill_null(0) if parsed.has_nulls() else parsed).to_numpy().clip(0)
-
-
-def durations(texts: pl.Series, unit: str) -> Ints:
-    """Whole milliseconds. `unit` is that of a bare number, or "" if bare numbers say nothing."""
-    bare = texts.cast(pl.Float64, strict=False)
-    scale = _MILLISECONDS_IN.get(unit, float("nan"))
-    milliseconds = bare * scale
-    odd = (bare.is_null() & (texts != "-")).arg_true()
-    if len(odd):
-        # Either a number with its own unit, or the stages of one request: "0.1, 0.2 : 0.3".
-        text = texts.gather(odd).str.replace(r"^([0-9]+),([0-9]+)$", "$1.$2")
-        stages = text.str.extract_all(r"-?[0-9]+(?:\.[0-9]+)?").cast(pl.List(pl.Float64))
-        scales = text.str.extract(r"[0-9] ?(s|ms|us|µs|ns)$").replace_strict(_MILLISECONDS_IN, default=scale)
-        total = (stages.list.sum() * scales).set((stages.list.min() < 0).fill_null(True), None)
-        milliseconds = milliseconds.scatter(odd, total)
-    whole = (milliseconds + 0.500001).floor().cast(pl.Int64, strict=False)
-    is_unknown = ~((milliseconds >= 0) & (whole <= _LONGEST_MS)).fill_null(False)
-    return whole.set(is_unknown, NO_DURATION).cast(pl.Int32).to_numpy()

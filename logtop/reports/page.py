@@ -43,7 +43,8 @@ def as_html(report: Report, credit: str = "") -> str:
 {"".join(f'<p class="note">{_text(note)}</p>' for note in notes)}
 <dl>{"".join(totals)}</dl>
 {_chart(snapshot.chart) if snapshot.chart and len(snapshot.chart.requests) > 1 else ""}
-<main style="--measures:{len(snapshot.totals)}">{"".join(_table(report, ranking) for ranking in snapshot.rankings)}</main>
+<main style="--measures:{len(snapshot.totals)}">
+{"".join(_table(report, ranking) for ranking in snapshot.rankings)}</main>
 <footer>Counted exactly by logtop {__version__}. A row's UV is its own distinct visitors, so rows do not add up to
 the total. {_text(credit) if has_places else ""}</footer>
 </body>

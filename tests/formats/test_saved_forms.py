@@ -115,3 +115,36 @@ def test_a_line_over_the_limit_is_rejected_once(save, capsys, size):
     lines = batch(save(longest + "y" * size + "\n" + hit()))["lines"]
     assert (lines["counted"], lines["rejected"]) == (2, 1)
     assert "access.log:2: the line is over 1 MiB" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("mark", "size", "taken"),
+    [
+        (",", '"1,234"', '"1,500"'),
+        (",", "1234.0", "1.5s"),
+        (",", "1.234E+03", "0m1.5s"),
+        (";", "1.234", "1.500"),
+        (";", "1 234", "1499,9"),
+        ("\t", "１２３４", "1500 ms"),
+    ],
+)
+def test_number_spellings(save, mark, size, taken):
+    rows = (["time", "url", "status", "bytes", "duration_ms"], ["45356.4166667", "/a", "200.0", size, taken])
+    report = batch(save("".join(mark.join(row) + "\n" for row in rows)), "--by", "status")
+    assert table(report, "status", "bytes", "max_ms") == [("200", 1234, 1500)]
+    assert report["totals"]["first"] == "2024-03-05T10:00:00Z"
+
+
+def test_a_value_that_cannot_be_read_is_unknown_and_said(save):
+    report = batch(save("url,bytes,duration_ms\n/a,5,1\n/a,5,1\n/a,12.000,about 7\n"))
+    assert (report["totals"]["bytes"], report["totals"]["max_ms"]) == (10, 1)
+    assert [note.rpartition(" as in ")[2] for note in report["notes"]] == ["'about 7'", "'12.000'"]
+
+
+def test_phones_that_a_spreadsheet_took_for_numbers(save, capsys):
+    lines = (
+        f"1\t{phone}\t192.0.2.1\t\t1\t2\t200\n"
+        for phone in ("13800138001", "13,800,138,001", "13800138001.0", "1.38E+10")
+    )
+    assert table(batch(save("".join(lines))), "phone") == [("13800138001", 3)]
+    assert "rounded the phone number" in capsys.readouterr().err

@@ -163,3 +163,10 @@ def test_credentials_are_kept_only_on_request(save):
 def test_when_nothing_fits_the_error_says_why(save, text, told):
     with pytest.raises(InputError, match=told):
         batch(save(text))
+
+
+def test_numbers_without_a_header_are_counts_only_between_tabs(save):
+    assert table(batch(save("/a\t200\t512\n")), "key", "count") == [("/a", 200)]
+    assert table(batch(save("page,pv,uv\n/a,200,12\n")), "key", "count") == [("/a", 200)]
+    with pytest.raises(InputError, match="--columns"):
+        batch(save("/a,200,512\n"))

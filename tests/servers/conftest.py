@@ -26,13 +26,13 @@ class Server:
         self._run(program("nginx"), "-c", self.folder / "conf", "-e", self.folder / "errors")
 
     def apache(self, log_format):
-        binary = program("apache2")
+        binary, user = program("apache2"), "User nobody\nGroup nogroup\n" * (os.geteuid() == 0)
         modules = "".join(
             f"LoadModule {name}_module /usr/lib/apache2/modules/mod_{name}.so\n" for name in ("mpm_event", "authz_core")
         )
         (self.folder / "conf").write_text(
             f"{modules}ServerName shop.example\nListen 127.0.0.1:{self.port}\nPidFile pid\nErrorLog errors\n"
-            f"DocumentRoot {self.folder}\n{'User nobody' * (os.geteuid() == 0)}\n{'Group nogroup' * (os.geteuid() == 0)}\n"
+            f"DocumentRoot {self.folder}\n{user}"
             f"{log_format}\nCustomLog {self.log} custom\n"
         )
         self._run(binary, "-d", self.folder, "-f", self.folder / "conf", "-DFOREGROUND")
