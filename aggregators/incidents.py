@@ -14,7 +14,7 @@ _THRESHOLD = 36.0
 _LEAST_BASELINE, _LEAST_EVENTS = 30, 10
 _WIDTHS = (1, 2, 3, 5, 8, 12, 20, 30, 45, 60)
 _LULL_BUCKETS = 8
-_MOST = 2
+_MOST, _ROUTINE = 2, 8
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,10 @@ def _strongest(events: Floats, exposure: Floats, rule: Rule, is_free: NDArray[np
         else:  # nor is the end of a surge an outage
             stands_out = level <= rule.factor * np.minimum(usual, typical or usual)
         score = np.where(stands_out & (taken[ends] == taken[befores]), score, 0)
+        if rule.least_rise is None and np.count_nonzero(np.diff(score > _THRESHOLD, prepend=False)) >= 2 * _ROUTINE:
+            # It happens again and again, as with an hourly job. Only one that outdoes the others is news.
+            routine = float(np.median(level[score > _THRESHOLD]))
+            score = np.where(level > 2 * routine if rule.factor > 1 else level < routine / 2, score, 0)
         if score[place := int(score.argmax())] > best_score:
             best, best_score = (int(befores[place]), int(starts[place]), level[place], usual[place]), score[place]
     return _edges(events, exposure, *best) if best else None

@@ -10,7 +10,6 @@ from aggregators.selection import UNKNOWN_TEXT
 
 # Control bytes, and the invisible characters that reorder or hide what follows them.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\xad\u061c\u200b-\u200f\u2028-\u202e\u2060-\u2069\ud800-\udfff\ufeff]")
-_EIGHTHS_ACROSS = " ▏▎▍▌▋▊▉"
 EIGHTHS_UP = " ▁▂▃▄▅▆▇█"
 
 
@@ -59,11 +58,6 @@ def percent(part: float, whole: float) -> str:
     if 0 < share < 0.05:
         return "<0.1%"
     return f"{share:.0f}%" if share in (0, 100) or 10 <= share < 99 else f"{min(share, 99.9):.1f}%"
-
-
-def bar(share: float, width: int) -> str:
-    full, rest = divmod(max(round(min(share, 1) * width * 8), int(share > 0)), 8)
-    return ("█" * full + _EIGHTHS_ACROSS[rest])[:width].ljust(width)
 
 
 def sparkline(values: Sequence[int]) -> str:

@@ -104,6 +104,8 @@ def _show_dashboard(
         app.run()
     finally:
         os.dup2(stderr, 2)
+    if app.clipboard.startswith("logtop batch") and app.clipboard.isprintable():
+        print(app.clipboard)  # not every terminal lets us copy, and here it can be selected in one piece
     if runner.failure:
         raise runner.failure
     if app.return_code:

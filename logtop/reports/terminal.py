@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from aggregators.catalog import MEASURES, dimension
 from aggregators.query import Ranking
 from logtop.reports.report import Report
-from tui.display import bar, figure, fit, key_text, percent, span_text, sparkline, visible
+from tui.display import figure, fit, key_text, percent, span_text, sparkline, thin_bar, visible
 
 _BAR_WIDTH, _LEAST_KEY_WIDTH, _GUTTER = 10, 24, 4
 #: In a narrow terminal, these go first.
@@ -82,7 +82,7 @@ def _table(report: Report, ranking: Ranking, width: int | None, paint: Paint) ->
     most = max(values, default=0) or 1
     lines = [paint(fit(title, key_width), bold=True) + paint(figures(0), dim=True) + " " * bar_width]
     for row, (key, value) in enumerate(zip(keys, values, strict=True), 1):
-        drawn = " " + paint(bar(max(value, 0) / most, _BAR_WIDTH), fg="cyan") if bar_width else ""
+        drawn = " " + paint(thin_bar(max(value, 0) / most, _BAR_WIDTH), fg="cyan") if bar_width else ""
         lines.append(fit(key, key_width) + figures(row) + drawn)
     return lines, key_width + sum(widths.values()) + bar_width
 

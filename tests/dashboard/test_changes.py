@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 from live import dashboard
 from support import hit, stamp
 
+from aggregators.incidents import Rule, departures
 from benchmarks.incidents import KINDS, trial
 
 
@@ -18,3 +20,10 @@ async def test_the_screen_says_so_when_nothing_stands_out(save):
     async with dashboard(save("".join(hit(time=stamp(1_700_000_000 + second)) for second in range(3000)))) as user:
         await user.press("w")
         await user.sees("Nothing stands out")
+
+
+def test_an_hourly_job_is_no_incident_until_it_outdoes_itself():
+    requests, seconds = np.where(np.arange(1440) % 60 == 5, 120.0, 0), np.full(1440, 60.0)
+    assert [*departures(requests, seconds, Rule(2)), *departures(requests, seconds, Rule(0.25))] == []
+    requests[605] = 900
+    assert [(found.start, found.end) for found in departures(requests, seconds, Rule(2))] == [(605, 606)]

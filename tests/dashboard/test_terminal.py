@@ -63,7 +63,7 @@ def test_a_file_that_is_no_log_ends_with_the_reason(terminal):
 def test_batch_draws_bars_and_honours_no_color(terminal, setting, has_colour):
     terminal.start(f"{setting} {LOGTOP} batch {LOG} --by page")
     terminal.shows("exit=0")
-    terminal.shows("██")
+    terminal.shows("━━")
     assert ("\x1b[" in terminal("capture-pane", "-p", "-e")) == has_colour
 
 

@@ -143,4 +143,4 @@ def command_screen(app: App[int], source: Source, query: Query) -> TextScreen:
     if query.baseline:
         entries += [("", ""), ("The window before", ""), ("", source.command(query.baseline, query.tables[0])[0])]
     entries += [entry for caveat in caveats for entry in (("", ""), ("", caveat))]
-    return TextScreen("Copied, if this terminal allows it", lambda: entries)
+    return TextScreen("Copied, and printed when you quit", lambda: entries)

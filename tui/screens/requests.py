@@ -20,9 +20,10 @@ from tui.widgets.rowlist import RowList
 #: Each with the most cells that it may take, and the width of list at which it first appears.
 _COLUMNS = {
     "time": (19, 0), "ip": (24, 0), "phone": (15, 0), "status": (3, 0), "method": (7, 0), "duration_ms": (9, 0),
-    "bytes": (8, 100), "up": (8, 0), "down": (8, 0), "count": (12, 0), "province": (18, 140), "host": (24, 170),
+    "bytes": (8, 100), "up": (9, 0), "down": (9, 0), "count": (12, 0), "province": (18, 140), "host": (24, 170),
     "page": (70, 0), "key": (90, 0), "word": (60, 0), "agent": (200, 0),
 }  # fmt: skip
+_ARROWS = {"up": "↑", "down": "↓"}
 _FIRST_LIMIT, _MOST_LIMIT = 300, 20_000
 
 
@@ -30,7 +31,13 @@ def _text(name: str, value: object) -> str:
     if value is None:
         return "-"
     if isinstance(value, int):
-        return duration_text(value) if name == "duration_ms" else f"{value:,}" if name == "count" else size_text(value)
+        return (
+            duration_text(value)
+            if name == "duration_ms"
+            else f"{value:,}"
+            if name == "count"
+            else _ARROWS.get(name, "") + size_text(value)
+        )
     return visible(str(value)[:400])
 
 

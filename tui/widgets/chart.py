@@ -1,5 +1,6 @@
 """Requests over time, with server errors marked, and a cursor for choosing a span."""
 
+import math
 from collections.abc import Sequence
 
 from rich.segment import Segment
@@ -85,8 +86,9 @@ class TrafficChart(Painted):
 
     def _axis(self, chart: Chart, buckets: list[int]) -> str:
         seconds_per_cell = chart.step * len(chart.requests) / len(buckets)
-        steps = (step for step in ROUND_STEPS if step % chart.step == 0 and step >= _LEAST_TICK_GAP * seconds_per_cell)
-        every, axis = next(steps, chart.step * len(chart.requests)), ""
+        least = _LEAST_TICK_GAP * seconds_per_cell
+        round_steps = (step for step in ROUND_STEPS if step % chart.step == 0 and least <= step < 4 * least)
+        every, axis = next(round_steps, chart.step * math.ceil(1.3 * least / chart.step)), ""
         for x, bucket in enumerate(buckets):
             time = chart.start + bucket * chart.step
             if (time + chart.clock) % every == 0 and (not x or buckets[x - 1] != bucket):

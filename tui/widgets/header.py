@@ -72,7 +72,7 @@ class Header(Painted):
             right.append(Segment(f"  loading {thin_bar(status.loading, 8)} {status.loading:.0%} ", colours.warning))
         else:
             right.append(Segment("  ● live ", colours.good))
-        formats = f"  {', '.join(status.formats)} "
+        formats = f"  {', '.join(status.formats)} " if len(status.formats) < 3 else f"  {len(status.formats)} formats "
         name, room = visible(status.name), max(8, width - length_of(right) - len(formats) - 9)
         if cell_len(name) > room:
             name = "…" + fit(name[::-1], room)[::-1].lstrip(" …")
@@ -90,7 +90,7 @@ class Header(Painted):
         for name in _TOTALS:
             if name == "rate" or name in snapshot.totals:
                 figures = self._total(name, snapshot, headline)
-                if length_of(line) + length_of(figures) <= width + 2:
+                if length_of(line) + length_of(figures) <= width + 1:
                     line += figures
         return line
 
@@ -118,9 +118,10 @@ class Header(Painted):
         if headline.is_stale and status.counting is not None:
             right = [Segment(f" counting {status.counting:.0%} ", colours.warning)]
         elif (span := headline.snapshot and headline.snapshot.span) and status.schema:
-            shown = "%b %d %H:%M" if "minute" in status.schema.dimensions else "%Y-%m-%d"
+            is_brief = "minute" in status.schema.dimensions and span.last - span.first < 180 * 86_400
+            shown = "%b %d %H:%M" if is_brief else "%Y-%m-%d"
             first, last = (f"{reading(time, span.clock):{shown}}" for time in (span.first, span.last))
-            period = f" {first} – {last.removeprefix(first[:7]) if '%H' in shown else last} {zone_name(span.clock)} "
+            period = f" {first} – {last.removeprefix(first[:7]) if is_brief else last} {zone_name(span.clock)} "
             right = (
                 [Segment(period, colours.dim)]
                 if sum(map(cell_len, crumbs)) + 3 * len(crumbs) + len(period) + 14 < width
