@@ -72,7 +72,10 @@ def _strongest(events: Floats, exposure: Floats, rule: Rule, is_free: NDArray[np
             routine = float(np.median(level[score > _THRESHOLD]))
             score = np.where(level > 2 * routine if rule.factor > 1 else level < routine / 2, score, 0)
         if score[place := int(score.argmax())] > best_score:
-            best, best_score = (int(befores[place]), int(starts[place]), level[place], usual[place]), score[place]
+            best, best_score = (
+                (int(befores[place]), int(starts[place]), int(ends[place]), level[place], usual[place]),
+                score[place],
+            )
     return _edges(events, exposure, *best) if best else None
 
 
@@ -88,17 +91,19 @@ def _evidence(inside: Floats, inside_of: Floats, earlier: Floats, earlier_of: Fl
     return 2 * (apart - both_ways(inside + earlier, inside_of + earlier_of))
 
 
-def _edges(events: Floats, exposure: Floats, before: int, start: int, level: float, usual: float) -> Departure:
+def _edges(
+    events: Floats, exposure: Floats, before: int, start: int, end: int, level: float, usual: float
+) -> Departure:
     """Widens or narrows a find to the buckets that are nearer its level than the usual one."""
     low, high = sorted((level, usual))
     low = max(low, high / 100)
     between = (high - low) / np.log(high / low)
     gains = np.concatenate([[0.0], np.cumsum(np.sign(level - usual) * (events - between * exposure))])
+    within = gains[start : end + 1]
+    peak = start + max(1, int((within - np.minimum.accumulate(within)).argmax()))
     # It ends at the first real lull. Looking further would find the day's own rise, and take that for more of it.
-    ahead = gains[start + 1 :]
-    is_over = (
-        np.maximum.accumulate(ahead) - ahead > _LULL_BUCKETS * abs(between - usual) * exposure[before:start].mean() + 3
-    )
-    end = start + 1 + int(ahead[: int(is_over.argmax()) if is_over.any() else None].argmax())
-    first = end - 1 - int(gains[before + 1 : end][::-1].argmin()) if end > before + 1 else start
+    ahead, lull = gains[peak:], _LULL_BUCKETS * abs(between - usual) * exposure[before:start].mean() + 3
+    is_over = np.maximum.accumulate(ahead) - ahead > lull
+    end = peak + int(ahead[: int(is_over.argmax()) if is_over.any() else None].argmax())
+    first = peak - 1 - int(gains[before + 1 : peak][::-1].argmin())
     return Departure(max(0, first - max(_LEAST_BASELINE, min(end - first, _WIDTHS[-1]))), first, end)

@@ -38,8 +38,11 @@ class Options:
     def check_against(self, schema: Schema) -> None:
         require_fields((*self.by, *self.visitor), schema, allow_amounts=False)
         require_fields((condition.field for condition in self.selection.conditions), schema, allow_amounts=True)
-        if self.sort not in (None, "key", *schema.measures):
-            raise UsageError(f"cannot sort by '{self.sort}'. This log has: key, {', '.join(schema.measures)}")
+        if self.sort and self.sort not in ("key", *schema.measures):
+            way_out = ". If it logs a duration, name that with --field or --format." * (
+                MEASURES[self.sort].unit == "ms"
+            )
+            raise UsageError(f"cannot sort by '{self.sort}'. This log has: key, {', '.join(schema.measures)}{way_out}")
         if (self.selection.since or self.selection.until) and not schema.has_time:
             raise UsageError("--since and --until need times, and this log has none.")
 

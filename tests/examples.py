@@ -39,6 +39,7 @@ EXAMPLES = {
     "combined.rfc5424": (f"<190>1 2024-03-05T10:00:01Z web1 nginx 71 - - {COMBINED}\n", WHOLE),
     "combined.compose": (f"web-1  | {COMBINED}\n", WHOLE),
     "combined.kubernetes": (f"2024-03-05T10:00:01.5Z stdout F {COMBINED}\n", WHOLE),
+    "combined.docker": (json.dumps({"log": COMBINED + "\n", "stream": "stdout"}, separators=(",", ":")) + "\n", WHOLE),
     "ingress-nginx": (
         COMBINED + " 90 0.250 [shop-web-80] [] 10.0.0.8:80, 10.0.0.9:80 0, 512 0.1, 0.148 502, 404 9f2c\n",
         WHOLE | TIMED | {"proxy_upstream_name": "shop-web-80", "upstream_status": "502, 404"},

@@ -1,5 +1,6 @@
 """The application around the dashboard."""
 
+import os
 from collections.abc import Callable
 
 from textual import events
@@ -21,7 +22,7 @@ class LogtopApp(App[int]):
     def __init__(
         self, source: Source, by: tuple[str, ...] = (), sort: str | None = None, *, is_light: bool = False
     ) -> None:
-        super().__init__()
+        super().__init__(ansi_color=True if os.environ.get("NO_COLOR") else None)  # the terminal's own colours
         self._dashboard_arguments = source, by, sort
         self.should_exit: Callable[[], bool] = lambda: False
         self.register_theme(DARK)

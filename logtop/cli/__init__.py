@@ -20,11 +20,7 @@ def main() -> None:
         error.show()
         status = error.exit_code
     except click.ClickException as error:
-        context = getattr(error, "ctx", None)
-        way_out = f" See `{context.command_path} --help`." if context else ""
-        status = _fail(
-            error.format_message().rstrip(".") + "." * ("?" not in error.format_message()) + way_out, error.exit_code
-        )
+        status = _fail(_usage_message(error), error.exit_code)
     except (InputError, UsageError) as error:
         status = _fail(str(error), error.exit_status)
     except OverflowError as error:
@@ -47,3 +43,16 @@ def _fail(message: str, status: int) -> int:
 
     tell(message)
     return status
+
+
+def _usage_message(error: click.ClickException) -> str:
+    message = error.format_message()
+    message += "." * (not message.endswith((".", "?")))
+    if isinstance(error, click.BadParameter) and isinstance(error.param, click.Option) and error.param.envvar:
+        flag, variable = error.param.opts[0], str(error.param.envvar)
+        if not any(word.startswith(flag) for word in sys.argv):
+            return f"{message} It comes from {variable if variable in os.environ else 'the config file'}."
+    if message.startswith("No such command") and os.path.exists(sys.argv[1]):
+        return f"{message} To read that file, put `watch` or `batch` before it."
+    context = getattr(error, "ctx", None)
+    return f"{message} See `{context.command_path} --help`." if context else message

@@ -5,6 +5,7 @@ import ipaddress
 import re
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import Any
 
@@ -29,8 +30,8 @@ def options_from(given: Mapping[str, Any]) -> Options:
     hints.check()
     encoding = _encoding(given["encoding"])
     visitor = _list(given.get("visitor"), "+")
-    return Options(
-        by=tuple(dict.fromkeys(filter(None, _list(given.get("by"))))),
+    options = Options(
+        by=tuple(dict.fromkeys(filter(None, _list(",".join(given.get("by", ())))))),
         top=given.get("top"),
         sort=given.get("sort"),
         selection=_selection(given),
@@ -42,6 +43,7 @@ def options_from(given: Mapping[str, Any]) -> Options:
         geoip=tuple(given.get("geoip", ())) or installed_databases(),
         labels=dict(map(_labels, given.get("names", ()))),
     )
+    return replace(options, hints=replace(hints, dimensions=options.named_fields))
 
 
 def parse_size(option: str, text: str) -> int:

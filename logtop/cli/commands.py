@@ -63,7 +63,13 @@ _paths = click.argument(
 )
 _theme = _option("--theme", None, "The dashboard's colours.", type=click.Choice(["dark", "light"]), default="dark")
 _question = _all_of(
-    _option("--by", "A,B", "One table per dimension: page, ip, status, hour…", shell_complete=_completer(_dimensions)),
+    _option(
+        "--by",
+        "A,B",
+        "One table per dimension: page, ip, status, hour…",
+        multiple=True,
+        shell_complete=_completer(_dimensions),
+    ),
     _option(
         "--top",
         "N",

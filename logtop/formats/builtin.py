@@ -15,7 +15,7 @@ COMBINED_SHAPES = tuple(f"{host}{shape}" for shape in (_COMBINED, _COMMON) for h
 
 _WORD = r"[A-Za-z0-9_.:%\[\]-]+"
 _TIME = r" +\[(?P<time>[0-9][^\[\]]*)\] +"
-_OUTCOME = r' +"?(?P<status>[0-9]{1,3}|-)"?(?: +"?(?P<bytes>[0-9]+|-)"?)?'
+_OUTCOME = r' +"?(?:(?P<status>[0-9]{3}|0|-1?)|[0-9]{1,2})"?(?: +"?(?P<bytes>[0-9]+|-)"?)?'
 _AGENT = rf'(?: +"(?P<referrer>{QUOTED})(?:" +"(?P<agent>{QUOTED}))?(?:"+|\\?$))?(?P<tail>[ \t].*)?$'
 _REST = rf'{_TIME}"(?P<request>{QUOTED})"{_OUTCOME}{_AGENT}'
 _USER = r" +- +(?P<remote_user>.*?)"

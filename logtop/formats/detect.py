@@ -11,13 +11,14 @@ from logtop.errors import UsageError
 from logtop.formats import builtin
 from logtop.formats.base import Format, everything, nothing
 from logtop.formats.cells import SEPARATORS, cells_of
+from logtop.formats.docker import DOCKER_LINE, InDocker, unwrapped
 from logtop.formats.jobs import CountsFormat, FlowFormat, TrackFormat, WordsFormat
 from logtop.formats.jsonlines import json_format
 from logtop.formats.layout import Layout
 from logtop.formats.pasted import is_pasted, pasted_format
 from logtop.formats.patterns import PatternFormat
 from logtop.formats.records import anchors_in, is_about_requests
-from logtop.formats.roles import ROLES, provided_by, role_of
+from logtop.formats.roles import ROLES, dimension_name, provided_by, role_of
 from logtop.formats.shortcut import Shortcut
 from logtop.formats.tables import FIELDS_DIRECTIVE, table_format, w3c_format
 from logtop.formats.tail import tail_keys
@@ -42,6 +43,8 @@ class Hints:
     #: (role, column or key) pairs.
     fields: tuple[tuple[str, str], ...] = ()
     date_order: str | None = None
+    #: Asked for by name, so worth looking for even if the sample lacks them.
+    dimensions: tuple[str, ...] = ()
 
     def check(self) -> None:
         if self.format and self.format not in NAMES:
@@ -157,12 +160,11 @@ def _w3c(sample: Sample) -> Detected | None:
 def _json(sample: Sample) -> Detected | None:
     if b'{"' not in sample.text and b'{ "' not in sample.text:
         return None
-    found = json_format(sample.lines, sample.hints.fields)
+    found = json_format(sample.lines, sample.hints.fields, sample.hints.dimensions)
     if not found or not is_about_requests(found.binding):
         return None
     # A web log may hold JSON too, in a logged request body.
-    is_whole_line = any(line.lstrip().startswith("{") for line in sample.lines)
-    if not is_whole_line and not sample.hints.format and sample.accepted_by(builtin.COMBINED):
+    if not sample.hints.format and sample.accepted_by(builtin.COMBINED) >= sample.accepted_by(found):
         return None
     return Detected(found) if sample.accepted_by(found) else None
 
@@ -243,7 +245,7 @@ def _table(sample: Sample, least_roles: int = 2) -> Detected | None:
                 continue
             header = cells_of(line, mark) if mark in line else [line]
             is_header = any(role_of(name.strip()) or name.strip() in dict(hints.fields).values() for name in header)
-            is_header &= not any(re.match(r" *(?:/|[0-9][0-9.:/ -]*$)", name) for name in header)
+            is_header &= not any(re.match(r" *(?:[/{]|[0-9][0-9.:/ -]*$)", name) for name in header)
             if not is_header and not (hints.columns and len(header) >= len(hints.columns)):
                 continue
             skipped = place + is_header
@@ -288,12 +290,38 @@ def detect(sample: Sample) -> Detected | None:
     asked = sample.hints.format
     if asked == "words":
         return Detected(WordsFormat())
+    if sample.text.startswith(DOCKER_LINE) and (inner := unwrapped(sample.text)) != sample.text:
+        detected = detect(Sample(inner, sample.hints))
+        return detected and Detected(InDocker.around(detected.format))
     if asked and asked not in NAMES:
         found = pasted_format(asked)
-        return Detected(found) if sample.accepted_by(found) else None
+        return Detected(_with_roles(found, sample.hints)) if sample.accepted_by(found) else None
     if sample.hints.columns:
         return _table(sample)
+    # A container's output mixes kinds of line, so a format that fits only a few must let the others try.
+    minorities = []
     for names, detector in _DETECTORS:
         if (not asked or asked in names) and (detected := detector(sample)):
-            return detected
-    return None
+            detected = replace(detected, format=_with_roles(detected.format, sample.hints))
+            if detector not in (_json, _layout) or 2 * (count := sample.accepted_by(detected.format)) > len(
+                sample.lines
+            ):
+                return detected
+            minorities.append((count, detected))
+    return max(minorities, key=lambda candidate: candidate[0])[1] if minorities else None
+
+
+def _with_roles(found: Format, hints: Hints) -> Format:
+    """--field, for the named fields of a layout. Tables and JSON take it as their fields are bound."""
+    if not isinstance(found, PatternFormat) or not hints.fields:
+        return found
+    named = (("url" if role == "page" else role, dimension_name(name)) for role, name in hints.fields)
+    roles = tuple((role, name) for role, name in named if name in found.provides)
+    return replace(found, roles=roles, provides=found.provides | provided_by(dict(roles)))
+
+
+def unknown_fields(found: Format, sample: Sample) -> list[str]:
+    """The names given to --field that this file does not seem to have."""
+    if isinstance(found, PatternFormat):
+        return [name for _, name in sample.hints.fields if dimension_name(name) not in dict(found.roles).values()]
+    return [name for _, name in sample.hints.fields if name.rpartition(".")[2].encode() not in sample.text]

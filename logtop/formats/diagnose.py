@@ -30,7 +30,8 @@ def diagnose(sample: Sample) -> str:
         return "this is an error log, not an access log. Give the file that access_log or CustomLog names."
     if (not asked or asked == "json") and line.lstrip().startswith(("{", "[")):
         if found := json_format(sample.lines, ()):
-            keys = ", ".join([name for name, _ in found.paths if not is_credential(name)][:12])
+            seen = (name for name, path in found.paths if f'"{path[-1]}"'.encode() in sample.text)
+            keys = ", ".join([name for name in seen if not is_credential(name)][:12])
             return f"its JSON has no key known for a URL ({keys}). Name them, as in --field page=KEY --field ip=KEY."
         if line.strip() in ("{", "[") or line.startswith("[{"):
             return "it is one JSON document, not one object per line. Convert it with: jq -c '.[]'"

@@ -1,19 +1,22 @@
 """One JSON object per line, with known or guessable keys."""
 
 import json
+import operator
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from aggregators.catalog import AMOUNTS, DIMENSIONS
 from logtop.formats.base import Format, Records, Wants
 from logtop.formats.records import NO_REQUEST, anchors_in, bound_fields, is_about_requests
-from logtop.formats.roles import Binding, bind
+from logtop.formats.roles import Binding, bind, dimension_name
 from logtop.formats.tables import provides_for
-from logtop.formats.text import BLANK, joined, lines_of, patch
+from logtop.formats.text import BLANK, is_missing, joined, lines_of, patch
 
 Path = tuple[str, ...]
 _MOST_KEYS = 300
@@ -61,7 +64,8 @@ class JsonFormat(Format):
 
     def split(self, text: bytes, wants: Wants) -> Records:
         anchors, paths = anchors_in(self.binding), dict(self.paths)
-        names = {name for target, names in self.binding if target in anchors or wants(target) for name in names}
+        needed = (*anchors, "method")
+        names = {name for target, names in self.binding if target in needed or wants(target) for name in names}
         names |= {"logger"} & paths.keys() if self.name == "caddy" else set()
         schema = _schema(paths[name] for name in names if name in paths)
         line_count = text.count(b"\n")
@@ -71,6 +75,7 @@ class JsonFormat(Format):
             lines = lines_of(text)
             frame, is_blank = _read_each(_objects(lines), schema), lines.str.contains(BLANK)
 
+        @cache
         def column(name: str) -> pl.Series:
             if name == _TIME_IN_PREFIX and lines is not None:
                 return lines.str.extract(r"^([0-9]{4}[-/][0-9/: .TZ+-]+?|[0-9.]{9,})(?:\t| [^0-9+-])")
@@ -82,6 +87,12 @@ class JsonFormat(Format):
             return patch(values, values.str.starts_with('["'), _list_items)
 
         fields, holds = bound_fields(self.binding, column, self.blanks, wants)
+        if self.provides & {"status", "method"}:
+            # An application's own lines stand among the requests, and may well have a time and a path, or a status.
+            kinds = (("url", "request"), ("status",), ("ip",), ("method",))
+            sources = [[name for role in roles for name in dict(self.binding).get(role, ())] for roles in kinds]
+            signs = [reduce(operator.or_, (~is_missing(column(name)) for name in group)) for group in sources if group]
+            holds &= sum(sign.cast(pl.Int8) for sign in signs) >= min(2, len(signs))
         if "logger" in names and self.name == "caddy":
             holds &= column("logger").str.starts_with("http.log.access").fill_null(True)
         return Records.sift(fields, holds, is_blank)
@@ -150,7 +161,9 @@ def leaves(value: object, path: Path = ()) -> Iterator[tuple[Path, str | None]]:
         yield path, None if first in (None, "", "-", []) else str(first)
 
 
-def json_format(lines: Sequence[str], chosen: Iterable[tuple[str, str]]) -> JsonFormat | None:
+def json_format(
+    lines: Sequence[str], chosen: Iterable[tuple[str, str]], asked: Iterable[str] = ()
+) -> JsonFormat | None:
     """None if the lines are not JSON objects. The binding may still find no request in them."""
     paths: dict[str, Path] = {}
     examples: dict[str, str | None] = {}
@@ -166,7 +179,9 @@ def json_format(lines: Sequence[str], chosen: Iterable[tuple[str, str]]) -> Json
     )
     chosen = [*dialect.chosen, *chosen]
     provides = provides_for(bind(examples, chosen), examples)
-    for name in (*dialect.optional, *(name for _, name in chosen)):
+    rare = [name for name in asked if name not in (*provides, *DIMENSIONS, *AMOUNTS, *map(dimension_name, paths))]
+    rare += ["request_time"] * ("duration_ms" not in provides)
+    for name in (*dialect.optional, *rare, *(name for _, name in chosen)):
         paths.setdefault(name, tuple(name.split(".")))
         examples.setdefault(name, None)
     for name, path in list(paths.items()):

@@ -22,7 +22,7 @@ CLF_TIME_WIDTH = 26
 _ANY_TIME = r"[0-9]{9,}(?:\.[0-9]+)?|[0-9]+[-/][0-9A-Za-z/.:,+-]{6,}(?: [0-9]{2}:[0-9:.,]{2,})?(?: [+-][0-9]{4})?"
 _NUMBER = r"[+-]?[0-9]+(?:\.[0-9]+)?|-"
 _PATTERNS = {
-    "status": r"[0-9]{1,3}|-1?",
+    "status": r"[0-9]{3}|0|-1?",
     "bytes": r"\+?[0-9]+|-",
     "time": _ANY_TIME,
     **dict.fromkeys(DURATIONS, _NUMBER),
@@ -102,7 +102,10 @@ class Layout:
             if found is None:
                 if isinstance(token, Field):
                     return fitted, _LABELS.get(token.target, f"the {token.target}")
-                return fitted, f"'{token.strip()}'" if token.strip() else "a space"
+                expected = f"'{token.strip()}'" if token.strip() else "a space"
+                previous = self.tokens[count - 1] if count else ""
+                is_unended = isinstance(previous, Field) and pieces[count - 1].endswith("*?)")
+                return (len(line), f"a closing {expected}") if is_unended and token[0] == '"' else (fitted, expected)
             fitted = len(found)
         return fitted, "the end of the line"
 

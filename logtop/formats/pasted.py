@@ -13,7 +13,7 @@ from logtop.formats.roles import ROLES, bind, dimension_name, provided_by
 
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _NGINX_DIRECTIVE = re.compile(
-    rf"(log_format\s+\S+\s+)?(?:escape=\w+\s+)?((?:(?:{_STRING})\s*(?:#.*\n\s*)*)+);?\s*(?:#.*)?"
+    rf"(log_format\s+\S+\s+)?(?:escape=\w+\s+)?((?:(?:{_STRING})\s*(?:#.*\n\s*)*)+)(?:;(?s:.*))?"
 )
 _APACHE_DIRECTIVE = re.compile(
     r'(?:LogFormat\s+|CustomLog\s+\S+\s+)?"((?:[^"\\]|\\.)*)"(?:\s+[\w=!-]+)*', re.IGNORECASE

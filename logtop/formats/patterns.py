@@ -9,6 +9,7 @@ import polars as pl
 from aggregators.arrays import Ints
 from logtop.formats.base import Format, Records, Wants
 from logtop.formats.layout import Layout
+from logtop.formats.roles import DURATIONS
 from logtop.formats.shortcut import Shortcut
 from logtop.formats.tail import tail_fields
 from logtop.formats.text import lines_at, lines_of, patch
@@ -27,8 +28,21 @@ class PatternFormat(Format):
     shortcut: Shortcut | None = None
     #: The `key=value` fields to look for in a group named `tail`.
     tail_keys: tuple[str, ...] = ()
+    #: (role, field) pairs that the user chose.
+    roles: tuple[tuple[str, str], ...] = ()
 
     def split(self, text: bytes, wants: Wants) -> Records:
+        if not self.roles:
+            return self._split(text, wants)
+        records = self._split(text, lambda name: wants(name) or name in dict(self.roles).values())
+        for role, name in self.roles:
+            for replaced in DURATIONS if role in DURATIONS else [role]:
+                records.fields.pop(replaced, None)
+            if name in records.fields:
+                records.fields[role] = records.fields[name]
+        return records
+
+    def _split(self, text: bytes, wants: Wants) -> Records:
         if self.shortcut:
             fields, fits = self.shortcut.split(text, wants)
             is_record = fits.to_numpy(writable=True)

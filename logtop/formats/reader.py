@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from logtop.errors import InputError
 from logtop.formats.base import Format
-from logtop.formats.detect import Ambiguous, Detected, Hints, Sample, detect, is_filled
+from logtop.formats.detect import Ambiguous, Detected, Hints, Sample, detect, is_filled, unknown_fields
 from logtop.formats.diagnose import diagnose, is_error_log
 from logtop.formats.tables import FIELDS_DIRECTIVE, TableFormat, w3c_format
 from logtop.formats.text import clean, line_starts
@@ -101,6 +101,9 @@ class Reader:
             elif len(sample.lines) > sum(map(is_filled, sample.head[: detected.header_lines])):
                 progress.format = found
                 self._drop_header(origin, progress, detected)
+                self.notes += [
+                    f"{origin.name}: its sample has no '{name}' (--field)" for name in unknown_fields(found, sample)
+                ]
             if shape and not isinstance(found, TableFormat) and not detected.header_lines and not found.date_order:
                 earlier, agreements = self._by_shape.get(shape, (found, 0))
                 self._by_shape[shape] = found, agreements + 1 if earlier.name == found.name else 1

@@ -17,7 +17,7 @@ _ANCHORS = {
     "time": "[0-9]",
     "date": "[0-9]",
 }
-NO_REQUEST = "it holds no request: no URL, nor two of a client, a time and a status"
+NO_REQUEST = "it holds no request: too few of a URL, a client and a status"
 
 
 def anchors_in(binding: Binding) -> list[str]:

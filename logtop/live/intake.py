@@ -13,9 +13,6 @@ from logtop.parsing import Parsed, Parser
 from logtop.sources.blocks import Origin
 from logtop.sources.feed import Feed
 
-#: A line or two that fit nothing may be a server's greeting in a log that has only just begun.
-_LINES_TO_REFUSE = 3
-
 
 class Intake:
     def __init__(self, feed: Feed, options: Options, pool: Executor, *, keeps_all: bool) -> None:
@@ -62,6 +59,6 @@ class Intake:
         """A file is judged by what it held at the start, and a pipe when it ends."""
         is_first_time, self._has_caught_up = not self._has_caught_up, self._has_caught_up or is_caught_up
         for origin, (reason, lines) in self.reader.unrecognised.items():
-            is_evident = lines >= (_LINES_TO_REFUSE if is_caught_up else ENOUGH_LINES)
+            is_evident = is_caught_up or lines >= ENOUGH_LINES
             if origin.required and (has_ended or (is_first_time and is_evident and not origin.is_pipe)):
                 raise InputError(f"{origin.name}: {reason}")

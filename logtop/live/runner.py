@@ -211,6 +211,7 @@ class Runner:
         self._status = replace(self._status, counting=None)
         if is_new:
             self._rate_due = 0
+            self._publish_status()
             asked[1]()
         return False
 

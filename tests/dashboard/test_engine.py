@@ -25,7 +25,7 @@ TOTALS = Query(("pv", "uv", "bytes"), (Table("page", ("pv", "uv"), "pv", 5),))
 
 def fed_in_ticks(path, lines, size, **more):
     path.touch()
-    engine, _ = engine_on(path, **more)
+    engine = read_all(engine_on(path, **more)[0])
     for start in range(0, len(lines), size):
         with path.open("a") as log:
             log.writelines(lines[start : start + size])

@@ -90,7 +90,7 @@ async def test_log_text_is_only_ever_text(save):
             await user.sees(shown)
             assert not set(user.screen) & set("\x1b\x07")
         await user.press("escape", "escape", "escape", "escape", "j")
-        await user.sees("/首页/xxx", "x/end")
+        await user.sees("/首页/xxx", "/end")
 
 
 async def test_pause_holds_the_display_while_counting_goes_on(save):

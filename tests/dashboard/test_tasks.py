@@ -16,7 +16,8 @@ def totals(*options):
 async def test_a_5xx_spike_which_url_which_ips_since_when():
     async with dashboard(LOG) as user:
         await user.press("w")
-        await user.sees("5xx rose from", "at 19:19", "of the rise is /api/checkout")
+        await user.sees("5xx rose from", "at 19:19", "of the rise is /api/checkout", f"is {HAMMERER}")
+        assert user.screen.count(" rose from ") == 2
         await user.press("enter")
         await user.sees("status=5xx › page=/api/checkout", "Mar 05 19:19", *STUCK_BUYERS)
         assert (user.keys, len(user.rows(2))) == (2, 3)

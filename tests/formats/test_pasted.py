@@ -13,7 +13,7 @@ COMBINED = (
     [
         COMBINED + " $request_time",
         f"'{COMBINED} $request_time'",
-        f"log_format timed escape=default '{COMBINED} '  # how long\n    '${{request_time}}';",
+        f"log_format timed escape=default '{COMBINED} '  # how long\n    '${{request_time}}';\naccess_log 'x' timed;",
         'log_format timed "' + COMBINED.replace('"', '\\"') + ' $request_time";',
     ],
 )

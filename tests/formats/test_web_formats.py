@@ -170,3 +170,51 @@ def test_numbers_without_a_header_are_counts_only_between_tabs(save):
     assert table(batch(save("page,pv,uv\n/a,200,12\n")), "key", "count") == [("/a", 200)]
     with pytest.raises(InputError, match="--columns"):
         batch(save("/a,200,512\n"))
+
+
+@pytest.mark.parametrize("other", ['{"msg": "starting", "path": "/etc/x"}\n', EXAMPLES["caddy"][0]])
+def test_the_format_that_fits_most_lines_wins(save, other):
+    for text in (other + hit() * 300, hit() * 300 + other):
+        assert batch(save(text))["lines"] == {"read": 301, "counted": 300, "filtered": 0, "rejected": 1}
+    assert batch(save(hit() + EXAMPLES["caddy"][0] * 300))["totals"]["bytes"] == 512 * 300
+
+
+def test_an_applications_own_json_lines_are_not_requests(save):
+    lines = [
+        {"time": 1709632800000, "req": {"method": "GET", "url": "/a", "remoteAddress": "192.0.2.1"}},
+        {"time": 1709632800010, "res": {"statusCode": 200}, "msg": "request completed"},
+        {"time": 1709632800020, "path": "/etc/app.yml", "msg": "config loaded"},
+    ]
+    assert table(batch(save("".join(json.dumps(line) + "\n" for line in lines))), "page") == [("/a", 1)]
+
+
+def test_a_rare_json_key_is_found_when_asked_for(save):
+    usual = '{"path": "/a", "status": 200}\n' * 3000
+    report = batch(
+        save(usual + '{"path": "/a", "status": 200, "tenant": "t1", "request_time": 2}\n' + usual * 2), "--by", "tenant"
+    )
+    assert table(report, "tenant", "pv", "max_ms") == [(None, 9000, None), ("t1", 1, 2000)]
+
+
+def test_field_also_names_the_keys_after_a_combined_line(save, capsys):
+    report = batch(
+        save(hit(more=' sn="shop" rt=0.250 ut="0.2"')),
+        "--field",
+        "duration_s=ut",
+        "--field",
+        "host=sn",
+        "--field",
+        "ip=typo",
+        "--by",
+        "host",
+        "--by",
+        "ip",
+    )
+    assert (table(report, "host", "max_ms"), table(report, "ip")) == ([("shop", 200)], [("192.0.2.1", 1)])
+    assert "has no 'typo'" in capsys.readouterr().err
+
+
+def test_a_line_cut_in_its_status_has_none(save, capsys):
+    report = batch(save("".join(hit()[:end] + "\n" for end in (-1, 63, 50))), "--by", "status")
+    assert (table(report, "status"), report["lines"]["rejected"]) == ([("200", 1), (None, 1)], 1)
+    assert "expected a closing '\"' at column 51" in capsys.readouterr().err

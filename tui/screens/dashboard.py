@@ -171,6 +171,8 @@ class Dashboard(Screen[None]):
             self._show(self.snapshot)
 
     def _show(self, snapshot: Snapshot) -> None:
+        if snapshot is not self.snapshot and self._paused_at:
+            self._status = self.source.status()  # a step taken during a pause brings all figures up to date, once
         self.snapshot, self.is_stale = snapshot, False
         self.place = self.board.show(snapshot, self.place, self.schema, is_loading=self._status.loading is not None)
         if self._wants_last_row and not self.panel.has_more_rows:
