@@ -31,7 +31,7 @@ class _Watch:
         self._cutter = LineCutter(Origin("made up"))
         self._chunks: Iterator[bytes] = iter(())
         self._backlog = 0
-        self.now = time.time()
+        self.now = float(logs.START)
         self.engine = Engine(self, Options(), ThreadPoolExecutor(WORKERS), budget or Budget(), keep, lambda: self.now)
 
     def poll(self) -> list[Block]:
@@ -103,7 +103,6 @@ def resident_mib(pid: int, measure: str = "VmRSS") -> float:
 def weeks() -> Iterator[tuple[str, str]]:
     """30M lines at 35 a second are ten days."""
     watch, peaks = _Watch(Budget(memory=32 << 20), keep=86_400), []
-    watch.now = watch.engine._started = logs.START
     for number, chunk in enumerate(logs.chunks("combined", 30_000_000, per_second=35), 1):
         watch.now = logs.START + number * 250_000 / 35
         watch.read([chunk])

@@ -94,19 +94,18 @@ class Layout:
 
     def where_it_stops(self, line: str) -> tuple[int, str]:
         """How many characters of a line fit, and what was expected next."""
-        pieces, fitted = self._pieces(), 0
+        pieces, fitted, is_in_text = self._pieces(), 0, False
         for count, token in enumerate(self.tokens):
-            if isinstance(token, Field) and (pieces[count].endswith("*?)") or pieces[count].endswith("*?")):
-                continue  # a field that may hold anything ends only where the next literal is found
+            if isinstance(token, Field) and self._pattern(count, token) in (QUOTED, ".*?"):
+                is_in_text = True  # a field that may hold anything ends only where the next literal is found
+                continue
             found = pl.Series([line]).str.extract(f"^({PREFIX}{''.join(pieces[: count + 1])})").item()
-            if found is None:
-                if isinstance(token, Field):
-                    return fitted, _LABELS.get(token.target, f"the {token.target}")
+            if found is None and isinstance(token, Field):
+                return fitted, _LABELS.get(token.target, f"the {token.target}")
+            if found is None and isinstance(token, str):
                 expected = f"'{token.strip()}'" if token.strip() else "a space"
-                previous = self.tokens[count - 1] if count else ""
-                is_unended = isinstance(previous, Field) and pieces[count - 1].endswith("*?)")
-                return (len(line), f"a closing {expected}") if is_unended and token[0] == '"' else (fitted, expected)
-            fitted = len(found)
+                return (len(line), f"a closing {expected}") if is_in_text and token[0] == '"' else (fitted, expected)
+            fitted, is_in_text = len(found), False
         return fitted, "the end of the line"
 
     def _pieces(self) -> list[str]:

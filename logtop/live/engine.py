@@ -187,6 +187,6 @@ class Engine:
         if not self.span:
             return None
         clock = self.span.clock
-        first = selection.since.utc(clock) if selection.since else self.span.first
+        first = selection.since.utc(clock) if selection.since else min(self.span.first, self.last_moment - 59)
         last = selection.until.utc(clock) - 1 if selection.until else self.last_moment
         return Span(max(first, 0), max(first, last, 0), clock)

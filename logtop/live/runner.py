@@ -107,9 +107,11 @@ class Runner:
     def changes(self, selection: Selection) -> Future[list[Finding]]:
         def find() -> list[Finding]:
             engine, store = self._engine, self._engine.store
-            if not (span := engine.axis(Selection(until=selection.until))):
+            if not engine.span or not (span := engine.axis(Selection(until=selection.until))):
                 return []
-            span = replace(span, first=max(span.first, store.whole_after or 0), last=min(span.last, engine.last_moment))
+            span = replace(
+                span, first=max(engine.span.first, store.whole_after or 0), last=min(span.last, engine.last_moment)
+            )
             return find_changes(store.replay, selection, span, engine.schema, store.vocabulary)
 
         return self._submit(find)

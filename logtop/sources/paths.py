@@ -134,8 +134,10 @@ def _inputs_of(path: str, warnings: list[str]) -> Iterator[tuple[object, Input]]
         for file in files:
             status = os.stat(file)
             size = status.st_size if stat.S_ISREG(status.st_mode) else None
-            read = partial(_read_file, file, os.path.abspath(file), size)
-            item = Input(file, size, read, file == path or is_hadoop_part(file), partitions_of(file))
+            is_part = is_hadoop_part(file)
+            reader = _read_checked if is_part and os.access(checksum_file(file), os.R_OK) else _read_file
+            read = partial(reader, file, os.path.abspath(file), size)
+            item = Input(file, size, read, file == path or is_part, partitions_of(file))
             yield (status.st_dev, status.st_ino), item
     except OSError as error:
         raise unreadable(error.filename or path, error) from None
@@ -152,12 +154,21 @@ def unreadable(name: str, error: OSError, *, is_output: bool = False) -> InputEr
 
 def _read_file(name: str, path: str, size: int | None, offset: int, step: int) -> Iterator[bytes]:
     try:
-        with open(path, "rb", buffering=-1 if size is None else 0) as file:
-            chunks = _line_aligned(file.fileno(), size, offset, step) if size else iter(partial(file.read, step), b"")
-            has_checksums = size is not None and is_hadoop_part(path) and os.access(checksum_file(path), os.R_OK)
-            yield from checked(name, checksum_file(path), size or 0, offset, chunks) if has_checksums else chunks
+        if not size:  # a pipe; or a file that, like those in /proc, may have text and no size
+            with open(path, "rb") as file:
+                yield from iter(partial(file.read, step), b"")
+            return
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            yield from _line_aligned(descriptor, size, offset, step)
+        finally:
+            os.close(descriptor)
     except OSError as error:
         raise unreadable(name, error) from None
+
+
+def _read_checked(name: str, path: str, size: int | None, offset: int, step: int) -> Iterator[bytes]:
+    return checked(name, checksum_file(path), size or 0, offset, _read_file(name, path, size, offset, step))
 
 
 def _line_aligned(descriptor: int, size: int, offset: int, step: int) -> Iterator[bytes]:
