@@ -15,6 +15,7 @@ RUN_RATIO = 4
 #: Arrays that may wait unsorted in a state that nobody reads.
 MOST_WAITING = 512
 _LEAST_BATCH = 1 << 21
+_STRIDE = 1 << 16
 
 
 @dataclass
@@ -40,20 +41,23 @@ class PairSet:
         self._sift()
         if not self._unsorted:
             return self
-        new, self._unsorted = np.concatenate(self._unsorted), []
-        new.sort()
-        if sum(map(len, self.runs)) <= RUN_RATIO * len(new):
+        count, settled = sum(map(len, self._unsorted)), sum(map(len, self.runs))
+        if settled <= RUN_RATIO * count:
             # With this much that is new, merging all and counting again beats looking each pair up.
-            while self.runs:
-                new = _merged(self.runs.pop(), new)
-            self.sizes = Tally()
-        new = new[run_starts(new)]
+            new, self.sizes = _moved_together(self.runs, self._unsorted), Tally()
+            new[settled:].sort()
+            new.sort(kind="stable")  # finds the sorted stretches, and only merges them
+        else:
+            new = _moved_together(self._unsorted)
+            new.sort()
+        _drop_repeats(new)
         for run in self.runs:
             new = new[run.take(run.searchsorted(new), mode="clip") != new]
         if len(new):
             self.sizes.absorb(_sizes(new))
             while self.runs and len(self.runs[-1]) <= RUN_RATIO * len(new):
-                new = _merged(self.runs.pop(), new)
+                new = np.concatenate([self.runs.pop(), new])
+                new.sort(kind="stable")
             self.runs.append(new)
         return self
 
@@ -70,10 +74,24 @@ class PairSet:
         self.loose = []
 
 
-def _merged(one: Ints, other: Ints) -> Ints:
-    both = np.concatenate([one, other])
-    both.sort(kind="stable")  # finds the two sorted halves, and only merges them
-    return both
+def _moved_together(*lists: list[Ints]) -> Ints:
+    """Empties the lists as it goes, so that the largest sets are never in memory twice."""
+    whole, filled = np.empty(sum(len(part) for parts in lists for part in parts), np.int64), 0
+    for parts in lists:
+        while parts:
+            part = parts.pop()
+            whole[filled : filled + len(part)] = part
+            filled += len(part)
+    return whole
+
+
+def _drop_repeats(ordered: Ints) -> None:
+    is_first, kept = run_starts(ordered), 0
+    for start in range(0, len(ordered), _STRIDE):
+        firsts = ordered[start : start + _STRIDE][is_first[start : start + _STRIDE]]
+        ordered[kept : kept + len(firsts)] = firsts
+        kept += len(firsts)
+    ordered.resize(kept, refcheck=False)
 
 
 def _sizes(pairs: Ints) -> Tally:

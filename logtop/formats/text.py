@@ -88,7 +88,8 @@ def patch(column: pl.Series, where: pl.Series, mend: Callable[[pl.Series], pl.Se
 
 
 def before(column: pl.Series, mark: str) -> pl.Series:
-    return column.str.splitn(mark, 2).struct.unnest().to_series()
+    marked = column.str.contains(mark, literal=True)
+    return patch(column, marked, lambda texts: texts.str.splitn(mark, 2).struct.unnest().to_series())
 
 
 def without(column: pl.Series, blanks: tuple[str, ...]) -> pl.Series:
