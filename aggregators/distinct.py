@@ -25,8 +25,10 @@ class PairSet:
     runs: list[Ints] = field(default_factory=list)
     sizes: Tally = field(default_factory=Tally)
     _unsorted: list[Ints] = field(default_factory=list)
-    #: Per visitor, one more than the key it was last paired with. Most repeats stop here, unsorted.
-    _last_key: Ints = field(default_factory=lambda: np.zeros(0, np.uint32))
+    #: Per visitor, a bit for each key it was paired with; or with many keys, one more than the last of them.
+    #: Most repeats stop here, unsorted.
+    _paired: Ints = field(default_factory=lambda: np.zeros(0, np.uint32))
+    _has_few_keys: bool = True
 
     def absorb(self, other: "PairSet") -> "PairSet":
         self.loose += other.loose
@@ -63,10 +65,17 @@ class PairSet:
 
     def _sift(self) -> None:
         for keys, visitors in self.loose:
-            self._last_key = grown(self._last_key, extent(visitors))
-            marks, visitors = np.add(keys, 1, dtype=np.uint32, casting="unsafe"), visitors.astype(np.intp, copy=False)
-            is_fresh = self._last_key.take(visitors) != marks
-            self._last_key[visitors] = marks
+            if self._has_few_keys and extent(keys) > 32:
+                self._has_few_keys, self._paired = False, np.zeros(0, np.uint32)
+            self._paired = grown(self._paired, extent(visitors))
+            visitors = visitors.astype(np.intp, copy=False)
+            known = self._paired.take(visitors)
+            if self._has_few_keys:
+                marks = known | np.left_shift(1, keys, dtype=np.uint32, casting="unsafe")
+            else:
+                marks = np.add(keys, 1, dtype=np.uint32, casting="unsafe")
+            is_fresh = known != marks
+            self._paired[visitors] = marks
             if len(visitors) and visitors.min() == UNKNOWN:
                 is_fresh &= visitors != UNKNOWN
             if len(fresh := np.flatnonzero(is_fresh)):

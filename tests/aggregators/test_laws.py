@@ -161,9 +161,12 @@ def test_large_sets_and_many_ties_stay_exact():
     chance, reduction = np.random.default_rng(1), Reduction(Vocabulary({}))
     query = Query(("pv", "uv"), (Table("page", ("pv", "uv", "p95_ms"), "uv", 50),))
     frames = []
-    for size in (700_000, 700_000, 90_000, 1000, 1000):
+    for size in (60, 700_000, 700_000, 90_000, 1000, 1000):
         frame = pl.DataFrame(
-            {name: chance.integers(0, most, size) for name, most in (("page", 5000), ("ip", 300), ("duration_ms", 900))}
+            {
+                name: chance.integers(0, most, size)
+                for name, most in (("page", 5000 if frames else 20), ("ip", 300), ("duration_ms", 900))
+            }
         )
         frames.append(frame)
         columns = {
