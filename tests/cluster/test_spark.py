@@ -1,6 +1,7 @@
 import gzip
 import json
 import os
+import re
 import signal
 import subprocess
 from contextlib import nullcontext
@@ -100,22 +101,25 @@ def test_an_executor_killed_mid_job_changes_nothing(save, tmp_path):
     path, events = save(ACCESS * 20), tmp_path / "events"
     events.mkdir()
     settings = {
-        "logtop.splitBytes": 1 << 20,
+        "logtop.splitBytes": 1 << 19,
+        "ui.showConsoleProgress": "true",
         "eventLog.enabled": "true",
         "eventLog.dir": events,
         "eventLog.compress": "false",
     }
     submit = " ".join(f"--conf spark.{name}={value}" for name, value in settings.items()) + " pyspark-shell"
 
-    def happened():
-        return "".join(log.read_text() for log in events.rglob("events_*"))
-
-    arguments = [LOGTOP, "batch", path, "--output", "json", *SPARK]
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, env=os.environ | {"PYSPARK_SUBMIT_ARGS": submit}) as job:
-        assert wait_until(lambda: happened().count("SparkListenerTaskEnd") >= 2, 180)
+    arguments, progress = [LOGTOP, "batch", path, "--output", "json", *SPARK], tmp_path / "progress"
+    env = os.environ | {"PYSPARK_SUBMIT_ARGS": submit}
+    with (
+        progress.open("w") as stderr,
+        subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=stderr, env=env) as job,
+    ):
+        # Spark's progress line reads "(done + running) / all".
+        assert wait_until(lambda: re.search(r"Stage 0:[^(]*\([1-9]\d* \+ [2-9]\)", progress.read_text()), 180)
         os.kill(executors_under(job)[0], signal.SIGKILL)
         output = job.communicate(timeout=300)[0]
-    assert "ExecutorLostFailure" in happened()
+    assert any("SparkListenerExecutorRemoved" in log.read_text() for log in events.rglob("events_*"))
     assert json.loads(output) == batch(path)
 
 
