@@ -55,10 +55,6 @@ class LineCutter:
         self._after_cr = False
         self._skipping = False
 
-    @property
-    def has_unfinished_line(self) -> bool:
-        return bool(self._unfinished)
-
     def feed(self, data: bytes) -> list[Block]:
         if self._decoder:
             data = self._decoder.decode(data).encode(errors="backslashreplace")
