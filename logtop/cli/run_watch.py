@@ -5,6 +5,7 @@ import shutil
 import signal
 import sys
 import tempfile
+import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from threading import Thread
@@ -100,6 +101,7 @@ def _show_dashboard(
     stderr = os.dup(2)
     os.dup2(1, 2)  # Textual draws on stderr, which may have been sent elsewhere
     runner.start()
+    Thread(target=_hang_up_with_the_terminal, daemon=True).start()
     try:
         app.run()
     finally:
@@ -110,3 +112,10 @@ def _show_dashboard(
         raise runner.failure
     if app.return_code:
         raise InputError("the dashboard failed; the cause is above.")
+
+
+def _hang_up_with_the_terminal() -> None:
+    """Under make or sudo, the signal for a closed terminal goes only to the parent."""
+    while os.isatty(0):
+        time.sleep(1)
+    os.kill(os.getpid(), signal.SIGHUP)

@@ -69,7 +69,9 @@ def test_batch_draws_bars_and_honours_no_color(terminal, setting, has_colour):
 
 @pytest.mark.parametrize("command", ["demo", f"watch {LOG}"])
 def test_closing_the_terminal_ends_it(terminal, tmp_path, command):
-    terminal.start(f"echo $$ >{tmp_path}/pid; TMPDIR={tmp_path} exec {LOGTOP} {command}")
+    # Like make, the parent outlives the signal and does not pass it on.
+    child = shlex.quote(f"echo $$ >{tmp_path}/pid; TMPDIR={tmp_path} exec {LOGTOP} {command}")
+    terminal.start(f"trap 'exit' HUP; sh -c {child}")
     terminal.shows("Guangdong")
     terminal("kill-server")
     state = ["ps", "-o", "state=", "-p", (tmp_path / "pid").read_text().strip()]

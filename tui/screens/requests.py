@@ -44,6 +44,10 @@ def _text(name: str, value: object) -> str:
 class _RequestList(RowList):
     requests: Sequence[Request] = ()
     about = ""
+    has_older = False
+
+    def footnote(self) -> str:
+        return super().footnote() + "+" * self.has_older
 
     @property
     def row_count(self) -> int:
@@ -153,6 +157,7 @@ class RequestsScreen(ListScreen):
         rows = self._list
         on = rows.requests[rows.cursor] if rows.cursor else None
         rows.requests, rows.message, self._is_waiting = requests, "No requests", False
+        rows.has_older = len(requests) >= self._limit
         rows.move_to(next((place for place, request in enumerate(requests) if request == on), rows.cursor))
 
 
