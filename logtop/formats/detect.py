@@ -164,9 +164,8 @@ def _json(sample: Sample) -> Detected | None:
     if not found or not is_about_requests(found.binding):
         return None
     # A web log may hold JSON too, in a logged request body.
-    if not sample.hints.format and sample.accepted_by(builtin.COMBINED) >= sample.accepted_by(found):
-        return None
-    return Detected(found) if sample.accepted_by(found) else None
+    to_beat = 0 if sample.hints.format else sample.accepted_by(builtin.COMBINED)
+    return Detected(found) if sample.accepted_by(found) > to_beat else None
 
 
 def _titled(sample: Sample, found: Format) -> Detected:
@@ -239,30 +238,30 @@ def _counts(sample: Sample) -> Detected | None:
 
 def _table(sample: Sample, least_roles: int = 2) -> Detected | None:
     hints = sample.hints
+    is_told = bool(hints.format or hints.columns or hints.fields)
     for place, line in enumerate(sample.head[:_MOST_TITLE_ROWS]):
-        for mark in sorted(SEPARATORS, key=line.count, reverse=True)[:1]:
-            if hints.columns and mark not in line and len(hints.columns) > 1:
-                continue
-            header = cells_of(line, mark) if mark in line else [line]
-            is_header = any(role_of(name.strip()) or name.strip() in dict(hints.fields).values() for name in header)
-            is_header &= not any(re.match(r" *(?:[/{]|[0-9][0-9.:/ -]*$)", name) for name in header)
-            if not is_header and not (hints.columns and len(header) >= len(hints.columns)):
-                continue
-            skipped = place + is_header
-            rows = [row for row in sample.lines if row not in sample.head[:skipped]]
-            found = table_format(hints.columns or header, mark, rows, hints.fields)
-            is_told = bool(hints.format or hints.columns or hints.fields)
-            anchors = len(anchors_in(found.binding))
-            tallies = [name for name in found.columns if name.lower() in _TALLIES]
-            evidence = anchors if tallies else sum(role in ROLES for role, _ in found.binding)
-            if anchors and (is_told or (is_about_requests(found.binding) and evidence >= least_roles)):
-                if tallies and not is_told:
-                    raise Ambiguous(
-                        f"its column '{tallies[0]}' suggests that each row stands for many requests. "
-                        "Use --format csv to count rows, or --format counts if the second column is the count."
-                    )
-                if not rows or sample.accepted_by(found):
-                    return Detected(found, skipped, sum(map(is_filled, sample.head[:place])))
+        mark = max(SEPARATORS, key=line.count)
+        if hints.columns and mark not in line and len(hints.columns) > 1:
+            continue
+        header = cells_of(line, mark) if mark in line else [line]
+        is_header = any(role_of(name.strip()) or name.strip() in dict(hints.fields).values() for name in header)
+        is_header &= not any(re.match(r" *(?:[/{]|[0-9][0-9.:/ -]*$)", name) for name in header)
+        if not is_header and not (hints.columns and len(header) >= len(hints.columns)):
+            continue
+        skipped = place + is_header
+        rows = [row for row in sample.lines if row not in sample.head[:skipped]]
+        found = table_format(hints.columns or header, mark, rows, hints.fields)
+        anchors = len(anchors_in(found.binding))
+        tallies = [name for name in found.columns if name.lower() in _TALLIES]
+        evidence = anchors if tallies else sum(role in ROLES for role, _ in found.binding)
+        if anchors and (is_told or (is_about_requests(found.binding) and evidence >= least_roles)):
+            if tallies and not is_told:
+                raise Ambiguous(
+                    f"its column '{tallies[0]}' suggests that each row stands for many requests. "
+                    "Use --format csv to count rows, or --format counts if the second column is the count."
+                )
+            if not rows or sample.accepted_by(found):
+                return Detected(found, skipped, sum(map(is_filled, sample.head[:place])))
     return None
 
 
@@ -303,9 +302,10 @@ def detect(sample: Sample) -> Detected | None:
     for names, detector in _DETECTORS:
         if (not asked or asked in names) and (detected := detector(sample)):
             detected = replace(detected, format=_with_roles(detected.format, sample.hints))
-            if detector not in (_json, _layout) or 2 * (count := sample.accepted_by(detected.format)) > len(
-                sample.lines
-            ):
+            if detector not in (_json, _layout):
+                return detected
+            count = sample.accepted_by(detected.format)
+            if 2 * count > len(sample.lines):
                 return detected
             minorities.append((count, detected))
     return max(minorities, key=lambda candidate: candidate[0])[1] if minorities else None

@@ -115,11 +115,10 @@ class Reader:
             progress.early = b"\n"
 
     def _note_unrecognised(self, origin: Origin, progress: _Progress, sample: Sample, is_enough: bool) -> None:
+        is_errors = is_error_log(sample)
         if origin not in self.unrecognised or self.unrecognised[origin][1] < ENOUGH_LINES:
-            self.unrecognised[origin] = diagnose(sample), ENOUGH_LINES if is_error_log(sample) else len(sample.lines)
-        if (is_error_log(sample) and not origin.is_pipe and not origin.required) or (
-            is_enough and not self._is_patient
-        ):
+            self.unrecognised[origin] = diagnose(sample), ENOUGH_LINES if is_errors else len(sample.lines)
+        if (is_errors and not origin.is_pipe and not origin.required) or (is_enough and not self._is_patient):
             progress.is_abandoned = True
         elif is_enough:
             lines = [line for block in progress.held for line in block.data.splitlines()]

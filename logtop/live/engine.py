@@ -126,7 +126,7 @@ class Engine:
         if not self._arrivals:
             return 0.0
         since, first_row = self._arrivals[0]
-        count = sum(rows.height for rows, _ in self.store.selected(selection, first_row) if rows)
+        count = sum(rows.height for rows in self.store.replay(selection, first_row))
         return count / max(self.clock() - since, 1)
 
     def _view(self, selection: Selection) -> View:

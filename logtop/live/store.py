@@ -96,8 +96,8 @@ class Store:
         for segment in self.segments[bisect_right(self.segments, from_row, key=lambda kept: kept.end_row) :]:
             yield self.select(segment, selection, from_row), segment.end_row
 
-    def replay(self, selection: Selection) -> Iterator[Rows]:
-        return (rows for rows, _ in self.selected(selection) if rows)
+    def replay(self, selection: Selection, from_row: int = 0) -> Iterator[Rows]:
+        return (rows for rows, _ in self.selected(selection, from_row) if rows)
 
     def select(self, segment: Segment, selection: Selection, from_row: int = 0) -> Rows | None:
         is_timed = selection.since or selection.until
