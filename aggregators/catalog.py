@@ -83,6 +83,7 @@ DIMENSIONS = {
         Dimension("hour", "Hours", "minute", lambda minutes: minutes.str.head(13), is_time=True),
         Dimension("day", "Days", "minute", lambda minutes: minutes.str.head(10), is_time=True),
         Dimension("file", "Files"),
+        Dimension("source", "Sources"),
         Dimension("phone", "Phones"),
         Dimension("key", "Keys"),
         Dimension("word", "Words"),

@@ -8,15 +8,17 @@ import numpy as np
 
 from aggregators.arrays import Ints, distinct
 from aggregators.catalog import Schema
+from aggregators.conditions import Condition
 from aggregators.contract import ALL
 from aggregators.dictionary import UNKNOWN, Vocabulary
 from aggregators.incidents import Departure, Floats, Rule, departures
+from aggregators.moments import Moment
 from aggregators.quantiles import Quantiles
 from aggregators.reduction import Reduction, map_rows
 from aggregators.rows import Rows
-from aggregators.selection import Condition, Moment, Selection
+from aggregators.selection import Selection
+from aggregators.spans import Span
 from aggregators.sums import Sum
-from aggregators.timeline import Span
 
 Kind = Literal["5xx", "surge", "drop", "4xx", "slow"]
 Replay = Callable[[Selection], Iterable[Rows]]

@@ -1,7 +1,7 @@
 """Keys as small integers, and work that is done once per distinct key."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from threading import Lock
 
 import numpy as np
@@ -70,6 +70,8 @@ class Derivation:
 
     source: str
     compute: Callable[[pl.Series], pl.Series]
+    #: Sentences about what has gone wrong with the outside data that it uses.
+    troubles: list[str] = field(default_factory=list, compare=False)
 
 
 class Vocabulary:
@@ -80,6 +82,10 @@ class Vocabulary:
         self._dictionaries: dict[str, Dictionary] = {}
         self._memos: dict[object, PerKey] = {}
         self._lock = Lock()
+
+    @property
+    def troubles(self) -> list[str]:
+        return list(dict.fromkeys(trouble for rule in self.derivations.values() for trouble in rule.troubles))
 
     def dictionary(self, dimension: str) -> Dictionary:
         # Visitors are nearly always addresses, and then the two columns are one.

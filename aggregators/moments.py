@@ -1,51 +1,103 @@
 """Points and spans of time, as they are typed and shown."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any
 
-from aggregators.selection import Moment, Selection
+from aggregators.stamps import DAY, EPOCH, LATEST, AmbiguousDate, read_stamp, seconds_of
 
-_UNITS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
-_SPAN_PART = r"(\d+(?:\.\d+)?) ?(w|d|h|min|m|s)"
-_EPOCH = datetime(1970, 1, 1)
+_UNITS = {"w": 7 * DAY, "d": DAY, "h": 3600, "m": 60, "s": 1}
+_SPAN_PART = r"(\d{1,12}(?:\.\d+)?) ?(w|d|h|min|m|s)"
+_TIME_OF_DAY = re.compile(r"([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?")
+_DAYS_AGO = {"today": 0, "yesterday": 1}
+
+
+@dataclass(frozen=True)
+class Moment:
+    """Unix seconds; or with `on_log_clock`, a reading of the clock that each line was written with."""
+
+    seconds: int
+    on_log_clock: bool = False
+    #: If set, `seconds` count from the midnight before this Unix time. Which day that is depends on the log's clock.
+    from_day_of: int | None = None
+
+    def utc(self, clock: Any) -> Any:
+        """For a clock this many seconds ahead of UTC, or for an array of them."""
+        midnight = 0 if self.from_day_of is None else (self.from_day_of + clock) // DAY * DAY
+        return midnight + self.seconds - clock if self.on_log_clock else self.seconds
+
+    def on(self, clock: int) -> "Moment":
+        """The same moment, with its day settled."""
+        return Moment(self.utc(clock) + clock, True) if self.on_log_clock else self
+
+    def shifted(self, seconds: int) -> "Moment":
+        return replace(self, seconds=self.seconds + seconds)
+
+
+@dataclass(frozen=True)
+class Period:
+    """The stretch that a date or a time names: 2024-03 is a month, and 2024-03-05T10:30 a minute."""
+
+    start: Moment
+    seconds: int
 
 
 def parse_span(text: str) -> int | None:
     """The seconds in `15m` or `1h30m`."""
     if not re.fullmatch(f"(?:{_SPAN_PART} ?)+", text.strip()):
         return None
-    return round(sum(float(count) * _UNITS[unit[0]] for count, unit in re.findall(_SPAN_PART, text)))
+    return min(LATEST, round(sum(float(count) * _UNITS[unit[0]] for count, unit in re.findall(_SPAN_PART, text))))
 
 
-def parse_moment(text: str, now: int) -> Moment:
-    """A date, or a date and time, on the log's clock unless it names a zone; or a span back from `now`."""
-    if (span := parse_span(text)) is not None:
-        return Moment(max(0, now - span))
+def parse_period(text: str) -> Period | None:
+    """A year, a month, a date, or a date and a time; on the log's clock unless it names a zone."""
+    text = text.strip()
+    if match := re.fullmatch(r"(19[7-9]\d|2[01]\d\d)(?:[-/.年](0?[1-9]|1[0-2])月?)?", text):
+        year, month = int(match[1]), int(match[2] or 1)
+        years, next_month = divmod(month - 1 + (1 if match[2] else 12), 12)
+        start = seconds_of(datetime(year, month, 1))
+        return Period(Moment(start, True), seconds_of(datetime(year + years, next_month + 1, 1)) - start)
+    hour_only = re.fullmatch(r"(.{6,}\d[T ]\d\d?)(Z|[+-][\d:]+)?", text)
     try:
-        stamp = datetime.fromisoformat(text.strip().replace("/", "-"))
-    except ValueError:
-        raise ValueError(f"'{text}' is not a time. Write 2024-03-05, 2024-03-05T10:30 or a span such as 15m") from None
-    if stamp.tzinfo:
-        return Moment((stamp - _EPOCH.replace(tzinfo=UTC)) // timedelta(seconds=1))
-    return Moment((stamp - _EPOCH) // timedelta(seconds=1), on_log_clock=True)
+        stamp = read_stamp(f"{hour_only[1]}:00{hour_only[2] or ''}" if hour_only else text)
+    except AmbiguousDate:
+        raise ValueError(f"{text} may be day/month or month/day. Write the year first, as in 2024-03-05") from None
+    if not stamp:
+        return None
+    seconds = min(max(stamp.reading - (stamp.offset or 0), 0), LATEST)
+    return Period(Moment(seconds, stamp.offset is None), 3600 if hour_only else stamp.precision)
+
+
+def is_time_of_day(text: str) -> bool:
+    return bool(_TIME_OF_DAY.fullmatch(text.strip()))
+
+
+def parse_when(text: str, now: int) -> Period:
+    """What `parse_period` takes; `today`, `yesterday`, or a time of today; or a span back from `now`."""
+    text = text.strip()
+    if (span := parse_span(text)) is not None:
+        return Period(Moment(max(0, now - span)), 0)
+    if text.lower() in _DAYS_AGO:
+        return Period(Moment(-DAY * _DAYS_AGO[text.lower()], True, now), DAY)
+    if match := _TIME_OF_DAY.fullmatch(text):
+        return Period(Moment(int(match[1]) * 3600 + int(match[2]) * 60 + int(match[3] or 0), True, now), 0)
+    if period := parse_period(text):
+        return period
+    raise ValueError(
+        f"'{text}' is not a time. Write 2024-03-05, 2024-03-05T10:30, 10:30, yesterday or a span such as 15m"
+    )
 
 
 def reading(seconds: int, clock: int = 0) -> datetime:
     """What a clock this far ahead of UTC showed."""
-    return _EPOCH + timedelta(seconds=seconds + clock)
+    return EPOCH + timedelta(seconds=seconds + clock)
 
 
 def zone_name(clock: int) -> str:
     return f"{'-' if clock < 0 else '+'}{abs(clock) // 3600:02}:{abs(clock) % 3600 // 60:02}" if clock else "UTC"
 
 
-def spell(moment: Moment) -> str:
-    """As `parse_moment` reads it back."""
-    return reading(moment.seconds).isoformat() + "Z" * (not moment.on_log_clock)
-
-
-def describe(selection: Selection) -> str:
-    bounds = (("since", selection.since), ("until", selection.until))
-    return " ".join(
-        [*map(str, selection.conditions), *(f"{word} {spell(moment)}" for word, moment in bounds if moment)]
-    )
+def spell(moment: Moment, clock: int = 0) -> str:
+    """As `parse_when` reads it back."""
+    return reading(moment.on(clock).seconds).isoformat() + ("" if moment.on_log_clock else "Z")

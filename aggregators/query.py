@@ -9,8 +9,9 @@ import polars as pl
 from aggregators.catalog import MEASURES
 from aggregators.contract import Aggregator
 from aggregators.selection import Selection
+from aggregators.spans import Extremes, Span
 from aggregators.sums import Sum
-from aggregators.timeline import Chart, Extremes, Span, Timeline
+from aggregators.timeline import Chart, Timeline
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,10 @@ class Table:
     def compared(self) -> str:
         """The measure whose earlier value a comparison gives."""
         return self.measures[0] if self.sort == "key" else self.sort
+
+    def shared(self, lead: str) -> str:
+        """The measure of which each row's share is shown. Only sums have shares that add up."""
+        return self.sort if self.sort != "key" and MEASURES[self.sort].is_sum else lead
 
 
 @dataclass(frozen=True)
@@ -84,3 +89,5 @@ class Snapshot:
     totals_before: Mapping[str, int | None] | None = None
     #: Set when older rows had to be dropped, and this answer may lack those up to this time (0 if they had none).
     whole_after: int | None = None
+    #: Sentences about this answer alone, such as why its filter lets nothing through.
+    notes: tuple[str, ...] = ()

@@ -14,8 +14,9 @@ from aggregators.dictionary import Vocabulary
 from aggregators.query import Query, Ranking, Snapshot, Table
 from aggregators.ranking import Leaders, leading
 from aggregators.rows import NO_DURATION, Rows
+from aggregators.spans import Extremes, Span
 from aggregators.sums import Sum, Tally
-from aggregators.timeline import Chart, Extremes, Span, Timeline
+from aggregators.timeline import Chart, Timeline
 
 Partials = Mapping[Aggregator[Any], Any]
 #: `map`, or a pool's. Work on different dimensions shares no state.
@@ -46,11 +47,16 @@ class Reduction:
             self.states[aggregator] = aggregator.merge(self.state(aggregator), partial)
 
     def snapshot(
-        self, query: Query, baseline: "Reduction | None" = None, axis: Span | None = None, spread: Spread = map
+        self,
+        query: Query,
+        baseline: "Reduction | None" = None,
+        axis: Span | None = None,
+        spread: Spread = map,
+        log: Span | None = None,
     ) -> Snapshot:
-        """`axis` is the stretch of time to chart, if not just that of the rows."""
+        """`axis` is the stretch of time to chart, if not just that of the rows. Times outside `log` are strays."""
         rankings: dict[Table, Ranking] = {}
-        span = self.state(Extremes())
+        span = self.state(Extremes()).span(log)
         axis = axis or span
         whole = Snapshot(query, {}, (), span)
 

@@ -1,4 +1,4 @@
-"""Counts over time: when the requests began and ended, and how many fell in each stretch."""
+"""How many requests fell in each stretch of time."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,7 @@ import numpy as np
 from aggregators.arrays import LOW_HALF, Ints, pack
 from aggregators.histogram import Histogram
 from aggregators.rows import CLIENT_ERROR, NO_TIME, OTHER, SERVER_ERROR, Rows
+from aggregators.spans import Span
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
 ROUND_STEPS = (
@@ -15,37 +16,6 @@ ROUND_STEPS = (
     *(_HOUR * n for n in (1, 2, 3, 4, 6, 12)),
     *(_DAY * n for n in (1, 2, 7, 14, 30, 90, 365, 3650, 36_500)),
 )
-
-
-@dataclass(frozen=True)
-class Span:
-    first: int
-    last: int
-    #: The log's offset from UTC at `last`.
-    clock: int
-
-
-@dataclass(frozen=True)
-class Extremes:
-    """The first and last time among the rows."""
-
-    def empty(self) -> Span | None:
-        return None
-
-    def map(self, rows: Rows) -> Span | None:
-        time = rows["time"]
-        if not rows.height or (last := int(time.max())) == NO_TIME:
-            return None
-        first = int(time.min()) or int(time[time != NO_TIME].min())
-        return Span(first, last, int(rows["clock"][time == last].max()))
-
-    def merge(self, left: Span | None, right: Span | None) -> Span | None:
-        if not left or not right:
-            return left or right
-        return Span(min(left.first, right.first), *max((left.last, left.clock), (right.last, right.clock)))
-
-    def result(self, state: Span | None, keys: Ints) -> Ints:
-        return np.array([state.first, state.last] if state else [NO_TIME, NO_TIME])
 
 
 @dataclass(frozen=True)

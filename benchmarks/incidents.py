@@ -12,7 +12,7 @@ from aggregators.changes import Finding, find_changes
 from aggregators.dictionary import Vocabulary
 from aggregators.rows import Rows
 from aggregators.selection import Selection
-from aggregators.timeline import Span
+from aggregators.spans import Span
 
 KINDS = ("5xx", "surge", "drop", "4xx", "slow")
 _START = 1_740_000_000

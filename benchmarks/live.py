@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from pathlib import Path
 
+from aggregators.conditions import Condition
 from aggregators.query import Query
-from aggregators.selection import Condition
 from benchmarks import logs
 from logtop.batch import WORKERS
 from logtop.live.engine import Engine
@@ -89,7 +89,7 @@ def ticks_and_drills() -> Iterator[tuple[str, str]]:
                 f"{_tick(watch, fresh if rest else fresh[:25_000]) * 1000:.1f} ms",
             )
     for text in _DRILLS:
-        seconds, query = watch.seconds_to_answer(Condition.parse(text)), watch.query(Condition.parse(text))
+        seconds, query = watch.seconds_to_answer(*Condition.parse_all(text)), watch.query(*Condition.parse_all(text))
         snapshot = watch.engine.answer(query)
         yield f"drill-down {text}", f"{seconds * 1000:,.0f} ms, {snapshot and snapshot.totals['pv']:,} rows"
     yield "Esc", f"{watch.seconds_to_answer() * 1000:.0f} ms"

@@ -2,19 +2,20 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from typing import TypeVar
 
-from aggregators.catalog import DIMENSIONS, MEASURES, Schema
+from aggregators.catalog import MEASURES, Schema
 from aggregators.dictionary import Vocabulary
 from aggregators.query import Query
 from aggregators.reduction import Partials, Reduction, map_rows
-from logtop.enrich import derivations_for
-from logtop.errors import InputError, UsageError
-from logtop.formats.reader import Piece, Reader
+from logtop.errors import InputError
+from logtop.formats.base import Format
+from logtop.formats.reader import ANY_KIND, REQUESTS, RESULTS, Piece, Reader, Refusal, kind_of
 from logtop.ledger import Ledger
 from logtop.options import Options
 from logtop.parsing import Parsed, Parser
@@ -27,35 +28,77 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 WORKERS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 _MERGES_AHEAD = 10
+_TOP = 1 << 16
 
 
 @dataclass
 class Tallied:
+    """The counts of one pass, and the options as they were understood."""
+
     reduction: Reduction
     ledger: Ledger
+    options: Options
 
 
 def run(
     listing: Listing, options: Options, chart_buckets: int = 0, on_read: Callable[[int], None] = lambda size: None
 ) -> Report:
-    reader = Reader(options.hints)
-    vocabulary = Vocabulary(derivations_for(options.geoip))
+    reader = Reader(options.hints, kind_to_read(listing.inputs, options))
+    vocabulary = options.vocabulary()
     pieces = chain.from_iterable(
         pieces_of(item.origin(), blocks_of(item, options.encoding, on_read), reader) for item in listing.inputs
     )
     with ThreadPoolExecutor(WORKERS) as pool:
-        tallied = tally(pieces, options, vocabulary, pool, chart_buckets, is_one_file=len(listing.inputs) == 1)
-        skipped = [(origin.name, reason) for origin, (reason, _) in reader.unrecognised.items()]
-        schema = checked_schema(tallied.ledger, skipped, options, vocabulary)
-        snapshot = tallied.reduction.snapshot(options.query(schema, chart_buckets), spread=pool.map)
-    return Report.of(listing, options, schema, snapshot, tallied.ledger, skipped, reader.notes)
+        tallied = tally(pieces, options, vocabulary, pool, chart_buckets)
+        refused = [(origin.name, refusal) for origin, refusal in reader.refusals.items()]
+        schema = checked_schema(tallied.ledger, refused, tallied.options, vocabulary)
+        query = options.query(schema, chart_buckets)
+        snapshot = tallied.reduction.snapshot(query, spread=pool.map, log=tallied.ledger.span)
+    return Report.of(
+        listing, tallied.options, schema, snapshot, tallied.ledger, refused, [*reader.notes, *vocabulary.troubles]
+    )
 
 
-def checked_schema(ledger: Ledger, skipped: list[tuple[str, str]], options: Options, vocabulary: Vocabulary) -> Schema:
-    if skipped and not ledger.formats:
-        others = f" Nor does any of {len(skipped) - 1} more files fit a format." * (len(skipped) > 1)
-        first_line, _, shown = skipped[0][1].partition("\n")
-        raise InputError(f"{skipped[0][0]}: {first_line}{others}\n{shown}".rstrip())
+def kind_to_read(inputs: Sequence[Input], options: Options) -> str | None:
+    """Requests if any of these files holds some; else their results. None if that must be seen as they are read."""
+    kinds: dict[str, str] = {}
+    reader = Reader(options.hints, ANY_KIND)
+    for item in inputs if len(inputs) > 1 else ():
+        if item.size and (found := format_at_top(item, options, reader)):
+            kinds.setdefault(kind_of(item.origin(), found), os.path.dirname(item.name))
+        if REQUESTS in kinds:
+            return REQUESTS
+    tables = {
+        kind: folder for kind, folder in kinds.items() if kind != RESULTS and os.path.basename(folder) != "totals"
+    }
+    if len(tables) > 1:
+        raise InputError(
+            f"{' and '.join(tables.values())} are tables of one report, which do not add up. Name one of them."
+        )
+    return next(iter(tables or kinds), None)
+
+
+def format_at_top(item: Input, options: Options, reader: Reader) -> Format | None:
+    """From the file's first lines alone. What is wrong with it is told when it is read."""
+    origin = item.origin()
+    chunks = (chunk[:_TOP] for chunk in decompress(item.name, item.read(0, _TOP)) if chunk)
+    blocks = cut_blocks(origin, islice(chunks, 1), options.encoding)
+    with suppress(InputError):
+        return next((piece.format for piece in pieces_of(origin, lambda _: blocks, reader)), None)
+    return None
+
+
+def checked_schema(
+    ledger: Ledger, refused: list[tuple[str, Refusal]], options: Options, vocabulary: Vocabulary
+) -> Schema:
+    if refused and not ledger.formats:
+        (name, refusal), others = (
+            refused[0],
+            f" Nor can any of {len(refused) - 1} more files be read." * (len(refused) > 1),
+        )
+        raise InputError(f"{name}: {refusal.reason}{others}", refusal.excerpt)
+    if ledger.lines.rejected == ledger.lines.read and ledger.first_rejects:
+        raise InputError(f"{ledger.first_rejects[0].place}: {ledger.first_rejects[0].reason}. No line could be read.")
     schema = ledger.schema(vocabulary.derivations, options.named_fields)
     if ledger.formats:
         options.check_against(schema)
@@ -72,27 +115,28 @@ def blocks_of(item: Input, encoding: str, on_read: Callable[[int], None]) -> Cal
 
 
 def pieces_of(origin: Origin, blocks: Callable[[Origin], Iterator[Block]], reader: Reader) -> Iterator[Piece]:
+    has_pieces = False
     for block in blocks(origin):
-        yield from reader.read(block)
+        for piece in reader.read(block):
+            has_pieces = True
+            yield piece
         if reader.has_abandoned(origin):
             break
-    if origin.required and origin in reader.unrecognised:
-        raise InputError(f"{origin.name}: {reader.unrecognised[origin][0]}")
+    yield from reader.finish(origin)
+    # A file is refused as a whole, so once some of it has been counted it cannot be skipped.
+    if (refusal := reader.refusals.get(origin)) and (refusal.is_fatal or has_pieces):
+        raise InputError(f"{origin.name}: {refusal.reason}", refusal.excerpt)
 
 
 def jobs_of(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
-    """Small neighbours of one format are parsed together, since each call into Polars has its price."""
+    """Small neighbours are parsed together, since each call into Polars has its price."""
     job: list[Piece] = []
-    size = 0
+    fullness = 0.0
     for piece in pieces:
-        if job and piece.format is not job[0].format and piece.format != job[0].format:
-            yield job
-            job, size = [], 0
         job.append(piece)
-        size += len(piece.block.data)
-        if size >= BLOCK_SIZE // 2:
+        if (fullness := fullness + piece.block.fullness) >= 0.5:
             yield job
-            job, size = [], 0
+            job, fullness = [], 0
     if job:
         yield job
 
@@ -114,24 +158,20 @@ def tally(
     vocabulary: Vocabulary,
     pool: Executor,
     chart_buckets: int,
-    *,
-    is_one_file: bool = False,
 ) -> Tallied:
-    tallied = Tallied(Reduction(vocabulary), Ledger())
     if not (first := next(pieces, None)):
-        return tallied
-    dimensions = options.by or first.format.main
-    parser = Parser(options, vocabulary, dimensions)
+        return Tallied(Reduction(vocabulary), Ledger(), options)
+    options = options.knowing(first.fields)
+    tallied, dimensions = Tallied(Reduction(vocabulary), Ledger(), options), options.by or first.format.main
+    parser = Parser(options, dimensions)
 
     def work(job: list[Piece]) -> tuple[Parsed, Partials]:
-        parsed = parser.parse(job)
+        parsed = parser.parse(job, vocabulary)
         return parsed, map_rows(_counting_query(parsed, options, dimensions, chart_buckets).aggregators(), parsed.rows)
 
     def accounted() -> Iterator[Partials]:
         for parsed, partials in in_order(pool, work, jobs_of(chain([first], pieces)), WORKERS + 1):
             tallied.ledger.add(parsed)
-            if is_one_file:
-                _refuse_misspellings(options, tallied.ledger.schema(vocabulary.derivations))
             yield partials
 
     # Now and then a merge sorts millions of pairs. On a thread of its own, it does not starve the parsers meanwhile.
@@ -144,12 +184,3 @@ def _counting_query(parsed: Parsed, options: Options, dimensions: tuple[str, ...
     """Every table is counted for every block, so that rows which lack its field still add to its unknown key."""
     measures = tuple(name for name, measure in MEASURES.items() if measure.field in parsed.fields)
     return options.query(Schema(dimensions, measures, (), dimensions), chart_buckets)
-
-
-def _refuse_misspellings(options: Options, schema: Schema) -> None:
-    """Without waiting for the end. A field of the catalog is given its chance to turn up in later lines."""
-    hopeful = Schema((*schema.dimensions, *DIMENSIONS), tuple(MEASURES), (*schema.amounts, "duration_ms"), ())
-    try:
-        options.check_against(hopeful)
-    except UsageError:
-        options.check_against(schema)

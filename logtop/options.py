@@ -1,21 +1,27 @@
 """What the user asked for, checked as far as it can be before any line is read."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 
+from aggregators.addresses import Network
 from aggregators.catalog import AMOUNTS, DIMENSIONS, MEASURES, Schema
+from aggregators.conditions import BadCondition
+from aggregators.dictionary import Vocabulary
 from aggregators.query import Query, Table
-from aggregators.selection import Network, Selection
+from aggregators.selection import Selection
+from logtop.enrich import derivations_for
 from logtop.enrich.geo import GEO_DIMENSIONS, GEO_HELP
 from logtop.errors import UsageError
-from logtop.formats.detect import Hints
+from logtop.formats.detection.sample import Hints
 
 DEFAULT_TOP = 10
 
 
 @dataclass(frozen=True)
 class Options:
+    """The question, and how to read the logs for it."""
+
     by: tuple[str, ...] = ()
     #: None leaves it to the kind of table.
     top: int | None = None
@@ -26,14 +32,27 @@ class Options:
     hints: Hints = field(default_factory=Hints)
     encoding: str = "utf-8"
     zone: tzinfo | None = None
-    trusted_proxies: tuple[Network, ...] = ()
+    #: None trusts private proxies in a file whose requests nearly all come through them.
+    trusted_proxies: tuple[Network, ...] | None = None
+    #: Databases of places. With `is_geoip_found`, nobody asked for them, so a broken one is only noted.
     geoip: tuple[str, ...] = ()
+    is_geoip_found: bool = False
     #: For each dimension, the label of each key.
     labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     @property
     def named_fields(self) -> tuple[str, ...]:
         return (*self.by, *self.visitor, *(condition.field for condition in self.selection.conditions))
+
+    def knowing(self, fields: Collection[str]) -> "Options":
+        """Once a log's own fields are known, a filter that holds several can be taken apart."""
+        try:
+            return replace(self, selection=self.selection.knowing(fields))
+        except BadCondition as mistake:
+            raise UsageError(f"{mistake}.") from None
+
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(derivations_for(self.geoip, is_found=self.is_geoip_found))
 
     def check_against(self, schema: Schema) -> None:
         require_fields((*self.by, *self.visitor), schema, allow_amounts=False)

@@ -8,8 +8,7 @@ from support import ROOT, printed
 
 from aggregators.catalog import DIMENSIONS, MEASURES
 from logtop.cli.commands import batch, watch
-from logtop.formats.detect import NAMES
-from logtop.formats.listing import FORMATS
+from logtop.formats.detection.detect import FORMATS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = [
@@ -26,7 +25,6 @@ def first_column(page, heading):
 
 def test_the_tables_follow_the_catalog():
     assert first_column("formats.md", "Formats") == list(FORMATS)
-    assert set(FORMATS) == set(NAMES)
     assert first_column("formats.md", "Dimensions") == list(DIMENSIONS)
     assert first_column("formats.md", "Measures") == list(MEASURES)
 

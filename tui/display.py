@@ -6,18 +6,24 @@ from collections.abc import Mapping, Sequence
 from rich.cells import cell_len, chop_cells
 
 from aggregators.catalog import MEASURES
-from aggregators.selection import UNKNOWN_TEXT
+from aggregators.conditions import UNKNOWN_TEXT
+from aggregators.keys import BLANK_LETTERS
 
 # Control bytes, and the invisible characters that reorder or hide what follows them.
-_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\xad\u061c\u200b-\u200f\u2028-\u202e\u2060-\u2069\ud800-\udfff\ufeff]")
+_UNSAFE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\xad\u061c\u200b-\u200f\u2028-\u202e\u2060-\u206f\ud800-\udfff\ufeff\ufff9-\ufffb"
+    rf"\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e007f{BLANK_LETTERS}]"
+)
 EIGHTHS_UP = " ▁▂▃▄▅▆▇█"
 
 
 def visible(text: str) -> str:
     """Log text with nothing left in it that a terminal would obey."""
-    return _UNSAFE.sub(
-        lambda match: f"\\x{ord(match[0]):02x}" if match[0] <= "\xff" else f"\\u{ord(match[0]):04x}", text
-    )
+    return _UNSAFE.sub(lambda match: _escaped(ord(match[0])), text)
+
+
+def _escaped(code: int) -> str:
+    return f"\\x{code:02x}" if code <= 0xFF else f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
 
 
 def key_text(key: str | None, labels: Mapping[str, str] | None = None) -> str:

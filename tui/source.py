@@ -9,7 +9,7 @@ from aggregators.catalog import Schema
 from aggregators.changes import Finding
 from aggregators.query import Lines, Query, Snapshot, Table
 from aggregators.selection import Selection
-from aggregators.timeline import Span
+from aggregators.spans import Span
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,16 @@ class Status:
     gaps: tuple[str, ...] = ()
     #: Why reading has stopped.
     failure: str | None = None
+    #: False once every input has ended.
+    is_live: bool = True
+
+
+@dataclass(frozen=True)
+class RawLine:
+    """A line of the log as it was written, and the same with its credentials hidden."""
+
+    whole: str
+    hidden: str
 
 
 @dataclass(frozen=True)
@@ -48,7 +58,7 @@ class Request:
 class RejectedLine:
     place: str
     reason: str
-    text: str
+    text: RawLine
 
 
 class Source(Protocol):
@@ -68,14 +78,14 @@ class Source(Protocol):
     def requests(self, selection: Selection, limit: int) -> Future[list[Request]]:
         """Newest first."""
 
-    def original_line(self, request: Request) -> Future[str | None]: ...
+    def original_line(self, request: Request) -> Future[RawLine | None]: ...
 
     def rejected_lines(self) -> Future[list[RejectedLine]]: ...
 
     def changes(self, selection: Selection) -> Future[list[Finding]]: ...
 
-    def export(self, query: Query, path: str, *, may_replace: bool) -> Future[int]:
-        """Writes the query's one table, and gives its row count."""
+    def export(self, query: Query, path: str, *, may_replace: bool) -> Future[tuple[int, str]]:
+        """Writes the query's one table. Gives its row count, and what it lacks if it is partial."""
 
     def command(self, selection: Selection, table: Table) -> tuple[str, list[str]]:
         """The batch command for this view, and any reasons why its numbers would differ."""

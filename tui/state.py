@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 
 from aggregators.catalog import Schema, dimension
+from aggregators.conditions import Condition
 from aggregators.query import Query, Table
-from aggregators.selection import Condition, Selection
+from aggregators.selection import Selection
 from tui.windows import Now, Window
 
 MOST_PANELS = 9

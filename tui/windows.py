@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from aggregators.moments import parse_moment, parse_span, reading
-from aggregators.selection import Moment
+from aggregators.moments import Moment, is_time_of_day, parse_span, parse_when, reading
+from aggregators.stamps import LATEST
 from tui.display import span_text
 
 _DAY = 86_400
@@ -32,7 +32,7 @@ class Last:
     def before(self, now: Now) -> Bounds:
         start = self.bounds(now)[0]
         assert start
-        return start.shifted(-self.seconds), start
+        return Moment(max(0, start.seconds - self.seconds)), start
 
     def label(self, now: Now) -> str:
         return f"last {span_text(self.seconds)}" + " of the log" * now.is_log_end
@@ -89,15 +89,17 @@ def parse_window(text: str, now: Now) -> Window:
     """A span, a date, a time, or two of those with `..` between."""
     if seconds := parse_span(text):
         return Last(seconds)
-    day = f"{reading(now.seconds - now.is_log_end, now.clock):%Y-%m-%d}"
-    moments = []
-    for part in re.split(r" *(?:\.\.| to ) *", text.strip(), maxsplit=1):
-        if re.fullmatch(r"\d\d?:\d\d(:\d\d)?", part):
-            part = f"{day}T{'0' * (part[1] == ':')}{part}"
-        moments.append(parse_moment(part, now.seconds))
-        day = f"{reading(moments[0].utc(now.clock), now.clock):%Y-%m-%d}"
-    if len(moments) == 1 and re.fullmatch(r"\d{4}.\d\d.\d\d", text.strip()):
-        moments.append(moments[0].shifted(_DAY))
+    moments: list[Moment] = []
+    for part in (parts := re.split(r" *(?:\.\.| to ) *", text.strip(), maxsplit=1)):
+        # A time of day is on the day that the window begins, which at first is the last of the log.
+        is_on_that_day = bool(moments) and is_time_of_day(part)
+        today = moments[0].utc(now.clock) if is_on_that_day else now.seconds - (now.is_log_end and not parse_span(part))
+        period = parse_when(part, today)
+        moments.append(period.start.on(now.clock))
+        if len(parts) == 1 and period.seconds >= _DAY:
+            moments.append(moments[0].shifted(period.seconds))
+    if moments[0].seconds >= LATEST:
+        raise ValueError("logtop knows times from 1970 to 2105")
     if len(moments) == 2 and moments[1].utc(now.clock) <= moments[0].utc(now.clock):
         raise ValueError("the window ends before it begins")
     return Between(*moments)

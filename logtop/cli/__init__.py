@@ -1,7 +1,9 @@
 """The command line. Nothing heavy is imported until a command runs, so that --help and completion are instant."""
 
+import errno
 import gc
 import os
+import resource
 import sys
 
 import click
@@ -9,11 +11,16 @@ import click
 from logtop.cli.commands import logtop
 from logtop.errors import InputError, UsageError
 
+_OPEN_FILES, _FEWEST_OPEN_FILES = 1024, 20
+
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a thread per core that we never use
     gc.set_threshold(50_000)  # imports make many objects and no garbage
+    _prepare_process()
     try:
+        if sys.stdout is None:
+            raise InputError("standard output is closed, so there is nowhere to report.")
         status = logtop.main(prog_name="logtop", standalone_mode=False)
         sys.stdout.flush()
     except click.exceptions.NoArgsIsHelpError as error:
@@ -22,7 +29,7 @@ def main() -> None:
     except click.ClickException as error:
         status = _fail(_usage_message(error), error.exit_code)
     except (InputError, UsageError) as error:
-        status = _fail(str(error), error.exit_status)
+        status = _fail(str(error), error.exit_status, error.excerpt)
     except OverflowError as error:
         status = _fail(str(error), 1)
     except (click.Abort, KeyboardInterrupt):
@@ -30,7 +37,8 @@ def main() -> None:
     except BrokenPipeError:
         status = 0
     except OSError as error:
-        status = _fail(f"{error.filename or 'output'}: {(error.strerror or str(error)).lower()}.", 1)
+        way_out = " Raise the limit with ulimit -n." if error.errno == errno.EMFILE else ""
+        status = _fail(f"{error.filename or 'output'}: {(error.strerror or str(error)).lower()}.{way_out}", 1)
     except MemoryError:
         status = _fail("out of memory. Ask for fewer tables with --by, or use --engine spark.", 1)
     sys.stderr.flush()
@@ -38,10 +46,29 @@ def main() -> None:
     os._exit(status or 0)
 
 
-def _fail(message: str, status: int) -> int:
+def _prepare_process() -> None:
+    for descriptor in range(3):  # were one left closed, a log could be opened in its place
+        try:
+            os.fstat(descriptor)
+        except OSError:
+            os.open(os.devnull, os.O_RDWR)
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115 - for the life of the process
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if most == resource.RLIM_INFINITY else min(most, _OPEN_FILES)
+    if 0 <= allowed < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
+    if wanted < _FEWEST_OPEN_FILES:
+        print(
+            f"logtop: only {most} files may be open, and it needs {_FEWEST_OPEN_FILES}. Raise ulimit -n.",
+            file=sys.stderr,
+        )
+        sys.exit(1)
+
+
+def _fail(message: str, status: int, excerpt: str = "") -> int:
     from logtop.cli.output import tell
 
-    tell(message)
+    tell(message, excerpt)
     return status
 
 

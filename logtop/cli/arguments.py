@@ -9,25 +9,41 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import Any
 
-from aggregators.catalog import MEASURES
-from aggregators.moments import parse_moment
-from aggregators.selection import Condition, Network, Selection
+from aggregators.addresses import Network
+from aggregators.catalog import AMOUNTS, MEASURES
+from aggregators.conditions import Condition
+from aggregators.keys import as_key, valid_text
+from aggregators.moments import parse_when
+from aggregators.rows import NUMBERS
+from aggregators.selection import Selection
 from logtop.enrich.geo import installed_databases
 from logtop.errors import InputError, UsageError
-from logtop.formats.cells import SEPARATORS, cells_of
-from logtop.formats.detect import Hints
-from logtop.formats.roles import ROLES
+from logtop.formats.detection.detect import check_format
+from logtop.formats.detection.sample import Hints
+from logtop.formats.servers import configured_logs
+from logtop.formats.splitting.cells import SEPARATORS, cells_of
+from logtop.formats.values.names import ROLES
 from logtop.options import Options
 from logtop.sources.paths import unreadable
 
+#: Columns that hold numbers, not keys.
+NO_DIMENSIONS = (*NUMBERS, "pv", "visitor", "outcome", "errors")
 _SIZE_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
 def options_from(given: Mapping[str, Any]) -> Options:
     if given.get("sort") not in (None, "key", *MEASURES):
         raise UsageError(f"cannot sort by '{given['sort']}'. Pick from: key, {', '.join(MEASURES)}")
-    hints = Hints(given["format"], _list(given["columns"]), tuple(map(_field, given["field"])), given["date_order"])
-    hints.check()
+    hints = Hints(
+        given["format"] and valid_text(given["format"]),
+        _list(given["columns"]),
+        tuple(map(_field, given["field"])),
+        given["date_order"],
+    )
+    check_format(hints.format)
+    if not hints.format and not hints.columns:
+        hints = replace(hints, configured=given.get("configured") or configured_logs(given.get("server_config")))
+    databases = tuple(given.get("geoip", ()))
     encoding = _encoding(given["encoding"])
     visitor = _list(given.get("visitor"), "+")
     options = Options(
@@ -39,10 +55,16 @@ def options_from(given: Mapping[str, Any]) -> Options:
         hints=hints,
         encoding=encoding,
         zone=_zone(given["tz"]),
-        trusted_proxies=tuple(_network(text) for texts in given.get("trust_proxy", ()) for text in _list(texts)),
-        geoip=tuple(given.get("geoip", ())) or installed_databases(),
+        trusted_proxies=_proxies([text for texts in given.get("trust_proxy", ()) for text in _list(texts)]),
+        geoip=databases or installed_databases(),
+        is_geoip_found=not databases,
         labels=dict(map(_labels, given.get("names", ()))),
     )
+    for name in options.named_fields:
+        if name in NO_DIMENSIONS and (name not in AMOUNTS or name in (*options.by, *options.visitor)):
+            raise UsageError(
+                f"'{name}' is not a dimension.{' Use minute, hour, day or --since.' if name == 'time' else ''}"
+            )
     return replace(options, hints=replace(hints, dimensions=options.named_fields))
 
 
@@ -53,23 +75,23 @@ def parse_size(option: str, text: str) -> int:
 
 
 def _list(text: str | None, separator: str = ",") -> tuple[str, ...]:
-    return tuple(part.strip() for part in text.split(separator)) if text else ()
+    return tuple(part.strip() for part in valid_text(text).split(separator)) if text else ()
 
 
 def _selection(given: Mapping[str, Any]) -> Selection:
     now = int(time.time())
     try:
-        conditions = tuple(map(Condition.parse, given.get("where", ())))
-        since, until = (parse_moment(given[name], now) if given.get(name) else None for name in ("since", "until"))
+        conditions = tuple(condition for text in given.get("where", ()) for condition in Condition.parse_all(text))
+        since, until = (parse_when(given[name], now).start if given.get(name) else None for name in ("since", "until"))
     except ValueError as mistake:
         raise UsageError(f"{mistake}.") from None
-    if since and until and since.on_log_clock == until.on_log_clock and since.seconds > until.seconds:
+    if since and until and since.on_log_clock == until.on_log_clock and since.utc(0) > until.utc(0):
         raise UsageError("--since is later than --until, so nothing would be counted.")
     return Selection(conditions, since, until)
 
 
 def _field(text: str) -> tuple[str, str]:
-    role, _, name = text.partition("=")
+    role, _, name = valid_text(text).partition("=")
     if not name or role not in ("page", *ROLES):
         raise UsageError(f"--field takes ROLE=NAME, where ROLE is one of: page, {', '.join(ROLES)}")
     return role, name
@@ -99,11 +121,17 @@ def _zone(name: str | None) -> tzinfo | None:
         raise UsageError(f"unknown time zone '{name}'. Write it as Asia/Shanghai, UTC or {here}.") from None
 
 
+def _proxies(texts: list[str]) -> tuple[Network, ...] | None:
+    return tuple(_network(text) for text in texts if text.lower() != "none") if texts else None
+
+
 def _network(text: str) -> Network:
     try:
         return ipaddress.ip_network(text, strict=False)
     except ValueError:
-        raise UsageError(f"--trust-proxy: '{text}' is not an address or a network, as in 10.0.0.0/8.") from None
+        raise UsageError(
+            f"--trust-proxy: '{text}' is not an address or a network, as in 10.0.0.0/8, or none."
+        ) from None
 
 
 def _labels(text: str) -> tuple[str, dict[str, str]]:
@@ -119,7 +147,7 @@ def _labels(text: str) -> tuple[str, dict[str, str]]:
         raise InputError(f"{path}: it is not UTF-8. Save the labels as UTF-8.") from None
     separator = max((*SEPARATORS, " "), key=lambda mark: sum(mark in line for line in lines))
     rows = (cells_of(line, separator) if separator != " " else line.split(None, 1) for line in lines)
-    labels = {row[0].strip(): row[1].strip() for row in rows if len(row) > 1 and row[1].strip()}
+    labels = {as_key(dimension, row[0].strip()): row[1].strip() for row in rows if len(row) > 1 and row[1].strip()}
     if lines and not labels:
         raise InputError(f"{path}: no line is a key, a tab and a label.")
     return dimension, labels

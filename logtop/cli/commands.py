@@ -1,7 +1,9 @@
 """The commands and their options."""
 
 import signal
+import sys
 from collections.abc import Callable
+from threading import Thread
 from typing import Any
 
 import click
@@ -44,9 +46,9 @@ def _sorts() -> list[str]:
 
 
 def _formats() -> list[str]:
-    from logtop.formats.detect import NAMES
+    from logtop.formats.detection.detect import FORMATS
 
-    return list(NAMES)
+    return list(FORMATS)
 
 
 def _all_of(*decorators: Decorator) -> Decorator:
@@ -58,9 +60,8 @@ def _all_of(*decorators: Decorator) -> Decorator:
     return decorate
 
 
-_paths = click.argument(
-    "paths", nargs=-1, required=True, type=click.Path(readable=False, allow_dash=True), metavar="PATH..."
-)
+_PATH = click.Path(readable=False, allow_dash=True)
+_any_paths = click.argument("paths", nargs=-1, type=_PATH, metavar="[PATH]...")
 _theme = _option("--theme", None, "The dashboard's colours.", type=click.Choice(["dark", "light"]), default="dark")
 _question = _all_of(
     _option(
@@ -80,12 +81,17 @@ _question = _all_of(
     _option(
         "--where", "EXPR", "Only these requests: status=5xx, ip=10.0.0.0/8, page~^/api. Repeatable.", multiple=True
     ),
-    _option("--since", "T", "From a date, a date and time, or a span back from now (15m)."),
+    _option("--since", "T", "From a date, a time, today, yesterday, or a span back from now (15m)."),
     _option("--until", "T", "Up to, and not including, this time."),
     _option("--visitor", "F", "What identifies a visitor: ip (default), ip+agent, or any field."),
     _option("--names", "DIM=FILE", "Labels for keys, from key<TAB>label lines. Repeatable.", multiple=True),
     _option("--geoip", "FILE", "An .mmdb database. Repeatable.", multiple=True, type=click.Path(readable=False)),
-    _option("--trust-proxy", "CIDR", "Believe X-Forwarded-For from these addresses. Repeatable.", multiple=True),
+    _option(
+        "--trust-proxy",
+        "CIDR",
+        "Believe X-Forwarded-For from these addresses, or from none. Repeatable.",
+        multiple=True,
+    ),
 )
 _reading = _all_of(
     _option(
@@ -95,6 +101,12 @@ _reading = _all_of(
         shell_complete=_completer(_formats),
     ),
     _option("--field", "ROLE=NAME", "The column or JSON key that holds page, ip, time… Repeatable.", multiple=True),
+    _option(
+        "--server-config",
+        "FILE",
+        "nginx's or Apache's configuration, which names logs and formats. Default: the usual ones.",
+        type=click.Path(readable=False),
+    ),
     _option("--columns", "A,B", "Names for the columns of a table with no header."),
     _option("--date-order", None, "How to read 01/02/2024.", type=click.Choice(["dmy", "mdy"])),
     _option("--tz", "ZONE", "Show times in this zone. Default: the clock as written in the log."),
@@ -111,21 +123,31 @@ _reading = _all_of(
 )
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
 @click.version_option(__version__, "-V", "--version", message="logtop %(version)s")
-def logtop() -> None:
+@click.pass_context
+def logtop(context: click.Context) -> None:
     """Exact answers from access logs, live or in batch.
 
     \b
     Examples:
+      logtop                                      the dashboard, on this machine's nginx or Apache
       logtop demo                                 the dashboard, on made-up traffic
       logtop watch /var/log/nginx/access.log      the dashboard, on your log
       logtop batch request.dat --top 5            one report, then exit
     """
+    if context.invoked_subcommand:
+        return
+    if not sys.stdout.isatty():
+        raise click.exceptions.NoArgsIsHelpError(context)
+    with watch.make_context("watch", [], context) as watching:
+        _watch(watching.params, context)
 
 
 @logtop.command()
-@_paths
+@click.argument("paths", nargs=-1, required=True, type=_PATH, metavar="PATH...")
 @_question
 @_option(
     "--output",
@@ -162,7 +184,7 @@ def batch(**given: Any) -> None:
 
 
 @logtop.command()
-@_paths
+@_any_paths
 @_question
 @_option(
     "--output",
@@ -183,6 +205,8 @@ def batch(**given: Any) -> None:
 def watch(**given: Any) -> None:
     """Read what is there, then follow it in the dashboard.
 
+    With no PATH, the access logs that nginx's or Apache's configuration names.
+
     \b
     Examples:
       logtop watch /var/log/nginx/access.log
@@ -190,9 +214,16 @@ def watch(**given: Any) -> None:
       logtop watch access.log --output json --interval 5
       kubectl logs -f deploy/ingress | logtop watch -
     """
-    signals = _collect_signals()
-    from logtop.cli.run_watch import run_watch
+    _watch(given, click.get_current_context())
 
+
+def _watch(given: dict[str, Any], context: click.Context) -> None:
+    """With nothing to watch, shows the help of `context`."""
+    signals = _collect_signals()
+    from logtop.cli.run_watch import run_watch, with_the_servers_logs
+
+    if not (given := given if given["paths"] else with_the_servers_logs(given))["paths"]:
+        raise click.exceptions.NoArgsIsHelpError(context)
     run_watch(given, signals)
 
 
@@ -214,13 +245,14 @@ def demo(theme: str) -> None:
 def _collect_signals() -> list[int]:
     """From the very start, so that even an early SIGTERM ends with a last report."""
     signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda received, frame: signals.append(received))
+    # Polars raises KeyboardInterrupt whatever handler is set, so no thread may be sent the signal at all.
+    signal.pthread_sigmask(signal.SIG_BLOCK, stops := {signal.SIGINT, signal.SIGTERM})
+    Thread(target=lambda: signals.append(signal.sigwait(stops)), daemon=True).start()
     return signals
 
 
 @logtop.command()
-@click.argument("paths", nargs=-1, type=click.Path(readable=False, allow_dash=True), metavar="[PATH]...")
+@_any_paths
 @_reading
 def formats(**given: Any) -> None:
     """List the formats, or show how a file is read.
@@ -254,7 +286,7 @@ def download(url: str) -> None:
 
     with Progress("Downloading", None) as progress:
         path = db_ip.download(url, data_folder(), date.today(), progress.advance)
-    tell(f"saved {path}\n{db_ip.ATTRIBUTION}")
+    tell(f"saved {path}", db_ip.ATTRIBUTION)
 
 
 @logtop.command()

@@ -22,20 +22,21 @@ def emit(text: str) -> None:
         os._exit(0)
 
 
-def tell(message: str) -> None:
+def tell(message: str, *below: str) -> None:
+    """A line break within any of these is log text or a file's name, and must not forge a line."""
     from tui.display import visible
 
-    print("logtop: " + "\n".join(map(visible, message.split("\n"))), file=sys.stderr, flush=True)
+    print("\n  ".join(map(visible, [f"logtop: {message}", *filter(None, below)])), file=sys.stderr, flush=True)
 
 
 def tell_about(report: "Report", *, with_notes: bool) -> None:
     for warning in (*report.warnings[:_SKIPPED_NAMED], *(report.notes if with_notes else ())):
         tell(warning)
     for file, reason in report.skipped:
-        tell(f"skipped {file}: {reason.partition('. ')[0].removesuffix('.')}")
+        tell(f"skipped {file}: {reason if len(reason) < 130 else reason.partition('. ')[0]}".removesuffix("."))
     if report.lines.rejected:
-        examples = "".join(f"\n  {reject.place}: {reject.reason}" for reject in report.rejects)
-        tell(f"{report.lines.rejected:,} of {report.lines.read:,} lines rejected{examples}")
+        examples = (f"{reject.place}: {reject.reason}" for reject in report.rejects)
+        tell(f"{report.lines.rejected:,} of {report.lines.read:,} lines rejected", *examples)
 
 
 class Progress:

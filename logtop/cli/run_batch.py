@@ -3,10 +3,13 @@
 import os
 import shutil
 import sys
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from aggregators.moments import is_time_of_day, parse_when
+from aggregators.spans import IDLE
 from logtop import batch
 from logtop.cli.arguments import options_from
 from logtop.cli.output import Progress, emit, tell, tell_about
@@ -14,7 +17,7 @@ from logtop.errors import UsageError
 from logtop.options import Options
 from logtop.reports import data, folder, page, terminal
 from logtop.reports.report import Report
-from logtop.sources.paths import list_inputs
+from logtop.sources.paths import Listing, list_inputs
 
 _SPARKLINE_BUCKETS = 56
 
@@ -62,6 +65,19 @@ def run_batch(given: Mapping[str, Any]) -> None:
 
 def _count(given: Mapping[str, Any], options: Options, chart_buckets: int) -> Report:
     listing = list_inputs(given["paths"])
+    report = _count_once(listing, given, options, chart_buckets)
+    # As in the dashboard, a time of day in a log that is history is on its last day. Only now is that known.
+    if report.log and report.log.last < time.time() - IDLE and all(item.size is not None for item in listing.inputs):
+        since, until = (
+            parse_when(given[name], report.log.last).start if is_time_of_day(given[name] or "") else typed
+            for name, typed in (("since", options.selection.since), ("until", options.selection.until))
+        )
+        if (selection := replace(report.selection, since=since, until=until).on(report.log.clock)) != report.selection:
+            return _count_once(listing, given, replace(options, selection=selection), chart_buckets)
+    return report
+
+
+def _count_once(listing: Listing, given: Mapping[str, Any], options: Options, chart_buckets: int) -> Report:
     if given["engine"] == "spark":
         from logtop.spark.driver import run
 

@@ -1,5 +1,6 @@
 """`logtop watch` and `logtop demo`."""
 
+import glob
 import os
 import shutil
 import signal
@@ -12,10 +13,11 @@ from threading import Thread
 from typing import Any
 
 from aggregators.moments import parse_span
-from logtop.batch import WORKERS
+from logtop.batch import WORKERS, kind_to_read
 from logtop.cli.arguments import options_from, parse_size
 from logtop.cli.output import emit, tell, tell_about
 from logtop.errors import InputError, UsageError
+from logtop.formats.servers import configured_logs
 from logtop.live.engine import Engine
 from logtop.live.inputs import Inputs
 from logtop.live.reporter import reports
@@ -36,7 +38,13 @@ def run_watch(given: Mapping[str, Any], signals: list[int], name: str | None = N
     inputs = Inputs(given["paths"], options.encoding, given["tail"], stdin)
     pool = ThreadPoolExecutor(WORKERS)
     engine = Engine(
-        inputs.feed, options, pool, budget if keep or not is_json else None, keep, keeps_all_fields=not is_json
+        inputs.feed,
+        options,
+        pool,
+        budget if keep or not is_json else None,
+        keep,
+        keeps_all_fields=not is_json,
+        kind=kind_to_read(inputs.files_at_start(), options),
     )
     if not is_json:
         _show_dashboard(engine, inputs, given, signals, name)
@@ -44,11 +52,21 @@ def run_watch(given: Mapping[str, Any], signals: list[int], name: str | None = N
     told: set[str] = set()
     for report in reports(engine, inputs, given["interval"], lambda: bool(signals)):
         emit(as_json(report))
-        for note in (*inputs.feed.status().notes, *(f"gap in {file}: {reason}" for file, reason in report.gaps)):
+        gaps = (f"gap in {file}: {reason}" for file, reason in report.gaps)
+        for note in (*inputs.feed.status().notes, *engine.warnings, *gaps):
             if note not in told:
                 told.add(note)
                 tell(note)
     tell_about(report, with_notes=False)
+
+
+def with_the_servers_logs(given: dict[str, Any]) -> dict[str, Any]:
+    """With the paths of the logs that the configuration names, and that exist."""
+    configured = configured_logs(given["server_config"], asks_nginx=True)
+    paths = dict.fromkeys(path for path, _ in configured if any(map(os.path.isfile, [path, *glob.glob(path)])))
+    if not paths and given["server_config"]:
+        raise InputError(f"{given['server_config']}: it names no access log that is a file here. Give the log's path.")
+    return given | {"paths": tuple(paths), "configured": configured}
 
 
 def run_demo(given: Mapping[str, Any], signals: list[int]) -> None:

@@ -8,5 +8,5 @@ from logtop.enrich.agents import AGENT_DERIVATIONS
 from logtop.enrich.geo import geo_derivations
 
 
-def derivations_for(geoip: Sequence[str]) -> dict[str, Derivation]:
-    return DERIVATIONS | AGENT_DERIVATIONS | geo_derivations(geoip)
+def derivations_for(geoip: Sequence[str], *, is_found: bool = False) -> dict[str, Derivation]:
+    return DERIVATIONS | AGENT_DERIVATIONS | geo_derivations(geoip, is_found=is_found)

@@ -2,19 +2,22 @@
 
 import ipaddress
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 import maxminddb
 import numpy as np
 import polars as pl
 
+from aggregators.addresses import packed_address
 from aggregators.arrays import Ints
-from aggregators.selection import packed_address
 from logtop.errors import InputError
 from logtop.sources.paths import unreadable
 
 
 class Database:
+    """Raises InputError, at any time, where the file proves damaged."""
+
     def __init__(self, path: str) -> None:
         self.path = path
         try:
@@ -34,10 +37,16 @@ class Database:
         self._roots = {4: 0}
         if metadata.ip_version == 6:
             self._roots = {4: int(self._walk(np.zeros(1, np.int64), np.zeros((1, 12), np.uint8))[0]), 16: 0}
-        self._answers: dict[int, str | None] = {}
+        self._answers: dict[tuple[int, object], str | None] = {}
+        self.kind = str(metadata.database_type)
 
-    def is_of_kind(self, *words: str) -> bool:
-        return any(word in self._reader.metadata().database_type.lower() for word in words)
+    def some_records(self) -> list[Any]:
+        """The first few, and those of some addresses from all over."""
+        addresses = (ipaddress.IPv4Address(number << 24 | 0x080808) for number in range(1, 224, 7))
+        try:
+            return [*(record for _, record in islice(self._reader, 30)), *map(self._reader.get, addresses)]
+        except (maxminddb.InvalidDatabaseError, ValueError, TypeError):
+            raise self._damaged() from None
 
     def describe(self, addresses: pl.Series, describe: Callable[[Any], str | None]) -> pl.Series:
         """Decoding a record costs far more than finding it, so each is decoded once, through one of its addresses."""
@@ -55,12 +64,12 @@ class Database:
         return pl.Series(answers, dtype=pl.String).gather(inverse)
 
     def _answer(self, record: int, address: bytes, describe: Callable[[Any], str | None]) -> str | None:
-        if record not in self._answers:
+        if (record, describe) not in self._answers:
             try:
-                self._answers[record] = describe(self._reader.get(ipaddress.ip_address(address)))
-            except maxminddb.InvalidDatabaseError:
+                self._answers[record, describe] = describe(self._reader.get(ipaddress.ip_address(address)))
+            except (maxminddb.InvalidDatabaseError, ValueError, TypeError):
                 raise self._damaged() from None
-        return self._answers[record]
+        return self._answers[record, describe]
 
     def _walk(self, nodes: Ints, octets: Ints) -> Ints:
         """Down the file's search tree, a bit of every address at a time. Past `_node_count` lie the records."""

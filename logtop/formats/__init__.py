@@ -1,1 +1,1 @@
-"""From blocks of text to named fields: what each log format is, and how a file's format is found."""
+"""From blocks of text to columns, in stages: envelopes, detection and inference, splitting, values."""

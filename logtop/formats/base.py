@@ -2,18 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import tzinfo
 
 import numpy as np
 import polars as pl
 
 from aggregators.arrays import Ints
+from logtop.formats.envelopes.opening import Envelope
 from logtop.formats.text import surely
 
 #: Whether a field is needed, by its role or its name.
 Wants = Callable[[str], bool]
 
-WEB_TABLES = ("page", "ip", "status", "province", "referrer_site", "browser")
+WEB_TABLES = ("page", "ip", "status", "source", "province", "referrer_site", "browser")
 
 
 @dataclass(frozen=True)
@@ -38,27 +40,56 @@ class Records:
         return cls(fields, np.flatnonzero(accepted.to_numpy()), rejected, len(accepted))
 
 
+@dataclass(frozen=True)
+class Explanation:
+    """How a format was arrived at, for the user."""
+
+    #: The options that say the same outright.
+    options: tuple[str, ...] = ()
+    #: For each role, the field that plays it and why.
+    reasons: tuple[tuple[str, str, str], ...] = ()
+    #: A sentence for each role that could not be settled, with the option that settles it.
+    doubts: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Format(ABC):
-    """A frozen value, so that equal formats share their blocks and executors can be sent one."""
+    """One way to read lines. It is a frozen value, so equal ones can share a job and executors can be sent one."""
 
     name: str
     #: The tables to show unasked.
     main: tuple[str, ...] = WEB_TABLES
     #: What its lines can give, as `Schema.of` takes it. Some lines may give more.
     provides: frozenset[str] = frozenset()
-    #: Times with no zone are UTC by the format's own definition, not the server's local time.
-    is_utc: bool = False
+    #: What must come off each line before `split` sees it.
+    envelope: Envelope = field(default_factory=Envelope)
+    #: The clock of times that name no zone, if the format settles that. Otherwise they are local times.
+    zone: tzinfo | None = None
     #: How to read 01/02/2024: "dmy" or "mdy".
     date_order: str | None = None
+    #: Nearly all its requests come through private proxies, whose X-Forwarded-For is therefore believed.
+    is_proxied: bool = False
     #: Between columns, in a format that has them.
     separator: str = ""
     #: What stands for a missing value.
     blanks: tuple[str, ...] = ("-", "")
+    #: What the spaces of an agent are written as, as a regex.
+    agent_space: str | None = None
+    explanation: Explanation = field(default=Explanation(), compare=False)
 
     @property
     def has_decimal_comma(self) -> bool:
         return self.separator == ";"
+
+    @property
+    def holds_requests(self) -> bool:
+        """And not the results of an earlier count."""
+        return "pv" in self.provides
+
+    @property
+    def lines_stand_alone(self) -> bool:
+        """Reading may begin at any line, once the top of the file has been seen."""
+        return not self.envelope.splits_lines
 
     @abstractmethod
     def split(self, text: bytes, wants: Wants) -> Records:
@@ -66,6 +97,14 @@ class Format(ABC):
 
     @abstractmethod
     def why_rejected(self, line: str) -> str: ...
+
+    def lenient(self) -> "Format | None":
+        """The last resort for lines that `split` rejects, and that are in no other format either."""
+        return None
+
+    def unfinished_from(self, data: bytes) -> int:
+        """Where a record begins that goes on in lines still to come; else the length of `data`."""
+        return self.envelope.unfinished_from(data) if self.envelope.splits_lines else len(data)
 
 
 def everything(name: str) -> bool:

@@ -1,30 +1,40 @@
-"""Gives each block its format: finds it once per file, and follows headers."""
+"""Gives each block its format: finds that once per file, and follows it as it changes."""
 
+import os
 import re
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from weakref import WeakKeyDictionary
 
-from logtop.errors import InputError
+from aggregators.stamps import AmbiguousDate
 from logtop.formats.base import Format
-from logtop.formats.detect import Ambiguous, Detected, Hints, Sample, detect, is_filled, unknown_fields
-from logtop.formats.diagnose import diagnose, is_error_log
-from logtop.formats.tables import FIELDS_DIRECTIVE, TableFormat, w3c_format
-from logtop.formats.text import clean, line_starts
-from logtop.formats.times import infer_date_order
+from logtop.formats.detection.detect import detect
+from logtop.formats.detection.diagnose import diagnose
+from logtop.formats.detection.fitting import is_proxied
+from logtop.formats.detection.sample import Ambiguous, Detected, Hints, Sample, is_filled
+from logtop.formats.envelopes.headings import begins_with_heading, under_headings
+from logtop.formats.following import Changes, opened, with_date_order
+from logtop.formats.splitting.tables import TableFormat
+from logtop.formats.text import clean, line_starts, lines_of
+from logtop.formats.values.names import dimension_name
+from logtop.formats.values.shapes import LIKE_A_REQUEST
 from logtop.sources.blocks import BLOCK_SIZE, Block, Origin
 from logtop.sources.codecs import container_of
+from logtop.sources.follow.names import earlier_names
+from logtop.sources.paths import is_hadoop_part, report_table
 
 #: A sample of this many lines settles a file's format, or that it has none.
 ENOUGH_LINES = 150
+REQUESTS, RESULTS, ANY_KIND = "requests", "the results of an earlier count", "any"
 _SMALL_FILE = 256 << 10
 _AGREEMENTS_BEFORE_TRUST = 3
-_DIRECTIVE = re.compile(rb"(?:(?<=[\r\n\xbf])|^)#Fields:[^\r\n]*")
 _NOT_SHAPE = re.compile(rb'"[^"]*"(?!:)|(?<!["\w])[\w.:/+%?=&\x80-\xff-]+')
-_DAY_OR_MONTH_FIRST = re.compile(rb"\b\d\d?[-/]\d\d?[-/]\d\d")
 
 
 @dataclass(frozen=True)
 class Piece:
+    """A block, and the format to read it in."""
+
     block: Block
     format: Format
     #: Lines since the origin's last piece that are in no piece: headers, and lines that came before any that fitted.
@@ -32,93 +42,207 @@ class Piece:
     #: How many of those were not headers or blank.
     rejected_before: int = 0
 
+    @property
+    def fields(self) -> frozenset[str]:
+        """Those that its lines are known to have, before they are parsed."""
+        return self.format.provides | {dimension_name(key) for key, _ in self.block.origin.partitions}
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why a file is not being read."""
+
+    reason: str
+    excerpt: str = ""
+    #: More lines are unlikely to change it.
+    is_evident: bool = True
+    #: A run that can end must end here, since to skip the file would be to pass over data.
+    is_fatal: bool = False
+
+
+class _Refused(Exception):
+    """No more of this file is to be read."""
+
+    def __init__(self, reason: str, *, is_fatal: bool) -> None:
+        self.refusal = Refusal(reason, is_fatal=is_fatal)
+
 
 @dataclass
 class _Progress:
+    """How far the reader has got with one file."""
+
     format: Format | None = None
-    #: Blocks that wait for a format.
+    #: Blocks that wait for a format, or for the rest of their last record.
     held: list[Block] = field(default_factory=list)
     #: All text so far, while it is too little to settle the format.
     early: bytes | None = b""
+    #: The last `==> name <==`, if the file begins with one.
+    heading: str | None = None
+    changes: Changes | None = None
     lines_before: int = 0
     rejected_before: int = 0
     is_abandoned: bool = False
 
 
-class Reader:
-    """`is_patient` keeps trying a stream that begins with something else, as a container's output does."""
+def kind_of(origin: Origin, found: Format) -> str:
+    """Only files of one kind add up."""
+    table = report_table(origin.name) if found.name != "words" else None
+    return f"the table '{table}' of a report" if table else REQUESTS if found.holds_requests else RESULTS
 
-    def __init__(self, hints: Hints, *, is_patient: bool = False) -> None:
-        self._hints = hints
-        self._is_patient = is_patient
+
+class Reader:
+    """`is_patient` keeps trying a stream that begins with something else, as a container's output does.
+
+    Files of another `kind` are refused; with None, the first file settles it.
+    """
+
+    def __init__(self, hints: Hints, kind: str | None = None, *, is_patient: bool = False) -> None:
+        self._hints, self._kind, self._is_patient = hints, kind, is_patient
         self._progress: WeakKeyDictionary[Origin, _Progress] = WeakKeyDictionary()
-        self._by_shape: dict[tuple[bytes, bytes], tuple[Format, int]] = {}
-        #: The origins that no format fits so far, with the reason and how many lines show it.
-        self.unrecognised: dict[Origin, tuple[str, int]] = {}
+        self._by_shape: dict[tuple[str, bytes, bytes], list[Format]] = {}
+        #: By name, the format of the last file that had enough lines to tell.
+        self._settled: dict[str, Format] = {}
+        self.refusals: dict[Origin, Refusal] = {}
         self.notes: list[str] = []
 
     def has_abandoned(self, origin: Origin) -> bool:
         return origin in self._progress and self._progress[origin].is_abandoned
 
     def read(self, block: Block) -> list[Piece]:
-        progress = self._progress.setdefault(block.origin, _Progress())
+        origin, progress = block.origin, self._progress.setdefault(block.origin, _Progress())
         if progress.is_abandoned:
             return []
-        progress.held.append(block)
-        if progress.early is not None:
-            try:
-                self._detect(block, progress)
-            except Ambiguous as doubt:
-                raise InputError(f"{block.origin.name}: {doubt}") from None
-        if not progress.format:
-            return []
-        blocks, progress.held = progress.held, []
-        return [piece for held in blocks for piece in self._pieces(held, progress)]
+        if progress.early is not None and not progress.early.strip() and begins_with_heading(block.data):
+            progress.heading = ""
+        blocks = [block] if progress.heading is None else under_headings(block, progress.heading)
+        progress.heading = None if progress.heading is None else blocks[-1].heading
+        progress.held += blocks
+        try:
+            if origin.undecodable:
+                raise _Refused(
+                    f"it is not in the --encoding that was given ({origin.undecodable}).", is_fatal=origin.required
+                )
+            if progress.early is not None:
+                self._detect(origin, b"".join(block.data for block in blocks), progress)
+            return self._pieces(progress, is_last=False)
+        except AmbiguousDate as doubt:
+            self.refusals[origin] = _about_dates(doubt, origin)
+        except _Refused as refused:
+            self.refusals[origin] = refused.refusal
+        progress.is_abandoned, progress.held = True, []
+        return []
 
-    def _detect(self, block: Block, progress: _Progress) -> None:
-        origin, is_first = block.origin, not progress.early and not progress.format
-        if is_first and (problem := _not_text(origin, block.data)):
-            self.unrecognised[origin], progress.is_abandoned = (problem, ENOUGH_LINES), True
-            return
-        shape = _shape(block.data) if is_first and len(block.data) < _SMALL_FILE and not origin.preamble else None
-        if shape and (known := self._by_shape.get(shape)) and known[1] >= _AGREEMENTS_BEFORE_TRUST:
+    def read_from(self, top: Piece, block: Block) -> list[Piece]:
+        """A block from anywhere in a file whose first piece is `top`."""
+        progress = self._progress[block.origin]
+        progress.format, progress.early, progress.held = progress.format or top.format, None, []
+        return self.read(block)
+
+    def finish(self, origin: Origin | None = None) -> list[Piece]:
+        """What was held back for the rest of a record, once this origin, or every one, has ended."""
+        ended = [self._progress.get(origin)] if origin else list(self._progress.values())
+        return [
+            piece for progress in ended if progress and progress.held for piece in self._pieces(progress, is_last=True)
+        ]
+
+    def _detect(self, origin: Origin, data: bytes, progress: _Progress) -> None:
+        is_first = not progress.early and not progress.format
+        if is_first:
+            _check_is_text(origin, data)
+        text = (clean(origin.preamble).text if is_first else progress.early or b"") + clean(data).text
+        shape = _shape(origin, data) if is_first and len(data) < _SMALL_FILE and not origin.preamble else None
+        if shape and len(alike := self._by_shape.get(shape, [])) >= _AGREEMENTS_BEFORE_TRUST:
             # Detecting costs more than reading a small part, and a job's parts are all alike.
-            progress.format, progress.early = known[0], None
-            if self._is_patient:  # should it grow, it gets a look of its own
-                progress.early = clean(block.data[: block.data.rfind(b"\n", 0, 2048) + 1])[0]
+            self._admit(origin, found := max(alike, key=lambda found: len(found.provides)))
+            progress.format = self._with_proxies(found, text)
+            progress.early = text[: text.rfind(b"\n", 0, 2048) + 1] if self._is_patient else None
             return
-        text = (clean(origin.preamble)[0] if is_first else progress.early or b"") + clean(block.data)[0]
-        sample = Sample(text, self._hints)
-        is_enough = len(sample.lines) >= ENOUGH_LINES or len(text) >= BLOCK_SIZE // 2
-        detected = detect(sample) if sample.lines else None
-        progress.early = None if detected and is_enough else text
+        sample = Sample.of(text, self._hints)
+        is_enough = len(sample.filled) >= ENOUGH_LINES or len(text) >= BLOCK_SIZE // 2
+        progress.early = text
+        try:
+            detected = self._format_of(origin, text, sample, is_enough)
+        except (Ambiguous, AmbiguousDate) as doubt:
+            refusal = (
+                _about_dates(doubt, origin)
+                if isinstance(doubt, AmbiguousDate)
+                else Refusal(str(doubt), is_fatal=origin.required)
+            )
+            self.refusals[origin], progress.format = refusal, None
+            progress.is_abandoned = is_enough or not self._is_patient  # else a later date may settle the order
+            return
         if detected:
-            self.unrecognised.pop(origin, None)
-            found = self._with_date_order(detected.format, sample, text)
-            if progress.format:
-                if not _is_w3c(found) and (type(found) is type(progress.format) or not detected.header_lines):
-                    progress.format = found
-            elif len(sample.lines) > sum(map(is_filled, sample.head[: detected.header_lines])):
-                progress.format = found
-                self._drop_header(origin, progress, detected)
-                self.notes += [
-                    f"{origin.name}: its sample has no '{name}' (--field)" for name in unknown_fields(found, sample)
-                ]
-            if shape and not isinstance(found, TableFormat) and not detected.header_lines and not found.date_order:
-                earlier, agreements = self._by_shape.get(shape, (found, 0))
-                self._by_shape[shape] = found, agreements + 1 if earlier.name == found.name else 1
+            self._take(origin, progress, detected, sample)
+            if progress.format and is_enough:
+                progress.early, self._settled[origin.name] = None, progress.format
+            found = detected.format
+            if shape and not isinstance(found, TableFormat) and not detected.header_lines and found.date_order is None:
+                self._by_shape[shape] = [*(alike if alike and alike[0].name == found.name else []), found]
         elif progress.format:
             progress.early = None
-        elif sample.lines or len(block.data) > len(text) + _SMALL_FILE:
-            self._note_unrecognised(origin, progress, sample, is_enough)
+        elif sample.filled or len(data) > len(text) + _SMALL_FILE:
+            self._note_unrecognised(origin, progress, text, is_enough)
         elif is_enough:
             progress.early = b"\n"
 
-    def _note_unrecognised(self, origin: Origin, progress: _Progress, sample: Sample, is_enough: bool) -> None:
-        is_errors = is_error_log(sample)
-        if origin not in self.unrecognised or self.unrecognised[origin][1] < ENOUGH_LINES:
-            self.unrecognised[origin] = diagnose(sample), ENOUGH_LINES if is_errors else len(sample.lines)
-        if (is_errors and not origin.is_pipe and not origin.required) or (is_enough and not self._is_patient):
+    def _format_of(self, origin: Origin, text: bytes, sample: Sample, is_enough: bool) -> Detected | None:
+        # The first lines after a rotation tell less than the last file did.
+        earlier = None if is_enough or not sample.filled else self._settled.get(origin.name)
+        if earlier and not isinstance(earlier, TableFormat):
+            inner = Sample.of(opened(earlier, text), self._hints)
+            if inner.accepted_by(earlier) > len(inner.requests) / 2:
+                return Detected(earlier)
+        configured = tuple(found for path, found in self._hints.configured if _is_log_at(origin.name, path))
+        detected = detect(text, self._hints, configured) if sample.filled else None
+        if not detected and is_enough and not sample.requests:  # requests may be rare among other lines
+            lines = lines_of(text)
+            if likely := lines.filter(lines.str.contains(LIKE_A_REQUEST))[:5000].to_list():
+                detected = detect("".join(f"{line}\n" for line in likely).encode(), self._hints, only_requests=True)
+        if not detected:
+            return None
+        found = with_date_order(detected.format, text, self._hints)
+        return replace(detected, format=self._with_proxies(found, text))
+
+    def _with_proxies(self, found: Format, text: bytes) -> Format:
+        if "forwarded" not in found.provides:
+            return found
+        # The sample is enough to rule it out, and most logs are ruled out.
+        few = Sample.of(opened(found, Sample.of(text, self._hints).text), self._hints)
+        is_likely = is_proxied(found, few.text, 0.5)
+        return replace(found, is_proxied=is_likely and is_proxied(found, opened(found, text)))
+
+    def _take(self, origin: Origin, progress: _Progress, detected: Detected, sample: Sample) -> None:
+        found = detected.format
+        self._admit(origin, found)
+        self.refusals.pop(origin, None)
+        if progress.format:
+            has_new_header = progress.changes is not None and progress.changes.has_new_header
+            if not has_new_header and (type(found) is type(progress.format) or not detected.header_lines):
+                progress.format = found
+        elif len(sample.filled) > sum(map(is_filled, sample.head[: detected.header_lines])):
+            progress.format = found
+            self._drop_header(origin, progress, detected)
+            self.notes += [
+                f"{origin.name}: its sample has no '{name}' (--field)" for name in _unknown_fields(found, sample)
+            ]
+
+    def _admit(self, origin: Origin, found: Format) -> None:
+        kind = kind_of(origin, found)
+        self._kind = self._kind or kind
+        if self._kind not in (kind, ANY_KIND) and (REQUESTS in (kind, self._kind) or RESULTS not in (kind, self._kind)):
+            reason = f"it holds {kind}, which would not add up with {self._kind}. Read it by itself."
+            raise _Refused(reason, is_fatal=origin.required and not (is_hadoop_part(origin.name) and kind != REQUESTS))
+
+    def _note_unrecognised(self, origin: Origin, progress: _Progress, text: bytes, is_enough: bool) -> None:
+        if origin not in self.refusals or not self.refusals[origin].is_evident:
+            reason, excerpt = diagnose(text, self._hints)
+            reason += (
+                " It is not UTF-8: give its --encoding."
+                if any(clean(block.data).is_mended for block in progress.held)
+                else ""
+            )
+            self.refusals[origin] = Refusal(reason, excerpt, is_enough, origin.required)
+        if is_enough and not self._is_patient:
             progress.is_abandoned = True
         elif is_enough:
             lines = [line for block in progress.held for line in block.data.splitlines()]
@@ -126,68 +250,75 @@ class Reader:
             progress.rejected_before += sum(bool(line.strip()) for line in lines)
             progress.held, progress.early = [], b"\n"
 
-    def _with_date_order(self, found: Format, sample: Sample, text: bytes) -> Format:
-        order = self._hints.date_order or found.date_order
-        if not order and _DAY_OR_MONTH_FIRST.search(sample.text):
-            fields = found.split(text, lambda name: name in ("date", "time")).fields
-            orders = (infer_date_order(fields[name]) for name in ("date", "time") if name in fields)
-            order = next(filter(None, orders), None)
-        return replace(found, date_order=order)
-
     def _drop_header(self, origin: Origin, progress: _Progress, detected: Detected) -> None:
         if detected.titles:
             self.notes.append(f"{origin.name}: passed over {detected.titles} title row{'s' * (detected.titles > 1)}")
-        if _is_w3c(detected.format) and (directives := _DIRECTIVE.findall(origin.preamble)):
-            progress.format = self._w3c(directives[-1], progress.held[0].data)
         to_drop = max(0, detected.header_lines - len(line_starts(origin.preamble)) + 1)
         while to_drop and progress.held:
             block = progress.held.pop(0)
             starts = line_starts(block.data)
             dropped = min(to_drop, len(starts) - 1)
             if (size := int(starts[dropped])) < len(block.data):
-                progress.held.insert(0, Block(origin, block.data[size:], block.offset + size))
+                progress.held.insert(0, replace(block, data=block.data[size:], offset=block.offset + size))
             progress.lines_before += dropped
             to_drop -= dropped
 
-    def _pieces(self, block: Block, progress: _Progress) -> list[Piece]:
-        assert progress.format
-        starts = [0]
-        if _is_w3c(progress.format) and FIELDS_DIRECTIVE in block.data:
-            starts += [match.start() for match in _DIRECTIVE.finditer(block.data) if match.start()]
+    def _pieces(self, progress: _Progress, *, is_last: bool) -> list[Piece]:
+        if not progress.format or progress.is_abandoned:
+            return []
+        blocks, progress.held = progress.held, []
+        if not progress.format.lines_stand_alone and progress.heading is None and blocks:
+            whole = blocks[0] if len(blocks) == 1 else replace(blocks[0], data=b"".join(block.data for block in blocks))
+            cut = len(whole.data) if is_last else progress.format.unfinished_from(whole.data)
+            blocks = [replace(whole, data=whole.data[:cut])] if cut else []
+            progress.held = (
+                [replace(whole, data=whole.data[cut:], offset=whole.offset + cut)] if cut < len(whole.data) else []
+            )
+        progress.changes = progress.changes or Changes(self._hints)
         pieces = []
-        for start, end in zip(starts, [*starts[1:], len(block.data)], strict=True):
-            data = block.data[start:end]
-            if _is_w3c(progress.format) and (directive := _DIRECTIVE.match(data)) and len(directive[0].split()) > 1:
-                progress.format = self._w3c(directive[0], data)
-            if data.endswith((b"\n", b"\r")) or (data := data.removesuffix(b"\xef\xbb\xbf")):
-                part = Block(block.origin, data, block.offset + start)
-                pieces.append(Piece(part, progress.format, progress.lines_before, progress.rejected_before))
+        for block in blocks:
+            for part, found in progress.changes.follow(block, progress.format, is_settled=progress.early is None):
+                progress.format = found
+                pieces.append(Piece(part, found, progress.lines_before, progress.rejected_before))
                 progress.lines_before = progress.rejected_before = 0
         return pieces
 
-    def _w3c(self, directive: bytes, following: bytes) -> Format:
-        lines = clean(following[:8192])[0].decode().split("\n")[:-1]
-        found = w3c_format(clean(directive)[0].decode(), lines, self._hints.fields)
-        return replace(found, date_order=self._hints.date_order)
+
+def _about_dates(doubt: AmbiguousDate, origin: Origin) -> Refusal:
+    reason = f"the date {doubt} may be day/month or month/day. Say which with --date-order dmy or mdy."
+    return Refusal(reason, is_fatal=origin.required)
 
 
-def _is_w3c(found: Format) -> bool:
-    return isinstance(found, TableFormat) and found.agent_space is not None
-
-
-def _not_text(origin: Origin, data: bytes) -> str | None:
+def _check_is_text(origin: Origin, data: bytes) -> None:
     if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise InputError(f"{origin.name}: it is UTF-16. Read it with --encoding utf-16.")
-    if not (container := container_of(data[:300])):
-        return None
-    problem = f"it is {container}, not lines of text. Export it as text first."
-    if "archive" not in container:  # an export's data must never be passed over
-        raise InputError(f"{origin.name}: {problem}")
-    return problem
+        raise _Refused("it is UTF-16. Read it with --encoding utf-16.", is_fatal=origin.required)
+    if container := container_of(data[:300]):
+        is_fatal = origin.required or "archive" not in container  # an export's data must never be passed over
+        raise _Refused(f"it is {container}, not lines of text. Export it as text first.", is_fatal=is_fatal)
 
 
-def _shape(data: bytes) -> tuple[bytes, bytes]:
-    """The punctuation of the first line, which files in one format share."""
+def _is_log_at(name: str, configured: str) -> bool:
+    """Whether a file is the one at a configured path or glob, or a rotation of that."""
+    folder, file = os.path.split(os.path.realpath(name))
+    return any(fnmatchcase(os.path.join(folder, earlier), configured) for earlier in (file, *earlier_names(file)))
+
+
+def _unknown_fields(found: Format, sample: Sample) -> list[str]:
+    """The names given to --field that this file does not seem to have."""
+    chosen = sum(reason == "by --field" for *_, reason in found.explanation.reasons)
+    if chosen >= len(sample.hints.fields):
+        return []
+    names = [
+        name
+        for _, name in sample.hints.fields
+        if dimension_name(name) not in found.provides and name not in found.provides
+    ]
+    return [name for name in names if name.rpartition(".")[2].encode() not in sample.text]
+
+
+def _shape(origin: Origin, data: bytes) -> tuple[str, bytes, bytes]:
+    """What the parts of one job share: their paths but for the numbers, and the punctuation of their first lines."""
     line = data[:4096].partition(b"\n")[0]
     first_word = re.match(rb"[0-9][0-9./:-]*|", line)
-    return _NOT_SHAPE.sub(b"", line), (first_word[0] if first_word else b"").translate(None, b"0123456789")
+    punctuation = (first_word[0] if first_word else b"").translate(None, b"0123456789")
+    return re.sub("=[^/]*|[0-9]+", "", origin.name), _NOT_SHAPE.sub(b"", line), punctuation

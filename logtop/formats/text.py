@@ -1,6 +1,7 @@
 """From the bytes of a block to clean lines."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,8 +13,16 @@ BLANK = r"^[\s\x1a]*$"
 _BOM = b"\xef\xbb\xbf"
 
 
-def clean(data: bytes) -> tuple[bytes, list[int]]:
-    """Valid UTF-8 with LF endings and the same number of lines; and which lines were emptied for being too long."""
+class Cleaned(NamedTuple):
+    #: Valid UTF-8 with LF endings, and as many lines as there were.
+    text: bytes
+    #: The lines that were emptied for being too long.
+    too_long: list[int]
+    #: Some bytes were not UTF-8, and now read as \xe9.
+    is_mended: bool
+
+
+def clean(data: bytes) -> Cleaned:
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if b"\0" in data:
@@ -25,9 +34,10 @@ def clean(data: bytes) -> tuple[bytes, list[int]]:
         lines = data.split(b"\n")
         too_long = [number for number, line in enumerate(lines) if len(line) > LINE_LIMIT]
         data = b"\n".join(b"" if len(line) > LINE_LIMIT else line for line in lines)
-    if not data.isascii():
-        data = data.decode(errors="backslashreplace").encode().removeprefix(_BOM).replace(b"\n" + _BOM, b"\n")
-    return data, too_long
+    if data.isascii():
+        return Cleaned(data, too_long, False)
+    valid = data.decode(errors="backslashreplace").encode()
+    return Cleaned(valid.removeprefix(_BOM).replace(b"\n" + _BOM, b"\n"), too_long, len(valid) != len(data))
 
 
 def line_starts(data: bytes) -> Ints:

@@ -5,12 +5,24 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from aggregators.conditions import Condition
 from aggregators.moments import spell
 from aggregators.query import Table
-from aggregators.selection import Condition, Selection
+from aggregators.selection import Selection
 from tui.display import visible
 
-_CARRIED_OVER = ("format", "field", "columns", "date_order", "tz", "visitor", "names", "geoip", "trust_proxy")
+_CARRIED_OVER = (
+    "format",
+    "field",
+    "columns",
+    "date_order",
+    "tz",
+    "visitor",
+    "names",
+    "geoip",
+    "trust_proxy",
+    "server_config",
+)
 
 
 def batch_command(paths: Iterable[str], given: Mapping[str, Any], selection: Selection, table: Table) -> str:
@@ -37,7 +49,7 @@ def _options(given: Mapping[str, Any], selection: Selection, table: Table) -> It
 
 def _printable(condition: Condition) -> str:
     """A key with control characters becomes a regex that spells them out, which is safe to paste in any shell."""
-    if visible(condition.value) == condition.value or not condition.op.endswith("="):
+    if visible(condition.value) == condition.value or condition.op.lstrip("!") not in ("=", "=="):
         return str(condition)
     spelled = re.sub(r"[^A-Za-z0-9/_]", lambda match: f"\\x{{{ord(match[0]):x}}}", condition.value)
     return f"{condition.field}{'!' * condition.op.startswith('!')}~^{spelled}$"

@@ -7,11 +7,12 @@ from concurrent.futures import Executor
 from dataclasses import replace
 
 from aggregators.catalog import Schema
-from aggregators.dictionary import Vocabulary
+from aggregators.moments import Moment
 from aggregators.query import Lines, Query, Snapshot
-from aggregators.selection import Moment, Selection
-from aggregators.timeline import Extremes, Span
-from logtop.enrich import derivations_for
+from aggregators.selection import Selection
+from aggregators.spans import IDLE, Ends, Extremes, Span
+from aggregators.stamps import LATEST
+from aggregators.sums import Sum
 from logtop.errors import UsageError
 from logtop.ledger import Ledger
 from logtop.live.forgetting import recent_store
@@ -23,8 +24,6 @@ from logtop.parsing import Parsed
 from logtop.sources.feed import Feed
 
 EVERYTHING = Selection()
-#: A log whose last line was this old at the start is history, and time counts back from its end.
-IDLE = 3600
 _VIEWS_KEPT = 5
 _RATE_SECONDS = 5
 #: Old rows are forgotten in this many steps per `keep`, since each step counts the rest afresh.
@@ -44,13 +43,16 @@ class Engine:
         clock: Callable[[], float] = time.time,
         *,
         keeps_all_fields: bool = True,
+        kind: str | None = None,
     ) -> None:
-        self.options, self.clock = options, clock
-        self.intake = Intake(feed, options, pool, keeps_all=keeps_all_fields)
+        self.clock = clock
+        self.intake = Intake(feed, options, pool, kind, keeps_all=keeps_all_fields)
         self.ledger = Ledger()
-        self.store = Store(Vocabulary(derivations_for(options.geoip)), budget or Budget())
-        #: Of all the rows that count.
+        self.store = Store(options.vocabulary(), budget or Budget())
+        #: Without stray times: the span of all requests, and that of the rows that count.
+        self.log: Span | None = None
         self.span: Span | None = None
+        self._ends = Ends()
         #: With `keep`, the time before which rows have been forgotten.
         self.horizon: int | None = None
         self._pool, self._keeps_rows, self._keep = pool, budget is not None, keep
@@ -59,6 +61,20 @@ class Engine:
         self._started = clock()
         self._arrivals: deque[tuple[float, int]] = deque()
         self.has_loaded = False
+
+    @property
+    def options(self) -> Options:
+        return self.intake.options
+
+    @property
+    def notes(self) -> list[str]:
+        """What bears on the figures."""
+        return list(self.ledger.notes(self.options, self.log))
+
+    @property
+    def warnings(self) -> list[str]:
+        """What bears on the inputs."""
+        return list(dict.fromkeys([*self.intake.reader.notes[-20:], *self.store.vocabulary.troubles]))
 
     @property
     def schema(self) -> Schema:
@@ -99,7 +115,8 @@ class Engine:
     def answer(self, query: Query, should_pause: Callable[[], bool] = lambda: False) -> Snapshot | None:
         """None if it paused before the replay was complete; asking again goes on with it."""
         aggregators = query.aggregators()
-        baseline = self._view(query.baseline) if query.baseline else None
+        is_uncovered = query.baseline is not None and not self._covers_alike(query.selection, query.baseline)
+        baseline = self._view(query.baseline) if query.baseline and not is_uncovered else None
         view = self._view(query.selection)
         if not view.catch_up(aggregators, should_pause):
             return None
@@ -108,18 +125,37 @@ class Engine:
         is_much = self.store.end_row - view.answered_at > ROWS_TO_SPREAD
         spread, view.answered_at = self._pool.map if is_much else map, self.store.end_row
         snapshot = view.reduction.snapshot(
-            query, baseline.reduction if baseline else None, self.axis(query.selection), spread
+            query, baseline.reduction if baseline else None, self.axis(query.selection), spread, self.log
         )
         is_partial = any(
             part.is_partial(aggregators) and self._reaches_dropped_rows(part.selection)
             for part in (view, baseline)
             if part
         )
-        return replace(snapshot, whole_after=self.store.whole_after if is_partial else None)
+        notes = ["Nothing is compared: the log does not cover as much of both windows"] if is_uncovered else []
+        if query.selection.conditions and not view.reduction.state(Sum(None)).sums.any():
+            notes += view.misses().advice(query.selection, self.options.labels)
+        return replace(snapshot, whole_after=self.store.whole_after if is_partial else None, notes=tuple(notes))
+
+    def _covers_alike(self, window: Selection, before: Selection) -> bool:
+        if not self.log:
+            return False
+        clock, base = self.log.clock, self.options.selection
+        first = max(
+            self.log.first, self.horizon or 0, self.store.whole_after or 0, base.since.utc(clock) if base.since else 0
+        )
+        end = min(self.log_end or int(self.clock()), base.until.utc(clock) if base.until else LATEST)
+
+        def covered(part: Selection) -> int:
+            since, until = part.since.utc(clock) if part.since else 0, part.until.utc(clock) if part.until else end
+            return int(max(0, min(until, end) - max(since, first)))
+
+        # A live window moves in steps, and a day is compared to the minute.
+        slack = max(covered(window) // 30, 60 if window.since and window.since.on_log_clock else 10)
+        return covered(before) > 0 and abs(covered(window) - covered(before)) <= slack
 
     def progress(self, query: Query) -> float:
-        kept = self.store.end_row - self.store.first_row
-        return 1 - self._view(query.selection).rows_behind(query.aggregators()) / max(kept, 1)
+        return 1 - self._view(query.selection).rows_behind(query.aggregators()) / max(self.store.end_row, 1)
 
     def rate(self, selection: Selection) -> float:
         """Selected requests that arrived per second, over the last few seconds."""
@@ -142,7 +178,9 @@ class Engine:
             too_old = parsed.rows.height - recent.height
             parsed = replace(parsed, rows=recent, lines=parsed.lines + Lines(-too_old, too_old))
         self.ledger.add(parsed)
-        self.span = Extremes().merge(self.span, Extremes().map(parsed.rows))
+        self._ends += Ends.of(parsed.rows)
+        self.log = self.ledger.ends.bulk(int(self.clock()), int(self._started) - IDLE)
+        self.span = self._ends.span(self.log)
         self.store.append(parsed.rows)
         # The running totals never wait for a query: they must outlive the rows, and Esc must find them ready.
         root = self._views.get(EVERYTHING) or self._view(EVERYTHING)
@@ -153,7 +191,7 @@ class Engine:
             root.need(Query(self.schema.measures, chart_buckets=1).aggregators())
         root.catch_up(root.aggregators)
         if self._keeps_rows:
-            self.store.keep_to_budget()
+            self.store.keep_to_budget(self.log)
         else:
             self.store.clear()
 
@@ -170,13 +208,14 @@ class Engine:
         aggregators = self._view(EVERYTHING).aggregators
         self._views.clear()
         self.horizon = max(horizon, (self.store.whole_after or 0) + 1)
-        self.store = recent_store(self.store, self.horizon)
+        self.store = recent_store(self.store, self.horizon, self.log)
         self._arrivals.clear()
-        forgotten = self.ledger.lines.counted - (self.store.end_row - self.store.first_row)
+        forgotten = self.ledger.lines.counted - self.store.height
         self.ledger.lines += Lines(-forgotten, forgotten)
         root = self._view(EVERYTHING)
         root.catch_up(aggregators)
-        self.span = root.reduction.state(Extremes())
+        self._ends = root.reduction.state(Extremes())
+        self.span = self._ends.span(self.log)
 
     def _reaches_dropped_rows(self, selection: Selection) -> bool:
         clock = self.span.clock if self.span else 0

@@ -4,14 +4,16 @@ import os
 import stat
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from threading import Event
 
+from logtop.errors import InputError
 from logtop.sources.feed import Feed, Feeds
 from logtop.sources.follow.follower import Follower
 from logtop.sources.follow.waker import Waker
-from logtop.sources.paths import STDIN, is_hdfs, list_inputs
-from logtop.sources.pipe import PipeFeed, pipe_input
+from logtop.sources.paths import STDIN, STDIN_NAME, Input, is_hdfs, list_inputs
+from logtop.sources.pipe import PipeFeed, fifo_writers, pipe_input
 
 #: Seconds between polls. On a busy log nothing shortens it, so that the cost of ticks stays small.
 TICK = 0.25
@@ -28,16 +30,25 @@ class Inputs:
         files = [path for path in paths if path not in pipes and not is_hdfs(path)]
         exports = list_inputs(filter(is_hdfs, paths))
         self.warnings, self.has_pipes = tuple(exports.warnings), bool(pipes)
+        self._files, self._exports = files, exports.inputs
         self.follower = Follower(files, encoding, tail_lines) if files else None
         feeds: list[Feed] = [self.follower] if self.follower else []
         for path in pipes:
             opener: Callable[[], int] = (lambda: stdin) if path == STDIN else partial(os.open, path, os.O_RDONLY)
-            feeds.append(
-                PipeFeed([pipe_input("(stdin)" if path == STDIN else path, opener)], encoding, self._has_news.set)
-            )
+            name = STDIN_NAME if path == STDIN else path
+            writers = fifo_writers(path) if _is_fifo(path) else [pipe_input(name, opener)]
+            feeds.append(PipeFeed(name, writers, encoding, self._has_news.set))
         if exports.inputs:
-            feeds.append(PipeFeed(exports.inputs, encoding, self._has_news.set))
+            feeds.append(PipeFeed("reading from HDFS", exports.inputs, encoding, self._has_news.set))
         self.feed = Feeds(feeds)
+
+    def files_at_start(self) -> list[Input]:
+        """Those that can be listed now. What is wrong with the others is said once they are followed."""
+        files = list(self._exports)
+        for path in self._files:
+            with suppress(InputError):
+                files += list_inputs([path]).inputs
+        return files
 
     def wait(self, has_read: bool, is_behind: bool, longest: float = TICK) -> None:
         if has_read:
@@ -61,6 +72,11 @@ class Inputs:
     def close(self) -> None:
         self._waker.watch(())
         self.feed.close()
+
+
+def _is_fifo(path: str) -> bool:
+    """A pipe with a name, which one writer after another can open; unlike the /dev/fd/63 of `<(…)`."""
+    return path != STDIN and not path.startswith(("/dev/", "/proc/")) and stat.S_ISFIFO(os.stat(path).st_mode)
 
 
 def _is_pipe(path: str) -> bool:

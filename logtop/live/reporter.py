@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 
-from aggregators.selection import Moment
+from aggregators.moments import Moment
 from logtop.live.engine import Engine
 from logtop.live.inputs import Inputs
 from logtop.reports.report import Report
@@ -35,21 +35,20 @@ def reports(engine: Engine, inputs: Inputs, interval: float, should_stop: Callab
 
 def _report(engine: Engine, inputs: Inputs) -> Report:
     options, status, schema = engine.options, inputs.feed.status(), engine.schema
-    snapshot = engine.answer(options.query(schema))
+    snapshot, clock = engine.answer(options.query(schema)), engine.log.clock if engine.log else 0
     assert snapshot
     loading = ["still reading what was already there"] if engine.intake.is_busy and not engine.has_loaded else []
+    waiting = () if status.ended else status.endings
     return Report(
         ", ".join(inputs.paths),
         tuple(engine.ledger.formats),
         schema,
-        options.selection.within(
-            Moment(engine.horizon) if engine.horizon else None, None, engine.span.clock if engine.span else 0
-        ),
+        options.selection.within(Moment(engine.horizon) if engine.horizon else None, None, clock).on(clock),
         engine.ledger.lines,
         snapshot,
         options.labels,
         engine.ledger.first_rejects,
         engine.intake.skipped,
         [(gap.file, gap.reason) for gap in status.gaps],
-        [*loading, *inputs.warnings, *status.notes, *engine.ledger.notes()],
+        [*loading, *inputs.warnings, *status.notes, *engine.notes, *engine.warnings, *waiting],
     )

@@ -10,21 +10,27 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import Any, TypeVar
 
+import polars as pl
+
 from aggregators.changes import Finding, find_changes
-from aggregators.moments import describe, reading
+from aggregators.moments import Moment, reading, spell
 from aggregators.query import Query, Snapshot, Table
-from aggregators.selection import Moment, Selection
+from aggregators.selection import Selection
 from logtop.errors import InputError, UsageError
+from logtop.formats.detection.others import OtherFormats
+from logtop.formats.mixed import read_text
 from logtop.formats.text import clean
+from logtop.formats.values.secrets import hidden_in, is_credential
 from logtop.live.command import batch_command
 from logtop.live.engine import Engine
 from logtop.live.inputs import Inputs
 from logtop.live.requests import fields_of, newest
 from logtop.reports.data import as_delimited, json_rows
+from logtop.reports.folder import write_file
 from logtop.reports.report import with_labels
 from logtop.sources.blocks import LINE_LIMIT
 from tui.display import plural
-from tui.source import RejectedLine, Request, Status
+from tui.source import RawLine, RejectedLine, Request, Status
 
 Result = TypeVar("Result")
 #: A replay gives way to reading, and to a newer query, this often.
@@ -48,7 +54,7 @@ class Runner:
         paths = inputs.paths
         self._status = Status(
             name or ("(stdin)" if paths[0] == "-" else paths[0]) + f" +{len(paths) - 1}" * (len(paths) > 1),
-            base_filter=describe(engine.options.selection),
+            base_filter=str(engine.options.selection.on(time.localtime().tm_gmtoff)),
             loading=0.0,
         )
         self._snapshot: Snapshot | None = None
@@ -90,18 +96,27 @@ class Runner:
 
         return self._submit(find)
 
-    def original_line(self, request: Request) -> Future[str | None]:
-        def read() -> str | None:
+    def original_line(self, request: Request) -> Future[RawLine | None]:
+        def read() -> RawLine | None:
             reread = self._engine.intake.origins[request.place[0]].reread
             data = reread(request.place[1], LINE_LIMIT) if reread else b""
-            return clean(data.splitlines()[0])[0].decode()[:20_000] if data else None
+            if not data:
+                return None
+            text, found = clean(data.splitlines()[0] + b"\n").text, self._engine.intake.formats[request.place[0]]
+            readings, _ = read_text(found, text, is_credential, OtherFormats(found, self._engine.options.hints))
+            columns = (texts for each in readings for name, texts in each.records.fields.items() if is_credential(name))
+            line = text.decode()[:-1][:20_000]
+            return RawLine(line, hidden_in(line, [secret for texts in columns for secret in texts.drop_nulls()]))
 
         return self._submit(read)
 
     def rejected_lines(self) -> Future[list[RejectedLine]]:
         ledger = self._engine.ledger
         return self._submit(
-            lambda: [RejectedLine(line.place, line.reason, line.text or "") for line in reversed(ledger.last_rejects)]
+            lambda: [
+                RejectedLine(line.place, line.reason, RawLine(line.text or "", hidden_in(line.text or "")))
+                for line in reversed(ledger.last_rejects)
+            ]
         )
 
     def changes(self, selection: Selection) -> Future[list[Finding]]:
@@ -116,16 +131,21 @@ class Runner:
 
         return self._submit(find)
 
-    def export(self, query: Query, path: str, *, may_replace: bool) -> Future[int]:
-        def write() -> int:
-            snapshot, name = self._engine.answer(query), query.tables[0].dimension
+    def export(self, query: Query, path: str, *, may_replace: bool) -> Future[tuple[int, str]]:
+        def write() -> tuple[int, str]:
+            engine, name = self._engine, query.tables[0].dimension
+            snapshot = engine.answer(query)
             assert snapshot
-            rows = with_labels(snapshot.rankings[0].rows, self.labels.get(name))
+            rows, lack = with_labels(snapshot.rankings[0].rows, self.labels.get(name)), ""
+            if snapshot.whole_after is not None:
+                lack = f"requests up to {spell(Moment(snapshot.whole_after))} were dropped to stay within --spill"
+            elif self._status.loading is not None:
+                lack = "the log was still being read"
+            rows = rows.with_columns(partial=pl.lit(lack)) if lack else rows
             is_json, separator = path.endswith(".json"), "\t" if path.endswith(".tsv") else ","
             text = json.dumps(json_rows(rows)) + "\n" if is_json else as_delimited(rows, name, separator)
-            with open(path, "w" if may_replace else "x", encoding="utf-8", newline="") as file:
-                file.write(text)
-            return len(rows)
+            write_file(path, text.encode(), may_replace=may_replace)
+            return len(rows), lack
 
         return self._submit(write)
 
@@ -144,7 +164,7 @@ class Runner:
             "Some of the lines counted here are no longer on disk.": lost,
             "It lists every key; the search is not carried over.": bool(table.search),
         }
-        command = batch_command([*self._inputs.paths, *rotated], self._given, whole, table)
+        command = batch_command([*self._inputs.paths, *rotated], self._given, whole.on(clock), table)
         return command, [caveat for caveat, holds in caveats.items() if holds]
 
     def _submit(self, work: Callable[[], Result]) -> Future[Result]:
@@ -184,7 +204,7 @@ class Runner:
             if isinstance(error, InputError | UsageError)
             else InputError(str(error) if is_known else f"internal error: {error!r}")
         )
-        self._status = replace(self._status, failure=str(self.failure).partition("\n")[0], loading=None, counting=None)
+        self._status = replace(self._status, failure=str(self.failure), loading=None, counting=None)
         self._answered, self._refresh_due = self._asked, float("inf")
         self.has_refused = isinstance(error, UsageError) or (is_known and not self._engine.has_loaded)
 
@@ -237,6 +257,15 @@ class Runner:
             span=engine.span,
             log_end=engine.log_end,
             loading=feed.consumed / max(1, feed.consumed + feed.backlog) if is_loading else None,
-            notes=(*self._inputs.warnings, *feed.notes, *engine.ledger.notes(), *kept, *skipped),
+            notes=(
+                *feed.endings,
+                *self._inputs.warnings,
+                *feed.notes,
+                *engine.notes,
+                *kept,
+                *skipped,
+                *engine.warnings,
+            ),
+            is_live=feed.is_live,
             gaps=tuple(f"{os.path.basename(gap.file)}: {gap.reason}" for gap in feed.gaps),
         )

@@ -11,7 +11,7 @@ import polars as pl
 from aggregators.arrays import Ints
 from aggregators.dictionary import Vocabulary
 from aggregators.rows import Column, Rows
-from aggregators.timeline import Extremes, Span
+from aggregators.spans import Ends, Span
 
 
 class SpillFile:
@@ -78,13 +78,15 @@ class Segment:
     first_row: int
     height: int
     span: Span | None
+    ends: Ends
     columns: dict[str, _Packed]
     spilled_to: SpillFile | None = None
 
     @classmethod
     def of(cls, rows: Rows, first_row: int) -> "Segment":
         columns = {name: _Packed.of(rows.stored(name)) for name in rows.names}
-        return cls(first_row, rows.height, Extremes().map(rows), columns)
+        ends = Ends.of(rows)
+        return cls(first_row, rows.height, ends.span(), ends, columns)
 
     @property
     def end_row(self) -> int:

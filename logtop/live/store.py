@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from aggregators.dictionary import Vocabulary
 from aggregators.rows import Rows
 from aggregators.selection import Selection
+from aggregators.spans import Span
 from logtop.live.segment import Segment, SpillFile
 
 _SEGMENT_ROWS = 1 << 18
@@ -34,12 +35,14 @@ class Store:
         self.end_row = 0
         #: The latest time among the rows that had to go: after it, every row is still here.
         self.whole_after: int | None = None
+        #: Where each segment that had to go ended, in the order that they went.
+        self.dropped: list[int] = []
         self._spilled_count = self._small_count = self._memory = 0
         self._files: list[SpillFile] = []
 
     @property
-    def first_row(self) -> int:
-        return self.segments[0].first_row if self.segments else self.end_row
+    def height(self) -> int:
+        return sum(segment.height for segment in self.segments)
 
     def append(self, rows: Rows) -> None:
         if not rows.height:
@@ -62,8 +65,8 @@ class Store:
     def is_over_budget(self) -> bool:
         return self._memory > self.budget.memory
 
-    def keep_to_budget(self) -> None:
-        """May drop rows, so whatever must count every row has to be up to date first."""
+    def keep_to_budget(self, log: Span | None) -> None:
+        """May drop rows, so whatever must count every row has to be up to date first. Times outside `log` are strays."""
         while self.is_over_budget and self._spilled_count < len(self.segments) - self._small_count:
             segment = self.segments[self._spilled_count]
             if self._has_room(segment.size):
@@ -73,12 +76,12 @@ class Store:
                     self._files = [
                         file for file in self._files if any(kept.spilled_to is file for kept in self.segments)
                     ]
-                    self._drop_oldest()
+                    self._drop_oldest(log)
                     continue
                 self._spilled_count += 1
                 self._memory -= segment.size
             else:
-                self._drop_oldest()
+                self._drop_oldest(log)
 
     def clear(self) -> None:
         self.segments, self._files = [], []
@@ -127,15 +130,20 @@ class Store:
             self._files.append(SpillFile(self.budget.folder))
         return self._files[-1]
 
-    def _drop_oldest(self) -> None:
-        """A whole spill file, since only that frees the disk; with none, the oldest segment in memory."""
-        if self._files:
-            file = self._files.pop(0)
-            count = sum(segment.spilled_to is file for segment in self.segments)
-            self._spilled_count -= count
+    def _drop_oldest(self, log: Span | None) -> None:
+        """By time, since the live file is read before its rotations: a whole spill file, or a segment in memory."""
+
+        def last_time(segments: list[Segment]) -> int:
+            return max((span.last for segment in segments if (span := segment.ends.span(log))), default=0)
+
+        sealed = self.segments[: len(self.segments) - self._small_count]
+        in_files = ([segment for segment in sealed if segment.spilled_to is file] for file in self._files)
+        going = min([*in_files, *([segment] for segment in sealed[self._spilled_count :])], key=last_time)
+        if file := going[0].spilled_to:
+            self._files.remove(file)
+            self._spilled_count -= len(going)
         else:
-            count = 1
-            self._memory -= self.segments[0].size
-        times = [segment.span.last for segment in self.segments[:count] if segment.span]
-        self.whole_after = max(self.whole_after or 0, *times, 0)
-        del self.segments[:count]
+            self._memory -= going[0].size
+        self.whole_after = max(self.whole_after or 0, min(last_time(going), log.last if log else 0))
+        self.dropped += (ends := [segment.end_row for segment in going])
+        self.segments = [segment for segment in self.segments if segment.end_row not in ends]

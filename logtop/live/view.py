@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from aggregators.contract import Aggregator
+from aggregators.misses import Misses
 from aggregators.reduction import Reduction, Spread, map_rows
 from aggregators.rows import Rows
 from aggregators.selection import Selection
@@ -26,28 +27,40 @@ class View:
         self._cursors: dict[Aggregator[Any], int] = {}
         #: Those that began after rows had been dropped.
         self._partial: set[Aggregator[Any]] = set()
+        #: How many of the store's dropped segments the cursors allow for.
+        self._drops_seen = 0
+        self._misses, self._missed_until = Misses(), 0
 
     @property
     def aggregators(self) -> list[Aggregator[Any]]:
         return list(self._cursors)
 
     def need(self, aggregators: Iterable[Aggregator[Any]]) -> None:
+        lost_until, self._drops_seen = max(self._store.dropped[self._drops_seen :], default=0), len(self._store.dropped)
+        for aggregator in [aggregator for aggregator, cursor in self._cursors.items() if cursor < lost_until]:
+            del self._cursors[aggregator]  # it can no longer be made whole, so it begins again on what is kept
+            self.reduction.forget(aggregator)
         for aggregator in aggregators:
-            cursor = self._cursors.pop(aggregator, 0)
-            if cursor < self._store.first_row:
-                self.reduction.forget(aggregator)
+            if aggregator not in self._cursors and self._store.dropped:
                 self._partial.add(aggregator)
-            self._cursors[aggregator] = max(cursor, self._store.first_row)
+            self._cursors[aggregator] = self._cursors.pop(aggregator, 0)
         for aggregator in self.aggregators[:-_MOST_AGGREGATORS]:
             del self._cursors[aggregator]
             self.reduction.forget(aggregator)
+
+    def misses(self) -> Misses:
+        """What its conditions pass, each by itself and at any time. For a view that is empty."""
+        for rows in self._store.replay(Selection(), self._missed_until):
+            self._misses += Misses.of(self.selection, rows)
+        self._missed_until = self._store.end_row
+        return self._misses
 
     def is_partial(self, aggregators: Iterable[Aggregator[Any]]) -> bool:
         return not self._partial.isdisjoint(aggregators)
 
     def rows_behind(self, aggregators: Iterable[Aggregator[Any]]) -> int:
         return self._store.end_row - min(
-            (self._cursors[aggregator] for aggregator in aggregators), default=self._store.end_row
+            (self._cursors.get(aggregator, 0) for aggregator in aggregators), default=self._store.end_row
         )
 
     def catch_up(self, aggregators: list[Aggregator[Any]], should_pause: Callable[[], bool] = lambda: False) -> bool:
@@ -60,7 +73,7 @@ class View:
             batch: list[Rows] = []
             for rows, end_row in self._store.selected(self.selection, cursor):
                 batch += [rows] if rows else []
-                is_last, is_pausing = end_row == self._store.end_row, should_pause()
+                is_last, is_pausing = end_row == self._store.segments[-1].end_row, should_pause()
                 if is_last or is_pausing or sum(part.height for part in batch) >= _BATCH_ROWS:
                     if batch:
                         self._count(group, batch)
@@ -68,6 +81,7 @@ class View:
                     self._cursors |= dict.fromkeys(group, end_row)
                     if is_pausing and not is_last:
                         return False
+            self._cursors |= dict.fromkeys(group, self._store.end_row)
         return True
 
     def _count(self, aggregators: list[Aggregator[Any]], batch: list[Rows]) -> None:

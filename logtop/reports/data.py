@@ -6,8 +6,9 @@ from typing import Any
 
 import polars as pl
 
+from aggregators.conditions import UNKNOWN_TEXT
+from aggregators.keys import BLANK_LETTERS
 from aggregators.moments import reading, spell
-from aggregators.selection import UNKNOWN_TEXT
 from logtop.reports.report import Report
 from tui.display import visible
 
@@ -33,7 +34,7 @@ def as_json(report: Report) -> str:
     bounds = {"since": report.selection.since, "until": report.selection.until}
     where_there_are_any = {
         "range": {name: spell(moment) for name, moment in bounds.items() if moment},
-        "skipped": [{"file": file, "reason": reason.partition("\n")[0]} for file, reason in report.skipped],
+        "skipped": [{"file": file, "reason": reason} for file, reason in report.skipped],
         "gaps": [{"file": file, "reason": reason} for file, reason in report.gaps],
         "notes": list(report.notes),
     }
@@ -50,7 +51,11 @@ def as_delimited(rows: pl.DataFrame, dimension: str, separator: str) -> str:
     """For a spreadsheet, which would run a cell that begins like a formula."""
 
     def harmless(column: pl.Series) -> pl.Series:
-        if len(odd := column.str.contains(r"[\p{Cc}\p{Cf}\u{2028}\u{2029}]").arg_true()):
+        if len(
+            odd := column.str.contains(
+                rf"[\p{{Cc}}\p{{Cf}}\u2028\u2029\U000e0000-\U000e007f{BLANK_LETTERS}]"
+            ).arg_true()
+        ):
             column = column.clone().scatter(odd, [visible(text) for text in column.gather(odd)])
         return column.str.replace(r"^(\s*[=+@＝＋－＠-])", "'$1").zip_with(~column.str.contains(r"^-[0-9]+$"), column)
 
@@ -63,7 +68,10 @@ def as_delimited(rows: pl.DataFrame, dimension: str, separator: str) -> str:
 def as_hadoop_parts(report: Report) -> Mapping[str, bytes]:
     """The files of an output folder, by relative path."""
     totals = pl.DataFrame([{"key": "total", **report.snapshot.totals}])
-    tables = {ranking.table.dimension: ranking.rows for ranking in report.snapshot.rankings} | {"totals": totals}
+    tables = {ranking.table.dimension: ranking.rows for ranking in report.snapshot.rankings}
+    if "totals" in tables:  # a field of the log's own
+        tables["totals_field"] = tables.pop("totals")
+    tables["totals"] = totals
     return {
         f"{name}/part-r-00000": rows.with_columns(pl.col("key").str.replace_many(_HADOOP_ESCAPES))
         .write_csv(separator="\t", include_header=False, quote_style="never", null_value="\\N")

@@ -1,12 +1,33 @@
-"""Writes an output folder so that it appears whole or not at all, and never over anything."""
+"""Writes an output folder or file so that it appears whole or not at all, and never over anything unasked."""
 
+import errno
 import os
 import shutil
 import uuid
 from collections.abc import Mapping
+from contextlib import suppress
 
 from logtop.errors import UsageError
 from logtop.sources.paths import is_hdfs, unreadable
+
+
+def write_file(path: str, content: bytes, *, may_replace: bool) -> None:
+    """Raises OSError, and then what was at `path` is as it was."""
+    target = os.path.realpath(path)
+    if os.path.lexists(path) and not may_replace:
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
+    if os.path.exists(target) and not os.path.isfile(target):
+        raise OSError(errno.EINVAL, "it is not a plain file")  # opening a FIFO would wait for a reader
+    unfinished = os.path.join(os.path.dirname(target), f".logtop-{uuid.uuid4().hex}")
+    try:
+        with open(unfinished, "xb") as file:
+            if os.path.exists(target):
+                shutil.copymode(target, unfinished)
+            file.write(content)
+        os.replace(unfinished, target)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(unfinished)
 
 
 def check_free(folder: str) -> None:

@@ -26,7 +26,7 @@ def as_html(report: Report, credit: str = "") -> str:
         f"<div><dt>{MEASURES[name].title}</dt><dd>{figure(name, value)}</dd></div>"
         for name, value in snapshot.totals.items()
     )
-    notes = (*report.notes, *(f"Skipped {file}: {reason.splitlines()[0]}" for file, reason in report.skipped))
+    notes = (*report.notes, *(f"Skipped {file}: {reason}" for file, reason in report.skipped))
     has_places = any(ranking.table.dimension in GEO_DIMENSIONS for ranking in snapshot.rankings)
     return f"""<!doctype html>
 <html lang="en">
@@ -81,7 +81,7 @@ def _chart(chart: Chart) -> str:
 
 
 def _table(report: Report, ranking: Ranking) -> str:
-    table, lead = ranking.table, report.schema.lead_measure
+    table, lead = ranking.table, ranking.table.shared(report.schema.lead_measure)
     most = max(ranking.rows[lead], default=0) or 1
     head = "".join(f"<th>{MEASURES[name].title}</th>" for name in table.measures)
     body = "".join(

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from aggregators.catalog import Schema
-from aggregators.moments import describe, reading, zone_name
+from aggregators.moments import reading, zone_name
 from aggregators.query import Lines, Ranking, Snapshot
 from aggregators.selection import Selection
+from aggregators.spans import Span
+from logtop.formats.reader import Refusal
 from logtop.ledger import Ledger, Reject
 from logtop.options import Options
 from logtop.sources.paths import Listing
@@ -32,6 +34,8 @@ class Report:
     notes: Sequence[str] = ()
     #: What bears on the inputs, and goes to stderr.
     warnings: Sequence[str] = ()
+    #: The span of all requests, selected or not.
+    log: Span | None = None
 
     @classmethod
     def of(
@@ -41,21 +45,22 @@ class Report:
         schema: Schema,
         snapshot: Snapshot,
         ledger: Ledger,
-        skipped: Sequence[tuple[str, str]],
+        refused: Sequence[tuple[str, Refusal]],
         warnings: Sequence[str],
     ) -> "Report":
-        inputs = listing.inputs
+        inputs, log = listing.inputs, ledger.span
         return cls(
-            inputs[0].name if len(inputs) == 1 else plural(len(inputs) - len(skipped), "file"),
+            inputs[0].name if len(inputs) == 1 else plural(len(inputs) - len(refused), "file"),
             tuple(ledger.formats),
             schema,
-            options.selection,
+            options.selection.on(log.clock if log else 0),
             ledger.lines,
             snapshot,
             options.labels,
             ledger.first_rejects,
-            skipped,
-            notes=ledger.notes(),
+            [*listing.skipped, *((name, refusal.reason) for name, refusal in refused)],
+            notes=list(ledger.notes(options, log)),
+            log=log,
             warnings=[*listing.warnings, *warnings],
         )
 
@@ -64,7 +69,7 @@ class Report:
 
     @property
     def filter_text(self) -> str:
-        return describe(self.selection)
+        return str(self.selection)
 
     @property
     def period_text(self) -> str:

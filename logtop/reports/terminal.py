@@ -64,7 +64,7 @@ def _table(report: Report, ranking: Ranking, width: int | None, paint: Paint) ->
     shown = f" (top {len(rows):,} of {ranking.key_count:,})" if len(rows) < ranking.key_count else ""
     title = visible(dimension(table.dimension).title) + shown.replace("top", "first" if table.sort == "key" else "top")
     columns = {name: [MEASURES[name].title, *(figure(name, value) for value in rows[name])] for name in table.measures}
-    lead = table.sort if table.sort != "key" and MEASURES[table.sort].is_sum else report.schema.lead_measure
+    lead = table.shared(report.schema.lead_measure)
     values = rows[lead].to_list()
     columns["share"] = ["Share", *(percent(value, report.snapshot.totals[lead] or 0) for value in values)]
     widths = {name: max(map(len, cells)) + 2 for name, cells in columns.items()}

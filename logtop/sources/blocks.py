@@ -3,9 +3,17 @@
 import codecs
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
 
 BLOCK_SIZE = 16 << 20
+#: Parsing takes memory for each line as well as for each byte.
+BLOCK_LINES = 200_000
 LINE_LIMIT = 1 << 20
+#: Where a large block is probed for line endings, as fractions of its length. Uneven, so no rhythm of lines hides.
+_PROBES = np.arange(4096) ** 2 * 0.6180339887 % 1
 
 
 @dataclass(eq=False)
@@ -18,12 +26,16 @@ class Origin:
     #: The `key=value` folders above the file.
     partitions: tuple[tuple[str, str], ...] = ()
     is_pipe: bool = False
+    #: What its lines get as their `source`. One of several pipes has nothing else to be known by.
+    source: str = ""
     #: When reading starts mid-file: whole lines from before that point, in which to look for a header.
     preamble: bytes = b""
     #: Reads `size` bytes at `offset` again, from any thread; gives b"" once they are gone.
     reread: Callable[[int, int], bytes] | None = None
     #: Lines parsed so far, blank ones too, for numbering the next.
     lines_passed: int = 0
+    #: Why its bytes cannot be turned into text, once that has happened.
+    undecodable: str | None = None
 
     @property
     def is_mid_file(self) -> bool:
@@ -37,6 +49,30 @@ class Block:
     data: bytes
     #: Where `data` begins in the origin's text.
     offset: int
+    #: The file that `tail` said these lines are from.
+    heading: str = ""
+
+    @cached_property
+    def fullness(self) -> float:
+        """Roughly what share it is of as much as should be parsed at once, by its bytes or by its lines."""
+        if len(self.data) < BLOCK_LINES // 2:
+            lines = float(self.data.count(b"\n") or self.data.count(b"\r"))
+        else:
+            probed = np.frombuffer(self.data, np.uint8)[(_PROBES * len(self.data)).astype(int)]
+            lines = len(self.data) * max(float(np.mean(probed == ending)) for ending in b"\n\r")
+        return max(len(self.data) / BLOCK_SIZE, lines / BLOCK_LINES)
+
+    def in_parts(self) -> list["Block"]:
+        """Itself; or, if its lines are very short, several that have fewer."""
+        if len(self.data) < BLOCK_LINES or self.fullness < 1.5:
+            return [self]
+        step = int(len(self.data) / self.fullness)
+        ends = {place + _first_line_end(self.data[place : place + step]) for place in range(step, len(self.data), step)}
+        cuts = sorted(end for end in {0, *ends, len(self.data)} if self._is_line_start(end))
+        return [Block(self.origin, self.data[start:end], self.offset + start) for start, end in pairwise(cuts)]
+
+    def _is_line_start(self, place: int) -> bool:
+        return not place or (self.data[place - 1] in b"\r\n" and self.data[place - 1 : place + 1] != b"\r\n")
 
 
 class LineCutter:
@@ -57,7 +93,11 @@ class LineCutter:
 
     def feed(self, data: bytes) -> list[Block]:
         if self._decoder:
-            data = self._decoder.decode(data).encode(errors="backslashreplace")
+            try:
+                data = self._decoder.decode(data).encode(errors="backslashreplace")
+            except UnicodeError as error:  # such as UTF-16 with no byte order mark
+                self._origin.undecodable = str(error)
+                return [Block(self._origin, b"\n", self._fed)]
         if not data:
             return []
         self._fed += len(data)
@@ -85,7 +125,7 @@ class LineCutter:
         end = max(last_lf, data.rfind(b"\r", last_lf + 1)) + 1
         if end:
             lines = self._unfinished + memoryview(data)[:end] if self._unfinished else data[:end]
-            blocks.append(Block(self._origin, lines, self._unfinished_at))
+            blocks += Block(self._origin, lines, self._unfinished_at).in_parts()
         self._unfinished = data[end:].replace(b"\0", b"")[: LINE_LIMIT + 1]
         self._unfinished_at = self._fed - (len(data) - end)
         return blocks

@@ -26,6 +26,12 @@ class FeedStatus:
     gaps: tuple[Gap, ...] = ()
     #: Sentences that hold right now, such as "waiting for access.log to appear".
     notes: tuple[str, ...] = ()
+    #: For each input that has ended, a sentence that says when.
+    endings: tuple[str, ...] = ()
+    #: Some input is being followed, or has a writer.
+    is_live: bool = True
+    #: What could not be looked into, each with the reason.
+    skipped: tuple[tuple[str, str], ...] = ()
 
 
 class Feed(Protocol):
@@ -54,6 +60,9 @@ class Feeds:
             all(status.ended for status in statuses),
             tuple(gap for status in statuses for gap in status.gaps),
             tuple(note for status in statuses for note in status.notes),
+            tuple(ending for status in statuses for ending in status.endings),
+            any(status.is_live for status in statuses),
+            tuple(entry for status in statuses for entry in status.skipped),
         )
 
     def close(self) -> None:

@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Iterator
-from zlib import crc32
 
 import numpy as np
+from isal.isal_zlib import crc32
 
 from logtop.errors import InputError
 
@@ -73,7 +73,7 @@ def checked(name: str, side_file: str, size: int, offset: int, chunks: Iterator[
     )
     with open(side_file, "rb") as sums:
         header = sums.read(8)
-        if not header.startswith(_CRC_MAGIC) or not (step := int.from_bytes(header[4:])) or step % 8:
+        if not header.startswith(_CRC_MAGIC) or not (step := int.from_bytes(header[4:])):
             yield from chunks
             return
         if os.fstat(sums.fileno()).st_size != 8 + 4 * -(-size // step):
@@ -83,11 +83,9 @@ def checked(name: str, side_file: str, size: int, offset: int, chunks: Iterator[
         for chunk in chunks:
             data, skip = rest + chunk[skip:], max(0, skip - len(chunk))
             count, offset = len(data) // step, offset + len(chunk)
-            # A CRC is linear, so one of all the stretches XORed together checks each of them.
-            folded = np.bitwise_xor.reduce(np.frombuffer(data, np.uint64, count * step // 8).reshape(count, step // 8))
-            expected = int(np.bitwise_xor.reduce(np.frombuffer(sums.read(4 * count), ">u4")))
+            stretches = np.frombuffer(data, np.uint8, count * step).reshape(count, step)
+            is_intact = np.fromiter(map(crc32, stretches), ">u4", count).tobytes() == sums.read(4 * count)
             rest = data[count * step :]
-            is_intact = crc32(folded.tobytes()) ^ (0 if count % 2 else crc32(bytes(step))) == expected
             if not is_intact or (offset == size and rest and crc32(rest) != int.from_bytes(sums.read(4))):
                 raise damage
             yield chunk

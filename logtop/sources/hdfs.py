@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
@@ -11,13 +12,15 @@ from functools import cache, partial
 from threading import Thread
 from typing import TypeVar
 
-from hdfs_native import Client, FileStatus
+from hdfs_native import Client, FileStatus, WriteOptions
 
 from logtop.errors import InputError, UsageError
 from logtop.sources.paths import Input, is_hadoop_part, is_hidden, partitions_of, unfinished_job
 
 Result = TypeVar("Result")
 _DEFAULT_DEADLINE = 30.0
+#: Seconds before each further try at a write. A busy DataNode fails one, and hdfs-native does not try again.
+_RETRY_WAITS = (0.4, 0.8, 1.6, 3.2)
 #: By default a refused connection takes three minutes to report.
 _SETTINGS = {"dfs.client.failover.max.attempts": "3"}
 
@@ -143,8 +146,15 @@ def write_folder(url: str, files: Mapping[str, bytes]) -> None:
     unfinished = posixpath.join(posixpath.dirname(path), f"_logtop-{uuid.uuid4().hex}")
 
     def write(name: str, client: Client) -> None:
-        with client.create(posixpath.join(unfinished, name)) as file:
-            file.write(files[name])
+        for wait in (*_RETRY_WAITS, None):
+            try:
+                with client.create(posixpath.join(unfinished, name), WriteOptions(overwrite=True)) as file:
+                    file.write(files[name])
+                return
+            except Exception as error:  # the client has no class for it
+                if wait is None or "NotReplicatedYet" not in str(error):
+                    raise
+                time.sleep(wait)
 
     try:
         for name in files:

@@ -5,7 +5,6 @@ import glob
 import os
 import re
 import stat
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,7 +14,7 @@ from logtop.errors import InputError
 from logtop.sources.blocks import Origin
 from logtop.sources.hadoop import checked, checksum_file
 
-STDIN = "-"
+STDIN, STDIN_NAME = "-", "(stdin)"
 _HADOOP_PART = re.compile(r"part-(?:[mr]-)?\d{5}|\d{6}_\d")
 
 
@@ -32,13 +31,16 @@ class Input:
     partitions: tuple[tuple[str, str], ...] = ()
 
     def origin(self) -> Origin:
-        return Origin(self.name, self.required, self.partitions, is_pipe=self.size is None)
+        source = self.name if self.size is None and self.name not in (STDIN_NAME, "/dev/stdin") else ""
+        return Origin(self.name, self.required, self.partitions, self.size is None, source)
 
 
 @dataclass
 class Listing:
     inputs: list[Input] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    #: What a folder or glob led to that could not be looked into, each with the reason.
+    skipped: list[tuple[str, str]] = field(default_factory=list)
 
 
 def is_hidden(name: str) -> bool:
@@ -48,6 +50,20 @@ def is_hidden(name: str) -> bool:
 
 def is_hadoop_part(path: str) -> bool:
     return bool(_HADOOP_PART.match(os.path.basename(path)))
+
+
+def report_table(path: str) -> str | None:
+    """Which table this file is, if --output-dir wrote it."""
+    folder, name = os.path.split(path)
+    if name != "part-r-00000":
+        return None
+    report, table = os.path.split(folder if is_hdfs(path) else os.path.abspath(folder))
+    totals = os.path.join(report, "totals", name)
+    if is_hdfs(path):
+        from logtop.sources import hdfs
+
+        return table if hdfs.is_taken(totals) else None
+    return table if os.path.exists(totals) else None
 
 
 def partitions_of(path: str) -> tuple[tuple[str, str], ...]:
@@ -76,32 +92,41 @@ def is_pattern(path: str) -> bool:
     return any(char in path for char in "*?[") and not os.path.lexists(path)
 
 
-def local_files(path: str, warnings: list[str]) -> Iterator[str]:
-    """The files that a folder or a glob holds now; any other path stands for itself."""
+def local_files(path: str, listing: Listing) -> Iterator[str]:
+    """The files that a folder or a glob holds now; any other path stands for itself. Mishaps go into `listing`."""
     if is_pattern(path):
         for match in sorted(glob.glob(path, recursive=True)):
             wild_parts = set(match.split(os.sep)) - set(path.split(os.sep))
             if not any(map(is_hidden, wild_parts)):
-                yield from _walk(match, warnings, set()) if os.path.isdir(match) else filter(os.path.isfile, [match])
+                yield from _files_at(match, listing, set())
     elif os.path.isdir(path):
-        yield from _walk(path, warnings, set())
+        yield from _walk(path, listing, set())
     else:
         yield path
 
 
-def _walk(folder: str, warnings: list[str], seen: set[str]) -> Iterator[str]:
+def _walk(folder: str, listing: Listing, seen: set[str]) -> Iterator[str]:
     if (real := os.path.realpath(folder)) in seen:
         return
     seen.add(real)
     entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    warnings += unfinished_job(folder, (entry.name for entry in entries))
+    listing.warnings += unfinished_job(folder, (entry.name for entry in entries))
     for entry in entries:
-        if is_hidden(entry.name):
-            continue
-        if entry.is_dir():
-            yield from _walk(entry.path, warnings, seen)
-        elif entry.is_file():
-            yield entry.path
+        if not is_hidden(entry.name):
+            yield from [entry.path] if entry.is_file(follow_symlinks=False) else _files_at(entry.path, listing, seen)
+
+
+def _files_at(path: str, listing: Listing, seen: set[str]) -> Iterator[str]:
+    try:
+        mode = os.stat(path).st_mode
+        if stat.S_ISDIR(mode):
+            yield from _walk(path, listing, seen)
+        elif stat.S_ISREG(mode):
+            yield path
+    except FileNotFoundError:  # a dangling link, or a file that has just been rotated away
+        pass
+    except OSError as error:
+        listing.skipped.append((path, f"{(error.strerror or str(error)).lower()}."))
 
 
 def list_inputs(paths: Iterable[str]) -> Listing:
@@ -109,28 +134,31 @@ def list_inputs(paths: Iterable[str]) -> Listing:
     listing = Listing()
     found: dict[object, Input] = {}
     for path in paths:
-        for identity, item in _inputs_of(path, listing.warnings):
+        for identity, item in _inputs_of(path, listing):
             if identity not in found or item.required:
                 found[identity] = item
+    for path, reason in listing.skipped:
+        if partitions_of(os.path.join(path, "")):  # an export's data must never be passed over
+            raise InputError(f"{path}: {reason}")
     listing.inputs = list(found.values())
     return listing
 
 
-def _inputs_of(path: str, warnings: list[str]) -> Iterator[tuple[object, Input]]:
+def _inputs_of(path: str, listing: Listing) -> Iterator[tuple[object, Input]]:
     if path == STDIN:
-        yield path, Input("(stdin)", None, _read_stdin)
+        yield path, Input(STDIN_NAME, None, _read_stdin)
         return
     if is_hdfs(path):
         from logtop.sources import hdfs
 
-        yield from ((item.name, item) for item in hdfs.list_files(path, warnings))
+        yield from ((item.name, item) for item in hdfs.list_files(path, listing.warnings))
         return
     try:
-        files = list(local_files(path, warnings))
+        files = list(local_files(path, listing))
         if not files and is_pattern(path):
             raise InputError(f"{path}: no file matches. Check the pattern.")
         if not files:
-            warnings.append(f"{path} holds no files to read")
+            listing.warnings.append(f"{path} holds no files to read")
         for file in files:
             status = os.stat(file)
             size = status.st_size if stat.S_ISREG(status.st_mode) else None
@@ -184,4 +212,4 @@ def _line_aligned(descriptor: int, size: int, offset: int, step: int) -> Iterato
 
 
 def _read_stdin(offset: int, step: int) -> Iterator[bytes]:
-    return iter(partial(sys.stdin.buffer.read, step), b"")
+    return iter(partial(open(0, "rb", closefd=False).read, step), b"")

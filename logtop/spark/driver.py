@@ -8,20 +8,18 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from aggregators.dictionary import Vocabulary
 from aggregators.query import Query, Ranking, Snapshot
 from aggregators.ranking import ranked
 from aggregators.rows import NO_DURATION
-from aggregators.timeline import Extremes, Span
-from logtop.batch import checked_schema
-from logtop.enrich import derivations_for
+from aggregators.spans import Ends, Span
+from logtop.batch import checked_schema, kind_to_read
 from logtop.errors import InputError, UsageError
 from logtop.formats.base import WEB_TABLES
 from logtop.formats.reader import Reader
@@ -44,10 +42,13 @@ _ON_THIS_MACHINE = {
 def run(listing: Listing, options: Options, chart_buckets: int, master: str) -> Report:
     if any(item.size is None for item in listing.inputs):
         raise UsageError("Spark's executors cannot read a pipe. Give files that they can all reach.")
-    vocabulary = Vocabulary(derivations_for(options.geoip))
+    vocabulary, kind = options.vocabulary(), kind_to_read(listing.inputs, options)
+    reader = Reader(options.hints, kind)
+    first = next(chain.from_iterable(Split(item).pieces(options.encoding, reader) for item in listing.inputs), None)
+    options = options.knowing(first.fields if first else ())
     shipped = replace(
         options,
-        by=options.by or _main_tables(listing, options),
+        by=options.by or (first.format.main if first else WEB_TABLES),
         labels={},
         geoip=tuple(map(os.path.abspath, options.geoip)),
     )
@@ -55,11 +56,11 @@ def run(listing: Listing, options: Options, chart_buckets: int, master: str) -> 
         total = sum(item.size or 0 for item in listing.inputs)
         even_share = max(_SMALLEST_SPLIT, min(_LARGEST_SPLIT, total // context.defaultParallelism + 1))
         tasks = plan_tasks(
-            listing.inputs, int(context.getConf().get("spark.logtop.splitBytes", str(even_share))), options.encoding
+            listing.inputs, int(context.getConf().get("spark.logtop.splitBytes", str(even_share))), options
         )
         buckets = max(context.defaultParallelism, len(tasks) // _TASKS_PER_BUCKET)
         counted = context.parallelize(list(enumerate(tasks)), max(1, len(tasks))).flatMap(
-            partial(stages.count_task, options=shipped, buckets=buckets, chart_buckets=chart_buckets)
+            partial(stages.count_task, options=shipped, kind=kind, buckets=buckets, chart_buckets=chart_buckets)
         )
         # Both jobs read this one shuffle, so the input is read once.
         shuffled = counted.partitionBy(buckets + 1, int)
@@ -67,20 +68,14 @@ def run(listing: Listing, options: Options, chart_buckets: int, master: str) -> 
             (account for _, account in context.runJob(shuffled, iter, [buckets])), key=lambda account: account.number
         )
         ledger = _joined_ledger(accounts, tasks)
-        skipped = [entry for account in accounts for entry in account.skipped]
-        schema = checked_schema(ledger, skipped, options, vocabulary)
+        refused = [entry for account in accounts for entry in account.refused]
+        schema = checked_schema(ledger, refused, options, vocabulary)
         query = options.query(schema, chart_buckets)
-        span = reduce(Extremes().merge, (account.span for account in accounts), None)
+        span = sum((account.ends for account in accounts), Ends()).span(ledger.span)
         by_key = shuffled.mapPartitions(partial(stages.count_visitors, buckets=buckets)).partitionBy(buckets, int)
         shares = by_key.mapPartitionsWithIndex(partial(stages.rank_keys, query=query, span=span)).collect()
-    notes = [note for account in accounts for note in account.notes]
-    return Report.of(listing, options, schema, _joined_snapshot(query, shares, span), ledger, skipped, notes)
-
-
-def _main_tables(listing: Listing, options: Options) -> tuple[str, ...]:
-    reader = Reader(options.hints)
-    pieces = chain.from_iterable(Split(item).pieces(options.encoding, reader) for item in listing.inputs)
-    return next((piece.format.main for piece in pieces), WEB_TABLES)
+    notes = list(dict.fromkeys(note for account in accounts for note in account.notes))
+    return Report.of(listing, options, schema, _joined_snapshot(query, shares, span), ledger, refused, notes)
 
 
 def _joined_ledger(accounts: list[stages.Account], tasks: list[list[Split]]) -> Ledger:
@@ -128,6 +123,8 @@ def _started(master: str) -> Any:
     from pyspark import SparkConf, SparkContext
 
     settings = SparkConf().setAppName("logtop").setExecutorEnv("POLARS_MAX_THREADS", "1")
+    # Times with no zone are this machine's, wherever they are read.
+    settings.setExecutorEnv("TZ", os.environ.get("TZ") or os.path.realpath("/etc/localtime").rpartition("zoneinfo/")[2])
     if master.startswith("local"):
         for name, value in {
             "SPARK_LOCAL_IP": "127.0.0.1",

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from logtop.batch import blocks_of, pieces_of
+from logtop.batch import blocks_of, format_at_top, pieces_of
+from logtop.formats.envelopes.headings import begins_with_heading
 from logtop.formats.reader import Piece, Reader
-from logtop.formats.tables import FIELDS_DIRECTIVE
+from logtop.options import Options
 from logtop.sources.blocks import BLOCK_SIZE, cut_blocks
 from logtop.sources.codecs import codec_of
 from logtop.sources.paths import Input
@@ -35,17 +36,18 @@ class Split:
         start, end = (max(first.block.offset, _line_start(self.item, bound)) for bound in self.bounds)
         header_lines = first.lines_before * (self.bounds[0] == 0)
         for block in cut_blocks(origin, _between(self.item, start, end), encoding, start):
-            yield Piece(block, first.format, header_lines)
-            header_lines = 0
+            for piece in reader.read_from(first, block):
+                yield replace(piece, lines_before=header_lines)
+                header_lines = 0
 
 
-def plan_tasks(inputs: Sequence[Input], split_size: int, encoding: str) -> list[list[Split]]:
+def plan_tasks(inputs: Sequence[Input], split_size: int, options: Options) -> list[list[Split]]:
     """In the order of the input. Large plain files are cut; small files are packed together."""
     tasks: list[list[Split]] = []
     room = 0
     for item in inputs:
         size = item.size or 0
-        if size > split_size and _can_be_cut(item, encoding):
+        if size > split_size and _can_be_cut(item, options):
             tasks += [[Split(item, (start, min(size, start + split_size)))] for start in range(0, size, split_size)]
             room = 0
             continue
@@ -57,10 +59,13 @@ def plan_tasks(inputs: Sequence[Input], split_size: int, encoding: str) -> list[
     return tasks
 
 
-def _can_be_cut(item: Input, encoding: str) -> bool:
-    """Not W3C, whose columns may change anywhere; nor other encodings, where offsets in text and file differ."""
+def _can_be_cut(item: Input, options: Options) -> bool:
+    """Not if a line depends on those above it; nor in other encodings, where offsets in text and file differ."""
     head = next(item.read(0, _PROBE), b"")
-    return encoding == "utf-8" and not codec_of(item.name, head) and FIELDS_DIRECTIVE not in head
+    if options.encoding != "utf-8" or codec_of(item.name, head) or begins_with_heading(head):
+        return False
+    found = format_at_top(item, options, Reader(options.hints))
+    return found is not None and found.lines_stand_alone
 
 
 def _line_start(item: Input, offset: int) -> int:

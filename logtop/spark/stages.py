@@ -15,11 +15,10 @@ from aggregators.contract import Aggregator
 from aggregators.dictionary import Vocabulary
 from aggregators.query import Query, Snapshot
 from aggregators.reduction import Reduction
-from aggregators.timeline import Extremes, Span
+from aggregators.spans import Ends, Extremes, Span
 from logtop.batch import tally
-from logtop.enrich import derivations_for
 from logtop.errors import InputError
-from logtop.formats.reader import Reader
+from logtop.formats.reader import Reader, Refusal
 from logtop.ledger import Ledger
 from logtop.options import Options
 from logtop.spark.splits import Split
@@ -35,28 +34,29 @@ class Account:
 
     number: int
     ledger: Ledger
-    span: Span | None
-    skipped: list[tuple[str, str]]
+    #: Of the selected requests.
+    ends: Ends
+    refused: list[tuple[str, Refusal]]
     notes: list[str]
 
 
 def count_task(
-    task: tuple[int, list[Split]], options: Options, buckets: int, chart_buckets: int
+    task: tuple[int, list[Split]], options: Options, kind: str | None, buckets: int, chart_buckets: int
 ) -> Iterator[tuple[int, Part | Account]]:
     """The account goes to a bucket of its own, after the last."""
     number, splits = task
-    reader = Reader(options.hints)
+    reader = Reader(options.hints, kind)
     try:
         pieces = chain.from_iterable(split.pieces(options.encoding, reader) for split in splits)
         with ThreadPoolExecutor(1) as pool:
-            tallied = tally(pieces, options, Vocabulary(derivations_for(options.geoip)), pool, chart_buckets)
+            tallied = tally(pieces, options, options.vocabulary(), pool, chart_buckets)
     except (InputError, OverflowError) as error:
         raise RuntimeError(FAILURE_MARK + json.dumps(str(error))) from None
     yield from _parts(tallied.reduction, buckets, sets_are_whole=False)
     is_top_of_file = not splits[0].bounds or splits[0].bounds[0] == 0
-    skipped = [(origin.name, reason) for origin, (reason, _) in reader.unrecognised.items()]
-    span = tallied.reduction.state(Extremes())
-    yield buckets, Account(number, tallied.ledger, span, skipped * is_top_of_file, reader.notes * is_top_of_file)
+    refused = [(origin.name, refusal) for origin, refusal in reader.refusals.items() if is_top_of_file]
+    notes = [*reader.notes, *tallied.reduction.vocabulary.troubles]
+    yield buckets, Account(number, tallied.ledger, tallied.reduction.state(Extremes()), refused, notes)
 
 
 def count_visitors(received: Iterable[tuple[int, Part | Account]], buckets: int) -> Iterator[tuple[int, Part]]:

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from live import engine_on, read_all
 from support import SAMPLES, batch, hit, stamp
 
+from aggregators.conditions import Condition
 from aggregators.moments import spell
 from aggregators.query import Query, Table
-from aggregators.selection import Condition, Selection
+from aggregators.selection import Selection
 from logtop.live.requests import fields_of, newest
 from logtop.live.store import Budget
 from tui.state import NO_ASSETS, NO_BOTS, Place, panel_for, query_for
@@ -103,10 +104,10 @@ def test_when_rows_must_go_the_totals_stay_exact_and_a_drill_down_says_so(tmp_pa
     path = tmp_path / "access.log"
     engine = fed_in_ticks(path, LINES, 300, budget=Budget(50_000, 60_000, str(tmp_path)))
     whole = engine.answer(TOTALS)
-    assert engine.store.first_row > 0 and sum(segment.size for segment in engine.store.segments) <= 110_000
+    assert engine.store.dropped and sum(segment.size for segment in engine.store.segments) <= 110_000
     assert whole.whole_after is None and whole.totals.items() <= batch(path)["totals"].items()
     drilled = engine.answer(replace(TOTALS, selection=Selection((Condition("status", "!=", "999"),))))
-    assert drilled.totals["pv"] == len(LINES) - engine.store.first_row and drilled.whole_after <= drilled.span.first
+    assert drilled.totals["pv"] == engine.store.height and drilled.whole_after <= drilled.span.first
 
 
 def test_keep_forgets_rows_visitors_and_keys(tmp_path):

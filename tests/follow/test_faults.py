@@ -6,28 +6,11 @@ import time
 from pathlib import Path
 
 import pytest
-from following import Scene
 from support import wait_until
 
 from logtop.errors import InputError
 from logtop.sources.follow import follower, registry
 from logtop.sources.follow.waker import Waker
-
-
-@pytest.fixture
-def scene(tmp_path):
-    (tmp_path / "logs").mkdir()
-    scene = Scene(tmp_path / "logs")
-    yield scene
-    if scene.follower:
-        scene.follower.close()
-
-
-@pytest.fixture
-def started(scene):
-    scene.write(300)
-    scene.start()
-    return scene
 
 
 @pytest.mark.parametrize(
@@ -136,8 +119,8 @@ def test_unreadable_for_a_while_and_then_for_good(scene, monkeypatch):
 def test_files_that_begin_alike_are_both_counted(scene):
     same = b"the same request\n"
     scene.append(same * 500)
-    scene.start(scene.folder)
     scene.append(same * 500, scene.folder / "other.log")
+    scene.start(scene.folder)
     scene.rotate()
     scene.append(same * 500)
     scene.rotate()

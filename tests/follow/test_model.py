@@ -72,6 +72,23 @@ class Server(RuleBasedStateMachine):
         archive.write_bytes(packed)
         path.unlink()
 
+    @rule(share=st.sampled_from([0, 0.5, 1]))
+    def copy_under_another_name(self, share):
+        self.scene.poll()
+        text, copy = self.scene.log.read_bytes(), self.scene.folder / f"kept{len(os.listdir(self.scene.folder))}x"
+        copy.write_bytes(text[: int(len(text) * share)])
+        self.scene.poll()
+        copy.write_bytes(text)
+
+    @rule()
+    def replace_with_a_longer_version(self):
+        self.scene.poll()
+        self.reopen()
+        (self.scene.folder / ".tmp").write_bytes(self.scene.log.read_bytes() + self.scene.lines(3))
+        (self.scene.folder / ".tmp").replace(self.scene.log)
+        self.reopen()
+        self.scene.poll()  # were it rotated unseen as well, the old one would seem to have survived
+
     @rule()
     def delete_and_recreate(self):
         self.scene.poll()  # what was never opened cannot be read once deleted

@@ -11,7 +11,8 @@ from aggregators.reduction import Reduction, map_rows
 from logtop.enrich import derivations_for
 from logtop.errors import InputError
 from logtop.formats.base import everything
-from logtop.formats.detect import Hints, Sample, detect
+from logtop.formats.detection.detect import detect
+from logtop.formats.detection.sample import Hints
 from logtop.formats.reader import Piece, Reader
 from logtop.formats.text import clean
 from logtop.ledger import Ledger
@@ -69,17 +70,17 @@ def block_like(name):
 
 
 def format_of(name):
-    return detect(Sample(TEXTS[name], Hints("words" if name == "words.txt" else None))).format
+    return detect(TEXTS[name], Hints("words" if name == "words.txt" else None)).format
 
 
 @pytest.mark.parametrize("name", TEXTS)
 @settings(max_examples=6)
 @given(data=st.data())
 def test_no_bytes_crash_a_format_or_go_unaccounted(name, data):
-    text, found = data.draw(block_like(name)), replace(format_of(name), date_order="dmy")
+    text, found = data.draw(block_like(name)), format_of(name)
     reduction, ledger = Reduction(Vocabulary(derivations_for(()))), Ledger()
     for block in cut_blocks(Origin("fuzz"), [text]):
-        parsed = Parser(Options(), reduction.vocabulary, None).parse([Piece(block, found)], [0])
+        parsed = Parser(Options(), None).parse([Piece(block, found)], reduction.vocabulary, [0])
         ledger.add(parsed)
         query = Options().query(ledger.schema(reduction.vocabulary.derivations), 10)
         reduction.merge(map_rows(query.aggregators(), parsed.rows))
@@ -103,7 +104,7 @@ def test_detection_gives_a_format_or_a_reason(text):
     except InputError as error:
         assert str(error).startswith("fuzz: ")
     else:
-        assert not (pieces and origin in reader.unrecognised)
+        assert not (pieces and origin in reader.refusals)
 
 
 @pytest.mark.parametrize("name", [name for name in EXAMPLES if getattr(format_of(name), "shortcut", None)])

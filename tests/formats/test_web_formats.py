@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from examples import COMBINED, EXAMPLES, TIME
+from examples import EXAMPLES, TIME
 from support import batch, hit, printed, table
 
 from logtop.errors import InputError
@@ -154,7 +154,7 @@ def test_credentials_are_kept_only_on_request(save):
     [
         ("2024/03/05 10:00:00 [error] 7#7: *1 open() failed\n", "error log"),
         ("[Tue Mar 05 10:00:00.1 2024] [core:error] [pid 7] AH00126\n", "error log"),
-        (COMBINED.replace("404", "ok") + "\n", 'expected the status at column 68.*\n.*HTTP/1.1" ▶ok'),
+        ("192.0.2.7 - - [yesterday] a visit\n", "expected the time at column 16"),
         ('[\n{"path": 1}\n]\n'.replace('"path": 1', '"a": 1'), "JSON"),
         ("x" * 3_000_000, "1 MiB"),
     ],
@@ -170,13 +170,6 @@ def test_numbers_without_a_header_are_counts_only_between_tabs(save):
     assert table(batch(save("page,pv,uv\n/a,200,12\n")), "key", "count") == [("/a", 200)]
     with pytest.raises(InputError, match="--columns"):
         batch(save("/a,200,512\n"))
-
-
-@pytest.mark.parametrize("other", ['{"msg": "starting", "path": "/etc/x"}\n', EXAMPLES["caddy"][0]])
-def test_the_format_that_fits_most_lines_wins(save, other):
-    for text in (other + hit() * 300, hit() * 300 + other):
-        assert batch(save(text))["lines"] == {"read": 301, "counted": 300, "filtered": 0, "rejected": 1}
-    assert batch(save(hit() + EXAMPLES["caddy"][0] * 300))["totals"]["bytes"] == 512 * 300
 
 
 def test_an_applications_own_json_lines_are_not_requests(save):

@@ -8,8 +8,8 @@ from rich.segment import Segment
 from textual.binding import BindingType
 
 from aggregators.changes import Finding
-from aggregators.moments import reading
-from aggregators.selection import Condition, Moment
+from aggregators.conditions import Condition
+from aggregators.moments import Moment, reading
 from tui.display import fit, key_text, percent, plural, rate_text, thin_bar
 from tui.screens.base import MOVES, Listing, ListScreen, key
 from tui.widgets.footer import Hint

@@ -10,8 +10,9 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from aggregators.catalog import Schema
+from aggregators.conditions import Condition
+from aggregators.moments import Moment
 from aggregators.query import Query, Snapshot
-from aggregators.selection import Condition, Moment
 from tui.display import visible
 from tui.grid import chart_height
 from tui.screens import dialogs

@@ -11,8 +11,8 @@ from functools import partial
 from textual.app import App
 
 from aggregators.catalog import MEASURES, Schema, dimension
+from aggregators.conditions import Condition
 from aggregators.query import Query, Table
-from aggregators.selection import Condition
 from tui.display import plural, visible
 from tui.screens.picker import Choice, Picker
 from tui.screens.prompt import Prompt
@@ -77,13 +77,13 @@ def dimension_picker(place: Place, schema: Schema, stay: Go) -> Picker:
 def filter_prompt(place: Place, schema: Schema, go: Go) -> Prompt:
     fields = (*schema.dimensions, *schema.amounts)
 
-    def condition_in(text: str) -> Condition:
-        condition = Condition.parse(text)
-        if condition.field not in fields:
-            guess = get_close_matches(condition.field, fields, 1)
+    def conditions_in(text: str) -> tuple[Condition, ...]:
+        conditions = Condition.parse_all(text, fields)
+        if unknown := next((condition.field for condition in conditions if condition.field not in fields), None):
+            guess = get_close_matches(unknown, fields, 1)
             way_out = f"Did you mean {guess[0]}?" if guess else f"Fields: {' '.join(fields)}"
-            raise ValueError(f"This log has no field '{condition.field}'. {way_out}")
-        return condition
+            raise ValueError(f"This log has no field '{unknown}'. {way_out}")
+        return conditions
 
     def advise(text: str) -> str:
         if not text:
@@ -92,14 +92,14 @@ def filter_prompt(place: Place, schema: Schema, go: Go) -> Prompt:
             return (
                 "…and a value"
                 if text[-1] in "=<>~" and text.rstrip("=<>~! ") in fields
-                else f"Enter shows only {condition_in(text)}"
+                else f"Enter shows only {' and '.join(map(str, conditions_in(text)))}"
             )
         names = " ".join(name for name in fields if name.startswith(text))
         return f"Enter searches {dimension(place.panel.dimension).title}" + f"; Tab completes: {names}" * bool(names)
 
     def accept(text: str) -> None:
         if Condition.looks_like_one(text):
-            go(place.narrowed(condition_in(text)))
+            go(place.narrowed(*conditions_in(text)))
         elif text.strip() != place.panel.search:
             go(place.with_panel(replace(place.panel, search=text.strip(), cursor=None)))
 
@@ -115,9 +115,11 @@ def whole_table(place: Place, schema: Schema) -> Table:
 def export_prompt(app: App[int], source: Source, query: Query) -> Prompt:
     warned_of: set[str] = set()
 
-    async def tell(path: str, written: Future[int]) -> None:
+    async def tell(path: str, written: Future[tuple[int, str]]) -> None:
         try:
-            app.notify(visible(f"Wrote {plural(await asyncio.wrap_future(written), 'row')} to {path}"), markup=False)
+            count, lack = await asyncio.wrap_future(written)
+            text = f"Wrote {plural(count, 'row')} to {path}" + (f". It is partial: {lack}" if lack else "")
+            app.notify(visible(text), severity="warning" if lack else "information", markup=False)
         except OSError as error:
             app.notify(visible(f"{path} was not written: {error.strerror}"), severity="error", timeout=15, markup=False)
 
@@ -127,6 +129,8 @@ def export_prompt(app: App[int], source: Source, query: Query) -> Prompt:
             raise ValueError("End the name with .csv, .tsv or .json")
         if not os.path.isdir(os.path.dirname(path) or "."):
             raise ValueError(f"There is no folder {os.path.dirname(path)}")
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise ValueError(f"{path} is not a plain file. Type another name")
         if os.path.lexists(path) and path not in warned_of:
             warned_of.add(path)
             raise ValueError(f"{path} exists. Press Enter again to replace it, or type another name")

@@ -1,18 +1,19 @@
 """The requests behind a view, and the lines that could not be read."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from rich.cells import cell_len
 from rich.segment import Segment
 from textual.binding import BindingType
 
-from aggregators.selection import UNKNOWN_TEXT, Selection
+from aggregators.conditions import UNKNOWN_TEXT
+from aggregators.selection import Selection
 from tui.display import duration_text, fit, size_text, visible
 from tui.palette import PLAIN
 from tui.screens.base import MOVES, Listing, ListScreen, key
 from tui.screens.text import Entry, TextScreen
-from tui.source import RejectedLine, Request, Source
+from tui.source import RawLine, RejectedLine, Request, Source
 from tui.widgets.footer import Hint
 from tui.widgets.painted import Line
 from tui.widgets.rowlist import RowList
@@ -82,6 +83,28 @@ class _RequestList(RowList):
         return title, [], lines
 
 
+class _LineScreen(TextScreen):
+    """One line of the log, whose credentials are hidden until a key asks, and more about it below."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [key("v", "reveal")]
+    HINTS: ClassVar[Sequence[Hint]] = (("Esc", "back"), ("v", "show or hide credentials"))
+
+    def __init__(self, title: str, about: Sequence[Entry], line: RawLine | None = None) -> None:
+        super().__init__(
+            title, lambda: [("", self._line.whole if self._is_revealed else self._line.hidden), ("", ""), *about]
+        )
+        self._line, self._is_revealed = line or RawLine("…", "…"), False
+
+    def keep(self, line: RawLine | None) -> None:
+        gone = "(the line itself is no longer in a plain UTF-8 file)"
+        self._line = line or RawLine(gone, gone)
+
+    def action_reveal(self) -> None:
+        self._is_revealed = not self._is_revealed
+        self.rows.repaint()
+        self.rows.refresh(layout=True)
+
+
 class RequestsScreen(ListScreen):
     DEFAULT_CSS = "RequestsScreen > RowList { max-width: 100%; height: 1fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -124,19 +147,14 @@ class RequestsScreen(ListScreen):
     async def action_choose(self) -> None:
         if not self._list.requests:
             return
-        request, original = self._list.requests[self._list.cursor], ["…"]
-
-        def entries() -> Iterator[Entry]:
-            yield from (("", original[0]), ("", ""))
-            for name, value in request.fields.items():
-                yield name, UNKNOWN_TEXT if value is None else f"{value:,}" if isinstance(value, int) else value
-
-        def keep(line: str | None) -> None:
-            original[0] = line or "(the line itself is no longer in a plain UTF-8 file)"
-
-        screen = TextScreen("Request", entries)
+        request = self._list.requests[self._list.cursor]
+        fields = [
+            (name, UNKNOWN_TEXT if value is None else f"{value:,}" if isinstance(value, int) else value)
+            for name, value in request.fields.items()
+        ]
+        screen = _LineScreen("Request", fields)
         await self.app.push_screen(screen)
-        screen.when_ready(self._source.original_line(request), keep)
+        screen.when_ready(self._source.original_line(request), screen.keep)
 
     def _fetch(self) -> None:
         if self._list.cursor + self._list.page >= self._limit - 1:
@@ -184,7 +202,7 @@ class RejectedScreen(ListScreen):
             [
                 Segment(visible(line.place.rpartition("/")[2]) + "  ", colours.dim),
                 Segment(visible(line.reason) + "  ", colours.warning),
-                Segment(visible(line.text[:width])),
+                Segment(visible(line.text.hidden[:width])),
             ]
             for line in self._rejected
         ]
@@ -192,5 +210,6 @@ class RejectedScreen(ListScreen):
     async def action_choose(self) -> None:
         if self._rejected:
             line = self._rejected[self.rows.cursor]
-            entries = [("where", line.place), ("why", line.reason), ("", ""), ("", line.text)]
-            await self.app.push_screen(TextScreen("Rejected line", lambda: entries))
+            await self.app.push_screen(
+                _LineScreen("Rejected line", [("where", line.place), ("why", line.reason)], line.text)
+            )

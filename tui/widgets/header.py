@@ -70,6 +70,8 @@ class Header(Painted):
             right.append(Segment("  PAUSED ", colours.warning + colours.strong))
         elif status.loading is not None:
             right.append(Segment(f"  loading {thin_bar(status.loading, 8)} {status.loading:.0%} ", colours.warning))
+        elif not status.is_live:
+            right.append(Segment("  ○ ended ", colours.warning))
         else:
             right.append(Segment("  ● live ", colours.good))
         formats = f"  {', '.join(status.formats)} " if len(status.formats) < 3 else f"  {len(status.formats)} formats "
@@ -157,7 +159,7 @@ class Header(Painted):
                     colours.warning,
                 )
             )
-        notes += [(note, colours.warning) for note in status.notes]
+        notes += [(note, colours.warning) for note in (*(snapshot.notes if snapshot else ()), *status.notes)]
         lines = [line for text, style in notes[:_MOST_NOTES] for line in wrapped(visible(text), width - 2, style)[:2]]
         if len(notes) > _MOST_NOTES or len(status.gaps) > 2:
             lines.append([Segment("More notes are listed under ?", colours.dim)])

@@ -86,7 +86,7 @@ class Panel(RowList):
         table, rows = self.ranking.table, self.ranking.rows.slice(first, count).to_dicts()
         barred = table.sort if table.sort != "key" else self._lead
         columns = [self._measure_column(name, rows, name == table.sort) for name in table.measures]
-        shared = barred if MEASURES[barred].unit != "ms" else self._lead
+        shared = table.shared(self._lead)
         shares = _Column("%", [(percent(row[shared], self._totals.get(shared) or 0), colours.dim) for row in rows])
         if "before" in rows[0]:
             columns.insert(table.measures.index(table.compared) + 1, self._change_column(table.compared, rows))

@@ -20,11 +20,22 @@ class Likeness(Enum):
     EQUAL = auto()
 
 
+def padding_of(descriptor: int) -> int:
+    """How many NULs a plain file begins with."""
+    offset, step = 0, EDGE
+    while (chunk := os.pread(descriptor, step, offset)) and not chunk.strip(b"\0"):
+        offset, step = offset + len(chunk), 1 << 20
+    return offset + len(chunk) - len(chunk.lstrip(b"\0"))
+
+
 @dataclass
 class Fingerprint:
     length: int = 0
+    #: The first bytes after the padding.
     head: bytes = b""
     tail: bytes = b""
+    #: How many NULs come first. A writer that does not append leaves them after each truncation, alike in every copy.
+    padding: int = 0
     #: Checksums cover the bytes from here on; the earlier ones were skipped.
     start: int = 0
     checksum: int = 0
@@ -34,10 +45,14 @@ class Fingerprint:
     @classmethod
     def skipping(cls, descriptor: int, length: int) -> "Fingerprint":
         edge = min(EDGE, length)
-        return cls(length, os.pread(descriptor, edge, 0), os.pread(descriptor, edge, length - edge), start=length)
+        padding = min(length, padding_of(descriptor))
+        head = os.pread(descriptor, min(EDGE, length - padding), padding)
+        return cls(length, head, os.pread(descriptor, edge, length - edge), padding, start=length)
 
     def extend(self, data: bytes) -> None:
-        self.head += data[: EDGE - len(self.head)]
+        text = data if self.head else data.lstrip(b"\0")
+        self.padding += len(data) - len(text)
+        self.head += text[: EDGE - len(self.head)]
         self.tail = (self.tail + data[-EDGE:])[-EDGE:]
         self.length += len(data)
         self.checksum = crc32(data, self.checksum)
@@ -49,11 +64,11 @@ class Fingerprint:
         tail_at = self.length - len(self.tail)
         return (
             os.pread(descriptor, len(self.tail), tail_at) == self.tail
-            and os.pread(descriptor, len(self.head), 0) == self.head
+            and os.pread(descriptor, len(self.head), self.padding) == self.head
         )
 
     def begins_like(self, head: bytes) -> bool:
-        return self.head[: len(head)] == head[: len(self.head)]
+        return bool(self.head) and self.head[: len(head)] == head[: len(self.head)]
 
     def compare(self, chunks: Iterable[bytes]) -> Generator[None, None, Likeness]:
         """Yields after each chunk, so that a large file does not hold up its caller."""
@@ -61,7 +76,9 @@ class Fingerprint:
         offset, summed, checksum = 0, self.start, 0
         for chunk in chunks:
             end = offset + len(chunk)
-            for known, at in ((self.head, 0), (self.tail, self.length - len(self.tail))):
+            if chunk[: max(0, self.padding - offset)].strip(b"\0"):
+                return Likeness.DIFFERENT
+            for known, at in ((self.head, self.padding), (self.tail, self.length - len(self.tail))):
                 low, high = max(offset, at), min(end, at + len(known))
                 if low < high and chunk[low - offset : high - offset] != known[low - at : high - at]:
                     return Likeness.DIFFERENT

@@ -3,19 +3,20 @@
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from logtop.errors import InputError
 from logtop.sources.blocks import BLOCK_SIZE, Block, LineCutter, Origin
 from logtop.sources.feed import FeedStatus
-from logtop.sources.follow.fingerprint import Fingerprint, Likeness
+from logtop.sources.follow.checksums import Checksums
+from logtop.sources.follow.fingerprint import EDGE, Fingerprint, Likeness
 from logtop.sources.follow.gaps import Gaps, skips_a_number
 from logtop.sources.follow.generation import Generation, Overwritten
 from logtop.sources.follow.handle import Handle
-from logtop.sources.follow.lineage import Kind, Verdict, judge, possible_originals
+from logtop.sources.follow.lineage import Kind, Verdict, judge, possible_originals, takes_the_place_of
 from logtop.sources.follow.registry import Family, Registry, families_of
 from logtop.sources.follow.scan import Inode, Scan, Scanner, Sighting, Signature
-from logtop.sources.follow.tail import skip_to_tail
+from logtop.sources.follow.tail import skip_lines, skip_to_tail
 from logtop.sources.paths import partitions_of, unreadable
 
 #: Seconds without change after which a file is at rest: its last line counts, and if rotated it is closed.
@@ -30,12 +31,18 @@ _STEP_COST = 2048
 Steps = Iterator[list[Block] | None]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _Undecided:
+    """A file that is not being read, because it is not yet clear what it holds."""
+
     signature: Signature
     since: float
     #: The generation whose fate will decide it.
     waits_on: Generation | None = None
+    #: How many of its first bytes were that generation's, if it is a plain file under another name.
+    shared: int = 0
+    #: The file has changed, and been looked at again.
+    is_outdated: bool = False
 
 
 class Follower:
@@ -49,6 +56,7 @@ class Follower:
         self._scanner, self._encoding, self._tail_lines, self._clock = Scanner(paths), encoding, tail_lines, clock
         self._known = Registry()
         self._gaps = Gaps(clock)
+        self._checksums = Checksums(self._gaps)
         self._undecided: dict[Inode, _Undecided] = {}
         self._unreadable: dict[Inode, str] = {}
         self._scan, self._scan_due = Scan(), float("-inf")
@@ -85,7 +93,7 @@ class Follower:
     def status(self) -> FeedStatus:
         notes = (*self._scan.notes, *self._unreadable.values(), *self._tail_notes)
         backlog = max(1, self._backlog) if self._round or self._is_at_start else 0
-        return FeedStatus(backlog, self._consumed, False, self._gaps.shown, notes)
+        return FeedStatus(backlog, self._consumed, False, self._gaps.shown, notes, skipped=tuple(self._scan.skipped))
 
     def close(self) -> None:
         while self._known.open:
@@ -99,6 +107,7 @@ class Follower:
         for generation in list(self._known.open):
             yield from self._read_on(generation)
         if is_scanning:
+            yield from self._checksums.check(self._scan.sightings.values(), is_at_start=self._is_at_start)
             yield from self._take_in_sightings()
             self._is_at_start = False
             self._gaps.review()
@@ -127,10 +136,20 @@ class Follower:
         self._consumed += size
         self._backlog -= size
 
-    def _read_on(self, generation: Generation) -> Steps:
+    def _read_on(self, generation: Generation, *, is_judged: bool = False) -> Steps:
         if not (handle := generation.handle):
             return
         try:
+            if not is_judged and not generation.read.head:
+                # The file was empty when it was taken for new, and may have been a copy that had only just begun.
+                if not (head := handle.beginning().head):
+                    return
+                may_be_a_copy = handle.is_archive or any(other.read.begins_like(head) for other in self._known)
+                if may_be_a_copy and handle.inode in self._scan.sightings and not handle.is_deleted:
+                    self._known.release(generation).close()
+                    self._known.forget(generation)
+                    self._scan_due = float("-inf")
+                    return
             length = generation.read.length
             for blocks in generation.read_on():
                 self._advance(generation.read.length - length)
@@ -158,7 +177,7 @@ class Follower:
         if is_truncated:
             self._scan_due = float("-inf")
             reason = "it was truncated and no copy was found; any lines written just before are lost"
-            self._gaps.suspect(generation.origin.name, reason, lambda: not generation.holders)
+            self._gaps.suspect(generation.origin.name, reason, generation.has_no_holder)
 
     def _take_in_sightings(self) -> Steps:
         # Live names before rotations, and plain files before their archives.
@@ -167,11 +186,12 @@ class Follower:
         for sighting in filter(self._has_changed_while_closed, sightings):
             with self._opened(sighting) as handle:
                 yield from self._resume(sighting, handle) if handle else ()
-        in_part: list[Sighting] = []
-        for batch, second_chances in ((sightings, in_part), (in_part, None)):
+        put_off: list[Sighting] = []
+        for batch, second_chances in ((sightings, put_off), (put_off, None)):
             for sighting in filter(self._is_to_be_judged, batch):
+                state = self._undecided.get(sighting.inode)
                 with self._opened(sighting) as handle:
-                    yield from self._place(sighting, handle, second_chances) if handle else ()
+                    yield from self._place(sighting, handle, state, second_chances) if handle else ()
 
     def _has_changed_while_closed(self, sighting: Sighting) -> bool:
         known = self._known.by_inode.get(sighting.inode)
@@ -180,6 +200,8 @@ class Follower:
         return known.holders[sighting.inode] != sighting.signature or (known.is_live and not known.was_live)
 
     def _is_to_be_judged(self, sighting: Sighting) -> bool:
+        if sighting.inode in self._checksums.damaged:
+            return False
         if not (undecided := self._undecided.get(sighting.inode)):
             return sighting.inode not in self._known.by_inode and not sighting.is_stray
         if sighting.is_live and not undecided.signature[0]:
@@ -188,7 +210,7 @@ class Follower:
             return undecided.signature != sighting.signature
         # A large copy under way is not compared again at every poll.
         has_changed = undecided.signature != sighting.signature and self._clock() - undecided.since >= 1
-        return has_changed or not undecided.waits_on.paths
+        return has_changed or not undecided.waits_on.own_paths
 
     @contextmanager
     def _opened(self, sighting: Sighting) -> Iterator[Handle | None]:
@@ -203,7 +225,8 @@ class Follower:
                     self._unreadable[sighting.inode] = str(unreadable(sighting.path, error))
             else:
                 self._unreadable.pop(sighting.inode, None)
-                self._undecided.pop(sighting.inode, None)
+                if state := self._undecided.pop(sighting.inode, None):
+                    state.is_outdated = True
             yield handle if handle and handle.inode == sighting.inode else None
         except OSError as error:
             self._unreadable[sighting.inode] = str(unreadable(sighting.path, error))
@@ -215,50 +238,73 @@ class Follower:
         known = self._known.by_inode[sighting.inode]
         is_plain = not handle.is_archive
         has_come_into_use = sighting.is_live and not known.cutter
+        if sighting.inode in known.copies and is_plain:  # someone has written to a copy
+            state = _Undecided((-1, 0), 0, known, min(known.read.length, (known.holders[sighting.inode] or (0,))[0]))
+            self._known.unlink(known, sighting.inode)
+            yield from self._place(sighting, handle, state, None)
+            return
         if is_plain and known.read.length and not has_come_into_use and known.read.is_still_in(handle.descriptor):
-            yield from self._adopt(known, sighting, handle)
+            yield from self._adopt(known, sighting, handle, has_more=True)
         else:
             is_truncated = is_plain and known.was_live and sighting.is_live and known.read.length > 0
             self._lose(known, sighting.inode, is_truncated=is_truncated)
 
-    def _place(self, sighting: Sighting, handle: Handle, in_part: list[Sighting] | None) -> Steps:
+    def _place(
+        self, sighting: Sighting, handle: Handle, earlier: _Undecided | None, put_off: list[Sighting] | None
+    ) -> Steps:
         """Finds the generation that a file holds, or begins one, and reads what is new in it."""
-        if not (head := handle.head()) and not (sighting.is_live and handle.is_plain_for_sure):
+        beginning = handle.beginning()
+        if not beginning.head and not (sighting.is_live and handle.is_plain_for_sure):
             self._undecided[sighting.inode] = _Undecided(sighting.signature, self._clock())
             try:
                 yield from ([] for _ in handle.text())
             except InputError as error:
                 self._note_damage(sighting, error)
             return
-        verdict = yield from self._judge(sighting, handle, head)
-        if verdict.kind is Kind.UNSURE:
-            waits_on = verdict.of if verdict.of and verdict.of.paths else None
-            self._undecided[sighting.inode] = _Undecided(sighting.signature, self._clock(), waits_on)
-        elif verdict.kind is Kind.PART and in_part is not None:
-            in_part.append(sighting)
-        elif verdict.of:
-            yield from self._adopt(verdict.of, sighting, handle, has_more=verdict.likeness is Likeness.LONGER)
+        verdict = yield from self._judge(sighting, handle, beginning.head)
+        if not (original := verdict.of):
+            was_a_copy = earlier and earlier.waits_on and earlier.waits_on.read.begins_like(beginning.head)
+            yield from self._start(sighting, handle, beginning, earlier.shared if earlier and was_a_copy else 0)
+            return
+        is_successor = takes_the_place_of(sighting, handle, original, self._known)
+        is_stranger = original not in self._known.relatives(sighting.path)
+        has_more, is_plain = verdict.likeness is Likeness.LONGER, not handle.is_archive
+        if put_off is not None and (is_successor or verdict.kind is Kind.PART):
+            put_off.append(sighting)  # another file of this scan may have a better claim
+            self._undecided |= {sighting.inode: replace(earlier, signature=(-1, 0), since=-1)} if earlier else {}
+        elif has_more and (original.handle or (is_stranger and original.own_paths)) and original.survives:
+            yield from self._start(sighting, handle, beginning, original.read.length if is_stranger and is_plain else 0)
+        elif verdict.kind is Kind.UNSURE or (is_successor and verdict.kind is Kind.PART):
+            waits_on = original if original.own_paths else None
+            shared = sighting.signature[0] if is_stranger and is_plain else 0
+            self._undecided[sighting.inode] = _Undecided(sighting.signature, self._clock(), waits_on, shared)
         else:
-            yield from self._start(sighting, handle, head)
+            if (is_successor or has_more) and original.handle:
+                self._known.unlink(original, original.handle.inode)
+                self._known.release(original).close()
+            if is_stranger and not has_more:
+                original.copies.add(sighting.inode)
+            yield from self._adopt(original, sighting, handle, has_more=has_more or is_successor)
 
     def _judge(self, sighting: Sighting, handle: Handle, head: bytes) -> Generator[list[Block] | None, None, Verdict]:
-        ruled_out: list[Generation] = []
         while True:
-            relatives = [relative for relative in self._known.relatives(sighting.path) if relative not in ruled_out]
-            originals = possible_originals(sighting, handle, relatives, is_at_start=self._is_at_start)
-            verdict = yield from judge(handle, head, originals)
+            originals = possible_originals(sighting, handle, head, self._known, is_at_start=self._is_at_start)
+            verdict = yield from judge(handle, originals if head else ())
+            if self._is_at_start and not verdict.is_unfinished and sighting.is_asked:
+                return Verdict(Kind.NEW)  # as in batch, equal or not
             if not verdict.of or not verdict.of.handle or verdict.likeness is not Likeness.LONGER:
                 return verdict
-            # It has more than we read from the original. Either that has grown meanwhile, or this is another file.
+            # It has more than we read from the original, which may have grown meanwhile.
             length = verdict.of.read.length
             yield from self._read_on(verdict.of)
             if verdict.of.handle and verdict.of.read.length == length:
-                ruled_out.append(verdict.of)
+                return verdict
 
     def _is_history(self, sighting: Sighting) -> bool:
         return self._is_at_start or sighting.signature[1] < self._began_ns.get(families_of(sighting.path)[0], 0)
 
-    def _start(self, sighting: Sighting, handle: Handle, head: bytes) -> Steps:
+    def _start(self, sighting: Sighting, handle: Handle, beginning: Fingerprint, shared: int) -> Steps:
+        """Begins a generation. Its first `shared` bytes have been counted in another file."""
         tail_lines = self._tail_lines if self._is_at_start else None
         if self._is_at_start and sighting.is_live:
             self._began_ns |= dict.fromkeys(families_of(sighting.path), sighting.signature[1])
@@ -267,14 +313,16 @@ class Follower:
         generation = self._begin(sighting.path, is_required=sighting.is_required and self._is_at_start)
         is_before_tail = tail_lines is not None and (handle.is_archive or not sighting.is_live)
         if is_before_tail or (not sighting.is_asked and self._is_history(sighting)):
-            generation.cutter, generation.read = None, Fingerprint(len(head), head, head, start=len(head))
+            generation.cutter, generation.read = None, beginning
             if sighting.is_asked:
                 self._tail_notes["rotated and compressed files are left out (--tail)"] = None
         elif tail_lines is not None and skip_to_tail(generation, handle.descriptor, tail_lines, self._encoding):
             self._backlog -= generation.read.length
             where = f"{tail_lines:,} line{'s' * (tail_lines > 1)} from the end" if tail_lines else "at the end"
             self._tail_notes[f"counting began {where} (--tail)"] = None
-        yield from self._adopt(generation, sighting, handle)
+        elif shared >= EDGE:  # a shorter likeness may be chance, as with two servers' first health checks
+            skip_lines(generation, handle.descriptor, shared, self._encoding)
+        yield from self._adopt(generation, sighting, handle, has_more=True, is_judged=bool(beginning.head))
         if self._is_at_start and generation.read.length == sighting.signature[0]:
             generation.changed_at -= max(0.0, time.time() - sighting.signature[1] / 1e9)
 
@@ -286,7 +334,9 @@ class Follower:
         self._known.add(generation)
         return generation
 
-    def _adopt(self, generation: Generation, sighting: Sighting, handle: Handle, *, has_more: bool = True) -> Steps:
+    def _adopt(
+        self, generation: Generation, sighting: Sighting, handle: Handle, *, has_more: bool, is_judged: bool = True
+    ) -> Steps:
         """Takes a file for one that holds the generation, and reads on in it."""
         self._known.link(generation, sighting)
         generation.was_live |= generation.is_live
@@ -294,7 +344,7 @@ class Follower:
             return
         if not handle.is_archive:
             self._known.hold(generation, handle)
-            yield from self._read_on(generation)
+            yield from self._read_on(generation, is_judged=is_judged)
             return
         position = 0
         try:
@@ -305,7 +355,7 @@ class Follower:
         except InputError as error:
             self._known.unlink(generation, sighting.inode)
             self._undecided[sighting.inode] = _Undecided(sighting.signature, self._clock())
-            self._note_damage(sighting, error)
+            self._note_damage(sighting, error, generation)
 
     def _tidy(self, generations: Iterable[Generation]) -> list[Block]:
         blocks = []
@@ -315,25 +365,31 @@ class Follower:
                 blocks += generation.cutter.finish()
             if generation.handle and not generation.is_live and rest >= REST:
                 self._known.release(generation).close()
-                generation.is_whole = not generation.paths
         return blocks
 
-    def _note_damage(self, sighting: Sighting, error: InputError) -> None:
+    def _note_damage(self, sighting: Sighting, error: InputError, begun: Generation | None = None) -> None:
         """An archive that is still being written looks the same, so this is a gap only if it stays as it is."""
         if self._is_at_start and sighting.is_required:
             raise error
-        reason, state = (
-            str(error).removeprefix(f"{sighting.path}: ").partition(". ")[0],
-            self._undecided[sighting.inode],
-        )
+        reason = str(error).removeprefix(f"{sighting.path}: ").partition(". ")[0]
+        state = self._undecided[sighting.inode]
+
+        def is_read_after_all() -> bool:
+            return state.is_outdated or (begun is not None and not begun.has_no_holder())
+
         if sighting.is_asked or not self._is_history(sighting):
-            self._gaps.suspect(sighting.path, reason, lambda: self._undecided.get(sighting.inode) is state, SETTLE)
+            self._gaps.suspect(
+                sighting.path, reason, lambda: self._undecided.get(sighting.inode) is state, is_read_after_all, SETTLE
+            )
 
     def _suspect_lost_rotation(self, generation: Generation) -> None:
         def is_true() -> bool:
             return skips_a_number(generation, self._scan.sightings.values())
 
-        self._gaps.suspect(generation.origin.name, "one of its rotations was removed before it was read", is_true)
+        paths, reason = generation.own_paths, "one of its rotations was removed before it was read"
+        self._gaps.suspect(
+            generation.origin.name, reason, is_true, lambda: generation.own_paths == paths and not is_true()
+        )
 
     def _suspect_deleted_rotations(self, unseen: Sighting) -> None:
         """If the file that we were reading has been rotated out of existence, so may others have been."""

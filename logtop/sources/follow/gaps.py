@@ -1,4 +1,4 @@
-"""Signs that lines were lost. In the midst of a rotation they mislead, so each stands only while it stays true."""
+"""Signs that lines were lost. In the midst of a rotation they mislead, so each stands until it is disproved."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -9,39 +9,44 @@ from logtop.sources.follow.generation import Generation
 from logtop.sources.follow.names import family_of, rotation_number
 from logtop.sources.follow.scan import Sighting
 
-#: Seconds until a suspicion is shown, and from then until it can no longer be withdrawn.
-_BRIEFLY, _FINAL = 0.4, 10.0
+#: Seconds until a suspicion is shown, and from then until the rotation that raised it must be over.
+_BRIEFLY, _SETTLED = 0.4, 10.0
+Test = Callable[[], bool]
 
 
 @dataclass(frozen=True)
 class _Suspicion:
     gap: Gap
-    is_true: Callable[[], bool]
+    is_true: Test
+    is_disproved: Test | None
     due: float
+
+    def stands(self, now: float) -> bool:
+        return not self.is_disproved() if self.is_disproved and now > self.due + _SETTLED else self.is_true()
 
 
 class Gaps:
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
         self._suspicions: list[_Suspicion] = []
-        self._certain: dict[Gap, None] = {}
         self.shown: tuple[Gap, ...] = ()
 
-    def suspect(self, file: str, reason: str, is_true: Callable[[], bool], delay: float = _BRIEFLY) -> None:
-        self._suspicions.append(_Suspicion(Gap(file, reason), is_true, self._clock() + delay))
+    def suspect(
+        self, file: str, reason: str, is_true: Test, is_disproved: Test | None = None, delay: float = _BRIEFLY
+    ) -> None:
+        """`is_disproved` takes over from `is_true` after a while, where the signs of a real loss fade with time."""
+        self._suspicions.append(_Suspicion(Gap(file, reason), is_true, is_disproved, self._clock() + delay))
 
     def review(self) -> None:
         """After a scan has been taken in."""
         now = self._clock()
-        standing = [suspicion for suspicion in self._suspicions if suspicion.is_true()]
-        self._certain |= {suspicion.gap: None for suspicion in standing if now >= suspicion.due + _FINAL}
-        self._suspicions = [suspicion for suspicion in standing if now < suspicion.due + _FINAL]
-        self.shown = tuple(self._certain | {suspicion.gap: None for suspicion in standing if now >= suspicion.due})
+        self._suspicions = [suspicion for suspicion in self._suspicions if suspicion.stands(now)]
+        self.shown = tuple(dict.fromkeys(suspicion.gap for suspicion in self._suspicions if now >= suspicion.due))
 
 
 def skips_a_number(generation: Generation, sightings: Iterable[Sighting]) -> bool:
     """A log that is now access.log.3 should have a .1 and a .2 beside it, unless the numbers count upwards."""
-    folder, name = os.path.split(generation.paths[0] if generation.paths else "")
+    folder, name = os.path.split(generation.own_paths[0] if generation.own_paths else "")
     if (own := rotation_number(name) or 0) <= 1:
         return False
     written = {

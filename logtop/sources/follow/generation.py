@@ -31,8 +31,18 @@ class Generation:
     #: Whether it has the name that the server writes to: in the last scan, and in the one before.
     is_live: bool = False
     was_live: bool = False
-    #: It was read to its true end, so a longer file cannot be more of it.
-    is_whole: bool = False
+    #: Those of its holders that are copies under other names. No server writes to them, whatever they are called.
+    copies: set[Inode] = field(default_factory=set)
+    #: Those of `paths` that are not such copies.
+    own_paths: list[str] = field(default_factory=list)
+
+    @property
+    def survives(self) -> bool:
+        """Its own file or a rotation of it is still on disk, in sight or not."""
+        return bool(self.own_paths) or (self.handle is not None and not self.handle.is_deleted)
+
+    def has_no_holder(self) -> bool:
+        return not self.holders.keys() - self.copies
 
     def has_no_file(self) -> bool:
         return not self.paths

@@ -7,7 +7,7 @@ from contextlib import suppress
 from logtop.errors import InputError
 from logtop.sources.blocks import BLOCK_SIZE
 from logtop.sources.codecs import codec_of, decompress
-from logtop.sources.follow.fingerprint import EDGE
+from logtop.sources.follow.fingerprint import EDGE, Fingerprint, padding_of
 from logtop.sources.follow.names import without_archive_suffix
 from logtop.sources.follow.scan import Signature, inode_of, signature_of
 
@@ -51,14 +51,22 @@ class Handle:
 
         return decompress(self.path, stored())
 
-    def head(self) -> bytes:
-        """Empty while there is too little to tell what the file holds."""
+    @property
+    def is_deleted(self) -> bool:
+        return not os.fstat(self.descriptor).st_nlink
+
+    def beginning(self) -> Fingerprint:
+        """Of the first bytes of its text. Its head is empty while there is too little to tell what the file holds."""
         if not self.is_archive:
-            head = os.pread(self.descriptor, EDGE, 0)
-            return head if len(head) >= 16 or self.is_plain_for_sure else b""
-        head = b""
-        with suppress(InputError):
-            for chunk in self.text():
-                if len(head := head + chunk[:EDGE]) >= EDGE:
-                    break
-        return head[:EDGE]
+            padding = padding_of(self.descriptor)
+            head = os.pread(self.descriptor, EDGE, padding)
+            head = head if len(head) >= 16 or self.is_plain_for_sure else b""
+        else:
+            read = Fingerprint()
+            with suppress(InputError):
+                for chunk in self.text():
+                    read.extend(chunk)
+                    if len(read.head) == EDGE:
+                        break
+            padding, head = read.padding, read.head
+        return Fingerprint(padding + len(head), head, head, padding, start=padding + len(head))

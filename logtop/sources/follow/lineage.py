@@ -1,15 +1,18 @@
 """Whether a file that has turned up is new text, or a copy of text that is already being counted."""
 
+import os
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from logtop.errors import InputError
-from logtop.sources.follow.fingerprint import Likeness
+from logtop.sources.follow.fingerprint import EDGE, Likeness
 from logtop.sources.follow.generation import Generation
 from logtop.sources.follow.handle import Handle
 from logtop.sources.follow.names import without_archive_suffix
+from logtop.sources.follow.registry import Registry
 from logtop.sources.follow.scan import Sighting
+from logtop.sources.paths import is_hadoop_part
 
 
 class Kind(Enum):
@@ -18,7 +21,7 @@ class Kind(Enum):
     COPY = auto()
     #: It holds the start of a generation whose own file is gone. An exact copy has the better claim.
     PART = auto()
-    #: It is like a file that is still there, and what becomes of that file will tell.
+    #: It is like a file that is still there, or may still be being written. What becomes of the two will tell.
     UNSURE = auto()
 
 
@@ -27,39 +30,61 @@ class Verdict:
     kind: Kind
     of: Generation | None = None
     likeness: Likeness = Likeness.DIFFERENT
+    #: The file is an archive that cannot be read to its end yet.
+    is_unfinished: bool = False
+
+
+def takes_the_place_of(sighting: Sighting, handle: Handle, generation: Generation, known: Registry) -> bool:
+    """Whether a plain file has the name that this generation's log is written under."""
+    return sighting.is_live and not handle.is_archive and generation in known.named(sighting.path)
 
 
 def possible_originals(
-    sighting: Sighting, handle: Handle, relatives: Iterable[Generation], *, is_at_start: bool
+    sighting: Sighting, handle: Handle, head: bytes, known: Registry, *, is_at_start: bool
 ) -> list[Generation]:
-    """Identical lines are separate requests, so likeness alone proves nothing: rotation must have had a reason."""
-    plain_path = without_archive_suffix(sighting.path)
+    """The generations that begin as this file does, and that it may be a copy of."""
+    plain_path, relatives = without_archive_suffix(sighting.path), known.relatives(sighting.path)
 
     def could_be(generation: Generation) -> bool:
-        if sighting.is_live and not handle.is_archive:
-            # A new file under the live name is new whatever it holds, unless it was unpacked from one we read.
-            return generation.origin.name != plain_path == without_archive_suffix(generation.origin.name)
-        if any(without_archive_suffix(path) == plain_path for path in generation.paths):
-            return True
-        return not is_at_start and (generation.is_live or (not generation.paths and generation.read.length > 0))
+        if is_at_start:
+            return any(without_archive_suffix(path) == plain_path for path in generation.paths)
+        if takes_the_place_of(sighting, handle, generation, known):
+            return not generation.survives  # after a rotation the new file is new, whatever it holds
+        if generation not in relatives:
+            return generation.cutter is not None
+        # Identical lines are separate requests, so one rotation is not the copy of another that is still there.
+        is_repacked = any(without_archive_suffix(path) == plain_path for path in generation.paths)
+        return is_repacked or generation.is_live or not generation.own_paths
 
-    return list(filter(could_be, relatives))
+    is_rotation = not sighting.is_live and any(relative.read.head for relative in relatives)
+    is_known_by_name = is_at_start or is_rotation or is_hadoop_part(sighting.path)
+    candidates: Iterable[Generation] = relatives if is_known_by_name else known
+    return [generation for generation in candidates if generation.read.begins_like(head) and could_be(generation)]
 
 
-def judge(handle: Handle, head: bytes, originals: Iterable[Generation]) -> Generator[None, None, Verdict]:
+def judge(handle: Handle, originals: Iterable[Generation]) -> Generator[None, None, Verdict]:
     best = Verdict(Kind.NEW)
     for generation in originals:
-        if not generation.read.begins_like(head):
-            continue
         try:
             likeness = yield from generation.read.compare(handle.text())
-        except InputError:  # still being written
-            verdict = Verdict(Kind.UNSURE, generation, Likeness.SHORTER)
+        except InputError:
+            verdict = Verdict(Kind.UNSURE, generation, Likeness.SHORTER, is_unfinished=True)
         else:
+            if likeness is Likeness.SHORTER and _ends_differently(handle, generation):
+                continue
             verdict = Verdict(_kind(generation, likeness), generation, likeness)
         if verdict.kind is not Kind.NEW and _strength(verdict) > _strength(best):
             best = verdict
     return best
+
+
+def _ends_differently(handle: Handle, generation: Generation) -> bool:
+    """A shorter file may end between two checksums, so its last bytes are held against the original's."""
+    if handle.is_archive:
+        return False
+    start = max(0, handle.signature()[0] - EDGE)
+    own, original = os.pread(handle.descriptor, EDGE, start), generation.reread(start, EDGE)
+    return own[: len(original)] != original[: len(own)]
 
 
 def _kind(generation: Generation, likeness: Likeness) -> Kind:
@@ -68,9 +93,7 @@ def _kind(generation: Generation, likeness: Likeness) -> Kind:
     if generation.is_live and generation.handle:
         return Kind.UNSURE
     if likeness is Likeness.SHORTER:
-        return Kind.UNSURE if generation.paths else Kind.PART
-    if likeness is Likeness.LONGER and generation.is_whole:
-        return Kind.NEW
+        return Kind.UNSURE if generation.own_paths else Kind.PART
     return Kind.COPY
 
 

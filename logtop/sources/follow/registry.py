@@ -8,7 +8,7 @@ from logtop.sources.follow.handle import Handle
 from logtop.sources.follow.names import family_of
 from logtop.sources.follow.scan import Inode, Sighting
 
-_MOST_OPEN = 200
+_MOST_OPEN = max(1, min(200, (os.sysconf("SC_OPEN_MAX") - 32) // 2))
 #: Seconds for which a generation with no file left is still known, in case a copy turns up.
 _MEMORY = 3600.0
 Family = tuple[str, str]
@@ -37,6 +37,10 @@ class Registry:
         keys = dict.fromkeys([*families, (os.path.dirname(folder), name)])
         return [generation for key in keys for generation in self._families.get(key, [])]
 
+    def named(self, path: str) -> list[Generation]:
+        """Those that began under this very name."""
+        return [generation for generation in self.relatives(path) if generation.origin.name == path]
+
     def add(self, generation: Generation) -> None:
         self._all[generation] = families_of(generation.origin.name)
         for family in self._all[generation]:
@@ -52,7 +56,7 @@ class Registry:
             if generation.paths or generation.handle:
                 generation.seen_at = now
             elif now - generation.seen_at > _MEMORY:
-                self._forget(generation)
+                self.forget(generation)
 
     def link(self, generation: Generation, sighting: Sighting) -> None:
         self.by_inode[sighting.inode] = generation
@@ -61,12 +65,13 @@ class Registry:
 
     def unlink(self, generation: Generation, inode: Inode) -> None:
         del generation.holders[inode], self.by_inode[inode]
+        generation.copies.discard(inode)
         self._locate(generation)
 
     def hold(self, generation: Generation, handle: Handle) -> None:
         if len(self.open) >= _MOST_OPEN:
             self.release(min(self.open, key=lambda held: held.changed_at)).close()
-        generation.handle, generation.is_whole = handle, False
+        generation.handle = handle
         self.open.append(generation)
 
     def release(self, generation: Generation) -> Handle:
@@ -78,9 +83,11 @@ class Registry:
     def _locate(self, generation: Generation) -> None:
         seen = [self._sightings[inode] for inode in generation.holders if inode in self._sightings]
         generation.paths = [sighting.path for sighting in seen]
-        generation.is_live = any(sighting.is_live for sighting in seen)
+        own = [sighting for sighting in seen if sighting.inode not in generation.copies]
+        generation.own_paths = [sighting.path for sighting in own]
+        generation.is_live = any(sighting.is_live for sighting in own)
 
-    def _forget(self, generation: Generation) -> None:
+    def forget(self, generation: Generation) -> None:
         for inode in list(generation.holders):
             self.unlink(generation, inode)
         for family in self._all.pop(generation):

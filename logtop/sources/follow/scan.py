@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from logtop.sources.follow.names import earlier_names
-from logtop.sources.paths import is_hadoop_part, is_pattern, local_files, unreadable
+from logtop.sources.paths import Listing, is_hadoop_part, is_pattern, local_files, unreadable
 
 Inode = tuple[int, int]
 #: Size and modification time.
@@ -39,6 +39,7 @@ class Sighting:
 class Scan:
     sightings: dict[Inode, Sighting] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    skipped: list[tuple[str, str]] = field(default_factory=list)
     folders: set[str] = field(default_factory=set)
     #: How many directory entries it looked at.
     effort: int = 0
@@ -77,11 +78,14 @@ class Scanner:
 
     def _asked(self, scan: Scan) -> Iterator[str]:
         for path in self._paths:
+            listing = Listing()
             try:
-                files = list(local_files(path, scan.notes))
+                files = list(local_files(path, listing))
             except OSError as error:
                 scan.notes.append(str(unreadable(error.filename or path, error)))
                 continue
+            scan.notes += listing.warnings
+            scan.skipped += listing.skipped
             if not files:
                 scan.notes.append(f"waiting for a file {'that matches' if is_pattern(path) else 'in'} {path}")
             if os.path.isdir(path):

@@ -1,4 +1,4 @@
-"""Where to start for --tail."""
+"""Starting in the middle of a file: for --tail, and after the part that a file shares with another."""
 
 import codecs
 import os
@@ -13,8 +13,13 @@ _PREAMBLE_SIZE = 1 << 16
 
 def skip_to_tail(generation: Generation, descriptor: int, count: int, encoding: str) -> bool:
     """Makes a new generation begin `count` lines from the end. False if the file has no more than that."""
+    return skip_lines(generation, descriptor, os.fstat(descriptor).st_size, encoding, but=count)
+
+
+def skip_lines(generation: Generation, descriptor: int, end: int, encoding: str, but: int = 0) -> bool:
+    """Makes a new generation pass over the whole lines before `end`, `but` for the last few. False if that is none."""
     encoding = _exact_encoding(descriptor, encoding)
-    if offset := _start_of_last_lines(descriptor, count, encoding):
+    if offset := _start_of_last_lines(descriptor, end, but, encoding):
         generation.origin.preamble = _preamble_before(descriptor, offset, encoding)
         generation.cutter = LineCutter(generation.origin, encoding, offset)
         generation.read = Fingerprint.skipping(descriptor, offset)
@@ -29,13 +34,13 @@ def _exact_encoding(descriptor: int, encoding: str) -> str:
     return f"{name}-be" if os.pread(descriptor, 4, 0).lstrip(b"\0").startswith(b"\xfe\xff") else f"{name}-le"
 
 
-def _start_of_last_lines(descriptor: int, count: int, encoding: str) -> int:
+def _start_of_last_lines(descriptor: int, end: int, count: int, encoding: str) -> int:
     """An unfinished last line is not one of them, and is still to be read."""
     head = os.pread(descriptor, _STEP, 0)
     ending = "\n".encode(encoding)
     if ending not in head and "\r".encode(encoding) in head:
         ending = "\r".encode(encoding)
-    end, wanted = os.fstat(descriptor).st_size, count + 1
+    wanted = count + 1
     while end:
         start = (end - 1) // _STEP * _STEP
         chunk = os.pread(descriptor, end - start, start)

@@ -1,6 +1,7 @@
 """Wakes a quiet watch as soon as a file changes. Polling never depends on it."""
 
 import logging
+import os
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
@@ -8,7 +9,8 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
-_MOST_FOLDERS = 16
+#: Each takes a few descriptors, which the logs need more.
+_MOST_FOLDERS = min(16, os.sysconf("SC_OPEN_MAX") // 64)
 #: Not opens and closes, which our own reads cause.
 _CHANGES: list[type[events.FileSystemEvent]] = [
     events.FileModifiedEvent,
@@ -38,8 +40,10 @@ class Waker(events.FileSystemEventHandler):
             self._observer.stop()
             self._observer = None
         if folders:
-            self._observer = Observer()
-            self._observer.start()
+            observer = Observer()
+            with suppress(OSError):  # no descriptor is left
+                observer.start()
+                self._observer = observer
             for folder in sorted(folders)[:_MOST_FOLDERS]:
                 with suppress(OSError):  # the folder is gone, or no inotify watch is left
-                    self._observer.schedule(self, folder, event_filter=_CHANGES)
+                    observer.schedule(self, folder, event_filter=_CHANGES)

@@ -1,0 +1,126 @@
+"""When the requests began and ended. A few lines with a wrong clock count, but must not stretch that."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from aggregators.arrays import LOW_HALF, Ints, Mask, pack
+from aggregators.rows import NO_TIME, Rows
+from aggregators.stamps import DAY
+
+#: At each end at most so many times can be strays, and at most one request in so many.
+_MOST_STRAYS, _ONE_IN = 1000, 50
+#: Strays lie beyond a silence of this many seconds, and this many times any among the next requests inwards.
+_LEAST_SILENCE, _TIMES_THE_USUAL, _NEIGHBOURS = 1800, 5, 200
+_KEPT = _MOST_STRAYS + _NEIGHBOURS + 1
+#: A log whose last line is this many seconds old is history, and time counts back from its end.
+IDLE = 3600
+#: No web log is older: 1990.
+_DAWN = 631_152_000
+
+
+@dataclass(frozen=True)
+class Span:
+    """From one Unix time to another, both included."""
+
+    first: int
+    last: int
+    #: The log's offset from UTC at `last`.
+    clock: int
+
+
+@dataclass(frozen=True)
+class Ends:
+    """How many requests have a time, and the earliest and the latest of those times."""
+
+    count: int = 0
+    #: Ascending. Each is a time and its clock, packed.
+    earliest: Ints = field(default_factory=lambda: np.zeros(0, np.uint64))
+    latest: Ints = field(default_factory=lambda: np.zeros(0, np.uint64))
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Ends":
+        if "time" not in rows.names or not rows.height:
+            return cls()
+        time, clock = rows["time"], rows["clock"]
+        if time.min() == NO_TIME:
+            time, clock = time[time != NO_TIME], clock[time != NO_TIME]
+
+        def packed(places: Ints | slice) -> Ints:
+            return np.sort(pack(time[places], clock[places].astype(np.int64) + DAY).view(np.uint64))
+
+        if len(time) <= 4 * _KEPT:
+            every = packed(slice(None))
+            return cls(len(time), every[:_KEPT].copy(), every[-_KEPT:].copy())
+        # Any so many times hold a limit for the earliest so many. In a log in time order, these leave little more.
+        low, high = min(time[:_KEPT].max(), time[-_KEPT:].max()), max(time[:_KEPT].min(), time[-_KEPT:].min())
+        earliest, latest = packed(np.flatnonzero(time <= low)), packed(np.flatnonzero(time >= high))
+        return cls(len(time), earliest[:_KEPT].copy(), latest[-_KEPT:].copy())
+
+    def __add__(self, other: "Ends") -> "Ends":
+        if not self.count or not other.count:
+            return self if self.count else other
+        earliest = np.sort(np.concatenate([self.earliest, other.earliest]))[:_KEPT]
+        return Ends(self.count + other.count, earliest, np.sort(np.concatenate([self.latest, other.latest]))[-_KEPT:])
+
+    def span(self, within: Span | None = None) -> Span | None:
+        """Of the times `within` another span. An end that has none of those is given as it is."""
+        if not self.count:
+            return None
+        firsts, lasts = _times(self.earliest), _times(self.latest)
+        first, last = 0, -1
+        if within:
+            early = np.flatnonzero((firsts >= within.first) & (firsts <= within.last))
+            late = np.flatnonzero((lasts >= within.first) & (lasts <= within.last))
+            first, last = early[0] if len(early) else 0, late[-1] if len(late) else -1
+        return Span(int(firsts[first]), int(lasts[last]), (int(self.latest[last]) & LOW_HALF) - DAY)
+
+    def bulk(self, now: int, watched_from: int | None = None) -> Span | None:
+        """The span without its strays. A time between `watched_from` and `now` is never one."""
+        if not self.count:
+            return None
+        firsts, lasts = _times(self.earliest), _times(self.latest)
+        first = firsts[self._strays(firsts, firsts < _DAWN)]
+        last = lasts[-1 - self._strays(-lasts[::-1], lasts[::-1] > now + DAY)]
+        if watched_from is not None:
+            last = lasts[(lasts >= watched_from) & (lasts <= now + 60)].max(initial=last)
+        return self.span(Span(int(first), int(last), 0))
+
+    def outside(self, span: Span) -> Ints:
+        """The times that a span from `bulk` leaves out."""
+        firsts, lasts = _times(self.earliest), _times(self.latest)
+        return np.concatenate([firsts[firsts < span.first], lasts[lasts > span.last]])
+
+    def _strays(self, inwards: Ints, is_impossible: Mask) -> int:
+        """How many times at one end are strays. `inwards` ascends from that end."""
+        impossible = int(np.count_nonzero(is_impossible))
+        strays = impossible if impossible <= _MOST_STRAYS and 2 * impossible < self.count else 0
+        silences = np.diff(inwards)
+        for place in np.flatnonzero(silences[: min(_MOST_STRAYS, self.count // _ONE_IN)] > _LEAST_SILENCE).tolist():
+            # Not past the middle, where the other end's strays could be met.
+            neighbours = silences[place + 1 : min(place + 1 + _NEIGHBOURS, self.count // 2)]
+            if silences[place] > _TIMES_THE_USUAL * neighbours.max(initial=0):
+                strays = max(strays, place + 1)
+        return strays
+
+
+def _times(packed: Ints) -> Ints:
+    return (packed >> 32).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Extremes:
+    """The aggregator of the first and last times."""
+
+    def empty(self) -> Ends:
+        return Ends()
+
+    def map(self, rows: Rows) -> Ends:
+        return Ends.of(rows)
+
+    def merge(self, left: Ends, right: Ends) -> Ends:
+        return left + right
+
+    def result(self, state: Ends, keys: Ints) -> Ints:
+        span = state.span()
+        return np.array([span.first, span.last] if span else [NO_TIME, NO_TIME])

@@ -1,0 +1,88 @@
+"""One timestamp in any common spelling, whether a log or a person wrote it."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+EPOCH = datetime(1970, 1, 1)
+DAY = 86_400
+#: Times are kept in 32 bits, which reach from 1970 to 2106.
+EARLIEST, LATEST = 2 * DAY, 4_290_000_000
+
+_ZONE = r" ?(?:Z|UTC|GMT)? ?(?:([+-])(\d\d?):?(\d\d)?)?(?: [A-Z]{3,5})??"
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_DATES = (
+    r"(?P<year>\d{4}) ?[-/.年] ?(?P<month>\d\d?|[a-z]{3}) ?[-/.月] ?(?P<day>\d\d?)日?",
+    r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)",
+    r"(?P<day>\d\d?)[-/. ]+(?P<month>[a-z]{3,9})[-/., ]+(?P<year>\d{4}|\d\d)",
+    r"(?P<month>[a-z]{3,9})[-/. ]+(?P<day>\d\d?)[-/, ]+(?P<year>\d{4})",
+    r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4}|\d\d)",
+    r"(?P<either>\d\d?)[-/](?P<other>\d\d?)[-/](?P<year>\d{4}|\d\d)",
+)
+_CLOCK = r"(?:(?:[T:_]|,? +|)(?P<hour>\d\d?):?(?P<minute>\d\d)(?::?(?P<second>\d\d)(?:[.,]\d+)?)? ?(?P<half>[ap]m)?)?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
+_SPELLINGS = (
+    *(f"(?i){_WEEKDAY}{date}{_CLOCK}(?P<zone>.*)" for date in _DATES),
+    # C's ctime, and the date command
+    rf"(?i){_WEEKDAY}(?P<month>[a-z]{{3}}) +(?P<day>\d\d?){_CLOCK}(?P<zone>.*?) ?(?P<year>\d{{4}})",
+)
+#: Any of the dates above, for the patterns of formats.
+DATE = "(?i:{})".format("|".join(re.sub(r"\(\?P<\w+>", "(?:", date).replace(r"\d", "[0-9]") for date in _DATES))
+
+
+class AmbiguousDate(ValueError):
+    """Its day and its month can be swapped."""
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """What a clock showed."""
+
+    #: As seconds since it showed 1970.
+    reading: int
+    #: How far that clock was ahead of UTC, if the text says.
+    offset: int | None
+    #: The seconds in the smallest unit that the text names: a day, a minute or a second.
+    precision: int
+
+
+def read_stamp(text: str, date_order: str | None = None) -> Stamp | None:
+    """None if it is no time. `date_order` is "dmy" or "mdy"; without it, 01/02/2024 raises AmbiguousDate."""
+    match = next(filter(None, (re.fullmatch(spelling, text.strip("[] ")) for spelling in _SPELLINGS)), None)
+    if not match:
+        return None
+    parts = match.groupdict()
+    if "either" in parts:
+        either, other = int(parts["either"]), int(parts["other"])
+        if not date_order and either != other and max(either, other) <= 12:
+            raise AmbiguousDate(text)
+        is_day_first = date_order == "dmy" if date_order else either > 12
+        parts["day"], parts["month"] = map(str, (either, other) if is_day_first else (other, either))
+    year, hour, second = int(parts["year"]), int(parts["hour"] or 0), int(parts["second"] or 0)
+    if parts["half"]:
+        hour = hour % 12 + 12 * (parts["half"].lower() == "pm")
+    try:
+        offset = read_offset(parts["zone"])
+        month = int(parts["month"]) if parts["month"].isdigit() else _MONTHS.index(parts["month"][:3].lower()) + 1
+        year += 0 if year >= 100 else 2000 if year < 70 else 1900
+        reading = datetime(year, month, int(parts["day"]), hour, int(parts["minute"] or 0))
+    except ValueError:
+        return None
+    precision = 1 if parts["second"] else 60 if parts["minute"] else DAY
+    return Stamp(seconds_of(reading) + second, offset, precision) if second <= 60 else None
+
+
+def read_offset(zone: str) -> int | None:
+    """The seconds in `+08:00` or `Z`; None for no text. Raises ValueError for other text."""
+    if not zone.strip():
+        return None
+    if zone.strip().upper() in ("Z", "UTC", "GMT"):
+        return 0
+    match = re.fullmatch(_ZONE, zone, re.IGNORECASE)
+    if not match or not match[1] or (seconds := int(match[2]) * 3600 + int(match[3] or 0) * 60) >= DAY:
+        raise ValueError(zone)
+    return -seconds if match[1] == "-" else seconds
+
+
+def seconds_of(reading: datetime) -> int:
+    return (reading - EPOCH) // timedelta(seconds=1)

@@ -1,0 +1,1 @@
+"""Which format some lines are in."""

@@ -1,0 +1,1 @@
+"""What syslog, a container runtime or a tool has put around the lines of a log."""

@@ -1,0 +1,106 @@
+"""Which address is the client. The others are proxies, upstreams, the server itself, or X-Forwarded-For."""
+
+import re
+
+from logtop.formats.inference.casting import Casting
+from logtop.formats.inference.column import ENOUGH, Column, Kind
+from logtop.formats.values.names import role_of
+from logtop.formats.values.shapes import IPV4
+
+_PORT = rf"(?:^{IPV4}|\]):([0-9]+)"
+_WORDS = (Kind.BLANK, Kind.TEXT, Kind.HOST)
+
+
+def give_client(casting: Casting) -> None:
+    usual = usual_place(casting)
+    addresses = casting.free(Kind.ADDRESS)
+    for column in addresses:
+        if _is_a_server(column) and column is not usual:
+            if column is casting.beside(usual, -1) and casting.lacks("host"):
+                casting.give("host", column, "it stands before the client, as Apache's virtual host does")
+            else:
+                is_own = len(column.distinct) == 1 and not column.has_blanks and column.share(":(?:80|443)$") == 1
+                casting.variables[column] = column.name if is_own or _has_own_name(column) else "upstream_addr"
+    addresses = casting.free(Kind.ADDRESS)
+    if casting.lacks("ip"):
+        if found := _client(addresses, usual, casting):
+            casting.give("ip", *found)
+        elif len(addresses) == 1 and not addresses[0].label and casting.lacks("forwarded"):
+            casting.give("forwarded", addresses[0], "it is the only address, and is sometimes a list or missing")
+        else:
+            casting.doubt("ip", addresses)
+    if (client := casting["ip"]) and casting.lacks("forwarded") and casting.is_a_line:
+        chains = [column for column in casting.free(Kind.ADDRESS, hint="for|real|xff") if _is_a_chain(column, client)]
+        if len(chains) == 1 or (chains and chains[0] is casting.beside(casting["agent"], 1)):
+            casting.give("forwarded", chains[0], "it holds other addresses than the client's, as X-Forwarded-For does")
+    for column in casting.free(Kind.ADDRESS):
+        if (
+            (role_of(column.label) or ("",))[0] == "host"
+            and casting.lacks("host")
+            and not casting.free(Kind.HOST, hint="host")
+        ):
+            casting.give("host", column, "by its name")
+
+
+def usual_place(casting: Casting) -> Column | None:
+    """The column that stands where the common format has the client: before an identity, a user and the time."""
+    client, identity, user = (casting.beside(casting["time"], -step) for step in (3, 2, 1))
+    if client and identity and user and identity.kind in _WORDS and user.kind in _WORDS and not client.label:
+        is_usual = client.kind is Kind.ADDRESS or (identity.kind is Kind.BLANK and client.kind in _WORDS)
+        return client if is_usual and not identity.is_quoted and not user.is_quoted else None
+    return None
+
+
+def _has_own_name(column: Column) -> bool:
+    return bool(column.label) and not role_of(column.label)
+
+
+def _is_a_server(column: Column) -> bool:
+    """A client's port is chosen afresh for each connection, from the high ones."""
+    ports = [int(match[1]) for text in column.filled.values() if (match := re.search(_PORT, text))]
+    if len(ports) <= len(column.filled) / 2:
+        return column.share("unix:/") > 0.5
+    is_few = len(ports) >= ENOUGH and len(set(ports)) <= 3 and column.is_private
+    return is_few or column.has_lists or max(ports) < 10_000 or (column.has_blanks and column.is_private)
+
+
+def _client(addresses: list[Column], usual: Column | None, casting: Casting) -> tuple[Column, str] | None:
+    before = casting.beside(usual, -1)
+    if usual in addresses and before in addresses and before and before.has_lists:
+        return before, "it is a chain of proxies that stands before the peer, and begins with the client"
+    peers = [column for column in addresses if column is usual or not (column.has_blanks or column.has_lists)]
+    if not casting.is_a_line:  # a key such as `host` that never changes is the server
+        peers = [
+            column
+            for column in peers
+            if len(column.distinct) > 1 or not column.is_private or "ip" in column.label.lower()
+        ]
+    if usual and usual in peers:
+        # Quoted addresses further on are X-Forwarded-For, which counts only where the peer is a trusted proxy.
+        peers = [column for column in peers if not column.is_quoted or column in (usual, before)]
+    if not peers:
+        first = casting.columns[0] if casting.is_a_line and casting.columns else None
+        if first in addresses and first:
+            return first, "it is the address that the line begins with"
+        is_named = usual and usual in casting.free(*_WORDS) and not (usual.kind is Kind.HOST and _is_steady(usual))
+        return (usual, "it stands where the common format has the client") if usual and is_named else None
+    most, *others = sorted(peers, key=lambda column: (len(column.distinct), not column.is_private), reverse=True)
+    if not others:
+        return most, "it is the only address that every line has"
+    if all(
+        len(most.distinct) >= 2 * len(other.distinct) or (other.is_private and not most.is_private) for other in others
+    ):
+        return most, "of the addresses, it varies most"
+    if usual and usual in peers:
+        return usual, "it stands where the common format has the client"
+    return (peers[0], "the addresses are all the same") if all(map(most.equals, others)) else None
+
+
+def _is_steady(column: Column) -> bool:
+    return len(column.cells) >= 5 * ENOUGH and len(column.distinct) <= 3
+
+
+def _is_a_chain(column: Column, client: Column) -> bool:
+    if column.has_lists or column.has_blanks:
+        return True
+    return column.is_quoted and (not column.is_private or len(column.distinct) > len(client.distinct))

@@ -1,0 +1,1 @@
+"""The formats themselves: each cuts lines into the text of their fields."""

@@ -1,0 +1,1 @@
+"""From the text of fields to the values that are counted."""

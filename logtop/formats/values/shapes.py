@@ -1,0 +1,30 @@
+"""What the values in a log look like, as regexes that suit both Python and Polars. None has a capturing group."""
+
+METHOD = (
+    "(?:GET|POST|HEAD|PUT|DELETE|OPTIONS|PATCH|CONNECT|TRACE|PROPFIND|PROPPATCH|MKCOL|REPORT|COPY|MOVE|LOCK|UNLOCK|PRI)"
+)
+SCHEME = "[A-Za-z][A-Za-z0-9+.-]*://"
+IPV4 = r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}"
+IPV6 = r"[0-9A-Fa-f:]*(?:::|(?::[0-9A-Fa-f]{1,4}){6}:)[0-9A-Fa-f:.]*(?:%[0-9A-Za-z]+)?"
+#: Perhaps with a port.
+ADDRESS = rf"(?:{IPV4}|\[{IPV6}\])(?::[0-9]+)?|{IPV6}"
+#: nginx's separators between the upstreams that one request was tried on.
+LIST_SEPARATOR = "(?:, ?| : )"
+
+CLOCK = r"[0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]{1,9})?"
+_ZONE = r"(?: ?(?:Z|UTC|GMT|[+-][0-9]{2}:?[0-9]{2}))?"
+#: A date and a time of day, as servers write them.
+TIME = (
+    rf"(?:(?:[A-Z][a-z]{{2}}, )?[0-9]{{1,4}}[-/. ](?:[0-9]{{1,2}}|[A-Z][a-z]{{2}})[-/. ][0-9]{{1,4}}(?:[T:_]|,? (?:- )?){CLOCK}"
+    rf"(?: [AP]M)?{_ZONE}|[A-Z][a-z]{{2}} [A-Z][a-z]{{2}} +[0-9]{{1,2}} {CLOCK}(?: [A-Z]{{3}})? [0-9]{{4}})"
+)
+
+#: A cheap sign that a line may be a request: a method, or the key of a status.
+LIKE_A_REQUEST = (
+    rf'\b{METHOD}\b|"(?i:[a-z_.-]*(?:status|code)[a-z_]*)\\?": ?\\?"?[0-9]{{3}}\b| "(?:-|\\x[^"]*)?" [0-9]{{3}} '
+)
+#: nginx's and Apache's own messages, which quote requests that the access log has too.
+ERROR_LINE = (
+    r"[0-9]{4}/[0-9]{2}/[0-9]{2} [0-9:]{8} \[(?:debug|info|notice|warn|error|crit|alert|emerg)\] [0-9]+#"
+    r"|\[[A-Z][a-z]{2} [A-Z][a-z]{2} +[0-9]+ [0-9:.]+ [0-9]{4}\] \[[a-z_0-9]*:?[a-z0-9]+\] "
+)

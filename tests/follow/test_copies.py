@@ -1,0 +1,178 @@
+"""Files that turn up during a watch are known by their content."""
+
+import gzip
+import os
+import shutil
+import zlib
+
+import pytest
+
+from logtop.errors import InputError
+
+
+@pytest.fixture
+def folder(scene):
+    scene.write(300)
+    scene.start(scene.folder)
+    return scene
+
+
+@pytest.mark.parametrize("is_compressed", [False, True])
+def test_several_copytruncates_unseen_with_a_writer_that_does_not_append(started, is_compressed):
+    with open(started.log, "r+b", buffering=0) as log:
+        log.seek(0, os.SEEK_END)
+        for _ in range(3):
+            started.copytruncate()
+            if is_compressed:
+                started.compress(".1")
+            log.write(started.lines(300))
+    started.assert_exact()
+    assert not started.gaps
+
+
+@pytest.mark.parametrize("seen_at", [(), (0,), (0, 5), (0.5,)])
+@pytest.mark.parametrize("name", ["incident.log", "deep/er/x", "kept.gz"])
+def test_a_copy_under_any_name_however_slowly_it_is_made(folder, name, seen_at):
+    copy, text = folder.folder / name, folder.log.read_bytes()
+    text = gzip.compress(text) if name.endswith(".gz") else text
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    for size in (*seen_at, len(text)):
+        copy.write_bytes(text[: int(size * len(text)) if size < 1 else size])
+        folder.poll()
+    folder.write(5)
+    folder.assert_exact()
+    folder.rotate()
+    folder.poll()
+    folder.older(".1").unlink()
+    folder.poll(100)
+    folder.assert_exact()
+    assert not folder.gaps
+
+
+@pytest.mark.parametrize("is_seen_first", [False, True])
+@pytest.mark.parametrize("original_stays", [False, True])
+def test_of_a_copy_that_is_added_to_only_the_rest_counts(folder, is_seen_first, original_stays):
+    copy = shutil.copy(folder.log, folder.folder / "incident.log")
+    if not original_stays:
+        folder.log.unlink()
+    if is_seen_first:
+        folder.poll()
+    folder.write(5, copy)
+    folder.assert_exact()
+
+
+@pytest.mark.parametrize("polls", [0, 1])
+def test_moved_to_a_dated_name_and_then_compressed(folder, polls):
+    (folder.folder / "2024").mkdir()
+    folder.write(5)
+    moved = folder.log.rename(folder.folder / "2024/05-03.log")
+    for step in (lambda: folder.write(5), lambda: os.system(f"gzip -k {moved}"), moved.unlink):
+        step()
+        for _ in range(polls):
+            folder.poll()
+    folder.assert_exact()
+
+
+@pytest.mark.parametrize("way", ["renamed over", "rewritten", "deleted first"])
+def test_replaced_by_longer_versions_of_itself(started, way):
+    for _ in range(3):
+        text = started.log.read_bytes() + started.lines(50)
+        if way == "renamed over":
+            (started.folder / ".tmp").write_bytes(text)
+            (started.folder / ".tmp").replace(started.log)
+        else:
+            started.log.unlink() if way == "deleted first" else os.truncate(started.log, 0)
+            started.poll(100)
+            for part in (text[:999], text[999:]):
+                started.append(part)
+                started.poll()
+        started.assert_exact()
+    assert not started.gaps
+
+
+@pytest.mark.parametrize("rotation", ["rotate", "copytruncate"])
+def test_after_a_rotation_the_same_lines_are_new(started, rotation):
+    text = started.log.read_bytes()
+    started.write(1)
+    getattr(started, rotation)()
+    started.append(text + b"another\n")
+    started.poll()
+    assert started.seen.total() == 602
+
+
+def test_parts_and_files_that_were_there_count_equal_or_not(scene):
+    text = scene.lines(300)
+    for name, content in (("a.log", text), ("a.log.gz", gzip.compress(text)), ("b.log", text)):
+        scene.append(content, scene.folder / name)
+    scene.start(scene.folder)
+    for name in ("part-00000", "part-00001"):
+        scene.append(text, scene.folder / name)
+        scene.poll()
+    assert set(scene.seen.values()) == {5}
+
+
+def test_two_servers_that_begin_with_the_same_line(folder):
+    first = folder.log.read_bytes().splitlines(keepends=True)[0]
+    folder.written[first.strip()] += 1
+    folder.append(first, folder.folder / "other.log")
+    folder.poll()
+    folder.write(5, folder.folder / "other.log")
+    folder.assert_exact()
+
+
+def test_a_gap_goes_away_whenever_the_copy_turns_up(started):
+    started.write(5)
+    text = started.log.read_bytes()
+    os.truncate(started.log, 0)
+    for _ in range(3):
+        started.poll(100)
+    assert len(started.gaps) == 1
+    started.append(text, started.older(".1"))
+    started.assert_exact()
+    assert not started.gaps
+
+
+def test_a_true_gap_outlives_its_signs(started):
+    started.older(".9.gz").write_bytes(gzip.compress(started.lines(900))[:-50])
+    for _ in range(3):
+        started.poll(100)
+    started.older(".9.gz").unlink()
+    started.poll()
+    assert "damaged gzip" in started.gaps[0]
+
+
+def side_file(text):
+    return (
+        b"crc\0"
+        + (512).to_bytes(4)
+        + b"".join(zlib.crc32(text[at : at + 512]).to_bytes(4) for at in range(0, len(text), 512))
+    )
+
+
+def test_a_part_is_read_only_while_it_matches_its_checksums(folder):
+    text, part = folder.lines(200), folder.folder / "part-00000"
+    (folder.folder / ".part-00000.crc").write_bytes(side_file(text))
+    part.write_bytes(text[512:1024] + text[:512] + text[1024:])  # two faults that cancel when XORed
+    folder.poll()
+    folder.poll(6)
+    assert folder.seen.total() == 300 and "checksums" in folder.gaps[0]
+    with pytest.raises(InputError, match="part-00000: it does not match"):
+        type(folder)(folder.folder).start(folder.folder)
+    part.write_bytes(text)
+    folder.assert_exact()
+    assert not folder.gaps
+
+
+def test_what_cannot_be_listed_hides_nothing_else(scene, monkeypatch):
+    def scandir(path, real=os.scandir):  # permissions do not stop root, which CI is
+        if str(path).endswith("lost+found"):
+            raise PermissionError(13, "Permission denied")
+        return real(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    (scene.folder / "lost+found").mkdir()
+    (scene.folder / "a-loop").symlink_to("a-loop")
+    scene.write(5, scene.folder / "z.log")
+    scene.start(scene.folder)
+    scene.assert_exact()
+    assert [os.path.basename(path) for path, _ in scene.follower.status().skipped] == ["a-loop", "lost+found"]
