@@ -80,8 +80,11 @@ class Ends:
         if not self.count:
             return None
         firsts, lasts = _times(self.earliest), _times(self.latest)
-        first = firsts[self._strays(firsts, firsts < _DAWN)]
-        last = lasts[-1 - self._strays(-lasts[::-1], lasts[::-1] > now + DAY)]
+        # A log with long silences in its midst is a quiet one, and may as well have one near its end.
+        few = min(_MOST_STRAYS, self.count // _ONE_IN)
+        usual = max(int(np.diff(inwards)[few : self.count // 2].max(initial=0)) for inwards in (firsts, -lasts[::-1]))
+        first = firsts[self._strays(firsts, firsts < _DAWN, usual)]
+        last = lasts[-1 - self._strays(-lasts[::-1], lasts[::-1] > now + DAY, usual)]
         if watched_from is not None:
             last = lasts[(lasts >= watched_from) & (lasts <= now + 60)].max(initial=last)
         return self.span(Span(int(first), int(last), 0))
@@ -91,7 +94,7 @@ class Ends:
         firsts, lasts = _times(self.earliest), _times(self.latest)
         return np.concatenate([firsts[firsts < span.first], lasts[lasts > span.last]])
 
-    def _strays(self, inwards: Ints, is_impossible: Mask) -> int:
+    def _strays(self, inwards: Ints, is_impossible: Mask, usual_silence: int) -> int:
         """How many times at one end are strays. `inwards` ascends from that end."""
         impossible = int(np.count_nonzero(is_impossible))
         strays = impossible if impossible <= _MOST_STRAYS and 2 * impossible < self.count else 0
@@ -99,7 +102,7 @@ class Ends:
         for place in np.flatnonzero(silences[: min(_MOST_STRAYS, self.count // _ONE_IN)] > _LEAST_SILENCE).tolist():
             # Not past the middle, where the other end's strays could be met.
             neighbours = silences[place + 1 : min(place + 1 + _NEIGHBOURS, self.count // 2)]
-            if silences[place] > _TIMES_THE_USUAL * neighbours.max(initial=0):
+            if silences[place] > max(2 * usual_silence, _TIMES_THE_USUAL * neighbours.max(initial=0)):
                 strays = max(strays, place + 1)
         return strays
 

@@ -70,8 +70,9 @@ class Ledger:
     a_proxy: str | None = None
     #: By field, how many of its values could not be read, and one of them.
     unread: dict[str, tuple[int, str]] = field(default_factory=dict)
-    #: By file, what its latest format leaves unsettled; then the files whose proxies are trusted, or that are not UTF-8.
+    #: By file, what its latest format leaves unsettled.
     doubts: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    #: The files whose proxies are trusted unasked, and those that are not all UTF-8.
     trusting: dict[str, None] = field(default_factory=dict)
     mended: dict[str, None] = field(default_factory=dict)
 
@@ -159,12 +160,13 @@ class Ledger:
         for name, (count, example) in sorted(self.unread.items()):
             yield f"The {name} could not be read in {count:,} of the lines, as in '{example}'"
         if self.mended:
-            yield f"Some text in {_some(self.mended)} is not UTF-8, and reads like \\xe9. For another encoding, give --encoding"
+            yield f"Some text in {_some(self.mended)} is not UTF-8, and reads like \\xe9. Give its --encoding"
         if log and len(strays := self.ends.outside(log)):
             when = " to ".join(
                 dict.fromkeys(f"{reading(int(time), log.clock):%Y-%m-%d %H:%M}" for time in strays[[0, -1]])
             )
-            yield f"Counted, but left out of the log's span: {plural(len(strays), 'request')} dated far from the rest ({when})"
+            count = plural(len(strays), "request")
+            yield f"Counted, but left out of the log's span: {count} dated far from the rest ({when})"
 
 
 def _some(files: Mapping[str, None]) -> str:

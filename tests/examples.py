@@ -59,6 +59,60 @@ EXAMPLES = {
         ENVOY.format('via_upstream - "-" ') + " outbound|80||shop 10.0.0.1:1 10.0.0.2:80 10.0.0.3:2 - default\n",
         AGENT | TIMED | HOST,
     ),
+    "proxy-manager": (
+        '[05/Mar/2024:10:00:00 +0000] - 404 404 - GET https shop.example "/a/1?q=x" [Client 192.0.2.7] [Length 512]'
+        ' [Gzip -] [Sent-to app] "demo/1 (x)" "https://ref.example/p?z"\n',
+        WHOLE | HOST | {"server": "app"},
+    ),
+    "uwsgi": (
+        "[pid: 7|app: 0|req: 1/1] 192.0.2.7 () {30 vars in 400 bytes} [Tue Mar  5 10:00:00 2024] GET /a/1?q=x =>"
+        " generated 512 bytes in 250 msecs via sendfile() (HTTP/1.1 404) 2 headers in 80 bytes\n",
+        BASICS | TIMED,
+    ),
+    "uvicorn": (
+        f'{TIME[:-1]}.000000001Z INFO:     192.0.2.7:50000 - "GET /a/1 HTTP/1.1" 404 Not Found\n',
+        {"ip": "192.0.2.7", "status": "404"},
+    ),
+    "django": ('[05/Mar/2024 10:00:00] "GET /a/1?q=x HTTP/1.1" 404 512\n', {"page": "/a/1", "bytes": 512}),
+    "morgan": (
+        f"{TIME[:-1]}.000000001Z \x1b[0mGET /a/1 \x1b[33m404\x1b[0m 250.012 ms - 512\x1b[0m\n",
+        TIMED | {"page": "/a/1", "status": "404", "bytes": 512},
+    ),
+    "inferred.varnish": (CLF.replace("/a/1", "http://shop.example/a/1") + " 0.250\n", BASICS | HOST | TIMED),
+    "inferred.lighttpd": (COMBINED.replace(" - ", " shop.example ", 1) + "\n", WHOLE | HOST),
+    "squid.connect": (
+        "1709632800.120 250 192.0.2.7 TCP_TUNNEL/200 512 CONNECT shop.example:443 - HIER_DIRECT/10.0.0.9 -\n",
+        TIMED | HOST,
+    ),
+    "w3c.headless": (
+        "2024-03-05 10:00:00 10.0.0.2 GET /a/1 q=x 443 - 192.0.2.7 demo/1+(x) - 404 0 2 250\n",
+        TIMED | {"ip": "192.0.2.7", "agent": "demo/1 (x)", "status": "404"},
+    ),
+    "w3c.tomcat": (
+        "#Fields: date time c-ip cs-uri sc-status time-taken cs(User-Agent)\n#Software: Apache Tomcat/10\n"
+        '2024-03-05  10:00:00 192.0.2.7 /a/1?q=x 404 2 "c++ ""x""  y"\n',
+        {"page": "/a/1", "max_ms": 2000, "agent": 'c++ "x"  y'},
+    ),
+    "caddy.local": (
+        line_of(
+            ts="2024/03/05 18:00:00",
+            request={"remote_ip": "192.0.2.7", "uri": "/a/1"},
+            duration=250,
+            status=404,
+            resp_headers={"Date": ["Tue, 05 Mar 2024 10:00:00 GMT"]},
+        ),
+        TIMED | {"page": "/a/1"},
+    ),
+    "pino-http": (
+        line_of(
+            time=1709632800100,
+            req={"url": "/a/1", "remoteAddress": "::ffff:192.0.2.7"},
+            res={"statusCode": 404},
+            responseTime=250,
+            msg="request completed",
+        ),
+        TIMED | {"ip": "192.0.2.7", "status": "404"},
+    ),
     "squid": (
         "1709632800.120    250 192.0.2.7 TCP_MISS/404 512 GET http://shop.example/a/1? "
         "- HIER_DIRECT/10.0.0.9 text/html\n",
@@ -70,7 +124,7 @@ EXAMPLES = {
     ),
     "elb": (BALANCER.format("") + "\n", AGENT | TIMED | HOST),
     "s3": (
-        "79a5 photos [05/Mar/2024:10:00:00 +0000] 192.0.2.7 - 3E57 REST.GET.OBJECT "
+        "79a5 photos [05/Mar/2024:11:00:00 +0100] 192.0.2.7 - 3E57 REST.GET.OBJECT "
         'a/1 "GET /a/1?q=x HTTP/1.1" 404 NoSuchKey'
         ' 512 - 250 - "https://ref.example/p?z" "demo/1 (x)" - s9lz= SigV4 - AuthHeader photos.s3.example TLSv1.3\n',
         WHOLE | TIMED | {"bucket": "photos", "error_code": "NoSuchKey"},

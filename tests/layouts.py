@@ -10,7 +10,7 @@ from support import batch, table
 from logtop.errors import InputError, UsageError
 
 AGENTS = [
-    "Mozilla/5.0 (Macintosh; Intel Mac OS X 10_15_7) AppleWebKit/605.1.15 (KHTML, like Gecko) Version/17.4 Safari/605.1.15",
+    "Mozilla/5.0 (Macintosh; Intel Mac OS X 10_15_7) AppleWebKit/605.1 (KHTML, like Gecko) Version/17.4 Safari/605.1",
     "Mozilla/5.0 (Linux; Android 14; K) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/131.0.0.0 Mobile Safari/537.36",
     "Mozilla/5.0 (X11; Linux x86_64; rv:133.0) Gecko/20100101 Firefox/133.0",
     "Mozilla/5.0 (compatible; bingbot/2.0; +http://www.bing.com/bingbot.htm)",
@@ -21,11 +21,29 @@ PAGES = {"/": 18_230, "/cart": 4_100, "/api/v1/orders/7": 312, "/static/app.js":
 REFERRERS = ["-", "-", "https://shop.example/", "https://news.example/deals", "https://www.search.example/find"]
 HOSTS = ["shop.example", "shop.example", "api.shop.example"]
 #: What may be logged besides the fields that logtop has roles for.
-EXTRAS = (
-    "request_length upstream_addr upstream_status upstream_response_time upstream_connect_time remote_port connection"
-    " connection_requests pid server_port server_addr scheme ssl_protocol request_id upstream_cache_status gzip_ratio"
-    " msec http_x_forwarded_for remote_user hostname http_accept_language"
-).split()
+EXTRAS = [
+    "request_length",
+    "upstream_addr",
+    "upstream_status",
+    "upstream_response_time",
+    "upstream_connect_time",
+    "remote_port",
+    "connection",
+    "connection_requests",
+    "pid",
+    "server_port",
+    "server_addr",
+    "scheme",
+    "ssl_protocol",
+    "request_id",
+    "upstream_cache_status",
+    "gzip_ratio",
+    "msec",
+    "http_x_forwarded_for",
+    "remote_user",
+    "hostname",
+    "http_accept_language",
+]
 LABELS = {
     "remote_addr": "client", "time_local": "time", "time_iso8601": "time", "body_bytes_sent": "size",
     "http_referer": "referer", "http_user_agent": "ua", "request_time": "rt", "upstream_response_time": "urt",
@@ -33,7 +51,17 @@ LABELS = {
     "http_x_forwarded_for": "xff", "upstream_cache_status": "cache",
 }  # fmt: skip
 MAY_HOLD_SPACES = ("request", "http_user_agent", "http_referer", "http_x_forwarded_for", "http_accept_language")
-COMBINED = ["remote_addr", "-", "remote_user", "time_local", "request", "status", "body_bytes_sent", "http_referer", "http_user_agent"]
+COMBINED = [
+    "remote_addr",
+    "-",
+    "remote_user",
+    "time_local",
+    "request",
+    "status",
+    "body_bytes_sent",
+    "http_referer",
+    "http_user_agent",
+]
 
 
 def random_layout(chance):
@@ -48,8 +76,17 @@ def random_layout(chance):
             names.insert(chance.randint(0, len(names) - 1), names.pop(chance.randrange(len(names))))
     else:
         request = chance.choice([["request"], ["request"], ["request_method", "request_uri"]])
-        optional = [name for name in ("http_referer", "http_user_agent", "host", "request_time") if chance.random() < 0.75]
-        names = ["remote_addr", chance.choice(["time_local", "time_iso8601"]), *request, "status", "body_bytes_sent", *optional]
+        optional = [
+            name for name in ("http_referer", "http_user_agent", "host", "request_time") if chance.random() < 0.75
+        ]
+        names = [
+            "remote_addr",
+            chance.choice(["time_local", "time_iso8601"]),
+            *request,
+            "status",
+            "body_bytes_sent",
+            *optional,
+        ]
         names += chance.sample(EXTRAS, chance.randint(0, 5))
         chance.shuffle(names)
     if "request_time" not in names:  # an upstream's time alone cannot be told from the request's
@@ -61,9 +98,15 @@ def random_layout(chance):
         if name == "-":
             return name
         text = f"[${name}]" if name == "time_local" and (is_edit or chance.random() < 0.5) else f"${name}"
-        is_quoted = name in MAY_HOLD_SPACES and separator == " " and (is_edit or name != "http_user_agent" or chance.random() < 0.8)
+        is_quoted = (
+            name in MAY_HOLD_SPACES
+            and separator == " "
+            and (is_edit or name != "http_user_agent" or chance.random() < 0.8)
+        )
         text = f'"{text}"' if is_quoted or (name not in COMBINED and chance.random() < 0.15) else text
-        own = label or ("{}=" if is_edit and place >= len(COMBINED) and name not in COMBINED and chance.random() < 0.3 else "")
+        own = label or (
+            "{}=" if is_edit and place >= len(COMBINED) and name not in COMBINED and chance.random() < 0.3 else ""
+        )
         return own.format(LABELS.get(name, name)) + text
 
     return separator.join(written(place, name) for place, name in enumerate(names))
@@ -76,7 +119,9 @@ def made_up_requests(chance, count):
     for number in range(count):
         when, page, agent = start + timedelta(seconds=number), chance.choice(list(PAGES)), chance.choice(AGENTS)
         status = chance.choices([200, 304, 404, 502], [80, 8, 8, 4])[0]
-        size = {304: 0, 404: 153, 502: 157}.get(status, int(chance.lognormvariate(8, 1.5)) if is_dynamic else PAGES[page])
+        size = {304: 0, 404: 153, 502: 157}.get(
+            status, int(chance.lognormvariate(8, 1.5)) if is_dynamic else PAGES[page]
+        )
         method, uri = chance.choice(["GET"] * 5 + ["POST"]), page + chance.choice(["", "", f"?q={number}"])
         referrer, seconds = chance.choice(REFERRERS), round(chance.lognormvariate(-3, 1), 3)
         is_proxied, is_retried = not page.startswith("/static"), chance.random() < 0.03
@@ -89,23 +134,44 @@ def made_up_requests(chance, count):
         }
         connection += chance.randrange(3)
         yield {
-            "remote_addr": chance.choice([f"203.0.113.{chance.randrange(40)}"] * 9 + [f"2001:db8::{chance.randrange(9)}"]),
-            "time_local": when.strftime("%d/%b/%Y:%H:%M:%S %z"), "time_iso8601": when.isoformat(), "msec": f"{when.timestamp():.0f}.125",
-            "request": f"{method} {uri} HTTP/1.1", "request_method": method, "request_uri": uri, "status": status,
-            "body_bytes_sent": size, "http_referer": referrer, "http_user_agent": agent, "host": chance.choice(HOSTS),
-            "request_time": f"{seconds:.3f}", "request_length": len(uri + agent + referrer) + chance.choice([120, 310, 720]),
-            "remote_port": chance.randrange(1024, 65_536), "connection": connection, "connection_requests": chance.randint(1, 9),
-            "pid": chance.choice([2817, 2818]), "server_port": 443, "server_addr": "10.0.0.2", "scheme": "https",
-            "ssl_protocol": "TLSv1.3", "request_id": f"{chance.getrandbits(128):032x}", "hostname": "web-1",
-            "gzip_ratio": chance.choice(["-", f"{chance.uniform(1, 6):.2f}"]), "remote_user": chance.choice(["-"] * 20 + ["mei"]),
+            "remote_addr": chance.choice(
+                [f"203.0.113.{chance.randrange(40)}"] * 9 + [f"2001:db8::{chance.randrange(9)}"]
+            ),
+            "time_local": when.strftime("%d/%b/%Y:%H:%M:%S %z"),
+            "time_iso8601": when.isoformat(),
+            "msec": f"{when.timestamp():.0f}.125",
+            "request": f"{method} {uri} HTTP/1.1",
+            "request_method": method,
+            "request_uri": uri,
+            "status": status,
+            "body_bytes_sent": size,
+            "http_referer": referrer,
+            "http_user_agent": agent,
+            "host": chance.choice(HOSTS),
+            "request_time": f"{seconds:.3f}",
+            "request_length": len(uri + agent + referrer) + chance.choice([120, 310, 720]),
+            "remote_port": chance.randrange(1024, 65_536),
+            "connection": connection,
+            "connection_requests": chance.randint(1, 9),
+            "pid": chance.choice([2817, 2818]),
+            "server_port": 443,
+            "server_addr": "10.0.0.2",
+            "scheme": "https",
+            "ssl_protocol": "TLSv1.3",
+            "request_id": f"{chance.getrandbits(128):032x}",
+            "hostname": "web-1",
+            "gzip_ratio": chance.choice(["-", f"{chance.uniform(1, 6):.2f}"]),
+            "remote_user": chance.choice(["-"] * 20 + ["mei"]),
             "http_x_forwarded_for": chance.choice(["-"] * 9 + ["198.51.100.7", "198.51.100.7, 192.0.2.3"]),
             "http_accept_language": chance.choice(["-", "en-GB,en;q=0.9", "zh-CN"]),
             **(upstream if is_proxied else dict.fromkeys(upstream, "-")),
-        }  # fmt: skip
+        }
 
 
 def write_in(layout, requests):
-    return "".join(re.sub(r"\$(\w+)", lambda match, its=request: str(its[match[1]]), layout) + "\n" for request in requests)
+    return "".join(
+        re.sub(r"\$(\w+)", lambda match, its=request: str(its[match[1]]), layout) + "\n" for request in requests
+    )
 
 
 def judge(path, layout, requests, *options):
@@ -113,7 +179,9 @@ def judge(path, layout, requests, *options):
     has = set(re.findall(r"\$(\w+)", layout))
 
     def counted(variable):
-        return Counter(None if (text := str(request[variable])) == "-" else text.partition("?")[0] for request in requests)
+        return Counter(
+            None if (text := str(request[variable])) == "-" else text.partition("?")[0] for request in requests
+        )
 
     tables = {"ip": "remote_addr", "page": "request_uri", "status": "status", "method": "request_method"}
     tables |= {"host": "host", "agent": "http_user_agent", "referrer": "http_referer"}
@@ -121,7 +189,10 @@ def judge(path, layout, requests, *options):
     figures = {
         "bytes": ("body_bytes_sent", sum(int(request["body_bytes_sent"]) for request in requests)),
         "max_ms": ("request_time", max(round(1000 * float(request["request_time"])) for request in requests)),
-        "first": ("status", f"{datetime.fromisoformat(requests[0]['time_iso8601']).astimezone(timezone(timedelta())):%Y-%m-%dT%H:%M:%S}Z"),
+        "first": (
+            "status",
+            f"{datetime.fromisoformat(requests[0]['time_iso8601']).astimezone(timezone(timedelta())):%Y-%m-%dT%H:%M:%S}Z",
+        ),
     }
     missing, wrong, asked = set(), set(), list(tables)
     while True:

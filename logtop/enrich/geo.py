@@ -33,7 +33,7 @@ def installed_databases() -> tuple[str, ...]:
 
 
 def geo_derivations(paths: Sequence[str], *, is_found: bool) -> dict[str, Derivation]:
-    """A database that `is_found` in a usual folder, and proves broken, is left out with a note. Any other is an error."""
+    """A broken database is an error; but if it `is_found` in a usual folder, it is left out with a note."""
     if not paths:
         return {}
     from logtop.enrich.mmdb import Database

@@ -19,8 +19,8 @@ from logtop.sources.blocks import Block
 
 _BOM = b"\xef\xbb\xbf"
 _DIRECTIVE = re.compile(rb"#Fields:[ \t]*[^\r\n\t ][^\r\n]*")
-#: A row has a digit or a slash somewhere.
-_WORDS_ALONE = rb"[^0-9/\r\n]{3,2000}(?=\r?\n)"
+#: A row has a digit or a slash somewhere, and a comment begins with #.
+_WORDS_ALONE = rb"(?!#)[^0-9/\r\n]{3,2000}(?=\r?\n)"
 _DAY_OR_MONTH_FIRST = re.compile(rb"\b\d\d?[-/]\d\d?[-/]\d\d")
 
 

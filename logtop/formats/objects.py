@@ -42,8 +42,6 @@ class Objects:
         values = self._frame[first]
         for key in rest:
             values = values.struct[key]
-        if values.dtype != pl.String:  # asked for both as a value and for a key within it
-            return pl.Series([], dtype=pl.String).clear(len(values))
         return patch(values, values.str.starts_with('["'), _list_items)  # header values come as lists
 
     def first_of(self, names: Iterable[str]) -> pl.Series:

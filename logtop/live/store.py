@@ -66,7 +66,7 @@ class Store:
         return self._memory > self.budget.memory
 
     def keep_to_budget(self, log: Span | None) -> None:
-        """May drop rows, so whatever must count every row has to be up to date first. Times outside `log` are strays."""
+        """May drop rows, so whatever must count every row has to be up to date first. Strays lie outside `log`."""
         while self.is_over_budget and self._spilled_count < len(self.segments) - self._small_count:
             segment = self.segments[self._spilled_count]
             if self._has_room(segment.size):

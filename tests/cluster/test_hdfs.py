@@ -4,7 +4,7 @@ import signal
 import subprocess
 
 import pytest
-from support import LOGTOP, SAMPLES, batch, command, free_ports, hit, table, wait_until
+from support import LOGTOP, SAMPLES, batch, command, free_ports, hit, printed, table, wait_until
 
 from logtop.errors import InputError, UsageError
 from logtop.sources.paths import list_inputs
@@ -68,6 +68,23 @@ def test_output_is_whole_and_never_replaces(hdfs):
     hdfs.client.mkdirs("/results/empty")
     batch(source, "--output-dir", f"{hdfs.url}/results/empty")
     assert hdfs.client.get_file_info("/results/empty/_SUCCESS").length == 0
+
+
+def test_a_write_that_a_busy_datanode_fails_is_tried_again(hdfs, monkeypatch):
+    from hdfs_native import Client
+
+    failures, create = [RuntimeError("NotReplicatedYetException: Not replicated yet")], Client.create
+
+    def create_or_fail(client, *arguments):
+        file = create(client, *arguments)
+        if failures:
+            file.close()
+            raise failures.pop()
+        return file
+
+    monkeypatch.setattr(Client, "create", create_or_fail)
+    printed("batch", SAMPLES / "common.log", "--by", "page", "--output-dir", f"{hdfs.url}/retried")
+    assert not failures and batch(f"{hdfs.url}/retried")["totals"] == {"count": 40}
 
 
 def test_missing_and_denied_paths_are_named(hdfs):

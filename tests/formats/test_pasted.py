@@ -33,6 +33,8 @@ def test_nginx_as_it_stands(save, pasted):
             "%a\\t%{%d/%m/%Y %T}t.%{msec_frac}t\\t%m\\t%U%q\\t%s\\t%D",
             "192.0.2.1\t05/03/2024 10:00:00.120\tGET\t/a?b\t200\t29000\n",
         ),
+        ("%h [%{%c}t] %U %s %>s %^FB %{ms}T", "192.0.2.1 [Tue Mar  5 10:00:00 2024] /a 302 200 9 29\n"),
+        ("$real_client $msec $uri $request_time", "192.0.2.1 1709632800.1 /a 0.029\n"),
         ("%v:%p %h %{sec}t %U %{ms}T 100%%", "shop.example:80 192.0.2.1 1709632800 /a 29 100%\n"),
         (
             "$time_iso8601|$remote_addr|$host$request_uri|$request_time",

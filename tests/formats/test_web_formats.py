@@ -21,7 +21,7 @@ def test_is_read_with_no_flags(save, name):
 
 def test_a_run_may_mix_formats(save, tmp_path):
     for name, (text, _) in EXAMPLES.items():
-        save(text, name)
+        save(EXAMPLES["squid"][0] if name == "squid.connect" else text, name)
     report = batch(tmp_path, "--by", "page,agent")
     assert table(report, "page", "pv", "uv") == [("/a/1", len(EXAMPLES), 1)]
     assert sum(pv for _, pv in table(report, "agent")) == len(EXAMPLES)
@@ -126,9 +126,8 @@ def test_keys_and_columns_can_be_named(save):
     report = batch(path, "--field", "ip=who", "--field", "page=what.is", "--field", "duration_ms=cost")
     assert table(report, "page", "uv", "max_ms") == [("/a", 1, 7)]
     path = save("2024-03-05 10:00:00\x01192.0.2.1\x01/a\n2024-03-05 10:00:01\x01\\N\x01/a\n")
-    with pytest.raises(InputError, match="--columns"):
-        batch(path)
-    assert table(batch(path, "--columns", "time,ip,url"), "page", "pv", "uv") == [("/a", 2, 1)]
+    for options in ([], ["--columns", "time,ip,url"]):
+        assert table(batch(path, *options), "page", "pv", "uv") == [("/a", 2, 1)]
 
 
 def test_a_table_of_tallies_is_not_taken_for_requests(save):

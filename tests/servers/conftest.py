@@ -14,14 +14,14 @@ class Server:
     def __init__(self, folder):
         self.folder, self.log, self.port, self.process = folder, folder / "access.log", free_ports(1)[0], None
 
-    def nginx(self, log_format=""):
+    def nginx(self, log_format="", more="", answers="return 200 hello;"):
         temporary = "".join(
             f"{kind}_temp_path {self.folder}/tmp;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         )
         (self.folder / "conf").write_text(
             f"daemon off; pid {self.folder}/pid; events {{}}\nhttp {{ {temporary}\n{log_format}\n"
             f"access_log {self.log} {'custom' * bool(log_format)};\n"
-            f"server {{ listen 127.0.0.1:{self.port}; return 200 hello; }} }}"
+            f"{more}server {{ listen 127.0.0.1:{self.port}; {answers} }} }}"
         )
         self._run(program("nginx"), "-c", self.folder / "conf", "-e", self.folder / "errors")
 
@@ -37,8 +37,8 @@ class Server:
         )
         self._run(binary, "-d", self.folder, "-f", self.folder / "conf", "-DFOREGROUND")
 
-    def send(self, request, *headers):
-        with socket.create_connection(("127.0.0.1", self.port), timeout=10) as connection:
+    def send(self, request, *headers, client="127.0.0.1"):
+        with socket.create_connection(("127.0.0.1", self.port), 10, (client, 0)) as connection:
             connection.sendall(b"\r\n".join([request, b"Host: shop.example", b"Connection: close", *headers, b"", b""]))
             while connection.recv(65536):
                 pass

@@ -41,7 +41,8 @@ def diagnose(text: bytes, hints: Hints) -> tuple[str, str]:
         else "Paste the server's log_format or LogFormat as --format, or see `logtop formats`."
     )
     return (
-        f"no line is recognised. As {nearest.name}, its first line stops matching: {nearest.why_rejected(line)}. {way_out}",
+        f"no line is recognised. As {nearest.name}, its first line stops matching: {nearest.why_rejected(line)}."
+        f" {way_out}",
         f"{'…' if start else ''}{line[start:fitted]}▶{line[fitted : start + _SHOWN]}",
     )
 

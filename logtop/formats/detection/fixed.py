@@ -106,12 +106,15 @@ FIXED = (
             "agent": '-|[^"]*',
         },
     ),
-    Fixed(
-        "uwsgi",
-        b" vars in ",
-        "[pid: $pid|app: $app|req: $_] $remote_addr ($remote_user) {$_ vars in $_ bytes} [$time] $method $url =>"
-        " generated $bytes bytes in $duration_ms msecs$_via ($server_protocol $status)",
-        {"_via": r"(?: via [\w()]+)?"},
+    *(
+        Fixed(
+            "uwsgi",
+            f" {word}".encode(),
+            "[pid: $pid|app: $app|req: $_] $remote_addr ($remote_user) {$_ vars in $_ bytes} [$time] $method $url =>"
+            f" generated $bytes bytes in $duration_{unit} {word}$_via ($server_protocol $status)",
+            {"_via": r"(?: via [\w()]+)?"},
+        )
+        for unit, word in (("ms", "msecs"), ("us", "micros"))
     ),
     Fixed("uvicorn", b"INFO:  ", 'INFO: $remote_addr - "$request" $status', {"remote_addr": "[^ ]*"}),
     Fixed(
@@ -130,6 +133,14 @@ FIXED = (
     ),
 )
 
+#: CloudFront's fields, which have only ever been added to at the end.
+CLOUDFRONT_FIELDS = (
+    "date time x-edge-location sc-bytes c-ip cs-method cs(Host) cs-uri-stem sc-status cs(Referer) cs(User-Agent)"
+    " cs-uri-query cs(Cookie) x-edge-result-type x-edge-request-id x-host-header cs-protocol cs-bytes time-taken"
+    " x-forwarded-for ssl-protocol ssl-cipher x-edge-response-result-type cs-protocol-version fle-status"
+    " fle-encrypted-fields c-port time-to-first-byte x-edge-detailed-result-type sc-content-type sc-content-len"
+    " sc-range-start sc-range-end"
+)
 #: The fields that IIS writes as it comes, from version 8.5, 7 and 6; and all that it can write.
 _IIS_REQUEST = "s-ip cs-method cs-uri-stem cs-uri-query s-port cs-username c-ip"
 IIS_FIELDS = (

@@ -7,7 +7,7 @@ from datetime import UTC
 from itertools import dropwhile, takewhile
 
 from logtop.formats.base import Explanation
-from logtop.formats.detection.fixed import IIS_FIELDS
+from logtop.formats.detection.fixed import CLOUDFRONT_FIELDS, IIS_FIELDS
 from logtop.formats.detection.sample import Ambiguous, Detected, Hints, Sample, is_filled
 from logtop.formats.inference.layouts import table_columns, table_name
 from logtop.formats.inference.roles import Chosen, give_roles
@@ -19,7 +19,7 @@ from logtop.formats.values.shapes import ADDRESS, CLOCK, METHOD
 
 MOST_TITLE_ROWS = 12
 _TALLIES = {"pv", "count", "hits", "views", "pageviews", "requests", "visits"}
-_IIS_VALUES = {
+_W3C_VALUES = {
     "date": "[0-9-]{10}",
     "time": CLOCK,
     "cs-method": METHOD,
@@ -56,7 +56,7 @@ def table_format(header: Iterable[str], separator: str, rows: list[str], hints: 
 
 
 def is_header(cells: Sequence[str], hints: Hints) -> bool:
-    if any(re.match(r" *(?:[/{]|[0-9][0-9.:/ -]*$)", name) for name in cells):
+    if any(re.match(r" *(?:[/{]|[0-9][0-9.:/ -]*$|\w+[ =:]+[/-](?:\S|$))", name.strip()) for name in cells):
         return False
     is_known = any(role_of(name.strip()) or name.strip() in dict(hints.fields).values() for name in cells)
     return is_known or (len(cells) > 2 and all(re.fullmatch(r"[^\d/=:]{1,30}", name) for name in cells))
@@ -69,7 +69,7 @@ def detect_table(sample: Sample, least_roles: int = 2) -> Detected | None:
         mark = max(SEPARATORS, key=line.count)
         if hints.columns and mark not in line and len(hints.columns) > 1:
             continue
-        header = cells_of(line, mark) if mark in line else [line]
+        header = cells_of(line.removeprefix("#fields\t"), mark) if mark in line else [line]  # as Zeek begins it
         has_header = is_header(header, hints)
         if not has_header and not (hints.columns and len(header) >= len(hints.columns)):
             continue
@@ -122,10 +122,11 @@ def detect_w3c(sample: Sample) -> Detected | None:
         if line.startswith(FIELDS_DIRECTIVE.decode()) and len(line.split()) > 1:
             software = [line for line in sample.head if line.startswith("#Software")]
             return Detected(w3c_format(line, software + sample.head[place + 1 :] + sample.spread, sample.hints))
-    if not any(re.match(rf"[0-9-]{{10}} {CLOCK} ", line) for line in sample.requests[:5]):
+    if not any(re.match(rf"[0-9-]{{10}}[ \t]{CLOCK}[ \t]", line) for line in sample.requests[:5]):
         return None
-    for fields in IIS_FIELDS:
-        pattern = " ".join(f"(?:{_IIS_VALUES.get(name, '[^ ]+')})" for name in fields.split())
-        if sample.is_most(sample.matching(f"^{pattern} *$")):
+    for fields, mark in ((CLOUDFRONT_FIELDS, "\t"), *((fields, " ") for fields in IIS_FIELDS)):
+        values = [f"(?:{_W3C_VALUES.get(name, f'[^{mark}]+')})" for name in fields.split()]
+        pattern = mark.join(values) + " *$" if mark == " " else mark.join(values[:18]) + mark
+        if sample.is_most(sample.matching(f"^{pattern}")):
             return Detected(replace(w3c_format(f"#Fields: {fields}", sample.lines, sample.hints), has_header=False))
     return None

@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import polars as pl
 
@@ -58,7 +59,8 @@ def _is_no_column(prefix: Prefix, matches: list[re.Match[str]]) -> bool:
     if prefix.name == "timestamps":  # runtimes write nanoseconds, and servers do not
         return mostly(_OWN_TIME) or any(re.search(r"\.[0-9]{7,}", match["time"]) for match in matches)
     if prefix.name == "line numbers":  # not the start of an IPv6 address, or of a time
-        return len({match[0] for match in matches}) > len(matches) / 10 and not mostly(r"^(?::|\w+:\w*:|\d\d:\d\d)")
+        are_distinct = len({match[0] for match in matches}) > max(1, 0.3 * len(matches))
+        return not mostly(r"^\d\d:\d\d") and (are_distinct or not mostly(r"^(?::|\w+:\w*:)"))
     if prefix.name == "Compose" and mostly(r" \| .* \| "):
         return all(re.search(r"[-_.][0-9]", name) for name in names)
     if prefix.name == "stern" and mostly(r"^- |^\[[0-9]{2}/"):  # a host or a client, then an identity or a user
@@ -79,8 +81,10 @@ def _wrapper(lines: list[str]) -> Wrapper | None:
         except (ValueError, RecursionError):
             continue
         wrapper = next((wrapper for wrapper in WRAPPERS if isinstance(record.get(wrapper.line), str | list)), None)
-        roles = {found[0] for path, _ in leaves(record) if (found := role_of(".".join(path)))} if wrapper else set()
+        keys = {".".join(path) for path, _ in leaves(record)} if wrapper else set()
+        roles = {found[0] for found in map(role_of, keys) if found}
         if wrapper and not (roles & {"url", "request"} and "status" in roles):
             is_its_own = wrapper.splits and ("stream" in record or "__REALTIME_TIMESTAMP" in record)
+            wrapper = replace(wrapper, sources=tuple(key for key in wrapper.sources if key in keys)[:1])
             votes[wrapper] += is_its_own or bool(re.search(r'HTTP/[0-9]|^\{ ?"', str(record[wrapper.line])))
     return next((wrapper for wrapper, count in votes.most_common(1) if count), None)

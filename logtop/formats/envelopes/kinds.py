@@ -32,7 +32,7 @@ class Quotes:
     """Around the whole line, as some servers and all spreadsheets put them."""
 
     name: str = "quotes"
-    #: The next quote, if there is one, opens a field or is doubled. Were it to close one, the first would have opened it.
+    #: The second quote opens a field, is doubled, or ends the line. If it closed a field, the first opened that.
     pattern: str = r'^"[^"]+(?:[ =\t|]"[^ ].*|"".*)?"[,;\t]*$'
 
 
@@ -66,7 +66,8 @@ PREFIXES = (
     Prefix("pdsh", r"(?P<source>[a-z][a-z0-9_.-]*|[0-9]{1,3}(?:\.[0-9]{1,3}){3}): ", is_sure=False),
     Prefix(
         "stern",
-        rf"(?:{_COLOUR}{_POD}{_COLOUR} )?{_COLOUR}(?P<source>{_POD}){_COLOUR} {_COLOUR}(?P<container>[a-z][a-z0-9-]*){_COLOUR} ",
+        rf"(?:{_COLOUR}{_POD}{_COLOUR} )?{_COLOUR}(?P<source>{_POD}){_COLOUR} "
+        rf"{_COLOUR}(?P<container>[a-z][a-z0-9-]*){_COLOUR} ",
         is_sure=False,
     ),
 )

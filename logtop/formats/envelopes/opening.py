@@ -109,7 +109,7 @@ def _unwrap(wrapper: Wrapper, opened: Opened) -> Opened:
     else:
         is_partial = (objects.column(marks[1]) == "true") & objects.column(marks[2]).ne_missing("true")
     lines = text.str.strip_chars_end("\r\n").str.replace_all(r"[\r\n\x00]", " ").fill_null(opened.lines)
-    sources, times = (objects.first_of(keys) for keys in (wrapper.sources, wrapper.times))
+    sources, times = (objects.first_of(keys) if keys else None for keys in (wrapper.sources, wrapper.times))
     inner = opened.then(lines, joined_names(sources, objects.column(wrapper.container)), times)
     return _rejoined(inner, surely(is_partial), objects.column("stream"))
 

@@ -60,6 +60,7 @@ def _carve(cells: Texts, *, is_quoted: bool = False) -> list[Part]:
     kinds = [part.kind for part in parts if isinstance(part, Column)]
     # Between quotes may stand whatever a client sent, so that is cut up only if every piece makes sense.
     is_sensible = Kind.TEXT not in kinds if is_quoted else any(kind not in (Kind.TEXT, Kind.BLANK) for kind in kinds)
+    is_sensible |= not is_quoted and any(isinstance(part, Column) and part.label for part in parts)
     return parts if is_sensible else [column]
 
 
@@ -140,7 +141,9 @@ def _cell_pattern(separator: str) -> re.Pattern[str]:
             if len(separator) > 1
             else rf'((?:(?<![\w\\]){_QUOTED}|[^{mark}"]+?|")*?)( *{mark} *|$)'
         )
-    whole = rf"(?:[A-Za-z_][\w.-]*[=:])?(?:(?:{TIME})(?=[ ,;]|$)|{METHOD} [^ \"]+ HTTP/[0-9.]+|{_ENCLOSED['(']}(?= |$)|'[^']*'(?= |$))"
+    # What may begin a cell and hold spaces: a time, a request line, or text in parentheses or single quotes.
+    spaced = rf"""(?:{TIME})(?=[ ,;]|$)|{METHOD} [^ "]+ HTTP/[0-9.]+|(?:{_ENCLOSED["("]}|'[^']*')(?= |$)"""
+    whole = rf"(?:[A-Za-z_][\w.-]*[=:])?(?:{spaced})"
     in_a_list = r"(?<=[0-9a-f\]-])(?:, | : )(?=[0-9-]|\[[0-9a-f:]|[0-9a-f]*:|unix:|unknown)"
     piece = rf"{in_a_list}|(?<![\w\\]){_QUOTED}|(?<![\w/?&]){_ENCLOSED['[']}|[^ ]"
     return re.compile(rf"((?:{whole})?(?:[\w./:%-]+|{piece})*)( +|$)")
@@ -175,6 +178,9 @@ def _split(cells: Texts, *, is_whole_line: bool = False) -> list[Part] | None:
 def _parts(rows: dict[int, tuple[list[str], list[str]]], width: int) -> list[Part]:
     parts: list[Part] = []
     label = ""
+    words = [set(column) for column in zip(*(row[0] for row in rows.values()), strict=True)]
+    # Among several known labels, or alone with its value between tabs or bars, any word that never changes is one.
+    is_pairs = (width == 2 and len(rows) >= ENOUGH) or sum(len(word) == 1 and is_label(*word) for word in words) >= 3
     for place in range(width):
         cells = {line: row[0][place] for line, row in rows.items()}
         word, count = _commonest(cells.values())
@@ -183,7 +189,7 @@ def _parts(rows: dict[int, tuple[list[str], list[str]]], width: int) -> list[Par
         if is_constant and last and last.kind in (Kind.INTEGER, Kind.DECIMAL) and _UNITS.fullmatch(word):
             last.unit = word
             parts.append(word)
-        elif is_constant and place < width - 1 and not label and _names_the_next(word, len(cells)):
+        elif is_constant and place < width - 1 and not label and _names_the_next(word, len(cells), is_pairs):
             label = word.rstrip(":")
             parts.append(word)
         elif is_constant and not re.search(r'[\w/"*\[]', word):
@@ -195,7 +201,9 @@ def _parts(rows: dict[int, tuple[list[str], list[str]]], width: int) -> list[Par
     return parts
 
 
-def _names_the_next(word: str, lines: int) -> bool:
+def _names_the_next(word: str, lines: int, is_pairs: bool) -> bool:
+    if is_pairs and re.fullmatch("[a-z_]+", word):
+        return True
     if re.fullmatch(r"[A-Za-z_][\w.-]*:", word):
         return word != "unix:" and not word.isupper()
     return is_label(word) and (lines >= ENOUGH or word not in ("proxy", "backend", "server", "local", "ua"))

@@ -84,4 +84,5 @@ class Casting:
         candidates = " or ".join(f"{column.name} (as in {column.example.partition('?')[0]})" for column in columns[:4])
         flag = f"--field {'page' if role == 'url' else role}={columns[0].name if len(columns) == 1 else 'NAME'}"
         units = ", or the same with another unit: s, ms, us, ns" if role in DURATIONS else ""
-        return f"The {_TITLES.get(role, role)} could not be settled, and is left out. If it is {candidates}, give {flag}{units}"
+        title = _TITLES.get(role, role)
+        return f"The {title} could not be settled, and is left out. If it is {candidates}, give {flag}{units}"

@@ -16,7 +16,13 @@ def give_client(casting: Casting) -> None:
     addresses = casting.free(Kind.ADDRESS)
     for column in addresses:
         if _is_a_server(column) and column is not usual:
-            if column is casting.beside(usual, -1) and casting.lacks("host"):
+            is_first = column is casting.beside(usual, -1) and not (column.is_quoted or column.has_blanks)
+            if (
+                is_first
+                and casting.lacks("host")
+                and not casting.free(Kind.HOST)
+                and column.share(":(?:80|443)$") > 0.5
+            ):
                 casting.give("host", column, "it stands before the client, as Apache's virtual host does")
             else:
                 is_own = len(column.distinct) == 1 and not column.has_blanks and column.share(":(?:80|443)$") == 1
@@ -47,7 +53,7 @@ def usual_place(casting: Casting) -> Column | None:
     client, identity, user = (casting.beside(casting["time"], -step) for step in (3, 2, 1))
     if client and identity and user and identity.kind in _WORDS and user.kind in _WORDS and not client.label:
         is_usual = client.kind is Kind.ADDRESS or (identity.kind is Kind.BLANK and client.kind in _WORDS)
-        return client if is_usual and not identity.is_quoted and not user.is_quoted else None
+        return client if is_usual and not any(column.is_quoted for column in (client, identity, user)) else None
     return None
 
 
@@ -66,7 +72,7 @@ def _is_a_server(column: Column) -> bool:
 
 def _client(addresses: list[Column], usual: Column | None, casting: Casting) -> tuple[Column, str] | None:
     before = casting.beside(usual, -1)
-    if usual in addresses and before in addresses and before and before.has_lists:
+    if usual in addresses and before in addresses and before and before.has_lists and not before.has_blanks:
         return before, "it is a chain of proxies that stands before the peer, and begins with the client"
     peers = [column for column in addresses if column is usual or not (column.has_blanks or column.has_lists)]
     if not casting.is_a_line:  # a key such as `host` that never changes is the server

@@ -13,7 +13,8 @@ from logtop.formats.values.texts import PRIVATE
 BLANKS = ("", "-", "\\N", "null", "NULL")
 #: Fewer lines than this show too little of how values vary to go by.
 ENOUGH = 10
-HOST_NAME = r"(?:[A-Za-z0-9_*][A-Za-z0-9_-]*\.)+(?!(?:html?|php|css|js|png|jpg|gif|ico|txt|log|json|xml|aspx?)\b)[A-Za-z][A-Za-z-]+\.?(?::[0-9]+)?"
+_FILE_TYPES = "html?|php|css|js|png|jpg|gif|ico|txt|log|json|xml|aspx?"
+HOST_NAME = rf"(?:[A-Za-z0-9_*][A-Za-z0-9_-]*\.)+(?!(?:{_FILE_TYPES})\b)[A-Za-z][A-Za-z-]+\.?(?::[0-9]+)?"
 PRODUCT = r"(?!HTTP/|TLS|SSL)[A-Za-z][\w.+-]*/v?[0-9][^ ]*"
 _STATUSES = {
     *(100, 101, 102, 103, *range(200, 209), 226, *range(300, 309), *range(400, 432), 444, 451, 460, 463),

@@ -44,8 +44,8 @@ _ONLY_IN_TABLES = ",;\x01"
 
 def infer(lines: list[str], chosen: Chosen) -> tuple[Format | None, Casting]:
     """The format, if the lines prove to be requests; and in any case what was made of their columns."""
-    if separator := _table_separator(lines):
-        return _table(lines, separator, chosen)
+    if (separator := _table_separator(lines)) and (table := _table(lines, separator, chosen))[0]:
+        return table
     parts = _with_whole_user(carve(lines))
     casting = _cast([part for part in parts if isinstance(part, Column)], chosen)
     if not _is_about_requests(casting):
@@ -109,9 +109,11 @@ def _variable_for(role: str, column: Column) -> str:
 
 
 def _is_about_requests(casting: Casting) -> bool:
-    signs = sum(not casting.lacks(role) for role in ("time", "ip", "status", "method"))
+    signs = sum(not casting.lacks(*roles) for roles in (["time"], ["ip", "forwarded"], ["status"], ["method"]))
     if casting["request"]:
-        return signs >= 1 and not any(column.share('"') for column in casting.free(Kind.TEXT) if not column.is_quoted)
+        return signs >= 1 and not any(
+            column.share('^[^"]*(?:"[^"]*"[^"]*)*"[^"]*$') for column in casting.free(Kind.TEXT) if not column.is_quoted
+        )
     return signs >= (2 if casting["url"] else 3) and (bool(casting["url"]) or not casting.free(Kind.PATH, Kind.URL))
 
 
@@ -140,7 +142,8 @@ def _table_separator(lines: list[str]) -> str | None:
                 "\\N" in line or f'""{separator}' in line.replace(f'{separator}""', "") for line in lines
             )
             is_even = sum(len(row) == len(rows[0]) for row in rows) > 0.6 * len(rows)
-            if has_bare_cells and is_exported and is_even and not any("=" in row[0] for row in rows):
+            is_a_line = any(re.search(r'^\w+=|" |\] ', cell) for cell in rows[0])
+            if has_bare_cells and is_exported and is_even and not is_a_line:
                 return separator
     return None
 

@@ -61,7 +61,7 @@ def _request(casting: Casting) -> None:
     junk, status = casting.beside(casting["time"], 1), casting.beside(casting["time"], 2)
     paths = casting.free(Kind.PATH) or [
         column
-        for column in casting.free(Kind.URL)
+        for column in casting.free(Kind.URL, hint="" if casting.is_a_line else "ur[li]|link|page|址|页")
         if not column.has_blanks and not re.search("ref|来", column.label.lower())
     ]
     if (
@@ -112,7 +112,10 @@ def _status(casting: Casting) -> None:
         usual = casting.beside(casting["request"] or casting["url"], 1)
         usual = casting.beside(usual, 1) if usual and usual.kind is Kind.PROTOCOL else usual
         is_plain = (
-            usual and casting["request"] and usual in casting.free(Kind.INTEGER) and usual.share("^[0-9]{3}$") >= 0.9
+            casting["request"]
+            and usual
+            and usual in casting.free(Kind.INTEGER, Kind.TEXT)
+            and usual.share("^[0-9]{3}$") > 0.6
         )
         if usual and (usual in own or (not candidates and is_plain and casting.beside(usual, 1))):
             casting.give("status", usual, "its values are status codes, and it follows the request")

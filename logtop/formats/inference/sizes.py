@@ -73,7 +73,8 @@ class Numbers:
         except StatisticsError:
             return False
         rest = sorted(self.values[line] - lengths[line] for line in lines)
-        return together > 0.7 and rest[-1] - rest[0] < 400
+        has_few_sets_of_headers = 4 * len(set(rest)) <= len({self.values[line] for line in lines})
+        return has_few_sets_of_headers or (together > 0.7 and rest[-1] - rest[0] < 400)
 
     @cached_property
     def follows_the_page(self) -> bool:
@@ -101,7 +102,9 @@ class Numbers:
         low, high = self.ordered[0], self.ordered[-1 - len(self.ordered) // 10]
         is_long_enough = all(value >= max(60, self._request_lengths[line]) for line, value in self.values.items())
         is_varied = len(set(self.ordered)) > min(ENOUGH, len(self.ordered) // 2) and len(self.ordered) > 1
-        return is_long_enough and is_varied and high < min(3 * low, 4000) and not self.follows_the_page
+        ignores_the_answer = len(self._bodiless) >= 3 and median(self._bodiless) >= 0.5 * median(self.ordered)
+        is_narrow = high < (4000 if ignores_the_answer else min(3 * low, 4000))
+        return is_long_enough and is_varied and is_narrow and not self.follows_the_page
 
 
 def give_size(casting: Casting) -> None:
@@ -131,7 +134,7 @@ def is_stock(casting: Casting) -> bool:
     is_in_order = (
         request and casting.beside(request, -1) is casting["time"] and casting.beside(request, 1) is casting["status"]
     )
-    return bool(is_in_order) and (after is None or after.is_quoted)
+    return bool(is_in_order) and (after is None or (after.is_quoted and not after.numbers))
 
 
 def _among_many(candidates: list[Numbers], usual: Numbers | None, is_stock_layout: bool) -> tuple[Numbers, str] | None:
@@ -175,7 +178,8 @@ def _is_misplaced(usual: Numbers, rivals: list[Numbers], count: int, is_stock_la
     if is_stock_layout and count == 1:
         status = usual.casting["status"]
         has_errors = status is not None and status.share("^[345]") > 0.03
-        return has_errors and usual.is_like_a_requests_length and usual.ordered[0] >= 300 and not usual.is_a_counter
+        low, high = usual.ordered[0], usual.ordered[-1]
+        return has_errors and usual.is_like_a_requests_length and 300 <= low > high / 2 and not usual.is_a_counter
     return usual.is_like_a_requests_length
 
 
@@ -194,8 +198,10 @@ def _among_few(candidates: list[Numbers], usual: Numbers | None, is_stock_layout
     if not usual:
         return None
     low, high = usual.ordered[0], usual.ordered[-1]
-    if len(candidates) == 1:
-        is_sure = is_stock_layout or not (usual.is_like_a_requests_length or (low >= 32_768 and high < 61_000))
-    else:
-        is_sure = is_stock_layout and (len(usual.ordered) == 1 or low == 0 or high > max(65_535, 2 * low))
+    is_doubtful = usual.is_like_a_requests_length or (low >= 32_768 and high < 61_000 and low != high)
+    if len(candidates) == 1 or _of_one_thing(candidates) is usual:
+        is_sure = is_stock_layout or not is_doubtful
+    else:  # a process id or a port is the same on every line, and a connection's number nearly so
+        is_steady = len(usual.ordered) > 1 and low > 0 and high - low < 10
+        is_sure = is_stock_layout and not is_doubtful and not is_steady
     return (usual, "it follows the status, as in the common format") if is_sure else None

@@ -29,6 +29,8 @@ _PATTERNS = {
 _MAY_HOLD_SPACES = re.compile(
     r"(?:request|url|agent|referrer|forwarded|remote_user)$|(sent_)?http_|cookie_|arg_|text_|ssl_.*_dn|.*_name$"
 )
+_WORDY = ("request", "agent")
+_REQUEST_LINE = r"[A-Za-z]+ [^ ]+ HTTP/[0-9.]+|.*?"
 #: A line that ends after all of these has been cut, but holds a request.
 _ESSENTIAL = ("ip", "time", "request", "url", "status")
 _LABELS = {"ip": "the client", "url": "the URL", "request": "the request line", "": "a field"}
@@ -162,15 +164,27 @@ class Layout:
             return f"{_CLIENTS}?" if stop == " " else "[^ ]+"
         if slot.target in _PATTERNS and not slot.variable.startswith("upstream_"):
             return _PATTERNS[slot.target] if stop == " " or slot.target == "time" else f"{_PATTERNS[slot.target]}|"
+        if following.lstrip(" ")[:1] == "|" and stop == " ":
+            return ".*?" if _MAY_HOLD_SPACES.match(slot.target) else "[^|]*?"
         if stop not in (" ", ":"):
             return f"[^{escape(stop)}]*" if not _MAY_HOLD_SPACES.match(slot.target) or not following else ".*?"
         is_labelled = leeway is Leeway.LABELLED and bool(following) and str(previous).endswith(("=", ":"))
         is_last_guess = not following and slot.target.startswith("text_")
-        if stop == " " and (is_labelled or _MAY_HOLD_SPACES.match(slot.target)) and not is_last_guess:
-            return ".*?" if following else ".*"
+        # Beside a field that is sure to hold spaces, no other can be allowed any.
+        is_roomy = slot.target in _WORDY or (_MAY_HOLD_SPACES.match(slot.target) and not self._has_bare_words)
+        if stop == " " and (is_labelled or is_roomy) and not is_last_guess:
+            return (_REQUEST_LINE if slot.target == "request" else ".*?") if following else ".*"
         if stop == ":":
             return "[^ ]*" if slot.variable.startswith("upstream_") else "[^:]*"
         return "[^ ]*" if following[1:2] == ":" else f"[^ ]*?(?:{LIST_SEPARATOR}[^ ,]+)*"
+
+    @property
+    def _has_bare_words(self) -> bool:
+        around = zip(("", *self.tokens), self.tokens, (*self.tokens[1:], ""), strict=False)
+        return any(
+            isinstance(slot, Slot) and slot.target in _WORDY and not is_quoted(left, right)
+            for left, slot, right in around
+        )
 
     def _separator(self) -> str:
         """What would follow the last field, were there another."""

@@ -12,11 +12,11 @@ from logtop.formats.values.secrets import is_credential
 _NAMES = {
     "ip": "client_ip ClientHost remote_addr remote_ip c-ip ip client_addr ip_address client_address remote_address"
     " remote_host source_ip src_ip user_ip visitor_ip downstream_remote_address client.ip source.ip client.address"
-    " source.address client remote peer IP地址 客户端IP 访问IP 访客IP 来源IP 用户IP 客户端地址",
+    " source.address id.orig_h client remote peer IP地址 客户端IP 访问IP 访客IP 来源IP 用户IP 客户端地址",
     "time": "time_iso8601 time_local StartLocal StartUTC EdgeStartTimestamp timestamp ts time datetime start_time"
     " event_time log_time access_time request_timestamp time_utc msec epoch unix_time created_at"
     " 时间 访问时间 请求时间 时间戳 日期时间",
-    "date": "date day log_date 日期 访问日期",
+    "date": "date day log_date date-local 日期 访问日期",
     "request": "request request_line req 请求 请求行",
     "url": "request_uri RequestPath ClientRequestURI ClientRequestPath requestUrl cs-uri-stem x-envoy-origin-path"
     " originalUrl uri url path page url.original url.full uri_path url_path page_url page_path cs-uri document_uri"
@@ -25,7 +25,7 @@ _NAMES = {
     "status": "status DownstreamStatus EdgeResponseStatus sc-status status_code response_code response_status"
     " http_status http_status_code http_code code response 状态码 响应码 HTTP状态码 状态",
     "bytes": "body_bytes_sent DownstreamContentSize EdgeResponseBytes responseSize sc-bytes bytes_sent bytes size"
-    " response_bytes response_length body_bytes bytes_out res.headers.content-length resp_size sent"
+    " response_bytes response_length body_bytes bytes_out res.headers.content-length resp_size response_body_len"
     " 字节数 响应大小 响应字节数 发送字节数 流量 大小",
     "referrer": "http_referer http_referrer ClientRequestReferer referer referrer cs(Referer) request_Referer"
     " 来源页面 来源网址 引用页 来路",
@@ -41,7 +41,8 @@ _NAMES = {
     "duration_s": "duration_s request_time rt reqtime duration_sec duration_seconds latency_seconds"
     " upstream_response_time",
     # These say nothing of a unit, so they count only when something else does, as in "0.25s".
-    "duration": "duration_with_unit duration latency elapsed took response_time time-taken resp_time cost 耗时 响应时间 请求耗时",
+    "duration": "duration_with_unit duration latency elapsed took response_time time-taken resp_time cost"
+    " 耗时 响应时间 请求耗时",
 }
 ROLES = tuple(_NAMES)
 DURATIONS = tuple(role for role in ROLES if role.startswith("duration"))
@@ -65,7 +66,8 @@ _NOT_THE_REQUESTS_OWN = re.compile(
     r"|req(?:uest)?.?(?:len|size|bytes)|^rl$|^cs.bytes$|content.?length|location|filename|root|modified|expire|node|pod"
 )
 _UNIT = re.compile(
-    r"(?i)(.+?)(?:[ _.(（\[]+|(?<=[a-z])(?=(?-i:[A-Z])))(ms|msec|millis\w*|毫秒|[uµμ]s|usec|micros\w*|微秒|ns|nanos\w*|s|secs?|seconds|秒)[)）\]]?"
+    r"(?i)(.+?)(?:[ _.(（\[]+|(?<=[a-z])(?=(?-i:[A-Z])))"
+    r"(ms|msec|millis\w*|毫秒|[uµμ]s|usec|micros\w*|微秒|ns|nanos\w*|s|secs?|seconds|秒)[)）\]]?"
 )
 
 #: The role or dimension name that each source field is read as. A role may have several sources, best first.

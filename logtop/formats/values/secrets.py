@@ -10,7 +10,10 @@ from logtop.formats.text import patch
 
 HIDDEN = "(hidden)"
 #: Within a name; and as a whole word of one.
-_PARTS = "cookie|authori[sz]ation|passw|passphrase|secret|token|session|sessid|jwt|signature|credential|[cx]srf|bearer|assertion|oidc|(?:api|access|private|auth|app|subscription|functions)[-_.]?key"
+_PARTS = (
+    "cookie|authori[sz]ation|passw|passphrase|secret|token|session|sessid|jwt|signature|credential|[cx]srf|bearer"
+    "|assertion|oidc|(?:api|access|private|auth|app|subscription|functions)[-_.]?key"
+)
 _WORDS = "auth|authentication|sid|sess|pwd|pass|otp|sig|hmac"
 _NAME = rf"(?i:[\w.-]*(?:{_PARTS})[\w.-]*|(?:[\w.-]*[-_.])?(?:{_WORDS})(?:[-_.][\w.-]*)?)"
 _CREDENTIAL = re.compile(rf"(?i){_PARTS}|(?:^|[\W_])(?:{_WORDS})(?:$|[\W_])")

@@ -15,13 +15,14 @@ CLOCK = r"[0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]{1,9})?"
 _ZONE = r"(?: ?(?:Z|UTC|GMT|[+-][0-9]{2}:?[0-9]{2}))?"
 #: A date and a time of day, as servers write them.
 TIME = (
-    rf"(?:(?:[A-Z][a-z]{{2}}, )?[0-9]{{1,4}}[-/. ](?:[0-9]{{1,2}}|[A-Z][a-z]{{2}})[-/. ][0-9]{{1,4}}(?:[T:_]|,? (?:- )?){CLOCK}"
-    rf"(?: [AP]M)?{_ZONE}|[A-Z][a-z]{{2}} [A-Z][a-z]{{2}} +[0-9]{{1,2}} {CLOCK}(?: [A-Z]{{3}})? [0-9]{{4}})"
+    r"(?:(?:[A-Z][a-z]{2}, )?[0-9]{1,4}[-/. ](?:[0-9]{1,2}|[A-Z][a-z]{2})[-/. ][0-9]{1,4}(?:[T:_]|,? (?:- )?)"
+    rf"{CLOCK}(?: [AP]M)?{_ZONE}|[A-Z][a-z]{{2}} [A-Z][a-z]{{2}} +[0-9]{{1,2}} {CLOCK}(?: [A-Z]{{3}})? [0-9]{{4}})"
 )
 
-#: A cheap sign that a line may be a request: a method, or the key of a status.
+#: A cheap sign that a line may be a request: a method, or a status after its key, a quoted request or a path.
 LIKE_A_REQUEST = (
-    rf'\b{METHOD}\b|"(?i:[a-z_.-]*(?:status|code)[a-z_]*)\\?": ?\\?"?[0-9]{{3}}\b| "(?:-|\\x[^"]*)?" [0-9]{{3}} '
+    rf'(?:\b|\[0m){METHOD}\b|"(?i:[a-z_.-]*(?:status|code)[a-z_]*)\\?": ?\\?"?[0-9]{{3}}\b'
+    r'|(?:\] "[^"]*"| /[^ ]*) [0-9]{3}(?: |$)'
 )
 #: nginx's and Apache's own messages, which quote requests that the access log has too.
 ERROR_LINE = (
