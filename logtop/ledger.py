@@ -94,8 +94,10 @@ class Ledger:
                 if len(self.first_rejects) < _FIRST_KEPT:
                     self.first_rejects.append(self.last_rejects[-1])
             self.doubts[origin.name] = piece.format.explanation.doubts
-            self.mended |= {origin.name: None} if outcome.is_mended else {}
-            self.trusting |= {origin.name: None} if piece.format.is_proxied else {}
+            if outcome.is_mended:
+                self.mended[origin.name] = None
+            if piece.format.is_proxied:
+                self.trusting[origin.name] = None
         mains, name = {id(outcome.piece.format) for outcome in parsed.pieces}, parsed.pieces[-1].piece.block.origin.name
         for found in (found for found in parsed.formats if id(found) not in mains):
             self.doubts[f"{name}\0other"] = found.explanation.doubts
@@ -165,8 +167,8 @@ class Ledger:
             when = " to ".join(
                 dict.fromkeys(f"{reading(int(time), log.clock):%Y-%m-%d %H:%M}" for time in strays[[0, -1]])
             )
-            count = plural(len(strays), "request")
-            yield f"Counted, but left out of the log's span: {count} dated far from the rest ({when})"
+            requests = plural(len(strays), "request")
+            yield f"Counted, but left out of the log's span: {requests} dated far from the rest ({when})"
 
 
 def _some(files: Mapping[str, None]) -> str:

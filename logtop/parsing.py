@@ -86,7 +86,7 @@ class Parser:
         readings, rejected, first_lines = self._read(pieces, texts)
         parsed = Parsed(Rows.of(vocabulary, 0, {}), formats=[reading.format for reading in readings])
         every = Rows.concat([self._rows(reading, pieces, first_lines, origin_numbers, parsed) for reading in readings])
-        if len(readings) > 1:
+        if len(readings) > 1 and origin_numbers:
             every = every.take(np.argsort(every["line"], kind="stable"))
         rows = self._options.selection.apply(every)
         parsed.ends = Ends.of(every)

@@ -42,7 +42,8 @@ def options_from(given: Mapping[str, Any]) -> Options:
     )
     check_format(hints.format)
     if not hints.format and not hints.columns:
-        hints = replace(hints, configured=given.get("configured") or configured_logs(given.get("server_config")))
+        named = given.get("server_config")
+        hints = replace(hints, configured=given.get("configured") or (configured_logs(named) if named else None))
     databases = tuple(given.get("geoip", ()))
     encoding = _encoding(given["encoding"])
     visitor = _list(given.get("visitor"), "+")

@@ -119,7 +119,7 @@ class Changes:
         return kept
 
     def _with_new_keys(self, found: JsonFormat, block: Block) -> Format:
-        text = clean(block.data).text
+        text = block.data if block.data.endswith(b"\n") else clean(block.data).text
         sample = Sample.of(opened(found, Sample.of(text, self._hints).text), self._hints)
         if not (fresh := lines_with_new_keys(found, sample, b"" if found.envelope else text)):
             return found

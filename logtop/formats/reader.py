@@ -14,6 +14,7 @@ from logtop.formats.detection.fitting import is_proxied
 from logtop.formats.detection.sample import Ambiguous, Detected, Hints, Sample, is_filled
 from logtop.formats.envelopes.headings import begins_with_heading, under_headings
 from logtop.formats.following import Changes, opened, with_date_order
+from logtop.formats.servers import configured_logs
 from logtop.formats.splitting.tables import TableFormat
 from logtop.formats.text import clean, line_starts, lines_of
 from logtop.formats.values.names import dimension_name
@@ -28,6 +29,7 @@ ENOUGH_LINES = 150
 REQUESTS, RESULTS, ANY_KIND = "requests", "the results of an earlier count", "any"
 _SMALL_FILE = 256 << 10
 _AGREEMENTS_BEFORE_TRUST = 3
+_NUMBERS_IN_PATH = re.compile("=[^/]*|[0-9]+")
 _NOT_SHAPE = re.compile(rb'"[^"]*"(?!:)|(?<!["\w])[\w.:/+%?=&\x80-\xff-]+')
 
 
@@ -102,6 +104,7 @@ class Reader:
         self._by_shape: dict[tuple[str, bytes, bytes], list[Format]] = {}
         #: By name, the format of the last file that had enough lines to tell.
         self._settled: dict[str, Format] = {}
+        self._configured = hints.configured
         self.refusals: dict[Origin, Refusal] = {}
         self.notes: list[str] = []
 
@@ -149,14 +152,15 @@ class Reader:
         is_first = not progress.early and not progress.format
         if is_first:
             _check_is_text(origin, data)
-        text = (clean(origin.preamble).text if is_first else progress.early or b"") + clean(data).text
         shape = _shape(origin, data) if is_first and len(data) < _SMALL_FILE and not origin.preamble else None
         if shape and len(alike := self._by_shape.get(shape, [])) >= _AGREEMENTS_BEFORE_TRUST:
             # Detecting costs more than reading a small part, and a job's parts are all alike.
             self._admit(origin, found := max(alike, key=lambda found: len(found.provides)))
-            progress.format = self._with_proxies(found, text)
-            progress.early = text[: text.rfind(b"\n", 0, 2048) + 1] if self._is_patient else None
+            progress.format = self._with_proxies(found, clean(data).text) if "forwarded" in found.provides else found
+            # Should it grow, it gets a look of its own.
+            progress.early = clean(data[: data.rfind(b"\n", 0, 2048) + 1]).text if self._is_patient else None
             return
+        text = (clean(origin.preamble).text if is_first else progress.early or b"") + clean(data).text
         sample = Sample.of(text, self._hints)
         is_enough = len(sample.filled) >= ENOUGH_LINES or len(text) >= BLOCK_SIZE // 2
         progress.early = text
@@ -192,7 +196,9 @@ class Reader:
             inner = Sample.of(opened(earlier, text), self._hints)
             if inner.accepted_by(earlier) > len(inner.requests) / 2:
                 return Detected(earlier)
-        configured = tuple(found for path, found in self._hints.configured if _is_log_at(origin.name, path))
+        if self._configured is None and sample.requests:
+            self._configured = configured_logs(None)
+        configured = tuple(found for path, found in self._configured or () if _is_log_at(origin.name, path))
         detected = detect(text, self._hints, configured) if sample.filled else None
         if not detected and is_enough and not sample.requests:  # requests may be rare among other lines
             lines = lines_of(text)
@@ -321,4 +327,4 @@ def _shape(origin: Origin, data: bytes) -> tuple[str, bytes, bytes]:
     line = data[:4096].partition(b"\n")[0]
     first_word = re.match(rb"[0-9][0-9./:-]*|", line)
     punctuation = (first_word[0] if first_word else b"").translate(None, b"0123456789")
-    return re.sub("=[^/]*|[0-9]+", "", origin.name), _NOT_SHAPE.sub(b"", line), punctuation
+    return _NUMBERS_IN_PATH.sub("", origin.name), _NOT_SHAPE.sub(b"", line), punctuation

@@ -1,5 +1,6 @@
 """From the bytes of a block to clean lines."""
 
+import io
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -68,7 +69,9 @@ def lines_at(text: bytes, numbers: Ints) -> pl.Series:
 
 
 def joined(lines: pl.Series) -> bytes:
-    return bytes(lines.str.join("\n").cast(pl.Binary).item()) + b"\n" if len(lines) else b""
+    text = io.BytesIO()
+    lines.to_frame().write_csv(text, include_header=False, quote_style="never")
+    return text.getvalue()
 
 
 def cut_at(text: bytes, separator: str, width: int) -> list[pl.Series]:

@@ -3,17 +3,12 @@
 import codecs
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
-
-import numpy as np
 
 BLOCK_SIZE = 16 << 20
 #: Parsing takes memory for each line as well as for each byte.
 BLOCK_LINES = 200_000
 LINE_LIMIT = 1 << 20
-#: Where a large block is probed for line endings, as fractions of its length. Uneven, so no rhythm of lines hides.
-_PROBES = np.arange(4096) ** 2 * 0.6180339887 % 1
 
 
 @dataclass(eq=False)
@@ -52,14 +47,11 @@ class Block:
     #: The file that `tail` said these lines are from.
     heading: str = ""
 
-    @cached_property
+    @property
     def fullness(self) -> float:
         """Roughly what share it is of as much as should be parsed at once, by its bytes or by its lines."""
-        if len(self.data) < BLOCK_LINES // 2:
-            lines = float(self.data.count(b"\n") or self.data.count(b"\r"))
-        else:
-            probed = np.frombuffer(self.data, np.uint8)[(_PROBES * len(self.data)).astype(int)]
-            lines = len(self.data) * max(float(np.mean(probed == ending)) for ending in b"\n\r")
+        step = 8191 if len(self.data) > 1 << 22 else 61  # primes, so that no rhythm of short lines is missed
+        lines = step * max(map(self.data[::step].count, b"\n\r"))
         return max(len(self.data) / BLOCK_SIZE, lines / BLOCK_LINES)
 
     def in_parts(self) -> list["Block"]:

@@ -54,9 +54,9 @@ def is_hadoop_part(path: str) -> bool:
 
 def report_table(path: str) -> str | None:
     """Which table this file is, if --output-dir wrote it."""
-    folder, name = os.path.split(path)
-    if name != "part-r-00000":
+    if not path.endswith("part-r-00000"):
         return None
+    folder, name = os.path.split(path)
     report, table = os.path.split(folder if is_hdfs(path) else os.path.abspath(folder))
     totals = os.path.join(report, "totals", name)
     if is_hdfs(path):

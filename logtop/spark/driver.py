@@ -23,6 +23,7 @@ from logtop.batch import checked_schema, kind_to_read
 from logtop.errors import InputError, UsageError
 from logtop.formats.base import WEB_TABLES
 from logtop.formats.reader import Reader
+from logtop.formats.servers import configured_logs
 from logtop.ledger import Ledger
 from logtop.options import Options
 from logtop.reports.report import Report
@@ -50,6 +51,9 @@ def run(listing: Listing, options: Options, chart_buckets: int, master: str) -> 
         options,
         by=options.by or (first.format.main if first else WEB_TABLES),
         labels={},
+        hints=replace(options.hints, configured=configured_logs(None))
+        if options.hints.configured is None
+        else options.hints,
         geoip=tuple(map(os.path.abspath, options.geoip)),
     )
     with _spark(master) as context:

@@ -156,7 +156,8 @@ def detect(
 def opened_samples(text: bytes, hints: Hints) -> Iterator[tuple[Envelope, Sample]]:
     """The sample as it is, and then within each further envelope that is found."""
     outer = Sample.of(text, hints)
-    for envelope, lines in peel(outer.head + outer.spread):
+    # Lines in a rare envelope are read as another format; but with --format there is no other.
+    for envelope, lines in peel(outer.head + outer.spread, 0 if hints.format else 0.2):
         if envelope.splits_lines:
             whole_lines = text[: text.rfind(b"\n", 0, _OPENED_WHOLE) + 1]
             yield envelope, Sample.of(joined(envelope.open(whole_lines).lines), hints)

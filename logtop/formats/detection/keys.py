@@ -14,7 +14,7 @@ from logtop.formats.inference.roles import give_roles
 from logtop.formats.objects import Path, leaves, records_in
 from logtop.formats.splitting.jsonlines import MESSAGE_KEYS, TIME_IN_PREFIX, JsonFormat
 from logtop.formats.splitting.records import is_about_requests
-from logtop.formats.text import lines_of
+from logtop.formats.text import clean, lines_of
 from logtop.formats.values.names import binding_of, dimension_name, provided_by, role_of
 
 _MOST_KEYS = 300
@@ -178,6 +178,6 @@ def lines_with_new_keys(found: JsonFormat, sample: Sample, text: bytes) -> list[
     # A key that was asked for may be too rare for the sample. It ends as its dimension's name does.
     for name in sample.hints.dimensions:
         if name not in (*found.provides, *DIMENSIONS, *AMOUNTS) and (word := name.rpartition("_")[2]).isalnum():
-            lines = lines_of(text)
+            lines = lines_of(clean(text).text)
             fresh += lines.filter(lines.str.contains(f'(?i){word}\\\\?" ?:'))[:3].to_list()
     return fresh[:: len(fresh) // 60 + 1] + fresh[-3:] if len(known) < 2 * _MOST_KEYS else []

@@ -29,8 +29,8 @@ class Hints:
     date_order: str | None = None
     #: Asked for by name, so worth looking for even if the sample lacks them.
     dimensions: tuple[str, ...] = ()
-    #: (real path, format) pairs for the logs that a server's configuration names.
-    configured: tuple[tuple[str, Format], ...] = ()
+    #: (real path, format) pairs for the logs that a server's configuration names. None if the usual ones are unread.
+    configured: tuple[tuple[str, Format], ...] | None = ()
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,10 @@ class Detected:
     header_lines: int = 0
     #: How many of those are titles, which no format asks for.
     titles: int = 0
+
+
+def _decoded(line: bytes) -> str:
+    return line.decode(errors="backslashreplace").replace("\0", "").replace("\r", "")
 
 
 def is_filled(line: str) -> bool:
@@ -58,18 +62,19 @@ class Sample:
 
     @classmethod
     def of(cls, text: bytes, hints: Hints) -> "Sample":
+        """`text` ends with LF. It need not be clean."""
         head: list[str] = []
         rest = 0
         while len(head) < _HEAD_LINES and rest < min(len(text), _SAMPLE_BYTES):
             start, rest = rest, text.index(b"\n", rest) + 1
-            head.append(text[start : rest - 1].decode())
+            head.append(_decoded(text[start : rest - 1]))
         places = [
             *range(rest, len(text), (len(text) - rest) // _SPREAD_LINES + 1),
             *range(max(rest, len(text) - 1), len(text)),
         ]
         starts = sorted({text.rfind(b"\n", 0, place) + 1 for place in places})
         spread = (text[start : text.index(b"\n", start)] for start in starts)
-        return cls(head, [line.decode() for line in spread if len(line) < _SAMPLE_BYTES // 16], hints)
+        return cls(head, [_decoded(line) for line in spread if len(line) < _SAMPLE_BYTES // 16], hints)
 
     @cached_property
     def filled(self) -> list[str]:

@@ -22,17 +22,20 @@ _NO_SOURCE = re.compile(
 _OWN_TIME = re.compile(rf'{TIME}|\b1[0-9]{{9}}(?:[0-9]{{3}})?\b|^\{{ ?"')
 
 
-def peel(lines: list[str]) -> Iterator[tuple[Envelope, list[str]]]:
-    """The lines as they are; and then, for each layer that is found, the envelope so far and what is inside it."""
+def peel(lines: list[str], least_share: float) -> Iterator[tuple[Envelope, list[str]]]:
+    """The lines as they are; and then, for each layer that is found, the envelope so far and what is inside it.
+
+    Taking a layer off has its cost for every line, so one that has less than `least_share` of them is left on.
+    """
     layers: tuple[Layer, ...] = ()
     yield Envelope(), lines
-    while len(layers) < _DEEPEST and (layer := _outermost([line for line in lines if line], layers)):
+    while len(layers) < _DEEPEST and (layer := _outermost([line for line in lines if line], layers, least_share)):
         layers += (layer,)
         lines = remove(layer, Opened(pl.Series(lines, dtype=pl.String))).lines.to_list()
         yield Envelope(layers), lines
 
 
-def _outermost(lines: list[str], outer: tuple[Layer, ...]) -> Layer | None:
+def _outermost(lines: list[str], outer: tuple[Layer, ...], least_share: float) -> Layer | None:
     if wrapper := _wrapper(lines):
         return None if wrapper in outer else wrapper
     # What may as well be the first columns of a table is an envelope only around requests.
@@ -44,7 +47,8 @@ def _outermost(lines: list[str], outer: tuple[Layer, ...]) -> Layer | None:
         if prefix in outer or not (lines if prefix.is_sure else requests):
             continue
         matches = list(filter(None, map(re.compile(prefix.pattern).match, lines if prefix.is_sure else requests)))
-        if matches and (prefix.is_sure or (len(matches) >= 0.9 * len(requests) and _is_no_column(prefix, matches))):
+        is_common = len(matches) > least_share * len(lines) if prefix.is_sure else len(matches) >= 0.9 * len(requests)
+        if is_common and (prefix.is_sure or _is_no_column(prefix, matches)):
             return prefix
     return None
 
