@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 
 from aggregators.arrays import Ints, distinct
-from aggregators.catalog import Schema
 from aggregators.conditions import Condition
 from aggregators.contract import ALL
 from aggregators.dictionary import UNKNOWN, Vocabulary
@@ -16,15 +15,16 @@ from aggregators.moments import Moment
 from aggregators.quantiles import Quantiles
 from aggregators.reduction import Reduction, map_rows
 from aggregators.rows import Rows
+from aggregators.schema import Schema
 from aggregators.selection import Selection
 from aggregators.spans import Span
 from aggregators.sums import Sum
 
-Kind = Literal["5xx", "surge", "drop", "4xx", "slow"]
+ChangeKind = Literal["5xx", "surge", "drop", "4xx", "slow"]
 Replay = Callable[[Selection], Iterable[Rows]]
 
 #: In order of urgency. Each with its rule, and the dimensions most likely to explain it.
-_KINDS: dict[Kind, tuple[Rule, tuple[str, ...]]] = {
+_KINDS: dict[ChangeKind, tuple[Rule, tuple[str, ...]]] = {
     "5xx": (Rule(3, 0.02), ("page", "route", "ip", "host", "agent")),
     "surge": (Rule(2), ("ip", "page", "route", "referrer_site", "agent", "phone", "province")),
     "drop": (Rule(0.25), ("host", "route", "province")),
@@ -46,7 +46,7 @@ class Cause:
 
 @dataclass(frozen=True)
 class Finding:
-    kind: Kind
+    kind: ChangeKind
     #: Selects the requests that it is about, at any time.
     conditions: tuple[Condition, ...]
     start: int

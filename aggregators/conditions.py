@@ -13,11 +13,11 @@ import polars as pl
 
 from aggregators.addresses import in_networks
 from aggregators.arrays import Ints, Mask
-from aggregators.catalog import AMOUNTS, DIMENSIONS
+from aggregators.fields import AMOUNTS, DIMENSIONS, NO_TIME, Kind, field_named
 from aggregators.keys import as_key, readable, valid_text
 from aggregators.moments import Period, parse_period
 from aggregators.ranking import NUMBER
-from aggregators.rows import NO_DURATION, NO_TIME, Rows
+from aggregators.rows import Rows
 
 UNKNOWN_TEXT = "(unknown)"
 
@@ -31,10 +31,8 @@ _ORDERINGS: dict[str, Callable[[Any, Any], Any]] = {
     ">=": operator.ge,
 }
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {**_ORDERINGS, "=": operator.eq}
-_FLAGS = ("bot", "static")
-_SECONDS_IN = {"minute": 60, "hour": 3600, "day": 86_400}
-#: Their keys hold no comma and no space, so a comma makes a list and a space ends the value.
-_ONE_WORD = ("status", "method", "ip", "host", "referrer_site", "country")
+#: In these, a space always ends the value.
+_NO_SPACES = (Kind.WORD, Kind.FLAG, Kind.PERIOD, Kind.AMOUNT)
 _STATUS_CLASS = re.compile(r"[1-9]xx", re.IGNORECASE)
 _MEMBER = re.compile(r"[0-9.]+|[1-9]xx|[\w.\[\]/-]*:[\w.:\[\]/-]+", re.ASCII)
 
@@ -63,7 +61,7 @@ class Condition:
         field, op, value = match.groups()
         rest: tuple[Condition, ...] = ()
         if not op.endswith("=="):
-            ends_at_a_space = field in (*_ONE_WORD, *_FLAGS, *_SECONDS_IN, *AMOUNTS)
+            ends_at_a_space = field_named(field).kind in _NO_SPACES
             for gap in _NEXT_CONDITION.finditer(value):
                 if ends_at_a_space or gap[1] in (*DIMENSIONS, *AMOUNTS, *own_fields):
                     value, rest = value[: gap.start()], cls.parse_all(value[gap.end() :], own_fields)
@@ -79,7 +77,7 @@ class Condition:
         """Selects exactly one row of a table, in the plainest spelling that does."""
         negation = "!" if exclude else ""
         plain = cls(field, f"{negation}=", UNKNOWN_TEXT if key is None else key)
-        if key is None or field in _SECONDS_IN:
+        if key is None or plain._kind is Kind.PERIOD:
             return plain
         is_one_word = key == key.strip() and not key.startswith("=") and not _NEXT_CONDITION.search(key)
         return (
@@ -90,7 +88,7 @@ class Condition:
         return f"{self.field}{self.op}{self.value}"
 
     def mask(self, rows: Rows) -> Mask:
-        if self.field in AMOUNTS:
+        if self._kind is Kind.AMOUNT:
             holds = self._compare_amounts(rows[self.field])
         elif self._is_about_periods:
             holds = self._compare_times(rows)
@@ -103,26 +101,30 @@ class Condition:
         return ~holds if self.op.startswith("!") else holds
 
     @property
+    def _kind(self) -> Kind:
+        return field_named(self.field).kind
+
+    @property
     def _test(self) -> str:
         return self.op.removeprefix("!")
 
     @cached_property
     def choices(self) -> list[str]:
         """The values of which any one will do."""
-        is_list = self._test == "=" and self.field in (*_ONE_WORD, *_SECONDS_IN, "phone")
-        if is_list and self.field in _SECONDS_IN and re.search("[A-Za-z]{3}", self.value):  # May 19, 2015
+        is_list = self._test == "=" and self._kind in (Kind.WORD, Kind.PERIOD)
+        if is_list and self._kind is Kind.PERIOD and re.search("[A-Za-z]{3}", self.value):  # May 19, 2015
             is_list = UNKNOWN_TEXT in self.value
         choices = [choice.strip() for choice in self.value.split(",")] if is_list else [self.value]
         return list(filter(None, choices)) or [self.value]
 
     @property
     def _is_about_periods(self) -> bool:
-        return self.field in _SECONDS_IN and self._test not in ("~", "==")
+        return self._kind is Kind.PERIOD and self._test not in ("~", "==")
 
     @cached_property
     def _is_literal(self) -> bool:
         is_class = self.field == "status" and _STATUS_CLASS.fullmatch(self.value)
-        is_flag = self.field in _FLAGS and self.value != "true"
+        is_flag = self._kind is Kind.FLAG and self.value != "true"
         is_network = self.field == "ip" and "/" in self.value
         is_special = is_class or is_flag or is_network or self.choices != [self.value] or self.value == UNKNOWN_TEXT
         is_special = is_special or self._may_be_a_member
@@ -131,10 +133,10 @@ class Condition:
     @property
     def _may_be_a_member(self) -> bool:
         """Of a list such as nginx writes for the upstreams that it tried: an address, a status, a class of status."""
-        return self.field not in DIMENSIONS and bool(_MEMBER.fullmatch(self.value))
+        return self._kind is Kind.LIST and bool(_MEMBER.fullmatch(self.value))
 
     def _mistake(self) -> str | None:
-        if self.field in AMOUNTS:
+        if self._kind is Kind.AMOUNT:
             is_right = re.match(NUMBER, self.value) and self._test != "~"
             return None if is_right else f"{self.field} is compared with a number"
         if self._test == "~":
@@ -166,7 +168,7 @@ class Condition:
                 ipaddress.ip_network(choice, strict=False)
             except ValueError:
                 return f"'{choice}' is not a network, as in 10.0.0.0/8"
-        if self.field in _FLAGS and choice.lower() not in ("true", "false"):
+        if self._kind is Kind.FLAG and choice.lower() not in ("true", "false"):
             return f"{self.field} is true or false"
         if self.field == "status" and not re.match(NUMBER, choice) and not _STATUS_CLASS.fullmatch(choice):
             return "status is a number or a class, as in 404 or 5xx"
@@ -175,12 +177,12 @@ class Condition:
     def _compare_amounts(self, amounts: Ints) -> Mask:
         limit = float(self.value) if "." in self.value else int(self.value)
         holds: Mask = _ORDERINGS[self._test](amounts, limit) if self._test in _ORDERINGS else amounts == limit
-        return holds & (amounts != NO_DURATION) if self.field == "duration_ms" else holds
+        return holds & (amounts != missing) if (missing := field_named(self.field).missing) else holds
 
     def _compare_times(self, rows: Rows) -> Mask:
         """By where a request's minute, hour or day begins: before the typed period, within it, or after it."""
         time, clock = rows["time"].astype(np.int64), rows["clock"].astype(np.int64)
-        begins, holds = time - (time + clock) % _SECONDS_IN[self.field], np.zeros(rows.height, np.bool_)
+        begins, holds = time - (time + clock) % field_named(self.field).seconds, np.zeros(rows.height, np.bool_)
         for period in self._periods:
             if period:
                 since = begins - period.start.utc(clock)
@@ -196,9 +198,7 @@ class Condition:
 
     def _test_keys(self, keys: pl.Series) -> Ints:
         if self._test == "~":
-            holds = keys.str.contains(
-                readable(self.value) if self.field in ("page", "route", "referrer") else self.value
-            )
+            holds = keys.str.contains(readable(self.value) if self._kind is Kind.URL else self.value)
         elif compare := _ORDERINGS.get(self._test):
             if re.match(NUMBER, self.value):
                 holds = compare(keys.cast(pl.Float64, strict=False), float(self.value)) & keys.str.contains(NUMBER)
@@ -212,7 +212,7 @@ class Condition:
     def _equal(self, keys: pl.Series, choice: str) -> pl.Series:
         if choice in (UNKNOWN_TEXT, ""):
             return keys.is_null()
-        if self.field in _FLAGS:
+        if self._kind is Kind.FLAG:
             # Hiding bots must not also hide the requests that name no agent.
             return keys.eq_missing("true") == (choice.lower() == "true")
         if self.field == "ip" and "/" in choice:

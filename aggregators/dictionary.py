@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from threading import Lock
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -75,10 +76,13 @@ class Derivation:
 
 
 class Vocabulary:
-    """The dictionaries that a set of rows shares, and what has been worked out about their keys."""
+    """The dictionaries that a set of rows shares, and what has been worked out about their keys.
 
-    def __init__(self, derivations: Mapping[str, Derivation]) -> None:
-        self.derivations = derivations
+    The `lens` has, for each column that options make something else of, a function from the rows to that column.
+    """
+
+    def __init__(self, derivations: Mapping[str, Derivation], lens: Mapping[str, Callable[[Any], Ints]] = {}) -> None:
+        self.derivations, self.lens = derivations, lens
         self._dictionaries: dict[str, Dictionary] = {}
         self._memos: dict[object, PerKey] = {}
         self._lock = Lock()

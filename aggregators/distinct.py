@@ -1,14 +1,15 @@
 """Exact UV: the set of (key, visitor) pairs, kept as a few sorted runs of 64-bit numbers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from aggregators.arrays import LOW_HALF, Ints, constant, extent, grown, pack, run_starts
-from aggregators.contract import ALL
+from aggregators.arrays import LOW_HALF, Ints, extent, grown, pack, run_starts
+from aggregators.contract import Aggregator
 from aggregators.dictionary import UNKNOWN
 from aggregators.rows import Rows
-from aggregators.sums import Tally
+from aggregators.sums import Sum, Tally
 
 #: Runs are merged until each is this many times the next, so there are few and a pair is seldom moved.
 RUN_RATIO = 4
@@ -20,18 +21,25 @@ _STRIDE = 1 << 16
 
 @dataclass
 class PairSet:
+    """A set of (key, visitor) pairs, and its size for each key."""
+
+    #: Keys and visitors that have not been looked at yet.
     loose: list[tuple[Ints, Ints]] = field(default_factory=list)
     #: Sorted, and no pair is in two of them.
     runs: list[Ints] = field(default_factory=list)
     sizes: Tally = field(default_factory=Tally)
+    #: For each key, how many more visitors it has that were counted elsewhere.
+    counted: Tally = field(default_factory=Tally)
     _unsorted: list[Ints] = field(default_factory=list)
-    #: Per visitor, a bit for each key it was paired with; or with many keys, one more than the last of them.
-    #: Most repeats stop here, unsorted.
+    #: A quick test that stops most repeats before they are sorted. For each visitor it has one bit per key that the
+    #: visitor was seen with. Once there are more keys than bits, it has only the visitor's latest key, plus 1.
     _paired: Ints = field(default_factory=lambda: np.zeros(0, np.uint32))
     _has_few_keys: bool = True
 
     def absorb(self, other: "PairSet") -> "PairSet":
         self.loose += other.loose
+        if other.counted.magnitude:
+            self.counted.absorb(other.counted)
         self.loose += [(pairs >> 32, pairs & LOW_HALF) for pairs in other.runs + other._unsorted]
         self._sift()
         is_much = sum(map(len, self._unsorted)) > max(_LEAST_BATCH, sum(map(len, self.runs)))
@@ -110,20 +118,25 @@ def _sizes(pairs: Ints) -> Tally:
 
 
 @dataclass(frozen=True)
-class Distinct:
+class Distinct(Aggregator[PairSet]):
     """Counts the distinct visitors of each key."""
-
-    dimension: str | None
 
     def empty(self) -> PairSet:
         return PairSet()
 
     def map(self, rows: Rows) -> PairSet:
-        keys = rows[self.dimension] if self.dimension else constant(ALL, rows.height)
-        return PairSet([(keys, rows["visitor"])])
-
-    def merge(self, left: PairSet, right: PairSet) -> PairSet:
-        return left.absorb(right)
+        return PairSet([(self.keys_of(rows), rows["visitor"])])
 
     def result(self, state: PairSet, keys: Ints) -> Ints:
-        return state.settle().sizes.of(keys)
+        return state.settle().sizes.of(keys) + (state.counted.of(keys) if state.counted.magnitude else 0)
+
+    def columns(self, state: PairSet, *, is_final: bool = False) -> dict[str, Ints]:
+        if is_final:
+            return Sum().columns(Tally().absorb(state.settle().sizes).absorb(state.counted))
+        pairs = np.concatenate([np.zeros(0, np.int64), *state.settle().runs])
+        return {"key": pairs >> 32, "visitor": pairs & LOW_HALF}
+
+    def of_columns(self, columns: Mapping[str, Ints]) -> PairSet:
+        if "visitor" in columns:
+            return PairSet([(columns["key"], columns["visitor"])])
+        return PairSet(counted=Sum().of_columns(columns))

@@ -1,10 +1,12 @@
 """How often each 64-bit number occurred, for numbers too spread out to index an array."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from aggregators.arrays import Ints, run_starts
+from aggregators.arrays import LOW_HALF, Ints, pack, run_starts
+from aggregators.contract import Aggregator
 from aggregators.distinct import MOST_WAITING, RUN_RATIO
 
 _LEAST_BATCH = 1 << 20
@@ -12,6 +14,8 @@ _LEAST_BATCH = 1 << 20
 
 @dataclass(frozen=True)
 class Run:
+    """Some distinct numbers, and how often each occurred."""
+
     #: Sorted and distinct.
     values: Ints
     #: How many occurrences lie before each value, and last of all their total.
@@ -32,6 +36,8 @@ class Run:
 
 @dataclass
 class Histogram:
+    """Numbers that are still `loose`, and runs of those that have been counted."""
+
     loose: list[Ints] = field(default_factory=list)
     #: A value may be in several.
     runs: list[Run] = field(default_factory=list)
@@ -73,3 +79,17 @@ class Histogram:
             old = self.runs.pop()
             new = Run.of(np.concatenate([old.values, new.values]), np.concatenate([old.counts, new.counts]))
         self.runs.append(new)
+
+
+class Counting(Aggregator[Histogram]):
+    """An aggregator whose state is a histogram of packed (key, value) pairs."""
+
+    def empty(self) -> Histogram:
+        return Histogram()
+
+    def columns(self, state: Histogram, *, is_final: bool = False) -> dict[str, Ints]:
+        run = state.within(np.array([0]), np.array([np.iinfo(np.int64).max]))
+        return {"key": run.values >> 32, "value": run.values & LOW_HALF, "amount": run.counts}
+
+    def of_columns(self, columns: Mapping[str, Ints]) -> Histogram:
+        return Histogram(runs=[Run.of(pack(columns["key"], columns["value"]), columns["amount"])])

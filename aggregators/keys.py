@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from aggregators.fields import Kind, field_named
+
 #: Regexes that both Python and Polars take. What they match is no part of a page's name, and may be a secret.
 SESSION_PARAMETER = r"(?i)(?:;|%3B)(?:[\w.-]*(?:sess|token)[\w.-]*|sid|cfid)(?:=|%3D)[^/;]*"
 USER_AND_PASSWORD = r"((?:^|:)//)[^/]*@|^[^/:]*:[^/]*@"
@@ -44,7 +46,7 @@ def as_key(field: str, typed: str) -> str:
     """The key that a log with this text in this field is counted under."""
     if field == "ip":
         return re.sub(MAPPED_ADDRESS, r"\1", typed)
-    if field in ("page", "route", "referrer"):
+    if field_named(field).kind is Kind.URL:
         url = re.sub(SESSION_PARAMETER, "", typed.partition("#")[0])
         return readable(re.sub(USER_AND_PASSWORD, r"\1", url)) or typed
     return typed

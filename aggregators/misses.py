@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from aggregators.arrays import Ints
-from aggregators.catalog import AMOUNTS, dimension
 from aggregators.conditions import Condition
+from aggregators.fields import field_named
 from aggregators.moments import reading, zone_name
 from aggregators.rows import Rows
 from aggregators.selection import Selection
@@ -74,7 +74,7 @@ def _best(candidates: list[tuple[int, str]]) -> list[tuple[int, str]]:
 
 def _nearest(condition: Condition, rows: Rows) -> list[tuple[int, str]]:
     name = condition.field
-    if condition.op not in ("=", "==") or name in AMOUNTS or dimension(name).is_time:
+    if condition.op not in ("=", "==") or not field_named(name).holds_keys or field_named(name).seconds:
         return []
     nearness = rows.vocabulary.per_key(name, ("near", condition.value), partial(_nearness, condition))(rows[name])
     if not (best := int(nearness.max(initial=0))):

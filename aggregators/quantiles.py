@@ -1,33 +1,23 @@
 """Exact percentiles, by nearest rank, from the count of each logged duration."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from aggregators.arrays import LOW_HALF, Ints, constant, pack
-from aggregators.contract import ALL
-from aggregators.histogram import Histogram
-from aggregators.rows import NO_DURATION, Rows
+from aggregators.arrays import LOW_HALF, Ints, pack
+from aggregators.fields import NO_DURATION
+from aggregators.histogram import Counting, Histogram
+from aggregators.rows import Rows
 
 PERCENTS = (50, 95, 99, 100)
 
 
-@dataclass(frozen=True)
-class Quantiles:
-    dimension: str | None
-
-    def empty(self) -> Histogram:
-        return Histogram()
+class Quantiles(Counting):
+    """Counts how often each duration occurred for each key."""
 
     def map(self, rows: Rows) -> Histogram:
         if "duration_ms" not in rows.names:
             return Histogram()
-        keys = rows[self.dimension] if self.dimension else constant(ALL, rows.height)
         durations = rows["duration_ms"]
-        return Histogram([pack(keys, durations)[durations != NO_DURATION]])
-
-    def merge(self, left: Histogram, right: Histogram) -> Histogram:
-        return left.absorb(right)
+        return Histogram([pack(self.keys_of(rows), durations)[durations != NO_DURATION]])
 
     def result(self, state: Histogram, keys: Ints) -> Ints:
         """A row per key and a column per entry of PERCENTS; NO_DURATION for a key with none."""

@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from aggregators.catalog import MEASURES
 from aggregators.contract import Aggregator
+from aggregators.measures import MEASURES
 from aggregators.selection import Selection
 from aggregators.spans import Extremes, Span
 from aggregators.sums import Sum
@@ -16,6 +16,8 @@ from aggregators.timeline import Chart, Timeline
 
 @dataclass(frozen=True)
 class Lines:
+    """What became of the lines that were read."""
+
     counted: int = 0
     filtered: int = 0
     rejected: int = 0
@@ -30,6 +32,8 @@ class Lines:
 
 @dataclass(frozen=True)
 class Table:
+    """Asks for the keys of one dimension, ranked."""
+
     dimension: str
     measures: tuple[str, ...]
     #: One of `measures`, or "key".
@@ -44,13 +48,11 @@ class Table:
         """The measure whose earlier value a comparison gives."""
         return self.measures[0] if self.sort == "key" else self.sort
 
-    def shared(self, lead: str) -> str:
-        """The measure of which each row's share is shown. Only sums have shares that add up."""
-        return self.sort if self.sort != "key" and MEASURES[self.sort].is_sum else lead
-
 
 @dataclass(frozen=True)
 class Query:
+    """Asks for totals, tables and a chart of the selected requests."""
+
     totals: tuple[str, ...] = ()
     tables: tuple[Table, ...] = ()
     selection: Selection = field(default_factory=Selection)
@@ -61,9 +63,10 @@ class Query:
 
     def aggregators(self) -> list[Aggregator[Any]]:
         needed: list[Aggregator[Any]] = [Sum(None), Extremes()]
-        needed += [MEASURES[name].aggregator(None) for name in self.totals]
+        needed += [aggregator for name in self.totals for aggregator in MEASURES[name].aggregators(None)]
         for table in self.tables:
-            needed += [Sum(table.dimension), *(MEASURES[name].aggregator(table.dimension) for name in table.measures)]
+            needed.append(Sum(table.dimension))
+            needed += [each for name in table.measures for each in MEASURES[name].aggregators(table.dimension)]
         if self.chart_buckets:
             needed.append(Timeline())
         return list(dict.fromkeys(needed))
@@ -81,12 +84,14 @@ class Ranking:
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
+    """The answer to a query at one moment."""
+
     query: Query
-    totals: Mapping[str, int | None]
+    totals: Mapping[str, float | None]
     rankings: tuple[Ranking, ...]
     span: Span | None = None
     chart: Chart | None = None
-    totals_before: Mapping[str, int | None] | None = None
+    totals_before: Mapping[str, float | None] | None = None
     #: Set when older rows had to be dropped, and this answer may lack those up to this time (0 if they had none).
     whole_after: int | None = None
     #: Sentences about this answer alone, such as why its filter lets nothing through.

@@ -15,6 +15,11 @@ NUMBER = r"^-?[0-9]{1,30}(?:\.[0-9]+)?$"
 _HEAP_LIMIT = 2000
 
 
+def scores_of(figures: pl.Series) -> Ints:
+    """A row with no figure comes last."""
+    return (figures.fill_null(-(2**62)) if figures.has_nulls() else figures).to_numpy()
+
+
 def ranked(keys: pl.Series, scores: Ints, top: int) -> Ints:
     """The places of the first `top` rows (0: all): highest score first, ties by key.
 
@@ -25,7 +30,7 @@ def ranked(keys: pl.Series, scores: Ints, top: int) -> Ints:
     if numbers.null_count() < len(keys):
         is_number = keys.str.contains(NUMBER).fill_null(False).to_numpy()
         values[is_number] = numbers.to_numpy()[is_number]
-    falling, unknown = -scores.astype(np.int64), keys.is_null()
+    falling, unknown = -scores, keys.is_null()
     if top and len(keys) <= _HEAP_LIMIT:
         columns = falling.tolist(), unknown.to_list(), values.tolist(), keys.to_list(), range(len(keys))
         return np.array([row[-1] for row in heapq.nsmallest(top, zip(*columns, strict=True))], np.int64)

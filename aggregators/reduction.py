@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from aggregators.arrays import Ints, distinct
-from aggregators.catalog import MEASURES
 from aggregators.contract import ALL, Aggregator
 from aggregators.dictionary import Vocabulary
+from aggregators.measures import MEASURES
 from aggregators.query import Query, Ranking, Snapshot, Table
-from aggregators.ranking import Leaders, leading
-from aggregators.rows import NO_DURATION, Rows
+from aggregators.ranking import Leaders, leading, scores_of
+from aggregators.rows import Rows
 from aggregators.spans import Extremes, Span
 from aggregators.sums import Sum, Tally
 from aggregators.timeline import Chart, Timeline
@@ -28,6 +29,8 @@ def map_rows(aggregators: Iterable[Aggregator[Any]], rows: Rows) -> Partials:
 
 
 class Reduction:
+    """The running state of some aggregators. Only one thread at a time may work on one dimension of it."""
+
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
         self.states: dict[Aggregator[Any], Any] = {}
@@ -77,7 +80,7 @@ class Reduction:
         list(spread(work_on, dict.fromkeys([*(table.dimension for table in query.tables), None])))
         return replace(whole, rankings=tuple(rankings[table] for table in query.tables))
 
-    def totals(self, measures: Iterable[str]) -> dict[str, int | None]:
+    def totals(self, measures: Iterable[str]) -> dict[str, float | None]:
         return {column.name: column.item() for column in self._columns(None, measures, np.array([ALL]))}
 
     def ranking(self, table: Table, baseline: "Reduction | None" = None) -> Ranking:
@@ -87,9 +90,12 @@ class Reduction:
         def score(ids: Ints) -> Ints:
             if table.sort == "key":
                 return np.zeros(len(ids), np.int64)
-            now = self._measure(table.dimension, table.sort, ids)
+            sides = (
+                scores_of(side._columns(table.dimension, [table.sort], ids)[0])
+                for side in filter(None, (self, baseline))
+            )
             # Ranking by the larger side keeps vanished keys in sight.
-            return np.maximum(now, baseline._measure(table.dimension, table.sort, ids)) if baseline else now
+            return reduce(np.maximum, sides)
 
         touched, key_count = counts.take_touched()
         leaders = self._leaders.pop(table.dimension, None)
@@ -119,8 +125,8 @@ class Reduction:
         if table.sort == "key":
             return True
         measure = MEASURES[table.sort]
-        has_negatives = measure.is_sum and self.state(measure.aggregator(table.dimension)).has_negatives
-        return measure.unit != "ms" and not has_negatives
+        inputs = measure.aggregators(table.dimension)
+        return measure.only_grows and not any(each.may_have_fallen(self.state(each)) for each in inputs)
 
     def _search(self, table: Table) -> Callable[[Ints], Ints]:
         text = table.search.lower()
@@ -130,24 +136,7 @@ class Reduction:
 
         return self.vocabulary.per_key(table.dimension, ("search", text), holds_text)
 
-    def _measure(self, dimension: str | None, name: str, ids: Ints) -> Ints:
-        return self._columns_as_arrays(dimension, [name], ids)[name]
-
-    def _columns_as_arrays(self, dimension: str | None, measures: Iterable[str], ids: Ints) -> dict[str, Ints]:
-        results: dict[Aggregator[Any], Ints] = {}
-        arrays = {}
-        for name in measures:
-            measure = MEASURES[name]
-            if (aggregator := measure.aggregator(dimension)) not in results:
-                results[aggregator] = aggregator.result(self.state(aggregator), ids)
-            arrays[name] = results[aggregator] if measure.part is None else results[aggregator][:, measure.part]
-        return arrays
-
     def _columns(self, dimension: str | None, measures: Iterable[str], ids: Ints) -> list[pl.Series]:
-        columns = []
-        for name, values in self._columns_as_arrays(dimension, measures, ids).items():
-            column = pl.Series(name, values, pl.Int64)
-            if MEASURES[name].unit == "ms":
-                column = column.scatter(np.flatnonzero(values == NO_DURATION), None)
-            columns.append(column)
-        return columns
+        result = cache(lambda aggregator: aggregator.result(self.state(aggregator), ids))
+        chosen = (MEASURES[name] for name in measures)
+        return [each.finish(*map(result, each.aggregators(dimension))).alias(each.name) for each in chosen]

@@ -8,8 +8,9 @@ import numpy as np
 
 from aggregators.arrays import Mask
 from aggregators.conditions import Condition
+from aggregators.fields import NO_TIME
 from aggregators.moments import Moment, spell
-from aggregators.rows import NO_TIME, Rows
+from aggregators.rows import Rows
 from aggregators.stamps import DAY
 
 
@@ -21,12 +22,15 @@ class Selection:
     since: Moment | None = None
     #: Exclusive.
     until: Moment | None = None
+    #: One that they must pass as well.
+    outer: "Selection | None" = None
 
     def __str__(self) -> str:
         bounds = (("since", self.since), ("until", self.until))
         return " ".join([*map(str, self.conditions), *(f"{word} {spell(moment)}" for word, moment in bounds if moment)])
 
     def apply(self, rows: Rows) -> Rows:
+        rows = self.outer.apply(rows) if self.outer else rows
         for moment, compare in ((self.since, operator.ge), (self.until, operator.lt)):
             if moment:
                 time = rows["time"]
@@ -58,7 +62,7 @@ class Selection:
         """False only if no row between these Unix times can be selected, whatever its clock."""
         too_old = self.since is not None and last < self.since.utc(0) - (DAY if self.since.on_log_clock else 0)
         too_new = self.until is not None and first >= self.until.utc(0) + (DAY if self.until.on_log_clock else 0)
-        return not too_old and not too_new
+        return not too_old and not too_new and (not self.outer or self.outer.may_overlap(first, last))
 
 
 def _keep(rows: Rows, mask: Mask) -> Rows:

@@ -1,11 +1,14 @@
 """When the requests began and ended. A few lines with a wrong clock count, but must not stretch that."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from aggregators.arrays import LOW_HALF, Ints, Mask, pack
-from aggregators.rows import NO_TIME, Rows
+from aggregators.contract import Aggregator
+from aggregators.fields import NO_TIME
+from aggregators.rows import Rows
 from aggregators.stamps import DAY
 
 #: At each end at most so many times can be strays, and at most one request in so many.
@@ -111,9 +114,8 @@ def _times(packed: Ints) -> Ints:
     return (packed >> 32).astype(np.int64)
 
 
-@dataclass(frozen=True)
-class Extremes:
-    """The aggregator of the first and last times."""
+class Extremes(Aggregator[Ends]):
+    """Finds the first and last times."""
 
     def empty(self) -> Ends:
         return Ends()
@@ -127,3 +129,9 @@ class Extremes:
     def result(self, state: Ends, keys: Ints) -> Ints:
         span = state.span()
         return np.array([span.first, span.last] if span else [NO_TIME, NO_TIME])
+
+    def columns(self, state: Ends, *, is_final: bool = False) -> dict[str, Ints]:
+        return {"count": np.full(len(state.latest), state.count), "earliest": state.earliest, "latest": state.latest}
+
+    def of_columns(self, columns: Mapping[str, Ints]) -> Ends:
+        return Ends(int(columns["count"].max(initial=0)), columns["earliest"], columns["latest"])

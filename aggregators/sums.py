@@ -1,11 +1,13 @@
 """Running counts and sums per key: PV, bytes, phone flow, word count."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from aggregators.arrays import Ints, constant, distinct, extent, grown
-from aggregators.contract import ALL
+from aggregators.contract import ALL, Aggregator
+from aggregators.fields import Kind, field_named
 from aggregators.rows import Rows
 
 _SUM_LIMIT = 9.2e18
@@ -13,6 +15,8 @@ _TOUCHED_LIMIT = 50_000
 
 
 class SumTooLarge(OverflowError):
+    """A sum would wrap around, and so be wrong."""
+
     def __init__(self) -> None:
         super().__init__("a sum has passed 9.2e18, the most that 64 bits hold. Narrow the input with --where.")
 
@@ -62,7 +66,7 @@ class Tally:
         return np.flatnonzero(self.settle().sums)
 
     def take_touched(self) -> tuple[Ints | None, int]:
-        """For a tally of rows: the ids added to since the last call (None if too many), and how many ids it has."""
+        """The ids that were added to since the last call, or None if they are too many; and how many ids it has."""
         touched, self._touched, self._touched_count = self.settle()._touched, [np.zeros(0, np.int64)], 0
         if touched is None:
             self._key_count = int(np.count_nonzero(self.sums))
@@ -78,17 +82,16 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Sum:
+class Sum(Aggregator[Tally]):
     """Adds up a column per key, or with no column counts the rows."""
 
-    dimension: str | None
     column: str | None = None
 
     def empty(self) -> Tally:
         return Tally()
 
     def map(self, rows: Rows) -> Tally:
-        if not rows.height or self.column not in (None, "errors", *rows.names):
+        if not rows.height or (self.column and self.column not in rows.names and not field_named(self.column).source):
             return Tally()
         ids = rows[self.dimension] if self.dimension else np.array([ALL])
         if self.column is None:
@@ -102,16 +105,22 @@ class Sum:
                 amounts = counts[ids]
             return Tally([(ids, amounts)], magnitude=rows.height)
         amounts = rows[self.column]
-        if self.column == "errors":  # nearly all zeros
-            places = np.flatnonzero(amounts.view(np.bool_))
+        if field_named(self.column).kind is Kind.MARK:
+            places = np.flatnonzero(amounts != 0)
             ids, amounts = ids[places] if self.dimension else ids, amounts[places]
         tally = Tally.of_amounts(ids, amounts)
         if not self.dimension:
             tally.loose = [(ids, amounts.sum(dtype=np.int64, keepdims=True))]
         return tally
 
-    def merge(self, left: Tally, right: Tally) -> Tally:
-        return left.absorb(right)
-
     def result(self, state: Tally, keys: Ints) -> Ints:
         return state.of(keys)
+
+    def columns(self, state: Tally, *, is_final: bool = False) -> dict[str, Ints]:
+        return {"key": (keys := state.present()), "amount": state.of(keys)}
+
+    def of_columns(self, columns: Mapping[str, Ints]) -> Tally:
+        return Tally.of_amounts(columns["key"], columns["amount"])
+
+    def may_have_fallen(self, state: Tally) -> bool:
+        return state.has_negatives

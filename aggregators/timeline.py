@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from aggregators.arrays import LOW_HALF, Ints, pack
-from aggregators.histogram import Histogram
-from aggregators.rows import CLIENT_ERROR, NO_TIME, OTHER, SERVER_ERROR, Rows
+from aggregators.fields import CLIENT_ERROR, NO_TIME, OTHER, SERVER_ERROR
+from aggregators.histogram import Counting, Histogram
+from aggregators.rows import Rows
 from aggregators.spans import Span
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
@@ -18,20 +19,13 @@ ROUND_STEPS = (
 )
 
 
-@dataclass(frozen=True)
-class Timeline:
-    """Requests per second and outcome."""
-
-    def empty(self) -> Histogram:
-        return Histogram()
+class Timeline(Counting):
+    """Counts the requests of each second, with their outcome as the key."""
 
     def map(self, rows: Rows) -> Histogram:
         if "time" not in rows.names:
             return Histogram()
         return Histogram([pack(rows["outcome"], rows["time"])[rows["time"] != NO_TIME]])
-
-    def merge(self, left: Histogram, right: Histogram) -> Histogram:
-        return left.absorb(right)
 
     def result(self, state: Histogram, keys: Ints) -> Ints:
         """A row per outcome, with the requests between each two neighbouring times of `keys`."""

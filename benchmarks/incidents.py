@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from aggregators.catalog import DERIVATIONS, Schema
 from aggregators.changes import Finding, find_changes
 from aggregators.dictionary import Vocabulary
+from aggregators.fields import DERIVATIONS
 from aggregators.rows import Rows
+from aggregators.schema import Schema
 from aggregators.selection import Selection
 from aggregators.spans import Span
 

@@ -11,12 +11,15 @@ from pathlib import Path
 from aggregators.conditions import Condition
 from aggregators.query import Query
 from benchmarks import logs
-from logtop.batch import WORKERS
-from logtop.live.engine import Engine
-from logtop.live.store import Budget
-from logtop.options import Options
-from logtop.sources.blocks import BLOCK_SIZE, Block, LineCutter, Origin
-from logtop.sources.feed import FeedStatus
+from logtop.ingest.pipeline import WORKERS
+from logtop.ingest.sources.blocks import BLOCK_SIZE, Block, LineCutter, Origin
+from logtop.ingest.sources.feed import FeedStatus
+from logtop.planning.options import Options
+from logtop.planning.plan import Plan
+from logtop.service.engine import Engine
+from logtop.service.intake import Intake
+from logtop.store.retention import KeepRecent, KeepRows
+from logtop.store.store import Budget
 from tui.grid import arrange
 from tui.state import Place, first_panels, query_for
 from tui.windows import Now
@@ -27,12 +30,13 @@ _DRILLS = ("ip=0.0.0.0", "page=/catalog/0-item", "status=5xx", "status=200", "pa
 class _Watch:
     """An engine whose feed hands out what it is given."""
 
-    def __init__(self, budget: Budget | None = None, keep: int | None = None) -> None:
+    def __init__(self, retention: KeepRows) -> None:
         self._cutter = LineCutter(Origin("made up"))
         self._chunks: Iterator[bytes] = iter(())
         self._backlog = 0
         self.now = float(logs.START)
-        self.engine = Engine(self, Options(), ThreadPoolExecutor(WORKERS), budget or Budget(), keep, lambda: self.now)
+        intake = Intake(self, Plan(Options(), is_open_ended=True), ThreadPoolExecutor(WORKERS))
+        self.engine = Engine(intake, retention, lambda: self.now)
 
     def poll(self) -> list[Block]:
         chunk = next(self._chunks, b"")
@@ -53,7 +57,7 @@ class _Watch:
                 self.engine.step()
 
     def query(self, *conditions: Condition) -> Query:
-        schema = self.engine.schema
+        schema = self.engine.account().schema
         place = Place(first_panels(schema, (), None), conditions=conditions)
         widths = {number: box.width for number, box in arrange(len(place.panels), 0, 160, 36, 48).items()}
         return query_for(place, schema, Now(0, 0, True), widths, 150)
@@ -81,7 +85,7 @@ def ticks_and_drills() -> Iterator[tuple[str, str]]:
     with logs.log("combined", 10_000_000).open("rb") as file:
         first_lines = b"".join(islice(file, 10_000))
         for loaded, rest in (("10,000", ()), ("10,000,000", iter(lambda: file.read(4 * BLOCK_SIZE), b""))):
-            watch = _Watch()
+            watch = _Watch(KeepRows())
             watch.read(chain([first_lines], rest))
             watch.seconds_to_answer()
             yield (
@@ -102,7 +106,7 @@ def resident_mib(pid: int, measure: str = "VmRSS") -> float:
 
 def weeks() -> Iterator[tuple[str, str]]:
     """30M lines at 35 a second are ten days."""
-    watch, peaks = _Watch(Budget(memory=32 << 20), keep=86_400), []
+    watch, peaks = _Watch(KeepRecent(Budget(memory=32 << 20), seconds=86_400)), []
     for number, chunk in enumerate(logs.chunks("combined", 30_000_000, per_second=35), 1):
         watch.now = logs.START + number * 250_000 / 35
         watch.read([chunk])

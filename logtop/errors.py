@@ -16,3 +16,10 @@ class UsageError(Exception):
 
     exit_status = 2
     excerpt = ""
+
+
+def explained(error: BaseException) -> Exception:
+    """Any failure as one that can be told."""
+    if isinstance(error, InputError | UsageError):
+        return error
+    return InputError(str(error) if isinstance(error, OverflowError) else f"internal error: {error!r}")

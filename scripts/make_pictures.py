@@ -5,11 +5,14 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from logtop.live.engine import Engine
-from logtop.live.inputs import Inputs
-from logtop.live.runner import Runner
-from logtop.live.store import Budget
-from logtop.options import Options
+from logtop.cli.explorer import Explorer
+from logtop.planning.options import Options
+from logtop.planning.plan import Plan
+from logtop.service.engine import Engine
+from logtop.service.inputs import Inputs
+from logtop.service.intake import Intake
+from logtop.service.service import Service
+from logtop.store.retention import KeepRows
 from tui.app import LogtopApp
 
 FOLDER = Path("docs/pictures")
@@ -25,16 +28,17 @@ PICTURES = {
 
 async def draw(size: tuple[int, int], keys: tuple[str, ...]) -> str:
     inputs = Inputs(["sample_logs/access.log"], "utf-8", None)
-    runner = Runner(Engine(inputs.feed, Options(), ThreadPoolExecutor(), Budget()), inputs, {})
-    runner.start()
-    app = LogtopApp(runner)
+    intake = Intake(inputs.feed, Plan(Options(), is_open_ended=True), ThreadPoolExecutor())
+    service = Service(Engine(intake, KeepRows()), inputs, inputs.paths[0])
+    service.start()
+    app = LogtopApp(Explorer(service, inputs, {}, {}))
     async with app.run_test(size=size) as pilot:
         await pilot.pause(1.5)
         for key in keys:
             await pilot.press(key)
             await pilot.pause(0.7)
         picture = app.export_screenshot()
-    runner.stop()
+    service.stop()
     return re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL)  # it would fetch a font
 
 

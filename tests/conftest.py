@@ -20,8 +20,8 @@ def own_home(tmp_path_factory, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
     monkeypatch.setenv("XDG_DATA_HOME", str(home / "data"))
-    monkeypatch.setattr("logtop.enrich.geo._SYSTEM_FOLDERS", ())
-    monkeypatch.setattr("logtop.formats.servers._USUAL_FILES", ())
+    monkeypatch.setattr("logtop.ingest.enrich.geo._SYSTEM_FOLDERS", ())
+    monkeypatch.setattr("logtop.ingest.formats.servers._USUAL_FILES", ())
     return home
 
 

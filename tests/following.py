@@ -5,7 +5,8 @@ import os
 import shutil
 from collections import Counter
 
-from logtop.sources.follow.follower import Follower
+from logtop.client.notices import Topic, about
+from logtop.ingest.sources.follow.follower import Follower
 
 
 class Scene:
@@ -54,7 +55,7 @@ class Scene:
         self.older(suffix).unlink()
 
     def start(self, *paths, **options):
-        self.follower = Follower([str(path) for path in paths or [self.log]], clock=lambda: self.now, **options)
+        self.follower = Follower([str(path) for path in paths or [self.log]], now=lambda: self.now, **options)
         self.poll()
 
     def step(self):
@@ -70,7 +71,10 @@ class Scene:
 
     @property
     def gaps(self):
-        return [gap.reason for gap in self.follower.status().gaps]
+        return [notice.text for notice in self.told(Topic.GAP)]
+
+    def told(self, topic=Topic.WARNING):
+        return about(self.follower.status().notices, topic)
 
     def assert_exact(self):
         self.poll()

@@ -5,20 +5,25 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
-from logtop.live.engine import Engine
-from logtop.live.inputs import Inputs
-from logtop.live.runner import Runner
-from logtop.live.store import Budget
-from logtop.options import Options
+from logtop.cli.explorer import Explorer
+from logtop.planning.options import Options
+from logtop.planning.plan import Plan
+from logtop.service.engine import Engine
+from logtop.service.inputs import Inputs
+from logtop.service.intake import Intake
+from logtop.service.service import Service
+from logtop.store.retention import KeepRecent, KeepRows
+from logtop.store.store import Budget
 from tui.app import LogtopApp
 from tui.widgets.painted import Painted
 
 POOL = ThreadPoolExecutor(2)
 
 
-def engine_on(path, options=None, budget=None, tail=None, **more):
-    inputs = Inputs([str(path)], "utf-8", tail)
-    return Engine(inputs.feed, options or Options(), POOL, budget or Budget(), **more), inputs
+def engine_on(path, options=None, budget=None, tail=None, keep=None, **more):
+    inputs, budget = Inputs([str(path)], "utf-8", tail), budget or Budget()
+    intake = Intake(inputs.feed, Plan(options or Options(), is_open_ended=True), POOL)
+    return Engine(intake, KeepRecent(budget, seconds=keep) if keep else KeepRows(budget), **more), inputs
 
 
 def read_all(engine):
@@ -28,8 +33,8 @@ def read_all(engine):
 
 
 class User:
-    def __init__(self, pilot, runner):
-        self.pilot, self.app, self.runner, self.keys = pilot, pilot.app, runner, 0
+    def __init__(self, pilot, source):
+        self.pilot, self.app, self.source, self.keys = pilot, pilot.app, source, 0
 
     @property
     def dashboard(self):
@@ -58,19 +63,20 @@ class User:
         for key in keys:
             self.keys += 1
             await self.pilot.press(key)
-            await self.until(lambda: not self.dashboard.is_stale or not self.runner.status().schema)
+            await self.until(lambda: not self.dashboard.is_stale or not self.source.status().schema)
 
 
 @asynccontextmanager
 async def dashboard(path, size=(80, 24), options=None, **more):
     engine, inputs = engine_on(path, options, **more)
-    runner = Runner(read_all(engine), inputs, {})
-    runner.start()
+    service = Service(read_all(engine), inputs, str(path))
+    source = Explorer(service, inputs, engine.options.labels, {})
+    service.start()
     try:
-        async with LogtopApp(runner).run_test(size=size) as pilot:
-            user = User(pilot, runner)
+        async with LogtopApp(source).run_test(size=size) as pilot:
+            user = User(pilot, source)
             await user.until(lambda: not user.dashboard.is_stale or not engine.ledger.formats)
             await pilot.pause()
             yield user
     finally:
-        runner.stop(10)
+        service.stop(10)

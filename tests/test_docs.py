@@ -6,9 +6,10 @@ import shlex
 import pytest
 from support import ROOT, printed
 
-from aggregators.catalog import DIMENSIONS, MEASURES
+from aggregators.fields import DIMENSIONS
+from aggregators.measures import MEASURES
 from logtop.cli.commands import batch, watch
-from logtop.formats.detection.detect import FORMATS
+from logtop.ingest.formats.detection.detect import FORMATS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = [

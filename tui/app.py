@@ -7,11 +7,11 @@ from textual import events
 from textual.app import App
 from textual.screen import Screen
 
+from logtop.client.protocol import Source
 from tui.palette import DARK, LIGHT
 from tui.screens.base import key
 from tui.screens.dashboard import Dashboard
 from tui.screens.picker import Picker
-from tui.source import Source
 
 
 class LogtopApp(App[int]):

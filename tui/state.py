@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from aggregators.catalog import Schema, dimension
 from aggregators.conditions import Condition
+from aggregators.fields import field_named
+from aggregators.measures import MEASURES
 from aggregators.query import Query, Table
+from aggregators.schema import Schema
 from aggregators.selection import Selection
 from tui.windows import Now, Window
 
@@ -13,18 +15,8 @@ NO_BOTS, NO_ASSETS = Condition("bot", "=", "false"), Condition("static", "=", "f
 _MORE_WEB_PANELS = ("route", "method", "agent", "host")
 #: Rows asked for at first; more follow when the cursor needs them.
 FIRST_DEPTH = 60
-#: The width that a panel needs before each further measure is shown.
-_WIDTH_FOR = {
-    "uv": 42,
-    "up": 56,
-    "down": 56,
-    "errors": 56,
-    "p95_ms": 78,
-    "bytes": 90,
-    "p50_ms": 120,
-    "p99_ms": 130,
-    "max_ms": 140,
-}
+#: With --measures, each that is chosen takes about this much room, after that of the keys.
+_COLUMN_WIDTH, _LEAST_WIDTH = 10, 28
 
 
 @dataclass(frozen=True)
@@ -104,14 +96,22 @@ def table_for(
 ) -> Table:
     """With the measures that fit in `width` cells."""
     width -= 14 * is_comparing + 9 * (panel.sort not in ("key", schema.lead_measure))
-    says_nothing = {"ip": "uv", "status": "errors"}.get(panel.dimension)
+
+    def fits(place: int, name: str) -> bool:
+        if schema.chosen:
+            return width >= _LEAST_WIDTH + _COLUMN_WIDTH * place
+        return width >= MEASURES[name].look.room and panel.dimension != MEASURES[name].look.idle_in
+
+    offered = dict.fromkeys([*(schema.chosen or schema.measures), *([] if panel.sort == "key" else [panel.sort])])
     measures = tuple(
-        name
-        for name in schema.measures
-        if name in (schema.lead_measure, panel.sort) or (name != says_nothing and width >= _WIDTH_FOR.get(name, 70))
+        name for place, name in enumerate(offered) if name in (schema.lead_measure, panel.sort) or fits(place, name)
     )
     depth = (
-        0 if dimension(panel.dimension).is_time else max(panel.depth, 400) if is_zoomed and panel.depth else panel.depth
+        0
+        if field_named(panel.dimension).seconds
+        else max(panel.depth, 400)
+        if is_zoomed and panel.depth
+        else panel.depth
     )
     return Table(panel.dimension, measures, panel.sort, depth, panel.search)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from aggregators.moments import Moment, is_time_of_day, parse_span, parse_when, reading
 from aggregators.stamps import LATEST
-from tui.display import span_text
+from logtop.client.display import span_text
 
 _DAY = 86_400
 Bounds = tuple[Moment | None, Moment | None]

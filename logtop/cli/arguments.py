@@ -10,59 +10,63 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import Any
 
 from aggregators.addresses import Network
-from aggregators.catalog import AMOUNTS, MEASURES
 from aggregators.conditions import Condition
+from aggregators.fields import AMOUNTS, field_named
 from aggregators.keys import as_key, valid_text
+from aggregators.measures import MEASURES
 from aggregators.moments import parse_when
-from aggregators.rows import NUMBERS
 from aggregators.selection import Selection
-from logtop.enrich.geo import installed_databases
 from logtop.errors import InputError, UsageError
-from logtop.formats.detection.detect import check_format
-from logtop.formats.detection.sample import Hints
-from logtop.formats.servers import configured_logs
-from logtop.formats.splitting.cells import SEPARATORS, cells_of
-from logtop.formats.values.names import ROLES
-from logtop.options import Options
-from logtop.sources.paths import unreadable
+from logtop.ingest.enrich.geo import installed_databases
+from logtop.ingest.formats.detection.detect import check_format
+from logtop.ingest.formats.detection.sample import Hints
+from logtop.ingest.formats.servers import configured_logs
+from logtop.ingest.formats.splitting.cells import SEPARATORS, cells_of
+from logtop.ingest.formats.values.names import ROLES
+from logtop.ingest.sources.paths import unreadable
+from logtop.planning.lens import Lens
+from logtop.planning.options import Options
 
-#: Columns that hold numbers, not keys.
-NO_DIMENSIONS = (*NUMBERS, "pv", "visitor", "outcome", "errors")
 _SIZE_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
 def options_from(given: Mapping[str, Any]) -> Options:
     if given.get("sort") not in (None, "key", *MEASURES):
         raise UsageError(f"cannot sort by '{given['sort']}'. Pick from: key, {', '.join(MEASURES)}")
+    measures = tuple(dict.fromkeys(filter(None, _list(given.get("measures")))))
+    if unknown := next((name for name in measures if name not in MEASURES), None):
+        raise UsageError(f"unknown measure '{unknown}'. Pick from: {', '.join(MEASURES)}")
     hints = Hints(
         given["format"] and valid_text(given["format"]),
         _list(given["columns"]),
         tuple(map(_field, given["field"])),
         given["date_order"],
+        _encoding(given["encoding"]),
     )
     check_format(hints.format)
     if not hints.format and not hints.columns:
         named = given.get("server_config")
         hints = replace(hints, configured=given.get("configured") or (configured_logs(named) if named else None))
     databases = tuple(given.get("geoip", ()))
-    encoding = _encoding(given["encoding"])
     visitor = _list(given.get("visitor"), "+")
     options = Options(
         by=tuple(dict.fromkeys(filter(None, _list(",".join(given.get("by", ())))))),
         top=given.get("top"),
         sort=given.get("sort"),
         selection=_selection(given),
-        visitor=() if visitor == ("guid",) else visitor,
+        measures=measures,
+        lens=Lens(
+            () if visitor == ("guid",) else visitor,
+            _zone(given["tz"]),
+            _proxies([text for texts in given.get("trust_proxy", ()) for text in _list(texts)]),
+        ),
         hints=hints,
-        encoding=encoding,
-        zone=_zone(given["tz"]),
-        trusted_proxies=_proxies([text for texts in given.get("trust_proxy", ()) for text in _list(texts)]),
         geoip=databases or installed_databases(),
         is_geoip_found=not databases,
         labels=dict(map(_labels, given.get("names", ()))),
     )
     for name in options.named_fields:
-        if name in NO_DIMENSIONS and (name not in AMOUNTS or name in (*options.by, *options.visitor)):
+        if not field_named(name).is_dimension and (name not in AMOUNTS or name in (*options.by, *visitor)):
             raise UsageError(
                 f"'{name}' is not a dimension.{' Use minute, hour, day or --since.' if name == 'time' else ''}"
             )

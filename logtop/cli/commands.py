@@ -34,19 +34,19 @@ def _completer(choices: Callable[[], list[str]]) -> Callable[[click.Context, cli
 
 
 def _dimensions() -> list[str]:
-    from aggregators.catalog import DIMENSIONS
+    from aggregators.fields import DIMENSIONS
 
     return list(DIMENSIONS)
 
 
-def _sorts() -> list[str]:
-    from aggregators.catalog import MEASURES
+def _measures() -> list[str]:
+    from aggregators.measures import MEASURES
 
-    return ["key", *MEASURES]
+    return list(MEASURES)
 
 
 def _formats() -> list[str]:
-    from logtop.formats.detection.detect import FORMATS
+    from logtop.ingest.formats.detection.detect import FORMATS
 
     return list(FORMATS)
 
@@ -77,7 +77,18 @@ _question = _all_of(
         "Rows per table; 0 is all. Default: 10, or all in csv, tsv and time tables.",
         type=click.IntRange(0),
     ),
-    _option("--sort", "M", "A measure (pv, uv, bytes, p95_ms…) or key.", shell_complete=_completer(_sorts)),
+    _option(
+        "--sort",
+        "M",
+        "A measure (pv, uv, bytes, p95_ms…) or key.",
+        shell_complete=_completer(lambda: ["key", *_measures()]),
+    ),
+    _option(
+        "--measures",
+        "A,B",
+        "The measures to report, in this order: pv,uv,error_pct…",
+        shell_complete=_completer(_measures),
+    ),
     _option(
         "--where", "EXPR", "Only these requests: status=5xx, ip=10.0.0.0/8, page~^/api. Repeatable.", multiple=True
     ),
@@ -281,8 +292,8 @@ def download(url: str) -> None:
     from datetime import date
 
     from logtop.cli.output import Progress, tell
-    from logtop.enrich import download as db_ip
     from logtop.folders import data_folder
+    from logtop.ingest.enrich import download as db_ip
 
     with Progress("Downloading", None) as progress:
         path = db_ip.download(url, data_folder(), date.today(), progress.advance)

@@ -6,11 +6,13 @@ import time
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
+from logtop.client.notices import Topic
+
 if TYPE_CHECKING:
-    from logtop.reports.report import Report
+    from logtop.planning.report import Report
 
 _QUIET_SECONDS = 0.6
-_SKIPPED_NAMED = 20
+_MOST_WARNINGS = 20
 
 
 def emit(text: str) -> None:
@@ -24,16 +26,19 @@ def emit(text: str) -> None:
 
 def tell(message: str, *below: str) -> None:
     """A line break within any of these is log text or a file's name, and must not forge a line."""
-    from tui.display import visible
+    from logtop.client.display import visible
 
     print("\n  ".join(map(visible, [f"logtop: {message}", *filter(None, below)])), file=sys.stderr, flush=True)
 
 
-def tell_about(report: "Report", *, with_notes: bool) -> None:
-    for warning in (*report.warnings[:_SKIPPED_NAMED], *(report.notes if with_notes else ())):
-        tell(warning)
-    for file, reason in report.skipped:
-        tell(f"skipped {file}: {reason if len(reason) < 130 else reason.partition('. ')[0]}".removesuffix("."))
+def tell_about(report: "Report", *topics: Topic) -> None:
+    """Skipped files and rejected lines, after the notices of these topics."""
+    for topic in topics:
+        for notice in report.about(topic)[:_MOST_WARNINGS]:
+            tell(notice.text)
+    for notice in report.about(Topic.SKIPPED):
+        reason = notice.text if len(notice.text) < 130 else notice.text.partition(". ")[0]
+        tell(f"skipped {notice.file}: {reason}".removesuffix("."))
     if report.lines.rejected:
         examples = (f"{reject.place}: {reject.reason}" for reject in report.rejects)
         tell(f"{report.lines.rejected:,} of {report.lines.read:,} lines rejected", *examples)

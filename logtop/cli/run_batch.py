@@ -13,11 +13,15 @@ from aggregators.spans import IDLE
 from logtop import batch
 from logtop.cli.arguments import options_from
 from logtop.cli.output import Progress, emit, tell, tell_about
+from logtop.client.display import plural
+from logtop.client.notices import Topic
 from logtop.errors import UsageError
-from logtop.options import Options
-from logtop.reports import data, folder, page, terminal
-from logtop.reports.report import Report
-from logtop.sources.paths import Listing, list_inputs
+from logtop.ingest.sources.inputs import list_inputs
+from logtop.ingest.sources.paths import Listing
+from logtop.outputs import data, folder, page, terminal
+from logtop.planning.options import Options
+from logtop.planning.plan import Plan
+from logtop.planning.report import Report
 
 _SPARKLINE_BUCKETS = 56
 
@@ -38,33 +42,36 @@ def run_batch(given: Mapping[str, Any]) -> None:
     chart_buckets = (
         page.CHART_BUCKETS if output == "html" else max(8, min(_SPARKLINE_BUCKETS, width - 26)) if width else 0
     )
-    report = _count(given, options, chart_buckets)
+    listing = list_inputs(given["paths"])
+    report = _count(listing, given, options, chart_buckets)
+    unread = {notice.file for notice in report.about(Topic.SKIPPED)}
+    names = [item.name for item in listing.inputs]
+    source = names[0] if len(names) == 1 else plural(sum(name not in unread for name in names), "file")
     if output_dir:
         folder.write_folder(output_dir, data.as_hadoop_parts(report))
         tell(f"wrote {output_dir}: {report.lines_text}")
     if is_for_a_person:
         has_colour = bool(width) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-        text = terminal.as_text(report, width, has_colour)
+        text = terminal.as_text(report, source, width, has_colour)
     elif is_delimited:
         ranking = report.snapshot.rankings[0]
         text = data.as_delimited(report.labelled(ranking), ranking.table.dimension, "," if output == "csv" else "\t")
     elif output == "html":
         is_db_ip = any("dbip" in os.path.basename(path) for path in options.geoip)
-        text = page.as_html(report, "IP Geolocation by DB-IP (db-ip.com)." * is_db_ip)
+        text = page.as_html(report, source, "IP Geolocation by DB-IP (db-ip.com)." if is_db_ip else "")
     else:
         text = data.as_json(report) if output == "json" else ""
     if (is_delimited or output_dir) and (options.selection.since or options.selection.until):
-        tell(f"counted {report.filter_text}")
+        tell(f"counted {report.selection}")
     if width:
         emit(text)
     # Said first where the report may be cut off by `| head`, and last where it would scroll this away.
-    tell_about(report, with_notes=not is_for_a_person)
+    tell_about(report, Topic.WARNING, *([] if is_for_a_person else [Topic.NOTE]))
     if not width:
         emit(text)
 
 
-def _count(given: Mapping[str, Any], options: Options, chart_buckets: int) -> Report:
-    listing = list_inputs(given["paths"])
+def _count(listing: Listing, given: Mapping[str, Any], options: Options, chart_buckets: int) -> Report:
     report = _count_once(listing, given, options, chart_buckets)
     # As in the dashboard, a time of day in a log that is history is on its last day. Only now is that known.
     if report.log and report.log.last < time.time() - IDLE and all(item.size is not None for item in listing.inputs):
@@ -81,7 +88,7 @@ def _count_once(listing: Listing, given: Mapping[str, Any], options: Options, ch
     if given["engine"] == "spark":
         from logtop.spark.driver import run
 
-        return run(listing, options, chart_buckets, given["master"] or "local[*]")
+        return run(listing, Plan(options, chart_buckets), given["master"] or "local[*]")
     sizes = [item.size for item in listing.inputs]
     with Progress("Reading", None if None in sizes else sum(filter(None, sizes))) as progress:
-        return batch.run(listing, options, chart_buckets, progress.advance)
+        return batch.run(listing, Plan(options, chart_buckets), progress.advance)

@@ -2,22 +2,23 @@
 
 import shlex
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
-from aggregators.catalog import Schema
 from aggregators.conditions import UNKNOWN_TEXT
-from logtop.batch import blocks_of, pieces_of
+from aggregators.schema import Schema
 from logtop.cli.arguments import options_from
 from logtop.cli.output import emit
-from logtop.formats.base import Format
-from logtop.formats.detection.detect import FORMATS
-from logtop.formats.reader import Reader
-from logtop.live.requests import fields_of
-from logtop.options import Options
-from logtop.parsing import Parser
-from logtop.sources.paths import Input, list_inputs
-from tui.display import visible
+from logtop.client.display import visible
+from logtop.ingest.files import pieces_of
+from logtop.ingest.formats.base import Format
+from logtop.ingest.formats.detection.detect import FORMATS
+from logtop.ingest.formats.reader import Reader
+from logtop.ingest.parsing import Parser
+from logtop.ingest.sources.inputs import list_inputs
+from logtop.ingest.sources.paths import Input
+from logtop.planning.options import Options
+from logtop.planning.plan import Plan
+from logtop.service.requests import fields_of
 
 
 def run_formats(given: Mapping[str, Any]) -> None:
@@ -34,26 +35,26 @@ def run_formats(given: Mapping[str, Any]) -> None:
 
 
 def _describe(item: Input, options: Options) -> Iterator[str]:
-    reader, origin, vocabulary = Reader(options.hints), item.origin(), options.vocabulary()
-    for piece in pieces_of(origin, blocks_of(item, options.encoding, lambda size: None), reader):
-        parsed = Parser(replace(options, visitor=()), None).parse([piece], vocabulary)
-        if parsed.rows.height:
-            schema = Schema.of(parsed.fields, vocabulary.derivations, ())
+    reader, vocabulary = Reader(options.hints), options.vocabulary()
+    for piece in pieces_of(item, reader):
+        commit = Parser(options.hints, Plan(options, is_open_ended=True).wants).parse([piece], vocabulary)
+        if commit.rows.height:
+            schema = Schema.of(commit.fields, vocabulary.derivations, ())
             yield f"{item.name}: {piece.format.name}"
             yield from _explained(piece.format)
-            for other in parsed.formats[1:]:
+            for other in commit.formats[1:]:
                 if other is not piece.format.lenient():
                     yield f"  some lines are {other.name}"
                     yield from (f"  {line}" for line in _explained(other))
             yield "  its first record:"
-            fields = fields_of(parsed.rows.take(slice(1)), schema)[0]
+            fields = fields_of(commit.rows.take(slice(1)), schema)[0]
             width = max(map(len, fields)) + 2
             yield from (
                 f"    {name:{width}}{UNKNOWN_TEXT if value is None else value}" for name, value in fields.items()
             )
-            yield f"  measures: {', '.join(schema.standard_measures)}"
+            yield f"  measures: {', '.join(schema.reported)}"
             return
-    yield f"{item.name}: {reader.refusals[origin].reason if origin in reader.refusals else 'it has no records.'}"
+    yield f"{item.name}: {next((refusal.reason for refusal in reader.refusals.values()), 'it has no records.')}"
 
 
 def _explained(found: Format) -> Iterator[str]:

@@ -7,22 +7,30 @@ import signal
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from threading import Thread
 from typing import Any
 
 from aggregators.moments import parse_span
-from logtop.batch import WORKERS, kind_to_read
 from logtop.cli.arguments import options_from, parse_size
 from logtop.cli.output import emit, tell, tell_about
+from logtop.cli.reporter import reports
+from logtop.client.notices import Notice, Topic
 from logtop.errors import InputError, UsageError
-from logtop.formats.servers import configured_logs
-from logtop.live.engine import Engine
-from logtop.live.inputs import Inputs
-from logtop.live.reporter import reports
-from logtop.live.store import Budget
-from logtop.reports.data import as_json
+from logtop.ingest.files import kind_to_read
+from logtop.ingest.formats.servers import configured_logs
+from logtop.ingest.pipeline import WORKERS
+from logtop.outputs.data import as_json
+from logtop.planning.options import Options
+from logtop.planning.plan import Plan
+from logtop.planning.report import Report
+from logtop.service.engine import Engine
+from logtop.service.inputs import Inputs
+from logtop.service.intake import Intake
+from logtop.service.service import Service
+from logtop.store.retention import KeepNothing, KeepRecent, KeepRows
+from logtop.store.store import Budget
 
 _NO_TERMINAL = "the dashboard needs a terminal. For a pipe or a script, use --output json."
 
@@ -35,29 +43,34 @@ def run_watch(given: Mapping[str, Any], signals: list[int], name: str | None = N
     if given["keep"] and not keep:
         raise UsageError(f"--keep: '{given['keep']}' is not a span. Write it as 24h or 90m.")
     stdin = 0 if is_json else _take_keyboard(is_reading_stdin="-" in given["paths"])
-    inputs = Inputs(given["paths"], options.encoding, given["tail"], stdin)
-    pool = ThreadPoolExecutor(WORKERS)
-    engine = Engine(
-        inputs.feed,
-        options,
-        pool,
-        budget if keep or not is_json else None,
-        keep,
-        keeps_all_fields=not is_json,
-        kind=kind_to_read(inputs.files_at_start(), options),
+    inputs, plan = (
+        Inputs(paths := given["paths"], options.hints.encoding, given["tail"], stdin),
+        Plan(options, 0, not is_json),
     )
-    if not is_json:
-        _show_dashboard(engine, inputs, given, signals, name)
-        return
-    told: set[str] = set()
-    for report in reports(engine, inputs, given["interval"], lambda: bool(signals)):
-        emit(as_json(report))
-        gaps = (f"gap in {file}: {reason}" for file, reason in report.gaps)
-        for note in (*inputs.feed.status().notes, *engine.warnings, *gaps):
-            if note not in told:
-                told.add(note)
-                tell(note)
-    tell_about(report, with_notes=False)
+    intake = Intake(
+        inputs.feed, plan, ThreadPoolExecutor(WORKERS), kind_to_read(inputs.files_at_start(), options.hints)
+    )
+    retention = KeepRecent(budget, seconds=keep) if keep else KeepNothing() if is_json else KeepRows(budget)
+    name = name or ("(stdin)" if paths[0] == "-" else paths[0]) + (f" +{len(paths) - 1}" if len(paths) > 1 else "")
+    service = Service(Engine(intake, retention), inputs, name)
+    service.start()
+    if is_json:
+        _print_reports(reports(service, inputs, plan.query, given["interval"], lambda: bool(signals)))
+    else:
+        _show_dashboard(service, inputs, options, given, signals)
+
+
+def _print_reports(stream: Iterator[Report]) -> None:
+    told: set[Notice] = set()
+    for report in stream:
+        emit(as_json(report, (Topic.FAILURE, Topic.WARNING, Topic.NOTE, Topic.ENDED)))
+        for notice in report.about(Topic.WARNING, Topic.GAP, Topic.FAILURE):
+            if notice not in told:
+                told.add(notice)
+                tell(f"gap in {notice.file}: {notice.text}" if notice.topic is Topic.GAP else notice.text)
+    tell_about(report)
+    if report.about(Topic.FAILURE):
+        raise InputError("not every input was read to its end; the cause is above.")
 
 
 def with_the_servers_logs(given: dict[str, Any]) -> dict[str, Any]:
@@ -108,17 +121,16 @@ def _take_keyboard(*, is_reading_stdin: bool) -> int:
 
 
 def _show_dashboard(
-    engine: Engine, inputs: Inputs, given: Mapping[str, Any], signals: list[int], name: str | None
+    service: Service, inputs: Inputs, options: Options, given: Mapping[str, Any], signals: list[int]
 ) -> None:
-    from logtop.live.runner import Runner
+    from logtop.cli.explorer import Explorer
     from tui.app import LogtopApp
 
-    runner = Runner(engine, inputs, given, name)
-    app = LogtopApp(runner, engine.options.by, engine.options.sort, is_light=given["theme"] == "light")
-    app.should_exit = lambda: bool(signals) or runner.has_refused
+    explorer = Explorer(service, inputs, options.labels, given)
+    app = LogtopApp(explorer, options.by, options.sort, is_light=given["theme"] == "light")
+    app.should_exit = lambda: bool(signals) or explorer.has_refused
     stderr = os.dup(2)
     os.dup2(1, 2)  # Textual draws on stderr, which may have been sent elsewhere
-    runner.start()
     Thread(target=_hang_up_with_the_terminal, daemon=True).start()
     try:
         app.run()
@@ -126,8 +138,8 @@ def _show_dashboard(
         os.dup2(stderr, 2)
     if app.clipboard.startswith("logtop batch") and app.clipboard.isprintable():
         print(app.clipboard)  # not every terminal lets us copy, and here it can be selected in one piece
-    if runner.failure:
-        raise runner.failure
+    if explorer.failure:
+        raise explorer.failure
     if app.return_code:
         raise InputError("the dashboard failed; the cause is above.")
 

@@ -16,18 +16,15 @@ import numpy as np
 import polars as pl
 
 from aggregators.query import Query, Ranking, Snapshot
-from aggregators.ranking import ranked
-from aggregators.rows import NO_DURATION
-from aggregators.spans import Ends, Span
-from logtop.batch import checked_schema, kind_to_read
+from aggregators.ranking import ranked, scores_of
 from logtop.errors import InputError, UsageError
-from logtop.formats.base import WEB_TABLES
-from logtop.formats.reader import Reader
-from logtop.formats.servers import configured_logs
-from logtop.ledger import Ledger
-from logtop.options import Options
-from logtop.reports.report import Report
-from logtop.sources.paths import Listing
+from logtop.ingest.files import kind_to_read
+from logtop.ingest.formats.reader import Reader
+from logtop.ingest.formats.servers import configured_logs
+from logtop.ingest.sources.paths import Listing
+from logtop.planning.ledger import Ledger
+from logtop.planning.plan import Plan
+from logtop.planning.report import Report
 from logtop.spark import stages
 from logtop.spark.splits import Split, plan_tasks
 
@@ -40,69 +37,56 @@ _ON_THIS_MACHINE = {
 }
 
 
-def run(listing: Listing, options: Options, chart_buckets: int, master: str) -> Report:
+def run(listing: Listing, plan: Plan, master: str) -> Report:
+    """As `batch.run`, on Spark."""
     if any(item.size is None for item in listing.inputs):
         raise UsageError("Spark's executors cannot read a pipe. Give files that they can all reach.")
-    vocabulary, kind = options.vocabulary(), kind_to_read(listing.inputs, options)
-    reader = Reader(options.hints, kind)
-    first = next(chain.from_iterable(Split(item).pieces(options.encoding, reader) for item in listing.inputs), None)
-    options = options.knowing(first.fields if first else ())
-    shipped = replace(
-        options,
-        by=options.by or (first.format.main if first else WEB_TABLES),
-        labels={},
-        hints=replace(options.hints, configured=configured_logs(None))
-        if options.hints.configured is None
-        else options.hints,
-        geoip=tuple(map(os.path.abspath, options.geoip)),
-    )
+    hints = plan.options.hints
+    reader = Reader(hints, kind := kind_to_read(listing.inputs, hints))
+    first = next(chain.from_iterable(Split(item).pieces(reader) for item in listing.inputs), None)
+    options = (plan := plan.settled_by(first) if first else plan).options
+    derivations = options.vocabulary().derivations
+    hints = replace(hints, configured=configured_logs(None)) if hints.configured is None else hints
+    shipped = replace(options, labels={}, hints=hints, geoip=tuple(map(os.path.abspath, options.geoip)))
     with _spark(master) as context:
         total = sum(item.size or 0 for item in listing.inputs)
         even_share = max(_SMALLEST_SPLIT, min(_LARGEST_SPLIT, total // context.defaultParallelism + 1))
         tasks = plan_tasks(
-            listing.inputs, int(context.getConf().get("spark.logtop.splitBytes", str(even_share))), options
+            listing.inputs, int(context.getConf().get("spark.logtop.splitBytes", str(even_share))), hints
         )
         buckets = max(context.defaultParallelism, len(tasks) // _TASKS_PER_BUCKET)
         counted = context.parallelize(list(enumerate(tasks)), max(1, len(tasks))).flatMap(
-            partial(stages.count_task, options=shipped, kind=kind, buckets=buckets, chart_buckets=chart_buckets)
+            partial(stages.count_task, plan=replace(plan, options=shipped), kind=kind, buckets=buckets)
         )
         # Both jobs read this one shuffle, so the input is read once.
         shuffled = counted.partitionBy(buckets + 1, int)
-        accounts = sorted(
-            (account for _, account in context.runJob(shuffled, iter, [buckets])), key=lambda account: account.number
-        )
-        ledger = _joined_ledger(accounts, tasks)
-        refused = [entry for account in accounts for entry in account.refused]
-        schema = checked_schema(ledger, refused, options, vocabulary)
-        query = options.query(schema, chart_buckets)
-        span = sum((account.ends for account in accounts), Ends()).span(ledger.span)
+        receipts = sorted((each for _, each in context.runJob(shuffled, iter, [buckets])), key=lambda each: each.number)
+        notices = list(dict.fromkeys([*listing.notices, *(notice for each in receipts for notice in each.notices)]))
+        account = _joined_ledger(receipts, tasks).final_account(options, derivations, notices)
+        query = plan.query(account.schema)
         by_key = shuffled.mapPartitions(partial(stages.count_visitors, buckets=buckets)).partitionBy(buckets, int)
-        shares = by_key.mapPartitionsWithIndex(partial(stages.rank_keys, query=query, span=span)).collect()
-    notes = list(dict.fromkeys(note for account in accounts for note in account.notes))
-    return Report.of(listing, options, schema, _joined_snapshot(query, shares, span), ledger, refused, notes)
+        shares = by_key.mapPartitionsWithIndex(partial(stages.rank_keys, query=query, log=account.log)).collect()
+    return Report.of(account, _joined_snapshot(query, shares))
 
 
-def _joined_ledger(accounts: list[stages.Account], tasks: list[list[Split]]) -> Ledger:
+def _joined_ledger(receipts: list[stages.Receipt], tasks: list[list[Split]]) -> Ledger:
     ledger, lines_before = Ledger(), 0
-    for account, (split, *_) in zip(accounts, tasks, strict=True):
+    for receipt, (split, *_) in zip(receipts, tasks, strict=True):
         lines_before = lines_before if split.bounds and split.bounds[0] else 0
-        ledger.join(account.ledger, lines_before)
-        lines_before += account.ledger.lines_passed
+        ledger.join(receipt.ledger, lines_before)
+        lines_before += receipt.ledger.lines_passed
     return ledger
 
 
-def _joined_snapshot(query: Query, shares: list[Snapshot], span: Span | None) -> Snapshot:
+def _joined_snapshot(query: Query, shares: list[Snapshot]) -> Snapshot:
     """Each key is whole in one share, so the top rows of all lie within the top rows of each."""
     rankings = []
     for table, parts in zip(query.tables, zip(*(share.rankings for share in shares), strict=True), strict=True):
         rows = pl.concat([part.rows for part in parts])
-        scores = (
-            np.zeros(len(rows), np.int64) if table.sort == "key" else rows[table.sort].fill_null(NO_DURATION).to_numpy()
-        )
-        rankings.append(
-            Ranking(table, rows[ranked(rows["key"], scores, table.top)], sum(part.key_count for part in parts))
-        )
-    return replace(shares[0], rankings=tuple(rankings), span=span)
+        scores = np.zeros(len(rows), np.int64) if table.sort == "key" else scores_of(rows[table.sort])
+        key_count = sum(part.key_count for part in parts)
+        rankings.append(Ranking(table, rows[ranked(rows["key"], scores, table.top)], key_count))
+    return replace(shares[0], rankings=tuple(rankings))
 
 
 @contextmanager

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from logtop.batch import blocks_of, format_at_top, pieces_of
-from logtop.formats.envelopes.headings import begins_with_heading
-from logtop.formats.reader import Piece, Reader
-from logtop.options import Options
-from logtop.sources.blocks import BLOCK_SIZE, cut_blocks
-from logtop.sources.codecs import codec_of
-from logtop.sources.paths import Input
+from logtop.ingest.files import format_at_top, pieces_of
+from logtop.ingest.formats.detection.sample import Hints
+from logtop.ingest.formats.envelopes.headings import begins_with_heading
+from logtop.ingest.formats.reader import Piece, Reader
+from logtop.ingest.sources.blocks import BLOCK_SIZE, cut_blocks
+from logtop.ingest.sources.codecs import codec_of
+from logtop.ingest.sources.paths import Input
 
 _PROBE = 1 << 16
 #: What opening a file costs, as bytes, when small ones are packed into a task.
@@ -20,13 +20,14 @@ _LINE_END = re.compile(rb"\n|\r(?=[^\n])")
 
 @dataclass(frozen=True)
 class Split:
+    """One task's part of a file."""
+
     item: Input
     #: The lines that begin in this range of bytes; None for the whole file.
     bounds: tuple[int, int] | None = None
 
-    def pieces(self, encoding: str, reader: Reader) -> Iterator[Piece]:
-        origin = self.item.origin()
-        from_the_top = pieces_of(origin, blocks_of(self.item, encoding, lambda size: None), reader)
+    def pieces(self, reader: Reader) -> Iterator[Piece]:
+        from_the_top = pieces_of(self.item, reader)
         if not self.bounds:
             yield from from_the_top
             return
@@ -35,19 +36,19 @@ class Split:
             return
         start, end = (max(first.block.offset, _line_start(self.item, bound)) for bound in self.bounds)
         header_lines = first.lines_before * (self.bounds[0] == 0)
-        for block in cut_blocks(origin, _between(self.item, start, end), encoding, start):
+        for block in cut_blocks(first.block.origin, _between(self.item, start, end), offset=start):
             for piece in reader.read_from(first, block):
                 yield replace(piece, lines_before=header_lines)
                 header_lines = 0
 
 
-def plan_tasks(inputs: Sequence[Input], split_size: int, options: Options) -> list[list[Split]]:
+def plan_tasks(inputs: Sequence[Input], split_size: int, hints: Hints) -> list[list[Split]]:
     """In the order of the input. Large plain files are cut; small files are packed together."""
     tasks: list[list[Split]] = []
     room = 0
     for item in inputs:
         size = item.size or 0
-        if size > split_size and _can_be_cut(item, options):
+        if size > split_size and _can_be_cut(item, hints):
             tasks += [[Split(item, (start, min(size, start + split_size)))] for start in range(0, size, split_size)]
             room = 0
             continue
@@ -59,12 +60,12 @@ def plan_tasks(inputs: Sequence[Input], split_size: int, options: Options) -> li
     return tasks
 
 
-def _can_be_cut(item: Input, options: Options) -> bool:
+def _can_be_cut(item: Input, hints: Hints) -> bool:
     """Not if a line depends on those above it; nor in other encodings, where offsets in text and file differ."""
     head = next(item.read(0, _PROBE), b"")
-    if options.encoding != "utf-8" or codec_of(item.name, head) or begins_with_heading(head):
+    if hints.encoding != "utf-8" or codec_of(item.name, head) or begins_with_heading(head):
         return False
-    found = format_at_top(item, options, Reader(options.hints))
+    found = format_at_top(item, Reader(hints))
     return found is not None and found.lines_stand_alone
 
 

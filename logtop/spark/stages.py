@@ -15,12 +15,13 @@ from aggregators.contract import Aggregator
 from aggregators.dictionary import Vocabulary
 from aggregators.query import Query, Snapshot
 from aggregators.reduction import Reduction
-from aggregators.spans import Ends, Extremes, Span
+from aggregators.spans import Span
 from logtop.batch import tally
+from logtop.client.notices import Notice, warnings
 from logtop.errors import InputError
-from logtop.formats.reader import Reader, Refusal
-from logtop.ledger import Ledger
-from logtop.options import Options
+from logtop.ingest.formats.reader import Reader
+from logtop.planning.ledger import Ledger
+from logtop.planning.plan import Plan
 from logtop.spark.splits import Split
 
 #: Marks our own message within the Java stack trace that reaches the driver.
@@ -29,54 +30,47 @@ Part = tuple[Aggregator[Any], bytes]
 
 
 @dataclass(frozen=True)
-class Account:
-    """What a task read, apart from the counts per key."""
+class Receipt:
+    """What a task read, apart from its counts."""
 
     number: int
     ledger: Ledger
-    #: Of the selected requests.
-    ends: Ends
-    refused: list[tuple[str, Refusal]]
-    notes: list[str]
+    notices: list[Notice]
 
 
 def count_task(
-    task: tuple[int, list[Split]], options: Options, kind: str | None, buckets: int, chart_buckets: int
-) -> Iterator[tuple[int, Part | Account]]:
-    """The account goes to a bucket of its own, after the last."""
+    task: tuple[int, list[Split]], plan: Plan, kind: str | None, buckets: int
+) -> Iterator[tuple[int, Part | Receipt]]:
+    """The receipt goes to a bucket of its own, after the last."""
     number, splits = task
-    reader = Reader(options.hints, kind)
+    reader = Reader(plan.options.hints, kind)
     try:
-        pieces = chain.from_iterable(split.pieces(options.encoding, reader) for split in splits)
         with ThreadPoolExecutor(1) as pool:
-            tallied = tally(pieces, options, options.vocabulary(), pool, chart_buckets)
+            reduction, ledger = tally(chain.from_iterable(split.pieces(reader) for split in splits), plan, pool)
     except (InputError, OverflowError) as error:
         raise RuntimeError(FAILURE_MARK + json.dumps(str(error))) from None
-    yield from _parts(tallied.reduction, buckets, sets_are_whole=False)
-    is_top_of_file = not splits[0].bounds or splits[0].bounds[0] == 0
-    refused = [(origin.name, refusal) for origin, refusal in reader.refusals.items() if is_top_of_file]
-    notes = [*reader.notes, *tallied.reduction.vocabulary.troubles]
-    yield buckets, Account(number, tallied.ledger, tallied.reduction.state(Extremes()), refused, notes)
+    yield from _parts(reduction, buckets, is_final=False)
+    yield buckets, Receipt(number, ledger, [*reader.notices, *warnings(reduction.vocabulary.troubles)])
 
 
-def count_visitors(received: Iterable[tuple[int, Part | Account]], buckets: int) -> Iterator[tuple[int, Part]]:
-    return _parts(_merged(received), buckets, sets_are_whole=True)
+def count_visitors(received: Iterable[tuple[int, Part | Receipt]], buckets: int) -> Iterator[tuple[int, Part]]:
+    return _parts(_merged(received), buckets, is_final=True)
 
 
-def rank_keys(bucket: int, received: Iterable[tuple[int, Part]], query: Query, span: Span | None) -> Iterator[Snapshot]:
-    yield _merged(received).snapshot(query if bucket == exchange.FIRST_BUCKET else Query((), query.tables), axis=span)
+def rank_keys(bucket: int, received: Iterable[tuple[int, Part]], query: Query, log: Span | None) -> Iterator[Snapshot]:
+    yield _merged(received).snapshot(query if bucket == exchange.FIRST_BUCKET else Query((), query.tables), log=log)
 
 
-def _merged(received: Iterable[tuple[int, Part | Account]]) -> Reduction:
+def _merged(received: Iterable[tuple[int, Part | Receipt]]) -> Reduction:
     reduction = Reduction(Vocabulary({}))
     for _, part in received:
-        if not isinstance(part, Account):
-            exchange.absorb(reduction, part[0], pl.read_ipc(part[1]))
+        if not isinstance(part, Receipt):
+            reduction.merge({part[0]: part[0].from_frame(pl.read_ipc(part[1]), reduction.vocabulary)})
     return reduction
 
 
-def _parts(reduction: Reduction, buckets: int, *, sets_are_whole: bool) -> Iterator[tuple[int, Part]]:
-    for bucket, aggregator, frame in exchange.export(reduction, buckets, sets_are_whole=sets_are_whole):
+def _parts(reduction: Reduction, buckets: int, *, is_final: bool) -> Iterator[tuple[int, Part]]:
+    for bucket, aggregator, frame in exchange.export(reduction, buckets, is_final=is_final):
         buffer = io.BytesIO()
         frame.write_ipc(buffer, compression="zstd", compat_level=pl.CompatLevel.oldest())
         yield bucket, (aggregator, buffer.getvalue())

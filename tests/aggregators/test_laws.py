@@ -1,9 +1,11 @@
 """One law for the whole catalog: any split of the rows, merged in any order, equals a plain count."""
 
 import math
+import random
 import re
 from collections import defaultdict
 from datetime import UTC, datetime
+from decimal import ROUND_HALF_UP, Decimal
 
 import numpy as np
 import polars as pl
@@ -12,16 +14,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aggregators import exchange
-from aggregators.catalog import DERIVATIONS, DIMENSIONS, MEASURES
 from aggregators.dictionary import Vocabulary
+from aggregators.fields import DERIVATIONS, DIMENSIONS, FIELDS
+from aggregators.measures import MEASURES
 from aggregators.query import Query, Table
 from aggregators.reduction import Reduction, map_rows
-from aggregators.rows import NUMBERS, Rows
+from aggregators.rows import Rows
 from aggregators.sums import SumTooLarge
 
 ROUTES = {"/a": "/a", "/u/1": "/u/:id", "/u/22": "/u/:id", "/s.css": "/s.css", None: None}
 SITES = {"https://A.example/x": "a.example", "http://a.example:80/": "a.example", None: None}
-STORED = [name for name, entry in DIMENSIONS.items() if not entry.derive and not entry.is_time]
+STORED = [name for name in DIMENSIONS if name not in DERIVATIONS and not FIELDS[name].seconds]
 KEYS = st.sampled_from(["a", "b", "9", "10", "é", None])
 RECORD = st.fixed_dictionaries(
     dict.fromkeys(STORED, KEYS)
@@ -41,13 +44,13 @@ RECORD = st.fixed_dictionaries(
 def rows_of(vocabulary, records):
     def column(name):
         values = [record[name] for record in records]
-        return np.array(values, np.int64) if name in NUMBERS else pl.Series(values, dtype=pl.String)
+        return pl.Series(values, dtype=pl.String) if FIELDS[name].holds_keys else np.array(values, np.int64)
 
     return Rows.of(vocabulary, len(records), {name: column(name) for name in (records[0] if records else ())})
 
 
 def key_of(record, name):
-    if DIMENSIONS[name].is_time:
+    if FIELDS[name].seconds:
         text = datetime.fromtimestamp(record["time"] + record["clock"], UTC).isoformat()
         return text[: {"minute": 16, "hour": 13, "day": 10}[name]] if record["time"] else None
     page = record["page"]
@@ -62,10 +65,13 @@ def key_of(record, name):
 def figures_of(records):
     durations = sorted(record["duration_ms"] for record in records if record["duration_ms"] >= 0)
     percentiles = {"p50_ms": 50, "p95_ms": 95, "p99_ms": 99, "max_ms": 100}
+    errors = sum(record["status"] == "503" for record in records)
+    share = Decimal(100 * errors) / len(records) if records else None
     return {
         "pv": len(records),
         "uv": len({record["ip"] for record in records} - {None}),
-        "errors": sum(record["status"] == "503" for record in records),
+        "errors": errors,
+        "error_pct": share and float(share.quantize(Decimal("0.01"), ROUND_HALF_UP)),
         **{name: sum(record[name] for record in records) for name in ("bytes", "up", "down", "total", "count")},
         **{
             name: durations[math.ceil(len(durations) * rank / 100) - 1] if durations else None
@@ -93,10 +99,9 @@ def plain_table(records, table):
     ], len(groups)
 
 
-def whole_catalog(sort, top):
-    return Query(
-        tuple(MEASURES), tuple(Table(name, tuple(MEASURES), sort, top) for name in DIMENSIONS), chart_buckets=20
-    )
+def whole_catalog(sort, top, dimensions=DIMENSIONS):
+    tables = tuple(Table(name, tuple(MEASURES), sort, top) for name in dimensions)
+    return Query(tuple(MEASURES), tables, chart_buckets=20)
 
 
 def assert_is_plain_count(snapshot, records):
@@ -111,13 +116,36 @@ def assert_is_plain_count(snapshot, records):
 
 
 BLOCKS = st.lists(st.lists(RECORD, max_size=8), min_size=1, max_size=5)
-QUERIES = st.builds(whole_catalog, st.sampled_from(["key", *MEASURES]), st.integers(0, 3))
+each_measure = pytest.mark.parametrize("sort", ["key", *MEASURES])
 
 
-@settings(max_examples=30)
-@given(BLOCKS, QUERIES, st.randoms())
-def test_any_split_merged_in_any_order(blocks, query, chance):
-    vocabulary = Vocabulary(DERIVATIONS)
+def drawn_blocks(seed):
+    """Few keys and many ties, so that leaders change places from one block to the next."""
+    chance = random.Random(seed)
+
+    def record():
+        return {
+            "page": chance.choice(list(ROUTES)),
+            "referrer": None,
+            "ip": chance.choice("abcdefg"),
+            "status": chance.choice(["200", "503"]),
+            "time": 0,
+            "clock": 0,
+            "duration_ms": chance.choice([-1, chance.randrange(100)]),
+            **{
+                name: chance.randint(-5 if name == "count" else 0, 5)
+                for name in ("bytes", "up", "down", "total", "count")
+            },
+        }
+
+    return [[record() for _ in range(chance.randint(1, 3))] for _ in range(25)]
+
+
+@each_measure
+@settings(max_examples=3)
+@given(BLOCKS, st.integers(0, 3), st.randoms())
+def test_any_split_merged_in_any_order(sort, blocks, top, chance):
+    vocabulary, query = Vocabulary(DERIVATIONS), whole_catalog(sort, top)
     partials = [map_rows(query.aggregators(), rows_of(vocabulary, block)) for block in blocks]
     while len(partials) > 1:
         left, right = (partials.pop(chance.randrange(len(partials))) for _ in range(2))
@@ -127,34 +155,40 @@ def test_any_split_merged_in_any_order(blocks, query, chance):
     assert_is_plain_count(reduction.snapshot(query), [record for block in blocks for record in block])
 
 
-@settings(max_examples=20)
-@given(BLOCKS, QUERIES)
-def test_the_running_top_is_right_after_every_tick(blocks, query):
-    reduction, seen = Reduction(Vocabulary(DERIVATIONS)), []
-    for block in blocks:
+@each_measure
+@pytest.mark.parametrize("seed", range(4))
+def test_the_running_top_is_right_after_every_tick(sort, seed):
+    reduction, seen, query = Reduction(Vocabulary(DERIVATIONS)), [], whole_catalog(sort, 1 + seed % 2, ("page", "ip"))
+    for block in drawn_blocks(seed):
         seen += block
         reduction.merge(map_rows(query.aggregators(), rows_of(reduction.vocabulary, block)))
         assert_is_plain_count(reduction.snapshot(query), seen)
 
 
-@settings(max_examples=8)
+@each_measure
+@settings(max_examples=2)
 @given(BLOCKS)
-def test_states_travel_as_values(blocks):
-    query = whole_catalog("uv", 0)
+def test_states_travel_as_values(sort, blocks):
+    query = whole_catalog(sort, 0, ("page", "status", "day"))
     by_visitor, whole = [Reduction(Vocabulary({})) for _ in range(2)], Reduction(Vocabulary({}))
     for block in blocks:
         mapper = Reduction(Vocabulary(DERIVATIONS))
         mapper.merge(map_rows(query.aggregators(), rows_of(mapper.vocabulary, block)))
-        for bucket, aggregator, part in exchange.export(mapper, 2, sets_are_whole=False):
-            exchange.absorb(by_visitor[bucket], aggregator, part)
+        for bucket, aggregator, part in exchange.export(mapper, 2, is_final=False):
+            by_visitor[bucket].merge({aggregator: aggregator.from_frame(part, by_visitor[bucket].vocabulary)})
     for share in by_visitor:
-        for _, aggregator, part in exchange.export(share, 1, sets_are_whole=True):
-            exchange.absorb(whole, aggregator, part)
-    records, snapshot = [record for block in blocks for record in block], whole.snapshot(query)
-    assert snapshot.totals == figures_of(records)
-    assert [ranking.rows.to_dicts() for ranking in snapshot.rankings] == [
-        plain_table(records, table)[0] for table in query.tables
-    ]
+        for _, aggregator, part in exchange.export(share, 1, is_final=True):
+            whole.merge({aggregator: aggregator.from_frame(part, whole.vocabulary)})
+    assert_is_plain_count(whole.snapshot(query), [record for block in blocks for record in block])
+
+
+@pytest.mark.parametrize("keys", range(30, 36))
+def test_one_visitor_on_as_many_keys_as_a_word_has_bits(keys):
+    reduction, query = Reduction(Vocabulary({})), Query((), (Table("page", ("uv",), "uv"),))
+    for number in range(keys):
+        columns = {"page": pl.Series([f"/{number}"]), "ip": pl.Series(["a"])}
+        reduction.merge(map_rows(query.aggregators(), Rows.of(reduction.vocabulary, 1, columns)))
+    assert reduction.snapshot(query).rankings[0].rows["uv"].to_list() == [1] * keys
 
 
 def test_large_sets_and_many_ties_stay_exact():

@@ -11,10 +11,9 @@ from hypothesis import strategies as st
 from support import SAMPLES, batch, hit, table
 
 from logtop.errors import InputError
-from logtop.formats.detection.sample import Hints
-from logtop.formats.reader import Reader
-from logtop.options import Options
-from logtop.sources.paths import list_inputs
+from logtop.ingest.formats.detection.sample import Hints
+from logtop.ingest.formats.reader import Reader
+from logtop.ingest.sources.inputs import list_inputs
 from logtop.spark.splits import plan_tasks
 
 TEXT = (SAMPLES / "common.log").read_bytes()
@@ -116,8 +115,8 @@ def test_every_line_is_in_exactly_one_split(tmp_path_factory, endings, split_siz
     path = tmp_path_factory.mktemp("split") / "hits.csv"
     rows = "".join(f"/{number},200{ending}" for number, ending in enumerate(endings))
     path.write_bytes(f"url,status\n{rows}".encode())
-    splits = [split for task in plan_tasks(list_inputs([str(path)]).inputs, split_size, Options()) for split in task]
+    splits = [split for task in plan_tasks(list_inputs([str(path)]).inputs, split_size, Hints()) for split in task]
     assert (
-        b"".join(piece.block.data for split in splits for piece in split.pieces("utf-8", Reader(Hints()))).split()
+        b"".join(piece.block.data for split in splits for piece in split.pieces(Reader(Hints()))).split()
         == rows.encode().split()
     )

@@ -9,8 +9,8 @@ import pytest
 from places import database, place
 from support import FIREFOX, batch, hit, stamp, table
 
-from logtop.enrich.mmdb import Database
 from logtop.errors import InputError, UsageError
+from logtop.ingest.enrich.mmdb import Database
 
 LOG = (
     hit("/a", "10.1.2.3", 200, 5, agent=FIREFOX, more=" rt=0.010")

@@ -15,8 +15,9 @@ from aggregators.conditions import Condition
 from aggregators.moments import spell
 from aggregators.query import Query, Table
 from aggregators.selection import Selection
-from logtop.live.requests import fields_of, newest
-from logtop.live.store import Budget
+from logtop.client.notices import Topic, about
+from logtop.service.requests import fields_of, newest
+from logtop.store.store import Budget
 from tui.state import NO_ASSETS, NO_BOTS, Place, panel_for, query_for
 from tui.windows import Day, Last, Now
 
@@ -46,7 +47,7 @@ def spilled(tmp_path_factory):
 @given(data=st.data())
 def test_any_path_gives_the_numbers_of_batch(spilled, data):
     engine, path = spilled
-    schema, now, place = engine.schema, Now(engine.log_end, engine.span.clock, True), Place()
+    schema, now, place = engine.account().schema, Now(engine.period.log_end, engine.period.clock, True), Place()
     for _ in range(data.draw(st.integers(1, 4))):
         panel = panel_for(
             data.draw(st.sampled_from(schema.dimensions)), schema, data.draw(st.sampled_from(["key", *schema.measures]))
@@ -113,7 +114,7 @@ def test_when_rows_must_go_the_totals_stay_exact_and_a_drill_down_says_so(tmp_pa
 def test_keep_forgets_rows_visitors_and_keys(tmp_path):
     now, path = [time.time() // 60 * 60], tmp_path / "access.log"
     path.write_text(hit("/ancient", time=stamp(now[0] - 7200)) + hit("/first", time=stamp(now[0])))
-    engine, _ = engine_on(path, keep=600, clock=lambda: now[0])
+    engine, _ = engine_on(path, keep=600, now=lambda: now[0])
     assert read_all(engine).answer(TOTALS).rankings[0].rows["key"].to_list() == ["/first"]
     for minute in range(60):
         now[0] += 60
@@ -129,7 +130,7 @@ def test_requests_are_newest_first_whatever_order_files_are_read_in(save, tmp_pa
     save(hit("/new", time=stamp(1_700_000_100)) + hit("/newest", time=stamp(1_700_000_100)))
     save(hit("/old", time=stamp(1_700_000_000)) * 3, "access.log.1")
     engine = read_all(engine_on(tmp_path)[0])
-    assert [fields["page"] for fields in fields_of(newest(engine.store, Selection(), 3), engine.schema)] == [
+    assert [fields["page"] for fields in fields_of(newest(engine.store, Selection(), 3), engine.account().schema)] == [
         "/newest",
         "/new",
         "/old",
@@ -154,4 +155,8 @@ def test_a_log_that_begins_with_a_greeting_or_only_its_header(tmp_path):
         (["Report\n", "url,status\n", "/a,200\n", "/a,200\n"], 0),
     ):
         engine = fed_in_ticks(tmp_path / f"{rejected}.log", lines, 1)
-        assert (engine.ledger.lines.counted, engine.ledger.lines.rejected, engine.intake.skipped) == (2, rejected, [])
+        assert (
+            engine.ledger.lines.counted,
+            engine.ledger.lines.rejected,
+            about(engine.intake.notices, Topic.SKIPPED),
+        ) == (2, rejected, [])

@@ -98,7 +98,7 @@ async def test_pause_holds_the_display_while_counting_goes_on(save):
     async with dashboard(path) as user:
         await user.press("space")
         append(path, hit())
-        await user.until(lambda: user.runner.snapshot().totals["pv"] == 2)
+        await user.until(lambda: user.source.snapshot().totals["pv"] == 2)
         await user.pilot.pause(0.3)
         await user.sees("PAUSED", "PV 1 ")
         await user.press("space")
@@ -185,7 +185,7 @@ async def test_a_missing_file_is_waited_for_and_a_gap_is_shown(tmp_path):
 
 async def test_a_failure_in_the_reading_thread_shows_and_leaves_the_view_working(save, monkeypatch):
     async with dashboard(save(hit())) as user:
-        monkeypatch.setattr("logtop.sources.feed.Feeds.poll", lambda feeds: 1 / 0)
+        monkeypatch.setattr("logtop.ingest.sources.feed.Feeds.poll", lambda feeds: 1 / 0)
         await user.sees("Reading has stopped", "ZeroDivisionError", "STOPPED")
         await user.press("enter")
         await user.sees("page=/a")

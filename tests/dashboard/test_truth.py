@@ -18,8 +18,8 @@ from aggregators.conditions import Condition
 from aggregators.moments import Moment
 from aggregators.query import Query
 from aggregators.selection import Selection
-from logtop.live.store import Budget
-from logtop.reports.folder import write_file
+from logtop.outputs.folder import write_file
+from logtop.store.store import Budget
 
 NOON = 1_709_640_000
 PV = Query(("pv",))
@@ -51,7 +51,7 @@ def test_a_stray_file_is_skipped_and_named(save, tmp_path, stray):
     read_all(engine)
     append(log, hit(time="01/02/2024:10:00:00 +0000") + hit())
     assert (read_all(engine).ledger.lines.read, engine.answer(PV).totals["pv"]) == (3, 3)
-    assert [os.path.basename(file) for file, _ in engine.intake.skipped] == ["stray"]
+    assert [os.path.basename(each.file) for each in engine.intake.notices] == ["stray"]
 
 
 def test_a_new_file_may_begin_with_the_servers_messages(save):
@@ -61,7 +61,7 @@ def test_a_new_file_may_begin_with_the_servers_messages(save):
     for text in ("2024/03/05 10:00:00 [notice] 1#1: reopening logs\n", hit("/b", more=" 81000"), EXAMPLES["caddy"][0]):
         append(log, text)
         read_all(engine)
-    assert (engine.answer(Query(("pv", "bytes"))).totals, engine.intake.skipped) == ({"pv": 202, "bytes": 2522}, [])
+    assert (engine.answer(Query(("pv", "bytes"))).totals, engine.intake.notices) == ({"pv": 202, "bytes": 2522}, [])
 
 
 def test_one_line_from_the_future_does_not_make_keep_forget(save):
@@ -73,13 +73,13 @@ def test_one_line_from_the_future_does_not_make_keep_forget(save):
 def test_a_request_after_a_long_silence_is_no_stray_while_watching(save):
     now = int(time.time())
     engine = read_all(engine_on(save(steady(now - 9 * 3600, 300) + hit(time=stamp(now))))[0])
-    assert (engine.span.last, engine.log_end, engine.notes) == (now, None, [])
+    assert (engine.period.counted.last, engine.period.log_end, engine.account().notices) == (now, None, ())
 
 
 @pytest.fixture
 def over_the_cap(save, tmp_path, monkeypatch):
-    monkeypatch.setattr("logtop.sources.follow.generation.BLOCK_SIZE", 50_000)
-    monkeypatch.setattr("logtop.sources.follow.follower.BLOCK_SIZE", 50_000)
+    monkeypatch.setattr("logtop.ingest.sources.follow.generation.BLOCK_SIZE", 50_000)
+    monkeypatch.setattr("logtop.ingest.sources.follow.follower.BLOCK_SIZE", 50_000)
     for age, name in enumerate(["access.log", "access.log.1", "access.log.2"]):
         save(steady(NOON - 6000 * age, 6000) + hit(time=stamp(4_070_908_800)) * bool(age), f"logs/{name}")
     return tmp_path / "logs", Budget(20_000, 80_000, str(tmp_path))

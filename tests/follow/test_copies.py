@@ -7,6 +7,7 @@ import zlib
 
 import pytest
 
+from logtop.client.notices import Topic
 from logtop.errors import InputError
 
 
@@ -175,4 +176,4 @@ def test_what_cannot_be_listed_hides_nothing_else(scene, monkeypatch):
     scene.write(5, scene.folder / "z.log")
     scene.start(scene.folder)
     scene.assert_exact()
-    assert [os.path.basename(path) for path, _ in scene.follower.status().skipped] == ["a-loop", "lost+found"]
+    assert [os.path.basename(each.file) for each in scene.told(Topic.SKIPPED)] == ["a-loop", "lost+found"]

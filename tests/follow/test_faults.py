@@ -9,8 +9,8 @@ import pytest
 from support import wait_until
 
 from logtop.errors import InputError
-from logtop.sources.follow import follower, registry
-from logtop.sources.follow.waker import Waker
+from logtop.ingest.sources.follow import follower, registry
+from logtop.ingest.sources.follow.waker import Waker
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_the_folder_is_deleted_and_made_again(started):
     started.write(5)
     shutil.rmtree(started.folder)
     started.poll()
-    assert started.follower.status().notes == (f"waiting for {started.log} to appear",)
+    assert [note.text for note in started.told()] == [f"waiting for {started.log} to appear"]
     started.folder.mkdir()
     started.write(5)
     started.assert_exact()
@@ -105,7 +105,7 @@ def test_unreadable_for_a_while_and_then_for_good(scene, monkeypatch):
     with monkeypatch.context() as patch:  # permissions do not stop root, which CI is
         patch.setattr(follower, "Handle", refuse)
         scene.start()
-        assert "permission denied" in scene.follower.status().notes[0]
+        assert "permission denied" in scene.told()[0].text
     scene.assert_exact()
     monkeypatch.setattr(follower, "Handle", refuse)
     scene.rotate()
@@ -193,7 +193,7 @@ def test_tail(scene, encoding, count, expected):
     scene.append(text[-2:])
     scene.poll()
     assert b"".join(scene.seen).decode() == expected
-    assert any("--tail" in note for note in scene.follower.status().notes) == (count < 9)
+    assert any("--tail" in note.text for note in scene.told()) == (count < 9)
 
 
 def test_gaps_that_can_be_told(started):

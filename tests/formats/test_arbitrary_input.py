@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -6,19 +7,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import SAMPLES
 
-from aggregators.dictionary import Vocabulary
 from aggregators.reduction import Reduction, map_rows
-from logtop.enrich import derivations_for
 from logtop.errors import InputError
-from logtop.formats.base import everything
-from logtop.formats.detection.detect import detect
-from logtop.formats.detection.sample import Hints
-from logtop.formats.reader import Piece, Reader
-from logtop.formats.text import clean
-from logtop.ledger import Ledger
-from logtop.options import Options
-from logtop.parsing import Parser
-from logtop.sources.blocks import LineCutter, Origin, cut_blocks
+from logtop.ingest.formats.base import everything
+from logtop.ingest.formats.detection.detect import detect
+from logtop.ingest.formats.detection.sample import Hints
+from logtop.ingest.formats.reader import Piece, Reader
+from logtop.ingest.formats.text import clean
+from logtop.ingest.parsing import Parser
+from logtop.ingest.pipeline import Pipeline
+from logtop.ingest.sources.blocks import LineCutter, Origin, cut_blocks
+from logtop.planning.ledger import Ledger
+from logtop.planning.options import Options
+from logtop.planning.plan import Plan
 
 TEXTS = {name: text.encode() for name, (text, _) in EXAMPLES.items()}
 TEXTS |= {
@@ -69,6 +70,9 @@ def block_like(name):
     )
 
 
+POOL = ThreadPoolExecutor(1)
+
+
 def format_of(name):
     return detect(TEXTS[name], Hints("words" if name == "words.txt" else None)).format
 
@@ -78,12 +82,15 @@ def format_of(name):
 @given(data=st.data())
 def test_no_bytes_crash_a_format_or_go_unaccounted(name, data):
     text, found = data.draw(block_like(name)), format_of(name)
-    reduction, ledger = Reduction(Vocabulary(derivations_for(()))), Ledger()
-    for block in cut_blocks(Origin("fuzz"), [text]):
-        parsed = Parser(Options(), None).parse([Piece(block, found)], reduction.vocabulary, [0])
-        ledger.add(parsed)
-        query = Options().query(ledger.schema(reduction.vocabulary.derivations), 10)
-        reduction.merge(map_rows(query.aggregators(), parsed.rows))
+    plan = Plan(Options(), 10, is_open_ended=True)
+    reduction, ledger, parser = Reduction(plan.options.vocabulary()), Ledger(), Parser(Hints(), plan.wants)
+    pipeline = Pipeline(POOL)
+    pieces = [Piece(block, found) for block in cut_blocks(Origin("fuzz"), [text])]
+    commits = pipeline.feed(pieces, lambda job: (parser.parse(job, reduction.vocabulary, [0] * len(job)), None))
+    for commit, _ in [*commits, *pipeline.drain()]:
+        ledger.add(commit, plan.sift(commit))
+        query = plan.query(ledger.account(plan.options, reduction.vocabulary.derivations, (), None).schema)
+        reduction.merge(map_rows(query.aggregators(), commit.rows))
         snapshot = reduction.snapshot(replace(query, tables=tuple(replace(table, top=0) for table in query.tables)))
         if "pv" in snapshot.totals:
             assert {ranking.rows["pv"].sum() for ranking in snapshot.rankings} == {ledger.lines.counted}

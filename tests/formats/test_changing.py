@@ -6,7 +6,6 @@ import pytest
 from examples import EXAMPLES, line_of
 from support import batch, hit, table
 
-from logtop import batch as batch_run
 from logtop.errors import InputError
 
 NOTICE = (
@@ -17,7 +16,7 @@ PLAIN = line_of(path="/a", status=200)
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(batch_run, "BLOCK_SIZE", 30_000)
+    monkeypatch.setattr("logtop.ingest.files.BLOCK_SIZE", 30_000)
 
 
 @pytest.mark.parametrize("name", ["caddy", "haproxy", "combined.vhost", "combined.syslog", "json.nginx"])

@@ -7,11 +7,12 @@ import pytest
 from examples import EXAMPLES
 from support import LOGTOP, batch, command, hit, table
 
-from logtop.formats.detection.sample import Hints
-from logtop.formats.reader import Reader
-from logtop.options import Options
-from logtop.parsing import Parser
-from logtop.sources.blocks import Origin, cut_blocks
+from logtop.ingest.formats.base import everything
+from logtop.ingest.formats.detection.sample import Hints
+from logtop.ingest.formats.reader import Reader
+from logtop.ingest.parsing import Parser
+from logtop.ingest.sources.blocks import Origin, cut_blocks
+from logtop.planning.options import Options
 
 STAMP = "2024-03-05T10:00:01.123456789Z"
 #: Each with the source that it names.
@@ -84,13 +85,13 @@ def read_in_steps(text, step, dimension):
     origin, reader, parser, vocabulary = (
         Origin("pipe"),
         Reader(Hints(), is_patient=True),
-        Parser(Options(), None),
+        Parser(Hints(), everything),
         Options().vocabulary(),
     )
     blocks = cut_blocks(origin, (text[start : start + step].encode() for start in range(0, len(text), step)))
     pieces = [piece for block in blocks for piece in reader.read(block)] + reader.finish()
     parsed = [parser.parse([piece], vocabulary) for piece in pieces]
-    assert sum(each.lines.rejected for each in parsed) == 0
+    assert sum(each.rejected for each in parsed) == 0
     return [key for each in parsed for key in each.rows.text(dimension)]
 
 

@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.screen import ModalScreen
 from textual.widget import Widget
 
-from tui.display import visible
+from logtop.client.display import visible
 from tui.widgets.footer import Footer, Hint
 from tui.widgets.painted import Line
 from tui.widgets.rowlist import RowList
@@ -33,7 +33,7 @@ ARROWS = [
 MOVES = [*ARROWS, key("k", "move('up')"), key("j", "move('down')"), key("g", "move('first')"), key("G", "move('last')")]
 
 
-class Listing(RowList):
+class PaintedList(RowList):
     """Rows that are painted whole, for a given width."""
 
     def __init__(self, title: Line, make_rows: Callable[[int], Sequence[Line]], *, has_cursor: bool = True) -> None:

@@ -10,8 +10,8 @@ from textual.binding import BindingType
 from aggregators.changes import Finding
 from aggregators.conditions import Condition
 from aggregators.moments import Moment, reading
-from tui.display import fit, key_text, percent, plural, rate_text, thin_bar
-from tui.screens.base import MOVES, Listing, ListScreen, key
+from logtop.client.display import fit, key_text, percent, plural, rate_text, thin_bar
+from tui.screens.base import MOVES, ListScreen, PaintedList, key
 from tui.widgets.footer import Hint
 from tui.widgets.painted import Line, wrapped
 from tui.windows import Between, Now
@@ -57,7 +57,7 @@ class ChangesScreen(ListScreen):
         super().__init__()
         self._pending, self._now, self._open = findings, now, open_it
         self._findings: list[Finding] = []
-        self.rows = self._listing = Listing([], lambda width: [line for line, _ in self._rows(width)])
+        self.rows = self._listing = PaintedList([], lambda width: [line for line, _ in self._rows(width)])
         self.rows.message = "Looking…"
 
     def on_mount(self) -> None:

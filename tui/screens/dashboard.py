@@ -9,11 +9,12 @@ from textual.message import Message
 from textual.screen import Screen
 from textual.widget import Widget
 
-from aggregators.catalog import Schema
 from aggregators.conditions import Condition
 from aggregators.moments import Moment
 from aggregators.query import Query, Snapshot
-from tui.display import visible
+from aggregators.schema import Schema
+from logtop.client.display import visible
+from logtop.client.protocol import Source
 from tui.grid import chart_height
 from tui.screens import dialogs
 from tui.screens.base import MOVES, key
@@ -21,7 +22,6 @@ from tui.screens.changes import ChangesScreen, Opening
 from tui.screens.help import help_entries
 from tui.screens.requests import RejectedScreen, RequestsScreen
 from tui.screens.text import TextScreen
-from tui.source import Source
 from tui.state import NO_ASSETS, NO_BOTS, Place, first_panels, query_for
 from tui.widgets.board import Board
 from tui.widgets.chart import MARGIN, TrafficChart
@@ -315,7 +315,7 @@ class Dashboard(Screen[None]):
         await dialogs.export_prompt(self.app, self.source, self._whole_panel()).open(self.app)
 
     async def action_command(self) -> None:
-        await self.app.push_screen(dialogs.command_screen(self.app, self.source, self._whole_panel()))
+        await self.app.push_screen(await dialogs.command_screen(self.app, self.source, self._whole_panel()))
 
     async def action_requests(self) -> None:
         about = visible(

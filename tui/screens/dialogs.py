@@ -10,14 +10,16 @@ from functools import partial
 
 from textual.app import App
 
-from aggregators.catalog import MEASURES, Schema, dimension
 from aggregators.conditions import Condition
+from aggregators.fields import field_named
+from aggregators.measures import MEASURES
 from aggregators.query import Query, Table
-from tui.display import plural, visible
+from aggregators.schema import Schema
+from logtop.client.display import plural, visible
+from logtop.client.protocol import Source
 from tui.screens.picker import Choice, Picker
 from tui.screens.prompt import Prompt
 from tui.screens.text import Entry, TextScreen
-from tui.source import Source
 from tui.state import Place, panel_for
 from tui.windows import Day, Last, Now, Window, parse_window
 
@@ -29,10 +31,6 @@ _WINDOWS: tuple[tuple[str, str, Window | None], ...] = (
     ("d", "today", Day(0)),
     ("y", "yesterday", Day(1)),
 )
-_SORT_KEYS = {
-    "pv": "p", "uv": "u", "bytes": "b", "p50_ms": "5", "p95_ms": "9", "p99_ms": "n", "max_ms": "m",
-    "up": "o", "down": "d", "total": "t", "count": "c", "errors": "e", "key": "a",
-}  # fmt: skip
 Go = Callable[[Place], None]
 
 
@@ -51,24 +49,24 @@ def window_picker(app: App[int], place: Place, now: Now, go: Go) -> Picker:
 
 
 def sort_picker(place: Place, schema: Schema, stay: Go) -> Picker:
-    choices = [
-        Choice(
-            name,
-            partial(stay, place.with_panel(replace(place.panel, sort=name, cursor=None))),
-            "ascending" if name == "key" else "5xx responses" * (name == "errors"),
-            _SORT_KEYS.get(name, ""),
+    def choice(name: str, about: str, hotkey: str) -> Choice:
+        return Choice(
+            name, partial(stay, place.with_panel(replace(place.panel, sort=name, cursor=None))), about, hotkey
         )
-        for name in (*schema.measures, "key")
-    ]
+
+    looks = {name: MEASURES[name].look for name in schema.measures}
+    choices = [*(choice(name, look.about, look.key) for name, look in looks.items()), choice("key", "ascending", "a")]
     return Picker("Sort by", choices, place.panel.sort)
 
 
 def dimension_picker(place: Place, schema: Schema, stay: Go) -> Picker:
     def choice(name: str) -> Choice:
-        keeps_sort = not dimension(name).is_time and place.panel.sort != "key"
+        keeps_sort = not field_named(name).seconds and place.panel.sort != "key"
         panel = panel_for(name, schema, place.panel.sort if keeps_sort else None)
         return Choice(
-            name, partial(stay, place.with_panel(panel)), dimension(name).title if name != dimension(name).title else ""
+            name,
+            partial(stay, place.with_panel(panel)),
+            field_named(name).title if name != field_named(name).title else "",
         )
 
     return Picker("Show", list(map(choice, schema.dimensions)), place.panel.dimension)
@@ -95,7 +93,7 @@ def filter_prompt(place: Place, schema: Schema, go: Go) -> Prompt:
                 else f"Enter shows only {' and '.join(map(str, conditions_in(text)))}"
             )
         names = " ".join(name for name in fields if name.startswith(text))
-        return f"Enter searches {dimension(place.panel.dimension).title}" + f"; Tab completes: {names}" * bool(names)
+        return f"Enter searches {field_named(place.panel.dimension).title}" + f"; Tab completes: {names}" * bool(names)
 
     def accept(text: str) -> None:
         if Condition.looks_like_one(text):
@@ -108,7 +106,7 @@ def filter_prompt(place: Place, schema: Schema, go: Go) -> Prompt:
 
 def whole_table(place: Place, schema: Schema) -> Table:
     panel = place.panel
-    measures = tuple(name for name in schema.measures if MEASURES[name].is_standard or name == panel.sort)
+    measures = schema.reported if panel.sort in ("key", *schema.reported) else (*schema.reported, panel.sort)
     return Table(panel.dimension, measures, panel.sort, 0, panel.search)
 
 
@@ -120,8 +118,9 @@ def export_prompt(app: App[int], source: Source, query: Query) -> Prompt:
             count, lack = await asyncio.wrap_future(written)
             text = f"Wrote {plural(count, 'row')} to {path}" + (f". It is partial: {lack}" if lack else "")
             app.notify(visible(text), severity="warning" if lack else "information", markup=False)
-        except OSError as error:
-            app.notify(visible(f"{path} was not written: {error.strerror}"), severity="error", timeout=15, markup=False)
+        except Exception as error:  # the source's failure belongs on screen, not in a traceback
+            cause = error.strerror if isinstance(error, OSError) else error
+            app.notify(visible(f"{path} was not written: {cause}"), severity="error", timeout=15, markup=False)
 
     def accept(text: str) -> None:
         path = os.path.expanduser(text.strip())
@@ -140,11 +139,12 @@ def export_prompt(app: App[int], source: Source, query: Query) -> Prompt:
     return Prompt("export to", lambda text: "Every row of this panel, as .csv, .tsv or .json", accept, name)
 
 
-def command_screen(app: App[int], source: Source, query: Query) -> TextScreen:
-    command, caveats = source.command(query.selection, query.tables[0])
+async def command_screen(app: App[int], source: Source, query: Query) -> TextScreen:
+    command, caveats = await asyncio.wrap_future(source.command(query.selection, query.tables[0]))
     app.copy_to_clipboard(command)
     entries: list[Entry] = [("", command)]
     if query.baseline:
-        entries += [("", ""), ("The window before", ""), ("", source.command(query.baseline, query.tables[0])[0])]
+        before, _ = await asyncio.wrap_future(source.command(query.baseline, query.tables[0]))
+        entries += [("", ""), ("The window before", ""), ("", before)]
     entries += [entry for caveat in caveats for entry in (("", ""), ("", caveat))]
     return TextScreen("Copied, and printed when you quit", lambda: entries)

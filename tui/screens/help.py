@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from logtop.client.protocol import Status
 from tui.screens.text import Entry
-from tui.source import Status
 
 KEYS = (
     ("↑ ↓ j k", "Move; also g G PgUp PgDn"),

@@ -7,8 +7,8 @@ from typing import ClassVar
 from rich.segment import Segment
 from textual import events
 
-from tui.display import fit, visible
-from tui.screens.base import Listing, ListScreen
+from logtop.client.display import fit, visible
+from tui.screens.base import ListScreen, PaintedList
 from tui.widgets.footer import Hint
 from tui.widgets.painted import Line
 
@@ -30,7 +30,7 @@ class Picker(ListScreen):
         super().__init__()
         self._title, self._choices, self._typed = title, choices, ""
         self._has_hotkeys = any(choice.hotkey for choice in choices)
-        self.rows = self._listing = Listing([], self._lines)
+        self.rows = self._listing = PaintedList([], self._lines)
         self.rows.message = "Nothing by that name"
         self.rows.cursor = next((place for place, choice in enumerate(choices) if choice.name == current), 0)
 

@@ -13,7 +13,7 @@ from textual.suggester import SuggestFromList
 from textual.widget import Widget
 from textual.widgets import Input, Label
 
-from tui.display import visible
+from logtop.client.display import visible
 from tui.screens.base import key
 from tui.widgets.painted import Line, Painted, wrapped
 

@@ -9,11 +9,11 @@ from textual.binding import BindingType
 
 from aggregators.conditions import UNKNOWN_TEXT
 from aggregators.selection import Selection
-from tui.display import duration_text, fit, size_text, visible
+from logtop.client.display import duration_text, fit, size_text, visible
+from logtop.client.protocol import RawLine, RejectedLine, Request, Source
 from tui.palette import PLAIN
-from tui.screens.base import MOVES, Listing, ListScreen, key
+from tui.screens.base import MOVES, ListScreen, PaintedList, key
 from tui.screens.text import Entry, TextScreen
-from tui.source import RawLine, RejectedLine, Request, Source
 from tui.widgets.footer import Hint
 from tui.widgets.painted import Line
 from tui.widgets.rowlist import RowList
@@ -188,7 +188,7 @@ class RejectedScreen(ListScreen):
         super().__init__()
         self._source = source
         self._rejected: list[RejectedLine] = []
-        self.rows = self._listing = Listing([], self._lines)
+        self.rows = self._listing = PaintedList([], self._lines)
         self.rows.message = "No line has been rejected"
 
     def on_mount(self) -> None:

@@ -7,8 +7,8 @@ from rich.cells import cell_len
 from rich.segment import Segment
 from textual.binding import BindingType
 
-from tui.display import fit, visible
-from tui.screens.base import MOVES, Listing, ListScreen, key
+from logtop.client.display import fit, visible
+from tui.screens.base import MOVES, ListScreen, PaintedList, key
 from tui.widgets.painted import Line, wrapped
 
 #: A label and its text; text alone is a paragraph, and a label alone a heading.
@@ -22,7 +22,7 @@ class TextScreen(ListScreen):
     def __init__(self, title: str, entries: Callable[[], Iterable[Entry]]) -> None:
         super().__init__()
         self._title, self._entries = title, entries
-        self.rows = self._listing = Listing([], self._lines, has_cursor=False)
+        self.rows = self._listing = PaintedList([], self._lines, has_cursor=False)
 
     def _lines(self, width: int) -> list[Line]:
         colours = self.rows.colours

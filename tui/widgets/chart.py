@@ -9,7 +9,7 @@ from textual.message import Message
 
 from aggregators.moments import reading
 from aggregators.timeline import ROUND_STEPS, Chart
-from tui.display import EIGHTHS_UP, span_text
+from logtop.client.display import EIGHTHS_UP, span_text
 from tui.widgets.painted import Line, Painted
 
 #: Cells to the left of the bars, for the scale.

@@ -7,32 +7,18 @@ from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
 
-from aggregators.catalog import MEASURES
+from aggregators.measures import MEASURES
 from aggregators.moments import reading, zone_name
 from aggregators.query import Snapshot
-from tui.display import change_share, figure, fit, percent, rate_text, thin_bar, visible
-from tui.source import Status
+from logtop.client.display import change_share, figure, fit, percent, rate_text, thin_bar, visible
+from logtop.client.protocol import Status
 from tui.state import NO_ASSETS, NO_BOTS, Place
 from tui.widgets.painted import Line, Painted, apart, length_of, wrapped
 from tui.windows import Now
 
 _MOST_NOTES = 3
-#: In the order that they are given room.
-_TOTALS = (
-    "pv",
-    "count",
-    "uv",
-    "total",
-    "bytes",
-    "errors",
-    "rate",
-    "up",
-    "down",
-    "p95_ms",
-    "p50_ms",
-    "p99_ms",
-    "max_ms",
-)
+#: Where the rate of requests stands among the totals; see `Look.rank`.
+_RATE_RANK = 6
 _CRUMB_NAMES = {NO_BOTS: "no bots", NO_ASSETS: "no assets"}
 
 
@@ -89,11 +75,13 @@ class Header(Painted):
         if not (snapshot := headline.snapshot):
             return [Segment(" PV ", self.colours.dim), Segment("0" if headline.status.loading is None else "…")]
         line: Line = []
-        for name in _TOTALS:
-            if name == "rate" or name in snapshot.totals:
-                figures = self._total(name, snapshot, headline)
-                if length_of(line) + length_of(figures) <= width + 1:
-                    line += figures
+        ranks = {name: rank for name in snapshot.totals if (rank := MEASURES[name].look.rank) is not None}
+        ranks["rate"] = _RATE_RANK
+        chosen = headline.status.schema.chosen if headline.status.schema else ()
+        for name in (*chosen, "rate") if chosen else sorted(ranks, key=ranks.__getitem__):
+            figures = self._total(name, snapshot, headline) if name == "rate" or name in snapshot.totals else []
+            if length_of(line) + length_of(figures) <= width + 1:
+                line += figures
         return line
 
     def _total(self, name: str, snapshot: Snapshot, headline: Headline) -> Line:
@@ -103,7 +91,7 @@ class Header(Painted):
             return [Segment(" Now ", colours.dim), Segment(rate_text(headline.status.rate) + "  ", style)]
         value = snapshot.totals[name]
         text = figure(name, value)
-        if name == "errors":
+        if MEASURES[name].look.is_bad:
             text = percent(value or 0, snapshot.totals.get("pv") or 0)
             style += colours.bad if 100 * (value or 0) > (snapshot.totals.get("pv") or 0) else None
         line = [Segment(f" {MEASURES[name].title} ", colours.dim), Segment(text, style)]

@@ -8,9 +8,11 @@ from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
 
-from aggregators.catalog import MEASURES, dimension
+from aggregators.fields import field_named
+from aggregators.measures import MEASURES
 from aggregators.query import Ranking
-from tui.display import change_text, figure, fit, key_text, percent, thin_bar, visible
+from logtop.client.display import change_text, figure, fit, key_text, thin_bar, visible
+from logtop.client.shares import Shares
 from tui.palette import PLAIN
 from tui.state import Cursor, PanelState
 from tui.widgets.painted import Line
@@ -38,7 +40,7 @@ class Panel(RowList):
         self.ranking: Ranking | None = None
         self.state = PanelState("page", "key")
         self._all_labels = labels
-        self._totals: Mapping[str, int | None] = {}
+        self._totals: Mapping[str, float | None] = {}
         self._lead = "pv"
         self._key_width = 0
 
@@ -60,7 +62,9 @@ class Panel(RowList):
         text = self._key_text(self.selected.key) if self.selected else ""
         return text if cell_len(text) > self._key_width > 0 else ""
 
-    def show(self, ranking: Ranking | None, totals: Mapping[str, int | None], lead: str, cursor: Cursor | None) -> bool:
+    def show(
+        self, ranking: Ranking | None, totals: Mapping[str, float | None], lead: str, cursor: Cursor | None
+    ) -> bool:
         """Puts the cursor on its key. False if that is not among the rows."""
         self.ranking, self._totals, self._lead = ranking, totals, lead
         place = ranking.rows["key"].index_of(cursor.key) if ranking and cursor else 0
@@ -78,7 +82,7 @@ class Panel(RowList):
         colours = self.colours
         title = [
             Segment(f" {self.number + 1} ", colours.accent),
-            Segment(visible(dimension(self.state.dimension).title) + " ", colours.strong),
+            Segment(visible(field_named(self.state.dimension).title) + " ", colours.strong),
             Segment(f"/{visible(self.state.search)} " * bool(self.state.search), colours.warning),
         ]
         if not self.ranking or not count:
@@ -86,13 +90,13 @@ class Panel(RowList):
         table, rows = self.ranking.table, self.ranking.rows.slice(first, count).to_dicts()
         barred = table.sort if table.sort != "key" else self._lead
         columns = [self._measure_column(name, rows, name == table.sort) for name in table.measures]
-        shared = table.shared(self._lead)
-        shares = _Column("%", [(percent(row[shared], self._totals.get(shared) or 0), colours.dim) for row in rows])
+        shares = Shares.of(table, self.ranking.rows.slice(first, count), self._totals, self._lead)
+        percents = _Column("%", [(text, colours.dim) for text in shares.texts] if shares else [])
         if "before" in rows[0]:
             columns.insert(table.measures.index(table.compared) + 1, self._change_column(table.compared, rows))
         bar_width = max(4, min(24, width // 8))
-        if width - sum(column.width for column in columns) - shares.width - 4 >= _LEAST_KEY_WIDTH - 1:
-            columns.insert(table.measures.index(shared) + 1, shares)
+        if shares and width - sum(column.width for column in columns) - percents.width - 4 >= _LEAST_KEY_WIDTH - 1:
+            columns.insert(table.measures.index(shares.measure) + 1, percents)
         if width - sum(column.width + 1 for column in columns) - bar_width >= _LEAST_KEY_WIDTH + 3:
             columns = [replace(column, gap=2) for column in columns]
         room = width - sum(column.width for column in columns)
@@ -125,7 +129,7 @@ class Panel(RowList):
 
     def _measure_column(self, name: str, rows: list[dict[str, Any]], is_sorted: bool) -> _Column:
         colours = self.colours
-        if name == "errors":
+        if MEASURES[name].look.is_bad:
             cells = [(figure(name, row[name]), colours.bad) if row[name] else ("·", colours.line) for row in rows]
         else:
             cells = [

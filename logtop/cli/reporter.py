@@ -1,0 +1,56 @@
+"""The subscriber behind `watch --output json`: a report every so often, with no screen."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from threading import Event
+
+from aggregators.query import Query
+from aggregators.schema import Schema
+from logtop.client.notices import Notice, Topic
+from logtop.planning.report import Report
+from logtop.service.engine import Engine
+from logtop.service.inputs import Inputs
+from logtop.service.service import Service, Subscription
+
+#: Seconds for reading what was written just before the signal to stop, and between looks for that signal.
+_LAST_READ, _GLANCE = 1.0, 0.05
+_LOADING = Notice(Topic.NOTE, "still reading what was already there")
+
+
+def reports(
+    service: Service, inputs: Inputs, ask: Callable[[Schema], Query], interval: float, should_stop: Callable[[], bool]
+) -> Iterator[Report]:
+    """Until it should stop, or every pipe has ended. Raises what stopped the reading or the counting."""
+
+    def goes_on() -> bool:
+        return not (should_stop() or service.failure or (service.status.has_ended and inputs.has_pipes))
+
+    def annotated(report: Report) -> Report:
+        notices = [each for each in report.notices if each.topic is not Topic.ENDED or not service.status.has_ended]
+        return replace(report, notices=[_LOADING, *notices] if report.is_loading else notices)
+
+    def read_the_rest(engine: Engine) -> None:
+        deadline = time.monotonic() + _LAST_READ
+        service.read()
+        while engine.intake.is_busy and not service.failure and time.monotonic() < deadline:
+            service.read()
+
+    # The first is held back a moment, so that a small log's first report is already its whole count.
+    due = time.monotonic() + min(interval, 1.0)
+    while goes_on() and time.monotonic() < due and (inputs.has_pipes or service.status.loading is not None):
+        time.sleep(_GLANCE / 5)
+    has_news = Event()
+    subscription = service.subscribe(Subscription(ask, lambda _: has_news.set(), interval))
+    while goes_on() and not subscription.failure:
+        if has_news.wait(_GLANCE) and goes_on() and not subscription.failure:
+            has_news.clear()
+            assert subscription.report
+            yield annotated(subscription.report)
+    subscription.cancel()
+    service.submit(read_the_rest).result()
+    # One input's failure does not take away the count of the others.
+    if not service.failure or (len(inputs.paths) > 1 and service.status.has_ended and service.status.lines.counted):
+        yield annotated(service.answer_once(ask).result())
+    else:
+        raise service.failure

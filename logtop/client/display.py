@@ -1,0 +1,111 @@
+"""How keys and figures read in a terminal. Imports no Textual, so that batch reports share it."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+from rich.cells import cell_len, chop_cells
+
+from aggregators.conditions import UNKNOWN_TEXT
+from aggregators.keys import BLANK_LETTERS
+from aggregators.measures import MEASURES
+
+# Control bytes, and the invisible characters that reorder or hide what follows them.
+_UNSAFE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\xad\u061c\u200b-\u200f\u2028-\u202e\u2060-\u206f\ud800-\udfff\ufeff\ufff9-\ufffb"
+    rf"\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e007f{BLANK_LETTERS}]"
+)
+EIGHTHS_UP = " ▁▂▃▄▅▆▇█"
+
+
+def visible(text: str) -> str:
+    """Log text with nothing left in it that a terminal would obey."""
+    return _UNSAFE.sub(lambda match: _escaped(ord(match[0])), text)
+
+
+def _escaped(code: int) -> str:
+    return f"\\x{code:02x}" if code <= 0xFF else f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
+
+
+def key_text(key: str | None, labels: Mapping[str, str] | None = None) -> str:
+    if key is None:
+        return UNKNOWN_TEXT
+    return visible(f"{labels[key]} ({key})" if labels and key in labels else key)
+
+
+def fit(text: str, width: int) -> str:
+    """Exactly `width` cells: padded, or cut with an ellipsis."""
+    if width <= 0:
+        return ""
+    if len(text) > 4 * width or cell_len(text) > width:
+        text = (chop_cells(text[: 4 * width], width - 1)[0] if width > 2 else "") + "…"
+    return text + " " * (width - cell_len(text))
+
+
+def size_text(size: float) -> str:
+    amount, units = float(size), ["B", "KB", "MB", "GB", "TB", "PB", "EB"]
+    while abs(amount) >= 999.5:
+        amount, units = amount / 1000, units[1:]
+    return f"{amount:.{int(units[0] != 'B' and amount < 99.95)}f} {units[0]}"
+
+
+def duration_text(milliseconds: float) -> str:
+    return f"{milliseconds:,} ms"
+
+
+def figure(measure: str, value: float | None) -> str:
+    spell: dict[str, Callable[[float], str]] = {
+        "bytes": size_text,
+        "ms": duration_text,
+        "percent": "{:.2f}%".format,
+        "count": "{:,}".format,
+    }
+    return "–" if value is None else spell[MEASURES[measure].look.unit](value)
+
+
+def percent(part: float, whole: float) -> str:
+    share = 100 * part / whole if whole else 0
+    if 0 < share < 0.05:
+        return "<0.1%"
+    return f"{share:.0f}%" if share in (0, 100) or 10 <= share < 99 else f"{min(share, 99.9):.1f}%"
+
+
+def sparkline(values: Sequence[int]) -> str:
+    most = max(values, default=0) or 1
+    return "".join(EIGHTHS_UP[-(-8 * value // most)] for value in values)
+
+
+def span_text(seconds: int) -> str:
+    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= size and not seconds % size:
+            return f"{seconds // size} {unit}"
+    return f"{seconds} s"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def thin_bar(share: float, width: int) -> str:
+    full, half = divmod(max(round(min(share, 1) * width * 2), int(share > 0)), 2)
+    return ("━" * full + "╸" * half).ljust(width)
+
+
+def change_text(measure: str, now: float | None, before: float | None) -> str:
+    if (now or 0) == (before or 0):
+        return "="
+    if not before:
+        return "new"
+    if now is None:
+        return "gone"
+    difference = f"{'+' if now > before else '-'}{figure(measure, abs(now - before))}"
+    return f"{difference} {'gone' if not now else change_share(now, before):>5}"
+
+
+def change_share(now: float, before: float) -> str:
+    return f"×{now / before:.0f}" if now >= 10 * before > 0 else f"{(now - before) / abs(before):+.0%}"
+
+
+def rate_text(per_second: float) -> str:
+    if per_second and per_second < 1:
+        return f"{per_second * 60:.{int(per_second < 1 / 6)}f}/min"
+    return f"{per_second:,.{int(0 < per_second < 10)}f}/s"

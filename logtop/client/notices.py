@@ -1,0 +1,41 @@
+"""What the user must be told beside the figures."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
+
+
+class Topic(Enum):
+    """What a notice is about, which decides where each output puts it."""
+
+    #: An input is no longer read.
+    FAILURE = auto()
+    #: Lines are known to be missing.
+    GAP = auto()
+    #: A pipe has ended.
+    ENDED = auto()
+    #: Bears on the figures.
+    NOTE = auto()
+    #: Bears on the inputs.
+    WARNING = auto()
+    #: A whole file is left out.
+    SKIPPED = auto()
+
+
+@dataclass(frozen=True)
+class Notice:
+    """One sentence for the user. Gaps and skipped files name their `file` apart from the `text`."""
+
+    topic: Topic
+    text: str
+    file: str = ""
+    #: A line of the input, to show below it.
+    excerpt: str = ""
+
+
+def about(notices: Iterable[Notice], *topics: Topic) -> list[Notice]:
+    return [notice for notice in notices if notice.topic in topics]
+
+
+def warnings(texts: Iterable[str]) -> list[Notice]:
+    return [Notice(Topic.WARNING, text) for text in texts]

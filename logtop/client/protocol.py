@@ -1,0 +1,121 @@
+"""What the dashboard needs of whoever has the logs. No call waits."""
+
+import os
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from aggregators.changes import Finding
+from aggregators.query import Lines, Query, Snapshot, Table
+from aggregators.schema import Schema
+from aggregators.selection import Selection
+from aggregators.spans import Span
+from logtop.client.display import plural
+from logtop.client.notices import Notice, Topic, about
+
+
+@dataclass(frozen=True)
+class Status:
+    """How a watch stands."""
+
+    name: str
+    #: What the command line has already narrowed the log to.
+    base_filter: str = ""
+    #: None until a line has been read.
+    schema: Schema | None = None
+    formats: tuple[str, ...] = ()
+    lines: Lines = field(default_factory=Lines)
+    span: Span | None = None
+    #: Set when windows count back from the log's end, and not from now.
+    log_end: int | None = None
+    #: How much of what was there has been read, while that is not all.
+    loading: float | None = None
+    #: The same for the replay behind the latest query.
+    counting: float | None = None
+    #: Requests per second that join the latest query's selection.
+    rate: float = 0.0
+    notices: tuple[Notice, ...] = ()
+    #: Why reading has stopped.
+    failure: str | None = None
+    #: False once every input has ended.
+    is_live: bool = True
+    #: What was there at the start has been read.
+    has_loaded: bool = False
+    #: Nothing more can come, and all has been counted.
+    has_ended: bool = False
+
+    @property
+    def gaps(self) -> list[str]:
+        return [f"{os.path.basename(gap.file)}: {gap.text}" for gap in about(self.notices, Topic.GAP)]
+
+    @property
+    def notes(self) -> list[str]:
+        """All other notices, in brief, the most urgent first."""
+        skipped = [
+            f"skipped {os.path.basename(each.file)}: {each.text.partition('. ')[0]}"
+            for each in about(self.notices, Topic.SKIPPED)
+        ]
+        if len(skipped) > 2:
+            skipped[1:] = [f"and {plural(len(skipped) - 1, 'more file')} that no format fits"]
+        topics = (Topic.FAILURE, Topic.ENDED, Topic.WARNING, Topic.NOTE)
+        texts = (each.text for topic in topics for each in about(self.notices, topic))
+        return [*(text for text in texts if text != self.failure), *skipped]
+
+
+@dataclass(frozen=True)
+class RawLine:
+    """A line of the log as it was written, and the same with its credentials hidden."""
+
+    whole: str
+    hidden: str
+
+
+@dataclass(frozen=True)
+class Request:
+    """One row of the list of requests."""
+
+    #: Leads the source back to the line.
+    place: tuple[int, int]
+    fields: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class RejectedLine:
+    """A line that could not be read, where it is and why."""
+
+    place: str
+    reason: str
+    text: RawLine
+
+
+class Source(Protocol):
+    """Whoever has the logs."""
+
+    @property
+    def labels(self) -> Mapping[str, Mapping[str, str]]: ...
+
+    def now(self) -> int: ...
+
+    def status(self) -> Status: ...
+
+    def ask(self, query: Query, on_answer: Callable[[], object]) -> None:
+        """Replaces the standing query. `on_answer` is called, from any thread, when its first snapshot is ready."""
+
+    def snapshot(self) -> Snapshot | None:
+        """The latest, which may still answer an earlier query."""
+
+    def requests(self, selection: Selection, limit: int) -> Future[list[Request]]:
+        """Newest first."""
+
+    def original_line(self, request: Request) -> Future[RawLine | None]: ...
+
+    def rejected_lines(self) -> Future[list[RejectedLine]]: ...
+
+    def changes(self, selection: Selection) -> Future[list[Finding]]: ...
+
+    def export(self, query: Query, path: str, *, may_replace: bool) -> Future[tuple[int, str]]:
+        """Writes the query's one table. Gives its row count, and what it lacks if it is partial."""
+
+    def command(self, selection: Selection, table: Table) -> Future[tuple[str, list[str]]]:
+        """The batch command for this view, and any reasons why its numbers would differ."""

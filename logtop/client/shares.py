@@ -1,0 +1,30 @@
+"""The column that gives each row's share of the total."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import polars as pl
+
+from aggregators.measures import MEASURES
+from aggregators.query import Table
+from logtop.client.display import percent
+
+
+@dataclass(frozen=True)
+class Shares:
+    """For each of some rows, its share of one measure: as text, and as a fraction of the longest bar."""
+
+    measure: str
+    texts: list[str]
+    bars: list[float]
+
+    @classmethod
+    def of(cls, table: Table, rows: pl.DataFrame, totals: Mapping[str, float | None], lead: str) -> "Shares | None":
+        """Of the measure that the table is sorted by, or else of `lead`. None if neither adds up to a total."""
+        for name in (table.sort, lead):
+            if name in table.measures and MEASURES[name].adds_up:
+                values = rows[name].to_list()
+                most = max(values, default=0) or 1
+                texts = [percent(value, totals.get(name) or 0) for value in values]
+                return cls(name, texts, [max(value, 0) / most for value in values])
+        return None

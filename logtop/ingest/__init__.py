@@ -1,0 +1,1 @@
+"""From paths to commits of raw rows: sources, formats, and the one pipeline that joins them."""

@@ -1,0 +1,74 @@
+"""What comes out of the pipeline."""
+
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from aggregators.rows import Rows
+from logtop.ingest.formats.base import Format
+from logtop.ingest.formats.following import opened
+from logtop.ingest.formats.reader import Piece
+from logtop.ingest.sources.blocks import Origin
+
+
+@dataclass(frozen=True)
+class Position:
+    """How far an origin has been read: to this offset in its text, and over so many lines, blank ones too."""
+
+    offset: int = 0
+    lines: int = 0
+
+
+@dataclass(frozen=True)
+class Reject:
+    """A line that could not be read."""
+
+    file: str
+    #: From 1; None where reading began mid-file.
+    line: int | None
+    #: None if it was too long to keep.
+    text: str | None
+    format: Format
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+    @property
+    def reason(self) -> str:
+        if self.text is None:
+            return "the line is over 1 MiB"
+        return self.format.why_rejected(opened(self.format, f"{self.text}\n".encode()).decode()[:-1])
+
+
+@dataclass(frozen=True)
+class PieceOutcome:
+    """What became of the lines of one piece."""
+
+    piece: Piece
+    line_count: int
+    #: Each one's line within the piece, from 0, and its text; None if it was too long.
+    rejects: list[tuple[int, str | None]]
+    #: Some of its bytes were not UTF-8.
+    is_mended: bool
+
+
+@dataclass
+class Commit:
+    """The raw rows of some pieces, how far they reach in each input, and all else that was learnt from them.
+
+    Every line before those positions is in this commit or an earlier one, and no line after them is.
+    """
+
+    rows: Rows
+    positions: dict[Origin, Position] = field(default_factory=dict)
+    rejected: int = 0
+    #: The first few of those.
+    rejects: list[Reject] = field(default_factory=list)
+    #: Those that some line was in, the main one first.
+    formats: list[Format] = field(default_factory=list)
+    fields: set[str] = field(default_factory=set)
+    pieces: list[PieceOutcome] = field(default_factory=list)
+    #: As in `Columns`.
+    proxies: list[pl.Series] = field(default_factory=list)
+    unread: list[tuple[str, pl.Series]] = field(default_factory=list)

@@ -1,0 +1,67 @@
+"""From inputs that have an end to their pieces."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+
+from logtop.errors import InputError
+from logtop.ingest.formats.base import Format
+from logtop.ingest.formats.detection.sample import Hints
+from logtop.ingest.formats.reader import ANY_KIND, REQUESTS, RESULTS, Piece, Reader, kind_of
+from logtop.ingest.sources.blocks import BLOCK_SIZE, Origin, cut_blocks
+from logtop.ingest.sources.codecs import decompress
+from logtop.ingest.sources.paths import Input
+
+_TOP = 1 << 16
+
+
+def pieces_of(item: Input, reader: Reader, on_read: Callable[[int], None] = lambda size: None) -> Iterator[Piece]:
+    """Raises InputError if the file must not be passed over, and cannot be read."""
+
+    def stored() -> Iterator[bytes]:
+        for chunk in item.read(0, BLOCK_SIZE):
+            on_read(len(chunk))
+            yield chunk
+
+    return _pieces(item.origin(), decompress(item.name, stored()), reader)
+
+
+def _pieces(origin: Origin, text: Iterable[bytes], reader: Reader) -> Iterator[Piece]:
+    has_pieces = False
+    for block in cut_blocks(origin, text, reader.hints.encoding):
+        for piece in reader.read(block):
+            has_pieces = True
+            yield piece
+        if reader.has_abandoned(origin):
+            break
+    yield from reader.finish(origin)
+    # A file is refused as a whole, so once some of it has been counted it cannot be skipped.
+    reader.insist_on(origin, is_begun=has_pieces)
+
+
+def format_at_top(item: Input, reader: Reader) -> Format | None:
+    """From the file's first lines alone. What is wrong with it is told when it is read."""
+    chunks = (chunk[:_TOP] for chunk in decompress(item.name, item.read(0, _TOP)) if chunk)
+    with suppress(InputError):
+        return next((piece.format for piece in _pieces(item.origin(), islice(chunks, 1), reader)), None)
+    return None
+
+
+def kind_to_read(inputs: Sequence[Input], hints: Hints) -> str | None:
+    """Requests if any of these files holds some; else their results. None if that must be seen as they are read."""
+    kinds: dict[str, str] = {}
+    reader = Reader(hints, ANY_KIND)
+    for item in inputs if len(inputs) > 1 else ():
+        if item.size and (found := format_at_top(item, reader)):
+            kinds.setdefault(kind_of(item.origin(), found), os.path.dirname(item.name))
+        if REQUESTS in kinds:
+            return REQUESTS
+    tables = {
+        kind: folder for kind, folder in kinds.items() if kind != RESULTS and os.path.basename(folder) != "totals"
+    }
+    if len(tables) > 1:
+        raise InputError(
+            f"{' and '.join(tables.values())} are tables of one report, which do not add up. Name one of them."
+        )
+    return next(iter(tables or kinds), None)

@@ -1,0 +1,72 @@
+"""Why no format fits a file, and what to try."""
+
+from logtop.ingest.formats.detection.classic import DATE_URL, IP_PAGE
+from logtop.ingest.formats.detection.detect import FORMATS, opened_samples
+from logtop.ingest.formats.detection.fixed import FIXED
+from logtop.ingest.formats.detection.keys import keyed_columns
+from logtop.ingest.formats.detection.sample import Hints, Sample
+from logtop.ingest.formats.inference.column import ValueKind
+from logtop.ingest.formats.inference.layouts import COMBINED, infer
+from logtop.ingest.formats.splitting.cells import SEPARATORS, cells_of
+from logtop.ingest.formats.splitting.layout import Layout
+from logtop.ingest.formats.splitting.pasted import pasted_format
+from logtop.ingest.formats.splitting.patterns import PatternFormat
+from logtop.ingest.formats.values.secrets import hidden_in, is_credential
+
+_SHOWN = 160
+
+
+def diagnose(text: bytes, hints: Hints) -> tuple[str, str]:
+    """A sentence or two, and a line to show below them, with a mark where matching stopped."""
+    *_, (_, sample) = opened_samples(text, hints)
+    if not sample.filled:
+        return "it has no line of 1 MiB or less. Check that it is a log, with line endings.", ""
+    if 2 * len(sample.lines) <= len(sample.filled):
+        return "this is an error log, not an access log. Give the file that access_log or CustomLog names.", ""
+    line, asked = hidden_in((sample.requests or sample.lines)[0][:4000]), hints.format
+    if asked in (None, "json") and line.lstrip().startswith(("{", "[")) and (advice := _about_json(sample, line)):
+        return advice, ""
+    known = {fixed.name: fixed.format for fixed in reversed(FIXED)} | {"ip-page": IP_PAGE, "date-url": DATE_URL}
+    combined = PatternFormat.of("combined", Layout.parse(COMBINED))
+    nearest = pasted_format(asked) if asked and asked not in FORMATS else known.get(asked or "", combined)
+    if not isinstance(nearest, PatternFormat) or (nearest is combined and asked not in (None, "combined", "common")):
+        return "no line fits the format that was given. Leave --format out to have it detected.", line[:_SHOWN]
+    if not asked and (advice := _about_columns(sample, line)):
+        return advice, line[:_SHOWN]
+    fitted = nearest.layout.where_it_stops(line)[0] if nearest.layout else 0
+    start = max(0, fitted - _SHOWN // 2)
+    way_out = (
+        "Check --format against the server's configuration, or leave it out."
+        if asked
+        else "Paste the server's log_format or LogFormat as --format, or see `logtop formats`."
+    )
+    return (
+        f"no line is recognised. As {nearest.name}, its first line stops matching: {nearest.why_rejected(line)}."
+        f" {way_out}",
+        f"{'…' if start else ''}{line[start:fitted]}▶{line[fitted : start + _SHOWN]}",
+    )
+
+
+def _about_json(sample: Sample, line: str) -> str | None:
+    if line.strip() in ("{", "[") or line.startswith("[{"):
+        program = "." if line.strip() == "{" else ".[]"
+        return f"it is JSON, but not one object per line. Convert it with: jq -c '{program}'"
+    if not (columns := keyed_columns(sample.lines).values()):
+        return None
+    keys = ", ".join([column.name for column in columns if not is_credential(column.name)][:12])
+    return f"its JSON has no keys known for a request ({keys}). Name them, as in --field page=KEY --field ip=KEY."
+
+
+def _about_columns(sample: Sample, line: str) -> str | None:
+    casting = infer(sample.requests or sample.lines, sample.hints.fields)[1]
+    if casting.lacks("url", "request") and len(casting.free(ValueKind.PATH, ValueKind.URL)) > 1:
+        return "several of its columns hold URLs. " + next(
+            doubt for doubt in casting.explanation(()).doubts if "page" in doubt
+        )
+    separator = max(SEPARATORS, key=line.count)
+    if line.count(separator) < 2 or not all(separator in other for other in sample.lines[:5]):
+        return None
+    return (
+        f"it has {len(cells_of(line, separator))} columns, and no header that names them. Name each with --columns, "
+        "from: time, ip, url, status, bytes, referrer, agent, or a name of your own."
+    )

@@ -1,0 +1,183 @@
+"""Tells JSON logs, and gives their keys roles."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, timedelta, timezone, tzinfo
+from statistics import median
+
+from aggregators.fields import AMOUNTS, DIMENSIONS
+from aggregators.stamps import read_stamp
+from logtop.ingest.formats.detection.sample import Detected, Hints, Sample
+from logtop.ingest.formats.inference.column import Sampled, ValueKind
+from logtop.ingest.formats.inference.roles import give_roles
+from logtop.ingest.formats.objects import Path, leaves, records_in
+from logtop.ingest.formats.splitting.jsonlines import MESSAGE_KEYS, TIME_IN_PREFIX, JsonFormat
+from logtop.ingest.formats.splitting.records import is_about_requests
+from logtop.ingest.formats.text import clean, lines_of
+from logtop.ingest.formats.values.names import binding_of, dimension_name, provided_by, role_of
+
+_MOST_KEYS = 300
+_KEY = re.compile(r'"([^"\\]{1,80})" ?:')
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    """What one server's keys mean, where neither their names nor their values tell."""
+
+    name: str
+    #: The keys that mark it.
+    markers: tuple[str, ...]
+    known: tuple[tuple[str, str], ...] = ()
+    #: Keys that it leaves out when they are empty, so that a sample may lack them.
+    optional: tuple[str, ...] = ()
+    zone: tzinfo | None = None
+
+
+_DIALECTS = (
+    _Dialect(
+        "caddy",
+        ("request.uri",),
+        optional=tuple(f"request.headers.{name}" for name in ("User-Agent", "Referer", "X-Forwarded-For")),
+        zone=UTC,
+    ),
+    _Dialect(
+        "traefik-json", ("RequestPath",), (("duration_ns", "Duration"),), ("request_User-Agent", "request_Referer")
+    ),
+    _Dialect(
+        "google-cloud",
+        ("httpRequest.requestUrl",),
+        (("duration_s", "httpRequest.latency"),),
+        tuple(f"httpRequest.{name}" for name in ("referer", "userAgent", "responseSize", "status", "remoteIp")),
+    ),
+    _Dialect("cloudflare", ("EdgeResponseStatus",), (("duration_ms", "EdgeTimeToFirstByteMs"),)),
+    _Dialect("cloudfront-json", ("cs-uri-stem", "x-edge-location"), (("duration_s", "time-taken"),), zone=UTC),
+    _Dialect("envoy-json", ("response_flags",), (("duration_ms", "duration"),)),
+    _Dialect(
+        "pino-http",
+        ("req.url", "res.statusCode", "responseTime"),
+        (("duration_ms", "responseTime"),),
+        tuple(f"req.headers.{name}" for name in ("user-agent", "referer", "x-forwarded-for")),
+    ),
+    _Dialect("tomcat-json", ("host", "request", "statusCode", "user"), (("ip", "host"),)),
+)
+_ANY_OTHER = _Dialect(
+    "json", (), (), ("referer", "referrer", "http_referer", "user_agent", "http_user_agent", "status", "bytes")
+)
+
+
+def detect_json(sample: Sample) -> Detected | None:
+    if b'{"' not in sample.text and b'{ "' not in sample.text:
+        return None
+    found = json_format(sample.lines, sample.hints)
+    return Detected(found) if found and sample.accepted_by(found) else None
+
+
+def keyed_columns(lines: Sequence[str]) -> dict[Path, Sampled]:
+    """Of the objects that are likeliest to be requests: the others are the application's, and share keys by chance."""
+    records = [dict(leaves(record)) for record in records_in(lines) if record]
+
+    def roles_in(record: dict[Path, str]) -> set[str]:
+        return {found[0] for path in record if (found := role_of(".".join(path)))}
+
+    is_whole = ["status" in roles and bool(roles & {"url", "request"}) for roles in map(roles_in, records)]
+    if any(is_whole):
+        is_quiet = (not any((key,) in record for key in MESSAGE_KEYS) for record in records)
+        records = [record for record, whole, quiet in zip(records, is_whole, is_quiet, strict=True) if whole or quiet]
+    cells: dict[Path, dict[int, str]] = {}
+    for number, record in enumerate(records):
+        for path, text in record.items():
+            if path in cells or len(cells) < _MOST_KEYS:
+                cells.setdefault(path, {})[number] = text
+    # A key may be an object in some lines, and null in others.
+    branches = {path[:depth] for path in cells for depth in range(1, len(path))}
+    return {
+        path: Sampled(texts, ".".join(path), name=".".join(path))
+        for path, texts in cells.items()
+        if path not in branches
+    }
+
+
+def json_format(lines: Sequence[str], hints: Hints) -> JsonFormat | None:
+    """None unless the lines are JSON objects about requests."""
+    by_path = keyed_columns(lines)
+    paths, columns = (
+        {column.name: path for path, column in by_path.items()},
+        {column.name: column for column in by_path.values()},
+    )
+    if not (seen := set(columns)):
+        return None
+    dialect = next((dialect for dialect in _DIALECTS if seen.issuperset(dialect.markers)), _ANY_OTHER)
+    known = dialect.known + (_caddy_duration(columns.get("duration")) if dialect.name == "caddy" else ())
+    rare = [name for name in hints.dimensions if name not in (*DIMENSIONS, *AMOUNTS, *map(dimension_name, seen))]
+    for name in (
+        *dialect.optional,
+        *rare,
+        *MESSAGE_KEYS[:2],
+        "request_time",
+        *(name for _, name in (*known, *hints.fields)),
+    ):
+        path = tuple(name.split("."))
+        is_free = not any(other[: len(path)] == path or path[: len(other)] == other for other in paths.values())
+        if is_free and name not in map(dimension_name, seen) and name not in seen:
+            paths[name], columns[name] = path, Sampled({}, name, name=name)
+    casting = give_roles(list(columns.values()), hints.fields, known, is_a_line=False)
+    binding = binding_of(
+        {role: [column.name for column in sources] for role, sources in casting.roles.items()}, columns
+    )
+    in_sample = tuple((target, names) for target, names in binding if names[0] in seen)
+    has = {target for target, _ in in_sample}
+    is_url_named = any(role_of(names[0]) for target, names in in_sample if target in ("url", "request")) or hints.fields
+    if not is_about_requests(in_sample) or not (is_url_named or len(has & {"ip", "time", "status", "method"}) > 1):
+        return None
+    if "time" not in has and any(re.match(r"\d{4}", line) for line in lines):
+        binding, has = (*binding, ("time", (TIME_IN_PREFIX,))), has | {"time"}
+    return JsonFormat(
+        name=dialect.name,
+        binding=binding,
+        paths=tuple(paths.items()),
+        provides=provided_by(has),
+        zone=_caddy_zone(casting["time"], columns, lines) if dialect.name == "caddy" else dialect.zone,
+        proof=("status",) if "status" in has else ("ip", "method") if "method" in has else ("ip",),
+        examples=tuple(lines),
+        explanation=casting.explanation(()),
+    )
+
+
+def _caddy_duration(column: Sampled | None) -> tuple[tuple[str, str], ...]:
+    """Its duration_format gives seconds with a fraction, whole milliseconds, whole nanoseconds, or text."""
+    if not column or column.kind is not ValueKind.INTEGER:
+        return (("duration_s", "duration"),)
+    is_nano = median([number for number in column.numbers.values() if number] or [0]) >= 20_000
+    return (("duration_ns" if is_nano else "duration_ms", "duration"),)
+
+
+def _caddy_zone(time: Sampled | None, columns: dict[str, Sampled], lines: Sequence[str]) -> tzinfo:
+    """With time_local its times are not UTC, and do not say so. The Date header of a response gives them away."""
+    if "resp_headers.Date" not in columns:
+        return UTC
+    offsets = []
+    for line, record in zip(lines, records_in(lines), strict=True):
+        values = {".".join(path): text for path, text in leaves(record)}
+        texts = values.get(time.name, "") if time else line.partition("\t")[0], values.get("resp_headers.Date", "")
+        logged, sent = (read_stamp(text, "dmy") for text in texts)
+        if logged and sent and logged.offset is None:
+            offsets.append(round((logged.reading - sent.reading) / 900) * 900)
+    offset = max(set(offsets), key=offsets.count, default=0)
+    return (
+        timezone(timedelta(seconds=offset))
+        if abs(offset) <= 14 * 3600 and 2 * offsets.count(offset) > len(offsets)
+        else UTC
+    )
+
+
+def lines_with_new_keys(found: JsonFormat, sample: Sample, text: bytes) -> list[str]:
+    """A few lines of a later block that have keys which the format was made without."""
+    known = set(_KEY.findall("\n".join(found.examples)))
+    fresh = [line for line in sample.lines if not known.issuperset(_KEY.findall(line))]
+    # A key that was asked for may be too rare for the sample. It ends as its dimension's name does.
+    for name in sample.hints.dimensions:
+        if name not in (*found.provides, *DIMENSIONS, *AMOUNTS) and (word := name.rpartition("_")[2]).isalnum():
+            lines = lines_of(clean(text).text)
+            fresh += lines.filter(lines.str.contains(f'(?i){word}\\\\?" ?:'))[:3].to_list()
+    return fresh[:: len(fresh) // 60 + 1] + fresh[-3:] if len(known) < 2 * _MOST_KEYS else []

@@ -1,0 +1,113 @@
+"""The other formats in a file: those of the lines that its main format rejects."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from threading import Lock
+
+import polars as pl
+
+from logtop.ingest.formats.base import Format, nothing
+from logtop.ingest.formats.detection.detect import detect
+from logtop.ingest.formats.detection.fitting import is_proxied
+from logtop.ingest.formats.detection.sample import Ambiguous, Hints
+from logtop.ingest.formats.splitting.patterns import PatternFormat
+from logtop.ingest.formats.text import joined
+from logtop.ingest.formats.values.shapes import ERROR_LINE, LIKE_A_REQUEST
+
+#: A format is made again from more lines until it has been made from this many.
+_ENOUGH = 150
+_MOST_FORMATS = 32
+#: After this many kinds of line have led nowhere, only common ones are tried.
+_PATIENCE, _COMMON = 40, 20
+_MOST_SHAPES = 20_000
+
+
+@dataclass
+class Other:
+    """One further format, with the lines that it was made from."""
+
+    format: Format
+    examples: list[str]
+    #: How many examples it had when it was last made.
+    made_from: int
+
+
+def may_be_requests(lines: pl.Series) -> pl.Series:
+    return (
+        lines.str.contains(LIKE_A_REQUEST) & lines.str.contains(r"\b[1-5][0-9]{2}\b") & ~lines.str.contains(ERROR_LINE)
+    )
+
+
+class OtherFormats:
+    """Those that have turned up beside one main format. Safe to use from several threads."""
+
+    def __init__(self, main: Format, hints: Hints) -> None:
+        self.known: list[Other] = []
+        self._main, self._hints, self._lock = main, hints, Lock()
+        #: By their shape, how many lines have been seen that fit nothing, and how many when they were last tried.
+        self._seen: Counter[str] = Counter()
+        self._tried: dict[str, int] = {}
+
+    def refine(self, other: Other, lines: pl.Series) -> None:
+        """A format that was made from a line or two says little, so it learns from those that come next."""
+        if other.made_from >= _ENOUGH:
+            return
+        spread = lines.gather_every(len(lines) // 200 + 1)
+        with self._lock:
+            other.examples += spread.gather(_accepted(other.format, spread)).to_list()
+            if len(other.examples) >= 1.5 * other.made_from and len(other.examples) > other.made_from:
+                other.format = self._detect(other.examples) or other.format
+                other.made_from = len(other.examples)
+
+    def discover(self, lines: pl.Series, known_count: int) -> bool:
+        """Looks for one more format in lines that the first `known_count` reject. True if there are more now."""
+        shapes = lines.str.head(300).str.replace_all(r'"[^"]*"([^:])', "q$1").str.replace_all(r"[0-9.]+", "0")
+        shapes = shapes.str.replace_all(r"/[^ \t|]*|[\w-]*[^\W0][\w-]*", "a").str.head(80)
+        with self._lock:
+            if len(self.known) != known_count or known_count >= _MOST_FORMATS:
+                return len(self.known) > known_count
+            counts = dict(shapes.value_counts(sort=True).head(50).iter_rows())
+            self._seen.update(counts if len(self._seen) < _MOST_SHAPES else ())
+            # Detection is slow, so a shape that led nowhere waits until it has become twice as common.
+            least = 1 if len(self._tried) < _PATIENCE else _COMMON
+            due = [
+                shape
+                for shape in counts
+                if max(self._seen[shape], counts[shape]) >= max(least, 2 * self._tried.get(shape, 0))
+            ]
+            for group in [due] * (len(due) > 1) + [[shape] for shape in due[:8]]:
+                alike = lines.filter(shapes.is_in(group))
+                examples = alike.gather_every(len(alike) // 200 + 1)
+                if (found := self._detect(examples.to_list())) and (accepted := _accepted(found, examples)):
+                    self.known.append(Other(found, examples.gather(accepted).to_list(), len(accepted)))
+                    return True
+                if len(group) == 1:
+                    self._tried[group[0]] = max(self._seen[group[0]], counts[group[0]])
+            return False
+
+    def _detect(self, lines: list[str]) -> Format | None:
+        text = "".join(f"{line}\n" for line in lines).encode()
+        try:
+            detected = detect(text, self._hints, only_requests=True)
+        except Ambiguous:
+            return None
+        if not detected or detected.header_lines or not self._is_proven(found := detected.format):
+            return None
+        opened = joined(found.envelope.open(text).lines)
+        is_through_proxies = self._main.is_proxied or (len(lines) >= _ENOUGH // 3 and is_proxied(found, opened))
+        return replace(found, date_order=self._hints.date_order or self._main.date_order, is_proxied=is_through_proxies)
+
+    def _is_proven(self, found: Format) -> bool:
+        """An application's messages name methods, paths and statuses too; and a client may have sent a label."""
+        needed = {"page", "status"} | (self._main.provides & {"ip"} if found.name == "inferred" else set())
+        if isinstance(found, PatternFormat) and found.layout:
+            labels = [
+                token.split()[-1] for token in found.layout.tokens if isinstance(token, str) and token.endswith("=")
+            ]
+            return found.provides >= needed and len(labels) == len(set(labels))
+        return found.provides >= needed
+
+
+def _accepted(found: Format, lines: pl.Series) -> list[int]:
+    text = joined(found.envelope.open(joined(lines)).lines) if found.envelope else joined(lines)
+    return list(found.split(text, nothing).lines.tolist())

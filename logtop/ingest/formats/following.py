@@ -1,0 +1,130 @@
+"""Follows a file's format as it changes: a new header, new JSON keys, or dates that settle their order at last."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from logtop.ingest.formats.base import Format
+from logtop.ingest.formats.detection.fitting import fitted
+from logtop.ingest.formats.detection.headers import is_header, table_format, w3c_format
+from logtop.ingest.formats.detection.keys import json_format, lines_with_new_keys
+from logtop.ingest.formats.detection.sample import Hints, Sample
+from logtop.ingest.formats.splitting.cells import cells_of
+from logtop.ingest.formats.splitting.jsonlines import JsonFormat
+from logtop.ingest.formats.splitting.records import is_about_requests
+from logtop.ingest.formats.splitting.tables import FIELDS_DIRECTIVE, TableFormat, W3cFormat
+from logtop.ingest.formats.text import clean, joined
+from logtop.ingest.formats.values.times import date_order_of
+from logtop.ingest.sources.blocks import Block
+
+_BOM = b"\xef\xbb\xbf"
+_DIRECTIVE = re.compile(rb"#Fields:[ \t]*[^\r\n\t ][^\r\n]*")
+#: A row has a digit or a slash somewhere, and a comment begins with #.
+_WORDS_ALONE = rb"(?!#)[^0-9/\r\n]{3,2000}(?=\r?\n)"
+_DAY_OR_MONTH_FIRST = re.compile(rb"\b\d\d?[-/]\d\d?[-/]\d\d")
+
+
+def opened(found: Format, text: bytes) -> bytes:
+    return joined(found.envelope.open(text).lines) if found.envelope else text
+
+
+def with_date_order(found: Format, text: bytes, hints: Hints) -> Format:
+    """Raises AmbiguousDate if most dates of the text need an order, and none of them tells it."""
+    order = hints.date_order or found.date_order
+    if not order and _DAY_OR_MONTH_FIRST.search(Sample.of(text, hints).text):
+        fields = found.split(opened(found, text), lambda name: name in ("date", "time")).fields
+        orders = (date_order_of(fields[name]) for name in ("date", "time") if name in fields)
+        order = next((order for order in orders if order is not None), order)
+    return found if order == found.date_order else replace(found, date_order=order)
+
+
+class Changes:
+    """What has been seen of the changes in one file."""
+
+    def __init__(self, hints: Hints) -> None:
+        self._hints = hints
+        self.has_new_header = False
+        #: The header in force, if it is not the one that the format was detected with; and whether rows bore it out.
+        self._header, self._has_rows = b"", True
+        self._formats: dict[bytes, Format] = {}
+        self._software: list[str] = []
+
+    def follow(self, block: Block, found: Format, *, is_settled: bool) -> Iterator[tuple[Block, Format]]:
+        """The stretches of a block, each with its format. `found` is that of the lines before it."""
+        if is_settled and found.date_order == "":
+            found = with_date_order(found, clean(block.data).text, self._hints)
+        if is_settled and isinstance(found, JsonFormat) and found.examples:
+            found = self._with_new_keys(found, block)
+        if not isinstance(found, TableFormat) or not (found.has_header or isinstance(found, W3cFormat)):
+            yield block, found
+            return
+        if not self._header and (directives := _DIRECTIVE.findall(block.origin.preamble)):
+            self._header, self._has_rows = directives[-1], False
+        start, headers = 0, self._headers(block.data, found)
+        if not self._has_rows:
+            found = self._under(self._header, block.data[:8192], found)
+        for match in headers:
+            header = match[0].strip().removeprefix(_BOM)
+            if (
+                header != self._header
+                and (new := self._under(header, block.data[match.end() : match.end() + 8192], found)) != found
+            ):
+                if data := block.data[start : match.start() + (match[0][:1] == b"\n")].removesuffix(_BOM):
+                    yield replace(block, data=data, offset=block.offset + start), found
+                start, found, self.has_new_header = match.start() + (match[0][:1] == b"\n"), new, True
+        yield (replace(block, data=block.data[start:], offset=block.offset + start) if start else block), found
+
+    def _headers(self, data: bytes, found: TableFormat) -> list[re.Match[bytes]]:
+        if isinstance(found, W3cFormat):
+            if FIELDS_DIRECTIVE not in data:
+                return []
+            self._software = self._software or [
+                line.decode(errors="replace") for line in re.findall(rb"#Software:[^\r\n]*", data[:8192])
+            ]
+            return [
+                match
+                for match in _DIRECTIVE.finditer(data)
+                if not match.start() or data[match.start() - 1] in b"\r\n\xbf"
+            ]
+        matches = filter(None, [re.match(_WORDS_ALONE, data), *re.finditer(b"\n" + _WORDS_ALONE, data)])
+        return [
+            match
+            for match in matches
+            if found.separator.encode() in match[0] and re.search(rb"[\w\x80-\xff]", match[0])
+        ]
+
+    def _under(self, header: bytes, following: bytes, found: Format) -> Format:
+        """The format of the rows under a header; or `found`, if it is none."""
+        if header in self._formats:
+            self._header, self._has_rows = header, True
+            return self._formats[header]
+        line, lines = clean(header).text.decode(), clean(following).text.decode().split("\n")[:-1]
+        if isinstance(found, W3cFormat):
+            new: TableFormat = w3c_format(line, self._software + lines, self._hints)
+        elif is_header(cells := cells_of(line, found.separator), self._hints):
+            new = table_format(cells, found.separator, list(filter(None, lines)), self._hints)
+        else:
+            return found
+        if not is_about_requests(new.binding):
+            return found
+        is_same = isinstance(found, TableFormat) and new.columns == found.columns and self._has_rows
+        kept = (
+            found
+            if is_same
+            else replace(new, is_proxied=found.is_proxied, date_order=found.date_order, envelope=found.envelope)
+        )
+        self._header, self._has_rows = header, is_same or any(line[:1] not in "#" for line in lines)
+        if self._has_rows and len(self._formats) < 100:
+            self._formats[header] = kept
+        return kept
+
+    def _with_new_keys(self, found: JsonFormat, block: Block) -> Format:
+        text = block.data if block.data.endswith(b"\n") else clean(block.data).text
+        sample = Sample.of(opened(found, Sample.of(text, self._hints).text), self._hints)
+        if not (fresh := lines_with_new_keys(found, sample, b"" if found.envelope else text)):
+            return found
+        examples = [*found.examples, *fresh]
+        if not (new := json_format(examples, self._hints)) or new.name != found.name:
+            return replace(found, examples=tuple(examples))  # another server's lines are read as another format
+        new = replace(new, envelope=found.envelope, date_order=found.date_order, is_proxied=found.is_proxied)
+        return fitted(new, Sample(examples, [], self._hints))

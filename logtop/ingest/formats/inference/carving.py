@@ -1,0 +1,238 @@
+"""Cuts the lines of a sample into columns and the literal text between them, from the outside in."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache
+from typing import TypeVar
+
+from logtop.ingest.formats.inference.column import BLANKS, ENOUGH, HOST_NAME, PRODUCT, Sampled, ValueKind
+from logtop.ingest.formats.values.names import is_label
+from logtop.ingest.formats.values.shapes import METHOD, TIME
+
+Part = str | Sampled
+Texts = dict[int, str]
+Item = TypeVar("Item")
+
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_ENCLOSED = {
+    '"': _QUOTED,
+    "'": r"'[^']*'",
+    "[": r"\[(?:[^\[\]]|\[[^\[\]]*\])*\]",
+    "(": r"\([^()]*\)",
+    "{": r"\{[^{}]*\}",
+    "<": "<[^<>]*>",
+}
+_LABEL = re.compile(r"([A-Za-z_][\w.-]*)(=|: ?(?!//))")
+#: The firmest first. A comma and a space part the items of a list too, so they must part more than a list has.
+_SEPARATORS = (("\t", 2), ("\x01", 2), ("|", 2), (", ", 5), ("; ", 4), (" ", 2))
+_UNITS = re.compile(r"[muµn]?s|msecs?|secs?|seconds|milliseconds|microseconds")
+_AGENT_START = re.compile(rf"(?:\w+[=:])?{PRODUCT}")
+_AGENT_PART = re.compile(rf"{PRODUCT}|\(.*\);?|\[.*[A-Za-z]/.*\]")
+
+
+def carve(lines: list[str]) -> list[Part]:
+    """The layout that most of the lines share. Each column has just the lines that fit all of it."""
+    parts = _split({number: line.strip(" ") for number, line in enumerate(lines)}, is_whole_line=True) or []
+    columns = [part for part in parts if isinstance(part, Sampled)]
+    fitting = set(range(len(lines))).intersection(*(column.cells for column in columns))
+    return [
+        part
+        if isinstance(part, str) or len(part.cells) == len(fitting)
+        else Sampled({line: part.cells[line] for line in sorted(fitting)}, part.label, part.is_quoted, part.unit)
+        for part in parts
+    ]
+
+
+def _commonest(items: Iterable[Item]) -> tuple[Item, int]:
+    return Counter(items).most_common(1)[0]
+
+
+def _carve(cells: Texts, *, is_quoted: bool = False) -> list[Part]:
+    column = Sampled(cells, is_quoted=is_quoted)
+    if not is_quoted and (parts := _unwrap(cells)):
+        return parts
+    if column.kind is not ValueKind.TEXT:
+        return [column]
+    if not is_quoted and (parts := _unlabel(cells) or _untrail(cells)):
+        return parts
+    parts = _split(cells) or _host_and_path(column) or _at_slashes(column) or [column]
+    kinds = [part.kind for part in parts if isinstance(part, Sampled)]
+    # Between quotes may stand whatever a client sent, so that is cut up only if every piece makes sense.
+    is_sensible = (
+        ValueKind.TEXT not in kinds
+        if is_quoted
+        else any(kind not in (ValueKind.TEXT, ValueKind.BLANK) for kind in kinds)
+    )
+    is_sensible |= not is_quoted and any(isinstance(part, Sampled) and part.label for part in parts)
+    return parts if is_sensible else [column]
+
+
+def _matching(cells: Texts, pattern: re.Pattern[str], least: float = 0.6) -> dict[int, re.Match[str]]:
+    """Nothing, unless most cells match."""
+    matches = {line: match for line, text in cells.items() if (match := pattern.fullmatch(text))}
+    return matches if len(matches) >= least * len(cells) else {}
+
+
+def _unwrap(cells: Texts) -> list[Part] | None:
+    """Quotes or brackets, and what follows them with no space."""
+    opening = _commonest(text[:1] for text in cells.values())[0]
+    if opening not in _ENCLOSED:
+        return None
+    after = r"([A-Za-z_][\w.-]*=.*|[\[\"].*|)" if opening in '"[' else "()"
+    if not (matches := _matching(cells, re.compile(f"({_ENCLOSED[opening]}){after}"))):
+        return None
+    inner = _carve({line: match[1][1:-1] for line, match in matches.items()}, is_quoted=opening in "\"'")
+    rest = {line: match[2] for line, match in matches.items()}
+    closing = next(iter(matches.values()))[1][-1]
+    return [opening, *inner, closing, *(_carve(rest) if sum(map(bool, rest.values())) > len(rest) / 2 else [])]
+
+
+def _unlabel(cells: Texts) -> list[Part] | None:
+    matches = {line: match for line, text in cells.items() if (match := _LABEL.match(text))}
+    if not matches or (label := _commonest(match[0] for match in matches.values()))[1] < 0.6 * len(cells):
+        return None
+    values = {line: cells[line][match.end() :] for line, match in matches.items() if match[0] == label[0]}
+    if not any(values.values()) and label[0].endswith(":"):
+        return None  # the label of the next cell
+    parts = _carve(values)
+    if sum(isinstance(part, Sampled) for part in parts) > 1 and len(_cut(next(iter(values.values())), " ")[0]) > 1:
+        return None  # the first of several pairs
+    return [label[0], *_labelled(parts, label[0].rstrip("=: "))]
+
+
+def _labelled(parts: list[Part], label: str) -> list[Part]:
+    if first := next((part for part in parts if isinstance(part, Sampled)), None):
+        first.label = first.label or label
+    return parts
+
+
+def _untrail(cells: Texts) -> list[Part] | None:
+    """Punctuation that every cell ends with."""
+    mark, count = _commonest(text[-1:] for text in cells.values())
+    if mark not in (",", ";", ":") or count < 0.9 * len(cells):
+        return None
+    parts = _carve({line: text[:-1] for line, text in cells.items() if text.endswith(mark)})
+    return [*parts, mark] if len(parts) > 1 or _first_kind(parts) is not ValueKind.TEXT else None
+
+
+def _first_kind(parts: list[Part]) -> ValueKind | None:
+    return next((part.kind for part in parts if isinstance(part, Sampled)), None)
+
+
+def _host_and_path(column: Sampled) -> list[Part] | None:
+    if not (matches := _matching(column.cells, re.compile(rf"({HOST_NAME}|localhost)(/.*)"))):
+        return None
+    return [Sampled({line: match[group] for line, match in matches.items()}) for group in (1, 2)]
+
+
+def _at_slashes(column: Sampled) -> list[Part] | None:
+    """Such as `TCP_MISS/200`, or several durations."""
+    if column.is_quoted or not (matches := _matching(column.cells, re.compile(r"[\w.+-]+(?:/[0-9.+-]+)+"), 0.9)):
+        return None
+    rows = {line: match[0].split("/") for line, match in matches.items()}
+    width = _commonest(map(len, rows.values()))[0]
+    columns = [Sampled({line: row[place] for line, row in rows.items() if len(row) == width}) for place in range(width)]
+    return [part for column in columns for part in ("/", column)][1:]
+
+
+@cache
+def _cell_pattern(separator: str) -> re.Pattern[str]:
+    mark = re.escape(separator)
+    if separator != " ":
+        return re.compile(
+            rf"((?:{_QUOTED}|\[[^\[\]{mark[-1]}]*\]|(?!{mark}).)*?)( *{mark} *|$)"
+            if len(separator) > 1
+            else rf'((?:(?<![\w\\]){_QUOTED}|[^{mark}"]+?|")*?)( *{mark} *|$)'
+        )
+    # What may begin a cell and hold spaces: a time, a request line, or text in parentheses or single quotes.
+    spaced = rf"""(?:{TIME})(?=[ ,;]|$)|{METHOD} [^ "]+ HTTP/[0-9.]+|(?:{_ENCLOSED["("]}|'[^']*')(?= |$)"""
+    whole = rf"(?:[A-Za-z_][\w.-]*[=:])?(?:{spaced})"
+    in_a_list = r"(?<=[0-9a-f\]-])(?:, | : )(?=[0-9-]|\[[0-9a-f:]|[0-9a-f]*:|unix:|unknown)"
+    piece = rf"{in_a_list}|(?<![\w\\]){_QUOTED}|(?<![\w/?&]){_ENCLOSED['[']}|[^ ]"
+    return re.compile(rf"((?:{whole})?(?:[\w./:%-]+|{piece})*)( +|$)")
+
+
+def _cut(text: str, separator: str) -> tuple[list[str], list[str]]:
+    """The cells, and the gaps after them."""
+    cells, gaps = [], []
+    for match in _cell_pattern(separator).finditer(text):
+        cells.append(match[1])
+        gaps.append(match[2])
+        if not match[2]:
+            break
+    return cells, gaps
+
+
+def _split(cells: Texts, *, is_whole_line: bool = False) -> list[Part] | None:
+    for separator, fewest in _SEPARATORS:
+        if sum(separator in text for text in cells.values()) <= len(cells) / 2:
+            continue
+        rows = {line: _cut(text, separator) for line, text in cells.items()}
+        if separator == " ":
+            _join_agents(rows)
+        # The first characters of its cells tell apart layouts that happen to be as wide.
+        shapes = {line: tuple(cell[:1] if cell[:1] in '"[' else "" for cell in row[0]) for line, row in rows.items()}
+        shape, count = _commonest(shapes.values())
+        if len(shape) >= fewest and (count >= 0.6 * len(cells) or (is_whole_line and separator in " \t")):
+            return _parts({line: row for line, row in rows.items() if shapes[line] == shape}, len(shape))
+    return None
+
+
+def _parts(rows: dict[int, tuple[list[str], list[str]]], width: int) -> list[Part]:
+    parts: list[Part] = []
+    label = ""
+    words = [set(column) for column in zip(*(row[0] for row in rows.values()), strict=True)]
+    # Among several known labels, or alone with its value between tabs or bars, any word that never changes is one.
+    is_pairs = (width == 2 and len(rows) >= ENOUGH) or sum(len(word) == 1 and is_label(*word) for word in words) >= 3
+    for place in range(width):
+        cells = {line: row[0][place] for line, row in rows.items()}
+        word, count = _commonest(cells.values())
+        last = next((part for part in parts[-2:] if isinstance(part, Sampled)), None)
+        is_constant = count >= 0.95 * len(cells) and word not in BLANKS and "$" not in word
+        if is_constant and last and last.kind in (ValueKind.INTEGER, ValueKind.DECIMAL) and _UNITS.fullmatch(word):
+            last.unit = word
+            parts.append(word)
+        elif is_constant and place < width - 1 and not label and _names_the_next(word, len(cells), is_pairs):
+            label = word.rstrip(":")
+            parts.append(word)
+        elif is_constant and not re.search(r'[\w/"*\[]', word):
+            parts.append(word)
+        else:
+            parts += _labelled(_carve(cells), label)
+            label = ""
+        parts.append(_commonest(row[1][place] for row in rows.values())[0])
+    return parts
+
+
+def _names_the_next(word: str, lines: int, is_pairs: bool) -> bool:
+    if is_pairs and re.fullmatch("[a-z_]+", word):
+        return True
+    if re.fullmatch(r"[A-Za-z_][\w.-]*:", word):
+        return word != "unix:" and not word.isupper()
+    return is_label(word) and (lines >= ENOUGH or word not in ("proxy", "backend", "server", "local", "ua"))
+
+
+def _join_agents(rows: dict[int, tuple[list[str], list[str]]]) -> None:
+    """Makes one cell of an agent that is not in quotes. It is known by the browsers among the lines."""
+    bounds = []
+    for cells, _ in rows.values():
+        for place, cell in enumerate(cells[:-1]):
+            if _AGENT_START.fullmatch(cell) and _AGENT_PART.fullmatch(cells[place + 1]):
+                end = place + 1
+                for later in range(place + 2, len(cells)):
+                    if _AGENT_PART.fullmatch(cells[later]):
+                        end = later
+                    elif not cells[later].istitle() or not cells[later].isalpha():
+                        break
+                bounds.append((place, len(cells) - 1 - end))
+                break
+    if len(bounds) < 0.05 * len(rows) or not bounds:
+        return
+    before, after = _commonest(bounds)[0]
+    for cells, gaps in rows.values():
+        if (end := len(cells) - after) > before + 1:
+            cells[before:end] = [
+                "".join(cell + gap for cell, gap in zip(cells[before:end], gaps[before:end], strict=True)).rstrip()
+            ]
+            del gaps[before : end - 1]

@@ -1,0 +1,88 @@
+"""The roles that the columns of a sample have been given so far, with the reasons and the doubts."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from logtop.ingest.formats.base import Explanation
+from logtop.ingest.formats.inference.column import Sampled, ValueKind
+from logtop.ingest.formats.values.names import DURATIONS, is_someone_elses
+
+#: As the user knows them.
+_TITLES = {"ip": "client", "url": "page", "bytes": "size", **dict.fromkeys(DURATIONS, "duration")}
+
+
+@dataclass
+class Casting:
+    """`is_a_line` says that the columns are those of a line of text, where their order is evidence too."""
+
+    columns: Sequence[Sampled]
+    is_a_line: bool
+    #: For each role its columns, best first.
+    roles: dict[str, list[Sampled]] = field(default_factory=dict)
+    #: What some columns that have no role are, as nginx would name them.
+    variables: dict[Sampled, str] = field(default_factory=dict)
+    _reasons: dict[str, str] = field(default_factory=dict)
+    _doubts: dict[str, list[Sampled]] = field(default_factory=dict)
+
+    def __getitem__(self, role: str) -> Sampled | None:
+        return self.roles[role][0] if role in self.roles else None
+
+    @property
+    def height(self) -> int:
+        return max((len(column.cells) for column in self.columns), default=0)
+
+    @property
+    def has_duration(self) -> bool:
+        return any(self.roles[role][0].filled for role in DURATIONS if role in self.roles)
+
+    def give(self, role: str, column: Sampled, reason: str) -> None:
+        self.roles.setdefault(role, []).append(column)
+        self.roles[role].sort(key=lambda source: not source.filled)
+        if self.roles[role][0] is column:
+            self._reasons[role] = reason
+
+    def lacks(self, *roles: str) -> bool:
+        """A key that a format may have, and that no line of the sample has, does not fill its role."""
+        return not any(column.cells for role in roles for column in self.roles.get(role, ()))
+
+    def doubt(self, role: str, candidates: Iterable[Sampled]) -> None:
+        if candidates := list(candidates):
+            self._doubts[role] = candidates
+
+    def free(self, *kinds: ValueKind, hint: str = "") -> list[Sampled]:
+        """Those of these kinds that have no role yet, and no name that rules one out. A `hint` must be in the name."""
+        taken = {*self.variables, *(column for columns in self.roles.values() for column in columns)}
+
+        def is_open(label: str) -> bool:
+            is_hinted = not hint or (self.is_a_line and len(label) <= 2) or re.search(hint, label, re.IGNORECASE)
+            return bool(is_hinted) and not is_someone_elses(label)
+
+        return [
+            column for column in self.columns if column.kind in kinds and column not in taken and is_open(column.label)
+        ]
+
+    def beside(self, column: Sampled | None, step: int) -> Sampled | None:
+        """The column so many places to the right, in a line of text."""
+        if not column or not self.is_a_line:
+            return None
+        place = self.columns.index(column) + step
+        return self.columns[place] if 0 <= place < len(self.columns) else None
+
+    def explanation(self, options: tuple[str, ...]) -> Explanation:
+        reasons = tuple(
+            (_TITLES.get(role, role), self.roles[role][0].name, reason)
+            for role, reason in self._reasons.items()
+            if self.roles[role][0].cells
+        )
+        return Explanation(
+            options, reasons, tuple(self._sentence(role, columns) for role, columns in self._doubts.items())
+        )
+
+    @staticmethod
+    def _sentence(role: str, columns: list[Sampled]) -> str:
+        candidates = " or ".join(f"{column.name} (as in {column.example.partition('?')[0]})" for column in columns[:4])
+        flag = f"--field {'page' if role == 'url' else role}={columns[0].name if len(columns) == 1 else 'NAME'}"
+        units = ", or the same with another unit: s, ms, us, ns" if role in DURATIONS else ""
+        title = _TITLES.get(role, role)
+        return f"The {title} could not be settled, and is left out. If it is {candidates}, give {flag}{units}"

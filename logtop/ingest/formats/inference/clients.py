@@ -1,0 +1,114 @@
+"""Which address is the client. The others are proxies, upstreams, the server itself, or X-Forwarded-For."""
+
+import re
+
+from logtop.ingest.formats.inference.casting import Casting
+from logtop.ingest.formats.inference.column import ENOUGH, Sampled, ValueKind
+from logtop.ingest.formats.values.names import role_of
+from logtop.ingest.formats.values.shapes import IPV4
+
+_PORT = rf"(?:^{IPV4}|\]):([0-9]+)"
+_WORDS = (ValueKind.BLANK, ValueKind.TEXT, ValueKind.HOST)
+
+
+def give_client(casting: Casting) -> None:
+    usual = usual_place(casting)
+    addresses = casting.free(ValueKind.ADDRESS)
+    for column in addresses:
+        if _is_a_server(column) and column is not usual:
+            is_first = column is casting.beside(usual, -1) and not (column.is_quoted or column.has_blanks)
+            if (
+                is_first
+                and casting.lacks("host")
+                and not casting.free(ValueKind.HOST)
+                and column.share(":(?:80|443)$") > 0.5
+            ):
+                casting.give("host", column, "it stands before the client, as Apache's virtual host does")
+            else:
+                is_own = len(column.distinct) == 1 and not column.has_blanks and column.share(":(?:80|443)$") == 1
+                casting.variables[column] = column.name if is_own or _has_own_name(column) else "upstream_addr"
+    addresses = casting.free(ValueKind.ADDRESS)
+    if casting.lacks("ip"):
+        if found := _client(addresses, usual, casting):
+            casting.give("ip", *found)
+        elif len(addresses) == 1 and not addresses[0].label and casting.lacks("forwarded"):
+            casting.give("forwarded", addresses[0], "it is the only address, and is sometimes a list or missing")
+        else:
+            casting.doubt("ip", addresses)
+    if (client := casting["ip"]) and casting.lacks("forwarded") and casting.is_a_line:
+        chains = [
+            column for column in casting.free(ValueKind.ADDRESS, hint="for|real|xff") if _is_a_chain(column, client)
+        ]
+        if len(chains) == 1 or (chains and chains[0] is casting.beside(casting["agent"], 1)):
+            casting.give("forwarded", chains[0], "it holds other addresses than the client's, as X-Forwarded-For does")
+    for column in casting.free(ValueKind.ADDRESS):
+        if (
+            (role_of(column.label) or ("",))[0] == "host"
+            and casting.lacks("host")
+            and not casting.free(ValueKind.HOST, hint="host")
+        ):
+            casting.give("host", column, "by its name")
+
+
+def usual_place(casting: Casting) -> Sampled | None:
+    """The column that stands where the common format has the client: before an identity, a user and the time."""
+    client, identity, user = (casting.beside(casting["time"], -step) for step in (3, 2, 1))
+    if client and identity and user and identity.kind in _WORDS and user.kind in _WORDS and not client.label:
+        is_usual = client.kind is ValueKind.ADDRESS or (identity.kind is ValueKind.BLANK and client.kind in _WORDS)
+        return client if is_usual and not any(column.is_quoted for column in (client, identity, user)) else None
+    return None
+
+
+def _has_own_name(column: Sampled) -> bool:
+    return bool(column.label) and not role_of(column.label)
+
+
+def _is_a_server(column: Sampled) -> bool:
+    """A client's port is chosen afresh for each connection, from the high ones."""
+    ports = [int(match[1]) for text in column.filled.values() if (match := re.search(_PORT, text))]
+    if len(ports) <= len(column.filled) / 2:
+        return column.share("unix:/") > 0.5
+    is_few = len(ports) >= ENOUGH and len(set(ports)) <= 3 and column.is_private
+    return is_few or column.has_lists or max(ports) < 10_000 or (column.has_blanks and column.is_private)
+
+
+def _client(addresses: list[Sampled], usual: Sampled | None, casting: Casting) -> tuple[Sampled, str] | None:
+    before = casting.beside(usual, -1)
+    if usual in addresses and before in addresses and before and before.has_lists and not before.has_blanks:
+        return before, "it is a chain of proxies that stands before the peer, and begins with the client"
+    peers = [column for column in addresses if column is usual or not (column.has_blanks or column.has_lists)]
+    if not casting.is_a_line:  # a key such as `host` that never changes is the server
+        peers = [
+            column
+            for column in peers
+            if len(column.distinct) > 1 or not column.is_private or "ip" in column.label.lower()
+        ]
+    if usual and usual in peers:
+        # Quoted addresses further on are X-Forwarded-For, which counts only where the peer is a trusted proxy.
+        peers = [column for column in peers if not column.is_quoted or column in (usual, before)]
+    if not peers:
+        first = casting.columns[0] if casting.is_a_line and casting.columns else None
+        if first in addresses and first:
+            return first, "it is the address that the line begins with"
+        is_named = usual and usual in casting.free(*_WORDS) and not (usual.kind is ValueKind.HOST and _is_steady(usual))
+        return (usual, "it stands where the common format has the client") if usual and is_named else None
+    most, *others = sorted(peers, key=lambda column: (len(column.distinct), not column.is_private), reverse=True)
+    if not others:
+        return most, "it is the only address that every line has"
+    if all(
+        len(most.distinct) >= 2 * len(other.distinct) or (other.is_private and not most.is_private) for other in others
+    ):
+        return most, "of the addresses, it varies most"
+    if usual and usual in peers:
+        return usual, "it stands where the common format has the client"
+    return (peers[0], "the addresses are all the same") if all(map(most.equals, others)) else None
+
+
+def _is_steady(column: Sampled) -> bool:
+    return len(column.cells) >= 5 * ENOUGH and len(column.distinct) <= 3
+
+
+def _is_a_chain(column: Sampled, client: Sampled) -> bool:
+    if column.has_lists or column.has_blanks:
+        return True
+    return column.is_quoted and (not column.is_private or len(column.distinct) > len(client.distinct))

@@ -1,0 +1,114 @@
+"""Roles by name. A name is evidence, which the values can overrule."""
+
+import re
+from collections.abc import Iterable
+from statistics import median
+
+from logtop.ingest.formats.inference.casting import Casting
+from logtop.ingest.formats.inference.column import Sampled, ValueKind
+from logtop.ingest.formats.values.names import DURATIONS, dimension_name, role_of
+from logtop.ingest.formats.values.times import SERIAL_DATE
+
+_NUMBERS = (ValueKind.INTEGER, ValueKind.DECIMAL, ValueKind.EPOCH)
+_TIMES = (ValueKind.TIME, ValueKind.EPOCH, ValueKind.CLOCK, ValueKind.DATE)
+#: For each role, the kinds of value that rule it out.
+_CANNOT_BE = {
+    "ip": (ValueKind.TIME, ValueKind.PATH, ValueKind.URL, ValueKind.REQUEST, ValueKind.AGENT, ValueKind.DECIMAL),
+    "url": (ValueKind.TIME, ValueKind.ADDRESS, ValueKind.AGENT, ValueKind.DECIMAL),
+    "method": (*_NUMBERS, ValueKind.PATH),
+    "referrer": (*_NUMBERS, ValueKind.AGENT, ValueKind.TIME),
+    "agent": (*_NUMBERS, ValueKind.ADDRESS, ValueKind.URL, ValueKind.TIME),
+    "host": (*_NUMBERS, ValueKind.PATH, ValueKind.TIME),
+    "forwarded": (*_NUMBERS, ValueKind.TIME),
+}
+
+
+def give_chosen(casting: Casting, chosen: Iterable[tuple[str, str]], reason: str) -> None:
+    """(role, name) pairs that are not to be doubted. A role that is filled stays as it is."""
+    for role, name in chosen:
+        role = "url" if role == "page" else role
+        spellings = (name, dimension_name(name), re.sub("^column_", "text_", name), re.sub("^text_", "column_", name))
+        column = next((column for column in casting.columns if column.name in spellings or column.label == name), None)
+        column = column or next(
+            (column for column in casting.columns if column.label and dimension_name(column.label) == name), None
+        )
+        if column and not casting.roles.keys() & (DURATIONS if role in DURATIONS else {role}):
+            casting.give("request" if role == "url" and column.kind is ValueKind.REQUEST else role, column, reason)
+
+
+def give_by_name(casting: Casting) -> None:
+    settled = set(casting.roles) | (set(DURATIONS) if casting.roles.keys() & DURATIONS else set())
+    settled |= {"url", "request"} if settled & {"url", "request"} else set()
+    taken = [columns[0] for columns in casting.roles.values()]
+    named = [(found, column) for column in casting.columns if column not in taken and (found := role_of(column.label))]
+    checked = [(_checked(role, column), role, rank, column) for (role, rank), column in named]
+    checked.sort(key=lambda entry: (entry[0] != entry[1], entry[2], entry[3].label.count(".")))
+    for role, _, _, column in checked:
+        is_second_unit = (
+            role in DURATIONS and casting.has_duration and role not in casting.roles and _overlaps(column, casting)
+        )
+        if role and role not in settled and not is_second_unit:
+            casting.give(role, column, "by its name, which its values bear out")
+
+
+def _overlaps(column: Sampled, casting: Casting) -> bool:
+    """Unless it does, the log changed from one key to the other."""
+    return any(
+        column.filled.keys() & casting.roles[role][0].filled.keys() for role in DURATIONS if role in casting.roles
+    )
+
+
+def _checked(role: str, column: Sampled) -> str | None:
+    """The role that a column can play, whose name suggests this one."""
+    kind = column.kind
+    if kind is ValueKind.BLANK:
+        return None if role == "duration" else role
+    if role in DURATIONS:
+        return "time" if kind is ValueKind.TIME else _duration(role, column)
+    if role == "date":
+        return "time" if kind in (ValueKind.TIME, ValueKind.EPOCH) else role if column.share("[0-9]") > 0.5 else None
+    if role == "time":
+        is_a_number = kind in _NUMBERS and column.share(f"^(?:{SERIAL_DATE}|[0-9]{{8,}}(?:\\.[0-9]*)?)$") < 0.5
+        is_a_time = kind in _TIMES or (column.share("[0-9]") > 0.5 and kind is not ValueKind.SPAN and not is_a_number)
+        return role if is_a_time else None
+    if role in ("request", "url"):
+        if kind is ValueKind.REQUEST or (
+            role == "request" and kind is ValueKind.TEXT and column.share(r"^[A-Z]+ |^\\x")
+        ):
+            return "request"
+        is_this_file = len(column.distinct) == 1 and column.share(r"^/(?:var|logs?|data|opt|usr)/.*[._]log$") == 1
+        is_ruled_out = kind in _CANNOT_BE["url"] if role == "url" else kind not in (ValueKind.PATH, ValueKind.URL)
+        return None if is_ruled_out or is_this_file else "url"
+    if role == "status":
+        is_plain_name = column.label.lower().endswith(("status", "status_code", "statuscode"))
+        pattern = r"^(?:[1-5][0-9]{2}|0+|-1)" if is_plain_name else r"^[1-5][0-9]{2}"
+        return role if column.share(pattern + r"(?:[.,]0+| [A-Z].*)?$|^[1-5][.,][0-9]+[eE]") > 0.2 else None
+    if role == "bytes":
+        return (
+            role
+            if column.share(r"^[+-]?\d") > 0.5 and kind not in (ValueKind.EPOCH, ValueKind.TIME, ValueKind.ADDRESS)
+            else None
+        )
+    if role == "host" and kind is ValueKind.ADDRESS:
+        return None  # the client, or the server's own address: the other columns will tell
+    if role == "ip" and kind is not ValueKind.ADDRESS and column.label.lower() in ("client", "remote", "peer"):
+        return role if kind is ValueKind.HOST else None
+    return None if kind in _CANNOT_BE[role] else role
+
+
+def _duration(role: str, column: Sampled) -> str | None:
+    if column.kind is ValueKind.SPAN:
+        return role
+    if (
+        column.unit
+        or role == "duration"
+        or column.kind in (ValueKind.EPOCH, ValueKind.ADDRESS, ValueKind.PATH)
+        or not column.share(r"\d")
+    ):
+        return None
+    # nginx's request_time has three decimals. Applications borrow the name for whole milliseconds.
+    is_unit_unnamed = role == "duration_s" and not re.search(r"(?i)[_(]s\)?$|sec|秒", column.label)
+    is_too_long = column.numbers and median(column.numbers.values()) >= (
+        10 if column.kind is ValueKind.INTEGER else 100
+    )
+    return None if is_unit_unnamed and is_too_long else role

@@ -1,0 +1,240 @@
+"""Gives out the roles: first by name, then by what the values are. What cannot be settled is left out."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from logtop.ingest.formats.inference.casting import Casting
+from logtop.ingest.formats.inference.clients import give_client, usual_place
+from logtop.ingest.formats.inference.column import ENOUGH, Sampled, ValueKind
+from logtop.ingest.formats.inference.durations import give_duration
+from logtop.ingest.formats.inference.named import give_by_name, give_chosen
+from logtop.ingest.formats.inference.sizes import give_size, is_stock
+from logtop.ingest.formats.values.shapes import SCHEME
+
+Chosen = Iterable[tuple[str, str]]
+_COMBINED = "it stands where the combined format has it"
+
+
+def give_roles(columns: Sequence[Sampled], chosen: Chosen, known: Chosen = (), *, is_a_line: bool) -> Casting:
+    """`chosen` are (role, name) pairs from the user, and `known` those that the format's definition settles."""
+    casting = Casting(columns, is_a_line)
+    give_chosen(casting, chosen, "by --field")
+    give_chosen(casting, known, "by the format's definition")
+    give_by_name(casting)
+    for step in (_time, _request, _status, _agent, _referrer, give_client, _host, give_size, give_duration):
+        step(casting)
+    return casting
+
+
+def _time(casting: Casting) -> None:
+    if (clock := casting["time"]) and clock.kind is not ValueKind.CLOCK and clock.cells:
+        return
+    times = [column for column in casting.free(ValueKind.TIME) if not column.has_blanks]
+    epochs = [
+        column
+        for column in casting.free(ValueKind.EPOCH, hint="time|ts|date|epoch|msec|at$")
+        if _is_close_together(column)
+    ]
+    dates, clocks = casting.free(ValueKind.DATE), casting.free(ValueKind.CLOCK)
+    if times and not clock:
+        zoned = [column for column in times if column.share(r"(?:Z|[+-][0-9]{2}:?[0-9]{2})$") > 0.5]
+        casting.give("time", (zoned or times)[0], "its values are dates with times")
+    elif dates and casting.lacks("date") and (clock or clocks or casting.is_a_line):
+        casting.give("date", dates[0], "its values are dates")
+    elif epochs and not clock:
+        casting.give("time", epochs[0], "its values are Unix times")
+    if casting.lacks("time") and not casting.lacks("date") and clocks:
+        casting.give("time", clocks[0], "its values are times of day")
+
+
+def _is_close_together(epochs: Sampled) -> bool:
+    """Unlike ids that happen to have as many digits."""
+    seconds = sorted(int(text[:10]) for text in epochs.filled.values() if text[:10].isdigit())
+    return not epochs.has_blanks and seconds[-1 - len(seconds) // 10] - seconds[len(seconds) // 10] < 2 * 365 * 86_400
+
+
+def _request(casting: Casting) -> None:
+    if casting.lacks("request", "url") and (requests := casting.free(ValueKind.REQUEST)):
+        casting.give("request", requests[0], "its values are request lines")
+    if casting.lacks("method") and (methods := casting.free(ValueKind.METHOD)):
+        casting.give("method", methods[0], "its values are HTTP methods")
+    if not casting.lacks("request", "url"):
+        return
+    junk, status = casting.beside(casting["time"], 1), casting.beside(casting["time"], 2)
+    paths = casting.free(ValueKind.PATH) or [
+        column
+        for column in casting.free(ValueKind.URL, hint="" if casting.is_a_line else "ur[li]|link|page|址|页")
+        if not column.has_blanks and not re.search("ref|来", column.label.lower())
+    ]
+    if (
+        junk
+        and junk.is_quoted
+        and junk.kind in (ValueKind.BLANK, ValueKind.TEXT)
+        and status
+        and status.holds_statuses
+        and not casting["method"]
+    ):
+        casting.give("request", junk, _COMBINED)
+    elif found := _requested(paths, casting):
+        casting.give("url", *found)
+    else:
+        casting.doubt("url", paths)
+
+
+def _requested(paths: list[Sampled], casting: Casting) -> tuple[Sampled, str] | None:
+    def pages(column: Sampled) -> list[str]:
+        return [text.partition("?")[0] for text in column.cells.values()]
+
+    def is_a_file_for(column: Sampled, other: Sampled) -> bool:
+        pairs = list(zip(pages(column), pages(other), strict=False))
+        return all(len(file) > len(page) and page in file for file, page in pairs)
+
+    paths = [column for column in paths if not any(is_a_file_for(column, other) for other in paths)]
+    paths.sort(key=lambda column: (column.share(r"\?") > 0, len(column.distinct)), reverse=True)
+    if not paths:
+        return None
+    if all(pages(column) == pages(paths[0]) for column in paths):
+        return paths[0], "its values are paths" if paths[0].kind is ValueKind.PATH else "its values are URLs"
+    if (usual := casting.beside(casting["method"], 1)) and usual in paths:
+        return usual, "it is the path that follows the method"
+    if paths[0].kind is ValueKind.PATH and paths[0].share(r"\?") and not paths[1].share(r"\?"):
+        return paths[0], "of the paths, only it keeps the query"
+    is_clear = casting.height >= 2 * ENOUGH and all(
+        len(paths[0].distinct) >= 3 * len(other.distinct) for other in paths[1:]
+    )
+    return (paths[0], "of the URLs, it varies most") if is_clear else None
+
+
+def _status(casting: Casting) -> None:
+    candidates = [column for column in casting.free(ValueKind.INTEGER) if column.holds_statuses and not column.unit]
+    if casting.lacks("status"):
+        own = [
+            column for column in candidates if not column.has_blanks and not column.has_lists and _may_be_status(column)
+        ]
+        usual = casting.beside(casting["request"] or casting["url"], 1)
+        usual = casting.beside(usual, 1) if usual and usual.kind is ValueKind.PROTOCOL else usual
+        is_plain = (
+            casting["request"]
+            and usual
+            and usual in casting.free(ValueKind.INTEGER, ValueKind.TEXT)
+            and usual.share("^[0-9]{3}$") > 0.6
+        )
+        if usual and (usual in own or (not candidates and is_plain and casting.beside(usual, 1))):
+            casting.give("status", usual, "its values are status codes, and it follows the request")
+        elif own and all(map(own[0].equals, own)):
+            casting.give("status", own[0], "its values are status codes")
+        elif len(varied := [column for column in own if len(column.distinct) > 1]) == 1 and casting.height >= ENOUGH:
+            casting.give("status", varied[0], "its values are status codes, and the others like it never change")
+        else:
+            casting.doubt("status", candidates)
+    if (status := casting["status"]) and casting.is_a_line:
+        for column in casting.free(ValueKind.INTEGER):
+            is_size = column is casting.beside(status, 1) and is_stock(casting)
+            alike = sum(text.endswith(status.cells[line]) for line, text in column.filled.items())
+            if column in candidates and not column.label and not is_size and alike >= 0.7 * len(column.filled):
+                casting.variables[column] = "upstream_status"
+
+
+def _may_be_status(column: Sampled) -> bool:
+    is_proven = len(column.cells) >= ENOUGH and len(column.distinct) > 1
+    return is_proven or len(column.label) <= 2 or bool(re.search("(?i)stat|code|resp|状态", column.label))
+
+
+def _agent(casting: Casting) -> None:
+    if not casting.lacks("agent"):
+        return
+    agents = sorted(
+        casting.free(ValueKind.AGENT), key=lambda column: (column.share(r"^Mozilla/|^curl/"), not column.has_blanks)
+    )
+    usual = casting.beside(casting["status"], 3) if is_stock(casting) else None
+    is_usual = usual is not None and usual.is_quoted and not usual.label
+    if agents and (
+        agents[-1].share(r"^Mozilla/|^curl/") or (casting.is_a_line and (agents[-1].is_quoted or len(agents) == 1))
+    ):
+        casting.give("agent", agents[-1], "its values name browsers or programs")
+    elif usual and is_usual and usual in casting.free(ValueKind.BLANK, ValueKind.TEXT):
+        casting.give("agent", usual, _COMBINED)
+
+
+def _referrer(casting: Casting) -> None:
+    if not casting.lacks("referrer"):
+        return
+    page = casting["request"] or casting["url"]
+
+    def is_something_else(column: Sampled) -> bool:
+        paths = {line: re.sub(f"^{SCHEME}[^/]*", "", text).partition("?")[0] for line, text in column.filled.items()}
+        is_the_page = (
+            page
+            and not column.has_blanks
+            and all(path and path in page.cells.get(line, "") for line, path in paths.items())
+        )
+        is_the_page = is_the_page and (len(set(paths.values())) > 1 or set(paths.values()) != {"/"})
+        status = casting["status"]
+        is_a_redirect = (
+            status
+            and column.has_blanks
+            and len(paths) > 2
+            and all(status.cells.get(line, "").startswith("30") for line in paths)
+        )
+        return bool(is_the_page or is_a_redirect or not any(paths.values()))
+
+    urls = casting.free(ValueKind.URL, hint="" if casting.is_a_line else "ref|from|来")
+    usual = casting.beside(casting["status"], 2) if is_stock(casting) else None
+    is_combined = usual is not None and not usual.label and casting.beside(usual, 1) in (casting["agent"], None)
+    likely = [column for column in urls if not is_something_else(column)]
+    if (
+        usual
+        and is_combined
+        and (
+            usual in urls
+            or (
+                not likely
+                and casting["agent"]
+                and usual in casting.free(ValueKind.BLANK, ValueKind.TEXT, ValueKind.HOST, ValueKind.PATH)
+            )
+        )
+    ):
+        if usual.kind is not ValueKind.HOST or usual.has_blanks:
+            casting.give("referrer", usual, _COMBINED)
+    elif len(likely) == 1 and page:
+        casting.give("referrer", likely[0], "its values are URLs of other pages")
+    elif (
+        beside := [
+            column for column in likely if casting["agent"] in (casting.beside(column, 1), casting.beside(column, -1))
+        ]
+    ) and casting["agent"]:
+        casting.give("referrer", beside[0], "it is the URL beside the agent")
+    else:
+        casting.doubt("referrer", likely if page else [])
+
+
+def _host(casting: Casting) -> None:
+    if not casting.lacks("host"):
+        return
+    user, before = casting.beside(usual_place(casting), 2), casting.beside(casting["ip"], -1)
+    hosts = [
+        column
+        for column in casting.free(ValueKind.HOST, hint="host|domain|site|authority|server|域")
+        if column is not user or not column.has_blanks
+    ]
+    public = [
+        column for column in hosts if column.share(r"\.(?:local|internal|lan|svc|localdomain)(?::[0-9]+)?$") < 0.5
+    ]
+    hosts = sorted(public or [column for column in hosts if column is before], key=lambda column: -len(column.distinct))
+
+    def names(column: Sampled) -> list[str]:
+        return [text.partition(":")[0] for text in column.cells.values()]
+
+    if hosts and all(
+        names(other) == names(hosts[0]) or len(other.distinct) < len(hosts[0].distinct) for other in hosts
+    ):
+        casting.give("host", hosts[0], "its values are host names")
+    elif (
+        before
+        and before is casting.columns[0]
+        and before in casting.free(ValueKind.TEXT)
+        and before.share(":[0-9]+$|^_$") > 0.5
+    ):
+        casting.give("host", before, "it stands before the client, as Apache's virtual host does")
+    else:
+        casting.doubt("host", hosts)

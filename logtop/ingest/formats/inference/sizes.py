@@ -1,0 +1,209 @@
+"""Which whole number is the size of the response. It may as well be the request's length, a port or microseconds."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from statistics import StatisticsError, correlation, median
+
+from logtop.ingest.formats.inference.casting import Casting
+from logtop.ingest.formats.inference.column import ENOUGH, Sampled, ValueKind
+
+_HINT = "size|byte|len|sent|大小|字节"
+
+
+@dataclass(eq=False)
+class Numbers:
+    """A column of whole numbers, and how they go with the rest of their lines."""
+
+    column: Sampled
+    casting: Casting
+
+    @cached_property
+    def values(self) -> dict[int, float]:
+        """Apache writes a size of 0 as a dash."""
+        return dict.fromkeys(self.column.cells, 0.0) | self.column.numbers
+
+    @cached_property
+    def ordered(self) -> list[float]:
+        return sorted(self.values.values())
+
+    def _texts(self, role: str) -> dict[int, str]:
+        return defaultdict(str, column.cells if (column := self.casting[role]) else {})
+
+    @cached_property
+    def _request_lengths(self) -> dict[int, int]:
+        sent = [self._texts(role) for role in ("request", "url", "agent", "referrer")]
+        return {line: sum(len(texts[line]) for texts in sent) for line in self.values}
+
+    @cached_property
+    def _bodiless(self) -> list[float]:
+        status, request, method = map(self._texts, ("status", "request", "method"))
+        return [
+            value
+            for line, value in self.values.items()
+            if status[line] in ("304", "204", "499") or (request[line] or method[line]).startswith("HEAD")
+        ]
+
+    @property
+    def is_wide(self) -> bool:
+        low, high = self.ordered[len(self.ordered) // 10], self.ordered[-1 - len(self.ordered) // 10]
+        return high >= 4 * max(low, 1) and self.ordered[-1] >= 1000
+
+    @property
+    def is_a_port(self) -> bool:
+        return self.ordered[0] >= 1024 and 55_000 <= self.ordered[-1] < 65_536 and not self.follows_the_page
+
+    @property
+    def is_a_counter(self) -> bool:
+        steps = [later - earlier for earlier, later in pairwise(self.values.values()) if later != earlier]
+        return len(steps) >= ENOUGH and sum(step > 0 for step in steps) >= 0.8 * len(steps)
+
+    @cached_property
+    def follows_the_request(self) -> bool:
+        """It grows with the text that the client sent, and is never less."""
+        lengths, request, method = self._request_lengths, self._texts("request"), self._texts("method")
+        lines = [
+            line for line in self.values if not (request[line] or method[line]).startswith("P") and self.values[line]
+        ]
+        if len({lengths[line] for line in lines}) < 4 or any(self.values[line] < lengths[line] for line in lines):
+            return False
+        try:
+            together = correlation([self.values[line] for line in lines], [lengths[line] for line in lines])
+        except StatisticsError:
+            return False
+        rest = sorted(self.values[line] - lengths[line] for line in lines)
+        has_few_sets_of_headers = 4 * len(set(rest)) <= len({self.values[line] for line in lines})
+        return has_few_sets_of_headers or (together > 0.7 and rest[-1] - rest[0] < 400)
+
+    @cached_property
+    def follows_the_page(self) -> bool:
+        """The same request has the same answer."""
+        request, url, status = map(self._texts, ("request", "url", "status"))
+        groups: dict[tuple[str, str], Counter[float]] = defaultdict(Counter)
+        for line, value in self.values.items():
+            groups[request[line] or url[line], status[line]][value] += 1
+        repeats = sum(group.total() - 1 for group in groups.values())
+        alike = sum(max(group.values()) - 1 for group in groups.values())
+        return repeats >= ENOUGH and alike >= 0.7 * repeats and len(set(self.ordered)) >= 3 and self.ordered[-1] >= 100
+
+    @property
+    def is_small_without_a_body(self) -> bool:
+        bodiless, usual = self._bodiless, median(self.ordered)
+        return len(bodiless) >= 3 and usual >= 50 and max(bodiless) < min(600, 0.8 * usual)
+
+    @property
+    def is_large_without_a_body(self) -> bool:
+        return len(self._bodiless) >= 3 and median(self._bodiless) > 1000
+
+    @property
+    def is_like_a_requests_length(self) -> bool:
+        """It varies, but only as little as headers do, whatever was asked for and whatever the answer."""
+        low, high = self.ordered[0], self.ordered[-1 - len(self.ordered) // 10]
+        is_long_enough = all(value >= max(60, self._request_lengths[line]) for line, value in self.values.items())
+        is_varied = len(set(self.ordered)) > min(ENOUGH, len(self.ordered) // 2) and len(self.ordered) > 1
+        ignores_the_answer = len(self._bodiless) >= 3 and median(self._bodiless) >= 0.5 * median(self.ordered)
+        is_narrow = high < (4000 if ignores_the_answer else min(3 * low, 4000))
+        return is_long_enough and is_varied and is_narrow and not self.follows_the_page
+
+
+def give_size(casting: Casting) -> None:
+    if not casting.lacks("bytes"):
+        return
+    free = [
+        column for column in casting.free(ValueKind.INTEGER, hint=_HINT) if not column.has_lists and not column.unit
+    ]
+    candidates = [Numbers(column, casting) for column in free]
+    following = casting.beside(casting["status"], 1)
+    usual = next((numbers for numbers in candidates if numbers.column is following), None)
+    hinted = [numbers for numbers in candidates if len(numbers.column.label) > 2]
+    if len(hinted) == 1:
+        found: tuple[Numbers, str] | None = hinted[0], "its name suggests it, and its values are whole numbers"
+    elif following and following.kind is ValueKind.BLANK and is_stock(casting) and not candidates:
+        casting.give("bytes", following, "it follows the status, as in the common format")
+        return
+    else:
+        found = (_among_many if casting.height >= ENOUGH else _among_few)(candidates, usual, is_stock(casting))
+    if found:
+        casting.give("bytes", found[0].column, found[1])
+    else:
+        casting.doubt("bytes", free)
+
+
+def is_stock(casting: Casting) -> bool:
+    """The time, the request, the status and one more column stand as in the common and combined formats."""
+    request, after = casting["request"], casting.beside(casting["status"], 2)
+    is_in_order = (
+        request and casting.beside(request, -1) is casting["time"] and casting.beside(request, 1) is casting["status"]
+    )
+    return bool(is_in_order) and (after is None or (after.is_quoted and not after.numbers))
+
+
+def _among_many(candidates: list[Numbers], usual: Numbers | None, is_stock_layout: bool) -> tuple[Numbers, str] | None:
+    possible = [numbers for numbers in candidates if not numbers.follows_the_request]
+    proven = [numbers for numbers in possible if numbers.is_small_without_a_body or numbers.follows_the_page]
+    if best := usual if usual in proven else _of_one_thing(proven):
+        return best, "it is small when there is no body" if best.is_small_without_a_body else "a page keeps its value"
+    wide = [n for n in possible if n.is_wide and not n.is_a_port and not n.is_a_counter and not n.column.has_blanks]
+    rivals = [numbers for numbers in wide if numbers is not usual]
+    if (
+        usual
+        and usual in possible
+        and not proven
+        and not _is_misplaced(usual, rivals, len(candidates), is_stock_layout)
+    ):
+        return usual, "it follows the status, as in the common format"
+    if proven or not (best := _of_one_thing(rivals)) or best.is_large_without_a_body:
+        return None
+    # With no other duration in the line, it may be Apache's microseconds.
+    is_a_duration = not _has_other_durations(best.casting) and (
+        usual in possible or median(best.ordered) < 1000 or best.column.share("000$") > 0.9
+    )
+    return None if is_a_duration else (best, "of the whole numbers, only it varies as sizes do")
+
+
+def _has_other_durations(casting: Casting) -> bool:
+    return any(column.kind in (ValueKind.DECIMAL, ValueKind.SPAN) or column.unit for column in casting.columns)
+
+
+def _is_misplaced(usual: Numbers, rivals: list[Numbers], count: int, is_stock_layout: bool) -> bool:
+    if usual.is_a_port and (usual.ordered[0] >= 32_768 or rivals):
+        return True
+    if rivals and not usual.is_wide:
+        is_steady = len(set(usual.ordered)) < ENOUGH and not _has_other_durations(usual.casting)
+        return not (is_stock_layout and is_steady)
+    if rivals:
+        is_far_less = median(usual.ordered) < 1000 and any(
+            median(r.ordered) > 10 * median(usual.ordered) for r in rivals
+        )
+        return usual.is_a_counter or (is_far_less and not is_stock_layout)
+    if is_stock_layout and count == 1:
+        status = usual.casting["status"]
+        has_errors = status is not None and status.share("^[345]") > 0.03
+        low, high = usual.ordered[0], usual.ordered[-1]
+        return has_errors and usual.is_like_a_requests_length and 300 <= low > high / 2 and not usual.is_a_counter
+    return usual.is_like_a_requests_length
+
+
+def _of_one_thing(candidates: list[Numbers]) -> Numbers | None:
+    """The size with its headers, without them, and as the upstream sent it, are all the size. This is the plainest."""
+    if not candidates:
+        return None
+    best = min(candidates, key=lambda numbers: (numbers.column.has_blanks, sum(numbers.ordered)))
+    differences = (
+        abs(value - best.values[line]) for other in candidates for line, value in other.column.numbers.items()
+    )
+    return best if max(differences) < 1000 else None
+
+
+def _among_few(candidates: list[Numbers], usual: Numbers | None, is_stock_layout: bool) -> tuple[Numbers, str] | None:
+    if not usual:
+        return None
+    low, high = usual.ordered[0], usual.ordered[-1]
+    is_doubtful = usual.is_like_a_requests_length or (low >= 32_768 and high < 61_000 and low != high)
+    if len(candidates) == 1 or _of_one_thing(candidates) is usual:
+        is_sure = is_stock_layout or not is_doubtful
+    else:  # a process id or a port is the same on every line, and a connection's number nearly so
+        is_steady = len(usual.ordered) > 1 and low > 0 and high - low < 10
+        is_sure = is_stock_layout and not is_doubtful and not is_steady
+    return (usual, "it follows the status, as in the common format") if is_sure else None

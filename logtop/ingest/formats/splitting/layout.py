@@ -1,0 +1,213 @@
+"""The compiler from a layout, which is literal text and named fields, to the regexes that read it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+import polars as pl
+
+from logtop.ingest.formats.values.names import DURATIONS, binding_of, dimension_name, role_of, roles_by_name
+from logtop.ingest.formats.values.shapes import CLOCK, LIST_SEPARATOR, TIME
+
+CLF_TIME = r"[0-9]{2}/[A-Za-z]{3}/[0-9]{4}:[0-9:]{8} [+-][0-9]{4}"
+CLF_TIME_WIDTH = 26
+#: Up to the closing quote, past any that Apache escaped, and any that is in the midst of a word.
+_QUOTED = r'(?:[^"\\]|\\.|"[^ \t|,;"\\])*?'
+#: The same for a server that escapes nothing. It could swallow the fields after it, so it is a last resort.
+_ANYTHING_QUOTED = r"(?:[^\\]|\\.)*?"
+_CLIENTS = r'[^ ,"]+(?:, ?[^ ,"]+)*'
+_NUMBER = r"[+-]?[0-9]+(?:\.[0-9]+)?|-"
+_PATTERNS = {
+    "status": r"[0-9]{3}|0|-1?",
+    "bytes": r"\+?[0-9]+|-",
+    "time": rf"{TIME}|[0-9]{{9,}}(?:\.[0-9]+)?|[0-9]+[-/][0-9A-Za-z/.:,+-]{{6,}}(?: [0-9]{{2}}:[0-9]{{2}})?|{CLOCK}",
+    **dict.fromkeys(DURATIONS, _NUMBER),
+    "duration": r"(?:[0-9.]+[a-zµμ]{1,2})+|-",
+}
+#: A client may have put anything in these, and `text_N` is an inferred column that may be one of them.
+_MAY_HOLD_SPACES = re.compile(
+    r"(?:request|url|agent|referrer|forwarded|remote_user)$|(sent_)?http_|cookie_|arg_|text_|ssl_.*_dn|.*_name$"
+)
+_WORDY = ("request", "agent")
+_REQUEST_LINE = r"[A-Za-z]+ [^ ]+ HTTP/[0-9.]+|.*?"
+#: A line that ends after all of these has been cut, but holds a request.
+_ESSENTIAL = ("ip", "time", "request", "url", "status")
+_LABELS = {"ip": "the client", "url": "the URL", "request": "the request line", "": "a field"}
+_QUERY_PARTS = ("is_args", "args", "query_string")
+
+
+class Leeway(Enum):
+    """How far a line may depart from its layout."""
+
+    NONE = auto()
+    #: The value after a label may hold spaces, and labels.
+    LABELLED = auto()
+    #: Quotes need not be escaped, and more fields may follow.
+    ANY = auto()
+
+
+@dataclass(frozen=True)
+class Slot:
+    """The place of one field in a layout."""
+
+    #: As the server calls it. One that begins with _ is passed over.
+    variable: str
+    pattern: str | None = None
+    #: The role or dimension that it is read as, or "".
+    target: str = ""
+
+
+Token = str | Slot
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The literal text and the slots of a line, in order."""
+
+    tokens: tuple[Token, ...]
+
+    @classmethod
+    def parse(cls, template: str, patterns: Mapping[str, str] | None = None) -> "Layout":
+        """From nginx's notation. `patterns` overrules the regex of a variable."""
+        pieces = re.split(r"\$(?:\{(\w+)\}|(\w+))", template)
+        tokens: list[Token] = [pieces[0]]
+        for braced, bare, literal in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
+            tokens += [Slot(braced or bare, (patterns or {}).get(braced or bare)), literal]
+        return cls.of(tokens)
+
+    @classmethod
+    def of(cls, loose_tokens: list[Token]) -> "Layout":
+        """Joins neighbouring literals, and gives each slot its role."""
+        variables = [token.variable for token in loose_tokens if isinstance(token, Slot) and token.variable[0] != "_"]
+        targets = {names[0]: target for target, names in binding_of(roles_by_name(variables), variables)}
+        tokens: list[Token] = []
+        for token in filter(None, loose_tokens):
+            last = tokens[-1] if tokens else None
+            if isinstance(token, str):
+                tokens[-1:] = [last + token] if isinstance(last, str) else [*tokens[-1:], token]
+            elif not (isinstance(last, Slot) and last.target == "url" and token.variable in _QUERY_PARTS):
+                tokens.append(replace(token, target=targets.pop(token.variable, "")))
+        return cls(tuple(tokens))
+
+    @property
+    def targets(self) -> list[str]:
+        return [token.target for token in self.tokens if isinstance(token, Slot) and token.target]
+
+    @property
+    def aliases(self) -> tuple[tuple[str, str], ...]:
+        """(label, target) pairs: in `sn=$host`, the field may be asked for as `sn` too."""
+        labelled = (
+            (label[1], slot.target)
+            for literal, slot in zip(self.tokens, self.tokens[1:], strict=False)
+            if isinstance(literal, str)
+            and isinstance(slot, Slot)
+            and (label := re.search(r'([A-Za-z][\w-]*)="?$', literal))
+        )
+        return tuple(
+            (dimension_name(label), target)
+            for label, target in labelled
+            if target and dimension_name(label) not in self.targets and not (role_of(label) and role_of(target))
+        )
+
+    def whole_pattern(self, leeway: Leeway = Leeway.NONE, *, may_go_on: bool = False) -> str:
+        """For a line that has every field, and with `may_go_on` perhaps more."""
+        ending = r"(?:[ \t].*)?$" if may_go_on or leeway is Leeway.ANY else r"[ \t]*$"
+        return r"^[ \t]*?" + "".join(self._pieces(leeway)) + ending
+
+    def cut_pattern(self, leeway: Leeway = Leeway.NONE) -> str:
+        """For a line that stops somewhere after its essential fields, or in the last of them if that is the status."""
+        pieces = self._pieces(leeway)
+        essential = [n for n, token in enumerate(self.tokens) if isinstance(token, Slot) and token.target in _ESSENTIAL]
+        kept = max(essential, default=len(pieces)) + 1
+        if "<status>" in "".join(pieces[kept - 1 : kept]):
+            pieces[kept - 1] = f"(?:{pieces[kept - 1]}|[0-9]{{1,2}}$)"
+        optional = "".join(rf'(?:{piece}|[" \\]*$)' for piece in pieces[kept:])
+        return rf"^[ \t]*?{''.join(pieces[:kept])}{optional}$"
+
+    def where_it_stops(self, line: str) -> tuple[int, str]:
+        """How many characters of a line fit, and what was expected next."""
+        pieces, fitted, is_in_text = self._pieces(Leeway.ANY), 0, False
+        for count, token in enumerate(self.tokens):
+            if isinstance(token, Slot) and self._pattern(count, token, Leeway.ANY) in (_ANYTHING_QUOTED, ".*?"):
+                is_in_text = True  # a field that may hold anything ends only where the next literal is found
+                continue
+            found = pl.Series([line]).str.extract(rf"^([ \t]*?{''.join(pieces[: count + 1])})").item()
+            if found is None and isinstance(token, Slot):
+                return fitted, _LABELS.get(token.target, f"the {token.target}")
+            if found is None and isinstance(token, str):
+                expected = f"'{token.strip()}'" if token.strip() else "a space"
+                return (len(line), f"a closing {expected}") if is_in_text and token[0] == '"' else (fitted, expected)
+            fitted, is_in_text = len(found), False
+        return fitted, "the end of the line"
+
+    def _pieces(self, leeway: Leeway) -> list[str]:
+        pieces = []
+        for place, token in enumerate(self.tokens):
+            if isinstance(token, str):
+                pieces.append(re.sub(" +", " +", escape(token)))  # some servers pad their columns
+            else:
+                opening = f"(?P<{token.target}>" if token.target else "(?:"
+                pieces.append(f"{opening}{self._pattern(place, token, leeway)})")
+        return pieces
+
+    def _pattern(self, place: int, slot: Slot, leeway: Leeway) -> str:
+        previous, following = ("", *self.tokens)[place], (*self.tokens, "")[place + 1]
+        if slot.pattern:
+            return slot.pattern
+        if is_quoted(previous, following):
+            return _ANYTHING_QUOTED if leeway is Leeway.ANY else _QUOTED
+        if isinstance(following, Slot):
+            return _PATTERNS.get(slot.target, '[^ /"]*')
+        stop = following[:1] or self._separator()
+        if slot.target == "ip" and stop in (":", " "):
+            return f"{_CLIENTS}?" if stop == " " else "[^ ]+"
+        if slot.target in _PATTERNS and not slot.variable.startswith("upstream_"):
+            return _PATTERNS[slot.target] if stop == " " or slot.target == "time" else f"{_PATTERNS[slot.target]}|"
+        if following.lstrip(" ")[:1] == "|" and stop == " ":
+            return ".*?" if _MAY_HOLD_SPACES.match(slot.target) else "[^|]*?"
+        if stop not in (" ", ":"):
+            return f"[^{escape(stop)}]*" if not _MAY_HOLD_SPACES.match(slot.target) or not following else ".*?"
+        is_labelled = leeway is Leeway.LABELLED and bool(following) and str(previous).endswith(("=", ":"))
+        is_last_guess = not following and slot.target.startswith("text_")
+        # Beside a field that is sure to hold spaces, no other can be allowed any.
+        is_roomy = slot.target in _WORDY or (_MAY_HOLD_SPACES.match(slot.target) and not self._has_bare_words)
+        if stop == " " and (is_labelled or is_roomy) and not is_last_guess:
+            return (_REQUEST_LINE if slot.target == "request" else ".*?") if following else ".*"
+        if stop == ":":
+            return "[^ ]*" if slot.variable.startswith("upstream_") else "[^:]*"
+        return "[^ ]*" if following[1:2] == ":" else f"[^ ]*?(?:{LIST_SEPARATOR}[^ ,]+)*"
+
+    @property
+    def _has_bare_words(self) -> bool:
+        around = zip(("", *self.tokens), self.tokens, (*self.tokens[1:], ""), strict=False)
+        return any(
+            isinstance(slot, Slot) and slot.target in _WORDY and not is_quoted(left, right)
+            for left, slot, right in around
+        )
+
+    def _separator(self) -> str:
+        """What would follow the last field, were there another."""
+        literals = "".join(token for token in self.tokens if isinstance(token, str))
+        return next((mark for mark in "\t\x01|" if literals.count(mark) > literals.count(" ")), " ")
+
+
+def is_quoted(previous: Token, following: Token) -> bool:
+    return isinstance(previous, str) and isinstance(following, str) and previous[-1:] == following[:1] == '"'
+
+
+def word_pattern(slot: Slot, stop: str) -> str:
+    """The strict form of a field, which ends at the first `stop`. Only between tabs or bars may it hold a space."""
+    if slot.variable == "time_local":
+        return CLF_TIME
+    if slot.target == "time":
+        return r"[0-9]{9,}(?:\.[0-9]+)?|[0-9]{4}-[0-9TZ.:+-]{6,}"
+    if slot.target == "ip":
+        return "[0-9A-Fa-f.]+" if stop == ":" else "[0-9A-Fa-f.:]+"
+    if stop in ("\t", "\x01", "|"):
+        return _PATTERNS.get(slot.target, f"[^ {escape(stop)}][^{escape(stop)}]*")
+    return _PATTERNS.get(slot.target, f"[^ ,\t|{escape(stop)}]+")
+
+
+def escape(literal: str) -> str:
+    return re.sub(r"([\\.+*?()|\[\]{}^$#&~-])", r"\\\1", literal)

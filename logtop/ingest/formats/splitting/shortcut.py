@@ -1,0 +1,100 @@
+"""The fast way through lines that follow a layout to the letter: cut at the quotes, check, and cut again.
+
+A regex with captures takes about twice as long. It gets the lines that this leaves, and must agree on the rest.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from logtop.ingest.formats.base import Wants
+from logtop.ingest.formats.splitting.layout import CLF_TIME_WIDTH, Layout, Slot, Token, escape, word_pattern
+from logtop.ingest.formats.text import cut_at, is_missing, surely
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    """A layout, prepared for cutting."""
+
+    layout: Layout
+
+    @cached_property
+    def stretches(self) -> list[list[Token]]:
+        """The tokens between each two quotes."""
+        stretches: list[list[Token]] = [[]]
+        for token in self.layout.tokens:
+            first, *rest = token.split('"') if isinstance(token, str) else [token]
+            stretches[-1] += filter(None, [first])
+            stretches += [[literal] if literal else [] for literal in rest]
+        return stretches
+
+    @property
+    def is_possible(self) -> bool:
+        """False if some field has no literal to end it, or a pattern of its own."""
+        tokens = self.layout.tokens
+        fields = [place for place, token in enumerate(tokens) if isinstance(token, Slot)]
+        touch = any(place + 1 in fields for place in fields)
+        endings = (tokens[place + 1] for place in fields if place + 1 < len(tokens))
+        unclear = any(isinstance(end, str) and (end[0].isalnum() or end[0] in ".:+-") for end in endings)
+        return not touch and not unclear and not any(isinstance(token, Slot) and token.pattern for token in tokens)
+
+    def split(self, text: bytes, wants: Wants) -> tuple[dict[str, pl.Series], pl.Series]:
+        """The fields of every line, and whether the line fitted. The fields of one that did not are arbitrary."""
+        # One cell too many may be empty, as between a pair of quotes.
+        *cells, surplus, more = cut_at(text, '"', len(self.stretches) + 2)
+        fits = is_missing(surplus) & is_missing(more)
+        fields: dict[str, pl.Series] = {}
+        has_escapes = b"\\" in text
+        for place, (tokens, cell) in enumerate(zip(self.stretches, cells, strict=False)):
+            match tokens:
+                case []:
+                    fits &= is_missing(cell)
+                case [str(literal)]:
+                    fits &= cell == literal
+                case [Slot(target=target)] if 0 < place < len(self.stretches) - 1:
+                    fits &= ~cell.str.ends_with("\\") if has_escapes else ~is_missing(cell)
+                    if target and wants(target):
+                        fields[target] = cell
+                case _:
+                    fits &= cell.str.contains(_strict_pattern(tokens))
+                    fields |= _peel(tokens, cell, wants)
+        return fields, surely(fits)
+
+
+def _strict_pattern(tokens: list[Token]) -> str:
+    pieces = (
+        escape(token) if isinstance(token, str) else f"(?:{word_pattern(token, str(following)[:1])})"
+        for token, following in zip(tokens, [*tokens[1:], ""], strict=True)
+    )
+    return f"^{''.join(pieces)}$"
+
+
+def _peel(tokens: list[Token], rest: pl.Series, wants: Wants) -> dict[str, pl.Series]:
+    """The wanted fields of text that is known to fit the tokens."""
+    fields = {}
+    wanted = {token for token in tokens if isinstance(token, Slot) and token.target and wants(token.target)}
+    match tokens:
+        case [*_, Slot(variable="time_local") as time, str(closing)] if time in wanted:
+            fields[time.target] = rest.str.slice(-CLF_TIME_WIDTH - len(closing), CLF_TIME_WIDTH)
+            wanted.remove(time)
+    skip = 0
+    for place, token in enumerate(tokens):
+        if not wanted:
+            break
+        if isinstance(token, str):
+            skip += len(token)
+            continue
+        rest, skip = rest.str.slice(skip) if skip else rest, 0
+        following = tokens[place + 1 :]
+        if token.variable == "time_local":
+            value, skip = rest.str.head(CLF_TIME_WIDTH), CLF_TIME_WIDTH
+        elif len(following) <= 1:
+            value = rest.str.strip_suffix(str(following[0])) if following else rest
+        else:
+            value, rest = rest.str.splitn(str(following[0])[0], 2).struct.unnest()
+            skip = -1
+        if token in wanted:
+            fields[token.target] = value
+            wanted.remove(token)
+    return fields

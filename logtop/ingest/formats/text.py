@@ -1,0 +1,132 @@
+"""From the bytes of a block to clean lines."""
+
+import io
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from aggregators.arrays import Ints
+from logtop.ingest.sources.blocks import LINE_LIMIT
+
+BLANK = r"^[\s\x1a]*$"
+_BOM = b"\xef\xbb\xbf"
+
+
+class Cleaned(NamedTuple):
+    #: Valid UTF-8 with LF endings, and as many lines as there were.
+    text: bytes
+    #: The lines that were emptied for being too long.
+    too_long: list[int]
+    #: Some bytes were not UTF-8, and now read as \xe9.
+    is_mended: bool
+
+
+def clean(data: bytes) -> Cleaned:
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if b"\0" in data:
+        data = data.replace(b"\0", b"")
+    too_long = []
+    # A line over the limit holds a whole one of these stretches.
+    half = LINE_LIMIT // 2
+    if any(data.find(b"\n", start, start + half) < 0 for start in range(0, len(data) - half, half)):
+        lines = data.split(b"\n")
+        too_long = [number for number, line in enumerate(lines) if len(line) > LINE_LIMIT]
+        data = b"\n".join(b"" if len(line) > LINE_LIMIT else line for line in lines)
+    if data.isascii():
+        return Cleaned(data, too_long, False)
+    valid = data.decode(errors="backslashreplace").encode()
+    return Cleaned(valid.removeprefix(_BOM).replace(b"\n" + _BOM, b"\n"), too_long, len(valid) != len(data))
+
+
+def line_starts(data: bytes) -> Ints:
+    """Where each line begins, and last of all the length of `data`."""
+    codes = np.frombuffer(data, np.uint8)
+    is_end = codes == ord("\n")
+    if b"\r" in data:
+        is_end |= (codes == ord("\r")) & np.append(~is_end[1:], True)
+    return np.concatenate([[0], np.flatnonzero(is_end) + 1])
+
+
+def _as_plain_text(text: bytes) -> tuple[bytes, int]:
+    """Polars takes some first bytes for an archive's, so a line is put before those. Also, how many were."""
+    return (b"\n" + text, 1) if not text or text[0] in b"x(\x1f\xef" else (text, 0)
+
+
+def lines_of(text: bytes) -> pl.Series:
+    plain, added = _as_plain_text(text)
+    return pl.read_lines(plain).to_series()[added:]
+
+
+def lines_at(text: bytes, numbers: Ints) -> pl.Series:
+    if not len(numbers):
+        return pl.Series([], dtype=pl.String)
+    starts = line_starts(text)
+    bounds = zip(starts[numbers].tolist(), (starts[numbers + 1] - 1).tolist(), strict=True)
+    return pl.Series([text[start:end] for start, end in bounds], dtype=pl.Binary).cast(pl.String)
+
+
+def joined(lines: pl.Series) -> bytes:
+    text = io.BytesIO()
+    lines.to_frame().write_csv(text, include_header=False, quote_style="never")
+    return text.getvalue()
+
+
+def cut_at(text: bytes, separator: str, width: int) -> list[pl.Series]:
+    """The first `width` parts of every line; a missing or empty part is null."""
+    plain, added = _as_plain_text(text)
+    frame = pl.read_csv(
+        plain,
+        has_header=False,
+        schema={f"c{number}": pl.String for number in range(width)},
+        separator=separator,
+        quote_char=None,
+        truncate_ragged_lines=True,
+        missing_columns="insert",
+        extra_columns="ignore",
+    )
+    return frame[added:].get_columns()
+
+
+def patch(column: pl.Series, where: pl.Series, mend: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Spends `mend` only on the few values that need it."""
+    if not where.any():
+        return column
+    places = where.arg_true()
+    if len(places) == len(column):
+        return mend(column)
+    return column.clone().scatter(places, mend(column.gather(places)))
+
+
+def before(column: pl.Series, mark: str) -> pl.Series:
+    marked = column.str.contains(mark, literal=True)
+    return patch(column, marked, lambda texts: texts.str.splitn(mark, 2).struct.unnest().to_series())
+
+
+def without(column: pl.Series, blanks: tuple[str, ...]) -> pl.Series:
+    is_blank = is_among(column, blanks)
+    return column.set(surely(is_blank), None) if is_blank.any() else column
+
+
+# Most calls into Polars wait for its thread pool, which costs more than these do. They spare it the common case.
+
+
+def surely(condition: pl.Series) -> pl.Series:
+    """False where it is null."""
+    return condition.fill_null(False) if condition.has_nulls() else condition
+
+
+def is_missing(column: pl.Series) -> pl.Series:
+    nulls = column.null_count()
+    return pl.Series(np.full(len(column), bool(nulls))) if nulls in (0, len(column)) else column.is_null()
+
+
+def is_among(column: pl.Series, usual: tuple[str, ...]) -> pl.Series:
+    found = column == usual[0]
+    for value in usual[1:]:
+        if found.all():
+            break
+        found |= column == value
+    return found

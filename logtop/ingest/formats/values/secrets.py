@@ -1,0 +1,56 @@
+"""What may be a credential, and text with such things hidden."""
+
+import re
+from collections.abc import Iterable
+
+import polars as pl
+
+from aggregators.fields import SECRET_PARTS, SECRET_WORDS, field_named
+from aggregators.keys import USER_AND_PASSWORD
+from logtop.ingest.formats.text import patch
+
+HIDDEN = "(hidden)"
+_NAME = rf"(?i:[\w.-]*(?:{SECRET_PARTS})[\w.-]*|(?:[\w.-]*[-_.])?(?:{SECRET_WORDS})(?:[-_.][\w.-]*)?)"
+#: In a URL, `key` and `code` are secrets too.
+_PARAMETER = (
+    rf"((?:^|[?&;#, \t|\"=]|\\u0026){_NAME}=|(?:^|[?&#]|\\u0026)(?i:key|code|ticket)=)(?:[^&;#\s\"\\|]|\\[^u\"])+"
+)
+_IN_A_LINE = (
+    # A JSON value, a list of them, or a quoted value after a label
+    (
+        rf'((?<![\w.-]){_NAME}\\?"? ?[:=] ?)(?:\[(?:[^\]"]|"[^"]*")*\]|\\?"(?:[^"\\]|\\[^"]|\\"(?![,}}\]]))*\\?")',
+        rf'\1"{HIDDEN}"',
+    ),
+    (r"(?i)((?<![\w.-])[\w.-]*(?:cookie|authori[sz]ation)[:=] ?)[^\t|\"]+", rf"\1{HIDDEN}"),
+    (rf"((?<![\w.-]){_NAME}: ?)[^\s\"|]+", rf"\1{HIDDEN}"),
+    (_PARAMETER, rf"\1{HIDDEN}"),
+    (r"(?<![\w.-])[\w.-]+=[^\s;\"]*(?:; [\w.-]+=[^\s;\"]*)+", HIDDEN),  # cookies under no name
+    (r"\b(Bearer|Basic|Digest) [^\s\"]+", rf"\1 {HIDDEN}"),
+    (r"\beyJ[\w-]{8,}\.[\w.-]+", HIDDEN),
+    (r"(://)[^/\s\"]*@", rf"\1{HIDDEN}@"),
+    (r"(/[^\s\"#]*#)[^\s\"]+", rf"\1{HIDDEN}"),
+)
+
+
+def is_credential(name: str) -> bool:
+    return field_named(name).is_secret
+
+
+def without_secrets(texts: pl.Series) -> pl.Series:
+    """For a field of the log's own, which may hold a URL or a query string."""
+
+    def hidden(urls: pl.Series) -> pl.Series:
+        return urls.str.replace_all(_PARAMETER, "${1}" + HIDDEN).str.replace(
+            USER_AND_PASSWORD.partition("|^")[0], "${1}"
+        )
+
+    return patch(texts, texts.str.contains("=|//[^/]*@"), hidden)
+
+
+def hidden_in(line: str, known: Iterable[str] = ()) -> str:
+    """A raw line, fit to be shown. `known` are the values of its fields that are credentials."""
+    for secret in known:
+        line = line.replace(secret, HIDDEN) if len(secret) > 3 else line
+    for pattern, replacement in _IN_A_LINE:
+        line = re.sub(pattern, replacement, line)
+    return line

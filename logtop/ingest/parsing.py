@@ -1,0 +1,135 @@
+"""From pieces of text to raw rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
+import polars as pl
+
+from aggregators.arrays import Ints, constant
+from aggregators.dictionary import Vocabulary
+from aggregators.keys import valid_text
+from aggregators.rows import Column, Rows
+from logtop.ingest.commits import Commit, PieceOutcome
+from logtop.ingest.formats.base import Format, Wants
+from logtop.ingest.formats.detection.others import OtherFormats
+from logtop.ingest.formats.detection.sample import Hints
+from logtop.ingest.formats.mixed import Reading, read_text
+from logtop.ingest.formats.reader import Piece
+from logtop.ingest.formats.text import clean, line_starts, lines_at
+from logtop.ingest.formats.values.columns import make_columns
+from logtop.ingest.formats.values.names import dimension_name
+from logtop.ingest.sources.blocks import Origin
+
+#: At most this many of a job's rejected lines are kept to be shown, cut to this length.
+REJECTS_KEPT, _REJECT_WIDTH = 200, 2000
+
+
+class Parser:
+    """Reads the fields that `wants` asks for. Safe to call from several threads."""
+
+    def __init__(self, hints: Hints, wants: Wants) -> None:
+        self._hints, self._wants = hints, wants
+        self._others: dict[Format, OtherFormats] = {}
+
+    def parse(self, pieces: Sequence[Piece], vocabulary: Vocabulary, origin_numbers: Sequence[int] = ()) -> Commit:
+        """The pipeline fills in the positions. With `origin_numbers`, each row also says where its line is."""
+        cleaned = [clean(piece.block.data) for piece in pieces]
+        texts = [each.text for each in cleaned]
+        readings, rejected, first_lines = self._read(pieces, texts)
+        commit = Commit(Rows.of(vocabulary, 0, {}), formats=[reading.format for reading in readings])
+        rows = Rows.concat([self._rows(reading, pieces, first_lines, origin_numbers, commit) for reading in readings])
+        commit.rows = (
+            rows.take(np.argsort(rows["line"], kind="stable")) if len(readings) > 1 and origin_numbers else rows
+        )
+        unlisted = sum(len(each.too_long) for each in cleaned) + sum(piece.rejected_before for piece in pieces)
+        commit.rejected = len(rejected) + unlisted
+        shown = rejected[:REJECTS_KEPT]
+        bounds = shown.searchsorted(first_lines).tolist()
+        for place, (piece, each) in enumerate(zip(pieces, cleaned, strict=True)):
+            lines = shown[bounds[place] : bounds[place + 1]] - first_lines[place]
+            rejects: list[tuple[int, str | None]] = [(line, None) for line in each.too_long]
+            if len(lines):
+                rejects += zip(lines.tolist(), lines_at(each.text, lines).str.head(_REJECT_WIDTH), strict=True)
+            commit.pieces.append(
+                PieceOutcome(piece, int(first_lines[place + 1] - first_lines[place]), rejects, each.is_mended)
+            )
+        return commit
+
+    def _read(self, pieces: Sequence[Piece], texts: list[bytes]) -> tuple[list[Reading], Ints, Ints]:
+        """The readings, the rejected lines, and each piece's first line. Lines are numbered through all pieces."""
+        if len(pieces) == 1:
+            readings, rejected = self._read_text(pieces[0].format, texts[0])
+            return readings, rejected, np.array([0, readings[0].records.line_count])
+        first_lines = np.cumsum([0, *(text.count(b"\n") for text in texts)])
+        by_format: dict[Format, list[int]] = {}
+        for _, run in groupby(range(len(pieces)), lambda place: id(pieces[place].format)):
+            places = list(run)
+            by_format.setdefault(pieces[places[0]].format, []).extend(places)
+        readings, all_rejected = [], []
+        for found, places in by_format.items():
+            numbers = np.concatenate([np.arange(first_lines[place], first_lines[place + 1]) for place in places])
+            own, rejected = self._read_text(found, b"".join(texts[place] for place in places))
+            readings += [Reading(each.format, replace(each.records, lines=numbers[each.records.lines])) for each in own]
+            all_rejected.append(numbers[rejected])
+        return readings, np.sort(np.concatenate(all_rejected)), first_lines
+
+    def _read_text(self, found: Format, text: bytes) -> tuple[list[Reading], Ints]:
+        hints = self._hints
+        may_mix = "page" in found.provides and not hints.format and not hints.columns
+        others = self._others.setdefault(found, OtherFormats(found, hints)) if may_mix else None
+        return read_text(found, text, self._wants, others)
+
+    def _rows(
+        self,
+        reading: Reading,
+        pieces: Sequence[Piece],
+        first_lines: Ints,
+        origin_numbers: Sequence[int],
+        commit: Commit,
+    ) -> Rows:
+        found, lines, vocabulary = reading.format, reading.records.lines, commit.rows.vocabulary
+        made = make_columns(reading.records, found, vocabulary, self._wants)
+        commit.proxies += [] if made.proxies is None else [made.proxies]
+        commit.unread += made.unread.items()
+        fields, heights = made.present | found.provides, np.diff(lines.searchsorted(first_lines))
+        of_pieces = _of_pieces(pieces, heights, fields, vocabulary)
+        columns: dict[str, Column] = {**of_pieces, **made.columns, "line": lines}
+        if "source" in of_pieces and "source" in made.columns and "source" not in found.provides:
+            outer, inner = (
+                vocabulary.dictionary("source").decode(np.asarray(part["source"])) for part in (of_pieces, made.columns)
+            )
+            columns["source"] = vocabulary.dictionary("source").encode(
+                (outer + "/" + inner).fill_null(outer).fill_null(inner)
+            )
+        if origin_numbers:
+            starts = np.concatenate([line_starts(piece.block.data)[:-1] + piece.block.offset for piece in pieces])
+            columns |= {"origin": _spread(np.array(origin_numbers), heights), "position": starts[lines]}
+        commit.fields |= fields | of_pieces.keys()
+        return Rows.of(vocabulary, len(lines), columns)
+
+
+def _of_pieces(pieces: Sequence[Piece], heights: Ints, taken: set[str], vocabulary: Vocabulary) -> dict[str, Column]:
+    """The file's name, the source that `tail` or a pipe's name gives, and a dimension for each `key=value` folder."""
+    origins: list[Origin] = [piece.block.origin for piece in pieces]
+    values: dict[str, list[str | None]] = {"file": [origin.name for origin in origins]}
+    sources = [piece.block.heading or piece.block.origin.source for piece in pieces]
+    if any(sources):
+        values["source"] = [source or None for source in sources]
+    for place, origin in enumerate(origins):
+        for key, value in origin.partitions:
+            name = dimension_name(key)
+            if name in taken or name != key.lower():
+                name = f"partition_{key.lower()}"
+            values.setdefault(name, [None] * len(origins))[place] = value or None
+    return {name: _spread(vocabulary.dictionary(name).encode(_texts(keys)), heights) for name, keys in values.items()}
+
+
+def _texts(keys: list[str | None]) -> pl.Series:
+    """File names need not be valid UTF-8."""
+    return pl.Series([key and valid_text(key) for key in keys], dtype=pl.String)
+
+
+def _spread(values: Ints, heights: Ints) -> Ints:
+    return constant(int(values[0]), int(heights[0])) if len(values) == 1 else np.repeat(values, heights)

@@ -1,0 +1,156 @@
+"""Blocks of whole lines: the one thing that every source hands on."""
+
+import codecs
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+BLOCK_SIZE = 16 << 20
+#: Parsing takes memory for each line as well as for each byte.
+BLOCK_LINES = 200_000
+LINE_LIMIT = 1 << 20
+
+
+@dataclass(eq=False)
+class Origin:
+    """One run of text with one format: a file, or one generation of a rotating log."""
+
+    name: str
+    #: Named outright or a Hadoop part, so fitting no format is an error and not a reason to skip it.
+    required: bool = True
+    #: The `key=value` folders above the file.
+    partitions: tuple[tuple[str, str], ...] = ()
+    is_pipe: bool = False
+    #: What its lines get as their `source`. One of several pipes has nothing else to be known by.
+    source: str = ""
+    #: When reading starts mid-file: whole lines from before that point, in which to look for a header.
+    preamble: bytes = b""
+    #: Reads `size` bytes at `offset` again, from any thread; gives b"" once they are gone.
+    reread: Callable[[int, int], bytes] | None = None
+    #: Why its bytes cannot be turned into text, once that has happened.
+    undecodable: str | None = None
+
+    @property
+    def is_mid_file(self) -> bool:
+        return bool(self.preamble)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some whole lines of one origin."""
+
+    origin: Origin
+    #: UTF-8 that may hold invalid bytes, ending with LF or CR.
+    data: bytes
+    #: Where `data` begins in the origin's text.
+    offset: int
+    #: The file that `tail` said these lines are from.
+    heading: str = ""
+    #: How many more bytes of the origin's text it stands for than it holds. Only a block of one mended line has any.
+    omitted: int = 0
+
+    @property
+    def end(self) -> int:
+        return self.offset + len(self.data) + self.omitted
+
+    @property
+    def fullness(self) -> float:
+        """Roughly what share it is of as much as should be parsed at once, by its bytes or by its lines."""
+        step = 8191 if len(self.data) > 1 << 22 else 61  # primes, so that no rhythm of short lines is missed
+        lines = step * max(map(self.data[::step].count, b"\n\r"))
+        return max(len(self.data) / BLOCK_SIZE, lines / BLOCK_LINES)
+
+    def in_parts(self) -> list["Block"]:
+        """Itself; or, if its lines are very short, several that have fewer."""
+        if len(self.data) < BLOCK_LINES or self.fullness < 1.5:
+            return [self]
+        step = int(len(self.data) / self.fullness)
+        ends = {place + _first_line_end(self.data[place : place + step]) for place in range(step, len(self.data), step)}
+        cuts = sorted(end for end in {0, *ends, len(self.data)} if self._is_line_start(end))
+        return [Block(self.origin, self.data[start:end], self.offset + start) for start, end in pairwise(cuts)]
+
+    def _is_line_start(self, place: int) -> bool:
+        return not place or (self.data[place - 1] in b"\r\n" and self.data[place - 1 : place + 1] != b"\r\n")
+
+
+class LineCutter:
+    """Cuts a stream into blocks of whole lines, in bounded memory.
+
+    NUL padding before a line is dropped. Of a line over the limit only enough is kept for the parser to reject it.
+    """
+
+    def __init__(self, origin: Origin, encoding: str = "utf-8", offset: int = 0) -> None:
+        self._origin = origin
+        is_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+        self._decoder = None if is_utf8 else codecs.getincrementaldecoder(encoding)("backslashreplace")
+        self._fed = offset
+        self._unfinished = b""
+        self._unfinished_at = offset
+        self._after_cr = False
+        self._skipping = False
+
+    def feed(self, data: bytes) -> list[Block]:
+        if self._decoder:
+            try:
+                data = self._decoder.decode(data).encode(errors="backslashreplace")
+            except UnicodeError as error:  # such as UTF-16 with no byte order mark
+                self._origin.undecodable = str(error)
+                return [Block(self._origin, b"\n", self._fed)]
+        if not data:
+            return []
+        self._fed += len(data)
+        if self._after_cr:
+            data = data.removeprefix(b"\n")
+        self._after_cr = data.endswith(b"\r")
+        blocks = []
+        if self._unfinished or self._skipping:
+            end = _first_line_end(data)
+            rest_of_line = (data[:end] if end else data).replace(b"\0", b"")
+            if not self._skipping:
+                self._unfinished += rest_of_line[: LINE_LIMIT + 1 - len(self._unfinished)]
+            if not end:
+                return []
+            line_end = self._fed - len(data) + end
+            if (
+                self._skipping
+                or len(self._unfinished) > LINE_LIMIT
+                or self._unfinished_at + len(self._unfinished) < line_end
+            ):
+                blocks += self.finish(line_end)
+                self._skipping = False
+                data = data[end:]
+            else:
+                self._unfinished = self._unfinished[: -len(rest_of_line)]
+        if not self._unfinished:
+            data = data.lstrip(b"\0")
+            self._unfinished_at = self._fed - len(data)
+        last_lf = data.rfind(b"\n")
+        end = max(last_lf, data.rfind(b"\r", last_lf + 1)) + 1
+        if end:
+            lines = self._unfinished + memoryview(data)[:end] if self._unfinished else data[:end]
+            blocks += Block(self._origin, lines, self._unfinished_at).in_parts()
+        self._unfinished = data[end:].replace(b"\0", b"")[: LINE_LIMIT + 1]
+        self._unfinished_at = self._fed - (len(data) - end)
+        return blocks
+
+    def finish(self, line_end: int | None = None) -> list[Block]:
+        """Gives up waiting for the last line's end. Should that line grow after all, the rest of it is dropped."""
+        if not self._unfinished:
+            return []
+        line, self._unfinished, self._skipping = self._unfinished.rstrip(b"\r\n"), b"", True
+        omitted = (line_end or self._fed) - self._unfinished_at - len(line) - 1
+        return [Block(self._origin, line + b"\n", self._unfinished_at, omitted=omitted)]
+
+
+def _first_line_end(data: bytes) -> int:
+    """The position after the first line ending, or 0 when there is none."""
+    lf = data.find(b"\n")
+    cr = data.find(b"\r", 0, max(lf - 1, 0) if lf >= 0 else len(data))
+    return (cr if cr >= 0 else lf) + 1
+
+
+def cut_blocks(origin: Origin, chunks: Iterable[bytes], encoding: str = "utf-8", offset: int = 0) -> Iterator[Block]:
+    cutter = LineCutter(origin, encoding, offset)
+    for chunk in chunks:
+        yield from cutter.feed(chunk)
+    yield from cutter.finish()

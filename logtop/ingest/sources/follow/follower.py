@@ -1,0 +1,401 @@
+"""The state machine that follows files. It has no thread and never sleeps: each `poll` takes it a step on."""
+
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from logtop.client.notices import Notice, Topic, warnings
+from logtop.errors import InputError
+from logtop.ingest.sources.blocks import BLOCK_SIZE, Block, LineCutter, Origin
+from logtop.ingest.sources.feed import FeedStatus
+from logtop.ingest.sources.follow.checksums import Checksums
+from logtop.ingest.sources.follow.fingerprint import EDGE, Fingerprint, Likeness
+from logtop.ingest.sources.follow.gaps import Gaps, skips_a_number
+from logtop.ingest.sources.follow.generation import Generation, Overwritten
+from logtop.ingest.sources.follow.handle import Handle
+from logtop.ingest.sources.follow.lineage import Relation, Verdict, judge, possible_originals, takes_the_place_of
+from logtop.ingest.sources.follow.registry import Family, Registry, families_of
+from logtop.ingest.sources.follow.scan import Inode, Scan, Scanner, Sighting, Signature
+from logtop.ingest.sources.follow.tail import skip_lines, skip_to_tail
+from logtop.ingest.sources.paths import partitions_of, unreadable
+
+#: Seconds without change after which a file is at rest: its last line counts, and if rotated it is closed.
+REST = 60.0
+#: Seconds that a server is given to finish its line in a rotated file.
+SETTLE = 5.0
+#: A scan of a large folder is repeated seldom enough to keep an idle watch idle.
+_SCAN_SECONDS_PER_ENTRY, _FREE_ENTRIES = 0.002, 50
+#: What a step costs besides its bytes, so that a poll over many small files ends too.
+_STEP_COST = 2048
+#: Blocks, or None after a stretch of work that gave none.
+Steps = Iterator[list[Block] | None]
+
+
+@dataclass(eq=False)
+class _Undecided:
+    """A file that is not being read, because it is not yet clear what it holds."""
+
+    signature: Signature
+    since: float
+    #: The generation whose fate will decide it.
+    waits_on: Generation | None = None
+    #: How many of its first bytes were that generation's, if it is a plain file under another name.
+    shared: int = 0
+    #: The file has changed, and been looked at again.
+    is_outdated: bool = False
+
+
+class Follower:
+    def __init__(
+        self,
+        paths: Sequence[str],
+        encoding: str = "utf-8",
+        tail_lines: int | None = None,
+        now: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._scanner, self._encoding, self._tail_lines, self._now = Scanner(paths), encoding, tail_lines, now
+        self._known = Registry()
+        self._gaps = Gaps(now)
+        self._checksums = Checksums(self._gaps)
+        self._undecided: dict[Inode, _Undecided] = {}
+        self._unreadable: dict[Inode, str] = {}
+        self._scan, self._scan_due = Scan(), float("-inf")
+        self._is_at_start = True
+        #: When each log had last been written at the start, by its file system's clock. What is older is history.
+        self._began_ns: dict[Family, int] = {}
+        self._tail_notes: dict[str, None] = {}
+        self._round: Steps | None = None
+        self._backlog = self._consumed = 0
+
+    @property
+    def folders(self) -> set[str]:
+        return self._scan.folders
+
+    @property
+    def other_files(self) -> tuple[list[str], bool]:
+        """Files that hold counted lines and that the paths no longer cover; and whether some lines are in none."""
+        asked = {sighting.path for sighting in self._scan.sightings.values() if sighting.is_asked}
+        counted = [generation.paths for generation in self._known if generation.cutter and generation.read.length]
+        return [paths[0] for paths in counted if paths and asked.isdisjoint(paths)], not all(counted)
+
+    def poll(self) -> list[Block]:
+        self._round = self._round or self._go_round()
+        blocks: list[Block] = []
+        work = 0
+        for step in self._round:
+            blocks += step or []
+            work += BLOCK_SIZE if step is None else sum(len(block.data) for block in step) + _STEP_COST
+            if work >= BLOCK_SIZE // 2:
+                return blocks
+        self._round, self._backlog = None, 0
+        return blocks
+
+    def status(self) -> FeedStatus:
+        notes = (*self._scan.notes, *self._unreadable.values(), *self._tail_notes)
+        backlog = max(1, self._backlog) if self._round or self._is_at_start else 0
+        skipped = (Notice(Topic.SKIPPED, reason, file) for file, reason in self._scan.skipped)
+        return FeedStatus(backlog, self._consumed, False, (*self._gaps.shown, *warnings(notes), *skipped))
+
+    def close(self) -> None:
+        while self._known.open:
+            self._known.release(self._known.open[0]).close()
+
+    def _go_round(self) -> Steps:
+        # The scan comes first, so that whatever a copy in it holds has been read from the original before we judge.
+        is_scanning = self._now() >= self._scan_due
+        if is_scanning:
+            self._look()
+        for generation in list(self._known.open):
+            yield from self._read_on(generation)
+        if is_scanning:
+            yield from self._checksums.check(self._scan.sightings.values(), is_at_start=self._is_at_start)
+            yield from self._take_in_sightings()
+            self._is_at_start = False
+            self._gaps.review()
+        yield self._tidy(self._known if is_scanning else list(self._known.open))
+
+    def _look(self) -> None:
+        self._scan = self._scanner.scan(self._known.by_inode)
+        self._scan_due = self._now() + (self._scan.effort - _FREE_ENTRIES) * _SCAN_SECONDS_PER_ENTRY
+        sightings = self._scan.sightings
+        self._known.see(sightings, self._now())
+        for generation in self._known:
+            if generation.was_live and not generation.is_live:
+                self._suspect_lost_rotation(generation)
+        self._undecided = {inode: state for inode, state in self._undecided.items() if inode in sightings}
+        for inode in self._unreadable.keys() - sightings.keys():
+            file = self._unreadable.pop(inode).partition(": ")[0]
+            self._gaps.suspect(file, "it was removed while it could not be read", lambda: True)
+        self._backlog = sum(map(self._unread_size, sightings.values()))
+
+    def _unread_size(self, sighting: Sighting) -> int:
+        if known := self._known.by_inode.get(sighting.inode):
+            return max(0, sighting.signature[0] - known.read.length) if known.handle else 0
+        return sighting.signature[0] if sighting.is_asked and sighting.inode not in self._undecided else 0
+
+    def _advance(self, size: int) -> None:
+        self._consumed += size
+        self._backlog -= size
+
+    def _read_on(self, generation: Generation, *, is_judged: bool = False) -> Steps:
+        if not (handle := generation.handle):
+            return
+        try:
+            if not is_judged and not generation.read.head:
+                # The file was empty when it was taken for new, and may have been a copy that had only just begun.
+                if not (head := handle.beginning().head):
+                    return
+                may_be_a_copy = handle.is_archive or any(other.read.begins_like(head) for other in self._known)
+                if may_be_a_copy and handle.inode in self._scan.sightings and not handle.is_deleted:
+                    self._known.release(generation).close()
+                    self._known.forget(generation)
+                    self._scan_due = float("-inf")
+                    return
+            length = generation.read.length
+            for blocks in generation.read_on():
+                self._advance(generation.read.length - length)
+                length, generation.changed_at = generation.read.length, self._now()
+                yield blocks or None
+        except Overwritten:
+            is_own_file = generation.is_live or generation.was_live or not generation.paths
+            self._known.release(generation)
+            self._lose(generation, handle.inode, is_truncated=is_own_file)
+            if not is_own_file:  # a rotation's name was written over: the next look at it will tell with what
+                handle.close()
+                return
+            fresh = self._begin(generation.origin.name)
+            gone = Sighting(handle.path, handle.inode, (0, 0), is_asked=True, is_live=False, is_required=False)
+            self._known.link(fresh, self._scan.sightings.get(handle.inode, gone))
+            self._known.hold(fresh, handle)
+            yield from self._read_on(fresh)
+        except OSError as error:  # such as a stale NFS handle; the next scan opens the file again
+            self._unreadable[handle.inode] = str(unreadable(handle.path, error))
+            generation.holders[handle.inode] = None
+            self._known.release(generation).close()
+
+    def _lose(self, generation: Generation, inode: Inode, *, is_truncated: bool) -> None:
+        self._known.unlink(generation, inode)
+        if is_truncated:
+            self._scan_due = float("-inf")
+            reason = "it was truncated and no copy was found; any lines written just before are lost"
+            self._gaps.suspect(generation.origin.name, reason, generation.has_no_holder)
+
+    def _take_in_sightings(self) -> Steps:
+        # Live names before rotations, and plain files before their archives.
+        sightings = sorted(self._scan.sightings.values(), key=lambda seen: (not seen.is_live, len(seen.path)))
+        # Inodes are reused, so every changed file must prove itself before any stranger is compared with the rest.
+        for sighting in filter(self._has_changed_while_closed, sightings):
+            with self._opened(sighting) as handle:
+                yield from self._resume(sighting, handle) if handle else ()
+        put_off: list[Sighting] = []
+        for batch, second_chances in ((sightings, put_off), (put_off, None)):
+            for sighting in filter(self._is_to_be_judged, batch):
+                state = self._undecided.get(sighting.inode)
+                with self._opened(sighting) as handle:
+                    yield from self._place(sighting, handle, state, second_chances) if handle else ()
+
+    def _has_changed_while_closed(self, sighting: Sighting) -> bool:
+        known = self._known.by_inode.get(sighting.inode)
+        if not known or (known.handle and known.handle.inode == sighting.inode):
+            return False
+        return known.holders[sighting.inode] != sighting.signature or (known.is_live and not known.was_live)
+
+    def _is_to_be_judged(self, sighting: Sighting) -> bool:
+        if sighting.inode in self._checksums.damaged:
+            return False
+        if not (undecided := self._undecided.get(sighting.inode)):
+            return sighting.inode not in self._known.by_inode and not sighting.is_stray
+        if sighting.is_live and not undecided.signature[0]:
+            return True
+        if not undecided.waits_on:
+            return undecided.signature != sighting.signature
+        # A large copy under way is not compared again at every poll.
+        has_changed = undecided.signature != sighting.signature and self._now() - undecided.since >= 1
+        return has_changed or not undecided.waits_on.own_paths
+
+    @contextmanager
+    def _opened(self, sighting: Sighting) -> Iterator[Handle | None]:
+        handle = None
+        try:
+            try:
+                handle = Handle(sighting.path)
+            except FileNotFoundError:
+                pass
+            except OSError as error:
+                if sighting.is_asked or sighting.inode in self._known.by_inode or not self._is_history(sighting):
+                    self._unreadable[sighting.inode] = str(unreadable(sighting.path, error))
+            else:
+                self._unreadable.pop(sighting.inode, None)
+                if state := self._undecided.pop(sighting.inode, None):
+                    state.is_outdated = True
+            yield handle if handle and handle.inode == sighting.inode else None
+        except OSError as error:
+            self._unreadable[sighting.inode] = str(unreadable(sighting.path, error))
+        finally:
+            if handle and not any(generation.handle is handle for generation in self._known.open):
+                handle.close()
+
+    def _resume(self, sighting: Sighting, handle: Handle) -> Steps:
+        known = self._known.by_inode[sighting.inode]
+        is_plain = not handle.is_archive
+        has_come_into_use = sighting.is_live and not known.cutter
+        if sighting.inode in known.copies and is_plain:  # someone has written to a copy
+            state = _Undecided((-1, 0), 0, known, min(known.read.length, (known.holders[sighting.inode] or (0,))[0]))
+            self._known.unlink(known, sighting.inode)
+            yield from self._place(sighting, handle, state, None)
+            return
+        if is_plain and known.read.length and not has_come_into_use and known.read.is_still_in(handle.descriptor):
+            yield from self._adopt(known, sighting, handle, has_more=True)
+        else:
+            is_truncated = is_plain and known.was_live and sighting.is_live and known.read.length > 0
+            self._lose(known, sighting.inode, is_truncated=is_truncated)
+
+    def _place(
+        self, sighting: Sighting, handle: Handle, earlier: _Undecided | None, put_off: list[Sighting] | None
+    ) -> Steps:
+        """Finds the generation that a file holds, or begins one, and reads what is new in it."""
+        beginning = handle.beginning()
+        if not beginning.head and not (sighting.is_live and handle.is_plain_for_sure):
+            self._undecided[sighting.inode] = _Undecided(sighting.signature, self._now())
+            try:
+                yield from ([] for _ in handle.text())
+            except InputError as error:
+                self._note_damage(sighting, error)
+            return
+        verdict = yield from self._judge(sighting, handle, beginning.head)
+        if not (original := verdict.of):
+            was_a_copy = earlier and earlier.waits_on and earlier.waits_on.read.begins_like(beginning.head)
+            yield from self._start(sighting, handle, beginning, earlier.shared if earlier and was_a_copy else 0)
+            return
+        is_successor = takes_the_place_of(sighting, handle, original, self._known)
+        is_stranger = original not in self._known.relatives(sighting.path)
+        has_more, is_plain = verdict.likeness is Likeness.LONGER, not handle.is_archive
+        if put_off is not None and (is_successor or verdict.relation is Relation.PART):
+            put_off.append(sighting)  # another file of this scan may have a better claim
+            self._undecided |= {sighting.inode: replace(earlier, signature=(-1, 0), since=-1)} if earlier else {}
+        elif has_more and (original.handle or (is_stranger and original.own_paths)) and original.survives:
+            yield from self._start(sighting, handle, beginning, original.read.length if is_stranger and is_plain else 0)
+        elif verdict.relation is Relation.UNSURE or (is_successor and verdict.relation is Relation.PART):
+            waits_on = original if original.own_paths else None
+            shared = sighting.signature[0] if is_stranger and is_plain else 0
+            self._undecided[sighting.inode] = _Undecided(sighting.signature, self._now(), waits_on, shared)
+        else:
+            if (is_successor or has_more) and original.handle:
+                self._known.unlink(original, original.handle.inode)
+                self._known.release(original).close()
+            if is_stranger and not has_more:
+                original.copies.add(sighting.inode)
+            yield from self._adopt(original, sighting, handle, has_more=has_more or is_successor)
+
+    def _judge(self, sighting: Sighting, handle: Handle, head: bytes) -> Generator[list[Block] | None, None, Verdict]:
+        while True:
+            originals = possible_originals(sighting, handle, head, self._known, is_at_start=self._is_at_start)
+            verdict = yield from judge(handle, originals if head else ())
+            if self._is_at_start and not verdict.is_unfinished and sighting.is_asked:
+                return Verdict(Relation.NEW)  # as in batch, equal or not
+            if not verdict.of or not verdict.of.handle or verdict.likeness is not Likeness.LONGER:
+                return verdict
+            # It has more than we read from the original, which may have grown meanwhile.
+            length = verdict.of.read.length
+            yield from self._read_on(verdict.of)
+            if verdict.of.handle and verdict.of.read.length == length:
+                return verdict
+
+    def _is_history(self, sighting: Sighting) -> bool:
+        return self._is_at_start or sighting.signature[1] < self._began_ns.get(families_of(sighting.path)[0], 0)
+
+    def _start(self, sighting: Sighting, handle: Handle, beginning: Fingerprint, shared: int) -> Steps:
+        """Begins a generation. Its first `shared` bytes have been counted in another file."""
+        tail_lines = self._tail_lines if self._is_at_start else None
+        if self._is_at_start and sighting.is_live:
+            self._began_ns |= dict.fromkeys(families_of(sighting.path), sighting.signature[1])
+        elif not sighting.is_live and not self._is_history(sighting):
+            self._suspect_deleted_rotations(sighting)
+        generation = self._begin(sighting.path, is_required=sighting.is_required and self._is_at_start)
+        is_before_tail = tail_lines is not None and (handle.is_archive or not sighting.is_live)
+        if is_before_tail or (not sighting.is_asked and self._is_history(sighting)):
+            generation.cutter, generation.read = None, beginning
+            if sighting.is_asked:
+                self._tail_notes["rotated and compressed files are left out (--tail)"] = None
+        elif tail_lines is not None and skip_to_tail(generation, handle.descriptor, tail_lines, self._encoding):
+            self._backlog -= generation.read.length
+            where = f"{tail_lines:,} line{'s' * (tail_lines > 1)} from the end" if tail_lines else "at the end"
+            self._tail_notes[f"counting began {where} (--tail)"] = None
+        elif shared >= EDGE:  # a shorter likeness may be chance, as with two servers' first health checks
+            skip_lines(generation, handle.descriptor, shared, self._encoding)
+        yield from self._adopt(generation, sighting, handle, has_more=True, is_judged=bool(beginning.head))
+        if self._is_at_start and generation.read.length == sighting.signature[0]:
+            generation.changed_at -= max(0.0, time.time() - sighting.signature[1] / 1e9)
+
+    def _begin(self, path: str, *, is_required: bool = False) -> Generation:
+        origin = Origin(path, is_required, partitions_of(path))
+        generation = Generation(origin, LineCutter(origin, self._encoding), self._now(), self._now())
+        if self._encoding == "utf-8":
+            origin.reread = generation.reread
+        self._known.add(generation)
+        return generation
+
+    def _adopt(
+        self, generation: Generation, sighting: Sighting, handle: Handle, *, has_more: bool, is_judged: bool = True
+    ) -> Steps:
+        """Takes a file for one that holds the generation, and reads on in it."""
+        self._known.link(generation, sighting)
+        generation.was_live |= generation.is_live
+        if not generation.cutter or generation.handle or not has_more:
+            return
+        if not handle.is_archive:
+            self._known.hold(generation, handle)
+            yield from self._read_on(generation, is_judged=is_judged)
+            return
+        position = 0
+        try:
+            for blocks in generation.read_archive(handle):
+                self._advance(handle.position - position)
+                position = handle.position
+                yield blocks or None
+        except InputError as error:
+            self._known.unlink(generation, sighting.inode)
+            self._undecided[sighting.inode] = _Undecided(sighting.signature, self._now())
+            self._note_damage(sighting, error, generation)
+
+    def _tidy(self, generations: Iterable[Generation]) -> list[Block]:
+        blocks = []
+        for generation in generations:
+            rest = self._now() - generation.changed_at
+            if generation.cutter and rest >= (REST if generation.is_live else SETTLE):
+                blocks += generation.cutter.finish()
+            if generation.handle and not generation.is_live and rest >= REST:
+                self._known.release(generation).close()
+        return blocks
+
+    def _note_damage(self, sighting: Sighting, error: InputError, begun: Generation | None = None) -> None:
+        """An archive that is still being written looks the same, so this is a gap only if it stays as it is."""
+        if self._is_at_start and sighting.is_required:
+            raise error
+        reason = str(error).removeprefix(f"{sighting.path}: ").partition(". ")[0]
+        state = self._undecided[sighting.inode]
+
+        def is_read_after_all() -> bool:
+            return state.is_outdated or (begun is not None and not begun.has_no_holder())
+
+        if sighting.is_asked or not self._is_history(sighting):
+            self._gaps.suspect(
+                sighting.path, reason, lambda: self._undecided.get(sighting.inode) is state, is_read_after_all, SETTLE
+            )
+
+    def _suspect_lost_rotation(self, generation: Generation) -> None:
+        def is_true() -> bool:
+            return skips_a_number(generation, self._scan.sightings.values())
+
+        paths, reason = generation.own_paths, "one of its rotations was removed before it was read"
+        self._gaps.suspect(
+            generation.origin.name, reason, is_true, lambda: generation.own_paths == paths and not is_true()
+        )
+
+    def _suspect_deleted_rotations(self, unseen: Sighting) -> None:
+        """If the file that we were reading has been rotated out of existence, so may others have been."""
+        reason = "it was rotated more often than copies are kept while logtop was behind; lines may be lost"
+        for left in self._known.relatives(unseen.path):
+            if left.was_live and left.handle and left.read.length and not left.paths:
+                self._gaps.suspect(left.origin.name, reason, left.has_no_file)

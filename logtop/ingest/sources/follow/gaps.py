@@ -1,0 +1,61 @@
+"""Signs that lines were lost. In the midst of a rotation they mislead, so each stands until it is disproved."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from logtop.client.notices import Notice, Topic
+from logtop.ingest.sources.follow.generation import Generation
+from logtop.ingest.sources.follow.names import family_of, rotation_number
+from logtop.ingest.sources.follow.scan import Sighting
+
+#: Seconds until a suspicion is shown, and from then until the rotation that raised it must be over.
+_BRIEFLY, _SETTLED = 0.4, 10.0
+Test = Callable[[], bool]
+
+
+@dataclass(frozen=True)
+class _Suspicion:
+    gap: Notice
+    is_true: Test
+    is_disproved: Test | None
+    due: float
+
+    def stands(self, now: float) -> bool:
+        return not self.is_disproved() if self.is_disproved and now > self.due + _SETTLED else self.is_true()
+
+
+class Gaps:
+    """The suspicions that stand, and of those the ones to show."""
+
+    def __init__(self, now: Callable[[], float]) -> None:
+        self._now = now
+        self._suspicions: list[_Suspicion] = []
+        self.shown: tuple[Notice, ...] = ()
+
+    def suspect(
+        self, file: str, reason: str, is_true: Test, is_disproved: Test | None = None, delay: float = _BRIEFLY
+    ) -> None:
+        """`is_disproved` takes over from `is_true` after a while, where the signs of a real loss fade with time."""
+        self._suspicions.append(_Suspicion(Notice(Topic.GAP, reason, file), is_true, is_disproved, self._now() + delay))
+
+    def review(self) -> None:
+        """After a scan has been taken in."""
+        now = self._now()
+        self._suspicions = [suspicion for suspicion in self._suspicions if suspicion.stands(now)]
+        self.shown = tuple(dict.fromkeys(suspicion.gap for suspicion in self._suspicions if now >= suspicion.due))
+
+
+def skips_a_number(generation: Generation, sightings: Iterable[Sighting]) -> bool:
+    """A log that is now access.log.3 should have a .1 and a .2 beside it, unless the numbers count upwards."""
+    folder, name = os.path.split(generation.own_paths[0] if generation.own_paths else "")
+    if (own := rotation_number(name) or 0) <= 1:
+        return False
+    written = {
+        rotation_number(other): sighting.signature[1]
+        for sighting in sightings
+        for home, other in [os.path.split(sighting.path)]
+        if home == folder and family_of(other) == family_of(name)
+    }
+    newer = [written[number] >= written[own] for number in range(1, own) if number in written]
+    return all(newer) and 0 < own - 1 - len(newer) <= max(1, len(newer))

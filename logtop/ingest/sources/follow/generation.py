@@ -1,0 +1,86 @@
+"""One run of a log's text, from its creation until it is rotated away, in whichever file holds it now."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from logtop.ingest.sources.blocks import BLOCK_SIZE, Block, LineCutter, Origin
+from logtop.ingest.sources.follow.fingerprint import Fingerprint
+from logtop.ingest.sources.follow.handle import Handle
+from logtop.ingest.sources.follow.scan import Inode, Signature
+
+
+class Overwritten(Exception):
+    """The file no longer holds the bytes that were read from it."""
+
+
+@dataclass(eq=False)
+class Generation:
+    origin: Origin
+    #: None for an old rotation, which is known only so that its copies stay out too.
+    cutter: LineCutter | None
+    #: When it last grew or lost the live name, and when a file last held it.
+    changed_at: float
+    seen_at: float
+    read: Fingerprint = field(default_factory=Fingerprint)
+    handle: Handle | None = None
+    #: The files known to hold it, each as it was when last looked into.
+    holders: dict[Inode, Signature | None] = field(default_factory=dict)
+    #: The paths of those that the last scan found.
+    paths: list[str] = field(default_factory=list)
+    #: Whether it has the name that the server writes to: in the last scan, and in the one before.
+    is_live: bool = False
+    was_live: bool = False
+    #: Those of its holders that are copies under other names. No server writes to them, whatever they are called.
+    copies: set[Inode] = field(default_factory=set)
+    #: Those of `paths` that are not such copies.
+    own_paths: list[str] = field(default_factory=list)
+
+    @property
+    def survives(self) -> bool:
+        """Its own file or a rotation of it is still on disk, in sight or not."""
+        return bool(self.own_paths) or (self.handle is not None and not self.handle.is_deleted)
+
+    def has_no_holder(self) -> bool:
+        return not self.holders.keys() - self.copies
+
+    def has_no_file(self) -> bool:
+        return not self.paths
+
+    def read_on(self) -> Iterator[list[Block]]:
+        """Reads the plain file to the end that it has now."""
+        assert self.handle and self.cutter
+        descriptor, signature = self.handle.descriptor, self.handle.signature()
+        while True:
+            data = os.pread(descriptor, min(BLOCK_SIZE, max(0, signature[0] - self.read.length)), self.read.length)
+            # Checked after the read: a truncation at any time before then shows.
+            if not self.read.is_still_in(descriptor):
+                raise Overwritten
+            if not data:
+                break
+            self.read.extend(data)
+            yield self.cutter.feed(data)
+        self.holders[self.handle.inode] = signature
+
+    def read_archive(self, handle: Handle) -> Iterator[list[Block]]:
+        """Reads what the archive holds beyond the bytes read."""
+        assert self.cutter
+        offset = 0
+        for chunk in handle.text():
+            new = chunk[max(0, self.read.length - offset) :]
+            offset += len(chunk)
+            if new:
+                self.read.extend(new)
+            yield self.cutter.feed(new)
+        yield self.cutter.finish()
+
+    def reread(self, offset: int, size: int) -> bytes:
+        """From whichever plain file still holds the text. Safe to call from another thread."""
+        for path in list(self.paths):
+            try:
+                with open(path, "rb") as file:
+                    if self.read.is_still_in(file.fileno()):
+                        return os.pread(file.fileno(), size, offset)
+            except OSError:
+                continue
+        return b""

@@ -1,0 +1,72 @@
+"""An open file, plain or compressed."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+from logtop.errors import InputError
+from logtop.ingest.sources.blocks import BLOCK_SIZE
+from logtop.ingest.sources.codecs import codec_of, decompress
+from logtop.ingest.sources.follow.fingerprint import EDGE, Fingerprint, padding_of
+from logtop.ingest.sources.follow.names import without_archive_suffix
+from logtop.ingest.sources.follow.scan import Signature, inode_of, signature_of
+
+_ARCHIVE_STEP = 1 << 18
+
+
+class Handle:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        self.inode = inode_of(os.fstat(self.descriptor))
+        #: How far `text` has got in the stored bytes.
+        self.position = 0
+
+    def close(self) -> None:
+        descriptor, self.descriptor = self.descriptor, -1
+        with suppress(OSError):
+            os.close(descriptor)
+
+    def signature(self) -> Signature:
+        return signature_of(os.fstat(self.descriptor))
+
+    @property
+    def is_archive(self) -> bool:
+        return bool(codec_of(self.path, os.pread(self.descriptor, 16, 0)))
+
+    @property
+    def is_plain_for_sure(self) -> bool:
+        """An archive that has only just been begun has no magic number yet, but has its name."""
+        return without_archive_suffix(self.path) == self.path and not self.is_archive
+
+    def text(self) -> Iterator[bytes]:
+        """From the start. Raises InputError where an archive is cut or damaged."""
+        step = _ARCHIVE_STEP if self.is_archive else min(BLOCK_SIZE, self.signature()[0] + EDGE)
+
+        def stored() -> Iterator[bytes]:
+            self.position = 0
+            while chunk := os.pread(self.descriptor, step, self.position):
+                self.position += len(chunk)
+                yield chunk
+
+        return decompress(self.path, stored())
+
+    @property
+    def is_deleted(self) -> bool:
+        return not os.fstat(self.descriptor).st_nlink
+
+    def beginning(self) -> Fingerprint:
+        """Of the first bytes of its text. Its head is empty while there is too little to tell what the file holds."""
+        if not self.is_archive:
+            padding = padding_of(self.descriptor)
+            head = os.pread(self.descriptor, EDGE, padding)
+            head = head if len(head) >= 16 or self.is_plain_for_sure else b""
+        else:
+            read = Fingerprint()
+            with suppress(InputError):
+                for chunk in self.text():
+                    read.extend(chunk)
+                    if len(read.head) == EDGE:
+                        break
+            padding, head = read.padding, read.head
+        return Fingerprint(padding + len(head), head, head, padding, start=padding + len(head))

@@ -1,0 +1,101 @@
+"""Whether a file that has turned up is new text, or a copy of text that is already being counted."""
+
+import os
+from collections.abc import Generator, Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from logtop.errors import InputError
+from logtop.ingest.sources.follow.fingerprint import EDGE, Likeness
+from logtop.ingest.sources.follow.generation import Generation
+from logtop.ingest.sources.follow.handle import Handle
+from logtop.ingest.sources.follow.names import without_archive_suffix
+from logtop.ingest.sources.follow.registry import Registry
+from logtop.ingest.sources.follow.scan import Sighting
+from logtop.ingest.sources.paths import is_hadoop_part
+
+
+class Relation(Enum):
+    NEW = auto()
+    #: It holds a generation, perhaps with more than was read.
+    COPY = auto()
+    #: It holds the start of a generation whose own file is gone. An exact copy has the better claim.
+    PART = auto()
+    #: It is like a file that is still there, or may still be being written. What becomes of the two will tell.
+    UNSURE = auto()
+
+
+@dataclass(frozen=True)
+class Verdict:
+    relation: Relation
+    of: Generation | None = None
+    likeness: Likeness = Likeness.DIFFERENT
+    #: The file is an archive that cannot be read to its end yet.
+    is_unfinished: bool = False
+
+
+def takes_the_place_of(sighting: Sighting, handle: Handle, generation: Generation, known: Registry) -> bool:
+    """Whether a plain file has the name that this generation's log is written under."""
+    return sighting.is_live and not handle.is_archive and generation in known.named(sighting.path)
+
+
+def possible_originals(
+    sighting: Sighting, handle: Handle, head: bytes, known: Registry, *, is_at_start: bool
+) -> list[Generation]:
+    """The generations that begin as this file does, and that it may be a copy of."""
+    plain_path, relatives = without_archive_suffix(sighting.path), known.relatives(sighting.path)
+
+    def could_be(generation: Generation) -> bool:
+        if is_at_start:
+            return any(without_archive_suffix(path) == plain_path for path in generation.paths)
+        if takes_the_place_of(sighting, handle, generation, known):
+            return not generation.survives  # after a rotation the new file is new, whatever it holds
+        if generation not in relatives:
+            return generation.cutter is not None
+        # Identical lines are separate requests, so one rotation is not the copy of another that is still there.
+        is_repacked = any(without_archive_suffix(path) == plain_path for path in generation.paths)
+        return is_repacked or generation.is_live or not generation.own_paths
+
+    is_rotation = not sighting.is_live and any(relative.read.head for relative in relatives)
+    is_known_by_name = is_at_start or is_rotation or is_hadoop_part(sighting.path)
+    candidates: Iterable[Generation] = relatives if is_known_by_name else known
+    return [generation for generation in candidates if generation.read.begins_like(head) and could_be(generation)]
+
+
+def judge(handle: Handle, originals: Iterable[Generation]) -> Generator[None, None, Verdict]:
+    best = Verdict(Relation.NEW)
+    for generation in originals:
+        try:
+            likeness = yield from generation.read.compare(handle.text())
+        except InputError:
+            verdict = Verdict(Relation.UNSURE, generation, Likeness.SHORTER, is_unfinished=True)
+        else:
+            if likeness is Likeness.SHORTER and _ends_differently(handle, generation):
+                continue
+            verdict = Verdict(_relation(generation, likeness), generation, likeness)
+        if verdict.relation is not Relation.NEW and _strength(verdict) > _strength(best):
+            best = verdict
+    return best
+
+
+def _ends_differently(handle: Handle, generation: Generation) -> bool:
+    """A shorter file may end between two checksums, so its last bytes are held against the original's."""
+    if handle.is_archive:
+        return False
+    start = max(0, handle.signature()[0] - EDGE)
+    own, original = os.pread(handle.descriptor, EDGE, start), generation.reread(start, EDGE)
+    return own[: len(original)] != original[: len(own)]
+
+
+def _relation(generation: Generation, likeness: Likeness) -> Relation:
+    if likeness is Likeness.DIFFERENT:
+        return Relation.NEW
+    if generation.is_live and generation.handle:
+        return Relation.UNSURE
+    if likeness is Likeness.SHORTER:
+        return Relation.UNSURE if generation.own_paths else Relation.PART
+    return Relation.COPY
+
+
+def _strength(verdict: Verdict) -> tuple[int, int]:
+    return (Relation.NEW, Relation.UNSURE, Relation.PART, Relation.COPY).index(verdict.relation), verdict.likeness.value

@@ -1,0 +1,113 @@
+"""What is on disk now: the files asked for, and their rotations."""
+
+import os
+import stat
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from logtop.ingest.sources.follow.names import earlier_names
+from logtop.ingest.sources.paths import Listing, is_hadoop_part, is_pattern, local_files, unreadable
+
+Inode = tuple[int, int]
+#: Size and modification time.
+Signature = tuple[int, int]
+
+
+def inode_of(status: os.stat_result) -> Inode:
+    return status.st_dev, status.st_ino
+
+
+def signature_of(status: os.stat_result) -> Signature:
+    return status.st_size, status.st_mtime_ns
+
+
+@dataclass(frozen=True)
+class Sighting:
+    path: str
+    inode: Inode
+    signature: Signature
+    #: A path, glob or folder of the user's covers it.
+    is_asked: bool
+    #: It has the name that a server writes to, and not one that rotation gives.
+    is_live: bool
+    is_required: bool
+    #: Only its inode is known, and that may have been reused by a file that is nothing to us.
+    is_stray: bool = False
+
+
+@dataclass
+class Scan:
+    sightings: dict[Inode, Sighting] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    skipped: list[tuple[str, str]] = field(default_factory=list)
+    folders: set[str] = field(default_factory=set)
+    #: How many directory entries it looked at.
+    effort: int = 0
+
+
+class Scanner:
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._paths = paths
+        #: By folder, the names asked for. One is remembered while absent, since its rotations may outlive it.
+        self._names: dict[str, set[str]] = {}
+
+    def scan(self, known: Collection[Inode]) -> Scan:
+        """`known` files are found under any name."""
+        scan = Scan()
+        asked = list(self._asked(scan))
+        for path in asked:
+            for alias in {path, os.path.realpath(path) if os.path.islink(path) else path}:
+                folder, name = os.path.split(alias)
+                self._names.setdefault(folder, set()).add(name)
+        for path in sorted(asked, key=self._is_rotation):
+            self._sight(scan, path, is_asked=True)
+        numbers, seen = {number for _, number in known}, set(asked)
+        for folder, names in list(self._names.items()):
+            try:
+                entries = list(os.scandir(folder or "."))
+            except OSError:
+                del self._names[folder]
+                continue
+            scan.folders.add(folder or ".")
+            scan.effort += len(entries)
+            for entry in entries:
+                is_rotation = not names.isdisjoint(earlier_names(entry.name))
+                if (is_rotation or entry.inode() in numbers) and (path := os.path.join(folder, entry.name)) not in seen:
+                    self._sight(scan, path, is_asked=False, is_stray=not is_rotation)
+        return scan
+
+    def _asked(self, scan: Scan) -> Iterator[str]:
+        for path in self._paths:
+            listing = Listing()
+            try:
+                files = list(local_files(path, listing))
+            except OSError as error:
+                scan.notes.append(str(unreadable(error.filename or path, error)))
+                continue
+            scan.notes += listing.warnings
+            scan.skipped += listing.skipped
+            if not files:
+                scan.notes.append(f"waiting for a file {'that matches' if is_pattern(path) else 'in'} {path}")
+            if os.path.isdir(path):
+                scan.folders.add(path)
+            yield from files
+
+    def _is_rotation(self, path: str) -> bool:
+        folder, name = os.path.split(path)
+        # The parent too, for logrotate's olddir.
+        homes = (self._names.get(home, set()) for home in (folder, os.path.dirname(folder)))
+        return any(not names.isdisjoint(earlier_names(name)) for names in homes)
+
+    def _sight(self, scan: Scan, path: str, *, is_asked: bool, is_stray: bool = False) -> None:
+        try:
+            status = os.stat(path)
+        except OSError as error:
+            if path in self._paths:
+                is_absent = isinstance(error, FileNotFoundError | NotADirectoryError)
+                scan.notes.append(f"waiting for {path} to appear" if is_absent else str(unreadable(path, error)))
+            return
+        if stat.S_ISREG(status.st_mode):
+            is_live = is_asked and not self._is_rotation(path)
+            is_required = path in self._paths or is_hadoop_part(path)
+            sighting = Sighting(path, inode_of(status), signature_of(status), is_asked, is_live, is_required, is_stray)
+            scan.sightings.setdefault(sighting.inode, sighting)

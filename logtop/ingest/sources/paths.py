@@ -1,0 +1,128 @@
+"""What a path means: the rules for names, and the walk through local folders."""
+
+import glob
+import os
+import re
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from urllib.parse import unquote
+
+from logtop.client.notices import Notice, Topic, warnings
+from logtop.errors import InputError
+from logtop.ingest.sources.blocks import Origin
+
+STDIN, STDIN_NAME = "-", "(stdin)"
+_HADOOP_PART = re.compile(r"part-(?:[mr]-)?\d{5}|\d{6}_\d")
+
+
+@dataclass(frozen=True)
+class Input:
+    """A file to be read once."""
+
+    name: str
+    #: None for a pipe.
+    size: int | None
+    #: Yields the stored bytes from an offset on, so many at a time. For a file it can be pickled.
+    read: Callable[[int, int], Iterator[bytes]]
+    required: bool = True
+    partitions: tuple[tuple[str, str], ...] = ()
+
+    def origin(self) -> Origin:
+        source = self.name if self.size is None and self.name not in (STDIN_NAME, "/dev/stdin") else ""
+        return Origin(self.name, self.required, self.partitions, self.size is None, source)
+
+
+@dataclass
+class Listing:
+    """The files that some paths led to, and the mishaps on the way."""
+
+    inputs: list[Input] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    #: What a folder or glob led to that could not be looked into, each with the reason.
+    skipped: list[tuple[str, str]] = field(default_factory=list)
+
+    @property
+    def notices(self) -> list[Notice]:
+        return [*warnings(self.warnings), *(Notice(Topic.SKIPPED, reason, file) for file, reason in self.skipped)]
+
+
+def is_hidden(name: str) -> bool:
+    """Hadoop's rule for names that are not data, and Spark's for uploads under way."""
+    return name.startswith(("_", ".")) or name.endswith("._COPYING_")
+
+
+def is_hadoop_part(path: str) -> bool:
+    return bool(_HADOOP_PART.match(os.path.basename(path)))
+
+
+def partitions_of(path: str) -> tuple[tuple[str, str], ...]:
+    if "=" not in path:
+        return ()
+    folders = (folder.partition("=") for folder in re.split(r"[/\\]", path)[:-1])
+    return tuple(
+        (key, "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value))
+        for key, equals, value in folders
+        if equals and key.isidentifier()
+    )
+
+
+def unfinished_job(folder: str, names: Iterable[str]) -> list[str]:
+    present = set(names)
+    if "_temporary" in present and "_SUCCESS" not in present:
+        return [f"{folder} has _temporary and no _SUCCESS: its job has not finished, so parts may be missing"]
+    return []
+
+
+def is_hdfs(path: str) -> bool:
+    return path.startswith(("hdfs://", "viewfs://"))
+
+
+def is_pattern(path: str) -> bool:
+    return any(char in path for char in "*?[") and not os.path.lexists(path)
+
+
+def local_files(path: str, listing: Listing) -> Iterator[str]:
+    """The files that a folder or a glob holds now; any other path stands for itself. Mishaps go into `listing`."""
+    if is_pattern(path):
+        for match in sorted(glob.glob(path, recursive=True)):
+            wild_parts = set(match.split(os.sep)) - set(path.split(os.sep))
+            if not any(map(is_hidden, wild_parts)):
+                yield from _files_at(match, listing, set())
+    elif os.path.isdir(path):
+        yield from _walk(path, listing, set())
+    else:
+        yield path
+
+
+def _walk(folder: str, listing: Listing, seen: set[str]) -> Iterator[str]:
+    if (real := os.path.realpath(folder)) in seen:
+        return
+    seen.add(real)
+    entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    listing.warnings += unfinished_job(folder, (entry.name for entry in entries))
+    for entry in entries:
+        if not is_hidden(entry.name):
+            yield from [entry.path] if entry.is_file(follow_symlinks=False) else _files_at(entry.path, listing, seen)
+
+
+def _files_at(path: str, listing: Listing, seen: set[str]) -> Iterator[str]:
+    try:
+        mode = os.stat(path).st_mode
+        if stat.S_ISDIR(mode):
+            yield from _walk(path, listing, seen)
+        elif stat.S_ISREG(mode):
+            yield path
+    except FileNotFoundError:  # a dangling link, or a file that has just been rotated away
+        pass
+    except OSError as error:
+        listing.skipped.append((path, f"{(error.strerror or str(error)).lower()}."))
+
+
+def unreadable(name: str, error: OSError, *, is_output: bool = False) -> InputError:
+    ways_out: dict[type, str] = {
+        FileNotFoundError: " Check the path.",
+        PermissionError: " Run as a user who may read it (on Debian, one in the adm group).",
+    }
+    way_out = " Nothing was written." if is_output else ways_out.get(type(error), "")
+    return InputError(f"{name}: {(error.strerror or str(error)).lower()}.{way_out}")

@@ -1,1 +1,0 @@
-"""The live runner: one thread that reads, keeps rows, and answers queries."""

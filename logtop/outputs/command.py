@@ -1,0 +1,64 @@
+"""The `logtop batch` command that gives a view's numbers."""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from aggregators.conditions import Condition
+from aggregators.moments import spell
+from aggregators.query import Table
+from aggregators.selection import Selection
+from logtop.client.display import visible
+
+_CARRIED_OVER = (
+    "format",
+    "field",
+    "columns",
+    "date_order",
+    "tz",
+    "visitor",
+    "measures",
+    "names",
+    "geoip",
+    "trust_proxy",
+    "server_config",
+)
+
+
+def batch_command(paths: Iterable[str], given: Mapping[str, Any], selection: Selection, table: Table) -> str:
+    words = ["logtop", "batch", *(f"./{path}" if path.startswith("-") and path != "-" else path for path in paths)]
+    for flag, value in _options(given, selection, table):
+        words += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
+    return " ".join(map(_quoted, words))
+
+
+def _options(given: Mapping[str, Any], selection: Selection, table: Table) -> Iterator[tuple[str, str]]:
+    for name in _CARRIED_OVER:
+        values = given.get(name) or ()
+        yield from (
+            ("--" + name.replace("_", "-"), value) for value in ([values] if isinstance(values, str) else values)
+        )
+    if given.get("encoding", "utf-8") != "utf-8":
+        yield "--encoding", given["encoding"]
+    yield from (("--where", _printable(condition)) for condition in selection.conditions)
+    for flag, moment in (("--since", selection.since), ("--until", selection.until)):
+        if moment:
+            yield flag, spell(moment)
+    yield from (("--by", table.dimension), ("--sort", table.sort), ("--top", "0"))
+
+
+def _printable(condition: Condition) -> str:
+    """A key with control characters becomes a regex that spells them out, which is safe to paste in any shell."""
+    if visible(condition.value) == condition.value or condition.op.lstrip("!") not in ("=", "=="):
+        return str(condition)
+    spelled = re.sub(r"[^A-Za-z0-9/_]", lambda match: f"\\x{{{ord(match[0]):x}}}", condition.value)
+    return f"{condition.field}{'!' * condition.op.startswith('!')}~^{spelled}$"
+
+
+def _quoted(word: str) -> str:
+    if visible(word) == word:
+        return shlex.quote(word)
+    # Only a file name or a pasted format can get here.
+    octal = "".join(f"\\{byte:03o}" for byte in word.encode(errors="surrogateescape"))
+    return f"\"$(printf '{octal}')\""

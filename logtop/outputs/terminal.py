@@ -1,0 +1,104 @@
+"""The report for a person: totals, then a table per dimension."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import zip_longest
+
+import click
+from rich.cells import cell_len
+
+from aggregators.fields import field_named
+from aggregators.measures import MEASURES
+from aggregators.query import Ranking
+from logtop.client.display import figure, fit, key_text, span_text, sparkline, thin_bar, visible
+from logtop.client.notices import Topic
+from logtop.client.shares import Shares
+from logtop.planning.report import Report
+
+_BAR_WIDTH, _LEAST_KEY_WIDTH, _GUTTER = 10, 24, 4
+#: In a narrow terminal, the measures that need a wider panel than this may go.
+_ALWAYS_SHOWN = 70
+Paint = Callable[..., str]
+
+
+def _plain(text: str, **style: object) -> str:
+    return text
+
+
+def as_text(report: Report, source: str, width: int | None, has_colour: bool) -> str:
+    """`width` is the terminal's; with None, as for a pipe, nothing is cut or drawn."""
+    paint: Paint = click.style if has_colour else _plain
+    tables = [_table(report, ranking, width, paint) for ranking in report.snapshot.rankings]
+    sections = [list(_head(report, source, width, paint)), *_side_by_side(tables, width or 0)]
+    return "\n\n".join("\n".join(line.rstrip() for line in section) for section in sections) + "\n"
+
+
+def _head(report: Report, source: str, width: int | None, paint: Paint) -> Iterator[str]:
+    dim, snapshot = partial(paint, dim=True), report.snapshot
+    about = filter(None, (", ".join(report.formats), report.lines_text))
+    yield paint(visible(source), bold=True) + "  " + dim(" · ".join(about))
+    if report.period_text:
+        yield dim(report.period_text)
+    if only := str(report.selection):
+        yield dim("only ") + visible(only)
+    yield ""
+    line, used = "", 0
+    for name, value in snapshot.totals.items():
+        title, text = MEASURES[name].title, figure(name, value)
+        if width and used + len(title) + len(text) + 1 > width:
+            yield line
+            line, used = "", 0
+        line += f"{dim(title)} {paint(text, bold=True, fg='cyan')}   "
+        used += len(title) + len(text) + 4
+    yield line
+    if width and snapshot.chart and len(snapshot.chart.requests) > 2:
+        chart = snapshot.chart
+        marks = zip(sparkline(chart.requests), chart.requests, chart.errors, strict=True)
+        drawn = "".join(paint(mark, fg="red" if 10 * errors > total else "cyan") for mark, total, errors in marks)
+        yield drawn + dim(f"  peak {max(chart.requests):,} per {span_text(chart.step)}")
+    for note in report.about(Topic.NOTE):
+        yield paint(visible(note.text), fg="yellow")
+
+
+def _table(report: Report, ranking: Ranking, width: int | None, paint: Paint) -> tuple[list[str], int]:
+    """Its lines, all of one width, and that width."""
+    table, rows = ranking.table, ranking.rows
+    keys = [key_text(key, report.labels.get(table.dimension)) for key in rows["key"]]
+    shown = f" (top {len(rows):,} of {ranking.key_count:,})" if len(rows) < ranking.key_count else ""
+    title = visible(field_named(table.dimension).title) + shown.replace(
+        "top", "first" if table.sort == "key" else "top"
+    )
+    columns = {name: [MEASURES[name].title, *(figure(name, value) for value in rows[name])] for name in table.measures}
+    if shares := Shares.of(table, rows, report.snapshot.totals, report.schema.lead_measure):
+        columns["share"] = ["Share", *shares.texts]
+    widths = {name: max(map(len, cells)) + 2 for name, cells in columns.items()}
+    key_width = max(map(cell_len, [title, *keys]))
+    bar_width = _BAR_WIDTH + 1 if shares and width and width >= 70 else 0
+    if width:
+        optional = (
+            name for name in table.measures if MEASURES[name].look.room > _ALWAYS_SHOWN and not report.schema.chosen
+        )
+        for name in sorted(optional, key=lambda name: -MEASURES[name].look.room):
+            if name != table.sort and sum(widths.values()) + bar_width + min(key_width, _LEAST_KEY_WIDTH) > width:
+                widths.pop(name, None)
+        key_width = max(8, min(key_width, width - sum(widths.values()) - bar_width))
+
+    def figures(row: int) -> str:
+        return "".join(columns[name][row].rjust(size) for name, size in widths.items())
+
+    lines = [paint(fit(title, key_width), bold=True) + paint(figures(0), dim=True) + " " * bar_width]
+    for row, key in enumerate(keys, 1):
+        drawn = " " + paint(thin_bar(shares.bars[row - 1], _BAR_WIDTH), fg="cyan") if shares and bar_width else ""
+        lines.append(fit(key, key_width) + figures(row) + drawn)
+    return lines, key_width + sum(widths.values()) + bar_width
+
+
+def _side_by_side(tables: list[tuple[list[str], int]], width: int) -> Iterator[list[str]]:
+    while tables:
+        lines, used = tables.pop(0)
+        while tables and used + _GUTTER + tables[0][1] <= width:
+            beside, more = tables.pop(0)
+            pairs = zip_longest(lines, beside)
+            lines = [(left or " " * used) + " " * _GUTTER + (right or " " * more) for left, right in pairs]
+            used += _GUTTER + more
+        yield lines

@@ -1,0 +1,167 @@
+"""The account of what was read: lines, rejects, formats, and what the user should know about them."""
+
+import re
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from aggregators.dictionary import Derivation
+from aggregators.misses import Misses
+from aggregators.moments import reading
+from aggregators.query import Lines
+from aggregators.spans import Ends, Span
+from logtop.client.display import plural
+from logtop.client.notices import Notice, Topic, about
+from logtop.errors import InputError
+from logtop.ingest.commits import Commit, Reject
+from logtop.ingest.formats.base import WEB_TABLES
+from logtop.ingest.formats.values.secrets import hidden_in
+from logtop.ingest.formats.values.texts import PRIVATE_NETWORKS
+from logtop.ingest.parsing import REJECTS_KEPT
+from logtop.planning.options import Options
+from logtop.planning.plan import Sifted
+from logtop.planning.report import Account
+
+_FIRST_KEPT = 5
+_MOST_DOUBTS = 4
+#: Until a line has been read, a log is taken for the commonest kind.
+_FIELDS_OF_NOTHING = frozenset(
+    {"pv", "visitor", "bytes", "ip", "page", "status", "method", "agent", "referrer", "time"}
+)
+
+
+@dataclass
+class Ledger:
+    """The running record of all commits, but for their rows."""
+
+    lines: Lines = field(default_factory=Lines)
+    fields: frozenset[str] = frozenset()
+    #: Each format's name, in order of appearance, with its main tables.
+    formats: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    first_rejects: list[Reject] = field(default_factory=list)
+    last_rejects: deque[Reject] = field(default_factory=lambda: deque(maxlen=REJECTS_KEPT))
+    #: In the origin that was added to last.
+    lines_passed: int = 0
+    #: Of all requests, selected or not.
+    ends: Ends = field(default_factory=Ends)
+    misses: Misses = field(default_factory=Misses)
+    #: How many requests came through a private proxy that was not trusted, and one such proxy.
+    proxied: int = 0
+    a_proxy: str | None = None
+    #: By field, how many of its values could not be read, and one of them.
+    unread: dict[str, tuple[int, str]] = field(default_factory=dict)
+    #: By file, what its latest format leaves unsettled.
+    doubts: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    #: The files whose proxies are trusted unasked, and those that are not all UTF-8.
+    trusting: dict[str, None] = field(default_factory=dict)
+    mended: dict[str, None] = field(default_factory=dict)
+
+    def add(self, commit: Commit, sifted: Sifted) -> None:
+        """In the order that the pieces were read."""
+        self.lines += sifted.lines
+        self.fields |= commit.fields
+        self.ends += sifted.ends
+        self.misses += sifted.misses
+        self.first_rejects += commit.rejects[: _FIRST_KEPT - len(self.first_rejects)]
+        self.last_rejects += commit.rejects
+        self.lines_passed = commit.positions[commit.pieces[-1].piece.block.origin].lines
+        for found in commit.formats:
+            self.formats.setdefault(found.name, found.main)
+        for outcome in commit.pieces:
+            piece, origin = outcome.piece, outcome.piece.block.origin
+            self.doubts[origin.name] = piece.format.explanation.doubts
+            if outcome.is_mended:
+                self.mended[origin.name] = None
+            if piece.format.is_proxied:
+                self.trusting[origin.name] = None
+        mains, name = {id(outcome.piece.format) for outcome in commit.pieces}, commit.pieces[-1].piece.block.origin.name
+        for found in (found for found in commit.formats if id(found) not in mains):
+            self.doubts[f"{name}\0other"] = found.explanation.doubts
+            self.trusting |= {name: None} if found.is_proxied else {}
+        for proxies in filter(len, commit.proxies):
+            self.proxied += len(proxies)
+            self.a_proxy = self.a_proxy or proxies[0]
+        for name, values in commit.unread:
+            self._count_unread(name, len(values), hidden_in(values[0][:200])[:60])
+
+    def _count_unread(self, name: str, count: int, example: str) -> None:
+        earlier, example = self.unread.get(name, (0, example))
+        self.unread[name] = earlier + count, example
+
+    def join(self, later: "Ledger", lines_before: int) -> None:
+        """Adds the account of the next stretch of input, which began `lines_before` lines into its file."""
+        self.lines += later.lines
+        self.fields |= later.fields
+        self.ends += later.ends
+        self.misses += later.misses
+        self.formats |= {name: main for name, main in later.formats.items() if name not in self.formats}
+        renumbered = [
+            replace(reject, line=reject.line and reject.line + lines_before) for reject in later.first_rejects
+        ]
+        self.first_rejects = (self.first_rejects + renumbered)[:_FIRST_KEPT]
+        self.proxied, self.a_proxy = self.proxied + later.proxied, self.a_proxy or later.a_proxy
+        self.doubts |= later.doubts
+        self.trusting |= later.trusting
+        self.mended |= later.mended
+        for name, (count, example) in later.unread.items():
+            self._count_unread(name, count, example)
+
+    def account(
+        self, options: Options, derivations: Mapping[str, Derivation], notices: Iterable[Notice], log: Span | None
+    ) -> Account:
+        """`notices` are those of the inputs, and `log` is the span without stray times."""
+        # While there is no line to go by, the fields that the options name are taken on trust.
+        fields = self.fields or _FIELDS_OF_NOTHING.union(options.named_fields)
+        return Account(
+            tuple(self.formats),
+            options.schema_of(fields, derivations, next(iter(self.formats.values()), WEB_TABLES)),
+            options.selection.on(log.clock if log else 0),
+            self.lines,
+            options.labels,
+            tuple(self.first_rejects),
+            (*dict.fromkeys(notices), *(Notice(Topic.NOTE, text) for text in self._notes(options, log))),
+            log,
+        )
+
+    def final_account(self, options: Options, derivations: Mapping[str, Derivation], notices: list[Notice]) -> Account:
+        """Once all has been read. Raises InputError if that came to nothing, or UsageError if the options misfit."""
+        if not self.formats and (skipped := about(notices, Topic.SKIPPED)):
+            others = f" Nor can any of {len(skipped) - 1} more files be read." if len(skipped) > 1 else ""
+            raise InputError(f"{skipped[0].file}: {skipped[0].text}{others}", skipped[0].excerpt)
+        if self.lines.rejected == self.lines.read and self.first_rejects:
+            raise InputError(f"{self.first_rejects[0].place}: {self.first_rejects[0].reason}. No line could be read.")
+        account = self.account(options, derivations, notices, self.ends.bulk(int(time.time())))
+        if self.formats:
+            options.check_against(account.schema)
+        return account
+
+    def _notes(self, options: Options, log: Span | None) -> Iterator[str]:
+        is_trust_unasked = options.lens.trusted_proxies is None
+        if self.lines.filtered and not self.lines.counted and str(options.selection):
+            yield from self.misses.notes(options.selection, log, options.labels)
+        if self.trusting and is_trust_unasked:
+            yield (
+                f"Nearly all requests in {_some(self.trusting)} come through private proxies, so each client is taken"
+                " from X-Forwarded-For. --trust-proxy none turns that off"
+            )
+        if is_trust_unasked and self.a_proxy and 2 * self.proxied > self.lines.counted + self.lines.filtered:
+            network = next(network for network, start in PRIVATE_NETWORKS.items() if re.match(start, self.a_proxy))
+            yield f"Most clients look like proxies. To count the visitors behind them: --trust-proxy {network}"
+        # Files of one layout differ only in their examples.
+        doubts = {re.sub(r"\(as in .*?\)", "", doubt): doubt for doubts in self.doubts.values() for doubt in doubts}
+        yield from list(doubts.values())[:_MOST_DOUBTS]
+        for name, (count, example) in sorted(self.unread.items()):
+            yield f"The {name} could not be read in {count:,} of the lines, as in '{example}'"
+        if self.mended:
+            yield f"Some text in {_some(self.mended)} is not UTF-8, and reads like \\xe9. Give its --encoding"
+        if log and len(strays := self.ends.outside(log)):
+            when = " to ".join(
+                dict.fromkeys(f"{reading(int(time), log.clock):%Y-%m-%d %H:%M}" for time in strays[[0, -1]])
+            )
+            requests = plural(len(strays), "request")
+            yield f"Counted, but left out of the log's span: {requests} dated far from the rest ({when})"
+
+
+def _some(files: Mapping[str, None]) -> str:
+    return next(iter(files)) if len(files) == 1 else f"{len(files):,} files"

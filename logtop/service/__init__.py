@@ -1,0 +1,1 @@
+"""A watch: one thread that reads, keeps rows, and answers the queries of any number of subscribers."""

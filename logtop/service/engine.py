@@ -1,0 +1,158 @@
+"""The state of a watch, and the answers to queries about it."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+
+from aggregators.moments import Moment
+from aggregators.query import Lines, Query, Snapshot
+from aggregators.rows import Rows
+from aggregators.selection import Selection
+from aggregators.spans import Extremes
+from logtop.client.notices import warnings
+from logtop.errors import UsageError
+from logtop.ingest.commits import Commit
+from logtop.planning.ledger import Ledger
+from logtop.planning.options import Options
+from logtop.planning.plan import Sifted
+from logtop.planning.report import Account
+from logtop.service.intake import Intake
+from logtop.service.period import Period
+from logtop.service.view import ROWS_TO_SPREAD, View
+from logtop.store.retention import KeepRecent, KeepRows
+from logtop.store.store import Store
+
+EVERYTHING = Selection()
+_VIEWS_KEPT = 5
+_RATE_SECONDS = 5
+#: Old rows are forgotten in this many steps per --keep, since each step counts the rest afresh.
+_FORGETTING_STEPS = 12
+
+
+class Engine:
+    """Stores what an intake reads, and answers queries from views of that. For one thread; it never sleeps."""
+
+    def __init__(self, intake: Intake, retention: KeepRows, now: Callable[[], float] = time.time) -> None:
+        self.intake, self.period, self.ledger = intake, Period(now), Ledger()
+        self.store = Store(self.options.vocabulary(), retention.budget)
+        #: What was there at the start has been read.
+        self.has_loaded = False
+        self._retention = retention
+        self._views: dict[Selection, View] = {}
+        #: For the last few seconds: when a step ended, and the end of the store then.
+        self._arrivals: deque[tuple[float, int]] = deque()
+
+    @property
+    def options(self) -> Options:
+        return self.intake.plan.options
+
+    def account(self) -> Account:
+        vocabulary, horizon = self.store.vocabulary, self.period.horizon
+        notices = [*self.intake.notices, *warnings(vocabulary.troubles)]
+        account = self.ledger.account(self.options, vocabulary.derivations, notices, self.period.log)
+        selection = account.selection.within(Moment(horizon) if horizon else None, None, self.period.clock)
+        return replace(account, selection=selection, is_loading=self.intake.is_busy and not self.has_loaded)
+
+    def narrowed(self, selection: Selection) -> Selection:
+        """Stored rows are raw, so whatever reads them must apply the command line's filter too."""
+        return replace(selection, outer=self.options.selection)
+
+    def step(self) -> bool:
+        """Reads on a little. True if there was anything to read. Raises InputError or UsageError if no more can be."""
+        has_read = False
+        for commit, sifted in self.intake.step(self.store.vocabulary):
+            self._absorb(commit, sifted)
+            has_read = True
+        has_just_loaded = bool(self.ledger.formats) and not self.intake.is_busy and not self.has_loaded
+        if has_just_loaded:
+            self.has_loaded = True
+            self.options.check_against(schema := self.account().schema)
+            if isinstance(self._retention, KeepRecent) and not schema.has_time:
+                raise UsageError("--keep needs times, and this log has none.")
+        if isinstance(self._retention, KeepRecent) and (stored := self.period.log):
+            keep = self._retention.seconds
+            slack = 0 if has_just_loaded else keep // _FORGETTING_STEPS if self.has_loaded else keep
+            if self.period.end - keep > self.store.first_time(stored) + slack:
+                self._forget_before(self.period.end - keep, self._retention)
+        now = self.period.now()
+        if has_just_loaded or not self.has_loaded:
+            self._arrivals.clear()
+        self._arrivals.append((now, self.store.end_row))
+        while len(self._arrivals) > 1 and self._arrivals[1][0] <= now - _RATE_SECONDS:
+            self._arrivals.popleft()
+        return has_read
+
+    def answer(self, query: Query, should_pause: Callable[[], bool] = lambda: False) -> Snapshot | None:
+        """None if it paused before the replay was complete; asking again goes on with it."""
+        aggregators, whole_after, period = query.aggregators(), self.store.whole_after, self.period
+        is_uncovered = query.baseline is not None and not period.covers_alike(
+            query.selection, query.baseline, self.options.selection, whole_after or 0
+        )
+        baseline = self._view(query.baseline) if query.baseline and not is_uncovered else None
+        view = self._view(query.selection)
+        if not view.catch_up(aggregators, should_pause):
+            return None
+        if baseline and not baseline.catch_up(replace(query, chart_buckets=0).aggregators(), should_pause):
+            return None
+        notes = ["Nothing is compared: the log does not cover as much of both windows"] if is_uncovered else []
+        if query.selection.conditions and not view.row_count:
+            if (misses := view.misses(should_pause)) is None:
+                return None
+            notes += misses.advice(query.selection, self.options.labels)
+        is_much = self.store.end_row - view.answered_at > ROWS_TO_SPREAD
+        spread, view.answered_at = self.intake.pool.map if is_much else map, self.store.end_row
+        snapshot = view.reduction.snapshot(
+            query, baseline.reduction if baseline else None, period.axis(query.selection), spread, period.log
+        )
+        is_partial = any(part.is_partial(aggregators, period.clock) for part in (view, baseline) if part)
+        return replace(snapshot, whole_after=whole_after if is_partial else None, notes=tuple(notes))
+
+    def progress(self, query: Query) -> float:
+        return 1 - self._view(query.selection).rows_behind(query.aggregators()) / max(self.store.end_row, 1)
+
+    def rate(self, selection: Selection) -> float:
+        """Selected requests that arrived per second, over the last few seconds."""
+        if not self._arrivals:
+            return 0.0
+        since, first_row = self._arrivals[0]
+        count = sum(rows.height for rows in self.store.replay(self.narrowed(selection), first_row))
+        return count / max(self.period.now() - since, 1)
+
+    def _view(self, selection: Selection) -> View:
+        # The first lines may take the command line's filter apart, so the whole of it is the key.
+        whole, root = self.narrowed(selection), self.narrowed(EVERYTHING)
+        view = self._views.pop(whole, None) or View(whole, self.store, self.intake.pool.map)
+        self._views[whole] = view
+        for stale in [other for other in self._views if other != root][:-_VIEWS_KEPT]:
+            del self._views[stale]
+        return view
+
+    def _absorb(self, commit: Commit, sifted: Sifted) -> None:
+        rows, first_row = commit.rows, self.store.end_row
+        if self.period.horizon:
+            recent = Selection(since=Moment(self.period.horizon))
+            rows, too_old = recent.apply(rows), sifted.rows.height - recent.apply(sifted.rows).height
+            sifted = replace(sifted, lines=sifted.lines + Lines(-too_old, too_old))
+        self.ledger.add(commit, sifted)
+        self.store.append(Rows(rows.vocabulary, rows.height, rows.names - {"line"}, rows.stored))
+        self._count_from(first_row)
+        self._retention.trim(self.store, self.period.log)
+
+    def _count_from(self, first_row: int) -> View:
+        """The running totals never wait for a query: they must outlive the rows, and Esc must find them ready."""
+        root = self._view(EVERYTHING)
+        root.keep_up(self.intake.plan.aggregators(self.ledger.fields), first_row)
+        self.period.update(self.ledger.ends, root.reduction.state(Extremes()))
+        return root
+
+    def _forget_before(self, horizon: int, retention: KeepRecent) -> None:
+        for commit, sifted in self.intake.drain():  # these were encoded with the dictionaries that are about to go
+            self._absorb(commit, sifted)
+        self._views.clear()
+        self._arrivals.clear()
+        self.period.horizon = horizon = max(horizon, (self.store.whole_after or 0) + 1)
+        vocabulary = self.options.vocabulary(self.store.vocabulary.derivations)
+        self.store = retention.move(self.store, vocabulary, horizon, self.period.log)
+        forgotten = self.ledger.lines.counted - self._count_from(0).row_count
+        self.ledger.lines += Lines(-forgotten, forgotten)

@@ -1,0 +1,79 @@
+"""From a feed that may never end to commits."""
+
+from collections.abc import Iterator
+from concurrent.futures import Executor
+
+from aggregators.dictionary import Vocabulary
+from logtop.client.notices import Notice, Topic, about
+from logtop.errors import InputError, explained
+from logtop.ingest.commits import Commit
+from logtop.ingest.formats.base import Format
+from logtop.ingest.formats.reader import Piece, Reader
+from logtop.ingest.parsing import Parser
+from logtop.ingest.pipeline import WORKERS, Pipeline
+from logtop.ingest.sources.blocks import Origin
+from logtop.ingest.sources.feed import Feed
+from logtop.planning.plan import Plan, Sifted
+
+
+class Intake:
+    """Reads a feed a little at a time. Its first lines settle the `plan`. Files of another `kind` are skipped."""
+
+    def __init__(self, feed: Feed, plan: Plan, pool: Executor, kind: str | None = None) -> None:
+        self.feed, self.plan, self.pool = feed, plan, pool
+        #: By the number that rows have as their `origin`: it, and its latest format.
+        self.origins: dict[int, tuple[Origin, Format]] = {}
+        self._numbers: dict[Origin, int] = {}
+        self._reader = Reader(plan.options.hints, kind, is_patient=True)
+        self._parser: Parser | None = None
+        self._pipeline = Pipeline[Sifted](pool, self._give_up)
+        self._failures: list[Notice] = []
+        self._has_caught_up = False
+
+    @property
+    def is_busy(self) -> bool:
+        return self._pipeline.is_busy or self.feed.status().backlog > 0
+
+    @property
+    def notices(self) -> list[Notice]:
+        return [*self._failures, *self.feed.status().notices, *self._reader.notices]
+
+    def step(self, vocabulary: Vocabulary) -> Iterator[tuple[Commit, Sifted]]:
+        """Raises InputError if a file named at the start is unusable, or if inputs have failed and none is left."""
+        blocks, status = self.feed.poll(), self.feed.status()
+        pieces = [piece for block in blocks for piece in self._reader.read(block)]
+        pieces += self._reader.finish() if status.ended else []
+        if pieces and not self._parser:
+            self.plan = self.plan.settled_by(pieces[0])
+            self._parser = Parser(self.plan.options.hints, self.plan.wants)
+        self._judge_refusals(is_caught_up=not status.backlog, has_ended=status.ended)
+        for piece in pieces if self.plan.is_open_ended else ():
+            number = self._numbers.setdefault(piece.block.origin, len(self._numbers))
+            self.origins[number] = piece.block.origin, piece.format
+        numbers = {piece.block.origin: self._numbers[piece.block.origin] for piece in pieces if self._numbers}
+        parser, plan = self._parser, self.plan
+
+        def work(job: list[Piece]) -> tuple[Commit, Sifted]:
+            assert parser
+            commit = parser.parse(job, vocabulary, [numbers[piece.block.origin] for piece in job if numbers])
+            return commit, plan.sift(commit)
+
+        yield from self._pipeline.feed(pieces, work)
+        yield from self._pipeline.drain(WORKERS if status.backlog and blocks else 0)
+        if status.ended and (failures := about(self.notices, Topic.FAILURE)):
+            raise InputError(failures[0].text, failures[0].excerpt)
+
+    def drain(self) -> Iterator[tuple[Commit, Sifted]]:
+        return self._pipeline.drain()
+
+    def _give_up(self, origin: Origin, error: BaseException) -> None:
+        self._failures.append(Notice(Topic.FAILURE, f"{origin.name}: {explained(error)}"))
+
+    def _judge_refusals(self, *, is_caught_up: bool, has_ended: bool) -> None:
+        """A file is judged by what it held at the start, and a pipe when it ends."""
+        is_at_start, self._has_caught_up = not self._has_caught_up, self._has_caught_up or is_caught_up
+        for origin, refusal in self._reader.refusals.items():
+            is_due = has_ended or (is_at_start and (is_caught_up or refusal.is_evident) and not origin.is_pipe)
+            is_hopeless = origin.is_pipe and self._reader.has_abandoned(origin) and not self._parser
+            if origin.required and (is_due or is_hopeless):
+                self._reader.insist_on(origin)

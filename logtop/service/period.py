@@ -1,0 +1,66 @@
+"""Where a watched log stands in time."""
+
+from collections.abc import Callable
+
+from aggregators.selection import Selection
+from aggregators.spans import IDLE, Ends, Span
+from aggregators.stamps import LATEST
+
+
+class Period:
+    """The times that a watch covers, without stray ones. `now` gives the Unix time."""
+
+    def __init__(self, now: Callable[[], float]) -> None:
+        self.now = now
+        #: The span of all requests, and that of the ones that count.
+        self.log: Span | None = None
+        self.counted: Span | None = None
+        #: With --keep, the time before which rows have been forgotten.
+        self.horizon: int | None = None
+        self._started = int(now())
+
+    def update(self, every: Ends, counted: Ends) -> None:
+        self.log = every.bulk(int(self.now()), self._started - IDLE)
+        self.counted = counted.span(self.log)
+
+    @property
+    def clock(self) -> int:
+        return self.counted.clock if self.counted else 0
+
+    @property
+    def log_end(self) -> int | None:
+        """The moment just after the last line, if windows count back from that and not from now."""
+        return self.counted.last + 1 if self.counted and self.counted.last < self._started - IDLE else None
+
+    @property
+    def end(self) -> int:
+        return self.log_end or int(self.now())
+
+    @property
+    def last_moment(self) -> int:
+        """Now, so that silence shows; but the last line's time in a log that is history."""
+        return max(self.counted.last if self.counted else 0, 0 if self.log_end else int(self.now()))
+
+    def axis(self, selection: Selection) -> Span | None:
+        """The window if there is one, else the whole log, so that a drill-down shows when its requests began."""
+        if not self.counted:
+            return None
+        first = selection.since.utc(self.clock) if selection.since else min(self.counted.first, self.last_moment - 59)
+        last = selection.until.utc(self.clock) - 1 if selection.until else self.last_moment
+        return Span(max(first, 0), max(first, last, 0), self.clock)
+
+    def covers_alike(self, window: Selection, before: Selection, base: Selection, whole_after: int) -> bool:
+        """Whether there is as much of the log, within `base`, in one window as in the other."""
+        if not self.log:
+            return False
+        clock = self.log.clock
+        first = max(self.log.first, self.horizon or 0, whole_after, base.since.utc(clock) if base.since else 0)
+        end = min(self.end, base.until.utc(clock) if base.until else LATEST)
+
+        def covered(part: Selection) -> int:
+            since, until = part.since.utc(clock) if part.since else 0, part.until.utc(clock) if part.until else end
+            return int(max(0, min(until, end) - max(since, first)))
+
+        # A live window moves in steps, and a day is compared to the minute.
+        slack = max(covered(window) // 30, 60 if window.since and window.since.on_log_clock else 10)
+        return covered(before) > 0 and abs(covered(window) - covered(before)) <= slack

@@ -1,0 +1,32 @@
+"""How a watch stands, as a frozen value for other threads."""
+
+import time
+
+from aggregators.moments import reading
+from logtop.client.notices import Notice, Topic
+from logtop.client.protocol import Status
+from logtop.service.engine import Engine
+
+#: Once loaded, a watch says so again only when it is this many bytes behind.
+_FAR_BEHIND = 64 << 20
+
+
+def status_of(engine: Engine, name: str, failure: Exception | None) -> Status:
+    account, feed, period = engine.account(), engine.intake.feed.status(), engine.period
+    kept = [f"counting since {reading(period.horizon, period.clock):%b %d %H:%M:%S} (--keep)"] if period.horizon else []
+    is_loading = engine.intake.is_busy and not failure and (not engine.has_loaded or feed.backlog > _FAR_BEHIND)
+    return Status(
+        name,
+        base_filter=str(engine.options.selection.on(time.localtime().tm_gmtoff)),
+        schema=account.schema if account.formats else None,
+        formats=account.formats,
+        lines=account.lines,
+        span=period.counted,
+        log_end=period.log_end,
+        loading=feed.consumed / max(1, feed.consumed + feed.backlog) if is_loading else None,
+        has_loaded=engine.has_loaded,
+        notices=(*account.notices, *(Notice(Topic.NOTE, text) for text in kept)),
+        failure=str(failure) if failure else None,
+        is_live=feed.is_live,
+        has_ended=feed.ended and not engine.intake.is_busy,
+    )

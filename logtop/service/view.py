@@ -1,0 +1,138 @@
+"""The running aggregators of one selection."""
+
+from collections.abc import Callable, Iterable
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from aggregators.contract import ALL, Aggregator
+from aggregators.misses import Misses
+from aggregators.reduction import Reduction, Spread, map_rows
+from aggregators.rows import Rows
+from aggregators.selection import Selection
+from aggregators.sums import Sum
+from logtop.store.store import Store
+
+_MOST_AGGREGATORS = 80
+#: Fewer rows than this are not worth handing to other threads.
+ROWS_TO_SPREAD = 20_000
+_BATCH_ROWS = 1 << 20
+
+
+class View:
+    """The counts of the stored rows that a selection lets through. Each aggregator reads on from its own place."""
+
+    def __init__(self, selection: Selection, store: Store, spread: Spread) -> None:
+        self.selection = selection
+        self.reduction = Reduction(store.vocabulary)
+        #: The end of the store when a snapshot was last read.
+        self.answered_at = 0
+        self._store, self._spread = store, spread
+        #: The next row for each aggregator, the least recently needed first.
+        self._cursors: dict[Aggregator[Any], int] = {}
+        #: Those that are fed every row as it comes, and never let go.
+        self._standing: set[Aggregator[Any]] = set()
+        self._failures: dict[Aggregator[Any], Exception] = {}
+        #: Those that began after rows had been dropped.
+        self._partial: set[Aggregator[Any]] = set()
+        #: How many of the store's dropped segments the cursors allow for.
+        self._drops_seen = 0
+        self._misses, self._missed_until = Misses(), 0
+
+    @property
+    def row_count(self) -> int:
+        return int(Sum(None).result(self.reduction.state(Sum(None)), np.array([ALL]))[0])
+
+    def need(self, aggregators: list[Aggregator[Any]]) -> None:
+        """Gives each a place in the store, and lets go of those that have long been unused."""
+        lost_until, self._drops_seen = max(self._store.dropped[self._drops_seen :], default=0), len(self._store.dropped)
+        for aggregator in [aggregator for aggregator, cursor in self._cursors.items() if cursor < lost_until]:
+            del self._cursors[aggregator]  # it can no longer be made whole, so it begins again on what is kept
+            self.reduction.forget(aggregator)
+        for aggregator in aggregators:
+            if aggregator not in self._cursors and self._store.dropped:
+                self._partial.add(aggregator)
+            self._cursors[aggregator] = self._cursors.pop(aggregator, 0)
+        for aggregator in list(self._cursors)[: -max(_MOST_AGGREGATORS, len(aggregators))]:
+            if aggregator not in self._standing:
+                del self._cursors[aggregator]
+                self.reduction.forget(aggregator)
+
+    def keep_up(self, standing: list[Aggregator[Any]], first_row: int) -> None:
+        """Counts the rows from `first_row` on, in `standing` and in all others that had got that far.
+
+        One that is new to `standing` begins here: the field that it counts has only now turned up.
+        """
+        for aggregator in set(standing) - self._standing:
+            self._standing.add(aggregator)
+            self._cursors[aggregator] = first_row
+        self._replay([aggregator for aggregator, cursor in self._cursors.items() if cursor == first_row], lambda: False)
+
+    def misses(self, should_pause: Callable[[], bool]) -> Misses | None:
+        """For a view that is empty: what each of its conditions passes by itself. None if it paused."""
+        for rows, end_row in self._store.selected(Selection(outer=self.selection.outer), self._missed_until):
+            self._missed_until = end_row
+            self._misses += Misses.of(self.selection, rows) if rows else Misses()
+            if self._missed_until < self._store.end_row and should_pause():
+                return None
+        return self._misses
+
+    def is_partial(self, aggregators: Iterable[Aggregator[Any]], clock: int) -> bool:
+        """Whether some began after rows had been dropped that the selection may have let through."""
+        since = self.selection.since
+        return not self._partial.isdisjoint(aggregators) and (
+            not since or since.utc(clock) <= (self._store.whole_after or 0)
+        )
+
+    def rows_behind(self, aggregators: Iterable[Aggregator[Any]]) -> int:
+        return self._store.end_row - min(
+            (self._cursors.get(aggregator, 0) for aggregator in aggregators), default=self._store.end_row
+        )
+
+    def catch_up(self, aggregators: list[Aggregator[Any]], should_pause: Callable[[], bool] = lambda: False) -> bool:
+        """True once they have all read the whole store. After a pause, the next call goes on where this one stopped.
+
+        Raises what any of them has failed with, now or earlier.
+        """
+        self.need(aggregators)
+        is_done = self._replay(aggregators, should_pause)
+        if failed := next((each for each in aggregators if each in self._failures), None):
+            raise self._failures[failed]
+        return is_done
+
+    def _replay(self, aggregators: list[Aggregator[Any]], should_pause: Callable[[], bool]) -> bool:
+        for cursor in sorted(
+            {self._cursors[aggregator] for aggregator in aggregators} - {self._store.end_row}, reverse=True
+        ):
+            group = [aggregator for aggregator in aggregators if self._cursors[aggregator] == cursor]
+            batch: list[Rows] = []
+            for rows, end_row in self._store.selected(self.selection, cursor):
+                batch += [rows] if rows else []
+                is_last, is_pausing = end_row == self._store.segments[-1].end_row, should_pause()
+                if is_last or is_pausing or sum(part.height for part in batch) >= _BATCH_ROWS:
+                    if batch:
+                        self._count(group, batch)
+                    batch = []
+                    self._cursors |= dict.fromkeys(group, end_row)
+                    if is_pausing and not is_last:
+                        return False
+            self._cursors |= dict.fromkeys(group, self._store.end_row)
+        return True
+
+    def _count(self, aggregators: list[Aggregator[Any]], batch: list[Rows]) -> None:
+        height = sum(rows.height for rows in batch)
+        if height < ROWS_TO_SPREAD * len(batch):
+            batch = [Rows.concat(batch)]
+        by_dimension: dict[str | None, list[Aggregator[Any]]] = {}
+        for aggregator in aggregators:
+            by_dimension.setdefault(aggregator.dimension, []).append(aggregator)
+
+        def count(group: list[Aggregator[Any]]) -> None:
+            for rows, aggregator in product(batch, group):
+                try:
+                    self.reduction.merge(map_rows([aggregator], rows) if aggregator not in self._failures else {})
+                except Exception as error:  # such as a sum past 64 bits, which spoils only the queries that ask for it
+                    self._failures[aggregator] = error
+
+        list((self._spread if height >= ROWS_TO_SPREAD else map)(count, by_dimension.values()))

@@ -1,0 +1,1 @@
+"""The raw rows that a watch keeps."""
