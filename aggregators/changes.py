@@ -38,6 +38,8 @@ _KEYS_PER_DIMENSION = 3
 
 @dataclass(frozen=True)
 class Cause:
+    """A key that accounts for much of a change."""
+
     dimension: str
     key: str | None
     #: Its part of the rise or fall.
@@ -46,6 +48,8 @@ class Cause:
 
 @dataclass(frozen=True)
 class Finding:
+    """One change: what it was, when, and its likely causes."""
+
     kind: ChangeKind
     #: Selects the requests that it is about, at any time.
     conditions: tuple[Condition, ...]

@@ -23,7 +23,7 @@ SECRET_PARTS = (
     "cookie|authori[sz]ation|passw|passphrase|secret|token|session|sessid|jwt|signature|credential|[cx]srf|bearer"
     "|assertion|oidc|(?:api|access|private|auth|app|subscription|functions)[-_.]?key"
 )
-SECRET_WORDS = "auth|authentication|sid|sess|pwd|pass|otp|sig|hmac"
+SECRET_WORDS = "auth|authentication|sid|sess|pwd|pass|otp|sig|hmac|x[-_]key"
 _ID_SEGMENT = r"^(?:[0-9]+|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[0-9a-fA-F]{16,})$"
 _STATIC = (
     r"(?i)\.(?:css|m?js|map|png|jpe?g|gif|svg|ico|webp|avif|bmp|tiff?|woff2?|ttf|otf|eot"

@@ -19,6 +19,8 @@ _MOST, _ROUTINE = 2, 8
 
 @dataclass(frozen=True)
 class Rule:
+    """What makes one kind of change stand out."""
+
     #: How many times its earlier level the series must reach; under 1 for a fall.
     factor: float
     #: For a share of all requests, how far it must rise. None for a rate over time.

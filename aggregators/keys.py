@@ -6,7 +6,8 @@ from functools import lru_cache
 from aggregators.fields import Kind, field_named
 
 #: Regexes that both Python and Polars take. What they match is no part of a page's name, and may be a secret.
-SESSION_PARAMETER = r"(?i)(?:;|%3B)(?:[\w.-]*(?:sess|token)[\w.-]*|sid|cfid)(?:=|%3D)[^/;]*"
+SESSION_FOLDER = r"/\((?:[AFSX]\([\w-]+\))+\)"  # ASP.NET's, for browsers with no cookies
+SESSION_PARAMETER = rf"{SESSION_FOLDER}|(?i:(?:[;&]|%3B)(?:[\w.-]*(?:sess|token)[\w.-]*|sid|cfid)(?:=|%3D)[^/;]*)"
 USER_AND_PASSWORD = r"((?:^|:)//)[^/]*@|^[^/:]*:[^/]*@"
 #: The start of a character that is not ASCII, as a URL, nginx or Apache escapes it.
 ESCAPED_TEXT = r"(?:%|\\x)[C-Fc-f][0-9A-Fa-f]"

@@ -11,8 +11,8 @@ from aggregators.fields import NO_TIME
 from aggregators.rows import Rows
 from aggregators.stamps import DAY
 
-#: At each end at most so many times can be strays, and at most one request in so many.
-_MOST_STRAYS, _ONE_IN = 1000, 50
+#: At each end at most so many times can be strays, and at most one request in so many; in a short log, one.
+_MOST_STRAYS, _ONE_IN, _SHORTEST_LOG = 1000, 50, 20
 #: Strays lie beyond a silence of this many seconds, and this many times any among the next requests inwards.
 _LEAST_SILENCE, _TIMES_THE_USUAL, _NEIGHBOURS = 1800, 5, 200
 _KEPT = _MOST_STRAYS + _NEIGHBOURS + 1
@@ -84,7 +84,7 @@ class Ends:
             return None
         firsts, lasts = _times(self.earliest), _times(self.latest)
         # A log with long silences in its midst is a quiet one, and may as well have one near its end.
-        few = min(_MOST_STRAYS, self.count // _ONE_IN)
+        few = self._most_strays
         usual = max(int(np.diff(inwards)[few : self.count // 2].max(initial=0)) for inwards in (firsts, -lasts[::-1]))
         first = firsts[self._strays(firsts, firsts < _DAWN, usual)]
         last = lasts[-1 - self._strays(-lasts[::-1], lasts[::-1] > now + DAY, usual)]
@@ -97,12 +97,16 @@ class Ends:
         firsts, lasts = _times(self.earliest), _times(self.latest)
         return np.concatenate([firsts[firsts < span.first], lasts[lasts > span.last]])
 
+    @property
+    def _most_strays(self) -> int:
+        return min(_MOST_STRAYS, max(self.count // _ONE_IN, int(self.count >= _SHORTEST_LOG)))
+
     def _strays(self, inwards: Ints, is_impossible: Mask, usual_silence: int) -> int:
         """How many times at one end are strays. `inwards` ascends from that end."""
         impossible = int(np.count_nonzero(is_impossible))
         strays = impossible if impossible <= _MOST_STRAYS and 2 * impossible < self.count else 0
         silences = np.diff(inwards)
-        for place in np.flatnonzero(silences[: min(_MOST_STRAYS, self.count // _ONE_IN)] > _LEAST_SILENCE).tolist():
+        for place in np.flatnonzero(silences[: self._most_strays] > _LEAST_SILENCE).tolist():
             # Not past the middle, where the other end's strays could be met.
             neighbours = silences[place + 1 : min(place + 1 + _NEIGHBOURS, self.count // 2)]
             if silences[place] > max(2 * usual_silence, _TIMES_THE_USUAL * neighbours.max(initial=0)):

@@ -67,6 +67,8 @@ STUCK_BUYERS = ("198.51.100.23", "198.51.100.87", "192.0.2.140")
 
 @dataclass(frozen=True)
 class _Visitor:
+    """A made-up client."""
+
     ip: str
     agent: str
     province: str
@@ -74,6 +76,8 @@ class _Visitor:
 
 @dataclass(frozen=True)
 class Story:
+    """How busy the made-up shop is, and when its incidents happen."""
+
     #: Ordinary requests per second, on average over a day.
     rate: float
     hammering: range
@@ -82,6 +86,8 @@ class Story:
 
 
 class Shop:
+    """A made-up site, which writes its own log lines."""
+
     def __init__(self, story: Story, seed: int = 1) -> None:
         self._story, self._random = story, random.Random(seed)
         networks = ("192.0.2.", "198.51.100.", "203.0.113.")

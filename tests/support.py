@@ -27,6 +27,11 @@ def hit(page="/a", ip="192.0.2.1", status=200, size=10, time="05/Mar/2024:10:00:
     return f'{ip} - - [{time}] "GET {page} HTTP/1.1" {status} {size} "-" "{agent}"{more}\n'
 
 
+def append(path, text):
+    with path.open("a") as log:
+        log.write(text)
+
+
 def stamp(seconds):
     return time.strftime("%d/%b/%Y:%H:%M:%S +0000", time.gmtime(seconds))
 

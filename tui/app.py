@@ -15,6 +15,8 @@ from tui.screens.picker import Picker
 
 
 class LogtopApp(App[int]):
+    """The themes, the way out, and the keys that menus take."""
+
     TITLE = "logtop"
     ENABLE_COMMAND_PALETTE = False
     BINDINGS = [key("ctrl+c", "quit")]  # noqa: RUF012

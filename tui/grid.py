@@ -10,6 +10,8 @@ _ROW_WEIGHTS = {1: (1,), 2: (6, 5), 3: (4, 3, 3)}
 
 
 class Box(NamedTuple):
+    """Where a panel is, in cells."""
+
     x: int
     y: int
     width: int

@@ -19,6 +19,8 @@ PLAIN = Style()
 
 @dataclass(frozen=True)
 class Palette:
+    """The styles of one theme."""
+
     strong: Style
     dim: Style
     line: Style

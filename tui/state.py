@@ -28,6 +28,8 @@ class Cursor:
 
 @dataclass(frozen=True)
 class PanelState:
+    """What one panel shows, and where its cursor is."""
+
     dimension: str
     sort: str
     search: str = ""
@@ -39,6 +41,8 @@ class PanelState:
 
 @dataclass(frozen=True)
 class Place:
+    """One view: its panels, filters and window."""
+
     panels: tuple[PanelState, ...] = ()
     focus: int = 0
     conditions: tuple[Condition, ...] = ()

@@ -22,6 +22,8 @@ class Now:
 
 @dataclass(frozen=True)
 class Last:
+    """So many seconds back from now."""
+
     seconds: int
 
     def bounds(self, now: Now) -> Bounds:
@@ -40,6 +42,8 @@ class Last:
 
 @dataclass(frozen=True)
 class Day:
+    """Today, or so many days before."""
+
     days_ago: int
 
     def bounds(self, now: Now) -> Bounds:
@@ -63,6 +67,8 @@ class Day:
 
 @dataclass(frozen=True)
 class Between:
+    """From one moment to another."""
+
     since: Moment
     until: Moment | None = None
 

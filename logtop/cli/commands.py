@@ -16,6 +16,8 @@ _DB_IP = "https://download.db-ip.com/free"
 
 
 class _Text(click.types.StringParamType):
+    """The type of an option that is text."""
+
     #: A repeatable option takes one value per line of its variable, since values may hold spaces.
     envvar_list_splitter = "\n"
 

@@ -22,9 +22,9 @@ class Shares:
     def of(cls, table: Table, rows: pl.DataFrame, totals: Mapping[str, float | None], lead: str) -> "Shares | None":
         """Of the measure that the table is sorted by, or else of `lead`. None if neither adds up to a total."""
         for name in (table.sort, lead):
-            if name in table.measures and MEASURES[name].adds_up:
+            if name in table.measures and name in totals and MEASURES[name].adds_up:
                 values = rows[name].to_list()
                 most = max(values, default=0) or 1
-                texts = [percent(value, totals.get(name) or 0) for value in values]
+                texts = [percent(value, totals[name] or 0) for value in values]
                 return cls(name, texts, [max(value, 0) / most for value in values])
         return None

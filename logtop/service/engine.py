@@ -129,6 +129,9 @@ class Engine:
         return view
 
     def _absorb(self, commit: Commit, sifted: Sifted) -> None:
+        if self.ledger.fields and "pv" in commit.fields - self.ledger.fields:  # requests take the place of results
+            self.ledger, self.store, self._views = Ledger(), Store(self.store.vocabulary, self.store.budget), {}
+            self._arrivals.clear()
         rows, first_row = commit.rows, self.store.end_row
         if self.period.horizon:
             recent = Selection(since=Moment(self.period.horizon))

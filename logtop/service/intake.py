@@ -40,9 +40,11 @@ class Intake:
 
     def step(self, vocabulary: Vocabulary) -> Iterator[tuple[Commit, Sifted]]:
         """Raises InputError if a file named at the start is unusable, or if inputs have failed and none is left."""
-        blocks, status = self.feed.poll(), self.feed.status()
+        blocks, status, kind = self.feed.poll(), self.feed.status(), self._reader.kind
         pieces = [piece for block in blocks for piece in self._reader.read(block)]
         pieces += self._reader.finish() if status.ended else []
+        if self._reader.kind != kind:
+            pieces, self._parser = [piece for piece in pieces if piece.block.origin not in self._reader.refusals], None
         if pieces and not self._parser:
             self.plan = self.plan.settled_by(pieces[0])
             self._parser = Parser(self.plan.options.hints, self.plan.wants)

@@ -13,6 +13,7 @@ from support import LOGTOP, batch, command, hit, printed, stamp, table
 
 from aggregators.keys import as_key
 from logtop.errors import InputError, UsageError
+from logtop.ingest.formats.values.secrets import hidden_in
 
 DAYS = "".join(hit(f"/{day}", time=f"{day:02}/Mar/2024:{day:02}:30:00 +0800", status=200 + day) for day in (4, 5, 6))
 
@@ -25,6 +26,9 @@ DAYS = "".join(hit(f"/{day}", time=f"{day:02}/Mar/2024:{day:02}:30:00 +0800", st
         ("/%E2%80%AE%C2%A0%F3%A0%81%81%E3%85%A4", "/%E2%80%AE%C2%A0%F3%A0%81%81%E3%85%A4"),
         ("/a;JSESSIONID=S3;v=2/b#token=S3", "/a;v=2/b"),
         ("/go/https://bob:S3@x.example/", "/go/https://x.example/"),
+        ("/(S(lit3py55t21z5v55vlm25s55))/a", "/a"),
+        ("/a&token=S3", "/a"),
+        ("/wiki/Tea_(meal)&x=1", "/wiki/Tea_(meal)&x=1"),
         ("/@mei/mail@x", "/@mei/mail@x"),
     ],
 )
@@ -146,6 +150,25 @@ def test_a_stray_time_counts_but_does_not_stretch_the_span(save, stray):
     assert "1 request dated far from the rest" in report["notes"][0]
 
 
+def test_a_short_log_may_have_one_stray(save):
+    lines = [hit(time=stamp(1_709_632_800 + second)) for second in (*range(40), 8 * 3600)]
+    assert batch(save("".join(lines)))["totals"]["last"] == "2024-03-05T10:00:39Z"
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        "/a%3Bjsessionid%3DS3CRET",
+        "/?next=%2Fx%3Faccess_token%3DS3CRET",
+        "/?user[password]=S3CRET",
+        "/?user%5Bpassword%5D=S3CRET",
+        "/(S(S3CRET))/a",
+    ],
+)
+def test_a_raw_line_hides_secrets_however_they_are_spelled(target):
+    assert "S3CRET" not in (shown := hidden_in(hit(target))) and shown.endswith('200 10 "-" "ua"\n')
+
+
 def test_a_rare_request_within_the_log_is_no_stray(save):
     lines = (
         hit(status=500 if minute in (0, *range(900, 1000)) else 200, time=stamp(1_709_632_800 + 60 * minute))
@@ -189,8 +212,8 @@ def test_text_that_is_not_utf8_is_noted(save):
 
 def test_credentials_stay_out_of_the_logs_own_fields(save):
     headers = dict.fromkeys(
-        ("X-Auth-Key", "X-Session-Id", "X-Jwt-Assertion", "X-Amz-Security-Token", "X-Api-Key"), "S3CRET"
-    )
+        ("X-Auth-Key", "X-Session-Id", "X-Jwt-Assertion", "X-Amz-Security-Token", "X-Api-Key", "X-Key"), "S3CRET"
+    ) | {"X-Foo": "Bearer S3CRET"}
     path = save(
         line_of(
             path="/a", status=200, args="q=tea&access_token=S3CRET", location="https://u:S3CRET@x/", headers=headers

@@ -7,7 +7,7 @@ import maxminddb
 import polars as pl
 import pytest
 from places import database, place
-from support import FIREFOX, batch, hit, stamp, table
+from support import FIREFOX, batch, hit, printed, stamp, table
 
 from logtop.errors import InputError, UsageError
 from logtop.ingest.enrich.mmdb import Database
@@ -204,3 +204,28 @@ def test_many_look_ups_agree_with_maxminddbs_own(tmp_path, monkeypatch, record_b
 def test_a_logs_own_unknown_province_stays_unknown(save, tmp_path):
     geo = database(tmp_path / "db", "Test-City", {"192.0.2.0/24": place("CN", "Hubei")})
     assert table(batch(save("ip,url,province\n192.0.2.1,/a,\n"), "--geoip", geo), "province") == [(None, 1)]
+
+
+def test_measures_are_reported_as_asked(save):
+    path = save(hit("/a") * 19 + hit("/a", status=500) + hit("/b") * 2 + hit("/b", status=503))
+    report = batch(path, "--by", "page", "--measures", "error_pct,uv")
+    assert report["tables"]["page"] == [
+        {"key": "/b", "error_pct": 33.33, "uv": 1},
+        {"key": "/a", "error_pct": 5, "uv": 1},
+    ]
+    assert list(report["totals"].items())[:2] == [("error_pct", 8.7), ("uv", 1)]
+    for output in ("table", "html"):
+        assert "33.33%" in (text := printed("batch", path, "--measures", "error_pct", "--output", output))
+        assert "Share<" not in text and " Share" not in text
+    assert printed("batch", path, "--by", "page", "--measures", "bytes,pv", "--output", "csv").split()[:2] == [
+        "page,bytes,pv",
+        "/a,200,20",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("measures", "told"), [("pv,mean", "unknown measure 'mean'"), ("p95_ms", "cannot report 'p95_ms'")]
+)
+def test_a_measure_that_cannot_be_had_is_refused(save, measures, told):
+    with pytest.raises(UsageError, match=told):
+        batch(save(hit()), "--measures", measures)

@@ -5,16 +5,11 @@ import time
 
 import pytest
 from live import dashboard
-from support import LOGTOP, SAMPLES, hit, stamp, table
+from support import LOGTOP, SAMPLES, append, hit, stamp, table
 
 from tui.screens.help import KEYS
 
 LOG = SAMPLES / "access.log"
-
-
-def append(path, text):
-    with path.open("a") as log:
-        log.write(text)
 
 
 async def test_the_cursor_keeps_its_key_and_esc_returns_to_it(save):

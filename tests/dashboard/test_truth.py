@@ -12,7 +12,7 @@ from unittest import mock
 import pytest
 from examples import EXAMPLES, line_of
 from live import dashboard, engine_on, read_all
-from support import LOGTOP, hit, stamp, wait_until
+from support import LOGTOP, append, hit, stamp, wait_until
 
 from aggregators.conditions import Condition
 from aggregators.moments import Moment
@@ -23,11 +23,6 @@ from logtop.store.store import Budget
 
 NOON = 1_709_640_000
 PV = Query(("pv",))
-
-
-def append(path, text):
-    with path.open("a") as log:
-        log.write(text)
 
 
 def steady(start, count, page="/a"):

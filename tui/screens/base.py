@@ -55,6 +55,8 @@ class PaintedList(RowList):
 
 
 class ListScreen(ModalScreen[None]):
+    """A list over the dashboard, which Esc closes."""
+
     DEFAULT_CSS = """
     ListScreen { align: center middle; background: $background 60%; }
     ListScreen > RowList { width: 100%; max-width: 110; height: auto; max-height: 100h; background: $background; }

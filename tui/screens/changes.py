@@ -50,6 +50,8 @@ def sentence(finding: Finding, now: Now) -> str:
 
 
 class ChangesScreen(ListScreen):
+    """The findings, each of which can be opened as a view."""
+
     BINDINGS: ClassVar[list[BindingType]] = [*MOVES, key("w", "back"), key("q", "app.quit")]
     HINTS: ClassVar[Sequence[Hint]] = (("⏎", "open these requests"), ("↑↓", "move"), ("Esc", "back"))
 

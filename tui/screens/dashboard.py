@@ -45,8 +45,10 @@ _NEEDS = {
 
 
 class Dashboard(Screen[None]):
+    """The header, the chart and the panels, for the place that the user is at."""
+
     class Answered(Message):
-        pass
+        """The source has the first snapshot of the latest query."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         *MOVES,
@@ -142,6 +144,8 @@ class Dashboard(Screen[None]):
 
     def _add_panels(self, schema: Schema) -> None:
         """Fields may turn up in later lines."""
+        if not any(panel.dimension in schema.dimensions for panel in self.place.panels):
+            self.place, self._history = Place(), []
         panels, known = first_panels(schema, self._by, self._sort), self.place.panels
         if not self._history and all(panel.dimension in {new.dimension for new in panels} for panel in known):
             kept = {panel.dimension: panel for panel in known}

@@ -15,6 +15,8 @@ from tui.widgets.painted import Line
 
 @dataclass(frozen=True)
 class Choice:
+    """One line of a menu, and what choosing it does."""
+
     name: str
     act: Callable[[], Awaitable[None] | None]
     note: str = ""
@@ -23,6 +25,8 @@ class Choice:
 
 
 class Picker(ListScreen):
+    """A menu that takes a hotkey, or letters to narrow it."""
+
     DEFAULT_CSS = "Picker > RowList { max-width: 46; }"
     HINTS: ClassVar[Sequence[Hint]] = (("⏎", "choose"), ("↑↓", "move"), ("Esc", "back"))
 

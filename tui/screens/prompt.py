@@ -19,6 +19,8 @@ from tui.widgets.painted import Line, Painted, wrapped
 
 
 class _Advice(Painted):
+    """The line that says what the typed text will do, or what is wrong with it."""
+
     text, is_mistake = "", False
 
     def paint(self, width: int, height: int) -> Sequence[Line]:

@@ -43,6 +43,8 @@ def _text(name: str, value: object) -> str:
 
 
 class _RequestList(RowList):
+    """Requests, one to a line."""
+
     requests: Sequence[Request] = ()
     about = ""
     has_older = False
@@ -106,6 +108,8 @@ class _LineScreen(TextScreen):
 
 
 class RequestsScreen(ListScreen):
+    """The newest requests of a view."""
+
     DEFAULT_CSS = "RequestsScreen > RowList { max-width: 100%; height: 1fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         *MOVES,
@@ -180,6 +184,8 @@ class RequestsScreen(ListScreen):
 
 
 class RejectedScreen(ListScreen):
+    """The latest lines that could not be read."""
+
     DEFAULT_CSS = "RejectedScreen > RowList { max-width: 100%; height: 1fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [*MOVES, key("r", "back"), key("q", "app.quit")]
     HINTS: ClassVar[Sequence[Hint]] = (("⏎", "the whole line"), ("Esc", "back"), ("q", "quit"))

@@ -17,6 +17,8 @@ _WIDEST_LABEL = 24
 
 
 class TextScreen(ListScreen):
+    """Text to read, such as the help."""
+
     BINDINGS: ClassVar[list[BindingType]] = [*MOVES, key("q,question_mark", "back")]
 
     def __init__(self, title: str, entries: Callable[[], Iterable[Entry]]) -> None:

@@ -17,10 +17,12 @@ _DEEPEST = 5000
 
 
 class Board(Widget):
+    """Lays out the panels, and gives each its ranking."""
+
     DEFAULT_CSS = "Board { height: 1fr; overflow: hidden; } Board > Panel { position: absolute; display: none; }"
 
     class Resized(Message):
-        pass
+        """There may be room for other panels or columns now."""
 
     def __init__(self, labels: Mapping[str, Mapping[str, str]]) -> None:
         super().__init__()
@@ -56,12 +58,13 @@ class Board(Widget):
 
     def show(self, snapshot: Snapshot, place: Place, schema: Schema, *, is_loading: bool) -> Place:
         """Gives back the place with each cursor settled on a key, or asking for more rows to find its key."""
-        rankings = iter(snapshot.rankings)
+        # Once rows have been dropped, a table and the totals may not be of the same ones, so no share is shown.
+        rankings, totals = iter(snapshot.rankings), snapshot.totals if snapshot.whole_after is None else {}
         for number in self.boxes:
             panel, state = self.panels[number], place.panels[number]
             ranking = next(rankings) if state.dimension in schema.dimensions else None
             panel.message = _NO_DATABASE if not ranking else "No key has that text" if state.search else "No requests"
-            is_found = panel.show(ranking, snapshot.totals, schema.lead_measure, state.cursor)
+            is_found = panel.show(ranking, totals, schema.lead_measure, state.cursor)
             is_left_out = state.cursor and any(
                 condition.field == state.dimension and condition.op.startswith("!")
                 for condition in place.conditions[-1:]

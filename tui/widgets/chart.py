@@ -18,6 +18,8 @@ _LEAST_TICK_GAP = 11
 
 
 class TrafficChart(Painted):
+    """A bar for each stretch of time."""
+
     class Chosen(Message):
         """By a drag of the mouse."""
 

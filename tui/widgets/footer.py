@@ -13,6 +13,8 @@ _MOST_DETAIL_LINES = 5
 
 
 class Footer(Painted):
+    """The bottom line: hints for keys, or a detail that did not fit."""
+
     DEFAULT_CSS = "Footer { height: auto; }"
 
     def __init__(self, hints: Sequence[Hint] = (), always: Sequence[Hint] = ()) -> None:

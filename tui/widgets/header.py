@@ -24,6 +24,8 @@ _CRUMB_NAMES = {NO_BOTS: "no bots", NO_ASSETS: "no assets"}
 
 @dataclass(frozen=True)
 class Headline:
+    """All that the header shows."""
+
     status: Status
     place: Place
     now: Now
@@ -34,6 +36,8 @@ class Headline:
 
 
 class Header(Painted):
+    """The top lines of the dashboard."""
+
     DEFAULT_CSS = "Header { height: auto; }"
     headline: Headline | None = None
 

@@ -23,6 +23,8 @@ _LEAST_KEY_WIDTH = 15
 
 @dataclass(frozen=True)
 class _Column:
+    """A heading and its cells."""
+
     heading: str
     cells: list[tuple[str, Style]]
     is_sorted: bool = False
@@ -34,6 +36,8 @@ class _Column:
 
 
 class Panel(RowList):
+    """The rows of one ranking, with as many columns as fit."""
+
     def __init__(self, number: int, labels: Mapping[str, Mapping[str, str]]) -> None:
         super().__init__()
         self.number = number

@@ -10,6 +10,8 @@ from tui.widgets.painted import Line, Painted, apart, wrapped
 
 
 class RowList(Painted):
+    """A framed list with a cursor, which paints only the rows in sight."""
+
     class Moved(Message):
         """By the mouse."""
 

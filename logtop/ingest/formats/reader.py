@@ -32,6 +32,7 @@ ENOUGH_LINES = 150
 REQUESTS, RESULTS, ANY_KIND = "requests", "the results of an earlier count", "any"
 _SMALL_FILE = 256 << 10
 _MOST_REMARKS = 20
+_NO_SUM = "it holds {}, which would not add up with {}. Read it by itself."
 _AGREEMENTS_BEFORE_TRUST = 3
 _NUMBERS_IN_PATH = re.compile("=[^/]*|[0-9]+")
 _NOT_SHAPE = re.compile(rb'"[^"]*"(?!:)|(?<!["\w])[\w.:/+%?=&\x80-\xff-]+')
@@ -104,7 +105,7 @@ class Reader:
     """
 
     def __init__(self, hints: Hints, kind: str | None = None, *, is_patient: bool = False) -> None:
-        self.hints, self._kind, self._is_patient = hints, kind, is_patient
+        self.hints, self.kind, self._is_patient = hints, kind, is_patient
         self._progress: WeakKeyDictionary[Origin, _Progress] = WeakKeyDictionary()
         self._by_shape: dict[tuple[str, bytes, bytes], list[Format]] = {}
         #: By name, the format of the last file that had enough lines to tell.
@@ -252,10 +253,20 @@ class Reader:
 
     def _admit(self, origin: Origin, found: Format) -> None:
         kind = kind_of(origin, found)
-        self._kind = self._kind or kind
-        if self._kind not in (kind, ANY_KIND) and (REQUESTS in (kind, self._kind) or RESULTS not in (kind, self._kind)):
-            reason = f"it holds {kind}, which would not add up with {self._kind}. Read it by itself."
-            raise _Refused(reason, is_fatal=origin.required and not (is_hadoop_part(origin.name) and kind != REQUESTS))
+        if kind == REQUESTS != self.kind and self._is_patient:
+            self._give_up_results()
+        self.kind = self.kind or kind
+        if self.kind not in (kind, ANY_KIND) and (REQUESTS in (kind, self.kind) or RESULTS not in (kind, self.kind)):
+            is_fatal = origin.required and not (is_hadoop_part(origin.name) and kind != REQUESTS)
+            raise _Refused(_NO_SUM.format(kind, self.kind), is_fatal=is_fatal)
+
+    def _give_up_results(self) -> None:
+        """A watched log may have been empty until now. It goes before the results that merely lie beside it."""
+        admitted = {origin: progress for origin, progress in self._progress.items() if progress.format}
+        if not any(origin.required for origin in admitted):
+            for origin, progress in admitted.items():
+                self.refusals[origin], progress.is_abandoned = Refusal(_NO_SUM.format(self.kind, REQUESTS)), True
+            self.kind = None
 
     def _note_unrecognised(self, origin: Origin, progress: _Progress, text: bytes, is_enough: bool) -> None:
         if origin not in self.refusals or not self.refusals[origin].is_evident:

@@ -15,6 +15,8 @@ _BOM = b"\xef\xbb\xbf"
 
 
 class Cleaned(NamedTuple):
+    """Text that a format can take, and what had to be done to it."""
+
     #: Valid UTF-8 with LF endings, and as many lines as there were.
     text: bytes
     #: The lines that were emptied for being too long.

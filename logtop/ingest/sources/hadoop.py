@@ -15,6 +15,8 @@ _CRC_MAGIC = b"crc\0"
 
 
 class _Stream:
+    """Chunks of bytes that can be taken so many at a time."""
+
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks, self._rest = chunks, memoryview(b"")
 

@@ -6,15 +6,17 @@ from collections.abc import Iterable
 import polars as pl
 
 from aggregators.fields import SECRET_PARTS, SECRET_WORDS, field_named
-from aggregators.keys import USER_AND_PASSWORD
+from aggregators.keys import SESSION_FOLDER, USER_AND_PASSWORD
 from logtop.ingest.formats.text import patch
 
 HIDDEN = "(hidden)"
 _NAME = rf"(?i:[\w.-]*(?:{SECRET_PARTS})[\w.-]*|(?:[\w.-]*[-_.])?(?:{SECRET_WORDS})(?:[-_.][\w.-]*)?)"
 #: In a URL, `key` and `code` are secrets too.
 _PARAMETER = (
-    rf"((?:^|[?&;#, \t|\"=]|\\u0026){_NAME}=|(?:^|[?&#]|\\u0026)(?i:key|code|ticket)=)(?:[^&;#\s\"\\|]|\\[^u\"])+"
+    rf"((?:^|[?&;#, \t|\"=\[]|\\u0026|(?i:%26|%3[BF]|%5B)){_NAME}(?i:\]|%5D)*(?i:=|%3D)"
+    r"|(?:^|[?&#]|\\u0026)(?i:key|code|ticket)=)(?:[^&;#\s\"\\|]|\\[^u\"])+"
 )
+_SCHEME_AND_TOKEN = r"\b(Bearer|Basic|Digest) [^\s\"]+"
 _IN_A_LINE = (
     # A JSON value, a list of them, or a quoted value after a label
     (
@@ -25,7 +27,8 @@ _IN_A_LINE = (
     (rf"((?<![\w.-]){_NAME}: ?)[^\s\"|]+", rf"\1{HIDDEN}"),
     (_PARAMETER, rf"\1{HIDDEN}"),
     (r"(?<![\w.-])[\w.-]+=[^\s;\"]*(?:; [\w.-]+=[^\s;\"]*)+", HIDDEN),  # cookies under no name
-    (r"\b(Bearer|Basic|Digest) [^\s\"]+", rf"\1 {HIDDEN}"),
+    (_SCHEME_AND_TOKEN, rf"\1 {HIDDEN}"),
+    (SESSION_FOLDER, f"/{HIDDEN}"),
     (r"\beyJ[\w-]{8,}\.[\w.-]+", HIDDEN),
     (r"(://)[^/\s\"]*@", rf"\1{HIDDEN}@"),
     (r"(/[^\s\"#]*#)[^\s\"]+", rf"\1{HIDDEN}"),
@@ -40,11 +43,10 @@ def without_secrets(texts: pl.Series) -> pl.Series:
     """For a field of the log's own, which may hold a URL or a query string."""
 
     def hidden(urls: pl.Series) -> pl.Series:
-        return urls.str.replace_all(_PARAMETER, "${1}" + HIDDEN).str.replace(
-            USER_AND_PASSWORD.partition("|^")[0], "${1}"
-        )
+        urls = urls.str.replace_all(_PARAMETER, "${1}" + HIDDEN).str.replace(f"^{_SCHEME_AND_TOKEN}$", "${1} " + HIDDEN)
+        return urls.str.replace(USER_AND_PASSWORD.partition("|^")[0], "${1}")
 
-    return patch(texts, texts.str.contains("=|//[^/]*@"), hidden)
+    return patch(texts, texts.str.contains("=|//[^/]*@|^(?:Bearer|Basic|Digest) "), hidden)
 
 
 def hidden_in(line: str, known: Iterable[str] = ()) -> str:

@@ -61,7 +61,7 @@ def urls(texts: pl.Series) -> pl.Series:
         return escaped.replace_strict(known, pl.Series(list(map(readable, known.to_list())), dtype=pl.String))
 
     bare = before(texts, "?")
-    return patch(bare, bare.str.contains(r"[#;@%\\]"), tidy)
+    return patch(bare, bare.str.contains(r"[#;&(@%\\]"), tidy)
 
 
 def url_hosts(texts: pl.Series, *, needs_scheme: bool) -> pl.Series:
