@@ -4,12 +4,13 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterable
 
-from benchmarks import batch, incidents, live, spark, terminal
+from benchmarks import batch, incidents, live, places, spark, terminal
 
 BENCHMARKS: dict[str, Callable[[], Iterable[tuple[str, str]]]] = {
     "peers": batch.peers,
     "formats": batch.formats,
     "start": batch.start,
+    "places": places.look_ups,
     "engine": live.ticks_and_drills,
     "dashboard": terminal.dashboard,
     "weeks": live.weeks,

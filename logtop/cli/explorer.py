@@ -88,10 +88,10 @@ class Explorer:
             def replay(part: Selection) -> Iterator[Rows]:
                 return engine.store.replay(engine.narrowed(part), between=self._service.give_way)
 
-            period, store = engine.period, engine.store
-            if not period.counted or not (axis := period.axis(Selection(until=selection.until))):
+            coverage, store = engine.coverage, engine.store
+            if not coverage.counted or not (axis := coverage.axis(Selection(until=selection.until))):
                 return []
-            first, last = max(period.counted.first, store.whole_after or 0), min(axis.last, period.last_moment)
+            first, last = max(coverage.counted.first, store.whole_after or 0), min(axis.last, coverage.last_moment)
             span = replace(axis, first=first, last=last)
             return find_changes(replay, selection, span, engine.account().schema, store.vocabulary)
 
@@ -103,7 +103,7 @@ class Explorer:
 
     def command(self, selection: Selection, table: Table) -> Future[tuple[str, list[str]]]:
         def build(engine: Engine) -> tuple[str, list[str]]:
-            span, clock, until = engine.period.counted, engine.period.clock, selection.until
+            span, clock, until = engine.coverage.counted, engine.coverage.clock, selection.until
             if selection.since and span and not until:
                 until = Moment(max(span.last + 1, selection.since.utc(clock)))
             whole = engine.account().selection.within(selection.since, until, clock)

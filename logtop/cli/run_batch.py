@@ -16,7 +16,7 @@ from logtop.cli.output import Progress, emit, tell, tell_about
 from logtop.client.display import plural
 from logtop.client.notices import Topic
 from logtop.errors import UsageError
-from logtop.ingest.sources.inputs import list_inputs
+from logtop.ingest.sources.listing import list_inputs
 from logtop.ingest.sources.paths import Listing
 from logtop.outputs import data, folder, page, terminal
 from logtop.planning.options import Options

@@ -14,7 +14,7 @@ from logtop.ingest.formats.base import Format
 from logtop.ingest.formats.detection.detect import FORMATS
 from logtop.ingest.formats.reader import Reader
 from logtop.ingest.parsing import Parser
-from logtop.ingest.sources.inputs import list_inputs
+from logtop.ingest.sources.listing import list_inputs
 from logtop.ingest.sources.paths import Input
 from logtop.planning.options import Options
 from logtop.planning.plan import Plan

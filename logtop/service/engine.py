@@ -17,8 +17,8 @@ from logtop.planning.ledger import Ledger
 from logtop.planning.options import Options
 from logtop.planning.plan import Sifted
 from logtop.planning.report import Account
+from logtop.service.coverage import Coverage
 from logtop.service.intake import Intake
-from logtop.service.period import Period
 from logtop.service.view import ROWS_TO_SPREAD, View
 from logtop.store.retention import KeepRecent, KeepRows
 from logtop.store.store import Store
@@ -34,7 +34,7 @@ class Engine:
     """Stores what an intake reads, and answers queries from views of that. For one thread; it never sleeps."""
 
     def __init__(self, intake: Intake, retention: KeepRows, now: Callable[[], float] = time.time) -> None:
-        self.intake, self.period, self.ledger = intake, Period(now), Ledger()
+        self.intake, self.coverage, self.ledger = intake, Coverage(now), Ledger()
         self.store = Store(self.options.vocabulary(), retention.budget)
         #: What was there at the start has been read.
         self.has_loaded = False
@@ -48,10 +48,10 @@ class Engine:
         return self.intake.plan.options
 
     def account(self) -> Account:
-        vocabulary, horizon = self.store.vocabulary, self.period.horizon
+        vocabulary, horizon = self.store.vocabulary, self.coverage.horizon
         notices = [*self.intake.notices, *warnings(vocabulary.troubles)]
-        account = self.ledger.account(self.options, vocabulary.derivations, notices, self.period.log)
-        selection = account.selection.within(Moment(horizon) if horizon else None, None, self.period.clock)
+        account = self.ledger.account(self.options, vocabulary.derivations, notices, self.coverage.log)
+        selection = account.selection.within(Moment(horizon) if horizon else None, None, self.coverage.clock)
         return replace(account, selection=selection, is_loading=self.intake.is_busy and not self.has_loaded)
 
     def narrowed(self, selection: Selection) -> Selection:
@@ -70,12 +70,12 @@ class Engine:
             self.options.check_against(schema := self.account().schema)
             if isinstance(self._retention, KeepRecent) and not schema.has_time:
                 raise UsageError("--keep needs times, and this log has none.")
-        if isinstance(self._retention, KeepRecent) and (stored := self.period.log):
+        if isinstance(self._retention, KeepRecent) and (stored := self.coverage.log):
             keep = self._retention.seconds
             slack = 0 if has_just_loaded else keep // _FORGETTING_STEPS if self.has_loaded else keep
-            if self.period.end - keep > self.store.first_time(stored) + slack:
-                self._forget_before(self.period.end - keep, self._retention)
-        now = self.period.now()
+            if self.coverage.end - keep > self.store.first_time(stored) + slack:
+                self._forget_before(self.coverage.end - keep, self._retention)
+        now = self.coverage.now()
         if has_just_loaded or not self.has_loaded:
             self._arrivals.clear()
         self._arrivals.append((now, self.store.end_row))
@@ -85,8 +85,8 @@ class Engine:
 
     def answer(self, query: Query, should_pause: Callable[[], bool] = lambda: False) -> Snapshot | None:
         """None if it paused before the replay was complete; asking again goes on with it."""
-        aggregators, whole_after, period = query.aggregators(), self.store.whole_after, self.period
-        is_uncovered = query.baseline is not None and not period.covers_alike(
+        aggregators, whole_after, coverage = query.aggregators(), self.store.whole_after, self.coverage
+        is_uncovered = query.baseline is not None and not coverage.covers_alike(
             query.selection, query.baseline, self.options.selection, whole_after or 0
         )
         baseline = self._view(query.baseline) if query.baseline and not is_uncovered else None
@@ -103,9 +103,9 @@ class Engine:
         is_much = self.store.end_row - view.answered_at > ROWS_TO_SPREAD
         spread, view.answered_at = self.intake.pool.map if is_much else map, self.store.end_row
         snapshot = view.reduction.snapshot(
-            query, baseline.reduction if baseline else None, period.axis(query.selection), spread, period.log
+            query, baseline.reduction if baseline else None, coverage.axis(query.selection), spread, coverage.log
         )
-        is_partial = any(part.is_partial(aggregators, period.clock) for part in (view, baseline) if part)
+        is_partial = any(part.is_partial(aggregators, coverage.clock) for part in (view, baseline) if part)
         return replace(snapshot, whole_after=whole_after if is_partial else None, notes=tuple(notes))
 
     def progress(self, query: Query) -> float:
@@ -117,7 +117,7 @@ class Engine:
             return 0.0
         since, first_row = self._arrivals[0]
         count = sum(rows.height for rows in self.store.replay(self.narrowed(selection), first_row))
-        return count / max(self.period.now() - since, 1)
+        return count / max(self.coverage.now() - since, 1)
 
     def _view(self, selection: Selection) -> View:
         # The first lines may take the command line's filter apart, so the whole of it is the key.
@@ -133,20 +133,20 @@ class Engine:
             self.ledger, self.store, self._views = Ledger(), Store(self.store.vocabulary, self.store.budget), {}
             self._arrivals.clear()
         rows, first_row = commit.rows, self.store.end_row
-        if self.period.horizon:
-            recent = Selection(since=Moment(self.period.horizon))
+        if self.coverage.horizon:
+            recent = Selection(since=Moment(self.coverage.horizon))
             rows, too_old = recent.apply(rows), sifted.rows.height - recent.apply(sifted.rows).height
             sifted = replace(sifted, lines=sifted.lines + Lines(-too_old, too_old))
         self.ledger.add(commit, sifted)
         self.store.append(Rows(rows.vocabulary, rows.height, rows.names - {"line"}, rows.stored))
         self._count_from(first_row)
-        self._retention.trim(self.store, self.period.log)
+        self._retention.trim(self.store, self.coverage.log)
 
     def _count_from(self, first_row: int) -> View:
         """The running totals never wait for a query: they must outlive the rows, and Esc must find them ready."""
         root = self._view(EVERYTHING)
         root.keep_up(self.intake.plan.aggregators(self.ledger.fields), first_row)
-        self.period.update(self.ledger.ends, root.reduction.state(Extremes()))
+        self.coverage.update(self.ledger.ends, root.reduction.state(Extremes()))
         return root
 
     def _forget_before(self, horizon: int, retention: KeepRecent) -> None:
@@ -154,8 +154,8 @@ class Engine:
             self._absorb(commit, sifted)
         self._views.clear()
         self._arrivals.clear()
-        self.period.horizon = horizon = max(horizon, (self.store.whole_after or 0) + 1)
+        self.coverage.horizon = horizon = max(horizon, (self.store.whole_after or 0) + 1)
         vocabulary = self.options.vocabulary(self.store.vocabulary.derivations)
-        self.store = retention.move(self.store, vocabulary, horizon, self.period.log)
+        self.store = retention.move(self.store, vocabulary, horizon, self.coverage.log)
         forgotten = self.ledger.lines.counted - self._count_from(0).row_count
         self.ledger.lines += Lines(-forgotten, forgotten)

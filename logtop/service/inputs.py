@@ -12,7 +12,7 @@ from logtop.errors import InputError
 from logtop.ingest.sources.feed import Feed, Feeds
 from logtop.ingest.sources.follow.follower import Follower
 from logtop.ingest.sources.follow.waker import Waker
-from logtop.ingest.sources.inputs import list_inputs
+from logtop.ingest.sources.listing import list_inputs
 from logtop.ingest.sources.paths import STDIN, STDIN_NAME, Input, is_hdfs
 from logtop.ingest.sources.pipe import PipeFeed, fifo_writers, pipe_input
 

@@ -58,7 +58,7 @@ class Service:
 
     def __init__(self, engine: Engine, inputs: Inputs, name: str) -> None:
         self._engine, self._inputs, self._name = engine, inputs, name
-        self.now = engine.period.now
+        self.now = engine.coverage.now
         #: Why reading has stopped. What has been counted can still be asked about.
         self.failure: Exception | None = None
         self.status = status_of(engine, name, None)
@@ -162,7 +162,7 @@ class Service:
         if subscription.report and started >= subscription.rate_due:
             subscription.rate = engine.rate(subscription.report.snapshot.query.selection)
             subscription.rate_due = started + 1
-        state = engine.has_loaded, engine.ledger.lines, engine.period.log_end or self.now() // _AXIS_SECONDS
+        state = engine.has_loaded, engine.ledger.lines, engine.coverage.log_end or self.now() // _AXIS_SECONDS
         # The answer that follows the end of loading does not wait: it is the first that is whole.
         is_due = started >= subscription.due or (state[:1] != subscription.seen[:1] and not subscription.every)
         if not is_due or (state == subscription.seen and not subscription.every):

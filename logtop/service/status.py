@@ -12,8 +12,12 @@ _FAR_BEHIND = 64 << 20
 
 
 def status_of(engine: Engine, name: str, failure: Exception | None) -> Status:
-    account, feed, period = engine.account(), engine.intake.feed.status(), engine.period
-    kept = [f"counting since {reading(period.horizon, period.clock):%b %d %H:%M:%S} (--keep)"] if period.horizon else []
+    account, feed, coverage = engine.account(), engine.intake.feed.status(), engine.coverage
+    kept = (
+        [f"counting since {reading(coverage.horizon, coverage.clock):%b %d %H:%M:%S} (--keep)"]
+        if coverage.horizon
+        else []
+    )
     is_loading = engine.intake.is_busy and not failure and (not engine.has_loaded or feed.backlog > _FAR_BEHIND)
     return Status(
         name,
@@ -21,8 +25,8 @@ def status_of(engine: Engine, name: str, failure: Exception | None) -> Status:
         schema=account.schema if account.formats else None,
         formats=account.formats,
         lines=account.lines,
-        span=period.counted,
-        log_end=period.log_end,
+        span=coverage.counted,
+        log_end=coverage.log_end,
         loading=feed.consumed / max(1, feed.consumed + feed.backlog) if is_loading else None,
         has_loaded=engine.has_loaded,
         notices=(*account.notices, *(Notice(Topic.NOTE, text) for text in kept)),

@@ -13,7 +13,7 @@ from support import SAMPLES, batch, hit, table
 from logtop.errors import InputError
 from logtop.ingest.formats.detection.sample import Hints
 from logtop.ingest.formats.reader import Reader
-from logtop.ingest.sources.inputs import list_inputs
+from logtop.ingest.sources.listing import list_inputs
 from logtop.spark.splits import plan_tasks
 
 TEXT = (SAMPLES / "common.log").read_bytes()

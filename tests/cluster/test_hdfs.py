@@ -7,7 +7,7 @@ import pytest
 from support import LOGTOP, SAMPLES, batch, command, free_ports, hit, printed, table, wait_until
 
 from logtop.errors import InputError, UsageError
-from logtop.ingest.sources.inputs import list_inputs
+from logtop.ingest.sources.listing import list_inputs
 
 pytestmark = pytest.mark.cluster
 ACCESS = (SAMPLES / "access.log").read_bytes()

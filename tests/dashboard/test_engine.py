@@ -47,7 +47,7 @@ def spilled(tmp_path_factory):
 @given(data=st.data())
 def test_any_path_gives_the_numbers_of_batch(spilled, data):
     engine, path = spilled
-    schema, now, place = engine.account().schema, Now(engine.period.log_end, engine.period.clock, True), Place()
+    schema, now, place = engine.account().schema, Now(engine.coverage.log_end, engine.coverage.clock, True), Place()
     for _ in range(data.draw(st.integers(1, 4))):
         panel = panel_for(
             data.draw(st.sampled_from(schema.dimensions)), schema, data.draw(st.sampled_from(["key", *schema.measures]))

@@ -121,7 +121,7 @@ class Watch(RuleBasedStateMachine):
         selected = [
             each
             for each in self.written
-            if each["time"] >= (self.engine.period.horizon or 0)
+            if each["time"] >= (self.engine.coverage.horizon or 0)
             and all((each[test.field] == test.value) == (test.op == "=") for test in query.selection.conditions)
         ]
         whole = Counter(each[query.tables[0].dimension] for each in selected)

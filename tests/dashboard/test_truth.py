@@ -68,7 +68,7 @@ def test_one_line_from_the_future_does_not_make_keep_forget(save):
 def test_a_request_after_a_long_silence_is_no_stray_while_watching(save):
     now = int(time.time())
     engine = read_all(engine_on(save(steady(now - 9 * 3600, 300) + hit(time=stamp(now))))[0])
-    assert (engine.period.counted.last, engine.period.log_end, engine.account().notices) == (now, None, ())
+    assert (engine.coverage.counted.last, engine.coverage.log_end, engine.account().notices) == (now, None, ())
 
 
 @pytest.fixture

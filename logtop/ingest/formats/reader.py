@@ -24,7 +24,7 @@ from logtop.ingest.formats.values.shapes import LIKE_A_REQUEST
 from logtop.ingest.sources.blocks import BLOCK_SIZE, Block, Origin
 from logtop.ingest.sources.codecs import container_of
 from logtop.ingest.sources.follow.names import earlier_names
-from logtop.ingest.sources.inputs import report_table
+from logtop.ingest.sources.listing import report_table
 from logtop.ingest.sources.paths import is_hadoop_part
 
 #: A sample of this many lines settles a file's format, or that it has none.

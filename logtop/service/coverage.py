@@ -7,7 +7,7 @@ from aggregators.spans import IDLE, Ends, Span
 from aggregators.stamps import LATEST
 
 
-class Period:
+class Coverage:
     """The times that a watch covers, without stray ones. `now` gives the Unix time."""
 
     def __init__(self, now: Callable[[], float]) -> None:
