@@ -107,7 +107,7 @@ _ALL = (
         "status",
         (partial(Sum, column="errors"), Sum),
         percentage,
-        look=Look("percent", "%", about="their share of requests"),
+        look=Look("percent", "%", about="5xx, as a share"),
     ),
 )
 MEASURES = {measure.name: measure for measure in _ALL}
