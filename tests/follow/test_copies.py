@@ -101,6 +101,48 @@ def test_after_a_rotation_the_same_lines_are_new(started, rotation):
     assert started.seen.total() == 602
 
 
+@pytest.mark.parametrize("home", ["", "old/"])
+@pytest.mark.parametrize("name", ["backup/access.log.1", "backup/access.log.1.gz", "access.log.1.bak"])
+def test_a_backup_of_a_rotation(scene, home, name):
+    for each in ("old", "backup"):
+        (scene.folder / each).mkdir()
+    scene.append(text := scene.lines(300), scene.folder / f"{home}access.log.1")
+    scene.write(300)
+    scene.start(scene.folder)
+    shutil.copy(scene.log, scene.folder / "backup")
+    text = gzip.compress(text) if name.endswith(".gz") else text
+    for part in (text[:500], text[500:]):
+        scene.append(part, scene.folder / name)
+        scene.assert_exact()
+
+
+def test_a_backup_of_a_rotation_that_is_left_out(scene):
+    scene.older(".1").write_bytes(b"history\n" * 900)
+    scene.write(5)
+    scene.start()
+    shutil.copy(scene.older(".1"), scene.older(".1.bak"))
+    scene.assert_exact()
+
+
+@pytest.mark.parametrize("count", [1, 900])
+def test_equal_rotations_all_count_beside_their_backups(scene, count):
+    text, other = b"health check\n" * count, scene.folder / "web2"
+    other.mkdir()
+    (other / "access.log").touch()
+    scene.log.touch()
+    scene.start(scene.folder)
+    (scene.folder / "backup").mkdir()
+    for _ in range(3):
+        scene.shift()
+        scene.append(text, scene.older(".1"))
+        scene.poll()
+        shutil.copy(scene.older(".1"), scene.folder / "backup")
+        scene.poll()
+    scene.append(text, other / "access.log.1")
+    scene.poll()
+    assert scene.seen.total() == 4 * count
+
+
 def test_parts_and_files_that_were_there_count_equal_or_not(scene):
     text = scene.lines(300)
     for name, content in (("a.log", text), ("a.log.gz", gzip.compress(text)), ("b.log", text)):

@@ -14,7 +14,14 @@ from logtop.ingest.sources.follow.fingerprint import EDGE, Fingerprint, Likeness
 from logtop.ingest.sources.follow.gaps import Gaps, skips_a_number
 from logtop.ingest.sources.follow.generation import Generation, Overwritten
 from logtop.ingest.sources.follow.handle import Handle
-from logtop.ingest.sources.follow.lineage import Relation, Verdict, judge, possible_originals, takes_the_place_of
+from logtop.ingest.sources.follow.lineage import (
+    Relation,
+    Verdict,
+    is_backup_of,
+    judge,
+    possible_originals,
+    takes_the_place_of,
+)
 from logtop.ingest.sources.follow.registry import Family, Registry, families_of
 from logtop.ingest.sources.follow.scan import Inode, Scan, Scanner, Sighting, Signature
 from logtop.ingest.sources.follow.tail import skip_lines, skip_to_tail
@@ -269,8 +276,11 @@ class Follower:
             yield from self._start(sighting, handle, beginning, earlier.shared if earlier and was_a_copy else 0)
             return
         is_successor = takes_the_place_of(sighting, handle, original, self._known)
-        is_stranger = original not in self._known.relatives(sighting.path)
-        has_more, is_plain = verdict.likeness is Likeness.LONGER, not handle.is_archive
+        is_stranger = original not in self._known.relatives(sighting.path) or is_backup_of(
+            sighting, original, self._known
+        )
+        # Of a rotation that is left out only the start was read, so every copy of it seems longer.
+        has_more, is_plain = verdict.likeness is Likeness.LONGER and bool(original.cutter), not handle.is_archive
         if put_off is not None and (is_successor or verdict.relation is Relation.PART):
             put_off.append(sighting)  # another file of this scan may have a better claim
             self._undecided |= {sighting.inode: replace(earlier, signature=(-1, 0), since=-1)} if earlier else {}

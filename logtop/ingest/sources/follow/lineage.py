@@ -9,7 +9,7 @@ from logtop.errors import InputError
 from logtop.ingest.sources.follow.fingerprint import EDGE, Likeness
 from logtop.ingest.sources.follow.generation import Generation
 from logtop.ingest.sources.follow.handle import Handle
-from logtop.ingest.sources.follow.names import without_archive_suffix
+from logtop.ingest.sources.follow.names import earlier_names, without_archive_suffix
 from logtop.ingest.sources.follow.registry import Registry
 from logtop.ingest.sources.follow.scan import Sighting
 from logtop.ingest.sources.paths import is_hadoop_part
@@ -39,26 +39,38 @@ def takes_the_place_of(sighting: Sighting, handle: Handle, generation: Generatio
     return sighting.is_live and not handle.is_archive and generation in known.named(sighting.path)
 
 
+def is_backup_of(sighting: Sighting, generation: Generation, known: Registry) -> bool:
+    """Whether a file has a name that copying gives and rotation does not: x.log.1.bak or backup/x.log.1 for x.log.1."""
+    folder, name = os.path.split(without_archive_suffix(sighting.path))
+    places = [os.path.split(without_archive_suffix(path)) for path in generation.own_paths]
+    if any(own_name in earlier_names(name)[:-1] for _, own_name in places):
+        return True
+    # A folder with a live log of its own may be another server's, whose rotations have the same names.
+    return any(own_name == name and home != folder for home, own_name in places) and not any(
+        other.is_live and os.path.dirname(other.origin.name) == folder for other in known.relatives(sighting.path)
+    )
+
+
 def possible_originals(
     sighting: Sighting, handle: Handle, head: bytes, known: Registry, *, is_at_start: bool
 ) -> list[Generation]:
     """The generations that begin as this file does, and that it may be a copy of."""
     plain_path, relatives = without_archive_suffix(sighting.path), known.relatives(sighting.path)
+    is_rotation = not sighting.is_live and any(relative.read.head for relative in relatives)
 
     def could_be(generation: Generation) -> bool:
+        is_repacked = any(without_archive_suffix(path) == plain_path for path in generation.paths)
         if is_at_start:
-            return any(without_archive_suffix(path) == plain_path for path in generation.paths)
+            return is_repacked
         if takes_the_place_of(sighting, handle, generation, known):
             return not generation.survives  # after a rotation the new file is new, whatever it holds
+        is_backup = is_backup_of(sighting, generation, known)
         if generation not in relatives:
-            return generation.cutter is not None
+            return generation.cutter is not None and (is_backup or not is_rotation)
         # Identical lines are separate requests, so one rotation is not the copy of another that is still there.
-        is_repacked = any(without_archive_suffix(path) == plain_path for path in generation.paths)
-        return is_repacked or generation.is_live or not generation.own_paths
+        return is_repacked or is_backup or generation.is_live or not generation.own_paths
 
-    is_rotation = not sighting.is_live and any(relative.read.head for relative in relatives)
-    is_known_by_name = is_at_start or is_rotation or is_hadoop_part(sighting.path)
-    candidates: Iterable[Generation] = relatives if is_known_by_name else known
+    candidates = relatives if is_at_start or is_hadoop_part(sighting.path) else dict.fromkeys([*relatives, *known])
     return [generation for generation in candidates if generation.read.begins_like(head) and could_be(generation)]
 
 
