@@ -92,6 +92,74 @@ def test_replaced_by_longer_versions_of_itself(started, way):
 
 
 @pytest.mark.parametrize("rotation", ["rotate", "copytruncate"])
+@pytest.mark.parametrize("is_slow", [False, True])
+@pytest.mark.parametrize(("name", "count"), [("access.log.tmp", 300), ("access.log.new", 3), ("download", 300)])
+def test_replaced_again_and_again_through_a_visible_name(scene, name, count, is_slow, rotation):
+    scene.write(count)
+    scene.start(scene.folder)
+    draft = scene.folder / name
+    for _ in range(4):
+        text = scene.log.read_bytes() + scene.lines(count)
+        step = len(text) // 7 if is_slow else len(text)
+        for start in range(0, len(text), step):
+            scene.append(text[start : start + step], draft)
+            scene.poll()
+        draft.replace(scene.log)
+        scene.assert_exact()
+    (scene.folder / "kept.gz").write_bytes(gzip.compress(scene.log.read_bytes()))
+    scene.write(5)
+    scene.assert_exact()
+    scene.write(5)
+    getattr(scene, rotation)()
+    scene.write(5)
+    scene.assert_exact()
+    assert not scene.gaps
+
+
+def test_a_log_that_first_came_under_a_temporary_name(scene):
+    scene.start(scene.folder)
+    text = b""
+    for _ in range(5):
+        scene.append(text := text + scene.lines(300), scene.older(".tmp"))
+        scene.poll()
+        scene.older(".tmp").replace(scene.log)
+        scene.poll()
+        scene.poll(100)  # the old file is closed, so the next may get its inode
+        scene.assert_exact()
+
+
+@pytest.mark.parametrize("names", [("dl.gz", "dl.gz"), ("dl.gz", "more.gz"), ("dl.gz", "dl2"), ("dl", "more.gz")])
+@pytest.mark.parametrize("share", [0.2, 0.9, 1])
+def test_longer_copies_compressed_or_not(folder, names, share):
+    text = folder.log.read_bytes()
+    for name in names:
+        text += folder.lines(300)
+        stored = gzip.compress(text) if name.endswith(".gz") else text
+        for size in (int(len(stored) * share), len(stored)):
+            (folder.folder / name).write_bytes(stored[:size])
+            folder.poll()
+        folder.assert_exact()
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_two_copies_that_go_on_differently(folder, pack):
+    for name, count in (("one", 900), ("two", 5)):
+        (folder.folder / name).write_bytes(pack(folder.log.read_bytes() + folder.lines(count)))
+        folder.assert_exact()
+
+
+def test_the_rest_of_a_compressed_copy_keeps_its_header(scene):
+    text = b"#Fields: a\n" + scene.lines(300) + b"#Fields: b\n" + scene.lines(1)
+    scene.append(text)
+    scene.start(scene.folder)
+    (scene.folder / "dl.gz").write_bytes(gzip.compress(text + b"rest\n"))
+    scene.now += 1
+    [block] = [block for _ in range(9) for block in scene.follower.poll()]
+    assert (block.data, block.offset) == (b"rest\n", len(text))
+    assert block.origin.preamble.startswith(b"#Fields: b\n")
+
+
+@pytest.mark.parametrize("rotation", ["rotate", "copytruncate"])
 def test_after_a_rotation_the_same_lines_are_new(started, rotation):
     text = started.log.read_bytes()
     started.write(1)

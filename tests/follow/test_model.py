@@ -80,12 +80,14 @@ class Server(RuleBasedStateMachine):
         self.scene.poll()
         copy.write_bytes(text)
 
-    @rule()
-    def replace_with_a_longer_version(self):
+    @rule(name=st.sampled_from([".tmp", "access.log.tmp"]), is_seen_between=st.booleans())
+    def replace_with_a_longer_version(self, name, is_seen_between):
         self.scene.poll()
         self.reopen()
-        (self.scene.folder / ".tmp").write_bytes(self.scene.log.read_bytes() + self.scene.lines(3))
-        (self.scene.folder / ".tmp").replace(self.scene.log)
+        (self.scene.folder / name).write_bytes(self.scene.log.read_bytes() + self.scene.lines(3))
+        if is_seen_between:
+            self.scene.poll()
+        (self.scene.folder / name).replace(self.scene.log)
         self.reopen()
         self.scene.poll()  # were it rotated unseen as well, the old one would seem to have survived
 

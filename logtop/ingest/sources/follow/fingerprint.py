@@ -1,7 +1,7 @@
 """Enough about the bytes read from a file to know them again, in it or in a copy."""
 
 import os
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -59,6 +59,12 @@ class Fingerprint:
         self.checkpoints.append((self.length, self.checksum))
         if len(self.checkpoints) > _MOST_CHECKPOINTS:
             del self.checkpoints[1 : _MOST_CHECKPOINTS // 2 : 2]
+
+    def taking(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """Passes the chunks on, and extends itself by each."""
+        for chunk in chunks:
+            self.extend(chunk)
+            yield chunk
 
     def is_still_in(self, descriptor: int) -> bool:
         tail_at = self.length - len(self.tail)

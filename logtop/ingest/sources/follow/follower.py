@@ -22,9 +22,10 @@ from logtop.ingest.sources.follow.lineage import (
     possible_originals,
     takes_the_place_of,
 )
+from logtop.ingest.sources.follow.names import is_draft_of
 from logtop.ingest.sources.follow.registry import Family, Registry, families_of
 from logtop.ingest.sources.follow.scan import Inode, Scan, Scanner, Sighting, Signature
-from logtop.ingest.sources.follow.tail import skip_lines, skip_to_tail
+from logtop.ingest.sources.follow.tail import skip_shared, skip_to_tail
 from logtop.ingest.sources.paths import partitions_of, unreadable
 
 #: Seconds without change after which a file is at rest: its last line counts, and if rotated it is closed.
@@ -171,7 +172,7 @@ class Follower:
             if not is_own_file:  # a rotation's name was written over: the next look at it will tell with what
                 handle.close()
                 return
-            fresh = self._begin(generation.origin.name)
+            fresh = self._begin(generation.log_name)
             gone = Sighting(handle.path, handle.inode, (0, 0), is_asked=True, is_live=False, is_required=False)
             self._known.link(fresh, self._scan.sightings.get(handle.inode, gone))
             self._known.hold(fresh, handle)
@@ -186,7 +187,7 @@ class Follower:
         if is_truncated:
             self._scan_due = float("-inf")
             reason = "it was truncated and no copy was found; any lines written just before are lost"
-            self._gaps.suspect(generation.origin.name, reason, generation.has_no_holder)
+            self._gaps.suspect(generation.log_name, reason, generation.has_no_holder)
 
     def _take_in_sightings(self) -> Steps:
         # Live names before rotations, and plain files before their archives.
@@ -252,7 +253,9 @@ class Follower:
             self._known.unlink(known, sighting.inode)
             yield from self._place(sighting, handle, state, None)
             return
-        if is_plain and known.read.length and not has_come_into_use and known.read.is_still_in(handle.descriptor):
+        # With sequels, what follows our bytes may have been counted: a later version may have reused the inode.
+        may_read_on = is_plain and known.read.length and not has_come_into_use and not known.sequels
+        if may_read_on and known.read.is_still_in(handle.descriptor):
             yield from self._adopt(known, sighting, handle, has_more=True)
         else:
             is_truncated = is_plain and known.was_live and sighting.is_live and known.read.length > 0
@@ -272,23 +275,25 @@ class Follower:
             return
         verdict = yield from self._judge(sighting, handle, beginning.head)
         if not (original := verdict.of):
-            was_a_copy = earlier and earlier.waits_on and earlier.waits_on.read.begins_like(beginning.head)
-            yield from self._start(sighting, handle, beginning, earlier.shared if earlier and was_a_copy else 0)
+            if earlier and earlier.waits_on and earlier.waits_on.read.begins_like(beginning.head):  # a copy, added to
+                yield from self._start(sighting, handle, beginning, earlier.waits_on, earlier.shared)
+            else:
+                yield from self._start(sighting, handle, beginning)
             return
         is_successor = takes_the_place_of(sighting, handle, original, self._known)
         is_stranger = original not in self._known.relatives(sighting.path) or is_backup_of(
             sighting, original, self._known
         )
         # Of a rotation that is left out only the start was read, so every copy of it seems longer.
-        has_more, is_plain = verdict.likeness is Likeness.LONGER and bool(original.cutter), not handle.is_archive
+        has_more = verdict.likeness is Likeness.LONGER and bool(original.cutter)
         if put_off is not None and (is_successor or verdict.relation is Relation.PART):
             put_off.append(sighting)  # another file of this scan may have a better claim
             self._undecided |= {sighting.inode: replace(earlier, signature=(-1, 0), since=-1)} if earlier else {}
         elif has_more and (original.handle or (is_stranger and original.own_paths)) and original.survives:
-            yield from self._start(sighting, handle, beginning, original.read.length if is_stranger and is_plain else 0)
+            yield from self._start(sighting, handle, beginning, original, original.read.length if is_stranger else 0)
         elif verdict.relation is Relation.UNSURE or (is_successor and verdict.relation is Relation.PART):
             waits_on = original if original.own_paths else None
-            shared = sighting.signature[0] if is_stranger and is_plain else 0
+            shared = sighting.signature[0] if is_stranger and not handle.is_archive else 0
             self._undecided[sighting.inode] = _Undecided(sighting.signature, self._now(), waits_on, shared)
         else:
             if (is_successor or has_more) and original.handle:
@@ -315,8 +320,15 @@ class Follower:
     def _is_history(self, sighting: Sighting) -> bool:
         return self._is_at_start or sighting.signature[1] < self._began_ns.get(families_of(sighting.path)[0], 0)
 
-    def _start(self, sighting: Sighting, handle: Handle, beginning: Fingerprint, shared: int) -> Steps:
-        """Begins a generation. Its first `shared` bytes have been counted in another file."""
+    def _start(
+        self,
+        sighting: Sighting,
+        handle: Handle,
+        beginning: Fingerprint,
+        original: Generation | None = None,
+        shared: int = 0,
+    ) -> Steps:
+        """Begins a generation. Its first `shared` bytes have been counted in `original`."""
         tail_lines = self._tail_lines if self._is_at_start else None
         if self._is_at_start and sighting.is_live:
             self._began_ns |= dict.fromkeys(families_of(sighting.path), sighting.signature[1])
@@ -332,15 +344,17 @@ class Follower:
             self._backlog -= generation.read.length
             where = f"{tail_lines:,} line{'s' * (tail_lines > 1)} from the end" if tail_lines else "at the end"
             self._tail_notes[f"counting began {where} (--tail)"] = None
-        elif shared >= EDGE:  # a shorter likeness may be chance, as with two servers' first health checks
-            skip_lines(generation, handle.descriptor, shared, self._encoding)
+        elif original and shared >= (1 if is_draft_of(sighting.path, original.log_name) else EDGE):
+            # Between unrelated names a short likeness may be chance, as with two servers' first health checks.
+            self._known.add_sequel(original, generation)
+            yield from skip_shared(generation, handle, shared)
         yield from self._adopt(generation, sighting, handle, has_more=True, is_judged=bool(beginning.head))
         if self._is_at_start and generation.read.length == sighting.signature[0]:
             generation.changed_at -= max(0.0, time.time() - sighting.signature[1] / 1e9)
 
     def _begin(self, path: str, *, is_required: bool = False) -> Generation:
         origin = Origin(path, is_required, partitions_of(path))
-        generation = Generation(origin, LineCutter(origin, self._encoding), self._now(), self._now())
+        generation = Generation(origin, path, LineCutter(origin, self._encoding), self._now(), self._now())
         if self._encoding == "utf-8":
             origin.reread = generation.reread
         self._known.add(generation)
@@ -400,7 +414,7 @@ class Follower:
 
         paths, reason = generation.own_paths, "one of its rotations was removed before it was read"
         self._gaps.suspect(
-            generation.origin.name, reason, is_true, lambda: generation.own_paths == paths and not is_true()
+            generation.log_name, reason, is_true, lambda: generation.own_paths == paths and not is_true()
         )
 
     def _suspect_deleted_rotations(self, unseen: Sighting) -> None:
@@ -408,4 +422,4 @@ class Follower:
         reason = "it was rotated more often than copies are kept while logtop was behind; lines may be lost"
         for left in self._known.relatives(unseen.path):
             if left.was_live and left.handle and left.read.length and not left.paths:
-                self._gaps.suspect(left.origin.name, reason, left.has_no_file)
+                self._gaps.suspect(left.log_name, reason, left.has_no_file)

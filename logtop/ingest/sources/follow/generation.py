@@ -17,6 +17,8 @@ class Overwritten(Exception):
 @dataclass(eq=False)
 class Generation:
     origin: Origin
+    #: The path that its log is written under: the origin's, unless the file was then renamed into a log's place.
+    log_name: str
     #: None for an old rotation, which is known only so that its copies stay out too.
     cutter: LineCutter | None
     #: When it last grew or lost the live name, and when a file last held it.
@@ -35,6 +37,8 @@ class Generation:
     copies: set[Inode] = field(default_factory=set)
     #: Those of `paths` that are not such copies.
     own_paths: list[str] = field(default_factory=list)
+    #: Generations that began as longer copies of it or of its sequels, and counted only what they added.
+    sequels: set["Generation"] = field(default_factory=set, repr=False)
 
     @property
     def survives(self) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from logtop.errors import InputError
-from logtop.ingest.sources.follow.fingerprint import EDGE, Likeness
+from logtop.ingest.sources.follow.fingerprint import Fingerprint, Likeness
 from logtop.ingest.sources.follow.generation import Generation
 from logtop.ingest.sources.follow.handle import Handle
 from logtop.ingest.sources.follow.names import earlier_names, without_archive_suffix
@@ -30,6 +30,8 @@ class Verdict:
     relation: Relation
     of: Generation | None = None
     likeness: Likeness = Likeness.DIFFERENT
+    #: How many of the file's first bytes are known to be the generation's.
+    agreed: int = 0
     #: The file is an archive that cannot be read to its end yet.
     is_unfinished: bool = False
 
@@ -47,7 +49,7 @@ def is_backup_of(sighting: Sighting, generation: Generation, known: Registry) ->
         return True
     # A folder with a live log of its own may be another server's, whose rotations have the same names.
     return any(own_name == name and home != folder for home, own_name in places) and not any(
-        other.is_live and os.path.dirname(other.origin.name) == folder for other in known.relatives(sighting.path)
+        other.is_live and os.path.dirname(other.log_name) == folder for other in known.relatives(sighting.path)
     )
 
 
@@ -75,33 +77,39 @@ def possible_originals(
 
 
 def judge(handle: Handle, originals: Iterable[Generation]) -> Generator[None, None, Verdict]:
-    best = Verdict(Relation.NEW)
+    """Compares a file with each of the originals, and picks the one with the best claim to it."""
+    verdicts = {}
     for generation in originals:
-        try:
-            likeness = yield from generation.read.compare(handle.text())
-        except InputError:
-            verdict = Verdict(Relation.UNSURE, generation, Likeness.SHORTER, is_unfinished=True)
-        else:
-            if likeness is Likeness.SHORTER and _ends_differently(handle, generation):
-                continue
-            verdict = Verdict(_relation(generation, likeness), generation, likeness)
-        if verdict.relation is not Relation.NEW and _strength(verdict) > _strength(best):
-            best = verdict
-    return best
+        verdicts[generation] = yield from _compare(handle, generation)
+    # What the file has beyond a generation is not new if a sequel of that has counted it.
+    claims = [
+        verdict
+        for generation, verdict in verdicts.items()
+        if not any(verdicts[sequel].agreed > generation.read.length for sequel in generation.sequels & verdicts.keys())
+    ]
+    return max(claims, key=_strength, default=Verdict(Relation.NEW))
 
 
-def _ends_differently(handle: Handle, generation: Generation) -> bool:
-    """A shorter file may end between two checksums, so its last bytes are held against the original's."""
-    if handle.is_archive:
-        return False
-    start = max(0, handle.signature()[0] - EDGE)
-    own, original = os.pread(handle.descriptor, EDGE, start), generation.reread(start, EDGE)
-    return own[: len(original)] != original[: len(own)]
+def _compare(handle: Handle, generation: Generation) -> Generator[None, None, Verdict]:
+    text = Fingerprint()
+    try:
+        likeness = yield from generation.read.compare(text.taking(handle.text()))
+    except InputError:
+        return Verdict(Relation.UNSURE, generation, Likeness.SHORTER, text.length, is_unfinished=True)
+    agreed = min(text.length, generation.read.length)
+    if likeness is Likeness.SHORTER:
+        # It may end between two checksums, so its last bytes are held against the original's, if those are on disk.
+        end = generation.reread(text.length - len(text.tail), len(text.tail))
+        if not text.tail.startswith(end):
+            likeness = Likeness.DIFFERENT
+        elif not end:
+            agreed = max((length for length, _ in generation.read.checkpoints if length <= agreed), default=0)
+    if likeness is Likeness.DIFFERENT:
+        return Verdict(Relation.NEW)
+    return Verdict(_relation(generation, likeness), generation, likeness, agreed)
 
 
 def _relation(generation: Generation, likeness: Likeness) -> Relation:
-    if likeness is Likeness.DIFFERENT:
-        return Relation.NEW
     if generation.is_live and generation.handle:
         return Relation.UNSURE
     if likeness is Likeness.SHORTER:

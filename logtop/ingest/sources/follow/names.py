@@ -33,6 +33,11 @@ def family_of(name: str) -> str:
     return (name, *earlier_names(name))[-1]
 
 
+def is_draft_of(path: str, log: str) -> bool:
+    """Whether it is a usual name for the next version of a file, while that is being written."""
+    return path.startswith(log) and path.removeprefix(log) in (".tmp", ".temp", ".new", ".part")
+
+
 def rotation_number(name: str) -> int | None:
     match = re.search(r"\.(\d{1,3})(?:\.[A-Za-z]\w*)?$", without_archive_suffix(name))
     return int(match[1]) if match else None

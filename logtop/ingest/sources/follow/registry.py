@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from logtop.ingest.sources.follow.generation import Generation
 from logtop.ingest.sources.follow.handle import Handle
-from logtop.ingest.sources.follow.names import family_of
+from logtop.ingest.sources.follow.names import family_of, is_draft_of
 from logtop.ingest.sources.follow.scan import Inode, Sighting
 
 _MOST_OPEN = max(1, min(200, (os.sysconf("SC_OPEN_MAX") - 32) // 2))
@@ -38,19 +38,25 @@ class Registry:
         return [generation for key in keys for generation in self._families.get(key, [])]
 
     def named(self, path: str) -> list[Generation]:
-        """Those that began under this very name."""
-        return [generation for generation in self.relatives(path) if generation.origin.name == path]
+        """Those of the log that is written under this very name."""
+        return [generation for generation in self.relatives(path) if generation.log_name == path]
 
     def add(self, generation: Generation) -> None:
-        self._all[generation] = families_of(generation.origin.name)
+        self._all[generation] = families_of(generation.log_name)
         for family in self._all[generation]:
             self._families.setdefault(family, []).append(generation)
+
+    def add_sequel(self, original: Generation, sequel: Generation) -> None:
+        for generation in self._all:
+            if generation is original or original in generation.sequels:
+                generation.sequels.add(sequel)
 
     def see(self, sightings: Mapping[Inode, Sighting], now: float) -> None:
         self._sightings = sightings
         for generation in self:
             generation.was_live = generation.is_live
             self._locate(generation)
+            self._follow_rename(generation)
             if generation.was_live and not generation.is_live:
                 generation.changed_at = now
             if generation.paths or generation.handle:
@@ -87,9 +93,22 @@ class Registry:
         generation.own_paths = [sighting.path for sighting in own]
         generation.is_live = any(sighting.is_live for sighting in own)
 
+    def _follow_rename(self, generation: Generation) -> None:
+        """After `mv x.log.tmp x.log` it is x.log: the rotations of that are its own, and the next x.log.tmp is not."""
+        if not generation.is_live or generation.log_name in generation.own_paths:
+            return
+        path = generation.own_paths[0]
+        if is_draft_of(generation.log_name, path) or any(generation in old.sequels for old in self.named(path)):
+            self._remove(generation)
+            generation.log_name = path
+            self.add(generation)
+
     def forget(self, generation: Generation) -> None:
         for inode in list(generation.holders):
             self.unlink(generation, inode)
+        self._remove(generation)
+
+    def _remove(self, generation: Generation) -> None:
         for family in self._all.pop(generation):
             self._families[family].remove(generation)
             if not self._families[family]:

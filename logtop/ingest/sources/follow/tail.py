@@ -2,10 +2,14 @@
 
 import codecs
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 
+from logtop.errors import InputError
 from logtop.ingest.sources.blocks import LineCutter, Origin
 from logtop.ingest.sources.follow.fingerprint import Fingerprint
 from logtop.ingest.sources.follow.generation import Generation
+from logtop.ingest.sources.follow.handle import Handle
 
 _STEP = 1 << 20
 _PREAMBLE_SIZE = 1 << 16
@@ -13,17 +17,28 @@ _PREAMBLE_SIZE = 1 << 16
 
 def skip_to_tail(generation: Generation, descriptor: int, count: int, encoding: str) -> bool:
     """Makes a new generation begin `count` lines from the end. False if the file has no more than that."""
-    return skip_lines(generation, descriptor, os.fstat(descriptor).st_size, encoding, but=count)
-
-
-def skip_lines(generation: Generation, descriptor: int, end: int, encoding: str, but: int = 0) -> bool:
-    """Makes a new generation pass over the whole lines before `end`, `but` for the last few. False if that is none."""
     encoding = _exact_encoding(descriptor, encoding)
-    if offset := _start_of_last_lines(descriptor, end, but, encoding):
+    if offset := _start_of_last_lines(descriptor, os.fstat(descriptor).st_size, count, encoding):
         generation.origin.preamble = _preamble_before(descriptor, offset, encoding)
         generation.cutter = LineCutter(generation.origin, encoding, offset)
         generation.read = Fingerprint.skipping(descriptor, offset)
     return offset > 0
+
+
+def skip_shared(generation: Generation, handle: Handle, size: int) -> Iterator[None]:
+    """Makes a new generation pass over the whole lines in its first `size` bytes. Yields after each stretch of work."""
+    assert generation.cutter
+    with suppress(InputError):  # damage is reported when the rest is read
+        for chunk in handle.text():
+            generation.read.extend(data := chunk[: size - generation.read.length])
+            for block in generation.cutter.feed(data):
+                # The parser still needs the header: the first lines, or the last W3C directive.
+                if (place := block.data.rfind(b"#Fields:")) >= 0 or not generation.origin.preamble:
+                    lines = block.data[max(0, place) :][:_PREAMBLE_SIZE]
+                    generation.origin.preamble = lines[: max(map(lines.rfind, b"\r\n")) + 1] or b"\n"
+            if generation.read.length == size:
+                return
+            yield
 
 
 def _exact_encoding(descriptor: int, encoding: str) -> str:
