@@ -243,6 +243,17 @@ def test_a_gap_goes_away_whenever_the_copy_turns_up(started):
     assert not started.gaps
 
 
+def test_a_long_read_during_a_rotation_leaves_no_gap(started):
+    started.copytruncate()
+    started.rotate()
+    started.write(1)
+    started.now += 1
+    started.follower._round = started.follower._go_round()
+    next(started.follower._round)
+    started.poll(70)
+    assert not started.gaps
+
+
 def test_a_true_gap_outlives_its_signs(started):
     started.older(".9.gz").write_bytes(gzip.compress(started.lines(900))[:-50])
     for _ in range(3):

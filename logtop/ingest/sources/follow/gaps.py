@@ -31,6 +31,7 @@ class Gaps:
     def __init__(self, now: Callable[[], float]) -> None:
         self._now = now
         self._suspicions: list[_Suspicion] = []
+        self._reviewed_at = now()
         self.shown: tuple[Notice, ...] = ()
 
     def suspect(
@@ -41,8 +42,9 @@ class Gaps:
 
     def review(self) -> None:
         """After a scan has been taken in."""
-        now = self._now()
-        self._suspicions = [suspicion for suspicion in self._suspicions if suspicion.stands(now)]
+        # By the time of the last review, so that a long read cannot settle a suspicion that was never tested.
+        self._suspicions = [suspicion for suspicion in self._suspicions if suspicion.stands(self._reviewed_at)]
+        now = self._reviewed_at = self._now()
         self.shown = tuple(dict.fromkeys(suspicion.gap for suspicion in self._suspicions if now >= suspicion.due))
 
 
