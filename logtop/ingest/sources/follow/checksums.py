@@ -16,6 +16,8 @@ _COPYING_SECONDS = 5.0
 
 
 class Checksums:
+    """Keeps track of which Hadoop parts fail their checksums."""
+
     def __init__(self, gaps: Gaps) -> None:
         self._gaps = gaps
         #: Each part and its side file, as they were when last checked.

@@ -30,6 +30,8 @@ def padding_of(descriptor: int) -> int:
 
 @dataclass
 class Fingerprint:
+    """The length, first and last bytes, and checksums of the text read so far."""
+
     length: int = 0
     #: The first bytes after the padding.
     head: bytes = b""

@@ -9,19 +9,13 @@ from logtop.client.notices import Notice, Topic, warnings
 from logtop.errors import InputError
 from logtop.ingest.sources.blocks import BLOCK_SIZE, Block, LineCutter, Origin
 from logtop.ingest.sources.feed import FeedStatus
+from logtop.ingest.sources.follow import lineage
 from logtop.ingest.sources.follow.checksums import Checksums
 from logtop.ingest.sources.follow.fingerprint import EDGE, Fingerprint, Likeness
 from logtop.ingest.sources.follow.gaps import Gaps, skips_a_number
 from logtop.ingest.sources.follow.generation import Generation, Overwritten
 from logtop.ingest.sources.follow.handle import Handle
-from logtop.ingest.sources.follow.lineage import (
-    Relation,
-    Verdict,
-    is_backup_of,
-    judge,
-    possible_originals,
-    takes_the_place_of,
-)
+from logtop.ingest.sources.follow.lineage import Relation, Verdict
 from logtop.ingest.sources.follow.names import is_draft_of
 from logtop.ingest.sources.follow.registry import Family, Registry, families_of
 from logtop.ingest.sources.follow.scan import Inode, Scan, Scanner, Sighting, Signature
@@ -34,7 +28,7 @@ REST = 60.0
 SETTLE = 5.0
 #: A scan of a large folder is repeated seldom enough to keep an idle watch idle.
 _SCAN_SECONDS_PER_ENTRY, _FREE_ENTRIES = 0.002, 50
-#: What a step costs besides its bytes, so that a poll over many small files ends too.
+#: A poll ends after so many bytes of work. Each step adds this many, so that one over many small files ends too.
 _STEP_COST = 2048
 #: Blocks, or None after a stretch of work that gave none.
 Steps = Iterator[list[Block] | None]
@@ -46,15 +40,17 @@ class _Undecided:
 
     signature: Signature
     since: float
-    #: The generation whose fate will decide it.
+    #: The generation that it resembles. It is judged again once that one's own files are gone.
     waits_on: Generation | None = None
     #: How many of its first bytes were that generation's, if it is a plain file under another name.
     shared: int = 0
-    #: The file has changed, and been looked at again.
+    #: The file has been opened again since, so any damage noted in it may be mended.
     is_outdated: bool = False
 
 
 class Follower:
+    """Reads the files that some paths cover as they grow and rotate, and gives each line once."""
+
     def __init__(
         self,
         paths: Sequence[str],
@@ -169,7 +165,7 @@ class Follower:
             is_own_file = generation.is_live or generation.was_live or not generation.paths
             self._known.release(generation)
             self._lose(generation, handle.inode, is_truncated=is_own_file)
-            if not is_own_file:  # a rotation's name was written over: the next look at it will tell with what
+            if not is_own_file:  # a rotated file was overwritten; the next scan judges it as a new file
                 handle.close()
                 return
             fresh = self._begin(generation.log_name)
@@ -192,11 +188,11 @@ class Follower:
     def _take_in_sightings(self) -> Steps:
         # Live names before rotations, and plain files before their archives.
         sightings = sorted(self._scan.sightings.values(), key=lambda seen: (not seen.is_live, len(seen.path)))
-        # Inodes are reused, so every changed file must prove itself before any stranger is compared with the rest.
+        # Inodes are reused, so first check that each known file that changed still holds what was read from it.
         for sighting in filter(self._has_changed_while_closed, sightings):
             with self._opened(sighting) as handle:
                 yield from self._resume(sighting, handle) if handle else ()
-        put_off: list[Sighting] = []
+        put_off: list[Sighting] = []  # filled by the first pass, for the second
         for batch, second_chances in ((sightings, put_off), (put_off, None)):
             for sighting in filter(self._is_to_be_judged, batch):
                 state = self._undecided.get(sighting.inode)
@@ -245,6 +241,7 @@ class Follower:
                 handle.close()
 
     def _resume(self, sighting: Sighting, handle: Handle) -> Steps:
+        """Reads on in a known file that changed while closed, or lets go of it if it now holds other text."""
         known = self._known.by_inode[sighting.inode]
         is_plain = not handle.is_archive
         has_come_into_use = sighting.is_live and not known.cutter
@@ -280,16 +277,15 @@ class Follower:
             else:
                 yield from self._start(sighting, handle, beginning)
             return
-        is_successor = takes_the_place_of(sighting, handle, original, self._known)
-        is_stranger = original not in self._known.relatives(sighting.path) or is_backup_of(
-            sighting, original, self._known
-        )
+        is_successor = lineage.takes_the_place_of(sighting, handle, original, self._known)
+        is_stranger = lineage.is_stranger_to(sighting, original, self._known)
         # Of a rotation that is left out only the start was read, so every copy of it seems longer.
         has_more = verdict.likeness is Likeness.LONGER and bool(original.cutter)
         if put_off is not None and (is_successor or verdict.relation is Relation.PART):
             put_off.append(sighting)  # another file of this scan may have a better claim
             self._undecided |= {sighting.inode: replace(earlier, signature=(-1, 0), since=-1)} if earlier else {}
         elif has_more and (original.handle or (is_stranger and original.own_paths)) and original.survives:
+            # The original may still grow, so the longer file becomes a generation of its own.
             yield from self._start(sighting, handle, beginning, original, original.read.length if is_stranger else 0)
         elif verdict.relation is Relation.UNSURE or (is_successor and verdict.relation is Relation.PART):
             waits_on = original if original.own_paths else None
@@ -305,8 +301,8 @@ class Follower:
 
     def _judge(self, sighting: Sighting, handle: Handle, head: bytes) -> Generator[list[Block] | None, None, Verdict]:
         while True:
-            originals = possible_originals(sighting, handle, head, self._known, is_at_start=self._is_at_start)
-            verdict = yield from judge(handle, originals if head else ())
+            originals = lineage.possible_originals(sighting, handle, head, self._known, is_at_start=self._is_at_start)
+            verdict = yield from lineage.judge(handle, originals if head else ())
             if self._is_at_start and not verdict.is_unfinished and sighting.is_asked:
                 return Verdict(Relation.NEW)  # as in batch, equal or not
             if not verdict.of or not verdict.of.handle or verdict.likeness is not Likeness.LONGER:
@@ -318,6 +314,7 @@ class Follower:
                 return verdict
 
     def _is_history(self, sighting: Sighting) -> bool:
+        """Whether the file was last written before the watch began."""
         return self._is_at_start or sighting.signature[1] < self._began_ns.get(families_of(sighting.path)[0], 0)
 
     def _start(
@@ -363,7 +360,7 @@ class Follower:
     def _adopt(
         self, generation: Generation, sighting: Sighting, handle: Handle, *, has_more: bool, is_judged: bool = True
     ) -> Steps:
-        """Takes a file for one that holds the generation, and reads on in it."""
+        """Records that a file holds the generation, and reads whatever more it has."""
         self._known.link(generation, sighting)
         generation.was_live |= generation.is_live
         if not generation.cutter or generation.handle or not has_more:
@@ -418,7 +415,7 @@ class Follower:
         )
 
     def _suspect_deleted_rotations(self, unseen: Sighting) -> None:
-        """If the file that we were reading has been rotated out of existence, so may others have been."""
+        """If rotation has deleted the file that we were reading, it may have deleted others that we never saw."""
         reason = "it was rotated more often than copies are kept while logtop was behind; lines may be lost"
         for left in self._known.relatives(unseen.path):
             if left.was_live and left.handle and left.read.length and not left.paths:

@@ -9,13 +9,15 @@ from logtop.ingest.sources.follow.generation import Generation
 from logtop.ingest.sources.follow.names import family_of, rotation_number
 from logtop.ingest.sources.follow.scan import Sighting
 
-#: Seconds until a suspicion is shown, and from then until the rotation that raised it must be over.
+#: Seconds until a suspicion is shown; and how many more until any rotation that was under way must be over.
 _BRIEFLY, _SETTLED = 0.4, 10.0
 Test = Callable[[], bool]
 
 
 @dataclass(frozen=True)
 class _Suspicion:
+    """A possible loss of lines, with the tests that confirm or dismiss it."""
+
     gap: Notice
     is_true: Test
     is_disproved: Test | None
@@ -26,7 +28,7 @@ class _Suspicion:
 
 
 class Gaps:
-    """The suspicions that stand, and of those the ones to show."""
+    """The suspected losses of lines, and which of them to show."""
 
     def __init__(self, now: Callable[[], float]) -> None:
         self._now = now

@@ -16,6 +16,8 @@ class Overwritten(Exception):
 
 @dataclass(eq=False)
 class Generation:
+    """The text of one log between two rotations: how much of it was read, and which files hold it."""
+
     origin: Origin
     #: The path that its log is written under: the origin's, unless the file was then renamed into a log's place.
     log_name: str
@@ -28,12 +30,12 @@ class Generation:
     handle: Handle | None = None
     #: The files known to hold it, each as it was when last looked into.
     holders: dict[Inode, Signature | None] = field(default_factory=dict)
-    #: The paths of those that the last scan found.
+    #: The paths of the holders that the last scan found.
     paths: list[str] = field(default_factory=list)
     #: Whether it has the name that the server writes to: in the last scan, and in the one before.
     is_live: bool = False
     was_live: bool = False
-    #: Those of its holders that are copies under other names. No server writes to them, whatever they are called.
+    #: The holders that someone copied, as opposed to the log's own file and its rotations. No server writes to them.
     copies: set[Inode] = field(default_factory=set)
     #: Those of `paths` that are not such copies.
     own_paths: list[str] = field(default_factory=list)

@@ -15,6 +15,8 @@ _ARCHIVE_STEP = 1 << 18
 
 
 class Handle:
+    """An open file whose text can be read, whether it is plain or compressed."""
+
     def __init__(self, path: str) -> None:
         self.path = path
         self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)

@@ -16,6 +16,8 @@ from logtop.ingest.sources.paths import is_hadoop_part
 
 
 class Relation(Enum):
+    """What a file that has turned up is to the text already counted."""
+
     NEW = auto()
     #: It holds a generation, perhaps with more than was read.
     COPY = auto()
@@ -27,6 +29,8 @@ class Relation(Enum):
 
 @dataclass(frozen=True)
 class Verdict:
+    """The result of comparing a file with the known generations."""
+
     relation: Relation
     of: Generation | None = None
     likeness: Likeness = Likeness.DIFFERENT
@@ -41,7 +45,12 @@ def takes_the_place_of(sighting: Sighting, handle: Handle, generation: Generatio
     return sighting.is_live and not handle.is_archive and generation in known.named(sighting.path)
 
 
-def is_backup_of(sighting: Sighting, generation: Generation, known: Registry) -> bool:
+def is_stranger_to(sighting: Sighting, generation: Generation, known: Registry) -> bool:
+    """Whether a file is neither the generation's log nor one of its rotations, going by its name."""
+    return generation not in known.relatives(sighting.path) or _is_backup_of(sighting, generation, known)
+
+
+def _is_backup_of(sighting: Sighting, generation: Generation, known: Registry) -> bool:
     """Whether a file has a name that copying gives and rotation does not: x.log.1.bak or backup/x.log.1 for x.log.1."""
     folder, name = os.path.split(without_archive_suffix(sighting.path))
     places = [os.path.split(without_archive_suffix(path)) for path in generation.own_paths]
@@ -66,7 +75,7 @@ def possible_originals(
             return is_repacked
         if takes_the_place_of(sighting, handle, generation, known):
             return not generation.survives  # after a rotation the new file is new, whatever it holds
-        is_backup = is_backup_of(sighting, generation, known)
+        is_backup = _is_backup_of(sighting, generation, known)
         if generation not in relatives:
             return generation.cutter is not None and (is_backup or not is_rotation)
         # Identical lines are separate requests, so one rotation is not the copy of another that is still there.

@@ -21,6 +21,8 @@ def families_of(path: str) -> list[Family]:
 
 
 class Registry:
+    """All known generations, by inode and by the name of their log."""
+
     def __init__(self) -> None:
         self.by_inode: dict[Inode, Generation] = {}
         self.open: list[Generation] = []

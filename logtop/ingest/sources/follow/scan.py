@@ -23,6 +23,8 @@ def signature_of(status: os.stat_result) -> Signature:
 
 @dataclass(frozen=True)
 class Sighting:
+    """One file, as a scan found it."""
+
     path: str
     inode: Inode
     signature: Signature
@@ -31,12 +33,14 @@ class Sighting:
     #: It has the name that a server writes to, and not one that rotation gives.
     is_live: bool
     is_required: bool
-    #: Only its inode is known, and that may have been reused by a file that is nothing to us.
+    #: It was found only by its inode: a followed file under a new name, or an unrelated one that reuses the inode.
     is_stray: bool = False
 
 
 @dataclass
 class Scan:
+    """What one look at the disk found."""
+
     sightings: dict[Inode, Sighting] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     skipped: list[tuple[str, str]] = field(default_factory=list)
@@ -46,6 +50,8 @@ class Scan:
 
 
 class Scanner:
+    """Lists the files that the user's paths cover, and their rotations."""
+
     def __init__(self, paths: Sequence[str]) -> None:
         self._paths = paths
         #: By folder, the names asked for. One is remembered while absent, since its rotations may outlive it.

@@ -1,4 +1,4 @@
-"""Starting in the middle of a file: for --tail, and after the part that a file shares with another."""
+"""Starting in the middle of a file: for --tail, and after the part that it shares with a counted one."""
 
 import codecs
 import os

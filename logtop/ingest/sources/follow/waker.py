@@ -23,6 +23,8 @@ logging.getLogger("watchdog").addHandler(logging.NullHandler())
 
 
 class Waker(events.FileSystemEventHandler):
+    """Calls back whenever the operating system reports a change in a watched folder."""
+
     def __init__(self, wake: Callable[[], None]) -> None:
         self._wake = wake
         self._observer: BaseObserver | None = None
