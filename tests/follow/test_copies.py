@@ -92,6 +92,74 @@ def test_replaced_by_longer_versions_of_itself(started, way):
 
 
 @pytest.mark.parametrize("rotation", ["rotate", "copytruncate"])
+@pytest.mark.parametrize("is_slow", [False, True])
+@pytest.mark.parametrize(("name", "count"), [("access.log.tmp", 300), ("access.log.new", 3), ("download", 300)])
+def test_replaced_again_and_again_through_a_visible_name(scene, name, count, is_slow, rotation):
+    scene.write(count)
+    scene.start(scene.folder)
+    draft = scene.folder / name
+    for _ in range(4):
+        text = scene.log.read_bytes() + scene.lines(count)
+        step = len(text) // 7 if is_slow else len(text)
+        for start in range(0, len(text), step):
+            scene.append(text[start : start + step], draft)
+            scene.poll()
+        draft.replace(scene.log)
+        scene.assert_exact()
+    (scene.folder / "kept.gz").write_bytes(gzip.compress(scene.log.read_bytes()))
+    scene.write(5)
+    scene.assert_exact()
+    scene.write(5)
+    getattr(scene, rotation)()
+    scene.write(5)
+    scene.assert_exact()
+    assert not scene.gaps
+
+
+def test_a_log_that_first_came_under_a_temporary_name(scene):
+    scene.start(scene.folder)
+    text = b""
+    for _ in range(5):
+        scene.append(text := text + scene.lines(300), scene.older(".tmp"))
+        scene.poll()
+        scene.older(".tmp").replace(scene.log)
+        scene.poll()
+        scene.poll(100)  # the old file is closed, so the next may get its inode
+        scene.assert_exact()
+
+
+@pytest.mark.parametrize("names", [("dl.gz", "dl.gz"), ("dl.gz", "more.gz"), ("dl.gz", "dl2"), ("dl", "more.gz")])
+@pytest.mark.parametrize("share", [0.2, 0.9, 1])
+def test_longer_copies_compressed_or_not(folder, names, share):
+    text = folder.log.read_bytes()
+    for name in names:
+        text += folder.lines(300)
+        stored = gzip.compress(text) if name.endswith(".gz") else text
+        for size in (int(len(stored) * share), len(stored)):
+            (folder.folder / name).write_bytes(stored[:size])
+            folder.poll()
+        folder.assert_exact()
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_two_copies_that_go_on_differently(folder, pack):
+    for name, count in (("one", 900), ("two", 5)):
+        (folder.folder / name).write_bytes(pack(folder.log.read_bytes() + folder.lines(count)))
+        folder.assert_exact()
+
+
+def test_the_rest_of_a_compressed_copy_keeps_its_header(scene):
+    text = b"#Fields: a\n" + scene.lines(300) + b"#Fields: b\n" + scene.lines(1)
+    scene.append(text)
+    scene.start(scene.folder)
+    (scene.folder / "dl.gz").write_bytes(gzip.compress(text + b"rest\n"))
+    scene.now += 1
+    [block] = [block for _ in range(9) for block in scene.follower.poll()]
+    assert (block.data, block.offset) == (b"rest\n", len(text))
+    assert block.origin.preamble.startswith(b"#Fields: b\n")
+
+
+@pytest.mark.parametrize("rotation", ["rotate", "copytruncate"])
 def test_after_a_rotation_the_same_lines_are_new(started, rotation):
     text = started.log.read_bytes()
     started.write(1)
@@ -99,6 +167,48 @@ def test_after_a_rotation_the_same_lines_are_new(started, rotation):
     started.append(text + b"another\n")
     started.poll()
     assert started.seen.total() == 602
+
+
+@pytest.mark.parametrize("home", ["", "old/"])
+@pytest.mark.parametrize("name", ["backup/access.log.1", "backup/access.log.1.gz", "access.log.1.bak"])
+def test_a_backup_of_a_rotation(scene, home, name):
+    for each in ("old", "backup"):
+        (scene.folder / each).mkdir()
+    scene.append(text := scene.lines(300), scene.folder / f"{home}access.log.1")
+    scene.write(300)
+    scene.start(scene.folder)
+    shutil.copy(scene.log, scene.folder / "backup")
+    text = gzip.compress(text) if name.endswith(".gz") else text
+    for part in (text[:500], text[500:]):
+        scene.append(part, scene.folder / name)
+        scene.assert_exact()
+
+
+def test_a_backup_of_a_rotation_that_is_left_out(scene):
+    scene.older(".1").write_bytes(b"history\n" * 900)
+    scene.write(5)
+    scene.start()
+    shutil.copy(scene.older(".1"), scene.older(".1.bak"))
+    scene.assert_exact()
+
+
+@pytest.mark.parametrize("count", [1, 900])
+def test_equal_rotations_all_count_beside_their_backups(scene, count):
+    text, other = b"health check\n" * count, scene.folder / "web2"
+    other.mkdir()
+    (other / "access.log").touch()
+    scene.log.touch()
+    scene.start(scene.folder)
+    (scene.folder / "backup").mkdir()
+    for _ in range(3):
+        scene.shift()
+        scene.append(text, scene.older(".1"))
+        scene.poll()
+        shutil.copy(scene.older(".1"), scene.folder / "backup")
+        scene.poll()
+    scene.append(text, other / "access.log.1")
+    scene.poll()
+    assert scene.seen.total() == 4 * count
 
 
 def test_parts_and_files_that_were_there_count_equal_or_not(scene):
@@ -130,6 +240,17 @@ def test_a_gap_goes_away_whenever_the_copy_turns_up(started):
     assert len(started.gaps) == 1
     started.append(text, started.older(".1"))
     started.assert_exact()
+    assert not started.gaps
+
+
+def test_a_long_read_during_a_rotation_leaves_no_gap(started):
+    started.copytruncate()
+    started.rotate()
+    started.write(1)
+    started.now += 1
+    started.follower._round = started.follower._go_round()
+    next(started.follower._round)
+    started.poll(70)
     assert not started.gaps
 
 

@@ -9,15 +9,17 @@ from logtop.client.notices import Notice, Topic, warnings
 from logtop.errors import InputError
 from logtop.ingest.sources.blocks import BLOCK_SIZE, Block, LineCutter, Origin
 from logtop.ingest.sources.feed import FeedStatus
+from logtop.ingest.sources.follow import lineage
 from logtop.ingest.sources.follow.checksums import Checksums
 from logtop.ingest.sources.follow.fingerprint import EDGE, Fingerprint, Likeness
 from logtop.ingest.sources.follow.gaps import Gaps, skips_a_number
 from logtop.ingest.sources.follow.generation import Generation, Overwritten
 from logtop.ingest.sources.follow.handle import Handle
-from logtop.ingest.sources.follow.lineage import Relation, Verdict, judge, possible_originals, takes_the_place_of
+from logtop.ingest.sources.follow.lineage import Relation, Verdict
+from logtop.ingest.sources.follow.names import is_draft_of
 from logtop.ingest.sources.follow.registry import Family, Registry, families_of
 from logtop.ingest.sources.follow.scan import Inode, Scan, Scanner, Sighting, Signature
-from logtop.ingest.sources.follow.tail import skip_lines, skip_to_tail
+from logtop.ingest.sources.follow.tail import skip_shared, skip_to_tail
 from logtop.ingest.sources.paths import partitions_of, unreadable
 
 #: Seconds without change after which a file is at rest: its last line counts, and if rotated it is closed.
@@ -26,7 +28,7 @@ REST = 60.0
 SETTLE = 5.0
 #: A scan of a large folder is repeated seldom enough to keep an idle watch idle.
 _SCAN_SECONDS_PER_ENTRY, _FREE_ENTRIES = 0.002, 50
-#: What a step costs besides its bytes, so that a poll over many small files ends too.
+#: A poll ends after so many bytes of work. Each step adds this many, so that one over many small files ends too.
 _STEP_COST = 2048
 #: Blocks, or None after a stretch of work that gave none.
 Steps = Iterator[list[Block] | None]
@@ -38,15 +40,17 @@ class _Undecided:
 
     signature: Signature
     since: float
-    #: The generation whose fate will decide it.
+    #: The generation that it resembles. It is judged again once that one's own files are gone.
     waits_on: Generation | None = None
     #: How many of its first bytes were that generation's, if it is a plain file under another name.
     shared: int = 0
-    #: The file has changed, and been looked at again.
+    #: The file has been opened again since, so any damage noted in it may be mended.
     is_outdated: bool = False
 
 
 class Follower:
+    """Reads the files that some paths cover as they grow and rotate, and gives each line once."""
+
     def __init__(
         self,
         paths: Sequence[str],
@@ -161,10 +165,10 @@ class Follower:
             is_own_file = generation.is_live or generation.was_live or not generation.paths
             self._known.release(generation)
             self._lose(generation, handle.inode, is_truncated=is_own_file)
-            if not is_own_file:  # a rotation's name was written over: the next look at it will tell with what
+            if not is_own_file:  # a rotated file was overwritten; the next scan judges it as a new file
                 handle.close()
                 return
-            fresh = self._begin(generation.origin.name)
+            fresh = self._begin(generation.log_name)
             gone = Sighting(handle.path, handle.inode, (0, 0), is_asked=True, is_live=False, is_required=False)
             self._known.link(fresh, self._scan.sightings.get(handle.inode, gone))
             self._known.hold(fresh, handle)
@@ -179,16 +183,16 @@ class Follower:
         if is_truncated:
             self._scan_due = float("-inf")
             reason = "it was truncated and no copy was found; any lines written just before are lost"
-            self._gaps.suspect(generation.origin.name, reason, generation.has_no_holder)
+            self._gaps.suspect(generation.log_name, reason, generation.has_no_holder)
 
     def _take_in_sightings(self) -> Steps:
         # Live names before rotations, and plain files before their archives.
         sightings = sorted(self._scan.sightings.values(), key=lambda seen: (not seen.is_live, len(seen.path)))
-        # Inodes are reused, so every changed file must prove itself before any stranger is compared with the rest.
+        # Inodes are reused, so first check that each known file that changed still holds what was read from it.
         for sighting in filter(self._has_changed_while_closed, sightings):
             with self._opened(sighting) as handle:
                 yield from self._resume(sighting, handle) if handle else ()
-        put_off: list[Sighting] = []
+        put_off: list[Sighting] = []  # filled by the first pass, for the second
         for batch, second_chances in ((sightings, put_off), (put_off, None)):
             for sighting in filter(self._is_to_be_judged, batch):
                 state = self._undecided.get(sighting.inode)
@@ -237,6 +241,7 @@ class Follower:
                 handle.close()
 
     def _resume(self, sighting: Sighting, handle: Handle) -> Steps:
+        """Reads on in a known file that changed while closed, or lets go of it if it now holds other text."""
         known = self._known.by_inode[sighting.inode]
         is_plain = not handle.is_archive
         has_come_into_use = sighting.is_live and not known.cutter
@@ -245,7 +250,9 @@ class Follower:
             self._known.unlink(known, sighting.inode)
             yield from self._place(sighting, handle, state, None)
             return
-        if is_plain and known.read.length and not has_come_into_use and known.read.is_still_in(handle.descriptor):
+        # With sequels, what follows our bytes may have been counted: a later version may have reused the inode.
+        may_read_on = is_plain and known.read.length and not has_come_into_use and not known.sequels
+        if may_read_on and known.read.is_still_in(handle.descriptor):
             yield from self._adopt(known, sighting, handle, has_more=True)
         else:
             is_truncated = is_plain and known.was_live and sighting.is_live and known.read.length > 0
@@ -265,20 +272,24 @@ class Follower:
             return
         verdict = yield from self._judge(sighting, handle, beginning.head)
         if not (original := verdict.of):
-            was_a_copy = earlier and earlier.waits_on and earlier.waits_on.read.begins_like(beginning.head)
-            yield from self._start(sighting, handle, beginning, earlier.shared if earlier and was_a_copy else 0)
+            if earlier and earlier.waits_on and earlier.waits_on.read.begins_like(beginning.head):  # a copy, added to
+                yield from self._start(sighting, handle, beginning, earlier.waits_on, earlier.shared)
+            else:
+                yield from self._start(sighting, handle, beginning)
             return
-        is_successor = takes_the_place_of(sighting, handle, original, self._known)
-        is_stranger = original not in self._known.relatives(sighting.path)
-        has_more, is_plain = verdict.likeness is Likeness.LONGER, not handle.is_archive
+        is_successor = lineage.takes_the_place_of(sighting, handle, original, self._known)
+        is_stranger = lineage.is_stranger_to(sighting, original, self._known)
+        # Of a rotation that is left out only the start was read, so every copy of it seems longer.
+        has_more = verdict.likeness is Likeness.LONGER and bool(original.cutter)
         if put_off is not None and (is_successor or verdict.relation is Relation.PART):
             put_off.append(sighting)  # another file of this scan may have a better claim
             self._undecided |= {sighting.inode: replace(earlier, signature=(-1, 0), since=-1)} if earlier else {}
         elif has_more and (original.handle or (is_stranger and original.own_paths)) and original.survives:
-            yield from self._start(sighting, handle, beginning, original.read.length if is_stranger and is_plain else 0)
+            # The original may still grow, so the longer file becomes a generation of its own.
+            yield from self._start(sighting, handle, beginning, original, original.read.length if is_stranger else 0)
         elif verdict.relation is Relation.UNSURE or (is_successor and verdict.relation is Relation.PART):
             waits_on = original if original.own_paths else None
-            shared = sighting.signature[0] if is_stranger and is_plain else 0
+            shared = sighting.signature[0] if is_stranger and not handle.is_archive else 0
             self._undecided[sighting.inode] = _Undecided(sighting.signature, self._now(), waits_on, shared)
         else:
             if (is_successor or has_more) and original.handle:
@@ -290,8 +301,8 @@ class Follower:
 
     def _judge(self, sighting: Sighting, handle: Handle, head: bytes) -> Generator[list[Block] | None, None, Verdict]:
         while True:
-            originals = possible_originals(sighting, handle, head, self._known, is_at_start=self._is_at_start)
-            verdict = yield from judge(handle, originals if head else ())
+            originals = lineage.possible_originals(sighting, handle, head, self._known, is_at_start=self._is_at_start)
+            verdict = yield from lineage.judge(handle, originals if head else ())
             if self._is_at_start and not verdict.is_unfinished and sighting.is_asked:
                 return Verdict(Relation.NEW)  # as in batch, equal or not
             if not verdict.of or not verdict.of.handle or verdict.likeness is not Likeness.LONGER:
@@ -303,10 +314,18 @@ class Follower:
                 return verdict
 
     def _is_history(self, sighting: Sighting) -> bool:
+        """Whether the file was last written before the watch began."""
         return self._is_at_start or sighting.signature[1] < self._began_ns.get(families_of(sighting.path)[0], 0)
 
-    def _start(self, sighting: Sighting, handle: Handle, beginning: Fingerprint, shared: int) -> Steps:
-        """Begins a generation. Its first `shared` bytes have been counted in another file."""
+    def _start(
+        self,
+        sighting: Sighting,
+        handle: Handle,
+        beginning: Fingerprint,
+        original: Generation | None = None,
+        shared: int = 0,
+    ) -> Steps:
+        """Begins a generation. Its first `shared` bytes have been counted in `original`."""
         tail_lines = self._tail_lines if self._is_at_start else None
         if self._is_at_start and sighting.is_live:
             self._began_ns |= dict.fromkeys(families_of(sighting.path), sighting.signature[1])
@@ -322,15 +341,17 @@ class Follower:
             self._backlog -= generation.read.length
             where = f"{tail_lines:,} line{'s' * (tail_lines > 1)} from the end" if tail_lines else "at the end"
             self._tail_notes[f"counting began {where} (--tail)"] = None
-        elif shared >= EDGE:  # a shorter likeness may be chance, as with two servers' first health checks
-            skip_lines(generation, handle.descriptor, shared, self._encoding)
+        elif original and shared >= (1 if is_draft_of(sighting.path, original.log_name) else EDGE):
+            # Between unrelated names a short likeness may be chance, as with two servers' first health checks.
+            self._known.add_sequel(original, generation)
+            yield from skip_shared(generation, handle, shared)
         yield from self._adopt(generation, sighting, handle, has_more=True, is_judged=bool(beginning.head))
         if self._is_at_start and generation.read.length == sighting.signature[0]:
             generation.changed_at -= max(0.0, time.time() - sighting.signature[1] / 1e9)
 
     def _begin(self, path: str, *, is_required: bool = False) -> Generation:
         origin = Origin(path, is_required, partitions_of(path))
-        generation = Generation(origin, LineCutter(origin, self._encoding), self._now(), self._now())
+        generation = Generation(origin, path, LineCutter(origin, self._encoding), self._now(), self._now())
         if self._encoding == "utf-8":
             origin.reread = generation.reread
         self._known.add(generation)
@@ -339,7 +360,7 @@ class Follower:
     def _adopt(
         self, generation: Generation, sighting: Sighting, handle: Handle, *, has_more: bool, is_judged: bool = True
     ) -> Steps:
-        """Takes a file for one that holds the generation, and reads on in it."""
+        """Records that a file holds the generation, and reads whatever more it has."""
         self._known.link(generation, sighting)
         generation.was_live |= generation.is_live
         if not generation.cutter or generation.handle or not has_more:
@@ -390,12 +411,12 @@ class Follower:
 
         paths, reason = generation.own_paths, "one of its rotations was removed before it was read"
         self._gaps.suspect(
-            generation.origin.name, reason, is_true, lambda: generation.own_paths == paths and not is_true()
+            generation.log_name, reason, is_true, lambda: generation.own_paths == paths and not is_true()
         )
 
     def _suspect_deleted_rotations(self, unseen: Sighting) -> None:
-        """If the file that we were reading has been rotated out of existence, so may others have been."""
+        """If rotation has deleted the file that we were reading, it may have deleted others that we never saw."""
         reason = "it was rotated more often than copies are kept while logtop was behind; lines may be lost"
         for left in self._known.relatives(unseen.path):
             if left.was_live and left.handle and left.read.length and not left.paths:
-                self._gaps.suspect(left.origin.name, reason, left.has_no_file)
+                self._gaps.suspect(left.log_name, reason, left.has_no_file)
