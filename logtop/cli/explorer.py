@@ -10,9 +10,9 @@ from aggregators.moments import Moment
 from aggregators.query import Query, Snapshot, Table
 from aggregators.rows import Rows
 from aggregators.selection import Selection
-from logtop.client.notices import Notice, Topic
+from logtop.client.notices import Notice, Topic, about
 from logtop.client.protocol import RawLine, RejectedLine, Request, Status
-from logtop.errors import UsageError
+from logtop.errors import InputError, UsageError
 from logtop.ingest.formats.values.secrets import hidden_in
 from logtop.outputs.command import batch_command
 from logtop.outputs.export import export_table
@@ -34,7 +34,8 @@ class Explorer:
 
     @property
     def failure(self) -> Exception | None:
-        return self._service.failure or self._subscription.failure
+        of_inputs = (InputError(notice.text) for notice in about(self._service.status.notices, Topic.FAILURE))
+        return self._service.failure or self._subscription.failure or next(of_inputs, None)
 
     @property
     def has_refused(self) -> bool:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import replace
 from queue import SimpleQueue
 from threading import Thread
 from typing import TypeVar
@@ -54,7 +55,10 @@ class Subscription:
 
 
 class Service:
-    """Reads, and answers any number of subscriptions. Other threads see only frozen values, and may call any method."""
+    """Reads, and answers any number of subscriptions. Other threads see only frozen values.
+
+    `read` and `give_way` are for jobs, which run on its own thread.
+    """
 
     def __init__(self, engine: Engine, inputs: Inputs, name: str) -> None:
         self._engine, self._inputs, self._name = engine, inputs, name
@@ -118,18 +122,23 @@ class Service:
 
     def read(self) -> bool:
         """One step, on the service's thread. True if there was anything to read."""
+        has_read, failure = False, self.failure
         try:
-            return not self.failure and self._engine.step()
+            has_read = not failure and self._engine.step()
         except BaseException as error:
-            self.failure = explained(error)
-            return False
+            failure = explained(error)
+        try:
+            self.status = status_of(self._engine, self._name, failure)
+        except BaseException as error:
+            self.status = replace(self.status, failure=str(failure := explained(error)), loading=None)
+        self.failure = failure  # last, so that whoever sees it finds the status that goes with it
+        return has_read
 
     def _run(self) -> None:
         while not self._is_stopping:
             has_read = self.read()
             while not self._jobs.empty():
                 self._jobs.get()()
-            self.status = status_of(self._engine, self._name, self.failure)
             while not self._joining.empty():
                 self._subscriptions.insert(0, self._joining.get())
             self._subscriptions = [each for each in self._subscriptions if not each.is_cancelled]

@@ -284,3 +284,8 @@ def test_no_traceback(save, script, status, told):
     env = os.environ | {"log": str(save(hit())), "PATH": f"{os.path.dirname(LOGTOP)}:{os.environ['PATH']}"}
     done = subprocess.run(["sh", "-c", script], capture_output=True, text=True, env=env)
     assert (done.returncode, told in done.stderr, "Traceback" in done.stderr) == (status, True, False)
+
+
+def test_colour_around_a_line_is_no_part_of_its_client(save):
+    report = batch(save(hit() * 3 + f"\x1b[32m{hit().rstrip()}\x1b[0m\n"))
+    assert table(report, "ip") == [("192.0.2.1", 4)]

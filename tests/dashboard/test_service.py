@@ -268,3 +268,11 @@ def test_a_log_that_was_empty_takes_the_place_of_results_beside_it(tmp_path):
     account = read_all(engine).account()
     assert (account.lines.read, engine.answer(PV).totals, "count" in account.schema.measures) == (3, {"pv": 3}, False)
     assert [os.path.basename(notice.file) for notice in account.notices] == ["counts.tsv"]
+
+
+def test_keep_counts_back_from_the_end_of_a_log_whose_first_lines_are_all_filtered(save, monkeypatch):
+    monkeypatch.setattr("logtop.ingest.sources.follow.generation.BLOCK_SIZE", 8000)
+    monkeypatch.setattr("logtop.ingest.sources.follow.follower.BLOCK_SIZE", 8000)
+    requests = [request(1, START + second) | {"page": "/late" if second >= 900 else "/a"} for second in range(1000)]
+    options = Options(selection=Selection((Condition("page", "=", "/late"),)))
+    assert read_all(engine_on(save(lines_of(requests)), options, keep=50)[0]).answer(PV).totals == {"pv": 50}

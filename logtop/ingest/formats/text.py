@@ -1,6 +1,7 @@
 """From the bytes of a block to clean lines."""
 
 import io
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from logtop.ingest.sources.blocks import LINE_LIMIT
 
 BLANK = r"^[\s\x1a]*$"
 _BOM = b"\xef\xbb\xbf"
+_COLOUR_AROUND_A_LINE = re.compile(rb"(?m)^(?:\x1b\[[0-9;]*m)+|\x1b\[0?m$")
 
 
 class Cleaned(NamedTuple):
@@ -30,6 +32,8 @@ def clean(data: bytes) -> Cleaned:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if b"\0" in data:
         data = data.replace(b"\0", b"")
+    if b"\x1b" in data:
+        data = _COLOUR_AROUND_A_LINE.sub(b"", data)
     too_long = []
     # A line over the limit holds a whole one of these stretches.
     half = LINE_LIMIT // 2
