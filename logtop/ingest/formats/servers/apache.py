@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -18,6 +19,9 @@ class _Configuration:
         self.root = os.path.dirname(folder) if os.path.basename(folder) == "conf" else folder
         self._variables = dict(os.environ)
         self._open: set[str] = set()
+        self._defined: set[str] = set()
+        #: Whether each <IfDefine> around the last directive holds.
+        self.conditions: list[bool] = []
         # Debian keeps the folder of the logs in a shell script.
         with suppress(OSError), open(os.path.join(folder, "envvars"), errors="replace") as script:
             for name, value in re.findall(r"(?m)^\s*export (\w+)=(\S+)", script.read()):
@@ -35,8 +39,15 @@ class _Configuration:
             match [words[0].lower(), *words[1:]] if words else []:
                 case ["serverroot", folder]:
                     self.root = folder
-                case ["define", name, value]:
-                    self._variables[name] = value
+                case ["define", name, *values] if all(self.conditions):
+                    self._defined.add(name)
+                    self._variables |= {name: values[0]} if values else {}
+                case ["undefine", name] if all(self.conditions):
+                    self._defined.discard(name)
+                case ["<ifdefine", name, *_]:
+                    self.conditions.append((name.strip('!>"') in self._defined) != name.startswith("!"))
+                case ["</ifdefine>"]:
+                    del self.conditions[-1:]
                 case ["include" | "includeoptional", pattern]:
                     pattern = os.path.join(self.root, pattern)
                     for included in sorted(
@@ -52,21 +63,24 @@ class _Configuration:
 def apache_logs(config: str) -> Iterator[tuple[str, str]]:
     """Each log's path and LogFormat."""
     configuration = _Configuration(config)
-    formats, default = {"common": _COMMON}, _COMMON
-    #: Each with the format that its name had at that point, since a virtual host may give the name another.
-    logs: list[tuple[str, str, str | None]] = []
+    # By name; the default's is "". A virtual host has its own over the server's, and the last of a name is in force.
+    server = formats = ChainMap({"": _COMMON, "common": _COMMON})
+    logs: list[tuple[str, str, ChainMap[str, str]]] = []
     for directive in configuration.directives(config):
         match directive:
-            case ["logformat", template, name]:
-                formats[name] = template
-            case ["logformat", template]:
-                default = formats.get(template, template)
+            case ["<virtualhost", *_]:
+                formats = server.new_child()
+            case ["</virtualhost>"]:
+                formats = server
+            case ["logformat", template, *names] if all(configuration.conditions):
+                formats["".join(names)] = template
             case ["customlog" | "globallog", path, name, *_]:
-                logs.append((path, name, formats.get(name)))
+                logs.append((path, name, formats))
             case ["transferlog", path]:
-                logs.append((path, default, None))
-    for path, name, then in logs:
+                logs.append((path, "", formats))
+    for path, name, formats in logs:
+        name = name or formats[""]
         if piped := re.match(r"\|.*(?:rotatelogs|cronolog)\S* +(?:-\S+ +(?:(?<=-[Lnp] )\S+ +)?)*([^ ]+)", path):
             path = re.sub("%.", "*", piped[1]) if "%" in piped[1] else f"{piped[1]}.*"
-        if not path.startswith(("|", "syslog:")) and "%" in (template := then or formats.get(name, name)):
+        if not path.startswith(("|", "syslog:")) and "%" in (template := formats.get(name, name)):
             yield os.path.join(configuration.root, path), template
