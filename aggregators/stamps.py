@@ -9,6 +9,14 @@ DAY = 86_400
 #: Times are kept in 32 bits, which reach from 1970 to 2106.
 EARLIEST, LATEST = 2 * DAY, 4_290_000_000
 
+#: Hours ahead of UTC, by the names that leave no doubt of it.
+ZONES = {
+    "Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3,
+    "WAT": 1, "CAT": 2, "SAST": 2, "EAT": 3, "PKT": 5, "WIB": 7, "ICT": 7, "HKT": 8, "SGT": 8, "JST": 9, "KST": 9,
+    "AWST": 8, "ACST": 9.5, "ACDT": 10.5, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13, "BRT": -3, "ADT": -3,
+    "NST": -3.5, "NDT": -2.5, "EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7,
+    "AKST": -9, "AKDT": -8, "HST": -10,
+}  # fmt: skip
 _ZONE = r" ?(?:Z|UTC|GMT)? ?(?:([+-])(\d\d?):?(\d\d)?)?(?: [A-Z]{3,5})??"
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DATES = (
@@ -73,11 +81,11 @@ def read_stamp(text: str, date_order: str | None = None) -> Stamp | None:
 
 
 def read_offset(zone: str) -> int | None:
-    """The seconds in `+08:00` or `Z`; None for no text. Raises ValueError for other text."""
+    """The seconds in `+08:00`, `Z` or `CET`; None for no text. Raises ValueError for other text."""
     if not zone.strip():
         return None
-    if zone.strip().upper() in ("Z", "UTC", "GMT"):
-        return 0
+    if (name := zone.strip().upper()) in ZONES:
+        return round(ZONES[name] * 3600)
     match = re.fullmatch(_ZONE, zone, re.IGNORECASE)
     if not match or not match[1] or (seconds := int(match[2]) * 3600 + int(match[3] or 0) * 60) >= DAY:
         raise ValueError(zone)

@@ -1,5 +1,7 @@
 """What the values in a log look like, as regexes that suit both Python and Polars. None has a capturing group."""
 
+from aggregators.stamps import ZONES
+
 METHOD = (
     "(?:GET|POST|HEAD|PUT|DELETE|OPTIONS|PATCH|CONNECT|TRACE|PROPFIND|PROPPATCH|MKCOL|REPORT|COPY|MOVE|LOCK|UNLOCK|PRI)"
 )
@@ -8,15 +10,22 @@ IPV4 = r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}"
 IPV6 = r"[0-9A-Fa-f:]*(?:::|(?::[0-9A-Fa-f]{1,4}){6}:)[0-9A-Fa-f:.]*(?:%[0-9A-Za-z]+)?"
 #: Perhaps with a port.
 ADDRESS = rf"(?:{IPV4}|\[{IPV6}\])(?::[0-9]+)?|{IPV6}"
+#: A host name by its last part, which the dotted names of loggers and of users do not share.
+KNOWN_DOMAIN = (
+    r"(?:^localhost|^www\..*|\.(?:com|net|org|edu|gov|mil|int|info|biz|app|dev|xyz|top|site|shop|store|online|cloud"
+    r"|tech|blog|club|vip|pro|example|test|local|localhost|internal|lan|corp|home|[a-z]{2}))\.?(?::[0-9]+)?$"
+)
 #: nginx's separators between the upstreams that one request was tried on.
 LIST_SEPARATOR = "(?:, ?| : )"
 
 CLOCK = r"[0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]{1,9})?"
-_ZONE = r"(?: ?(?:Z|UTC|GMT|[+-][0-9]{2}:?[0-9]{2}))?"
+#: Names that several zones go by.
+UNCLEAR_ZONE = "(?:CST|IST|AST|GST|SST|AMT)"
+_ZONE = rf"(?: ?(?:{'|'.join(ZONES)}|{UNCLEAR_ZONE}|[+-][0-9]{{2}}:?[0-9]{{2}}))?"
 #: A date and a time of day, as servers write them.
 TIME = (
     r"(?:(?:[A-Z][a-z]{2}, )?[0-9]{1,4}[-/. ](?:[0-9]{1,2}|[A-Z][a-z]{2})[-/. ][0-9]{1,4}(?:[T:_]|,? (?:- )?)"
-    rf"{CLOCK}(?: [AP]M)?{_ZONE}|[A-Z][a-z]{{2}} [A-Z][a-z]{{2}} +[0-9]{{1,2}} {CLOCK}(?: [A-Z]{{3}})? [0-9]{{4}})"
+    rf"{CLOCK}(?: [AP]M)?{_ZONE}|[A-Z][a-z]{{2}} [A-Z][a-z]{{2}} +[0-9]{{1,2}} {CLOCK}(?: [A-Z]{{3,4}})? [0-9]{{4}})"
 )
 
 #: A cheap sign that a line may be a request: a method, or a status after its key, a quoted request or a path.

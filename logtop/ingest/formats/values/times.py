@@ -12,6 +12,7 @@ from aggregators.arrays import Ints, distinct, run_starts
 from aggregators.fields import NO_TIME
 from aggregators.stamps import DAY, EARLIEST, EPOCH, LATEST, AmbiguousDate, read_offset, read_stamp
 from logtop.ingest.formats.text import before
+from logtop.ingest.formats.values.shapes import UNCLEAR_ZONE
 
 _NO_ZONE = 1 << 20
 #: Spellings that Polars parses fast: how one begins, its width, and its format.
@@ -48,7 +49,7 @@ def _read_one(text: str, date_order: str | None) -> tuple[int, int]:
     if re.fullmatch(SERIAL_DATE, text):
         return round((float(text.replace(",", ".")) - _SERIAL_OF_1970) * DAY), _NO_ZONE
     try:
-        stamp = read_stamp(text[:80].replace(" - ", " "), date_order)
+        stamp = read_stamp(re.sub(f" {UNCLEAR_ZONE}", "", text[:80]).replace(" - ", " "), date_order)
     except AmbiguousDate:
         stamp = None
     return (stamp.reading, _NO_ZONE if stamp.offset is None else stamp.offset) if stamp else (-1, _NO_ZONE)
@@ -56,7 +57,7 @@ def _read_one(text: str, date_order: str | None) -> tuple[int, int]:
 
 def _offset(zone: str) -> int | None:
     try:
-        offset = read_offset(zone)
+        offset = read_offset(re.sub(f" {UNCLEAR_ZONE}", "", zone))
     except ValueError:
         return None
     return _NO_ZONE if offset is None else offset
