@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 import polars as pl
 
@@ -12,7 +13,7 @@ from logtop.ingest.formats.envelopes.kinds import LINE_NUMBER, PREFIXES, WRAPPER
 from logtop.ingest.formats.envelopes.opening import Envelope, Opened, remove
 from logtop.ingest.formats.objects import leaves
 from logtop.ingest.formats.values.names import is_label, role_of
-from logtop.ingest.formats.values.shapes import LIKE_A_REQUEST, TIME
+from logtop.ingest.formats.values.shapes import IPV4, KNOWN_DOMAIN, LIKE_A_REQUEST, METHOD, TIME
 
 _DEEPEST = 6
 #: Words that begin the lines of some layouts, and name no server.
@@ -65,6 +66,13 @@ def _is_no_column(prefix: Prefix, matches: list[re.Match[str]]) -> bool:
     if prefix.name == "line numbers":  # not the start of an IPv6 address, or of a time
         are_distinct = len({match[0] for match in matches}) > max(1, 0.3 * len(matches))
         return not mostly(r"^\d\d:\d\d") and (are_distinct or not mostly(r"^(?::|\w+:\w*:)"))
+    if prefix.name == "grep -n":  # of one file, so they only ever rise
+        is_rising = all(earlier < later for earlier, later in pairwise(int(match[0][:-1]) for match in matches))
+        return is_rising and not mostly(r"^\d\d[: ]") and (len(matches) >= 10 or not mostly(r"^(?::|\w+:\w*:)"))
+    if prefix.name == "pdsh" and all(re.fullmatch(IPV4, name) for name in names) and not mostly(f'{IPV4}[ :"]'):
+        return False  # the client
+    if prefix.name in ("Compose", "stern") and any(re.search(KNOWN_DOMAIN, name.split("@")[0]) for name in names):
+        return False  # the site
     if prefix.name == "Compose" and mostly(r" \| .* \| "):
         return all(re.search(r"[-_.][0-9]", name) for name in names)
     if prefix.name == "stern" and mostly(r"^- |^\[[0-9]{2}/"):  # a host or a client, then an identity or a user
@@ -90,5 +98,7 @@ def _wrapper(lines: list[str]) -> Wrapper | None:
         if wrapper and not (roles & {"url", "request"} and "status" in roles):
             is_its_own = wrapper.splits and ("stream" in record or "__REALTIME_TIMESTAMP" in record)
             wrapper = replace(wrapper, sources=tuple(key for key in wrapper.sources if key in keys)[:1])
-            votes[wrapper] += is_its_own or bool(re.search(r'HTTP/[0-9]|^\{ ?"', str(record[wrapper.line])))
+            inner = str(record[wrapper.line])
+            is_a_request = not roles & {"url", "request"} and re.search(rf"\b{METHOD}\s/.*\s[1-5][0-9]{{2}}\b", inner)
+            votes[wrapper] += bool(is_its_own or is_a_request or re.search(r'HTTP/[0-9]|^\{ ?"', inner))
     return next((wrapper for wrapper, count in votes.most_common(1) if count), None)

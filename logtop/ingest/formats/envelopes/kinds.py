@@ -61,6 +61,7 @@ PREFIXES = (
     Prefix("syslog", r"[a-z][\w.-]*\[[0-9]+\]: "),
     Prefix("kubectl", r"\[pod/(?P<source>[^\] ]+)\] "),
     Prefix("grep", rf"(?P<source>{_FILE}):", is_sure=False),
+    Prefix("grep -n", r"[0-9]{1,9}:", is_sure=False),
     Prefix("Compose", rf"{_COLOUR}(?P<source>[A-Za-z][A-Za-z0-9_.@-]*) +\|{_COLOUR} {_COLOUR}", is_sure=False),
     Prefix("timestamps", rf"(?P<time>{_ISO}) ", is_sure=False),
     Prefix("pdsh", r"(?P<source>[a-z][a-z0-9_.-]*|[0-9]{1,3}(?:\.[0-9]{1,3}){3}): ", is_sure=False),
