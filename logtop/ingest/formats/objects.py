@@ -13,6 +13,10 @@ from logtop.ingest.formats.text import joined, lines_of, patch
 #: The keys that lead to a value.
 Path = tuple[str, ...]
 _DEEPEST = 6
+#: Stands in a sample for a value that has objects or lists within it.
+NESTED = "{…}"
+#: An object or a list, and not an IPv6 address in brackets.
+_STRUCTURE = r'^(?:\{.*\}|\[(?:[^:]*|.*".*)\])$'
 #: nginx's default escaping, invalid UTF-8 and raw control bytes are not JSON, but say plainly what they mean.
 _REPAIRS = {"\\\\": "\\\\", "\\x": "\\\\x", **{chr(code): f"\\u{code:04x}" for code in range(1, 32)}}
 #: A string; or what nginx writes for a variable that is not in quotes, and has no value or several.
@@ -37,11 +41,14 @@ class Objects:
     def __len__(self) -> int:
         return self._frame.height
 
-    def column(self, name: str) -> pl.Series:
+    def column(self, name: str, *, is_single: bool = False) -> pl.Series:
+        """With `is_single`, a list or an object is no value."""
         first, *rest = self._paths[name]
         values = self._frame[first]
         for key in rest:
             values = values.struct[key]
+        if is_single:
+            return patch(values, values.str.contains(_STRUCTURE), lambda odd: odd.clear(len(odd)))
         return patch(values, values.str.starts_with('["'), _list_items)  # header values come as lists
 
     def first_of(self, names: Iterable[str]) -> pl.Series:
@@ -121,4 +128,4 @@ def leaves(value: object, path: Path = ()) -> Iterator[tuple[Path, str]]:
                 yield from leaves(inner, (*path, key))
     else:
         first = value[0] if isinstance(value, list) and value else value
-        yield path, "" if first in (None, []) else str(first)
+        yield path, "" if first in (None, []) else NESTED if isinstance(first, dict | list) else str(first)

@@ -7,7 +7,7 @@ from functools import partial
 from logtop.errors import UsageError
 from logtop.ingest.formats.base import Explanation, Format
 from logtop.ingest.formats.detection import classic
-from logtop.ingest.formats.detection.fitting import fitted
+from logtop.ingest.formats.detection.fitting import fitted, is_outdated
 from logtop.ingest.formats.detection.fixed import FIXED
 from logtop.ingest.formats.detection.headers import detect_table, detect_w3c
 from logtop.ingest.formats.detection.keys import detect_json
@@ -74,7 +74,11 @@ def _fixed(sample: Sample) -> Detected | None:
     counts = [sample.matching(found.patterns[0]) for found in candidates]
     if not any(counts):
         return next((Detected(found) for found in candidates if asked and sample.accepted_by(found)), None)
-    return Detected(candidates[counts.index(max(counts))])
+    best = candidates[counts.index(max(counts))]
+    if best.name == "morgan" and not asked and best.layout and not sample.matching(best.layout.whole_pattern()):
+        # Its formats hold so little that people add to them, and the time and the client may be in what follows.
+        return _inferred(sample, needs_method=True) or Detected(best)
+    return Detected(best)
 
 
 def _inferred(sample: Sample, *, needs_method: bool) -> Detected | None:
@@ -130,7 +134,8 @@ def detect(
         pasted = replace(pasted_format(hints.format), explanation=Explanation(("--format", hints.format)))
         found = _best_fit([pasted], samples, 0) or _best_fit(list(filter(None, [pasted.lenient()])), samples, 0)
         return found and _fitted(Detected(pasted), *found[1:])
-    if not hints.format and not hints.columns and (found := _best_fit(list(configured), samples, 0.5)):
+    found = None if hints.format or hints.columns else _best_fit(list(configured), samples, 0.5)
+    if found and not is_outdated(found[0], found[2]):
         return _fitted(Detected(found[0]), *found[1:])
     envelope, sample = samples[0]
     if not sample.lines:

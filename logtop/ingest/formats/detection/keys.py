@@ -9,7 +9,7 @@ from statistics import median
 from aggregators.fields import AMOUNTS, DIMENSIONS
 from aggregators.stamps import read_stamp
 from logtop.ingest.formats.detection.sample import Detected, Hints, Sample
-from logtop.ingest.formats.inference.column import Sampled, ValueKind
+from logtop.ingest.formats.inference.column import ENOUGH, Sampled, ValueKind
 from logtop.ingest.formats.inference.roles import give_roles
 from logtop.ingest.formats.objects import Path, leaves, records_in
 from logtop.ingest.formats.splitting.jsonlines import MESSAGE_KEYS, TIME_IN_PREFIX, JsonFormat
@@ -35,6 +35,7 @@ class _Dialect:
 
 
 _DIALECTS = (
+    _Dialect("kong", ("latencies.kong",), (("duration_ms", "latencies.request"),)),
     _Dialect(
         "caddy",
         ("request.uri",),
@@ -89,13 +90,13 @@ def keyed_columns(lines: Sequence[str]) -> dict[Path, Sampled]:
         for path, text in record.items():
             if path in cells or len(cells) < _MOST_KEYS:
                 cells.setdefault(path, {})[number] = text
-    # A key may be an object in some lines, and null in others.
-    branches = {path[:depth] for path in cells for depth in range(1, len(path))}
-    return {
-        path: Sampled(texts, ".".join(path), name=".".join(path))
-        for path, texts in cells.items()
-        if path not in branches
-    }
+    # A key may be an object in some lines, and null or text in others. It is read as what it mostly is.
+    for key in sorted(cells.keys() & {path[:depth] for path in cells for depth in range(1, len(path))}, reverse=True):
+        within = [path for path in cells if path[: len(key)] == key != path]
+        is_text = sum(map(bool, cells[key].values())) > max(len(cells[path]) for path in within)
+        for path in within if is_text else [key]:
+            del cells[path]
+    return {path: Sampled(texts, ".".join(path), name=".".join(path)) for path, texts in cells.items()}
 
 
 def json_format(lines: Sequence[str], hints: Hints) -> JsonFormat | None:
@@ -130,6 +131,9 @@ def json_format(lines: Sequence[str], hints: Hints) -> JsonFormat | None:
     is_url_named = any(role_of(names[0]) for target, names in in_sample if target in ("url", "request")) or hints.fields
     if not is_about_requests(in_sample) or not (is_url_named or len(has & {"ip", "time", "status", "method"}) > 1):
         return None
+    is_a_message = seen.intersection(MESSAGE_KEYS) and not has & {"request", "ip", "status", "method", "agent"}
+    if is_a_message and not hints.fields and (not (url := casting["url"]) or len(url.filled) < ENOUGH):
+        return None  # a program that starts up names a file or two
     if "time" not in has and any(re.match(r"\d{4}", line) for line in lines):
         binding, has = (*binding, ("time", (TIME_IN_PREFIX,))), has | {"time"}
     return JsonFormat(

@@ -33,7 +33,8 @@ _AGENT_PART = re.compile(rf"{PRODUCT}|\(.*\);?|\[.*[A-Za-z]/.*\]")
 
 def carve(lines: list[str]) -> list[Part]:
     """The layout that most of the lines share. Each column has just the lines that fit all of it."""
-    parts = _split({number: line.strip(" ") for number, line in enumerate(lines)}, is_whole_line=True) or []
+    texts = {number: line.strip(" ") for number, line in enumerate(lines)}
+    parts = _split(texts, is_whole_line=True) or (_unwrap(texts) if texts else None) or []
     columns = [part for part in parts if isinstance(part, Sampled)]
     fitting = set(range(len(lines))).intersection(*(column.cells for column in columns))
     return [
@@ -79,7 +80,7 @@ def _unwrap(cells: Texts) -> list[Part] | None:
     opening = _commonest(text[:1] for text in cells.values())[0]
     if opening not in _ENCLOSED:
         return None
-    after = r"([A-Za-z_][\w.-]*=.*|[\[\"].*|)" if opening in '"[' else "()"
+    after = r"([A-Za-z_][\w.-]*=.*|[\[\"0-9].*|)" if opening in '"[' else "()"
     if not (matches := _matching(cells, re.compile(f"({_ENCLOSED[opening]}){after}"))):
         return None
     inner = _carve({line: match[1][1:-1] for line, match in matches.items()}, is_quoted=opening in "\"'")
@@ -108,9 +109,9 @@ def _labelled(parts: list[Part], label: str) -> list[Part]:
 
 
 def _untrail(cells: Texts) -> list[Part] | None:
-    """Punctuation that every cell ends with."""
+    """Punctuation that every cell ends with, or the B of bytes."""
     mark, count = _commonest(text[-1:] for text in cells.values())
-    if mark not in (",", ";", ":") or count < 0.9 * len(cells):
+    if mark not in (",", ";", ":", "B") or count < 0.9 * len(cells):
         return None
     parts = _carve({line: text[:-1] for line, text in cells.items() if text.endswith(mark)})
     return [*parts, mark] if len(parts) > 1 or _first_kind(parts) is not ValueKind.TEXT else None
@@ -171,12 +172,23 @@ def _split(cells: Texts, *, is_whole_line: bool = False) -> list[Part] | None:
         rows = {line: _cut(text, separator) for line, text in cells.items()}
         if separator == " ":
             _join_agents(rows)
+            rows = max(rows, {line: _with_empty_cells(*row) for line, row in rows.items()}, key=_evenness)
         # The first characters of its cells tell apart layouts that happen to be as wide.
         shapes = {line: tuple(cell[:1] if cell[:1] in '"[' else "" for cell in row[0]) for line, row in rows.items()}
         shape, count = _commonest(shapes.values())
         if len(shape) >= fewest and (count >= 0.6 * len(cells) or (is_whole_line and separator in " \t")):
             return _parts({line: row for line, row in rows.items() if shapes[line] == shape}, len(shape))
     return None
+
+
+def _with_empty_cells(cells: list[str], gaps: list[str]) -> tuple[list[str], list[str]]:
+    """A value that is empty, as a query often is, leaves two spaces. So does padding, but that evens no rows out."""
+    cells = [each for cell, gap in zip(cells, gaps, strict=True) for each in [cell, *[""] * (len(gap) - 1)]]
+    return cells, [" "] * (len(cells) - 1) + [""]
+
+
+def _evenness(rows: dict[int, tuple[list[str], list[str]]]) -> int:
+    return _commonest(len(cells) for cells, _ in rows.values())[1]
 
 
 def _parts(rows: dict[int, tuple[list[str], list[str]]], width: int) -> list[Part]:

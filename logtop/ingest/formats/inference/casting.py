@@ -11,6 +11,11 @@ from logtop.ingest.formats.values.names import DURATIONS, is_someone_elses
 #: As the user knows them.
 _TITLES = {"ip": "client", "url": "page", "bytes": "size", **dict.fromkeys(DURATIONS, "duration")}
 
+#: Keys whose objects are about the request itself. A size under `request` is that of what the client sent.
+_OF_THE_RESPONSE = {"res", "resp", "response", "http", "body", "headers"}
+_OF_THE_REQUEST = {"req", "request", "url", "event", "timing", "duration", "latency", *_OF_THE_RESPONSE}
+_NGINX_NAMES = re.compile(r"(?i)^(?:upstream|http_|remote_(?:addr|user)|body_bytes|time_(?:local|iso))")
+
 
 @dataclass
 class Casting:
@@ -36,6 +41,17 @@ class Casting:
     def has_duration(self) -> bool:
         return any(self.roles[role][0].filled for role in DURATIONS if role in self.roles)
 
+    @property
+    def has_nginx_names(self) -> bool:
+        return any(_NGINX_NAMES.match(column.label) for column in self.columns)
+
+    def is_apart(self, column: Sampled, role: str) -> bool:
+        """Whether its key is within an object that holds neither the status nor the page, as in `cache.size`."""
+        anchors = list(filter(None, [self["status"], self["request"] or self["url"]]))
+        own, anchors = (_OF_THE_RESPONSE, anchors[:1]) if role == "bytes" else (_OF_THE_REQUEST, anchors)
+        own = own.union(*(anchor.label.lower().split(".") for anchor in anchors))
+        return not own.issuperset(column.label.lower().split(".")[:-1])
+
     def give(self, role: str, column: Sampled, reason: str) -> None:
         self.roles.setdefault(role, []).append(column)
         self.roles[role].sort(key=lambda source: not source.filled)
@@ -50,17 +66,19 @@ class Casting:
         if candidates := list(candidates):
             self._doubts[role] = candidates
 
-    def free(self, *kinds: ValueKind, hint: str = "") -> list[Sampled]:
-        """Those of these kinds that have no role yet, and no name that rules one out. A `hint` must be in the name."""
+    def unused(self, *kinds: ValueKind) -> list[Sampled]:
+        """Those of these kinds that have no role yet."""
         taken = {*self.variables, *(column for columns in self.roles.values() for column in columns)}
+        return [column for column in self.columns if column.kind in kinds and column not in taken]
+
+    def free(self, *kinds: ValueKind, hint: str = "") -> list[Sampled]:
+        """The unused ones that have no name that rules a role out. A `hint` must be in the name."""
 
         def is_open(label: str) -> bool:
             is_hinted = not hint or (self.is_a_line and len(label) <= 2) or re.search(hint, label, re.IGNORECASE)
             return bool(is_hinted) and not is_someone_elses(label)
 
-        return [
-            column for column in self.columns if column.kind in kinds and column not in taken and is_open(column.label)
-        ]
+        return [column for column in self.unused(*kinds) if is_open(column.label)]
 
     def beside(self, column: Sampled | None, step: int) -> Sampled | None:
         """The column so many places to the right, in a line of text."""

@@ -6,8 +6,11 @@ from logtop.ingest.formats.inference.casting import Casting
 from logtop.ingest.formats.inference.column import ENOUGH, Sampled, ValueKind
 from logtop.ingest.formats.values.names import role_of
 from logtop.ingest.formats.values.shapes import IPV4
+from logtop.ingest.formats.values.texts import PRIVATE
 
 _PORT = rf"(?:^{IPV4}|\]):([0-9]+)"
+_WEB_PORT = r":(?:80|8?443|[3-9]0[0-9]{2})\b"
+_COMMON = "it stands where the common format has the client"
 _WORDS = (ValueKind.BLANK, ValueKind.TEXT, ValueKind.HOST)
 
 
@@ -53,8 +56,10 @@ def give_client(casting: Casting) -> None:
 def usual_place(casting: Casting) -> Sampled | None:
     """The column that stands where the common format has the client: before an identity, a user and the time."""
     client, identity, user = (casting.beside(casting["time"], -step) for step in (3, 2, 1))
-    if client and identity and user and identity.kind in _WORDS and user.kind in _WORDS and not client.label:
+    if client and identity and user and identity.kind in _WORDS and not client.label:
         is_usual = client.kind is ValueKind.ADDRESS or (identity.kind is ValueKind.BLANK and client.kind in _WORDS)
+        if user.kind not in _WORDS:  # some put a second address in the user's place
+            is_usual = client.kind is user.kind is ValueKind.ADDRESS and not (identity.filled or _is_a_server(client))
         return client if is_usual and not any(column.is_quoted for column in (client, identity, user)) else None
     return None
 
@@ -68,6 +73,8 @@ def _is_a_server(column: Sampled) -> bool:
     ports = [int(match[1]) for text in column.filled.values() if (match := re.search(_PORT, text))]
     if len(ports) <= len(column.filled) / 2:
         return column.share("unix:/") > 0.5
+    if len(column.distinct) > 3 and column.share(PRIVATE) < 0.5 and column.share(_WEB_PORT) < 0.5:
+        return False  # clients, to which a proxy has added a port of its own
     is_few = len(ports) >= ENOUGH and len(set(ports)) <= 3 and column.is_private
     return is_few or column.has_lists or max(ports) < 10_000 or (column.has_blanks and column.is_private)
 
@@ -91,17 +98,23 @@ def _client(addresses: list[Sampled], usual: Sampled | None, casting: Casting) -
         if first in addresses and first:
             return first, "it is the address that the line begins with"
         is_named = usual and usual in casting.free(*_WORDS) and not (usual.kind is ValueKind.HOST and _is_steady(usual))
-        return (usual, "it stands where the common format has the client") if usual and is_named else None
+        return (usual, _COMMON) if usual and is_named else None
     most, *others = sorted(peers, key=lambda column: (len(column.distinct), not column.is_private), reverse=True)
     if not others:
         return most, "it is the only address that every line has"
-    if all(
-        len(most.distinct) >= 2 * len(other.distinct) or (other.is_private and not most.is_private) for other in others
-    ):
+    if usual and usual in others and not (_is_nearer(usual, most) and len(most.distinct) > len(usual.distinct)):
+        # One address may be the server's own before its clients, or one client's before many upstreams or edges.
+        is_unclear = len(usual.distinct) == 1 and len(most.distinct) >= ENOUGH
+        return None if is_unclear else (usual, _COMMON)
+    if all(_is_nearer(other, most) or 2 * len(other.distinct) <= min(len(most.distinct), ENOUGH) for other in others):
         return most, "of the addresses, it varies most"
     if usual and usual in peers:
-        return usual, "it stands where the common format has the client"
+        return usual, _COMMON
     return (peers[0], "the addresses are all the same") if all(map(most.equals, others)) else None
+
+
+def _is_nearer(column: Sampled, other: Sampled) -> bool:
+    return column.is_private and not other.is_private
 
 
 def _is_steady(column: Sampled) -> bool:

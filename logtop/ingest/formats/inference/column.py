@@ -158,6 +158,11 @@ class Sampled:
         return self.kind is ValueKind.INTEGER and is_known and self.share(r"^[0-9]{3}\b") > 0.5
 
     @property
+    def has_three_decimals(self) -> bool:
+        """As nginx writes seconds."""
+        return self.share(r"^(?:-, )*[0-9]+\.[0-9]{3}(?:$|[, ])") >= 0.95
+
+    @property
     def is_private(self) -> bool:
         return self.share(PRIVATE) == 1
 

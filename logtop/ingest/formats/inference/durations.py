@@ -1,15 +1,13 @@
 """Which column is the time that a request took, and in what unit."""
 
-import re
 from statistics import median
 
 from logtop.ingest.formats.inference.casting import Casting
-from logtop.ingest.formats.inference.column import Sampled, ValueKind
+from logtop.ingest.formats.inference.column import ENOUGH, Sampled, ValueKind
 from logtop.ingest.formats.inference.sizes import Numbers
-from logtop.ingest.formats.values.names import duration_in
+from logtop.ingest.formats.values.names import duration_in, may_be_the_whole_time
 
-_HINT = "time|dur|took|latency|elaps|cost|service|耗时|时间"
-_NGINX_NAMES = re.compile(r"(?i)^(?:upstream|http_|remote_(?:addr|user)|body_bytes|time_(?:local|iso))")
+HINT = "time|dur|took|latency|elaps|cost|service|耗时|时间"
 #: nginx's clocks for a request and for its upstream can be a tick apart, in seconds.
 _TICK = 0.0045
 
@@ -17,27 +15,37 @@ _TICK = 0.0045
 def give_duration(casting: Casting) -> None:
     if casting.has_duration:
         return
-    numbers = casting.free(ValueKind.DECIMAL, ValueKind.INTEGER, hint=_HINT)
-    spans = casting.free(ValueKind.SPAN, hint=_HINT)
-    with_unit = [column for column in numbers if column.unit]
-    is_nginx = casting.is_a_line or any(_NGINX_NAMES.match(column.label) for column in casting.columns)
-    seconds = [column for column in numbers if is_nginx and _is_nginx_seconds(column)]
-    if len(spans) + len(with_unit) == 1:
-        column = [*spans, *with_unit][0]
+    numbers = casting.free(ValueKind.DECIMAL, ValueKind.INTEGER, hint=HINT)
+    whole = [
+        column
+        for column in casting.unused(ValueKind.SPAN, ValueKind.DECIMAL, ValueKind.INTEGER)
+        if may_be_the_whole_time(column.label)
+        and not casting.is_apart(column, "duration")
+        and (casting.is_a_line or len(column.label) > 2)
+    ]
+    with_unit = [column for column in whole if column.unit or column.kind is ValueKind.SPAN]
+    is_nginx = casting.is_a_line or casting.has_nginx_names
+    seconds = [column for column in whole if is_nginx and column.has_three_decimals]
+    doubtful = [*casting.free(ValueKind.SPAN), *(column for column in numbers if _may_be_a_duration(column, casting))]
+    doubtful = list(dict.fromkeys([*with_unit, *seconds, *doubtful]))
+    if len(with_unit) == 1:
+        column = with_unit[0]
         casting.give(duration_in(column.unit) if column.unit else "duration", column, "its unit is written with it")
-    elif not spans and not with_unit and (longest := _longest(seconds)):
+    elif not with_unit and (longest := _longest(seconds)) and _is_believable(longest, set(doubtful) - set(seconds)):
         others = ", and it is never less than the others like it" if len(seconds) > 1 else ""
         casting.give("duration_s", longest, f"it has three decimals, as nginx's seconds do{others}")
-    elif doubtful := [*spans, *(column for column in numbers if _may_be_a_duration(column, casting))]:
-        is_whole = doubtful[0].kind is ValueKind.INTEGER
-        is_large = is_whole and median(doubtful[0].numbers.values()) >= 2000
-        casting.doubt("duration_us" if is_large else "duration_ms" if is_whole else "duration_s", doubtful)
+    elif doubtful:
+        doubtful = [column for column in doubtful if column in whole and len(column.label) > 2] or doubtful
+        is_whole, usual = doubtful[0].kind is ValueKind.INTEGER, median(doubtful[0].numbers.values() or [0])
+        unit = "us" if is_whole and usual >= 2000 else "ms" if is_whole or usual >= 10 else "s"
+        casting.doubt(f"duration_{unit}", doubtful)
 
 
-def _is_nginx_seconds(column: Sampled) -> bool:
-    has_three_decimals = column.share(r"^(?:-, )*[0-9]+\.[0-9]{3}(?:$|[, ])") >= 0.95
-    # Other servers write milliseconds with three decimals.
-    return has_three_decimals and not column.unit and median(column.numbers.values() or [0]) < 10
+def _is_believable(seconds: Sampled, rivals: set[Sampled]) -> bool:
+    """Other servers write milliseconds with three decimals; and what takes no time may be the time to connect."""
+    ordered = sorted(seconds.numbers.values()) or [0]
+    is_instant = len(ordered) >= ENOUGH and ordered[-1 - len(ordered) // 10] < _TICK
+    return median(ordered) < 10 and not (is_instant and rivals)
 
 
 def _longest(columns: list[Sampled]) -> Sampled | None:

@@ -39,6 +39,7 @@ _TELLTALES = {
     "upstream_cache_status": r"^(?:HIT|MISS|BYPASS|EXPIRED|STALE|UPDATING|REVALIDATED)$",
     "request_id": r"^[0-9a-f]{32}$",
 }
+_SURELY_A_PORT = r"^[0-9.]+:[0-9]+$|:[0-9]{5}$"
 _ONLY_IN_TABLES = ",;\x01"
 
 
@@ -57,6 +58,8 @@ def infer(lines: list[str], chosen: Chosen) -> tuple[Format | None, Casting]:
             template += part
         elif part is identity and part.kind is ValueKind.BLANK:
             template += "-"
+        elif part is casting["ip"] and part.share(":[0-9]+$") == 1 and part.share(_SURELY_A_PORT):
+            template += "$remote_addr:$remote_port"  # or a port would pass for the end of an IPv6 address
         else:
             template += (
                 f"${{{part.name}}}" if isinstance(following, str) and re.match(r"\w", following) else f"${part.name}"
@@ -80,7 +83,11 @@ def _cast(columns: list[Sampled], chosen: Chosen) -> Casting:
     variables = dict(casting.variables)
     if client := usual_place(casting):
         for step, name in ((1, "remote_logname"), (2, "remote_user")):
-            if (neighbour := casting.beside(client, step)) and not neighbour.label:
+            if (
+                (neighbour := casting.beside(client, step))
+                and not neighbour.label
+                and neighbour.kind is not ValueKind.ADDRESS
+            ):
                 variables[neighbour] = name
     after_agent = casting.beside(casting["agent"], 1)
     is_open = after_agent in casting.free(ValueKind.BLANK) and casting.lacks("forwarded") and casting["ip"]
@@ -146,7 +153,7 @@ def _table_separator(lines: list[str]) -> str | None:
                 "\\N" in line or f'""{separator}' in line.replace(f'{separator}""', "") for line in lines
             )
             is_even = sum(len(row) == len(rows[0]) for row in rows) > 0.6 * len(rows)
-            is_a_line = any(re.search(r'^\w+=|" |\] ', cell) for cell in rows[0])
+            is_a_line = any(re.search(r'^ ?\w+=|" |\] ', cell) for cell in rows[0])
             if has_bare_cells and is_exported and is_even and not is_a_line:
                 return separator
     return None

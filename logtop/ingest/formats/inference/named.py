@@ -6,7 +6,15 @@ from statistics import median
 
 from logtop.ingest.formats.inference.casting import Casting
 from logtop.ingest.formats.inference.column import Sampled, ValueKind
-from logtop.ingest.formats.values.names import DURATIONS, dimension_name, role_of
+from logtop.ingest.formats.inference.durations import HINT
+from logtop.ingest.formats.objects import NESTED
+from logtop.ingest.formats.values.names import (
+    DURATIONS,
+    dimension_name,
+    is_someone_elses,
+    may_be_the_whole_time,
+    role_of,
+)
 from logtop.ingest.formats.values.times import SERIAL_DATE
 
 _NUMBERS = (ValueKind.INTEGER, ValueKind.DECIMAL, ValueKind.EPOCH)
@@ -21,6 +29,10 @@ _CANNOT_BE = {
     "host": (*_NUMBERS, ValueKind.PATH, ValueKind.TIME),
     "forwarded": (*_NUMBERS, ValueKind.TIME),
 }
+
+#: Other things than the request have these too, so they are given last, when it is known which object is the request.
+_SHARED = ("bytes", "host", *DURATIONS)
+_HOST_HEADER = re.compile(r"(?i)(?:http|v|virtual|req|request|original|headers).?host$|authority$")
 
 
 def give_chosen(casting: Casting, chosen: Iterable[tuple[str, str]], reason: str) -> None:
@@ -41,14 +53,32 @@ def give_by_name(casting: Casting) -> None:
     settled |= {"url", "request"} if settled & {"url", "request"} else set()
     taken = [columns[0] for columns in casting.roles.values()]
     named = [(found, column) for column in casting.columns if column not in taken and (found := role_of(column.label))]
-    checked = [(_checked(role, column), role, rank, column) for (role, rank), column in named]
-    checked.sort(key=lambda entry: (entry[0] != entry[1], entry[2], entry[3].label.count(".")))
+    checked = [(_checked(role, column, casting), role, rank, column) for (role, rank), column in named]
+    checked.sort(key=lambda entry: (entry[0] in _SHARED, entry[0] != entry[1], entry[2], entry[3].label.count(".")))
     for role, _, _, column in checked:
         is_second_unit = (
             role in DURATIONS and casting.has_duration and role not in casting.roles and _overlaps(column, casting)
         )
-        if role and role not in settled and not is_second_unit:
+        if role and role not in settled and not is_second_unit and not _is_of_another(role, column, casting):
             casting.give(role, column, "by its name, which its values bear out")
+
+
+def _is_of_another(role: str, column: Sampled, casting: Casting) -> bool:
+    """Whether it is the size, the host or the duration of something other than the request."""
+    if role in _SHARED and casting.is_apart(column, role):
+        return True
+    if role == "host" and column.label.lower() == "host":  # the machine, if the Host header says something else
+        headers = [other for other in casting.unused(ValueKind.HOST) if _HOST_HEADER.search(other.label)]
+        asked = {text.partition(":")[0] for header in headers for text in header.distinct}
+        return bool(asked) and asked.isdisjoint(column.distinct)
+    if role in DURATIONS and is_someone_elses(column.label) and casting.lacks(role):
+        # An upstream's time stands in for the request's only where nothing else can be that.
+        return any(
+            may_be_the_whole_time(other.label)
+            and (other.kind is ValueKind.SPAN or other.has_three_decimals or re.search(HINT, other.label, re.I))
+            for other in casting.unused(ValueKind.SPAN, ValueKind.DECIMAL, ValueKind.INTEGER)
+        )
+    return False
 
 
 def _overlaps(column: Sampled, casting: Casting) -> bool:
@@ -58,13 +88,15 @@ def _overlaps(column: Sampled, casting: Casting) -> bool:
     )
 
 
-def _checked(role: str, column: Sampled) -> str | None:
+def _checked(role: str, column: Sampled, casting: Casting) -> str | None:
     """The role that a column can play, whose name suggests this one."""
     kind = column.kind
+    if column.distinct == {NESTED}:
+        return None
     if kind is ValueKind.BLANK:
         return None if role == "duration" else role
     if role in DURATIONS:
-        return "time" if kind is ValueKind.TIME else _duration(role, column)
+        return "time" if kind is ValueKind.TIME else _duration(role, column, casting)
     if role == "date":
         return "time" if kind in (ValueKind.TIME, ValueKind.EPOCH) else role if column.share("[0-9]") > 0.5 else None
     if role == "time":
@@ -96,7 +128,7 @@ def _checked(role: str, column: Sampled) -> str | None:
     return None if kind in _CANNOT_BE[role] else role
 
 
-def _duration(role: str, column: Sampled) -> str | None:
+def _duration(role: str, column: Sampled, casting: Casting) -> str | None:
     if column.kind is ValueKind.SPAN:
         return role
     if (
@@ -106,9 +138,9 @@ def _duration(role: str, column: Sampled) -> str | None:
         or not column.share(r"\d")
     ):
         return None
-    # nginx's request_time has three decimals. Applications borrow the name for whole milliseconds.
+    # nginx's request_time has three decimals. Applications borrow the name for milliseconds.
     is_unit_unnamed = role == "duration_s" and not re.search(r"(?i)[_(]s\)?$|sec|秒", column.label)
-    is_too_long = column.numbers and median(column.numbers.values()) >= (
-        10 if column.kind is ValueKind.INTEGER else 100
-    )
+    is_nginx = casting.has_nginx_names or (casting.is_a_line and column.has_three_decimals)
+    longest_in_seconds = (1, 10, 100)[is_nginx + column.has_three_decimals]
+    is_too_long = median(column.numbers.values() or [0]) >= longest_in_seconds
     return None if is_unit_unnamed and is_too_long else role

@@ -9,7 +9,7 @@ from logtop.ingest.formats.inference.column import ENOUGH, Sampled, ValueKind
 from logtop.ingest.formats.inference.durations import give_duration
 from logtop.ingest.formats.inference.named import give_by_name, give_chosen
 from logtop.ingest.formats.inference.sizes import give_size, is_stock
-from logtop.ingest.formats.values.shapes import SCHEME
+from logtop.ingest.formats.values.shapes import KNOWN_DOMAIN, SCHEME
 
 Chosen = Iterable[tuple[str, str]]
 _COMBINED = "it stands where the combined format has it"
@@ -220,7 +220,14 @@ def _host(casting: Casting) -> None:
     public = [
         column for column in hosts if column.share(r"\.(?:local|internal|lan|svc|localdomain)(?::[0-9]+)?$") < 0.5
     ]
-    hosts = sorted(public or [column for column in hosts if column is before], key=lambda column: -len(column.distinct))
+    candidates = public or [column for column in hosts if column is before]
+
+    def is_a_site(column: Sampled) -> bool:
+        is_virtual_host = column is before is casting.columns[0]
+        is_a_domain = column.share(f"(?i){KNOWN_DOMAIN}") > column.share(r"\.(?:go|py|rb|ts|db)(?::[0-9]+)?$")
+        return (len(column.label) > 2 or is_virtual_host or is_a_domain) and not casting.is_apart(column, "host")
+
+    hosts = sorted(filter(is_a_site, candidates), key=lambda column: -len(column.distinct))
 
     def names(column: Sampled) -> list[str]:
         return [text.partition(":")[0] for text in column.cells.values()]
@@ -237,4 +244,4 @@ def _host(casting: Casting) -> None:
     ):
         casting.give("host", before, "it stands before the client, as Apache's virtual host does")
     else:
-        casting.doubt("host", hosts)
+        casting.doubt("host", candidates)

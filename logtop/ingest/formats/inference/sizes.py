@@ -1,5 +1,6 @@
 """Which whole number is the size of the response. It may as well be the request's length, a port or microseconds."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,9 @@ from statistics import StatisticsError, correlation, median
 from logtop.ingest.formats.inference.casting import Casting
 from logtop.ingest.formats.inference.column import ENOUGH, Sampled, ValueKind
 
-_HINT = "size|byte|len|sent|大小|字节"
+_HINT = "size|byte|len|sent|body|大小|字节"
+#: To nginx it is the request's, and to most applications the response's.
+_EITHERS = re.compile(r"(?i)^content.?length$")
 
 
 @dataclass(eq=False)
@@ -93,8 +96,20 @@ class Numbers:
         return len(bodiless) >= 3 and usual >= 50 and max(bodiless) < min(600, 0.8 * usual)
 
     @property
+    def is_proven(self) -> bool:
+        return (self.is_small_without_a_body or self.follows_the_page) and not self.follows_the_request
+
+    @property
     def is_large_without_a_body(self) -> bool:
         return len(self._bodiless) >= 3 and median(self._bodiless) > 1000
+
+    @property
+    def is_like_a_duration(self) -> bool:
+        """It has a long tail; and answers with no body all differ, by too much or too little to be their headers."""
+        bodiless, usual = self._bodiless, median(self.ordered)
+        is_scattered = len(bodiless) >= 5 and len(set(bodiless)) > 0.7 * len(bodiless) and 2 * median(bodiless) > usual
+        never_repeats = self.is_large_without_a_body and len(set(self.ordered)) > 0.9 * len(self.ordered)
+        return is_scattered and self.ordered[-1] > 5 * usual and (never_repeats or median(bodiless) < 100)
 
     @property
     def is_like_a_requests_length(self) -> bool:
@@ -113,11 +128,15 @@ def give_size(casting: Casting) -> None:
     free = [
         column for column in casting.free(ValueKind.INTEGER, hint=_HINT) if not column.has_lists and not column.unit
     ]
-    candidates = [Numbers(column, casting) for column in free]
+    candidates = [
+        Numbers(column, casting)
+        for column in free
+        if not casting.is_apart(column, "bytes") and not _EITHERS.search(column.label)
+    ]
     following = casting.beside(casting["status"], 1)
     usual = next((numbers for numbers in candidates if numbers.column is following), None)
     hinted = [numbers for numbers in candidates if len(numbers.column.label) > 2]
-    if len(hinted) == 1:
+    if len(hinted) == 1 and (hinted[0].is_proven or not any(numbers.is_proven for numbers in candidates)):
         found: tuple[Numbers, str] | None = hinted[0], "its name suggests it, and its values are whole numbers"
     elif following and following.kind is ValueKind.BLANK and is_stock(casting) and not candidates:
         casting.give("bytes", following, "it follows the status, as in the common format")
@@ -141,7 +160,7 @@ def is_stock(casting: Casting) -> bool:
 
 def _among_many(candidates: list[Numbers], usual: Numbers | None, is_stock_layout: bool) -> tuple[Numbers, str] | None:
     possible = [numbers for numbers in candidates if not numbers.follows_the_request]
-    proven = [numbers for numbers in possible if numbers.is_small_without_a_body or numbers.follows_the_page]
+    proven = [numbers for numbers in possible if numbers.is_proven]
     if best := usual if usual in proven else _of_one_thing(proven):
         return best, "it is small when there is no body" if best.is_small_without_a_body else "a page keeps its value"
     wide = [n for n in possible if n.is_wide and not n.is_a_port and not n.is_a_counter and not n.column.has_blanks]
@@ -167,7 +186,7 @@ def _has_other_durations(casting: Casting) -> bool:
 
 
 def _is_misplaced(usual: Numbers, rivals: list[Numbers], count: int, is_stock_layout: bool) -> bool:
-    if usual.is_a_port and (usual.ordered[0] >= 32_768 or rivals):
+    if usual.is_like_a_duration or (usual.is_a_port and (usual.ordered[0] >= 32_768 or rivals)):
         return True
     if rivals and not usual.is_wide:
         is_steady = len(set(usual.ordered)) < ENOUGH and not _has_other_durations(usual.casting)

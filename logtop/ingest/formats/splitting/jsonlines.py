@@ -38,12 +38,13 @@ class JsonFormat(Format):
         messages = [name for name in MESSAGE_KEYS if name in paths][:2]
         names |= {*messages, "logger"} if self.name == "caddy" else set(messages)
         objects = Objects.read(text, {name: paths[name] for name in names if name in paths})
+        singles = {name for target, names in self.binding if target in ("url", "request", "ip") for name in names}
 
         @cache
         def column(name: str) -> pl.Series:
             if name == TIME_IN_PREFIX:
                 return lines_of(text).str.extract(r"^([0-9]{4}[-/][0-9/: .TZ+-]+?|[0-9.]{9,})(?:\t| [^0-9+-])")
-            return objects.column(name)
+            return objects.column(name, is_single=name in singles)
 
         def has_any(sources: list[str]) -> pl.Series:
             return reduce(operator.or_, (~is_missing(column(name)) for name in sources))

@@ -174,6 +174,8 @@ class Layout:
         is_roomy = slot.target in _WORDY or (_MAY_HOLD_SPACES.match(slot.target) and not self._has_bare_words)
         if stop == " " and (is_labelled or is_roomy) and not is_last_guess:
             return (_REQUEST_LINE if slot.target == "request" else ".*?") if following else ".*"
+        if following.startswith(": "):  # the colons of ports and lists are part of the value
+            return "(?:[^:]|:[^ ]| : )*?"
         if stop == ":":
             return "[^ ]*" if slot.variable.startswith("upstream_") else "[^:]*"
         return "[^ ]*" if following[1:2] == ":" else f"[^ ]*?(?:{LIST_SEPARATOR}[^ ,]+)*"

@@ -61,9 +61,15 @@ _SOMEONE_ELSES = re.compile(
 )
 #: A name that says that its field is about the upstream, the server, the connection, or what the client sent.
 _NOT_THE_REQUESTS_OWN = re.compile(
-    r"(?i)upstream|^ups?(?:$|[_-])|^u(?:[chr]?t|s|l|addr)$|backend|origin|proxy|target|dest|sent.to|apptime|hostname"
-    r"|server.?(?:addr|ip)|^(?:s.ip|server)$|local|port|^pid$|conn|(?:^|[_.-])(?:id|in|seq)$|[a-z]Id$|received|ratio|gzip"
-    r"|req(?:uest)?.?(?:len|size|bytes)|^rl$|^cs.bytes$|content.?length|location|filename|root|modified|expire|node|pod"
+    r"(?i)upstream|^ups?(?:$|[_-])|^u(?:[chr]?t|s|l|addr)$|backend|origin(?!al)|proxy|target|dest|sent.to|apptime|hostname"
+    r"|server.?(?:addr|ip)|^(?:s.ip|server)$|local|port|^pid$|conn|(?:^|[_.-])(?:id|in|seq)$|[a-z]Id$|received|ratio$|gzip"
+    r"|req(?:uest)?.?(?:len|size|bytes(?!.?sent))|^rl$|^cs.bytes$|header.?(?:len|size|bytes)"
+    r"|location|filename|root|modified|expire|node|pod"
+)
+#: A name that tells of no part of a request, as db, ttfb or ssl_handshake_time do.
+_WHOLE_TIME = re.compile(
+    r"(?i)(?!db|gc|io)\w{0,2}|(?:total|req(?:uest)?|res(?:p(?:onse)?)?|http|serv(?:ice|ed?)|process(?:ing)?|run|time"
+    r"|taken|took|dur(?:ation)?|latency|elapsed|cost|used|spent|human|in|[mun]?s|secs?|[\W_]|[请求响应处理总耗时间])+"
 )
 _UNIT = re.compile(
     r"(?i)(.+?)(?:[ _.(（\[]+|(?<=[a-z])(?=(?-i:[A-Z])))"
@@ -107,6 +113,12 @@ def role_of(name: str) -> tuple[str, int] | None:
 
 def is_someone_elses(name: str) -> bool:
     return bool(_NOT_THE_REQUESTS_OWN.search(name) or _SOMEONE_ELSES.search(name)) or is_credential(name)
+
+
+def may_be_the_whole_time(name: str) -> bool:
+    """Whether a duration of this name, or of none, may be that of the whole request."""
+    is_open = name == "in" or not is_someone_elses(name)
+    return is_open and bool(_WHOLE_TIME.fullmatch(name.rpartition(".")[2]))
 
 
 def is_label(word: str) -> bool:
