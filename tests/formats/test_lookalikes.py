@@ -91,12 +91,13 @@ def test_read_in_full(save, layout):
         (OBJECT + '"request_time":$ms.12}', "duration"),
         (OBJECT + '"upstream_response_time":0.00$part,"duration":$ms}', "duration"),
         (COMBINED.replace("$body_bytes_sent", "$us"), "size"),
+        ('192.168.1.5 [$time_local] "$request" $status 10.0.1.$part', "client"),
         (OBJECT + '"content_length":$body_bytes_sent}', "size"),
     ],
 )
 def test_left_out_with_a_note(save, layout, title):
     report = batch(save(written(layout)))
-    assert {"duration": "max_ms", "size": "bytes"}[title] not in report["totals"]
+    assert {"duration": "max_ms", "size": "bytes", "client": "uv"}[title] not in report["totals"]
     assert f"The {title} could not be settled" in " ".join(report["notes"])
 
 

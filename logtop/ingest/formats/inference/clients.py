@@ -106,6 +106,8 @@ def _client(addresses: list[Sampled], usual: Sampled | None, casting: Casting) -
         # One address may be the server's own before its clients, or one client's before many upstreams or edges.
         is_unclear = len(usual.distinct) == 1 and len(most.distinct) >= ENOUGH
         return None if is_unclear else (usual, _COMMON)
+    if casting.is_a_line and casting.columns[0] in others and most.is_private and 1 < len(most.distinct) < ENOUGH:
+        return None  # as likely a few upstreams, after the one client
     if all(_is_nearer(other, most) or 2 * len(other.distinct) <= min(len(most.distinct), ENOUGH) for other in others):
         return most, "of the addresses, it varies most"
     if usual and usual in peers:
