@@ -24,6 +24,8 @@ def diagnose(text: bytes, hints: Hints) -> tuple[str, str]:
     if 2 * len(sample.lines) <= len(sample.filled):
         return "this is an error log, not an access log. Give the file that access_log or CustomLog names.", ""
     line, asked = hidden_in((sample.requests or sample.lines)[0][:4000]), hints.format
+    if asked in (None, "json") and (first := sample.filled[0].strip()) in ("{", "["):
+        line = first
     if asked in (None, "json") and line.lstrip().startswith(("{", "[")) and (advice := _about_json(sample, line)):
         return advice, ""
     known = {fixed.name: fixed.format for fixed in reversed(FIXED)} | {"ip-page": IP_PAGE, "date-url": DATE_URL}
