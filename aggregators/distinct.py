@@ -13,7 +13,7 @@ from aggregators.sums import Sum, Tally
 
 #: Runs are merged until each is this many times the next, so there are few and a pair is seldom moved.
 RUN_RATIO = 4
-#: Arrays that may wait unsorted in a state that nobody reads.
+#: New pairs are sorted in when the state is read, or else once this many arrays of them are waiting.
 MOST_WAITING = 512
 _LEAST_BATCH = 1 << 21
 _STRIDE = 1 << 16
@@ -28,7 +28,7 @@ class PairSet:
     #: Sorted, and no pair is in two of them.
     runs: list[Ints] = field(default_factory=list)
     sizes: Tally = field(default_factory=Tally)
-    #: For each key, how many more visitors it has that were counted elsewhere.
+    #: For each key, how many more visitors it has that were counted in another of Spark's tasks.
     counted: Tally = field(default_factory=Tally)
     _unsorted: list[Ints] = field(default_factory=list)
     #: A quick test that stops most repeats before they are sorted. For each visitor it has one bit per key that the

@@ -11,9 +11,9 @@ from aggregators.fields import NO_TIME
 from aggregators.rows import Rows
 from aggregators.stamps import DAY
 
-#: At each end at most so many times can be strays, and at most one request in so many; in a short log, one.
+#: At each end of a log, at most 1 request in 50 can be a stray, up to 1,000. A log of 20 requests can have one.
 _MOST_STRAYS, _ONE_IN, _SHORTEST_LOG = 1000, 50, 20
-#: Strays lie beyond a silence of this many seconds, and this many times any among the next requests inwards.
+#: A stray is cut off by a silence of over half an hour, which is also 5 times any gap in the next 200 requests.
 _LEAST_SILENCE, _TIMES_THE_USUAL, _NEIGHBOURS = 1800, 5, 200
 _KEPT = _MOST_STRAYS + _NEIGHBOURS + 1
 #: A log whose last line is this many seconds old is history, and time counts back from its end.
@@ -55,7 +55,7 @@ class Ends:
         if len(time) <= 4 * _KEPT:
             every = packed(slice(None))
             return cls(len(time), every[:_KEPT].copy(), every[-_KEPT:].copy())
-        # Any so many times hold a limit for the earliest so many. In a log in time order, these leave little more.
+        # To avoid sorting all: the earliest N times cannot be later than the latest of any N. Likewise for the last.
         low, high = min(time[:_KEPT].max(), time[-_KEPT:].max()), max(time[:_KEPT].min(), time[-_KEPT:].min())
         earliest, latest = packed(np.flatnonzero(time <= low)), packed(np.flatnonzero(time >= high))
         return cls(len(time), earliest[:_KEPT].copy(), latest[-_KEPT:].copy())
@@ -67,7 +67,7 @@ class Ends:
         return Ends(self.count + other.count, earliest, np.sort(np.concatenate([self.latest, other.latest]))[-_KEPT:])
 
     def span(self, within: Span | None = None) -> Span | None:
-        """Of the times `within` another span. An end that has none of those is given as it is."""
+        """From the first time to the last. Times outside `within` are passed over, if the state has others."""
         if not self.count:
             return None
         firsts, lasts = _times(self.earliest), _times(self.latest)
@@ -83,7 +83,7 @@ class Ends:
         if not self.count:
             return None
         firsts, lasts = _times(self.earliest), _times(self.latest)
-        # A log with long silences in its midst is a quiet one, and may as well have one near its end.
+        # In a quiet log long silences are usual, so one near an end marks no stray.
         few = self._most_strays
         usual = max(int(np.diff(inwards)[few : self.count // 2].max(initial=0)) for inwards in (firsts, -lasts[::-1]))
         first = firsts[self._strays(firsts, firsts < _DAWN, usual)]

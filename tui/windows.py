@@ -4,10 +4,9 @@ import re
 from dataclasses import dataclass
 
 from aggregators.moments import Moment, is_time_of_day, parse_span, parse_when, reading
-from aggregators.stamps import LATEST
+from aggregators.stamps import DAY, LATEST
 from logtop.client.display import span_text
 
-_DAY = 86_400
 Bounds = tuple[Moment | None, Moment | None]
 
 
@@ -37,7 +36,7 @@ class Last:
         return Moment(max(0, start.seconds - self.seconds)), start
 
     def label(self, now: Now) -> str:
-        return f"last {span_text(self.seconds)}" + " of the log" * now.is_log_end
+        return f"last {span_text(self.seconds)}" + (" of the log" if now.is_log_end else "")
 
 
 @dataclass(frozen=True)
@@ -47,18 +46,18 @@ class Day:
     days_ago: int
 
     def bounds(self, now: Now) -> Bounds:
-        midnight = Moment((self._reading(now) // _DAY - self.days_ago) * _DAY, on_log_clock=True)
-        return midnight, midnight.shifted(_DAY)
+        midnight = Moment((self._reading(now) // DAY - self.days_ago) * DAY, on_log_clock=True)
+        return midnight, midnight.shifted(DAY)
 
     def before(self, now: Now) -> Bounds:
         """A day that is not over is compared with as much of the one before."""
         since, until = Day(self.days_ago + 1).bounds(now)
-        so_far = Moment(self._reading(now) // 60 * 60 + 60 - _DAY, on_log_clock=True)
+        so_far = Moment(self._reading(now) // 60 * 60 + 60 - DAY, on_log_clock=True)
         return since, until if self.days_ago else so_far
 
     def label(self, now: Now) -> str:
-        day = reading(self._reading(now) - self.days_ago * _DAY)
-        return f"{'yesterday' if self.days_ago else 'today'}{' in the log' * now.is_log_end}, {day:%b %d}"
+        day = reading(self._reading(now) - self.days_ago * DAY)
+        return f"{'yesterday' if self.days_ago else 'today'}{' in the log' if now.is_log_end else ''}, {day:%b %d}"
 
     @staticmethod
     def _reading(now: Now) -> int:
@@ -102,7 +101,7 @@ def parse_window(text: str, now: Now) -> Window:
         today = moments[0].utc(now.clock) if is_on_that_day else now.seconds - (now.is_log_end and not parse_span(part))
         period = parse_when(part, today)
         moments.append(period.start.on(now.clock))
-        if len(parts) == 1 and period.seconds >= _DAY:
+        if len(parts) == 1 and period.seconds >= DAY:
             moments.append(moments[0].shifted(period.seconds))
     if moments[0].seconds >= LATEST:
         raise ValueError("logtop knows times from 1970 to 2105")

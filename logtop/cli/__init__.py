@@ -74,7 +74,7 @@ def _fail(message: str, status: int, excerpt: str = "") -> int:
 
 def _usage_message(error: click.ClickException) -> str:
     message = error.format_message()
-    message += "." * (not message.endswith((".", "?")))
+    message += "." if not message.endswith((".", "?")) else ""
     if isinstance(error, click.BadParameter) and isinstance(error.param, click.Option) and error.param.envvar:
         flag, variable = error.param.opts[0], str(error.param.envvar)
         if not any(word.startswith(flag) for word in sys.argv):

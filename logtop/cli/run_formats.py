@@ -57,14 +57,14 @@ def _describe(item: Input, options: Options) -> Iterator[str]:
     yield f"{item.name}: {next((refusal.reason for refusal in reader.refusals.values()), 'it has no records.')}"
 
 
-def _explained(found: Format) -> Iterator[str]:
-    explanation = found.explanation
-    if found.envelope:
-        yield f"  inside: {', '.join(layer.name for layer in found.envelope.layers)}"
+def _explained(format: Format) -> Iterator[str]:
+    explanation = format.explanation
+    if format.envelope:
+        yield f"  inside: {', '.join(layer.name for layer in format.envelope.layers)}"
     if explanation.options:
         yield f"  {shlex.join(explanation.options)}"
     width = max((len(name) for _, name, _ in explanation.reasons), default=0) + 2
     yield from (f"    {role:12}{name:{width}}{reason}" for role, name, reason in explanation.reasons)
     yield from (f"  {doubt}" for doubt in explanation.doubts)
-    if found.is_proxied:
+    if format.is_proxied:
         yield "  Nearly all requests come through private proxies, so each client is taken from X-Forwarded-For"

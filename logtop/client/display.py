@@ -82,7 +82,7 @@ def span_text(seconds: int) -> str:
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def thin_bar(share: float, width: int) -> str:

@@ -53,8 +53,8 @@ def kind_to_read(inputs: Sequence[Input], hints: Hints) -> str | None:
     kinds: dict[str, str] = {}
     reader = Reader(hints, ANY_KIND)
     for item in inputs if len(inputs) > 1 else ():
-        if item.size and (found := format_at_top(item, reader)):
-            kinds.setdefault(kind_of(item.origin(), found), os.path.dirname(item.name))
+        if item.size and (format := format_at_top(item, reader)):
+            kinds.setdefault(kind_of(item.origin(), format), os.path.dirname(item.name))
         if REQUESTS in kinds:
             return REQUESTS
     tables = {

@@ -68,18 +68,18 @@ class Parser:
             places = list(run)
             by_format.setdefault(pieces[places[0]].format, []).extend(places)
         readings, all_rejected = [], []
-        for found, places in by_format.items():
+        for format, places in by_format.items():
             numbers = np.concatenate([np.arange(first_lines[place], first_lines[place + 1]) for place in places])
-            own, rejected = self._read_text(found, b"".join(texts[place] for place in places))
+            own, rejected = self._read_text(format, b"".join(texts[place] for place in places))
             readings += [Reading(each.format, replace(each.records, lines=numbers[each.records.lines])) for each in own]
             all_rejected.append(numbers[rejected])
         return readings, np.sort(np.concatenate(all_rejected)), first_lines
 
-    def _read_text(self, found: Format, text: bytes) -> tuple[list[Reading], Ints]:
+    def _read_text(self, format: Format, text: bytes) -> tuple[list[Reading], Ints]:
         hints = self._hints
-        may_mix = "page" in found.provides and not hints.format and not hints.columns
-        others = self._others.setdefault(found, OtherFormats(found, hints)) if may_mix else None
-        return read_text(found, text, self._wants, others)
+        may_mix = "page" in format.provides and not hints.format and not hints.columns
+        others = self._others.setdefault(format, OtherFormats(format, hints)) if may_mix else None
+        return read_text(format, text, self._wants, others)
 
     def _rows(
         self,
@@ -89,14 +89,14 @@ class Parser:
         origin_numbers: Sequence[int],
         commit: Commit,
     ) -> Rows:
-        found, lines, vocabulary = reading.format, reading.records.lines, commit.rows.vocabulary
-        made = make_columns(reading.records, found, vocabulary, self._wants)
+        format, lines, vocabulary = reading.format, reading.records.lines, commit.rows.vocabulary
+        made = make_columns(reading.records, format, vocabulary, self._wants)
         commit.proxies += [] if made.proxies is None else [made.proxies]
         commit.unread += made.unread.items()
-        fields, heights = made.present | found.provides, np.diff(lines.searchsorted(first_lines))
+        fields, heights = made.present | format.provides, np.diff(lines.searchsorted(first_lines))
         of_pieces = _of_pieces(pieces, heights, fields, vocabulary)
         columns: dict[str, Column] = {**of_pieces, **made.columns, "line": lines}
-        if "source" in of_pieces and "source" in made.columns and "source" not in found.provides:
+        if "source" in of_pieces and "source" in made.columns and "source" not in format.provides:
             outer, inner = (
                 vocabulary.dictionary("source").decode(np.asarray(part["source"])) for part in (of_pieces, made.columns)
             )

@@ -53,7 +53,7 @@ def _printable(condition: Condition) -> str:
     if visible(condition.value) == condition.value or condition.op.lstrip("!") not in ("=", "=="):
         return str(condition)
     spelled = re.sub(r"[^A-Za-z0-9/_]", lambda match: f"\\x{{{ord(match[0]):x}}}", condition.value)
-    return f"{condition.field}{'!' * condition.op.startswith('!')}~^{spelled}$"
+    return f"{condition.field}{'!~' if condition.op.startswith('!') else '~'}^{spelled}$"
 
 
 def _quoted(word: str) -> str:

@@ -61,7 +61,11 @@ def _chart(chart: Chart) -> str:
 
     def label(bucket: int) -> str:
         when = reading(chart.start + bucket * chart.step, chart.clock)
-        return f"{when:%Y-%m-%d}" if chart.step >= 86_400 else f"{when:%b %d %H:%M}" + f":{when:%S}" * (chart.step < 60)
+        return (
+            f"{when:%Y-%m-%d}"
+            if chart.step >= 86_400
+            else f"{when:%b %d %H:%M}" + (f":{when:%S}" if chart.step < 60 else "")
+        )
 
     def block(bucket: int, value: int, kind: str) -> str:
         height = 100 * value / most

@@ -66,8 +66,8 @@ class Ledger:
         self.first_rejects += commit.rejects[: _FIRST_KEPT - len(self.first_rejects)]
         self.last_rejects += commit.rejects
         self.lines_passed = commit.positions[commit.pieces[-1].piece.block.origin].lines
-        for found in commit.formats:
-            self.formats.setdefault(found.name, found.main)
+        for format in commit.formats:
+            self.formats.setdefault(format.name, format.main)
         for outcome in commit.pieces:
             piece, origin = outcome.piece, outcome.piece.block.origin
             self.doubts[origin.name] = piece.format.explanation.doubts
@@ -76,9 +76,9 @@ class Ledger:
             if piece.format.is_proxied:
                 self.trusting[origin.name] = None
         mains, name = {id(outcome.piece.format) for outcome in commit.pieces}, commit.pieces[-1].piece.block.origin.name
-        for found in (found for found in commit.formats if id(found) not in mains):
-            self.doubts[f"{name}\0other"] = found.explanation.doubts
-            self.trusting |= {name: None} if found.is_proxied else {}
+        for format in (format for format in commit.formats if id(format) not in mains):
+            self.doubts[f"{name}\0other"] = format.explanation.doubts
+            self.trusting |= {name: None} if format.is_proxied else {}
         for proxies in filter(len, commit.proxies):
             self.proxied += len(proxies)
             self.a_proxy = self.a_proxy or proxies[0]

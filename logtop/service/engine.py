@@ -120,7 +120,7 @@ class Engine:
         return count / max(self.coverage.now() - since, 1)
 
     def _view(self, selection: Selection) -> View:
-        # The first lines may take the command line's filter apart, so the whole of it is the key.
+        # Views are keyed with the command line's filter too, since that is re-read once the log's fields are known.
         whole, root = self.narrowed(selection), self.narrowed(EVERYTHING)
         view = self._views.pop(whole, None) or View(whole, self.store, self.intake.pool.map)
         self._views[whole] = view

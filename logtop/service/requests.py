@@ -60,12 +60,12 @@ def fields_of(rows: Rows, schema: Schema, names: tuple[str, ...] | None = None) 
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
-def raw_line(origin: Origin, found: Format, position: int, hints: Hints) -> RawLine | None:
+def raw_line(origin: Origin, format: Format, position: int, hints: Hints) -> RawLine | None:
     """The line at a position, if a file still holds it."""
     if not origin.reread or not (data := origin.reread(position, LINE_LIMIT)):
         return None
     text = clean(data.splitlines()[0] + b"\n").text
-    readings, _ = read_text(found, text, is_credential, OtherFormats(found, hints))
+    readings, _ = read_text(format, text, is_credential, OtherFormats(format, hints))
     columns = (texts for each in readings for name, texts in each.records.fields.items() if is_credential(name))
     line = text.decode()[:-1][:20_000]
     return RawLine(line, hidden_in(line, [secret for texts in columns for secret in texts.drop_nulls()]))

@@ -65,8 +65,8 @@ def _can_be_cut(item: Input, hints: Hints) -> bool:
     head = next(item.read(0, _PROBE), b"")
     if hints.encoding != "utf-8" or codec_of(item.name, head) or begins_with_heading(head):
         return False
-    found = format_at_top(item, Reader(hints))
-    return found is not None and found.lines_stand_alone
+    format = format_at_top(item, Reader(hints))
+    return format is not None and format.lines_stand_alone
 
 
 def _line_start(item: Input, offset: int) -> int:

@@ -44,7 +44,7 @@ def sentence(finding: Finding, now: Now) -> str:
     lead = finding.causes[0] if finding.causes and finding.causes[0].share >= 0.5 else None
     clients = f"from {plural(finding.clients, 'IP')}" if finding.clients and finding.kind != "drop" else ""
     if not lead:
-        return f"{text}; no one page or client accounts for it" + f", and it comes {clients}" * bool(clients) + "."
+        return f"{text}; no one page or client accounts for it" + (f", and it comes {clients}" if clients else "") + "."
     text += f"; {percent(lead.share, 1)} of the {noun} is {fit(key_text(lead.key), 60).rstrip()}"
     return f"{text}, {clients}." if clients and lead.dimension != "ip" else f"{text}."
 

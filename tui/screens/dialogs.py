@@ -93,7 +93,9 @@ def filter_prompt(place: Place, schema: Schema, go: Go) -> Prompt:
                 else f"Enter shows only {' and '.join(map(str, conditions_in(text)))}"
             )
         names = " ".join(name for name in fields if name.startswith(text))
-        return f"Enter searches {field_named(place.panel.dimension).title}" + f"; Tab completes: {names}" * bool(names)
+        return f"Enter searches {field_named(place.panel.dimension).title}" + (
+            f"; Tab completes: {names}" if names else ""
+        )
 
     def accept(text: str) -> None:
         if Condition.looks_like_one(text):

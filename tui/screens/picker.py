@@ -45,7 +45,7 @@ class Picker(ListScreen):
 
     def _lines(self, width: int) -> list[Line]:
         colours = self.rows.colours
-        typed = self._typed or "type to narrow" * (not self._has_hotkeys)
+        typed = self._typed or ("type to narrow" if not self._has_hotkeys else "")
         self._listing.title_line = [
             Segment(f" {self._title} ", colours.strong),
             Segment(typed and f"{typed} ", colours.accent),

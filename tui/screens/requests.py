@@ -50,7 +50,7 @@ class _RequestList(RowList):
     has_older = False
 
     def footnote(self) -> str:
-        return super().footnote() + "+" * self.has_older
+        return super().footnote() + ("+" if self.has_older else "")
 
     @property
     def row_count(self) -> int:
@@ -81,7 +81,7 @@ class _RequestList(RowList):
                     else PLAIN
                 )
                 cell = cell.rjust(size) if isinstance(fields[name], int) else cell
-                line.append(Segment(fit(cell, size) + " " * (room > 0), style))
+                line.append(Segment(fit(cell, size) + (" " if room > 0 else ""), style))
         return title, [], lines
 
 
@@ -202,7 +202,7 @@ class RejectedScreen(ListScreen):
 
     def _lines(self, width: int) -> list[Line]:
         colours, count = self.rows.colours, self._source.status().lines.rejected
-        shown = f"(the last {len(self._rejected):,} of {count:,}) " * (0 < len(self._rejected) < count)
+        shown = f"(the last {len(self._rejected):,} of {count:,}) " if 0 < len(self._rejected) < count else ""
         self._listing.title_line = [Segment(" Rejected lines ", colours.strong), Segment(shown, colours.dim)]
         return [
             [

@@ -74,7 +74,7 @@ class TrafficChart(Painted):
             for bucket in buckets:
                 top = -(-8 * rows * chart.requests[bucket] // most) - floor
                 errors = chart.errors[bucket]
-                # A bar is red up to its errors' share; its foot is red from 2% on, however low it is.
+                # A bar is red up to its share of errors. From about 2% errors, at least its bottom cell is.
                 is_red = 8 * rows * errors / most >= floor + min(top, 8) / 2 or (
                     not floor and 50 * errors > chart.requests[bucket] + 150
                 )
@@ -97,7 +97,7 @@ class TrafficChart(Painted):
                 when = reading(time, chart.clock)
                 is_midnight = (time + chart.clock) % 86_400 == 0
                 label = f"╵{when:{'%b %d' if is_midnight else '%H:%M:%S' if every < 60 else '%H:%M'}}"
-                label += f" {when:%Y}" * (every >= 90 * 86_400)
+                label += f" {when:%Y}" if every >= 90 * 86_400 else ""
                 if len(axis) <= x <= len(buckets) + 1 - len(label):
                     axis = axis.ljust(x) + label
         return axis

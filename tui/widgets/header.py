@@ -107,7 +107,7 @@ class Header(Painted):
         colours, place, status = self.colours, headline.place, headline.status
         crumbs = [_CRUMB_NAMES.get(condition) or visible(str(condition)) for condition in place.conditions]
         if place.window:
-            crumbs.append(place.window.label(headline.now) + " vs the one before" * place.is_comparing)
+            crumbs.append(place.window.label(headline.now) + (" vs the one before" if place.is_comparing else ""))
         right = []
         if headline.is_stale and status.counting is not None:
             right = [Segment(f" counting {status.counting:.0%} ", colours.warning)]

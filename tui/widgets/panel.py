@@ -80,14 +80,14 @@ class Panel(RowList):
             return ""
         count, is_compared = self.ranking.key_count, "before" in self.ranking.rows.columns and self.state.sort != "key"
         place = "" if count <= self.page else f"{self.cursor + 1:,} of {count:,}" if self.is_active else f"{count:,}"
-        return " · ".join(filter(None, ["by the larger window" * (is_compared and self.is_active), place]))
+        return " · ".join(filter(None, [("by the larger window" if is_compared and self.is_active else ""), place]))
 
     def paint_rows(self, first: int, count: int, width: int) -> tuple[Line, Line, list[Line]]:
         colours = self.colours
         title = [
             Segment(f" {self.number + 1} ", colours.accent),
             Segment(visible(field_named(self.state.dimension).title) + " ", colours.strong),
-            Segment(f"/{visible(self.state.search)} " * bool(self.state.search), colours.warning),
+            Segment((f"/{visible(self.state.search)} " if self.state.search else ""), colours.warning),
         ]
         if not self.ranking or not count:
             return title, [], []
@@ -124,7 +124,7 @@ class Panel(RowList):
         edge = colours.main if self.is_active else colours.line
         headings = []
         for column in columns:
-            text = "▾" * column.is_sorted + column.heading
+            text = ("▾" if column.is_sorted else "") + column.heading
             headings += [
                 Segment("─" * (column.width - len(text)), edge),
                 Segment(text, colours.strong if column.is_sorted else colours.dim),

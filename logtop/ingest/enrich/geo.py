@@ -75,7 +75,7 @@ def geo_derivations(paths: Sequence[str], *, is_found: bool) -> dict[str, Deriva
 
         return Derivation("ip", look_up, troubles)
 
-    # This one gives nothing. It keeps the troubles where no database is left to do so.
+    # A dummy derivation, so that `troubles` reach the user even when every database was left out.
     derivations = {"_nowhere": first_answer([], _place)}
     if places := list(dict.fromkeys(having["city"] + having["province"] + having["country"])):
         derivations["_place"] = first_answer(places, _place)  # one look-up per address serves all three

@@ -24,18 +24,18 @@ _WORDS_ALONE = rb"(?!#)[^0-9/\r\n]{3,2000}(?=\r?\n)"
 _DAY_OR_MONTH_FIRST = re.compile(rb"\b\d\d?[-/]\d\d?[-/]\d\d")
 
 
-def opened(found: Format, text: bytes) -> bytes:
-    return joined(found.envelope.open(text).lines) if found.envelope else text
+def opened(format: Format, text: bytes) -> bytes:
+    return joined(format.envelope.open(text).lines) if format.envelope else text
 
 
-def with_date_order(found: Format, text: bytes, hints: Hints) -> Format:
+def with_date_order(format: Format, text: bytes, hints: Hints) -> Format:
     """Raises AmbiguousDate if most dates of the text need an order, and none of them tells it."""
-    order = hints.date_order or found.date_order
+    order = hints.date_order or format.date_order
     if not order and _DAY_OR_MONTH_FIRST.search(Sample.of(text, hints).text):
-        fields = found.split(opened(found, text), lambda name: name in ("date", "time")).fields
+        fields = format.split(opened(format, text), lambda name: name in ("date", "time")).fields
         orders = (date_order_of(fields[name]) for name in ("date", "time") if name in fields)
         order = next((order for order in orders if order is not None), order)
-    return found if order == found.date_order else replace(found, date_order=order)
+    return format if order == format.date_order else replace(format, date_order=order)
 
 
 class Changes:
@@ -49,33 +49,33 @@ class Changes:
         self._formats: dict[bytes, Format] = {}
         self._software: list[str] = []
 
-    def follow(self, block: Block, found: Format, *, is_settled: bool) -> Iterator[tuple[Block, Format]]:
-        """The stretches of a block, each with its format. `found` is that of the lines before it."""
-        if is_settled and found.date_order == "":
-            found = with_date_order(found, clean(block.data).text, self._hints)
-        if is_settled and isinstance(found, JsonFormat) and found.examples:
-            found = self._with_new_keys(found, block)
-        if not isinstance(found, TableFormat) or not (found.has_header or isinstance(found, W3cFormat)):
-            yield block, found
+    def follow(self, block: Block, format: Format, *, is_settled: bool) -> Iterator[tuple[Block, Format]]:
+        """The stretches of a block, each with its format. `format` is that of the lines before it."""
+        if is_settled and format.date_order == "":
+            format = with_date_order(format, clean(block.data).text, self._hints)
+        if is_settled and isinstance(format, JsonFormat) and format.examples:
+            format = self._with_new_keys(format, block)
+        if not isinstance(format, TableFormat) or not (format.has_header or isinstance(format, W3cFormat)):
+            yield block, format
             return
         if not self._header and (directives := _DIRECTIVE.findall(block.origin.preamble)):
             self._header, self._has_rows = directives[-1], False
-        start, headers = 0, self._headers(block.data, found)
+        start, headers = 0, self._headers(block.data, format)
         if not self._has_rows:
-            found = self._under(self._header, block.data[:8192], found)
+            format = self._under(self._header, block.data[:8192], format)
         for match in headers:
             header = match[0].strip().removeprefix(_BOM)
             if (
                 header != self._header
-                and (new := self._under(header, block.data[match.end() : match.end() + 8192], found)) != found
+                and (new := self._under(header, block.data[match.end() : match.end() + 8192], format)) != format
             ):
                 if data := block.data[start : match.start() + (match[0][:1] == b"\n")].removesuffix(_BOM):
-                    yield replace(block, data=data, offset=block.offset + start), found
-                start, found, self.has_new_header = match.start() + (match[0][:1] == b"\n"), new, True
-        yield (replace(block, data=block.data[start:], offset=block.offset + start) if start else block), found
+                    yield replace(block, data=data, offset=block.offset + start), format
+                start, format, self.has_new_header = match.start() + (match[0][:1] == b"\n"), new, True
+        yield (replace(block, data=block.data[start:], offset=block.offset + start) if start else block), format
 
-    def _headers(self, data: bytes, found: TableFormat) -> list[re.Match[bytes]]:
-        if isinstance(found, W3cFormat):
+    def _headers(self, data: bytes, format: TableFormat) -> list[re.Match[bytes]]:
+        if isinstance(format, W3cFormat):
             if FIELDS_DIRECTIVE not in data:
                 return []
             self._software = self._software or [
@@ -90,41 +90,41 @@ class Changes:
         return [
             match
             for match in matches
-            if found.separator.encode() in match[0] and re.search(rb"[\w\x80-\xff]", match[0])
+            if format.separator.encode() in match[0] and re.search(rb"[\w\x80-\xff]", match[0])
         ]
 
-    def _under(self, header: bytes, following: bytes, found: Format) -> Format:
-        """The format of the rows under a header; or `found`, if it is none."""
+    def _under(self, header: bytes, following: bytes, format: Format) -> Format:
+        """The format of the rows under a header; or `format`, if it is none."""
         if header in self._formats:
             self._header, self._has_rows = header, True
             return self._formats[header]
         line, lines = clean(header).text.decode(), clean(following).text.decode().split("\n")[:-1]
-        if isinstance(found, W3cFormat):
+        if isinstance(format, W3cFormat):
             new: TableFormat = w3c_format(line, self._software + lines, self._hints)
-        elif is_header(cells := cells_of(line, found.separator), self._hints):
-            new = table_format(cells, found.separator, list(filter(None, lines)), self._hints)
+        elif is_header(cells := cells_of(line, format.separator), self._hints):
+            new = table_format(cells, format.separator, list(filter(None, lines)), self._hints)
         else:
-            return found
+            return format
         if not is_about_requests(new.binding):
-            return found
-        is_same = isinstance(found, TableFormat) and new.columns == found.columns and self._has_rows
+            return format
+        is_same = isinstance(format, TableFormat) and new.columns == format.columns and self._has_rows
         kept = (
-            found
+            format
             if is_same
-            else replace(new, is_proxied=found.is_proxied, date_order=found.date_order, envelope=found.envelope)
+            else replace(new, is_proxied=format.is_proxied, date_order=format.date_order, envelope=format.envelope)
         )
         self._header, self._has_rows = header, is_same or any(line[:1] not in "#" for line in lines)
         if self._has_rows and len(self._formats) < 100:
             self._formats[header] = kept
         return kept
 
-    def _with_new_keys(self, found: JsonFormat, block: Block) -> Format:
+    def _with_new_keys(self, format: JsonFormat, block: Block) -> Format:
         text = block.data if block.data.endswith(b"\n") else clean(block.data).text
-        sample = Sample.of(opened(found, Sample.of(text, self._hints).text), self._hints)
-        if not (fresh := lines_with_new_keys(found, sample, b"" if found.envelope else text)):
-            return found
-        examples = [*found.examples, *fresh]
-        if not (new := json_format(examples, self._hints)) or new.name != found.name:
-            return replace(found, examples=tuple(examples))  # another server's lines are read as another format
-        new = replace(new, envelope=found.envelope, date_order=found.date_order, is_proxied=found.is_proxied)
+        sample = Sample.of(opened(format, Sample.of(text, self._hints).text), self._hints)
+        if not (fresh := lines_with_new_keys(format, sample, b"" if format.envelope else text)):
+            return format
+        examples = [*format.examples, *fresh]
+        if not (new := json_format(examples, self._hints)) or new.name != format.name:
+            return replace(format, examples=tuple(examples))  # another server's lines are read as another format
+        new = replace(new, envelope=format.envelope, date_order=format.date_order, is_proxied=format.is_proxied)
         return fitted(new, Sample(examples, [], self._hints))

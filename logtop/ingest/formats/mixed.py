@@ -28,14 +28,14 @@ def read_text(main: Format, text: bytes, wants: Wants, others: OtherFormats | No
     readings, left = [Reading(main, records)], records.rejected
     lines = lines_at(text, left)
 
-    def attempt(found: Format, among: pl.Series, *, is_open: bool = False) -> None:
+    def attempt(format: Format, among: pl.Series, *, is_open: bool = False) -> None:
         """Reads the marked ones of the lines that are left, and takes out those that fit."""
         nonlocal left, lines
         places, part = np.flatnonzero(among.to_numpy()), joined(lines.filter(among))
-        inner = found.envelope.open(part) if found.envelope and not is_open else None
-        more = _with_envelope(found.split(joined(inner.lines) if inner else part, wants), inner, found)
+        inner = format.envelope.open(part) if format.envelope and not is_open else None
+        more = _with_envelope(format.split(joined(inner.lines) if inner else part, wants), inner, format)
         if len(more.lines):
-            readings.append(Reading(found, replace(more, lines=left[places[more.lines]])))
+            readings.append(Reading(format, replace(more, lines=left[places[more.lines]])))
             stays = np.ones(len(left), np.bool_)
             stays[places[more.lines]] = False
             left, lines = left[stays], lines.filter(pl.Series(stays))
@@ -52,14 +52,14 @@ def read_text(main: Format, text: bytes, wants: Wants, others: OtherFormats | No
     return [Reading(each.format, _with_envelope(each.records, opened, each.format)) for each in readings], left
 
 
-def _with_envelope(records: Records, opened: Opened | None, found: Format) -> Records:
+def _with_envelope(records: Records, opened: Opened | None, format: Format) -> Records:
     """With the source that the envelope names, and its time where the lines have none of their own."""
     if not opened:
         return records
     fields = dict(records.fields)
-    if opened.sources is not None and "source" not in found.provides:
+    if opened.sources is not None and "source" not in format.provides:
         sources = joined_names(opened.sources.gather(records.lines), fields.get("source"))
         fields |= {} if sources is None else {"source": sources}
-    if opened.times is not None and "time" not in found.provides and found.holds_requests:
+    if opened.times is not None and "time" not in format.provides and format.holds_requests:
         fields.setdefault("time", opened.times.gather(records.lines))
     return replace(records, fields=fields)

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from weakref import WeakKeyDictionary
 
 from aggregators.stamps import AmbiguousDate
+from logtop.client.display import plural
 from logtop.client.notices import Notice, Topic, warnings
 from logtop.errors import InputError
 from logtop.ingest.formats.base import Format
@@ -91,10 +92,10 @@ class _Progress:
     is_abandoned: bool = False
 
 
-def kind_of(origin: Origin, found: Format) -> str:
+def kind_of(origin: Origin, format: Format) -> str:
     """Only files of one kind add up."""
-    table = report_table(origin.name) if "word" not in found.provides else None
-    return f"the table '{table}' of a report" if table else REQUESTS if found.holds_requests else RESULTS
+    table = report_table(origin.name) if "word" not in format.provides else None
+    return f"the table '{table}' of a report" if table else REQUESTS if format.holds_requests else RESULTS
 
 
 class Reader:
@@ -174,9 +175,9 @@ class Reader:
         shape = _shape(origin, data) if is_first and len(data) < _SMALL_FILE and not origin.preamble else None
         if shape and len(alike := self._by_shape.get(shape, [])) >= _AGREEMENTS_BEFORE_TRUST:
             # Detecting costs more than reading a small part, and a job's parts are all alike.
-            self._admit(origin, found := max(alike, key=lambda found: len(found.provides)))
-            progress.format = self._with_proxies(found, clean(data).text) if "forwarded" in found.provides else found
-            # Should it grow, it gets a look of its own.
+            self._admit(origin, format := max(alike, key=lambda format: len(format.provides)))
+            progress.format = self._with_proxies(format, clean(data).text) if "forwarded" in format.provides else format
+            # In a watch the file may grow, so its format is detected after all when more lines come.
             progress.early = clean(data[: data.rfind(b"\n", 0, 2048) + 1]).text if self._is_patient else None
             return
         text = (clean(origin.preamble).text if is_first else progress.early or b"") + clean(data).text
@@ -198,9 +199,14 @@ class Reader:
             self._take(origin, progress, detected, sample)
             if progress.format and is_enough:
                 progress.early, self._settled[origin.name] = None, progress.format
-            found = detected.format
-            if shape and not isinstance(found, TableFormat) and not detected.header_lines and found.date_order is None:
-                self._by_shape[shape] = [*(alike if alike and alike[0].name == found.name else []), found]
+            format = detected.format
+            if (
+                shape
+                and not isinstance(format, TableFormat)
+                and not detected.header_lines
+                and format.date_order is None
+            ):
+                self._by_shape[shape] = [*(alike if alike and alike[0].name == format.name else []), format]
         elif progress.format:
             progress.early = None
         elif sample.filled or len(data) > len(text) + _SMALL_FILE:
@@ -217,7 +223,7 @@ class Reader:
                 return Detected(earlier)
         if self._configured is None and sample.requests:
             self._configured = configured_logs(None)
-        configured = tuple(found for path, found in self._configured or () if _is_log_at(origin.name, path))
+        configured = tuple(format for path, format in self._configured or () if _is_log_at(origin.name, path))
         detected = detect(text, self.hints, configured) if sample.filled else None
         if not detected and is_enough and not sample.requests:  # requests may be rare among other lines
             lines = lines_of(text)
@@ -225,34 +231,34 @@ class Reader:
                 detected = detect("".join(f"{line}\n" for line in likely).encode(), self.hints, only_requests=True)
         if not detected:
             return None
-        found = with_date_order(detected.format, text, self.hints)
-        return replace(detected, format=self._with_proxies(found, text))
+        format = with_date_order(detected.format, text, self.hints)
+        return replace(detected, format=self._with_proxies(format, text))
 
-    def _with_proxies(self, found: Format, text: bytes) -> Format:
-        if "forwarded" not in found.provides:
-            return found
+    def _with_proxies(self, format: Format, text: bytes) -> Format:
+        if "forwarded" not in format.provides:
+            return format
         # The sample is enough to rule it out, and most logs are ruled out.
-        few = Sample.of(opened(found, Sample.of(text, self.hints).text), self.hints)
-        is_likely = is_proxied(found, few.text, 0.5)
-        return replace(found, is_proxied=is_likely and is_proxied(found, opened(found, text)))
+        few = Sample.of(opened(format, Sample.of(text, self.hints).text), self.hints)
+        is_likely = is_proxied(format, few.text, 0.5)
+        return replace(format, is_proxied=is_likely and is_proxied(format, opened(format, text)))
 
     def _take(self, origin: Origin, progress: _Progress, detected: Detected, sample: Sample) -> None:
-        found = detected.format
-        self._admit(origin, found)
+        format = detected.format
+        self._admit(origin, format)
         self.refusals.pop(origin, None)
         if progress.format:
             has_new_header = progress.changes is not None and progress.changes.has_new_header
-            if not has_new_header and (type(found) is type(progress.format) or not detected.header_lines):
-                progress.format = found
+            if not has_new_header and (type(format) is type(progress.format) or not detected.header_lines):
+                progress.format = format
         elif len(sample.filled) > sum(map(is_filled, sample.head[: detected.header_lines])):
-            progress.format = found
+            progress.format = format
             self._drop_header(origin, progress, detected)
             self._remarks += [
-                f"{origin.name}: its sample has no '{name}' (--field)" for name in _unknown_fields(found, sample)
+                f"{origin.name}: its sample has no '{name}' (--field)" for name in _unknown_fields(format, sample)
             ]
 
-    def _admit(self, origin: Origin, found: Format) -> None:
-        kind = kind_of(origin, found)
+    def _admit(self, origin: Origin, format: Format) -> None:
+        kind = kind_of(origin, format)
         if kind == REQUESTS != self.kind and self._is_patient:
             self._give_up_results()
         self.kind = self.kind or kind
@@ -287,7 +293,7 @@ class Reader:
 
     def _drop_header(self, origin: Origin, progress: _Progress, detected: Detected) -> None:
         if detected.titles:
-            self._remarks.append(f"{origin.name}: passed over {detected.titles} title row{'s' * (detected.titles > 1)}")
+            self._remarks.append(f"{origin.name}: passed over {plural(detected.titles, 'title row')}")
         to_drop = max(0, detected.header_lines - len(line_starts(origin.preamble)) + 1)
         while to_drop and progress.held:
             block = progress.held.pop(0)
@@ -311,9 +317,9 @@ class Reader:
         progress.changes = progress.changes or Changes(self.hints)
         pieces = []
         for block in blocks:
-            for part, found in progress.changes.follow(block, progress.format, is_settled=progress.early is None):
-                progress.format = found
-                pieces.append(Piece(part, found, progress.lines_before, progress.rejected_before))
+            for part, format in progress.changes.follow(block, progress.format, is_settled=progress.early is None):
+                progress.format = format
+                pieces.append(Piece(part, format, progress.lines_before, progress.rejected_before))
                 progress.lines_before = progress.rejected_before = 0
         return pieces
 
@@ -337,15 +343,15 @@ def _is_log_at(name: str, configured: str) -> bool:
     return any(fnmatchcase(os.path.join(folder, earlier), configured) for earlier in (file, *earlier_names(file)))
 
 
-def _unknown_fields(found: Format, sample: Sample) -> list[str]:
+def _unknown_fields(format: Format, sample: Sample) -> list[str]:
     """The names given to --field that this file does not seem to have."""
-    chosen = sum(reason == "by --field" for *_, reason in found.explanation.reasons)
+    chosen = sum(reason == "by --field" for *_, reason in format.explanation.reasons)
     if chosen >= len(sample.hints.fields):
         return []
     names = [
         name
         for _, name in sample.hints.fields
-        if dimension_name(name) not in found.provides and name not in found.provides
+        if dimension_name(name) not in format.provides and name not in format.provides
     ]
     return [name for name in names if name.rpartition(".")[2].encode() not in sample.text]
 

@@ -35,7 +35,7 @@ def clean(data: bytes) -> Cleaned:
     if b"\x1b" in data:
         data = _COLOUR_AROUND_A_LINE.sub(b"", data)
     too_long = []
-    # A line over the limit holds a whole one of these stretches.
+    # A quick test: a line over the limit must cover a whole half-limit stretch with no line end in it.
     half = LINE_LIMIT // 2
     if any(data.find(b"\n", start, start + half) < 0 for start in range(0, len(data) - half, half)):
         lines = data.split(b"\n")

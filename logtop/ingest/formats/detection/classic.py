@@ -44,32 +44,32 @@ DATE_URL = PatternFormat(
 )
 
 
-def _titled(sample: Sample, found: Format) -> Detected:
+def _titled(sample: Sample, format: Format) -> Detected:
     """Lines above the first record are titles if they look like nothing that the format could have written."""
     top = sample.head[:MOST_TITLE_ROWS]
-    records = found.split("".join(f"{line}\n" for line in top).encode(), nothing)
+    records = format.split("".join(f"{line}\n" for line in top).encode(), nothing)
     above = top[: records.lines[0]] if len(records.lines) else []
     titles = list(filter(is_filled, above))
     is_like_a_record = any(re.match(r'[" ]*[0-9]|(?:[^\t\x01]+[\t\x01]+){3}.*[0-9]{3}', title) for title in titles)
-    return Detected(found) if is_like_a_record else Detected(found, len(above), len(titles))
+    return Detected(format) if is_like_a_record else Detected(format, len(above), len(titles))
 
 
 def detect_track(sample: Sample) -> Detected | None:
     for mark in sample.separators(TrackFormat.FEWEST - 1):
-        found = TrackFormat(separator=mark)
-        urls = found.split(sample.text, nothing).fields["whole_url"]
+        format = TrackFormat(separator=mark)
+        urls = format.split(sample.text, nothing).fields["whole_url"]
         if sample.is_most(len(urls)) and (sample.hints.format or urls.str.contains("[/.]").any()):
             has_header = re.fullmatch(r"\w+", urls[0]) and len(urls) > 1 and not re.search(r"\d{4}", sample.lines[0])
-            return Detected(found, sample.head.index(sample.lines[0]) + 1) if has_header else _titled(sample, found)
+            return Detected(format, sample.head.index(sample.lines[0]) + 1) if has_header else _titled(sample, format)
     return None
 
 
 def detect_flow(sample: Sample) -> Detected | None:
     for mark in sample.separators(FlowFormat.FEWEST - 1):
-        found = FlowFormat(separator=mark)
-        phones = found.split(sample.text, nothing).fields["phone"]
+        format = FlowFormat(separator=mark)
+        phones = format.split(sample.text, nothing).fields["phone"]
         if sample.is_most(len(phones) if sample.hints.format else int(phones.str.contains(_PHONE).sum())):
-            detected = _titled(sample, found)
+            detected = _titled(sample, format)
             header = "".join(sample.head[: detected.header_lines])
             is_another_table = (
                 header and not sample.hints.format and not _PHONE_HEADER.search(header) and detect_table(sample)
@@ -78,11 +78,11 @@ def detect_flow(sample: Sample) -> Detected | None:
     return None
 
 
-def detect_two_columns(sample: Sample, found: PatternFormat = IP_PAGE) -> Detected | None:
+def detect_two_columns(sample: Sample, format: PatternFormat = IP_PAGE) -> Detected | None:
     is_counts = not sample.hints.format and sample.is_most(sample.matching(r"^[^\t]*(?:\t-?[0-9]+)+\s*$"))
-    if is_counts or not sample.is_most(sample.accepted_by(found)):
+    if is_counts or not sample.is_most(sample.accepted_by(format)):
         return None
-    detected = _titled(sample, found)
+    detected = _titled(sample, format)
     # Its other columns may merely be empty so far.
     is_wider = detected.header_lines and len(re.findall(r"[^,;|\t]+", sample.head[detected.header_lines - 1])) > 2
     return None if is_wider and not sample.hints.format and detect_table(sample) else detected
@@ -101,9 +101,9 @@ def detect_date_url(sample: Sample) -> Detected | None:
 
 def detect_counts(sample: Sample) -> Detected | None:
     for mark in sample.separators(1):
-        found = CountsFormat(separator=mark)
-        if sample.is_most(sample.matching(found.line_pattern())) and sample.is_most(sample.accepted_by(found)):
-            detected = _titled(sample, found)
+        format = CountsFormat(separator=mark)
+        if sample.is_most(sample.matching(format.line_pattern())) and sample.is_most(sample.accepted_by(format)):
+            detected = _titled(sample, format)
             # Jobs write tabs. With commas, several numbers are as likely a log that has lost its header.
             is_sure = (
                 mark in "\t\x01" or detected.header_lines or len(cells_of(sample.lines[0].rstrip(mark), mark)) == 2

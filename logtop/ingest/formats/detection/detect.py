@@ -71,9 +71,9 @@ def check_format(name: str | None) -> None:
 def _fixed(sample: Sample) -> Detected | None:
     asked = sample.hints.format
     candidates = [fixed.format for fixed in FIXED if (fixed.name == asked if asked else fixed.sign in sample.text)]
-    counts = [sample.matching(found.patterns[0]) for found in candidates]
+    counts = [sample.matching(format.patterns[0]) for format in candidates]
     if not any(counts):
-        return next((Detected(found) for found in candidates if asked and sample.accepted_by(found)), None)
+        return next((Detected(format) for format in candidates if asked and sample.accepted_by(format)), None)
     best = candidates[counts.index(max(counts))]
     if best.name == "morgan" and not asked and best.layout and not sample.matching(best.layout.whole_pattern()):
         # Its formats hold so little that people add to them, and the time and the client may be in what follows.
@@ -83,17 +83,17 @@ def _fixed(sample: Sample) -> Detected | None:
 
 def _inferred(sample: Sample, *, needs_method: bool) -> Detected | None:
     lines = [line for line in (sample.requests if needs_method else sample.lines) if not line.startswith('{"')]
-    if not lines or not (found := infer(lines, sample.hints.fields)[0]):
+    if not lines or not (format := infer(lines, sample.hints.fields)[0]):
         return None
-    count = sample.accepted_by(found)
-    is_proven = count and ("method" in found.provides if needs_method else sample.is_most(count))
-    return Detected(found) if is_proven else None
+    count = sample.accepted_by(format)
+    is_proven = count and ("method" in format.provides if needs_method else sample.is_most(count))
+    return Detected(format) if is_proven else None
 
 
 def _stock(sample: Sample) -> Detected | None:
     """For a line or two that are too broken to infer anything from."""
-    found = PatternFormat.of("combined", Layout.parse(COMBINED))
-    return Detected(found) if sample.requests and sample.accepted_by(found) else None
+    format = PatternFormat.of("combined", Layout.parse(COMBINED))
+    return Detected(format) if sample.requests and sample.accepted_by(format) else None
 
 
 def _with_header(sample: Sample) -> Detected | None:
@@ -132,11 +132,11 @@ def detect(
     samples = list(opened_samples(text, hints))[::-1]
     if hints.format and hints.format not in FORMATS:
         pasted = replace(pasted_format(hints.format), explanation=Explanation(("--format", hints.format)))
-        found = _best_fit([pasted], samples, 0) or _best_fit(list(filter(None, [pasted.lenient()])), samples, 0)
-        return found and _fitted(Detected(pasted), *found[1:])
-    found = None if hints.format or hints.columns else _best_fit(list(configured), samples, 0.5)
-    if found and not is_outdated(found[0], found[2]):
-        return _fitted(Detected(found[0]), *found[1:])
+        format = _best_fit([pasted], samples, 0) or _best_fit(list(filter(None, [pasted.lenient()])), samples, 0)
+        return format and _fitted(Detected(pasted), *format[1:])
+    format = None if hints.format or hints.columns else _best_fit(list(configured), samples, 0.5)
+    if format and not is_outdated(format[0], format[2]):
+        return _fitted(Detected(format[0]), *format[1:])
     envelope, sample = samples[0]
     if not sample.lines:
         return None
@@ -174,7 +174,9 @@ def _best_fit(
     formats: list[Format], samples: list[tuple[Envelope, Sample]], least: float
 ) -> tuple[Format, Envelope, Sample] | None:
     """The format and the depth at which most lines fit, if over the `least` share of those that look like requests."""
-    fits = [(sample.accepted_by(found), found, envelope, sample) for found in formats for envelope, sample in samples]
+    fits = [
+        (sample.accepted_by(format), format, envelope, sample) for format in formats for envelope, sample in samples
+    ]
     best = max(fits, key=lambda fit: fit[0], default=None)
     return best[1:] if best and best[0] > least * len(best[3].requests) else None
 

@@ -28,24 +28,24 @@ _TOLD_BY_VALUES = (
 )
 
 
-def fitted(found: Format, sample: Sample) -> Format:
-    if not found.holds_requests or "phone" in found.provides or found.name in ("track", "ip-page", "date-url"):
-        return found
-    columns = _columns(found, sample)
-    if isinstance(found, PatternFormat):
-        found = _with_roles(found, sample, columns)
+def fitted(format: Format, sample: Sample) -> Format:
+    if not format.holds_requests or "phone" in format.provides or format.name in ("track", "ip-page", "date-url"):
+        return format
+    columns = _columns(format, sample)
+    if isinstance(format, PatternFormat):
+        format = _with_roles(format, sample, columns)
     target = columns.get("url") or columns.get("request")
     if target and target.share(rf"^(?:[A-Z]+ )?(?:{SCHEME}|[\w.-]+:[0-9]+(?: |$))") > 0.5:
-        found = replace(found, provides=found.provides | {"host"})
+        format = replace(format, provides=format.provides | {"host"})
     agent = columns.get("agent")
-    if agent and not found.agent_space and not agent.share(" ") and (agent.share(r"\+\(") or agent.share("%20")):
-        # The way of W3C logs, which are in UTC.
-        found = replace(found, agent_space=r"\+" if agent.share(r"\+\(") else "%2520|%20", zone=found.zone or UTC)
+    if agent and not format.agent_space and not agent.share(" ") and (agent.share(r"\+\(") or agent.share("%20")):
+        # Separate date and time columns come from W3C logs, whose times are in UTC.
+        format = replace(format, agent_space=r"\+" if agent.share(r"\+\(") else "%2520|%20", zone=format.zone or UTC)
     zone = re.search(f"[0-9] ({UNCLEAR_ZONE})", columns["time"].example) if "time" in columns else None
     if zone and zone[1] not in time.tzname and not re.search(" [+-][0-9]", zone.string):
         doubt = f"Several zones are called {zone[1]}, so its times are taken as this machine's, unless --tz names one"
-        found = replace(found, explanation=replace(found.explanation, doubts=(*found.explanation.doubts, doubt)))
-    return found
+        format = replace(format, explanation=replace(format.explanation, doubts=(*format.explanation.doubts, doubt)))
+    return format
 
 
 def is_outdated(configured: Format, sample: Sample) -> bool:
@@ -54,35 +54,35 @@ def is_outdated(configured: Format, sample: Sample) -> bool:
     return micros is not None and micros.kind is ValueKind.DECIMAL
 
 
-def _columns(found: Format, sample: Sample) -> dict[str, Sampled]:
-    fields = found.split(sample.text, everything).fields
+def _columns(format: Format, sample: Sample) -> dict[str, Sampled]:
+    fields = format.split(sample.text, everything).fields
     return {name: Sampled(dict(enumerate(texts.fill_null("").to_list()))) for name, texts in fields.items()}
 
 
-def _with_roles(found: PatternFormat, sample: Sample, columns: dict[str, Sampled]) -> PatternFormat:
+def _with_roles(format: PatternFormat, sample: Sample, columns: dict[str, Sampled]) -> PatternFormat:
     """--field, for the fields of a layout; and the client and the page, where no variable's name tells them."""
     for role, name in sample.hints.fields:
-        if (name if name in found.provides else dimension_name(name)) in found.provides - {"page", "pv"}:
-            found = found.with_role(
-                "url" if role == "page" else role, name if name in found.provides else dimension_name(name)
+        if (name if name in format.provides else dimension_name(name)) in format.provides - {"page", "pv"}:
+            format = format.with_role(
+                "url" if role == "page" else role, name if name in format.provides else dimension_name(name)
             )
     others = {
         name: column
         for name, column in columns.items()
-        if not re.search("^upstream|^server|^sent_|^referrer|file|root", name) and found.name != "inferred"
+        if not re.search("^upstream|^server|^sent_|^referrer|file|root", name) and format.name != "inferred"
     }
     for field, role, kind in _TOLD_BY_VALUES:
-        if field not in found.provides and len(names := [name for name in others if others[name].kind is kind]) == 1:
-            found = found.with_role(role, names[0])
-    return found
+        if field not in format.provides and len(names := [name for name in others if others[name].kind is kind]) == 1:
+            format = format.with_role(role, names[0])
+    return format
 
 
-def is_proxied(found: Format, text: bytes, share: float = _NEARLY_ALL) -> bool:
+def is_proxied(format: Format, text: bytes, share: float = _NEARLY_ALL) -> bool:
     """Whether nearly all of these requests come from private addresses, and carry X-Forwarded-For."""
-    fields = found.split(text, lambda name: name in ("ip", "forwarded", "agent")).fields
+    fields = format.split(text, lambda name: name in ("ip", "forwarded", "agent")).fields
     if "ip" not in fields or "forwarded" not in fields:
         return False
-    is_forwarded = surely(without(fields["forwarded"], found.blanks).str.contains("[0-9][.:]|::"))
+    is_forwarded = surely(without(fields["forwarded"], format.blanks).str.contains("[0-9][.:]|::"))
     is_private = surely(addresses(fields["ip"]).str.contains(PRIVATE))
     agents = fields.get("agent", pl.Series([], dtype=pl.String).clear(len(is_private)))
     checks = int((is_private & ~is_forwarded & surely(agents.str.contains(_HEALTH_CHECKS))).sum())

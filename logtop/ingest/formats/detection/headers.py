@@ -75,19 +75,19 @@ def detect_table(sample: Sample, least_roles: int = 2) -> Detected | None:
             continue
         skipped = place + has_header
         rows = [row for row in sample.lines if row not in sample.head[:skipped]]
-        found = replace(table_format(hints.columns or header, mark, rows, hints), has_header=not hints.columns)
-        anchors = len(anchors_in(found.binding))
-        tallies = [name for name in found.columns if name.lower() in _TALLIES]
-        evidence = anchors if tallies else sum(role in ROLES for role, _ in found.binding)
-        is_unnamed = not any(map(role_of, found.columns))
-        if anchors and (is_told or (is_about_requests(found.binding) and evidence >= least_roles + is_unnamed)):
+        format = replace(table_format(hints.columns or header, mark, rows, hints), has_header=not hints.columns)
+        anchors = len(anchors_in(format.binding))
+        tallies = [name for name in format.columns if name.lower() in _TALLIES]
+        evidence = anchors if tallies else sum(role in ROLES for role, _ in format.binding)
+        is_unnamed = not any(map(role_of, format.columns))
+        if anchors and (is_told or (is_about_requests(format.binding) and evidence >= least_roles + is_unnamed)):
             if tallies and not is_told:
                 raise Ambiguous(
                     f"its column '{tallies[0]}' suggests that each row stands for many requests. "
                     "Use --format csv to count rows, or --format counts if the second column is the count."
                 )
-            if not rows or sample.accepted_by(found):
-                return Detected(found, skipped, sum(map(is_filled, sample.head[:place])))
+            if not rows or sample.accepted_by(format):
+                return Detected(format, skipped, sum(map(is_filled, sample.head[:place])))
     return None
 
 

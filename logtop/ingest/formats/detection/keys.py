@@ -70,8 +70,8 @@ _ANY_OTHER = _Dialect(
 def detect_json(sample: Sample) -> Detected | None:
     if b'{"' not in sample.text and b'{ "' not in sample.text:
         return None
-    found = json_format(sample.lines, sample.hints)
-    return Detected(found) if found and sample.accepted_by(found) else None
+    format = json_format(sample.lines, sample.hints)
+    return Detected(format) if format and sample.accepted_by(format) else None
 
 
 def keyed_columns(lines: Sequence[str]) -> dict[Path, Sampled]:
@@ -175,13 +175,13 @@ def _caddy_zone(time: Sampled | None, columns: dict[str, Sampled], lines: Sequen
     )
 
 
-def lines_with_new_keys(found: JsonFormat, sample: Sample, text: bytes) -> list[str]:
+def lines_with_new_keys(format: JsonFormat, sample: Sample, text: bytes) -> list[str]:
     """A few lines of a later block that have keys which the format was made without."""
-    known = set(_KEY.findall("\n".join(found.examples)))
+    known = set(_KEY.findall("\n".join(format.examples)))
     fresh = [line for line in sample.lines if not known.issuperset(_KEY.findall(line))]
     # A key that was asked for may be too rare for the sample. It ends as its dimension's name does.
     for name in sample.hints.dimensions:
-        if name not in (*found.provides, *DIMENSIONS, *AMOUNTS) and (word := name.rpartition("_")[2]).isalnum():
+        if name not in (*format.provides, *DIMENSIONS, *AMOUNTS) and (word := name.rpartition("_")[2]).isalnum():
             lines = lines_of(clean(text).text)
             fresh += lines.filter(lines.str.contains(f'(?i){word}\\\\?" ?:'))[:3].to_list()
     return fresh[:: len(fresh) // 60 + 1] + fresh[-3:] if len(known) < 2 * _MOST_KEYS else []

@@ -78,8 +78,8 @@ class OtherFormats:
             for group in [due] * (len(due) > 1) + [[shape] for shape in due[:8]]:
                 alike = lines.filter(shapes.is_in(group))
                 examples = alike.gather_every(len(alike) // 200 + 1)
-                if (found := self._detect(examples.to_list())) and (accepted := _accepted(found, examples)):
-                    self.known.append(Other(found, examples.gather(accepted).to_list(), len(accepted)))
+                if (format := self._detect(examples.to_list())) and (accepted := _accepted(format, examples)):
+                    self.known.append(Other(format, examples.gather(accepted).to_list(), len(accepted)))
                     return True
                 if len(group) == 1:
                     self._tried[group[0]] = max(self._seen[group[0]], counts[group[0]])
@@ -91,23 +91,25 @@ class OtherFormats:
             detected = detect(text, self._hints, only_requests=True)
         except Ambiguous:
             return None
-        if not detected or detected.header_lines or not self._is_proven(found := detected.format):
+        if not detected or detected.header_lines or not self._is_proven(format := detected.format):
             return None
-        opened = joined(found.envelope.open(text).lines)
-        is_through_proxies = self._main.is_proxied or (len(lines) >= _ENOUGH // 3 and is_proxied(found, opened))
-        return replace(found, date_order=self._hints.date_order or self._main.date_order, is_proxied=is_through_proxies)
+        opened = joined(format.envelope.open(text).lines)
+        is_through_proxies = self._main.is_proxied or (len(lines) >= _ENOUGH // 3 and is_proxied(format, opened))
+        return replace(
+            format, date_order=self._hints.date_order or self._main.date_order, is_proxied=is_through_proxies
+        )
 
-    def _is_proven(self, found: Format) -> bool:
+    def _is_proven(self, format: Format) -> bool:
         """An application's messages name methods, paths and statuses too; and a client may have sent a label."""
-        needed = {"page", "status"} | (self._main.provides & {"ip"} if found.name == "inferred" else set())
-        if isinstance(found, PatternFormat) and found.layout:
+        needed = {"page", "status"} | (self._main.provides & {"ip"} if format.name == "inferred" else set())
+        if isinstance(format, PatternFormat) and format.layout:
             labels = [
-                token.split()[-1] for token in found.layout.tokens if isinstance(token, str) and token.endswith("=")
+                token.split()[-1] for token in format.layout.tokens if isinstance(token, str) and token.endswith("=")
             ]
-            return found.provides >= needed and len(labels) == len(set(labels))
-        return found.provides >= needed
+            return format.provides >= needed and len(labels) == len(set(labels))
+        return format.provides >= needed
 
 
-def _accepted(found: Format, lines: pl.Series) -> list[int]:
-    text = joined(found.envelope.open(joined(lines)).lines) if found.envelope else joined(lines)
-    return list(found.split(text, nothing).lines.tolist())
+def _accepted(format: Format, lines: pl.Series) -> list[int]:
+    text = joined(format.envelope.open(joined(lines)).lines) if format.envelope else joined(lines)
+    return list(format.split(text, nothing).lines.tolist())

@@ -23,6 +23,8 @@ _STATUSES = {
 
 
 class ValueKind(Enum):
+    """What the values of a column look like."""
+
     BLANK = auto()
     REQUEST = auto()
     METHOD = auto()

@@ -67,10 +67,10 @@ def infer(lines: list[str], chosen: Chosen) -> tuple[Format | None, Casting]:
     bare = template.removeprefix("$host ")
     name = "combined" if bare.startswith(COMBINED) else "common" if bare == COMMON else "inferred"
     stock = next((template[: -len(bare)] + stock for stock in (COMBINED, COMMON) if bare.startswith(stock)), None)
-    found = replace(PatternFormat.of(name, Layout.parse(template)), beginning=Layout.parse(stock) if stock else None)
+    format = replace(PatternFormat.of(name, Layout.parse(template)), beginning=Layout.parse(stock) if stock else None)
     unseen = {column.name for column in casting.columns if column.name.startswith("text_") and not column.filled}
     explanation = casting.explanation(("--format", template.replace("\\", "\\\\").replace("\t", "\\t")))
-    return replace(found, provides=found.provides - unseen, explanation=explanation), casting
+    return replace(format, provides=format.provides - unseen, explanation=explanation), casting
 
 
 def _cast(columns: list[Sampled], chosen: Chosen) -> Casting:
@@ -166,10 +166,10 @@ def _table(lines: list[str], separator: str, chosen: Chosen) -> tuple[Format | N
     names = tuple(column.name for column in casting.columns)
     binding = binding_of(roles_by_name(names), names)
     explanation = casting.explanation(("--columns", ",".join(names)))
-    found = TableFormat(
+    format = TableFormat(
         name=table_name(separator), separator=separator, columns=names, binding=binding, has_header=False
     )
-    return replace(found, provides=provided_by(dict(binding)), explanation=explanation), casting
+    return replace(format, provides=provided_by(dict(binding)), explanation=explanation), casting
 
 
 def table_name(separator: str) -> str:

@@ -58,8 +58,8 @@ def _logs_in(config: str) -> list[ConfiguredLog]:
     logs = []
     for path, template in (nginx_logs if is_nginx else apache_logs)(config):
         with suppress(UsageError):  # a format with a field that is unknown here is left to detection
-            found = (nginx_format if is_nginx else apache_format)(template)
+            format = (nginx_format if is_nginx else apache_format)(template)
             pasted = template.replace("\\", "\\\\").replace("\t", "\\t")
             explanation = Explanation(("--format", pasted), (("every field", "its variable", f"by {config}"),))
-            logs.append((os.path.realpath(path), replace(found, explanation=explanation)))
+            logs.append((os.path.realpath(path), replace(format, explanation=explanation)))
     return logs

@@ -49,14 +49,14 @@ def pasted_format(text: str) -> Format:
     text = text.strip()
     is_nginx = text.startswith("log_format") or (re.search(r"\$\{?[a-z]", text) and not text.startswith("LogFormat"))
     if is_nginx:
-        found = nginx_format(_nginx_template(text))
+        format = nginx_format(_nginx_template(text))
     else:
         text = re.sub(r"\\\r?\n\s*", "", text)
         directive = _APACHE_DIRECTIVE.fullmatch(text)
-        found = apache_format(_unescaped(directive[1] if directive else text))
-    if found.provides == {"pv"}:
+        format = apache_format(_unescaped(directive[1] if directive else text))
+    if format.provides == {"pv"}:
         raise UsageError("--format names no field. Paste the whole log_format or LogFormat, in single quotes.")
-    return found
+    return format
 
 
 def nginx_format(template: str) -> Format:
@@ -68,8 +68,8 @@ def apache_format(template: str) -> Format:
     """The same for a LogFormat."""
     tokens, date_order = _apache_tokens(template)
     as_nginx = "".join(token if isinstance(token, str) else f"${token.variable}" for token in tokens)
-    found = _json_template(as_nginx.replace("[$time_local]", "$time_local")) or PatternFormat.of("", Layout.of(tokens))
-    return replace(found, name="Apache LogFormat", date_order=date_order)
+    format = _json_template(as_nginx.replace("[$time_local]", "$time_local")) or PatternFormat.of("", Layout.of(tokens))
+    return replace(format, name="Apache LogFormat", date_order=date_order)
 
 
 def _unescaped(text: str) -> str:

@@ -34,55 +34,55 @@ class Columns:
     #: By field, the values that were there and could not be read.
     unread: dict[str, pl.Series] = field(default_factory=dict)
 
-    def note_unread(self, name: str, texts: pl.Series, is_unread: pl.Series, found: Format) -> None:
-        if is_unread.any() and len(unread := without(texts.filter(is_unread), (*found.blanks, "-1")).drop_nulls()):
+    def note_unread(self, name: str, texts: pl.Series, is_unread: pl.Series, format: Format) -> None:
+        if is_unread.any() and len(unread := without(texts.filter(is_unread), (*format.blanks, "-1")).drop_nulls()):
             self.unread[name] = unread
 
 
-def make_columns(records: Records, found: Format, vocabulary: Vocabulary, wants: Wants) -> Columns:
+def make_columns(records: Records, format: Format, vocabulary: Vocabulary, wants: Wants) -> Columns:
     """They are raw: no option has a say in them."""
     fields = {name: column for name, column in records.fields.items() if column.null_count() < len(column)}
     made, height = Columns(), len(records.lines)
-    _numbers(fields, made, found)
-    _times(fields, made, found)
-    _client(fields, made, found)
-    _request(fields, found, wants)
+    _numbers(fields, made, format)
+    _times(fields, made, format)
+    _client(fields, made, format)
+    _request(fields, format, wants)
     if "host" in fields:
         fields["host"] = values.hosts(fields["host"])
     if "referrer" in fields:
         fields["referrer"] = values.urls(fields["referrer"])
-    if found.agent_space and "agent" in fields:
-        fields["agent"] = fields["agent"].str.replace_all(found.agent_space, " ")
+    if format.agent_space and "agent" in fields:
+        fields["agent"] = fields["agent"].str.replace_all(format.agent_space, " ")
     made.present |= fields.keys() | made.columns.keys() - {"clock", "is_local_time", "is_via_proxies"}
     for name, text in fields.items():
         if name in FIELDS:
             dictionary = vocabulary.dictionary(name)
             ids = dictionary.encode(text)
-            for blank in dictionary.ids_of(found.blanks):
+            for blank in dictionary.ids_of(format.blanks):
                 if (is_blank := ids == blank).any():
                     ids = np.where(is_blank, UNKNOWN, ids)
             made.columns[name] = ids
-        elif wants(name) and (text := without(text, found.blanks)).null_count() < len(text):
+        elif wants(name) and (text := without(text, format.blanks)).null_count() < len(text):
             # Left as text until a question needs it: a request id would fill a dictionary for nothing.
             made.columns[name] = text if is_credential(name) else without_secrets(text)
-        elif name not in found.provides:
+        elif name not in format.provides:
             made.present.discard(name)
     # A log's own province is not to be made up from the address where a whole block happens to lack one.
-    for name in (found.provides & vocabulary.derivations.keys()) - made.columns.keys() - {"day"}:
+    for name in (format.provides & vocabulary.derivations.keys()) - made.columns.keys() - {"day"}:
         made.columns[name] = constant(UNKNOWN, height)
-    if "visitor" not in found.provides or found.is_positional:  # and so the address does not stand in
+    if "visitor" not in format.provides or format.is_positional:  # and so the address does not stand in
         made.columns.setdefault("visitor", constant(UNKNOWN, height))
     return made
 
 
-def _numbers(fields: dict[str, pl.Series], made: Columns, found: Format) -> None:
+def _numbers(fields: dict[str, pl.Series], made: Columns, format: Format) -> None:
     def filled(name: str, texts: pl.Series, parsed: pl.Series, missing: int) -> Ints:
         if parsed.null_count() > texts.null_count():
-            made.note_unread(name, texts, parsed.is_null(), found)
+            made.note_unread(name, texts, parsed.is_null(), format)
         return (parsed.fill_null(missing) if parsed.has_nulls() else parsed).to_numpy()
 
     if (sizes := fields.pop("bytes", None)) is not None:
-        parsed = integers(sizes, decimal_comma=found.has_decimal_comma)
+        parsed = integers(sizes, decimal_comma=format.has_decimal_comma)
         if not 0 <= cast(int, parsed.min() or 0) <= cast(int, parsed.max() or 0) < _IMPOSSIBLE_SIZE:
             parsed = parsed.set(~surely(parsed.is_between(0, _IMPOSSIBLE_SIZE - 1)), None)
         made.columns["bytes"] = filled("size", sizes, parsed, 0)
@@ -94,7 +94,7 @@ def _numbers(fields: dict[str, pl.Series], made: Columns, found: Format) -> None
         made.columns |= {"up": up, "down": down, "total": up + down}
     for role in DURATIONS:
         if (texts := fields.pop(role, None)) is not None:
-            parsed = milliseconds(texts, role.partition("_")[2], decimal_comma=found.has_decimal_comma)
+            parsed = milliseconds(texts, role.partition("_")[2], decimal_comma=format.has_decimal_comma)
             durations = filled("duration", texts, parsed, NO_DURATION)
             if (better := made.columns.get("duration_ms")) is not None:
                 durations = np.where(better == NO_DURATION, durations, better)
@@ -102,10 +102,10 @@ def _numbers(fields: dict[str, pl.Series], made: Columns, found: Format) -> None
     if (codes := fields.get("status")) is not None:
         fields["status"] = values.statuses(codes)
         if fields["status"].null_count() > codes.null_count():
-            made.note_unread("status", codes, fields["status"].is_null(), found)
+            made.note_unread("status", codes, fields["status"].is_null(), format)
 
 
-def _times(fields: dict[str, pl.Series], made: Columns, found: Format) -> None:
+def _times(fields: dict[str, pl.Series], made: Columns, format: Format) -> None:
     stamps, dates = fields.pop("time", None), fields.pop("date", None)
     if stamps is None:
         stamps = dates
@@ -114,13 +114,13 @@ def _times(fields: dict[str, pl.Series], made: Columns, found: Format) -> None:
         stamps = (dates + " " + stamps).zip_with(is_clock_only.fill_null(False), stamps.fill_null(dates))
     if stamps is None:
         return
-    made.columns |= (times := parse_times(stamps, found.date_order, found.zone))
-    if not found.is_positional:
-        made.note_unread("time", stamps, pl.Series(times["time"] == NO_TIME), found)
+    made.columns |= (times := parse_times(stamps, format.date_order, format.zone))
+    if not format.is_positional:
+        made.note_unread("time", stamps, pl.Series(times["time"] == NO_TIME), format)
 
 
-def _client(fields: dict[str, pl.Series], made: Columns, found: Format) -> None:
-    forwarded = without(fields["forwarded"], found.blanks) if "forwarded" in fields else None
+def _client(fields: dict[str, pl.Series], made: Columns, format: Format) -> None:
+    forwarded = without(fields["forwarded"], format.blanks) if "forwarded" in fields else None
     if "ip" not in fields:
         if forwarded is not None:
             fields["ip"] = values.addresses(forwarded)
@@ -128,14 +128,14 @@ def _client(fields: dict[str, pl.Series], made: Columns, found: Format) -> None:
     peers = fields["ip"] = values.addresses(fields["ip"])
     if forwarded is None or forwarded.null_count() == len(forwarded):
         return
-    if found.is_proxied:
+    if format.is_proxied:
         made.columns["is_via_proxies"] = constant(1, len(peers))
     else:
         others = peers.filter(~forwarded.str.starts_with(pl.lit(peers)))
         made.proxies = others.filter(others.str.contains(values.PRIVATE))
 
 
-def _request(fields: dict[str, pl.Series], found: Format, wants: Wants) -> None:
+def _request(fields: dict[str, pl.Series], format: Format, wants: Wants) -> None:
     target = fields.pop("url", None)
     if "request" in fields:
         method, requested = values.request_parts(fields.pop("request"))
@@ -148,5 +148,5 @@ def _request(fields: dict[str, pl.Series], found: Format, wants: Wants) -> None:
         return
     if wants("page"):
         fields["page"] = values.urls(target) if is_whole else values.paths(target)
-    if wants("host") and "host" in found.provides and "host" not in fields:
+    if wants("host") and "host" in format.provides and "host" not in fields:
         fields["host"] = values.url_hosts(target, needs_scheme=not is_whole)

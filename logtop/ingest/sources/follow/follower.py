@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from logtop.client.display import plural
 from logtop.client.notices import Notice, Topic, warnings
 from logtop.errors import InputError
 from logtop.ingest.sources.blocks import BLOCK_SIZE, Block, LineCutter, Origin
@@ -279,7 +280,7 @@ class Follower:
             return
         is_successor = lineage.takes_the_place_of(sighting, handle, original, self._known)
         is_stranger = lineage.is_stranger_to(sighting, original, self._known)
-        # Of a rotation that is left out only the start was read, so every copy of it seems longer.
+        # Only the start of a skipped rotation was read, so every copy of it would seem longer.
         has_more = verdict.likeness is Likeness.LONGER and bool(original.cutter)
         if put_off is not None and (is_successor or verdict.relation is Relation.PART):
             put_off.append(sighting)  # another file of this scan may have a better claim
@@ -339,7 +340,7 @@ class Follower:
                 self._tail_notes["rotated and compressed files are left out (--tail)"] = None
         elif tail_lines is not None and skip_to_tail(generation, handle.descriptor, tail_lines, self._encoding):
             self._backlog -= generation.read.length
-            where = f"{tail_lines:,} line{'s' * (tail_lines > 1)} from the end" if tail_lines else "at the end"
+            where = f"{plural(tail_lines, 'line')} from the end" if tail_lines else "at the end"
             self._tail_notes[f"counting began {where} (--tail)"] = None
         elif original and shared >= (1 if is_draft_of(sighting.path, original.log_name) else EDGE):
             # Between unrelated names a short likeness may be chance, as with two servers' first health checks.
