@@ -8,6 +8,7 @@ from threading import Event
 from aggregators.query import Query
 from aggregators.schema import Schema
 from logtop.client.notices import Notice, Topic
+from logtop.errors import InputError
 from logtop.planning.report import Report
 from logtop.service.engine import Engine
 from logtop.service.inputs import Inputs
@@ -49,8 +50,12 @@ def reports(
             yield annotated(subscription.report)
     subscription.cancel()
     service.submit(read_the_rest).result()
+    failure, status = service.failure, service.status
     # One input's failure does not take away the count of the others.
-    if not service.failure or (len(inputs.paths) > 1 and service.status.has_ended and service.status.lines.counted):
-        yield annotated(service.answer_once(ask).result())
-    else:
-        raise service.failure
+    if not failure or (
+        isinstance(failure, InputError) and len(inputs.paths) > 1 and status.has_ended and status.lines.read
+    ):
+        yield (report := annotated(service.answer_once(ask).result()))
+        failure = None if report.about(Topic.FAILURE) else failure  # the report has told it
+    if failure:
+        raise failure

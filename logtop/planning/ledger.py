@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from aggregators.dictionary import Derivation
+from aggregators.measures import MEASURES
 from aggregators.misses import Misses
 from aggregators.moments import reading
 from aggregators.query import Lines
@@ -112,7 +113,9 @@ class Ledger:
     ) -> Account:
         """`notices` are those of the inputs, and `log` is the span without stray times."""
         # While there is no line to go by, the fields that the options name are taken on trust.
-        fields = self.fields or _FIELDS_OF_NOTHING.union(options.named_fields)
+        fields = self.fields or _FIELDS_OF_NOTHING.union(
+            options.named_fields, (MEASURES[name].needs for name in options.measures)
+        )
         return Account(
             tuple(self.formats),
             options.schema_of(fields, derivations, next(iter(self.formats.values()), WEB_TABLES)),

@@ -70,10 +70,11 @@ class Engine:
             self.options.check_against(schema := self.account().schema)
             if isinstance(self._retention, KeepRecent) and not schema.has_time:
                 raise UsageError("--keep needs times, and this log has none.")
-        if isinstance(self._retention, KeepRecent) and self.coverage.counted and (stored := self.coverage.log):
+        if isinstance(self._retention, KeepRecent) and self.coverage.counted and self.coverage.log:
             keep = self._retention.seconds
             slack = 0 if has_just_loaded else keep // _FORGETTING_STEPS if self.has_loaded else keep
-            if self.coverage.end - keep > self.store.first_time(stored) + slack:
+            oldest = min(self.coverage.counted.first, self.store.first_time(self.coverage.log))
+            if self.coverage.end - keep > oldest + slack:
                 self._forget_before(self.coverage.end - keep, self._retention)
         now = self.coverage.now()
         if has_just_loaded or not self.has_loaded:

@@ -214,6 +214,7 @@ def test_measures_are_reported_as_asked(save):
         {"key": "/a", "error_pct": 5, "uv": 1},
     ]
     assert list(report["totals"].items())[:2] == [("error_pct", 8.7), ("uv", 1)]
+    assert batch(save("", "empty.log"), "--measures", "p95_ms")["totals"] == {"p95_ms": None}
     for output in ("table", "html"):
         assert "33.33%" in (text := printed("batch", path, "--measures", "error_pct", "--output", output))
         assert "Share<" not in text and " Share" not in text

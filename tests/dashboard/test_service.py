@@ -276,3 +276,23 @@ def test_keep_counts_back_from_the_end_of_a_log_whose_first_lines_are_all_filter
     requests = [request(1, START + second) | {"page": "/late" if second >= 900 else "/a"} for second in range(1000)]
     options = Options(selection=Selection((Condition("page", "=", "/late"),)))
     assert read_all(engine_on(save(lines_of(requests)), options, keep=50)[0]).answer(PV).totals == {"pv": 50}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "told"),
+    [
+        ('<(cat "$1") <(sleep 1; echo junk)', 1, "no line is recognised"),
+        ('<(printf "a\\t1\\nb\\t2\\n") <(sleep 2; cat "$1")', 1, "would not add up"),
+        ('<(cat "$1") <(cat "$1") --by nope', 2, "unknown field"),
+    ],
+)
+def test_several_pipes_hide_no_error(save, arguments, status, told):
+    script = f'"$0" watch {arguments} --output json'
+    done = subprocess.run(["bash", "-c", script, LOGTOP, save(hit())], capture_output=True, text=True)
+    assert (done.returncode, told in done.stderr) == (status, True)
+
+
+def test_keep_forgets_rows_that_the_budget_has_dropped(save):
+    path = save(lines_of(request(number, START + number) for number in range(300)))
+    engine = read_all(engine_on(path, budget=Budget(1, 1), keep=100)[0])
+    assert engine.coverage.horizon and engine.answer(PV).totals == {"pv": 0}

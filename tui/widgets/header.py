@@ -77,7 +77,10 @@ class Header(Painted):
 
     def _totals(self, headline: Headline, width: int) -> Line:
         if not (snapshot := headline.snapshot):
-            return [Segment(" PV ", self.colours.dim), Segment("0" if headline.status.loading is None else "…")]
+            return [
+                Segment(" PV ", self.colours.dim),
+                Segment("0" if headline.status.loading is None and not headline.status.schema else "…"),
+            ]
         line: Line = []
         ranks = {name: rank for name in snapshot.totals if (rank := MEASURES[name].look.rank) is not None}
         ranks["rate"] = _RATE_RANK

@@ -112,6 +112,8 @@ class Reader:
         #: By name, the format of the last file that had enough lines to tell.
         self._settled: dict[str, Format] = {}
         self._configured = hints.configured
+        #: A file of `kind` was named outright.
+        self._is_kind_required = False
         self.refusals: dict[Origin, Refusal] = {}
         self._remarks: list[str] = []
 
@@ -259,20 +261,20 @@ class Reader:
 
     def _admit(self, origin: Origin, format: Format) -> None:
         kind = kind_of(origin, format)
-        if kind == REQUESTS != self.kind and self._is_patient:
+        if kind == REQUESTS != self.kind and self._is_patient and not self._is_kind_required:
             self._give_up_results()
         self.kind = self.kind or kind
         if self.kind not in (kind, ANY_KIND) and (REQUESTS in (kind, self.kind) or RESULTS not in (kind, self.kind)):
             is_fatal = origin.required and not (is_hadoop_part(origin.name) and kind != REQUESTS)
             raise _Refused(_NO_SUM.format(kind, self.kind), is_fatal=is_fatal)
+        self._is_kind_required |= origin.required
 
     def _give_up_results(self) -> None:
         """A watched log may have been empty until now. It goes before the results that merely lie beside it."""
-        admitted = {origin: progress for origin, progress in self._progress.items() if progress.format}
-        if not any(origin.required for origin in admitted):
-            for origin, progress in admitted.items():
+        for origin, progress in self._progress.items():
+            if progress.format:
                 self.refusals[origin], progress.is_abandoned = Refusal(_NO_SUM.format(self.kind, REQUESTS)), True
-            self.kind = None
+        self.kind = None
 
     def _note_unrecognised(self, origin: Origin, progress: _Progress, text: bytes, is_enough: bool) -> None:
         if origin not in self.refusals or not self.refusals[origin].is_evident:

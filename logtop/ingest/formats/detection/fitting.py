@@ -39,7 +39,7 @@ def fitted(format: Format, sample: Sample) -> Format:
         format = replace(format, provides=format.provides | {"host"})
     agent = columns.get("agent")
     if agent and not format.agent_space and not agent.share(" ") and (agent.share(r"\+\(") or agent.share("%20")):
-        # Separate date and time columns come from W3C logs, whose times are in UTC.
+        # Agents with + or %20 for spaces come from W3C logs, whose times are in UTC.
         format = replace(format, agent_space=r"\+" if agent.share(r"\+\(") else "%2520|%20", zone=format.zone or UTC)
     zone = re.search(f"[0-9] ({UNCLEAR_ZONE})", columns["time"].example) if "time" in columns else None
     if zone and zone[1] not in time.tzname and not re.search(" [+-][0-9]", zone.string):
