@@ -46,7 +46,7 @@ class Measure:
     #: Each makes an aggregator for a dimension, or with None for the totals.
     inputs: tuple[Callable[[str | None], Aggregator[Any]], ...]
     #: Takes the result of each input. Null is no figure.
-    finish: Callable[..., pl.Series] = partial(pl.Series, dtype=pl.Int64)  # noqa: RUF009 - a function
+    finish: Callable[..., pl.Series] = pl.Series
     #: More rows never lower it, so the top rows need not be looked for afresh.
     only_grows: bool = False
     #: The figures of all keys add up to the total.

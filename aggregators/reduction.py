@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import cache, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -137,6 +137,8 @@ class Reduction:
         return self.vocabulary.per_key(table.dimension, ("search", text), holds_text)
 
     def _columns(self, dimension: str | None, measures: Iterable[str], ids: Ints) -> list[pl.Series]:
-        result = cache(lambda aggregator: aggregator.result(self.state(aggregator), ids))
-        chosen = (MEASURES[name] for name in measures)
-        return [each.finish(*map(result, each.aggregators(dimension))).alias(each.name) for each in chosen]
+        chosen = [(MEASURES[name], MEASURES[name].aggregators(dimension)) for name in measures]
+        results = {
+            each: each.result(self.state(each), ids) for each in {each for _, inputs in chosen for each in inputs}
+        }
+        return [measure.finish(*map(results.get, inputs)).alias(measure.name) for measure, inputs in chosen]

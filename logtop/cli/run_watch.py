@@ -53,8 +53,8 @@ def run_watch(given: Mapping[str, Any], signals: list[int], name: str | None = N
     retention = KeepRecent(budget, seconds=keep) if keep else KeepNothing() if is_json else KeepRows(budget)
     name = name or ("(stdin)" if paths[0] == "-" else paths[0]) + (f" +{len(paths) - 1}" if len(paths) > 1 else "")
     service = Service(Engine(intake, retention), inputs, name)
-    service.start()
     if is_json:
+        service.start()
         _print_reports(reports(service, inputs, plan.query, given["interval"], lambda: bool(signals)))
     else:
         _show_dashboard(service, inputs, options, given, signals)
@@ -131,6 +131,7 @@ def _show_dashboard(
     app.should_exit = lambda: bool(signals) or explorer.has_refused
     stderr = os.dup(2)
     os.dup2(1, 2)  # Textual draws on stderr, which may have been sent elsewhere
+    service.start()  # only now: reading would slow the imports above, and so the first screen
     Thread(target=_hang_up_with_the_terminal, daemon=True).start()
     try:
         app.run()

@@ -90,7 +90,7 @@ def test_read_in_full(save, layout):
         (COMBINED + " $ms.000 0.00$part", "duration"),
         (OBJECT + '"request_time":$ms.12}', "duration"),
         (OBJECT + '"upstream_response_time":0.00$part,"duration":$ms}', "duration"),
-        (COMBINED.replace("$body_bytes_sent", "$us"), "size"),
+        ("$time_iso8601 $remote_addr $request_method $uri $status $us", "size"),
         ('192.168.1.5 [$time_local] "$request" $status 10.0.1.$part', "client"),
         (OBJECT + '"content_length":$body_bytes_sent}', "size"),
     ],
@@ -182,3 +182,10 @@ def test_a_variable_of_the_configurations_own_may_be_the_request(save, tmp_path)
     mapped = COMBINED.replace("$request", "$request_clean")
     config.write_text(f"http {{\nlog_format own '{mapped}';\naccess_log {path} own;\n}}\n")
     assert verdict(path, COMBINED, "--server-config", config) == (set(), set())
+
+
+def test_the_size_of_a_stock_line_is_believed_whatever_it_is_like(save):
+    chance = random.Random(1)
+    sizes = [int(chance.lognormvariate(9, 1.5)) for _ in range(200)]
+    lines = (hit(f"/{number % 9}", status=200 if number % 8 else 304, size=size) for number, size in enumerate(sizes))
+    assert batch(save("".join(lines)))["totals"]["bytes"] == sum(sizes)

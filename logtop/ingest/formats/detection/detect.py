@@ -132,11 +132,11 @@ def detect(
     samples = list(opened_samples(text, hints))[::-1]
     if hints.format and hints.format not in FORMATS:
         pasted = replace(pasted_format(hints.format), explanation=Explanation(("--format", hints.format)))
-        format = _best_fit([pasted], samples, 0) or _best_fit(list(filter(None, [pasted.lenient()])), samples, 0)
-        return format and _fitted(Detected(pasted), *format[1:])
-    format = None if hints.format or hints.columns else _best_fit(list(configured), samples, 0.5)
-    if format and not is_outdated(format[0], format[2]):
-        return _fitted(Detected(format[0]), *format[1:])
+        fit = _best_fit([pasted], samples, 0) or _best_fit(list(filter(None, [pasted.lenient()])), samples, 0)
+        return fit and _fitted(Detected(pasted), *fit[1:])
+    fit = None if hints.format or hints.columns else _best_fit(list(configured), samples, 0.5)
+    if fit and not is_outdated(fit[0], fit[2]):
+        return _fitted(Detected(fit[0]), *fit[1:])
     envelope, sample = samples[0]
     if not sample.lines:
         return None

@@ -186,7 +186,9 @@ def _has_other_durations(casting: Casting) -> bool:
 
 
 def _is_misplaced(usual: Numbers, rivals: list[Numbers], count: int, is_stock_layout: bool) -> bool:
-    if usual.is_like_a_duration or (usual.is_a_port and (usual.ordered[0] >= 32_768 or rivals)):
+    # Caches and test tools log sizes for answers with no body too, so the stock layout is believed.
+    is_the_duration = usual.is_like_a_duration and not is_stock_layout and not _has_other_durations(usual.casting)
+    if is_the_duration or (usual.is_a_port and (usual.ordered[0] >= 32_768 or rivals)):
         return True
     if rivals and not usual.is_wide:
         is_steady = len(set(usual.ordered)) < ENOUGH and not _has_other_durations(usual.casting)
