@@ -189,3 +189,13 @@ def test_the_size_of_a_stock_line_is_believed_whatever_it_is_like(save):
     sizes = [int(chance.lognormvariate(9, 1.5)) for _ in range(200)]
     lines = (hit(f"/{number % 9}", status=200 if number % 8 else 304, size=size) for number, size in enumerate(sizes))
     assert batch(save("".join(lines)))["totals"]["bytes"] == sum(sizes)
+
+
+def test_the_advice_for_an_unknown_separator_works(save):
+    path = save(
+        "".join(f"81.2.69.{n}^^GET /p{n % 3} HTTP/1.1^^200^^Mozilla/5.0 (X11; Linux; rv:133.0)\n" for n in range(30))
+    )
+    with pytest.raises(InputError, match="log_format or LogFormat as --format"):
+        batch(path)
+    report = batch(path, "--format", "$remote_addr^^$request^^$status^^$http_user_agent")
+    assert table(report, "page") == [("/p0", 10), ("/p1", 10), ("/p2", 10)]

@@ -1,5 +1,7 @@
 """Why no format fits a file, and what to try."""
 
+import re
+
 from logtop.ingest.formats.detection.classic import DATE_URL, IP_PAGE
 from logtop.ingest.formats.detection.detect import FORMATS, opened_samples
 from logtop.ingest.formats.detection.fixed import FIXED
@@ -68,6 +70,8 @@ def _about_columns(sample: Sample, line: str) -> str | None:
     separator = max(SEPARATORS, key=line.count)
     if line.count(separator) < 2 or not all(separator in other for other in sample.lines[:5]):
         return None
+    if any(re.search(r"[^\s\"'][A-Z]{3,7} /\S* HTTP/", cell) for cell in cells_of(line, separator)):
+        return None  # the request shares its cell with other fields, so this is not what separates them
     return (
         f"it has {len(cells_of(line, separator))} columns, and no header that names them. Name each with --columns, "
         "from: time, ip, url, status, bytes, referrer, agent, or a name of your own."
