@@ -43,10 +43,8 @@ def run_watch(given: Mapping[str, Any], signals: list[int], name: str | None = N
     if given["keep"] and not keep:
         raise UsageError(f"--keep: '{given['keep']}' is not a span. Write it as 24h or 90m.")
     stdin = 0 if is_json else _take_keyboard(is_reading_stdin="-" in given["paths"])
-    inputs, plan = (
-        Inputs(paths := given["paths"], options.hints.encoding, given["tail"], stdin),
-        Plan(options, 0, not is_json),
-    )
+    paths, plan = given["paths"], Plan(options, is_open_ended=not is_json)
+    inputs = Inputs(paths, options.hints.encoding, given["tail"], stdin)
     intake = Intake(
         inputs.feed, plan, ThreadPoolExecutor(WORKERS), kind_to_read(inputs.files_at_start(), options.hints)
     )

@@ -15,6 +15,7 @@ from logtop.ingest.commits import Commit, PieceOutcome
 from logtop.ingest.formats.base import Format, Wants
 from logtop.ingest.formats.detection.others import OtherFormats
 from logtop.ingest.formats.detection.sample import Hints
+from logtop.ingest.formats.envelopes.opening import joined_names
 from logtop.ingest.formats.mixed import Reading, read_text
 from logtop.ingest.formats.reader import Piece
 from logtop.ingest.formats.text import clean, line_starts, lines_at
@@ -100,9 +101,8 @@ class Parser:
             outer, inner = (
                 vocabulary.dictionary("source").decode(np.asarray(part["source"])) for part in (of_pieces, made.columns)
             )
-            columns["source"] = vocabulary.dictionary("source").encode(
-                (outer + "/" + inner).fill_null(outer).fill_null(inner)
-            )
+            if (sources := joined_names(outer, inner)) is not None:
+                columns["source"] = vocabulary.dictionary("source").encode(sources)
         if origin_numbers:
             starts = np.concatenate([line_starts(piece.block.data)[:-1] + piece.block.offset for piece in pieces])
             columns |= {"origin": _spread(np.array(origin_numbers), heights), "position": starts[lines]}

@@ -4,7 +4,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
-from functools import partial
 from typing import Generic, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -52,7 +51,7 @@ class Pipeline(Generic[Result]):
     def _one_by_one(self, work: Work[Result], job: list[Piece]) -> Iterator[tuple[Commit, Result]]:
         for piece in job:
             if (origin := piece.block.origin) not in self._failed:
-                future = self._pool.submit(partial(work, [piece]))
+                future = self._pool.submit(work, [piece])
                 if self._on_failure and (error := future.exception()):
                     self._failed.add(origin)
                     self._on_failure(origin, error)

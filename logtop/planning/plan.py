@@ -20,6 +20,7 @@ from logtop.ingest.commits import Commit
 from logtop.ingest.formats.base import WEB_TABLES
 from logtop.ingest.formats.reader import Piece
 from logtop.ingest.formats.values.names import gives
+from logtop.ingest.formats.values.secrets import is_credential
 from logtop.planning.options import Options
 
 DEFAULT_TOP = 10
@@ -72,7 +73,7 @@ class Plan:
 
     def wants(self, name: str) -> bool:
         """Whether a field, by its role or its name, is to be read."""
-        if self.is_open_ended and not field_named(name).is_secret:
+        if self.is_open_ended and not is_credential(name):
             return True
         return not self._needed.isdisjoint(gives(name)) or ("host" in self._needed and "page" in gives(name))
 

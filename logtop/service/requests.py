@@ -42,8 +42,8 @@ def newest(store: Store, selection: Selection, limit: int, between: Callable[[],
     return rows.take(np.argsort(rows["time"], kind="stable")[: -limit - 1 : -1])
 
 
-def fields_of(rows: Rows, schema: Schema, names: tuple[str, ...] | None = None) -> list[dict[str, Any]]:
-    """For each row its time, dimensions and amounts; or just those among `names`."""
+def fields_of(rows: Rows, schema: Schema) -> list[dict[str, Any]]:
+    """For each row its time, dimensions and amounts."""
     columns: dict[str, list[Any]] = {}
     if schema.has_time:
         shown = "%Y-%m-%d %H:%M:%S" if "minute" in schema.dimensions else "%Y-%m-%d"
@@ -52,7 +52,7 @@ def fields_of(rows: Rows, schema: Schema, names: tuple[str, ...] | None = None) 
             for time, clock in zip(rows["time"].tolist(), rows["clock"].tolist(), strict=True)
         ]
     for name in schema.dimensions:
-        if not field_named(name).seconds and (names is None or name in names):
+        if not field_named(name).seconds:
             columns[name] = rows.text(name).to_list()
     for name in schema.amounts:
         amounts = pl.Series(rows[name], dtype=pl.Int64)

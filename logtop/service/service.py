@@ -91,9 +91,10 @@ class Service:
 
         def take(subscription: Subscription) -> None:
             subscription.cancel()
-            future.set_result(subscription.report) if subscription.report else future.set_exception(
-                subscription.failure
-            )
+            if subscription.report:
+                future.set_result(subscription.report)
+            else:
+                future.set_exception(subscription.failure)
 
         self.subscribe(Subscription(query, take))
         return future

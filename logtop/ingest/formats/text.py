@@ -13,7 +13,9 @@ from logtop.ingest.sources.blocks import LINE_LIMIT
 
 BLANK = r"^[\s\x1a]*$"
 _BOM = b"\xef\xbb\xbf"
-_COLOUR_AROUND_A_LINE = re.compile(rb"(?m)^(?:\x1b\[[0-9;]*m)+|\x1b\[0?m$")
+#: One of a terminal's colour codes.
+COLOUR_CODE = r"(?:\x1b\[[0-9;]*m)"
+_COLOUR_AROUND_A_LINE = re.compile(rf"(?m)^{COLOUR_CODE}+|\x1b\[0?m$".encode())
 
 
 class Cleaned(NamedTuple):

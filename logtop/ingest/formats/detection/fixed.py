@@ -8,6 +8,7 @@ from logtop.ingest.formats.base import Explanation
 from logtop.ingest.formats.inference.layouts import COMBINED
 from logtop.ingest.formats.splitting.layout import Layout
 from logtop.ingest.formats.splitting.patterns import PatternFormat
+from logtop.ingest.formats.text import COLOUR_CODE
 from logtop.ingest.formats.values.shapes import ADDRESS, METHOD
 
 
@@ -49,7 +50,7 @@ _PROXY_MANAGER = (
     '[$time_local] {}$status - $request_method $scheme $host "$request_uri" [Client $remote_addr]'
     ' [Length $body_bytes_sent] [Gzip $gzip_ratio] {}"$http_user_agent" "$http_referer"'
 )
-_COLOURED = {"_colour": r"(?:\x1b\[[0-9;]*m)*", "method": METHOD, "url": "[/*][^ ]*"}
+_COLOURED = {"_colour": f"{COLOUR_CODE}*", "method": METHOD, "url": "[/*][^ ]*"}
 
 FIXED = (
     Fixed(

@@ -10,6 +10,7 @@ from logtop.ingest.formats.base import Format, nothing
 from logtop.ingest.formats.detection.detect import detect
 from logtop.ingest.formats.detection.fitting import is_proxied
 from logtop.ingest.formats.detection.sample import Ambiguous, Hints
+from logtop.ingest.formats.following import opened
 from logtop.ingest.formats.splitting.patterns import PatternFormat
 from logtop.ingest.formats.text import joined
 from logtop.ingest.formats.values.shapes import ERROR_LINE, LIKE_A_REQUEST
@@ -93,8 +94,9 @@ class OtherFormats:
             return None
         if not detected or detected.header_lines or not self._is_proven(format := detected.format):
             return None
-        opened = joined(format.envelope.open(text).lines)
-        is_through_proxies = self._main.is_proxied or (len(lines) >= _ENOUGH // 3 and is_proxied(format, opened))
+        is_through_proxies = self._main.is_proxied or (
+            len(lines) >= _ENOUGH // 3 and is_proxied(format, opened(format, text))
+        )
         return replace(
             format, date_order=self._hints.date_order or self._main.date_order, is_proxied=is_through_proxies
         )
@@ -111,5 +113,4 @@ class OtherFormats:
 
 
 def _accepted(format: Format, lines: pl.Series) -> list[int]:
-    text = joined(format.envelope.open(joined(lines)).lines) if format.envelope else joined(lines)
-    return list(format.split(text, nothing).lines.tolist())
+    return list(format.split(opened(format, joined(lines)), nothing).lines.tolist())

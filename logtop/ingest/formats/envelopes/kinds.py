@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from logtop.ingest.formats.text import COLOUR_CODE
+
 
 @dataclass(frozen=True)
 class Prefix:
@@ -40,7 +42,7 @@ Layer = Prefix | Wrapper | Quotes
 
 _ISO = r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.,]{8,}(?:Z|[+-][0-9:]{4,5})"
 _BSD_TIME = r"[A-Z][a-z]{2} +[0-9]{1,2} [0-9:.]{8,}"
-_COLOUR = r"(?:\x1b\[[0-9;]*m)*"
+_COLOUR = f"{COLOUR_CODE}*"
 _TAG = r'[A-Za-z0-9_][^ :"]*: +'
 _HOST = r"(?P<source>[A-Za-z0-9][A-Za-z0-9_.:-]*)"
 _POD = r"[a-z][a-z0-9]*(?:[-.][a-z0-9]+)*"

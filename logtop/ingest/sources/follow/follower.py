@@ -13,7 +13,7 @@ from logtop.ingest.sources.feed import FeedStatus
 from logtop.ingest.sources.follow import lineage
 from logtop.ingest.sources.follow.checksums import Checksums
 from logtop.ingest.sources.follow.fingerprint import EDGE, Fingerprint, Likeness
-from logtop.ingest.sources.follow.gaps import Gaps, skips_a_number
+from logtop.ingest.sources.follow.gaps import Gaps
 from logtop.ingest.sources.follow.generation import Generation, Overwritten
 from logtop.ingest.sources.follow.handle import Handle
 from logtop.ingest.sources.follow.lineage import Relation, Verdict
@@ -127,7 +127,7 @@ class Follower:
         self._known.see(sightings, self._now())
         for generation in self._known:
             if generation.was_live and not generation.is_live:
-                self._suspect_lost_rotation(generation)
+                self._gaps.suspect_lost_rotation(generation, lambda: self._scan.sightings.values())
         self._undecided = {inode: state for inode, state in self._undecided.items() if inode in sightings}
         for inode in self._unreadable.keys() - sightings.keys():
             file = self._unreadable.pop(inode).partition(": ")[0]
@@ -331,7 +331,7 @@ class Follower:
         if self._is_at_start and sighting.is_live:
             self._began_ns |= dict.fromkeys(families_of(sighting.path), sighting.signature[1])
         elif not sighting.is_live and not self._is_history(sighting):
-            self._suspect_deleted_rotations(sighting)
+            self._gaps.suspect_deleted_rotations(self._known.relatives(sighting.path))
         generation = self._begin(sighting.path, is_required=sighting.is_required and self._is_at_start)
         is_before_tail = tail_lines is not None and (handle.is_archive or not sighting.is_live)
         if is_before_tail or (not sighting.is_asked and self._is_history(sighting)):
@@ -405,19 +405,3 @@ class Follower:
             self._gaps.suspect(
                 sighting.path, reason, lambda: self._undecided.get(sighting.inode) is state, is_read_after_all, SETTLE
             )
-
-    def _suspect_lost_rotation(self, generation: Generation) -> None:
-        def is_true() -> bool:
-            return skips_a_number(generation, self._scan.sightings.values())
-
-        paths, reason = generation.own_paths, "one of its rotations was removed before it was read"
-        self._gaps.suspect(
-            generation.log_name, reason, is_true, lambda: generation.own_paths == paths and not is_true()
-        )
-
-    def _suspect_deleted_rotations(self, unseen: Sighting) -> None:
-        """If rotation has deleted the file that we were reading, it may have deleted others that we never saw."""
-        reason = "it was rotated more often than copies are kept while logtop was behind; lines may be lost"
-        for left in self._known.relatives(unseen.path):
-            if left.was_live and left.handle and left.read.length and not left.paths:
-                self._gaps.suspect(left.log_name, reason, left.has_no_file)

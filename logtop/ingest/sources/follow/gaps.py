@@ -42,6 +42,22 @@ class Gaps:
         """`is_disproved` takes over from `is_true` after a while, where the signs of a real loss fade with time."""
         self._suspicions.append(_Suspicion(Notice(Topic.GAP, reason, file), is_true, is_disproved, self._now() + delay))
 
+    def suspect_lost_rotation(self, generation: Generation, sightings: Callable[[], Iterable[Sighting]]) -> None:
+        """For a generation that has just been rotated. `sightings` gives those of the latest scan."""
+
+        def is_true() -> bool:
+            return _skips_a_number(generation, sightings())
+
+        paths, reason = generation.own_paths, "one of its rotations was removed before it was read"
+        self.suspect(generation.log_name, reason, is_true, lambda: generation.own_paths == paths and not is_true())
+
+    def suspect_deleted_rotations(self, relatives: Iterable[Generation]) -> None:
+        """If rotation has deleted the file that we were reading, it may have deleted others that we never saw."""
+        reason = "it was rotated more often than copies are kept while logtop was behind; lines may be lost"
+        for left in relatives:
+            if left.was_live and left.handle and left.read.length and not left.paths:
+                self.suspect(left.log_name, reason, left.has_no_file)
+
     def review(self) -> None:
         """After a scan has been taken in."""
         # By the time of the last review, so that a long read cannot settle a suspicion that was never tested.
@@ -50,7 +66,7 @@ class Gaps:
         self.shown = tuple(dict.fromkeys(suspicion.gap for suspicion in self._suspicions if now >= suspicion.due))
 
 
-def skips_a_number(generation: Generation, sightings: Iterable[Sighting]) -> bool:
+def _skips_a_number(generation: Generation, sightings: Iterable[Sighting]) -> bool:
     """A log that is now access.log.3 should have a .1 and a .2 beside it, unless the numbers count upwards."""
     folder, name = os.path.split(generation.own_paths[0] if generation.own_paths else "")
     if (own := rotation_number(name) or 0) <= 1:
