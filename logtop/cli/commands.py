@@ -3,6 +3,7 @@
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import closing
 from threading import Thread
 from typing import Any
 
@@ -22,35 +23,29 @@ class _Text(click.types.StringParamType):
     envvar_list_splitter = "\n"
 
 
-def _option(flag: str, metavar: str | None, text: str, **more: Any) -> Decorator:
+def _option(usage: str, text: str, **more: Any) -> Decorator:
+    """`usage` is as --help shows it, such as `--top N`."""
+    flag, _, metavar = usage.partition(" ")
     variable = "LOGTOP_" + flag.removeprefix("--").replace("-", "_").upper()
-    return click.option(flag, metavar=metavar, help=text, envvar=variable, **{"type": _Text(), **more})
+    return click.option(flag, metavar=metavar or None, help=text, envvar=variable, **{"type": _Text(), **more})
 
 
-def _completer(choices: Callable[[], list[str]]) -> Callable[[click.Context, click.Parameter, str], list[str]]:
-    def complete(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
-        done, comma, last = typed.rpartition(",")
-        return [done + comma + choice for choice in choices() if choice.startswith(last)]
-
-    return complete
+def _choice(flag: str, text: str, default: str, *others: str) -> Decorator:
+    return _option(flag, text, type=click.Choice([default, *others]), default=default)
 
 
-def _dimensions() -> list[str]:
+def _complete(context: click.Context, option: click.Parameter, typed: str) -> list[str]:
+    """The last name in a list of dimensions, measures or formats."""
     from aggregators.fields import DIMENSIONS
-
-    return list(DIMENSIONS)
-
-
-def _measures() -> list[str]:
     from aggregators.measures import MEASURES
 
-    return list(MEASURES)
+    names = {"by": list(DIMENSIONS), "measures": list(MEASURES), "sort": ["key", *MEASURES]}
+    if option.name == "format":  # slower to import than the others
+        from logtop.ingest.formats.detection.detect import FORMATS
 
-
-def _formats() -> list[str]:
-    from logtop.ingest.formats.detection.detect import FORMATS
-
-    return list(FORMATS)
+        names["format"] = list(FORMATS)
+    done, comma, last = typed.rpartition(",")
+    return [done + comma + name for name in names[str(option.name)] if name.startswith(last)]
 
 
 def _all_of(*decorators: Decorator) -> Decorator:
@@ -62,73 +57,44 @@ def _all_of(*decorators: Decorator) -> Decorator:
     return decorate
 
 
+_COUNT = click.IntRange(0)
+_FILE = click.Path(readable=False)
 _PATH = click.Path(readable=False, allow_dash=True)
 _any_paths = click.argument("paths", nargs=-1, type=_PATH, metavar="[PATH]...")
-_theme = _option("--theme", None, "The dashboard's colours.", type=click.Choice(["dark", "light"]), default="dark")
+_theme = _choice("--theme", "The dashboard's colours.", "dark", "light")
 _question = _all_of(
+    _option("--by A,B", "One table per dimension: page, ip, status, hour…", multiple=True, shell_complete=_complete),
+    _option("--top N", "Rows per table; 0 is all. Default: 10, or all in csv, tsv and time tables.", type=_COUNT),
+    _option("--sort M", "A measure (pv, uv, bytes, p95_ms…) or key.", shell_complete=_complete),
+    _option("--measures A,B", "The measures to report, in this order: pv,uv,error_pct…", shell_complete=_complete),
+    _option("--where EXPR", "Only these requests: status=5xx, ip=10.0.0.0/8, page~^/api. Repeatable.", multiple=True),
+    _option("--since T", "From a date, a time, today, yesterday, or a span back from now (15m)."),
+    _option("--until T", "Up to, and not including, this time."),
+    _option("--visitor F", "What identifies a visitor: ip (default), ip+agent, or any field."),
+    _option("--names DIM=FILE", "Labels for keys, from key<TAB>label lines. Repeatable.", multiple=True),
+    _option("--geoip FILE", "An .mmdb database. Repeatable.", multiple=True, type=_FILE),
     _option(
-        "--by",
-        "A,B",
-        "One table per dimension: page, ip, status, hour…",
-        multiple=True,
-        shell_complete=_completer(_dimensions),
-    ),
-    _option(
-        "--top",
-        "N",
-        "Rows per table; 0 is all. Default: 10, or all in csv, tsv and time tables.",
-        type=click.IntRange(0),
-    ),
-    _option(
-        "--sort",
-        "M",
-        "A measure (pv, uv, bytes, p95_ms…) or key.",
-        shell_complete=_completer(lambda: ["key", *_measures()]),
-    ),
-    _option(
-        "--measures",
-        "A,B",
-        "The measures to report, in this order: pv,uv,error_pct…",
-        shell_complete=_completer(_measures),
-    ),
-    _option(
-        "--where", "EXPR", "Only these requests: status=5xx, ip=10.0.0.0/8, page~^/api. Repeatable.", multiple=True
-    ),
-    _option("--since", "T", "From a date, a time, today, yesterday, or a span back from now (15m)."),
-    _option("--until", "T", "Up to, and not including, this time."),
-    _option("--visitor", "F", "What identifies a visitor: ip (default), ip+agent, or any field."),
-    _option("--names", "DIM=FILE", "Labels for keys, from key<TAB>label lines. Repeatable.", multiple=True),
-    _option("--geoip", "FILE", "An .mmdb database. Repeatable.", multiple=True, type=click.Path(readable=False)),
-    _option(
-        "--trust-proxy",
-        "CIDR",
-        "Believe X-Forwarded-For from these addresses, or from none. Repeatable.",
-        multiple=True,
+        "--trust-proxy CIDR", "Believe X-Forwarded-For from these addresses, or from none. Repeatable.", multiple=True
     ),
 )
 _reading = _all_of(
     _option(
-        "--format",
-        "F",
-        "A name from `logtop formats`, or a pasted log_format or LogFormat.",
-        shell_complete=_completer(_formats),
+        "--format F", "A name from `logtop formats`, or a pasted log_format or LogFormat.", shell_complete=_complete
     ),
-    _option("--field", "ROLE=NAME", "The column or JSON key that holds page, ip, time… Repeatable.", multiple=True),
+    _option("--field ROLE=NAME", "The column or JSON key that holds page, ip, time… Repeatable.", multiple=True),
     _option(
-        "--server-config",
-        "FILE",
+        "--server-config FILE",
         "nginx's or Apache's configuration, which names logs and formats. Default: the usual ones.",
-        type=click.Path(readable=False),
+        type=_FILE,
     ),
-    _option("--columns", "A,B", "Names for the columns of a table with no header."),
-    _option("--date-order", None, "How to read 01/02/2024.", type=click.Choice(["dmy", "mdy"])),
-    _option("--tz", "ZONE", "Show times in this zone. Default: the clock as written in the log."),
-    _option("--encoding", "E", "The files' encoding, such as gbk or utf-16. Default: utf-8.", default="utf-8"),
+    _option("--columns A,B", "Names for the columns of a table with no header."),
+    _option("--date-order", "How to read 01/02/2024.", type=click.Choice(["dmy", "mdy"])),
+    _option("--tz ZONE", "Show times in this zone. Default: the clock as written in the log."),
+    _option("--encoding E", "The files' encoding, such as gbk or utf-16. Default: utf-8.", default="utf-8"),
     _option(
-        "--config",
-        "FILE",
+        "--config FILE",
         "Defaults for these options, in TOML.",
-        type=click.Path(readable=False),
+        type=_FILE,
         is_eager=True,
         expose_value=False,
         callback=load_config,
@@ -162,21 +128,10 @@ def logtop(context: click.Context) -> None:
 @logtop.command()
 @click.argument("paths", nargs=-1, required=True, type=_PATH, metavar="PATH...")
 @_question
-@_option(
-    "--output",
-    None,
-    "The form of the report.",
-    type=click.Choice(["table", "json", "csv", "tsv", "html"]),
-    default="table",
-)
-@_option(
-    "--output-dir",
-    "D",
-    "Write D/<dimension>/part-r-00000, as Hadoop does. May be hdfs://…",
-    type=click.Path(readable=False),
-)
-@_option("--engine", None, "Where to count.", type=click.Choice(["local", "spark"]), default="local")
-@_option("--master", "URL", "Spark's master, such as yarn or spark://host:7077. Default: local[*].")
+@_choice("--output", "The form of the report.", "table", "json", "csv", "tsv", "html")
+@_option("--output-dir D", "Write D/<dimension>/part-r-00000, as Hadoop does. May be hdfs://…", type=_FILE)
+@_choice("--engine", "Where to count.", "local", "spark")
+@_option("--master URL", "Spark's master, such as yarn or spark://host:7077. Default: local[*].")
 @_reading
 def batch(**given: Any) -> None:
     """Count files once, and print a report.
@@ -199,20 +154,12 @@ def batch(**given: Any) -> None:
 @logtop.command()
 @_any_paths
 @_question
-@_option(
-    "--output",
-    None,
-    "json prints reports, one per line, instead of the dashboard.",
-    type=click.Choice(["table", "json"]),
-    default="table",
-)
-@_option(
-    "--interval", "S", "Seconds between JSON reports. Default: 1.", type=click.FloatRange(0.01, 86_400), default=1.0
-)
-@_option("--tail", "N", "Start N lines from the end; 0 counts new lines only.", type=click.IntRange(0))
-@_option("--memory", "SIZE", "Memory for kept rows before they spill to disk. Default: 512MiB.", default="512MiB")
-@_option("--spill", "SIZE", "Disk for spilled rows before the oldest go. Default: 4GiB.", default="4GiB")
-@_option("--keep", "SPAN", "Forget requests older than this, such as 24h.")
+@_choice("--output", "json prints reports, one per line, instead of the dashboard.", "table", "json")
+@_option("--interval S", "Seconds between JSON reports. Default: 1.", type=click.FloatRange(0.01, 86_400), default=1.0)
+@_option("--tail N", "Start N lines from the end; 0 counts new lines only.", type=_COUNT)
+@_option("--memory SIZE", "Memory for kept rows before they spill to disk. Default: 512MiB.", default="512MiB")
+@_option("--spill SIZE", "Disk for spilled rows before the oldest go. Default: 4GiB.", default="4GiB")
+@_option("--keep SPAN", "Forget requests older than this, such as 24h.")
 @_theme
 @_reading
 def watch(**given: Any) -> None:
@@ -249,10 +196,10 @@ def demo(theme: str) -> None:
 
     # The user's own defaults, such as a --format, are for the user's own logs.
     defaults = {
-        param.name: param.default if isinstance(param.default, str) else () if param.multiple else None
+        str(param.name): param.default if isinstance(param.default, str) else () if param.multiple else None
         for param in watch.params
     }
-    run_demo({**{str(name): value for name, value in defaults.items()}, "theme": theme}, signals)
+    run_demo({**defaults, "theme": theme}, signals)
 
 
 def _collect_signals() -> list[int]:
@@ -297,7 +244,7 @@ def download(url: str) -> None:
     from logtop.folders import data_folder
     from logtop.ingest.enrich import download as db_ip
 
-    with Progress("Downloading", None) as progress:
+    with closing(Progress("Downloading", None)) as progress:
         path = db_ip.download(url, data_folder(), date.today(), progress.advance)
     tell(f"saved {path}", db_ip.ATTRIBUTION)
 

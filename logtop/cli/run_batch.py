@@ -5,6 +5,7 @@ import shutil
 import sys
 import time
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -90,5 +91,5 @@ def _count_once(listing: Listing, given: Mapping[str, Any], options: Options, ch
 
         return run(listing, Plan(options, chart_buckets), given["master"] or "local[*]")
     sizes = [item.size for item in listing.inputs]
-    with Progress("Reading", None if None in sizes else sum(filter(None, sizes))) as progress:
+    with closing(Progress("Reading", None if None in sizes else sum(filter(None, sizes)))) as progress:
         return batch.run(listing, Plan(options, chart_buckets), progress.advance)
