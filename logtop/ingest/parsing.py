@@ -21,29 +21,30 @@ from logtop.ingest.formats.reader import Piece
 from logtop.ingest.formats.text import clean, line_starts, lines_at
 from logtop.ingest.formats.values.columns import make_columns
 from logtop.ingest.formats.values.names import dimension_name
-from logtop.ingest.sources.blocks import Origin
 
 #: At most this many of a job's rejected lines are kept to be shown, cut to this length.
 REJECTS_KEPT, _REJECT_WIDTH = 200, 2000
 
 
 class Parser:
-    """Reads the fields that `wants` asks for. Safe to call from several threads."""
+    """Reads the fields that `wants` asks for. Safe to call from several threads.
 
-    def __init__(self, hints: Hints, wants: Wants) -> None:
-        self._hints, self._wants = hints, wants
+    With `locates_lines`, each row also says where its line is.
+    """
+
+    def __init__(self, hints: Hints, wants: Wants, *, locates_lines: bool = False) -> None:
+        self._hints, self._wants, self._locates_lines = hints, wants, locates_lines
         self._others: dict[Format, OtherFormats] = {}
 
-    def parse(self, pieces: Sequence[Piece], vocabulary: Vocabulary, origin_numbers: Sequence[int] = ()) -> Commit:
-        """The pipeline fills in the positions. With `origin_numbers`, each row also says where its line is."""
+    def parse(self, pieces: Sequence[Piece], vocabulary: Vocabulary) -> Commit:
+        """The pipeline fills in the positions."""
         cleaned = [clean(piece.block.data) for piece in pieces]
         texts = [each.text for each in cleaned]
         readings, rejected, first_lines = self._read(pieces, texts)
         commit = Commit(Rows.of(vocabulary, 0, {}), formats=[reading.format for reading in readings])
-        rows = Rows.concat([self._rows(reading, pieces, first_lines, origin_numbers, commit) for reading in readings])
-        commit.rows = (
-            rows.take(np.argsort(rows["line"], kind="stable")) if len(readings) > 1 and origin_numbers else rows
-        )
+        commit.rows = Rows.concat([self._rows(reading, pieces, first_lines, commit) for reading in readings])
+        if len(readings) > 1 and self._locates_lines:
+            commit.rows = commit.rows.take(np.argsort(commit.rows["line"], kind="stable"))
         unlisted = sum(len(each.too_long) for each in cleaned) + sum(piece.rejected_before for piece in pieces)
         commit.rejected = len(rejected) + unlisted
         shown = rejected[:REJECTS_KEPT]
@@ -82,14 +83,7 @@ class Parser:
         others = self._others.setdefault(format, OtherFormats(format, hints)) if may_mix else None
         return read_text(format, text, self._wants, others)
 
-    def _rows(
-        self,
-        reading: Reading,
-        pieces: Sequence[Piece],
-        first_lines: Ints,
-        origin_numbers: Sequence[int],
-        commit: Commit,
-    ) -> Rows:
+    def _rows(self, reading: Reading, pieces: Sequence[Piece], first_lines: Ints, commit: Commit) -> Rows:
         format, lines, vocabulary = reading.format, reading.records.lines, commit.rows.vocabulary
         made = make_columns(reading.records, format, vocabulary, self._wants)
         commit.proxies += [] if made.proxies is None else [made.proxies]
@@ -103,16 +97,17 @@ class Parser:
             )
             if (sources := joined_names(outer, inner)) is not None:
                 columns["source"] = vocabulary.dictionary("source").encode(sources)
-        if origin_numbers:
+        if self._locates_lines:
+            numbers = np.array([piece.block.origin.number for piece in pieces])
             starts = np.concatenate([line_starts(piece.block.data)[:-1] + piece.block.offset for piece in pieces])
-            columns |= {"origin": _spread(np.array(origin_numbers), heights), "position": starts[lines]}
+            columns |= {"origin": _spread(numbers, heights), "position": starts[lines]}
         commit.fields |= fields | of_pieces.keys()
         return Rows.of(vocabulary, len(lines), columns)
 
 
 def _of_pieces(pieces: Sequence[Piece], heights: Ints, taken: set[str], vocabulary: Vocabulary) -> dict[str, Column]:
     """The file's name, the source that `tail` or a pipe's name gives, and a dimension for each `key=value` folder."""
-    origins: list[Origin] = [piece.block.origin for piece in pieces]
+    origins = [piece.block.origin for piece in pieces]
     values: dict[str, list[str | None]] = {"file": [origin.name for origin in origins]}
     sources = [piece.block.heading or piece.block.origin.source for piece in pieces]
     if any(sources):

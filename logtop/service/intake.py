@@ -23,7 +23,6 @@ class Intake:
         self.feed, self.plan, self.pool = feed, plan, pool
         #: By the number that rows have as their `origin`: it, and its latest format.
         self.origins: dict[int, tuple[Origin, Format]] = {}
-        self._numbers: dict[Origin, int] = {}
         self._reader = Reader(plan.options.hints, kind, is_patient=True)
         self._parser: Parser | None = None
         self._pipeline = Pipeline[Sifted](pool, self._give_up)
@@ -47,17 +46,15 @@ class Intake:
             pieces, self._parser = [piece for piece in pieces if piece.block.origin not in self._reader.refusals], None
         if pieces and not self._parser:
             self.plan = self.plan.settled_by(pieces[0])
-            self._parser = Parser(self.plan.options.hints, self.plan.wants)
+            self._parser = Parser(self.plan.options.hints, self.plan.wants, locates_lines=self.plan.is_open_ended)
         self._judge_refusals(is_caught_up=not status.backlog, has_ended=status.ended)
         for piece in pieces if self.plan.is_open_ended else ():
-            number = self._numbers.setdefault(piece.block.origin, len(self._numbers))
-            self.origins[number] = piece.block.origin, piece.format
-        numbers = {piece.block.origin: self._numbers[piece.block.origin] for piece in pieces if self._numbers}
+            self.origins[piece.block.origin.number] = piece.block.origin, piece.format
         parser, plan = self._parser, self.plan
 
         def work(job: list[Piece]) -> tuple[Commit, Sifted]:
             assert parser
-            commit = parser.parse(job, vocabulary, [numbers[piece.block.origin] for piece in job if numbers])
+            commit = parser.parse(job, vocabulary)
             return commit, plan.sift(commit)
 
         yield from self._pipeline.feed(pieces, work)

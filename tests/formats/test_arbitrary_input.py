@@ -83,10 +83,10 @@ def format_of(name):
 def test_no_bytes_crash_a_format_or_go_unaccounted(name, data):
     text, found = data.draw(block_like(name)), format_of(name)
     plan = Plan(Options(), 10, is_open_ended=True)
-    reduction, ledger, parser = Reduction(plan.options.vocabulary()), Ledger(), Parser(Hints(), plan.wants)
-    pipeline = Pipeline(POOL)
+    reduction, ledger = Reduction(plan.options.vocabulary()), Ledger()
+    parser, pipeline = Parser(Hints(), plan.wants, locates_lines=True), Pipeline(POOL)
     pieces = [Piece(block, found) for block in cut_blocks(Origin("fuzz"), [text])]
-    commits = pipeline.feed(pieces, lambda job: (parser.parse(job, reduction.vocabulary, [0] * len(job)), None))
+    commits = pipeline.feed(pieces, lambda job: (parser.parse(job, reduction.vocabulary), None))
     for commit, _ in [*commits, *pipeline.drain()]:
         ledger.add(commit, plan.sift(commit))
         query = plan.query(ledger.account(plan.options, reduction.vocabulary.derivations, (), None).schema)

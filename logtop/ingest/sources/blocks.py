@@ -2,8 +2,8 @@
 
 import codecs
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, field
+from itertools import count, pairwise
 
 BLOCK_SIZE = 16 << 20
 #: Parsing takes memory for each line as well as for each byte.
@@ -29,6 +29,8 @@ class Origin:
     reread: Callable[[int, int], bytes] | None = None
     #: Why its bytes cannot be turned into text, once that has happened.
     undecodable: str | None = None
+    #: Unique in this process. A row that says where its line is has this as its `origin`.
+    number: int = field(default_factory=count().__next__)
 
     @property
     def is_mid_file(self) -> bool:
