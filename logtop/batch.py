@@ -20,7 +20,7 @@ from logtop.planning.report import Report
 _MERGES_AHEAD = 10
 
 
-def run(listing: Listing, plan: Plan, on_read: Callable[[int], None] = lambda size: None) -> Report:
+def run(listing: Listing, plan: Plan, on_read: Callable[[int], None]) -> Report:
     """Counts on this machine. Raises InputError or UsageError."""
     reader = Reader(plan.options.hints, kind_to_read(listing.inputs, plan.options.hints))
     pieces = chain.from_iterable(pieces_of(item, reader, on_read) for item in listing.inputs)

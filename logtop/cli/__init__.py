@@ -58,11 +58,7 @@ def _prepare_process() -> None:
     if 0 <= allowed < wanted:
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
     if wanted < _FEWEST_OPEN_FILES:
-        print(
-            f"logtop: only {most} files may be open, and it needs {_FEWEST_OPEN_FILES}. Raise ulimit -n.",
-            file=sys.stderr,
-        )
-        sys.exit(1)
+        sys.exit(f"logtop: only {most} files may be open, and it needs {_FEWEST_OPEN_FILES}. Raise ulimit -n.")
 
 
 def _fail(message: str, status: int, excerpt: str = "") -> int:

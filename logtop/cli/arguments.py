@@ -49,6 +49,7 @@ def options_from(given: Mapping[str, Any]) -> Options:
         hints = replace(hints, configured=given.get("configured") or (configured_logs(named) if named else None))
     databases = tuple(given.get("geoip", ()))
     visitor = _list(given.get("visitor"), "+")
+    proxies = [text for texts in given.get("trust_proxy", ()) for text in _list(texts)]
     options = Options(
         by=tuple(dict.fromkeys(filter(None, _list(",".join(given.get("by", ())))))),
         top=given.get("top"),
@@ -58,7 +59,7 @@ def options_from(given: Mapping[str, Any]) -> Options:
         lens=Lens(
             () if visitor == ("guid",) else visitor,
             _zone(given["tz"]),
-            _proxies([text for texts in given.get("trust_proxy", ()) for text in _list(texts)]),
+            tuple(_network(text) for text in proxies if text.lower() != "none") if proxies else None,
         ),
         hints=hints,
         geoip=databases or installed_databases(),
@@ -124,10 +125,6 @@ def _zone(name: str | None) -> tzinfo | None:
     except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
         here = datetime.now().astimezone().strftime("%z")
         raise UsageError(f"unknown time zone '{name}'. Write it as Asia/Shanghai, UTC or {here}.") from None
-
-
-def _proxies(texts: list[str]) -> tuple[Network, ...] | None:
-    return tuple(_network(text) for text in texts if text.lower() != "none") if texts else None
 
 
 def _network(text: str) -> Network:

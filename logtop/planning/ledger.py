@@ -55,8 +55,8 @@ class Ledger:
     #: By file, what its latest format leaves unsettled.
     doubts: dict[str, tuple[str, ...]] = field(default_factory=dict)
     #: The files whose proxies are trusted unasked, and those that are not all UTF-8.
-    trusting: dict[str, None] = field(default_factory=dict)
-    mended: dict[str, None] = field(default_factory=dict)
+    trusting: set[str] = field(default_factory=set)
+    mended: set[str] = field(default_factory=set)
 
     def add(self, commit: Commit, sifted: Sifted) -> None:
         """In the order that the pieces were read."""
@@ -73,13 +73,13 @@ class Ledger:
             piece, origin = outcome.piece, outcome.piece.block.origin
             self.doubts[origin.name] = piece.format.explanation.doubts
             if outcome.is_mended:
-                self.mended[origin.name] = None
+                self.mended.add(origin.name)
             if piece.format.is_proxied:
-                self.trusting[origin.name] = None
+                self.trusting.add(origin.name)
         mains, name = {id(outcome.piece.format) for outcome in commit.pieces}, commit.pieces[-1].piece.block.origin.name
         for format in (format for format in commit.formats if id(format) not in mains):
             self.doubts[f"{name}\0other"] = format.explanation.doubts
-            self.trusting |= {name: None} if format.is_proxied else {}
+            self.trusting |= {name} if format.is_proxied else set()
         for proxies in filter(len, commit.proxies):
             self.proxied += len(proxies)
             self.a_proxy = self.a_proxy or proxies[0]
@@ -166,5 +166,5 @@ class Ledger:
             yield f"Counted, but left out of the log's span: {requests} dated far from the rest ({when})"
 
 
-def _some(files: Mapping[str, None]) -> str:
+def _some(files: set[str]) -> str:
     return next(iter(files)) if len(files) == 1 else f"{len(files):,} files"

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from aggregators.dictionary import Derivation, Vocabulary
-from aggregators.fields import AMOUNTS, DIMENSIONS
+from aggregators.fields import AMOUNTS, DERIVATIONS, DIMENSIONS
 from aggregators.measures import MEASURES
 from aggregators.schema import Schema
 from aggregators.selection import Selection
 from logtop.errors import UsageError
-from logtop.ingest.enrich import derivations_for
-from logtop.ingest.enrich.geo import GEO_DIMENSIONS, GEO_HELP
+from logtop.ingest.enrich.agents import AGENT_DERIVATIONS
+from logtop.ingest.enrich.geo import GEO_DIMENSIONS, GEO_HELP, geo_derivations
 from logtop.ingest.formats.detection.sample import Hints
 from logtop.planning.lens import Lens
 
@@ -40,7 +40,9 @@ class Options:
 
     def vocabulary(self, derivations: Mapping[str, Derivation] | None = None) -> Vocabulary:
         """A new one. The `derivations` of an earlier one keep its databases open."""
-        return Vocabulary(derivations or derivations_for(self.geoip, is_found=self.is_geoip_found), self.lens.rules())
+        if not derivations:
+            derivations = DERIVATIONS | AGENT_DERIVATIONS | geo_derivations(self.geoip, is_found=self.is_geoip_found)
+        return Vocabulary(derivations, self.lens.rules())
 
     def schema_of(self, fields: Iterable[str], derivations: Mapping[str, Derivation], main: Iterable[str]) -> Schema:
         schema = Schema.of([*fields, "visitor"] if self.lens.visitor else fields, derivations, main)

@@ -45,7 +45,7 @@ class Plan:
     chart_buckets: int = 0
     is_open_ended: bool = False
     #: The tables of the first format, once that is known.
-    main: tuple[str, ...] | None = None
+    main: tuple[str, ...] = WEB_TABLES
 
     def settled_by(self, first: Piece) -> "Plan":
         """Once a log's own fields are known, a filter that holds several can be taken apart."""
@@ -57,19 +57,16 @@ class Plan:
 
     @property
     def tables(self) -> tuple[str, ...]:
-        return self.options.by or (WEB_TABLES if self.main is None else self.main)
+        return self.options.by or self.main
 
     @cached_property
     def _needed(self) -> set[str]:
-        measures = (measure for measure in MEASURES.values() if measure.is_standard or measure.name in self._asked)
+        asked = (*self.options.measures, self.options.sort)
+        measures = (measure for measure in MEASURES.values() if measure.is_standard or measure.name in asked)
         needed = {"time", *self.options.named_fields, *self.tables, *(measure.needs for measure in measures)}
         while sources := {source for name in needed if (source := field_named(name).source)} - needed:
             needed |= sources
         return needed
-
-    @property
-    def _asked(self) -> tuple[str | None, ...]:
-        return (*self.options.measures, self.options.sort)
 
     def wants(self, name: str) -> bool:
         """Whether a field, by its role or its name, is to be read."""

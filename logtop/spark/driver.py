@@ -51,9 +51,8 @@ def run(listing: Listing, plan: Plan, master: str) -> Report:
     with _spark(master) as context:
         total = sum(item.size or 0 for item in listing.inputs)
         even_share = max(_SMALLEST_SPLIT, min(_LARGEST_SPLIT, total // context.defaultParallelism + 1))
-        tasks = plan_tasks(
-            listing.inputs, int(context.getConf().get("spark.logtop.splitBytes", str(even_share))), hints
-        )
+        split_size = int(context.getConf().get("spark.logtop.splitBytes", str(even_share)))
+        tasks = plan_tasks(listing.inputs, split_size, hints)
         buckets = max(context.defaultParallelism, len(tasks) // _TASKS_PER_BUCKET)
         counted = context.parallelize(list(enumerate(tasks)), max(1, len(tasks))).flatMap(
             partial(stages.count_task, plan=replace(plan, options=shipped), kind=kind, buckets=buckets)
@@ -114,12 +113,9 @@ def _started(master: str) -> Any:
     # Times with no zone are this machine's, wherever they are read.
     settings.setExecutorEnv("TZ", os.environ.get("TZ") or os.path.realpath("/etc/localtime").rpartition("zoneinfo/")[2])
     if master.startswith("local"):
-        for name, value in {
-            "SPARK_LOCAL_IP": "127.0.0.1",
-            "SPARK_LOCAL_HOSTNAME": "localhost",
-            "PYSPARK_PYTHON": sys.executable,
-        }.items():
-            os.environ.setdefault(name, value)
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        os.environ.setdefault("SPARK_LOCAL_HOSTNAME", "localhost")
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         settings.setAll(list(_ON_THIS_MACHINE.items()))
     context = SparkContext(conf=settings.setMaster(master))
     context.setLogLevel("OFF")  # a failure comes back as an exception, and is told in a line
@@ -132,6 +128,5 @@ def _cause(trace: str) -> str:
     if "ModuleNotFoundError" in trace:
         return "Spark's executors lack logtop. Ship its environment with spark.archives, as docs/hadoop.md shows."
     causes = re.findall(r"^(?:: )?[\w.]*(?:Error|Exception): (.+)", trace, re.MULTILINE)
-    return (
-        f"Spark failed: {(causes[-1] if causes else trace.strip())[:300].rstrip('.')}. Check --master and Spark's logs."
-    )
+    cause = (causes[-1] if causes else trace.strip())[:300].rstrip(".")
+    return f"Spark failed: {cause}. Check --master and Spark's logs."
