@@ -14,6 +14,7 @@ from typing import TypeVar
 
 from hdfs_native import Client, FileStatus, WriteOptions
 
+from logtop.client.notices import Notice
 from logtop.errors import InputError, UsageError
 from logtop.ingest.sources.paths import Input, is_hadoop_part, is_hidden, partitions_of, unfinished_job
 
@@ -79,14 +80,14 @@ def _explained(error: BaseException) -> str:
     return f"HDFS failed ({first_line}). Check the cluster and HADOOP_CONF_DIR, and try again."
 
 
-def list_files(url: str, warnings: list[str]) -> Iterator[Input]:
+def list_files(url: str, notices: list[Notice]) -> Iterator[Input]:
     cluster, path = _split(url)
     try:
         matches = _matches(url, path)
         for status in matches:
             if any(map(is_hidden, set(status.path.split("/")) - set(path.split("/")))):
                 continue
-            for file in _walk(cluster, status, warnings):
+            for file in _walk(cluster, status, notices):
                 name = cluster + file.path
                 is_required = file.path == path or is_hadoop_part(name)
                 yield Input(name, file.length, partial(_read, name, file.length), is_required, partitions_of(file.path))
@@ -103,16 +104,16 @@ def _matches(url: str, path: str) -> list[FileStatus]:
         raise
 
 
-def _walk(cluster: str, status: FileStatus, warnings: list[str]) -> Iterator[FileStatus]:
+def _walk(cluster: str, status: FileStatus, notices: list[Notice]) -> Iterator[FileStatus]:
     if not status.isdir:
         yield status
         return
     entries = _call(cluster + status.path, lambda client: list(client.list_status(status.path)))
     by_name = {posixpath.basename(entry.path): entry for entry in entries}
-    warnings += unfinished_job(cluster + status.path, by_name)
+    notices += unfinished_job(cluster + status.path, by_name)
     for name in sorted(by_name):
         if not is_hidden(name):
-            yield from _walk(cluster, by_name[name], warnings)
+            yield from _walk(cluster, by_name[name], notices)
 
 
 def _read(url: str, listed_size: int, offset: int, step: int) -> Iterator[bytes]:

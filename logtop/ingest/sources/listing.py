@@ -6,6 +6,7 @@ import stat
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+from logtop.client.notices import Notice, Topic, about
 from logtop.errors import InputError
 from logtop.ingest.sources.hadoop import checked, checksum_file
 from logtop.ingest.sources.paths import (
@@ -24,34 +25,33 @@ from logtop.ingest.sources.paths import (
 
 def list_inputs(paths: Iterable[str]) -> Listing:
     """Every file that the paths mean, each once however many of them lead to it."""
-    listing = Listing()
+    notices: list[Notice] = []
     found: dict[object, Input] = {}
     for path in paths:
-        for identity, item in _inputs_of(path, listing):
+        for identity, item in _inputs_of(path, notices):
             if identity not in found or item.required:
                 found[identity] = item
-    for path, reason in listing.skipped:
-        if partitions_of(os.path.join(path, "")):  # an export's data must never be passed over
-            raise InputError(f"{path}: {reason}")
-    listing.inputs = list(found.values())
-    return listing
+    for skipped in about(notices, Topic.SKIPPED):
+        if partitions_of(os.path.join(skipped.file, "")):  # an export's data must never be passed over
+            raise InputError(f"{skipped.file}: {skipped.text}")
+    return Listing(list(found.values()), notices)
 
 
-def _inputs_of(path: str, listing: Listing) -> Iterator[tuple[object, Input]]:
+def _inputs_of(path: str, notices: list[Notice]) -> Iterator[tuple[object, Input]]:
     if path == STDIN:
         yield path, Input(STDIN_NAME, None, _read_stdin)
         return
     if is_hdfs(path):
         from logtop.ingest.sources import hdfs
 
-        yield from ((item.name, item) for item in hdfs.list_files(path, listing.warnings))
+        yield from ((item.name, item) for item in hdfs.list_files(path, notices))
         return
     try:
-        files = list(local_files(path, listing))
+        files = list(local_files(path, notices))
         if not files and is_pattern(path):
             raise InputError(f"{path}: no file matches. Check the pattern.")
         if not files:
-            listing.warnings.append(f"{path} holds no files to read")
+            notices.append(Notice(Topic.WARNING, f"{path} holds no files to read"))
         for file in files:
             status = os.stat(file)
             size = status.st_size if stat.S_ISREG(status.st_mode) else None

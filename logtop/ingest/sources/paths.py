@@ -5,7 +5,7 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from urllib.parse import unquote
 
 from logtop.client.notices import Notice, Topic, warnings
@@ -33,18 +33,13 @@ class Input:
         return Origin(self.name, self.required, self.partitions, self.size is None, source)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Listing:
     """The files that some paths led to, and the mishaps on the way."""
 
-    inputs: list[Input] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    #: What a folder or glob led to that could not be looked into, each with the reason.
-    skipped: list[tuple[str, str]] = field(default_factory=list)
-
-    @property
-    def notices(self) -> list[Notice]:
-        return [*warnings(self.warnings), *(Notice(Topic.SKIPPED, reason, file) for file, reason in self.skipped)]
+    inputs: list[Input]
+    #: Warnings; and as skipped, what a folder or glob led to that could not be looked into.
+    notices: list[Notice]
 
 
 def is_hidden(name: str) -> bool:
@@ -67,10 +62,10 @@ def partitions_of(path: str) -> tuple[tuple[str, str], ...]:
     )
 
 
-def unfinished_job(folder: str, names: Iterable[str]) -> list[str]:
+def unfinished_job(folder: str, names: Iterable[str]) -> list[Notice]:
     present = set(names)
     if "_temporary" in present and "_SUCCESS" not in present:
-        return [f"{folder} has _temporary and no _SUCCESS: its job has not finished, so parts may be missing"]
+        return warnings([f"{folder} has _temporary and no _SUCCESS: its job has not finished, so parts may be missing"])
     return []
 
 
@@ -82,41 +77,41 @@ def is_pattern(path: str) -> bool:
     return any(char in path for char in "*?[") and not os.path.lexists(path)
 
 
-def local_files(path: str, listing: Listing) -> Iterator[str]:
-    """The files that a folder or a glob holds now; any other path stands for itself. Mishaps go into `listing`."""
+def local_files(path: str, notices: list[Notice]) -> Iterator[str]:
+    """The files that a folder or a glob holds now; any other path stands for itself. Mishaps go into `notices`."""
     if is_pattern(path):
         for match in sorted(glob.glob(path, recursive=True)):
             wild_parts = set(match.split(os.sep)) - set(path.split(os.sep))
             if not any(map(is_hidden, wild_parts)):
-                yield from _files_at(match, listing, set())
+                yield from _files_at(match, notices, set())
     elif os.path.isdir(path):
-        yield from _walk(path, listing, set())
+        yield from _walk(path, notices, set())
     else:
         yield path
 
 
-def _walk(folder: str, listing: Listing, seen: set[str]) -> Iterator[str]:
+def _walk(folder: str, notices: list[Notice], seen: set[str]) -> Iterator[str]:
     if (real := os.path.realpath(folder)) in seen:
         return
     seen.add(real)
     entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    listing.warnings += unfinished_job(folder, (entry.name for entry in entries))
+    notices += unfinished_job(folder, (entry.name for entry in entries))
     for entry in entries:
         if not is_hidden(entry.name):
-            yield from [entry.path] if entry.is_file(follow_symlinks=False) else _files_at(entry.path, listing, seen)
+            yield from [entry.path] if entry.is_file(follow_symlinks=False) else _files_at(entry.path, notices, seen)
 
 
-def _files_at(path: str, listing: Listing, seen: set[str]) -> Iterator[str]:
+def _files_at(path: str, notices: list[Notice], seen: set[str]) -> Iterator[str]:
     try:
         mode = os.stat(path).st_mode
         if stat.S_ISDIR(mode):
-            yield from _walk(path, listing, seen)
+            yield from _walk(path, notices, seen)
         elif stat.S_ISREG(mode):
             yield path
     except FileNotFoundError:  # a dangling link, or a file that has just been rotated away
         pass
     except OSError as error:
-        listing.skipped.append((path, f"{(error.strerror or str(error)).lower()}."))
+        notices.append(Notice(Topic.SKIPPED, f"{(error.strerror or str(error)).lower()}.", path))
 
 
 def unreadable(name: str, error: OSError, *, is_output: bool = False) -> InputError:

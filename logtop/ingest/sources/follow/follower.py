@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from logtop.client.display import plural
-from logtop.client.notices import Notice, Topic, warnings
+from logtop.client.notices import warnings
 from logtop.errors import InputError
 from logtop.ingest.sources.blocks import BLOCK_SIZE, Block, LineCutter, Origin
 from logtop.ingest.sources.feed import FeedStatus
@@ -97,10 +97,9 @@ class Follower:
         return blocks
 
     def status(self) -> FeedStatus:
-        notes = (*self._scan.notes, *self._unreadable.values(), *self._tail_notes)
+        own = warnings([*self._unreadable.values(), *self._tail_notes])
         backlog = max(1, self._backlog) if self._round or self._is_at_start else 0
-        skipped = (Notice(Topic.SKIPPED, reason, file) for file, reason in self._scan.skipped)
-        return FeedStatus(backlog, self._consumed, False, (*self._gaps.shown, *warnings(notes), *skipped))
+        return FeedStatus(backlog, self._consumed, False, (*self._gaps.shown, *self._scan.notices, *own))
 
     def close(self) -> None:
         while self._known.open:

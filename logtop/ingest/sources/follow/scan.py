@@ -5,8 +5,9 @@ import stat
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from logtop.client.notices import Notice, warnings
 from logtop.ingest.sources.follow.names import earlier_names
-from logtop.ingest.sources.paths import Listing, is_hadoop_part, is_pattern, local_files, unreadable
+from logtop.ingest.sources.paths import is_hadoop_part, is_pattern, local_files, unreadable
 
 Inode = tuple[int, int]
 #: Size and modification time.
@@ -42,8 +43,7 @@ class Scan:
     """What one look at the disk found."""
 
     sightings: dict[Inode, Sighting] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    skipped: list[tuple[str, str]] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
     folders: set[str] = field(default_factory=set)
     #: How many directory entries it looked at.
     effort: int = 0
@@ -84,16 +84,13 @@ class Scanner:
 
     def _asked(self, scan: Scan) -> Iterator[str]:
         for path in self._paths:
-            listing = Listing()
             try:
-                files = list(local_files(path, listing))
+                files = list(local_files(path, scan.notices))
             except OSError as error:
-                scan.notes.append(str(unreadable(error.filename or path, error)))
+                scan.notices += warnings([str(unreadable(error.filename or path, error))])
                 continue
-            scan.notes += listing.warnings
-            scan.skipped += listing.skipped
             if not files:
-                scan.notes.append(f"waiting for a file {'that matches' if is_pattern(path) else 'in'} {path}")
+                scan.notices += warnings([f"waiting for a file {'that matches' if is_pattern(path) else 'in'} {path}"])
             if os.path.isdir(path):
                 scan.folders.add(path)
             yield from files
@@ -110,7 +107,9 @@ class Scanner:
         except OSError as error:
             if path in self._paths:
                 is_absent = isinstance(error, FileNotFoundError | NotADirectoryError)
-                scan.notes.append(f"waiting for {path} to appear" if is_absent else str(unreadable(path, error)))
+                scan.notices += warnings(
+                    [f"waiting for {path} to appear" if is_absent else str(unreadable(path, error))]
+                )
             return
         if stat.S_ISREG(status.st_mode):
             is_live = is_asked and not self._is_rotation(path)
