@@ -1,7 +1,6 @@
 """Browser, system and bot, from ua-parser's rules and the crawler-user-agents list."""
 
-from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal
 
 import polars as pl
@@ -28,14 +27,14 @@ def _rules(kind: Literal["browser", "os"]) -> Any:
     return Resolver((browsers, [], [])).ua if kind == "browser" else Resolver(([], systems, [])).os
 
 
-def _families(kind: Literal["browser", "os"]) -> Callable[[pl.Series], pl.Series]:
+def _families(kind: Literal["browser", "os"], agents: pl.Series) -> pl.Series:
     def family(agent: str | None) -> str | None:
         if agent is None:
             return None
         match = _rules(kind).extract(agent[:_LONGEST])
         return str(match.family) if match else "Other"
 
-    return lambda agents: pl.Series(list(map(family, agents.to_list())), dtype=pl.String)
+    return pl.Series(list(map(family, agents.to_list())), dtype=pl.String)
 
 
 @cache
@@ -50,7 +49,7 @@ def _bots(agents: pl.Series) -> pl.Series:
 
 
 AGENT_DERIVATIONS = {
-    "browser": Derivation("agent", _families("browser")),
-    "os": Derivation("agent", _families("os")),
+    "browser": Derivation("agent", partial(_families, "browser")),
+    "os": Derivation("agent", partial(_families, "os")),
     "bot": Derivation("agent", _bots),
 }

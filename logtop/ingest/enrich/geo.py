@@ -1,5 +1,6 @@
 """Country, province, city and network of an address, from .mmdb databases."""
 
+import glob
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -22,14 +23,12 @@ _PART_SEPARATOR = "\x1f"
 
 def installed_databases() -> tuple[str, ...]:
     """The readable ones in the usual folders, the user's own first."""
-    folders = filter(os.path.isdir, (data_folder(), *_SYSTEM_FOLDERS))
     paths = (
         os.path.join(folder, name)
-        for folder in folders
-        if os.access(folder, os.R_OK)
-        for name in sorted(os.listdir(folder))
+        for folder in (data_folder(), *_SYSTEM_FOLDERS)
+        for name in sorted(glob.glob("*.mmdb", root_dir=folder, include_hidden=True))
     )
-    return tuple(path for path in paths if path.endswith(".mmdb") and os.access(path, os.R_OK))
+    return tuple(path for path in paths if os.access(path, os.R_OK))
 
 
 def geo_derivations(paths: Sequence[str], *, is_found: bool) -> dict[str, Derivation]:

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
@@ -49,35 +49,32 @@ def decompress(name: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
         yield from chunks
         return
     try:
-        yield from (
-            framed_blocks(codec, chunks) if codec in ("snappy", "lz4") else _members(_decompressor_for(codec), chunks)
-        )
+        yield from framed_blocks(codec, chunks) if codec in ("snappy", "lz4") else _members(codec, chunks)
     except ValueError as damage:
         raise InputError(f"{name}: damaged {codec} data ({damage}). Fetch the file again, or leave it out.") from None
 
 
-def _decompressor_for(codec: str) -> Callable[[], Any]:
+def _decompressor(codec: str) -> Any:
     if codec in ("gzip", "deflate"):
         from isal import igzip_lib
 
-        wrapper = igzip_lib.DECOMP_GZIP if codec == "gzip" else igzip_lib.DECOMP_ZLIB
-        return lambda: igzip_lib.IgzipDecompressor(flag=wrapper)
+        return igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_GZIP if codec == "gzip" else igzip_lib.DECOMP_ZLIB)
     if codec == "bzip2":
         import bz2
 
-        return bz2.BZ2Decompressor
+        return bz2.BZ2Decompressor()
     if codec == "xz":
         import lzma
 
-        return lzma.LZMADecompressor
+        return lzma.LZMADecompressor()
     if sys.version_info >= (3, 14):
         from compression import zstd
     else:
         from backports import zstd
-    return zstd.ZstdDecompressor
+    return zstd.ZstdDecompressor()
 
 
-def _members(new_decompressor: Callable[[], Any], chunks: Iterator[bytes]) -> Iterator[bytes]:
+def _members(codec: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
     # The file classes of bz2 and lzma take a corrupt later member for trailing junk, and give a short count.
     member = None
     for data in chunks:
@@ -85,7 +82,7 @@ def _members(new_decompressor: Callable[[], Any], chunks: Iterator[bytes]) -> It
             if member is None:
                 if not (data := data.lstrip(b"\0")):
                     break
-                member = new_decompressor()
+                member = _decompressor(codec)
             try:
                 text = member.decompress(data, BLOCK_SIZE)
             except Exception as error:  # each library has an error class of its own

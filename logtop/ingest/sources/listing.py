@@ -80,15 +80,9 @@ def report_table(path: str) -> str | None:
 
 def _read_file(name: str, path: str, size: int | None, offset: int, step: int) -> Iterator[bytes]:
     try:
-        if not size:  # a pipe; or a file that, like those in /proc, may have text and no size
-            with open(path, "rb") as file:
-                yield from iter(partial(file.read, step), b"")
-            return
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            yield from _line_aligned(descriptor, size, offset, step)
-        finally:
-            os.close(descriptor)
+        with open(path, "rb") as file:
+            # With no size it is a pipe; or a file that, like those in /proc, may have text all the same.
+            yield from _line_aligned(file.fileno(), size, offset, step) if size else iter(partial(file.read, step), b"")
     except OSError as error:
         raise unreadable(name, error) from None
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 from logtop.errors import InputError
 from logtop.ingest.sources.follow.fingerprint import Fingerprint, Likeness
@@ -15,16 +15,16 @@ from logtop.ingest.sources.follow.scan import Sighting
 from logtop.ingest.sources.paths import is_hadoop_part
 
 
-class Relation(Enum):
-    """What a file that has turned up is to the text already counted."""
+class Relation(IntEnum):
+    """What a file that has turned up is to the text already counted, from the weakest claim to the strongest."""
 
     NEW = auto()
-    #: It holds a generation, perhaps with more than was read.
-    COPY = auto()
-    #: It holds the start of a generation whose own file is gone. An exact copy has the better claim.
-    PART = auto()
     #: It is like a file that is still there, or may still be being written. What becomes of the two will tell.
     UNSURE = auto()
+    #: It holds the start of a generation whose own file is gone. An exact copy has the better claim.
+    PART = auto()
+    #: It holds a generation, perhaps with more than was read.
+    COPY = auto()
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def judge(handle: Handle, originals: Iterable[Generation]) -> Generator[None, No
         for generation, verdict in verdicts.items()
         if not any(verdicts[sequel].agreed > generation.read.length for sequel in generation.sequels & verdicts.keys())
     ]
-    return max(claims, key=_strength, default=Verdict(Relation.NEW))
+    return max(claims, key=lambda claim: (claim.relation, claim.likeness.value), default=Verdict(Relation.NEW))
 
 
 def _compare(handle: Handle, generation: Generation) -> Generator[None, None, Verdict]:
@@ -124,7 +124,3 @@ def _relation(generation: Generation, likeness: Likeness) -> Relation:
     if likeness is Likeness.SHORTER:
         return Relation.UNSURE if generation.own_paths else Relation.PART
     return Relation.COPY
-
-
-def _strength(verdict: Verdict) -> tuple[int, int]:
-    return (Relation.NEW, Relation.UNSURE, Relation.PART, Relation.COPY).index(verdict.relation), verdict.likeness.value

@@ -84,4 +84,4 @@ def _preamble_before(descriptor: int, offset: int, encoding: str) -> bytes:
             chunk = os.pread(descriptor, min(_STEP + len(directive), offset - start), start)
             if (place := chunk.rfind(directive)) >= 0:
                 return lines_at(start + place)
-    return preamble or b"\n" * bool(offset)
+    return preamble or b"\n"
