@@ -3,6 +3,7 @@
 import io
 import os
 import tempfile
+import weakref
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,17 +14,17 @@ from aggregators.dictionary import Vocabulary
 from aggregators.rows import Column, Rows
 from aggregators.spans import Ends, Span
 
+#: With the least and the most that each holds, the narrowest first.
+_TYPES = [(np.dtype(name), np.iinfo(name).min, np.iinfo(name).max) for name in ("u1", "i2", "u2", "i4", "u4", "i8")]
+
 
 class SpillFile:
     """Has no name and only its owner may read it, so it is gone with the process, however that ends."""
 
     def __init__(self, folder: str) -> None:
         self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115 - lives as long as its segments
+        weakref.finalize(self, self._file.close)
         self.size = 0
-
-    def __del__(self) -> None:
-        if hasattr(self, "_file"):
-            self._file.close()
 
     def append(self, data: memoryview) -> int:
         start, written = self.size, 0
@@ -53,10 +54,7 @@ class _Packed:
             column.alias("text").to_frame().write_ipc(buffer, compression="lz4", compat_level=pl.CompatLevel.oldest())
             return cls(None, buffer.tell(), memoryview(buffer.getvalue()))
         low, high = (column[0], column[0]) if column.strides == (0,) else (column.min(), column.max())
-        types = (np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64)
-        dtype = next(
-            dtype for dtype, least, most in zip(types, _LEAST, _MOST, strict=True) if least <= low and high <= most
-        )
+        dtype = next(dtype for dtype, least, most in _TYPES if least <= low and high <= most)
         narrow = (column[:1] if low == high else column).astype(dtype)
         return cls(narrow.dtype, narrow.nbytes, narrow.data.cast("B"))
 
@@ -66,10 +64,6 @@ class _Packed:
             return pl.read_ipc(bytes(data)).to_series()
         numbers: Ints = np.frombuffer(data, self.dtype)
         return numbers if len(numbers) == height else np.broadcast_to(numbers[0], (height,))
-
-
-_LEAST = (0, -(2**15), 0, -(2**31), 0, -(2**63))
-_MOST = (2**8 - 1, 2**15 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1, 2**63 - 1)
 
 
 @dataclass(frozen=True)

@@ -72,26 +72,10 @@ class Store:
             self._push(Segment.of(Rows.concat([part.rows(self.vocabulary) for part in small]), small[0].first_row))
             self._small_count = 0 if is_full else 1
 
-    @property
-    def is_over_budget(self) -> bool:
-        return self._memory > self.budget.memory
-
     def keep_to_budget(self, log: Span | None) -> None:
         """May drop rows, so whatever must count every row has to be up to date first. Strays lie outside `log`."""
-        while self.is_over_budget and self._spilled_count < len(self.segments) - self._small_count:
-            segment = self.segments[self._spilled_count]
-            if self._has_room(segment.size):
-                try:
-                    self.segments[self._spilled_count] = segment.spilled(self._file())
-                except OSError:
-                    self._files = [
-                        file for file in self._files if any(kept.spilled_to is file for kept in self.segments)
-                    ]
-                    self._drop_oldest(log)
-                    continue
-                self._spilled_count += 1
-                self._memory -= segment.size
-            else:
+        while self._memory > self.budget.memory and self._spilled_count < len(self.segments) - self._small_count:
+            if not self._spill_next():
                 self._drop_oldest(log)
 
     def clear(self) -> None:
@@ -132,14 +116,22 @@ class Store:
         self.segments.append(segment)
         self._memory += segment.size
 
-    def _has_room(self, size: int) -> bool:
-        if sum(file.size for file in self._files) + size > self.budget.spill:
+    def _spill_next(self) -> bool:
+        """False if the cap or the disk leaves no room for it."""
+        segment = self.segments[self._spilled_count]
+        if sum(file.size for file in self._files) + segment.size > self.budget.spill:
             return False
         try:
             disk = shutil.disk_usage(self.budget.folder)
+            if disk.free - segment.size <= min(_DISK_RESERVE, disk.total // 20):
+                return False
+            self.segments[self._spilled_count] = segment.spilled(self._file())
         except OSError:
+            self._files = [file for file in self._files if any(kept.spilled_to is file for kept in self.segments)]
             return False
-        return disk.free - size > min(_DISK_RESERVE, disk.total // 20)
+        self._spilled_count += 1
+        self._memory -= segment.size
+        return True
 
     def _file(self) -> SpillFile:
         if not self._files or self._files[-1].size >= self.budget.spill // _FILES_PER_CAP:
