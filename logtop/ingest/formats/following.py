@@ -13,11 +13,10 @@ from logtop.ingest.formats.splitting.cells import cells_of
 from logtop.ingest.formats.splitting.jsonlines import JsonFormat
 from logtop.ingest.formats.splitting.records import is_about_requests
 from logtop.ingest.formats.splitting.tables import FIELDS_DIRECTIVE, TableFormat, W3cFormat
-from logtop.ingest.formats.text import clean, joined
+from logtop.ingest.formats.text import BOM, clean, joined
 from logtop.ingest.formats.values.times import date_order_of
 from logtop.ingest.sources.blocks import Block
 
-_BOM = b"\xef\xbb\xbf"
 _DIRECTIVE = re.compile(rb"#Fields:[ \t]*[^\r\n\t ][^\r\n]*")
 #: A row has a digit or a slash somewhere, and a comment begins with #.
 _WORDS_ALONE = rb"(?!#)[^0-9/\r\n]{3,2000}(?=\r?\n)"
@@ -64,12 +63,12 @@ class Changes:
         if not self._has_rows:
             format = self._under(self._header, block.data[:8192], format)
         for match in headers:
-            header = match[0].strip().removeprefix(_BOM)
+            header = match[0].strip().removeprefix(BOM)
             if (
                 header != self._header
                 and (new := self._under(header, block.data[match.end() : match.end() + 8192], format)) != format
             ):
-                if data := block.data[start : match.start() + (match[0][:1] == b"\n")].removesuffix(_BOM):
+                if data := block.data[start : match.start() + (match[0][:1] == b"\n")].removesuffix(BOM):
                     yield replace(block, data=data, offset=block.offset + start), format
                 start, format, self.has_new_header = match.start() + (match[0][:1] == b"\n"), new, True
         yield (replace(block, data=block.data[start:], offset=block.offset + start) if start else block), format

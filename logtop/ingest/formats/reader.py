@@ -19,7 +19,7 @@ from logtop.ingest.formats.envelopes.headings import begins_with_heading, under_
 from logtop.ingest.formats.following import Changes, opened, with_date_order
 from logtop.ingest.formats.servers import configured_logs
 from logtop.ingest.formats.splitting.tables import TableFormat
-from logtop.ingest.formats.text import clean, line_starts, lines_of
+from logtop.ingest.formats.text import clean, line_starts, lines_of, text_of
 from logtop.ingest.formats.values.names import dimension_name
 from logtop.ingest.formats.values.shapes import LIKE_A_REQUEST
 from logtop.ingest.sources.blocks import BLOCK_SIZE, Block, Origin
@@ -230,7 +230,7 @@ class Reader:
         if not detected and is_enough and not sample.requests:  # requests may be rare among other lines
             lines = lines_of(text)
             if likely := lines.filter(lines.str.contains(LIKE_A_REQUEST))[:5000].to_list():
-                detected = detect("".join(f"{line}\n" for line in likely).encode(), self.hints, only_requests=True)
+                detected = detect(text_of(likely), self.hints, only_requests=True)
         if not detected:
             return None
         format = with_date_order(detected.format, text, self.hints)

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from aggregators.arrays import Ints
 from logtop.ingest.sources.blocks import LINE_LIMIT
 
 BLANK = r"^[\s\x1a]*$"
-_BOM = b"\xef\xbb\xbf"
+BOM = b"\xef\xbb\xbf"
 #: One of a terminal's colour codes.
 COLOUR_CODE = r"(?:\x1b\[[0-9;]*m)"
 _COLOUR_AROUND_A_LINE = re.compile(rf"(?m)^{COLOUR_CODE}+|\x1b\[0?m$".encode())
@@ -46,7 +46,7 @@ def clean(data: bytes) -> Cleaned:
     if data.isascii():
         return Cleaned(data, too_long, False)
     valid = data.decode(errors="backslashreplace").encode()
-    return Cleaned(valid.removeprefix(_BOM).replace(b"\n" + _BOM, b"\n"), too_long, len(valid) != len(data))
+    return Cleaned(valid.removeprefix(BOM).replace(b"\n" + BOM, b"\n"), too_long, len(valid) != len(data))
 
 
 def line_starts(data: bytes) -> Ints:
@@ -74,6 +74,10 @@ def lines_at(text: bytes, numbers: Ints) -> pl.Series:
     starts = line_starts(text)
     bounds = zip(starts[numbers].tolist(), (starts[numbers + 1] - 1).tolist(), strict=True)
     return pl.Series([text[start:end] for start, end in bounds], dtype=pl.Binary).cast(pl.String)
+
+
+def text_of(lines: Iterable[str]) -> bytes:
+    return "".join(f"{line}\n" for line in lines).encode()
 
 
 def joined(lines: pl.Series) -> bytes:

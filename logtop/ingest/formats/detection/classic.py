@@ -10,7 +10,9 @@ from logtop.ingest.formats.detection.sample import Detected, Sample, is_filled
 from logtop.ingest.formats.splitting.cells import cells_of
 from logtop.ingest.formats.splitting.jobs import CountsFormat, FlowFormat, TrackFormat
 from logtop.ingest.formats.splitting.patterns import PatternFormat
+from logtop.ingest.formats.text import text_of
 from logtop.ingest.formats.values.names import provided_by
+from logtop.ingest.formats.values.shapes import IPV4
 
 _PHONE = r"^\+?(?:[0-9]{5,15}|[0-9]{1,3}(?:[ -][0-9]{3,11}){1,3})$"
 _PHONE_HEADER = re.compile("phone|mobile|msisdn|tel|手机|电话", re.IGNORECASE)
@@ -27,7 +29,7 @@ def _two_column_patterns(first: str, second: str) -> tuple[str, ...]:
     )
 
 
-_ADDRESS = r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}(?::[0-9]+)?|\[?[0-9A-Fa-f]*(?:::|(?::[0-9A-Fa-f]+){6}:)[0-9A-Za-z.:%\]]*"
+_ADDRESS = rf"{IPV4}(?::[0-9]+)?|\[?[0-9A-Fa-f]*(?:::|(?::[0-9A-Fa-f]+){{6}}:)[0-9A-Za-z.:%\]]*"
 IP_PAGE = PatternFormat(
     name="ip-page",
     patterns=_two_column_patterns(f"(?P<ip>{_ADDRESS})", "whole_url"),
@@ -47,7 +49,7 @@ DATE_URL = PatternFormat(
 def _titled(sample: Sample, format: Format) -> Detected:
     """Lines above the first record are titles if they look like nothing that the format could have written."""
     top = sample.head[:MOST_TITLE_ROWS]
-    records = format.split("".join(f"{line}\n" for line in top).encode(), nothing)
+    records = format.split(text_of(top), nothing)
     above = top[: records.lines[0]] if len(records.lines) else []
     titles = list(filter(is_filled, above))
     is_like_a_record = any(re.match(r'[" ]*[0-9]|(?:[^\t\x01]+[\t\x01]+){3}.*[0-9]{3}', title) for title in titles)

@@ -14,6 +14,7 @@ from logtop.ingest.formats.inference.roles import Chosen, give_roles
 from logtop.ingest.formats.splitting.cells import SEPARATORS, cells_of
 from logtop.ingest.formats.splitting.records import anchors_in, is_about_requests
 from logtop.ingest.formats.splitting.tables import FIELDS_DIRECTIVE, TableFormat, W3cFormat, single_spaced
+from logtop.ingest.formats.text import text_of
 from logtop.ingest.formats.values.names import ROLES, Binding, binding_of, provided_by, role_of
 from logtop.ingest.formats.values.shapes import ADDRESS, CLOCK, METHOD
 
@@ -98,7 +99,7 @@ def w3c_format(directive: str, lines: Sequence[str], hints: Hints) -> W3cFormat:
     rows = [row for row in rows if row[:1] not in "#"]
     is_cloudfront = "x-edge-location" in names
     separator = "\t" if is_cloudfront or any("\t" in line for line in rows[:1]) else " "
-    rows = single_spaced("".join(f"{row}\n" for row in rows).encode()).decode().split("\n")[:-1]
+    rows = single_spaced(text_of(rows)).decode().split("\n")[:-1]
     # The standard says seconds, and IIS writes milliseconds.
     is_tomcat = any(re.match("#Software:.*Tomcat", line) for line in lines)
     taken = table_columns(rows, separator, len(names))[names.index("time-taken")] if "time-taken" in names else None

@@ -12,7 +12,7 @@ from logtop.ingest.formats.detection.fitting import is_proxied
 from logtop.ingest.formats.detection.sample import Ambiguous, Hints
 from logtop.ingest.formats.following import opened
 from logtop.ingest.formats.splitting.patterns import PatternFormat
-from logtop.ingest.formats.text import joined
+from logtop.ingest.formats.text import joined, text_of
 from logtop.ingest.formats.values.shapes import ERROR_LINE, LIKE_A_REQUEST
 
 #: A format is made again from more lines until it has been made from this many.
@@ -87,7 +87,7 @@ class OtherFormats:
             return False
 
     def _detect(self, lines: list[str]) -> Format | None:
-        text = "".join(f"{line}\n" for line in lines).encode()
+        text = text_of(lines)
         try:
             detected = detect(text, self._hints, only_requests=True)
         except Ambiguous:

@@ -9,6 +9,7 @@ import polars as pl
 
 from logtop.ingest.formats.base import Format, nothing
 from logtop.ingest.formats.splitting.cells import SEPARATORS
+from logtop.ingest.formats.text import text_of
 from logtop.ingest.formats.values.shapes import ERROR_LINE, LIKE_A_REQUEST
 
 _HEAD_LINES, _SPREAD_LINES, _SAMPLE_BYTES = 60, 140, 1 << 20
@@ -93,7 +94,7 @@ class Sample:
 
     @cached_property
     def text(self) -> bytes:
-        return "".join(f"{line}\n" for line in self.lines).encode()
+        return text_of(self.lines)
 
     @cached_property
     def _series(self) -> pl.Series:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from logtop.ingest.formats.text import COLOUR_CODE
+from logtop.ingest.formats.values.shapes import IPV4
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ PREFIXES = (
     Prefix("grep -n", r"[0-9]{1,9}:", is_sure=False),
     Prefix("Compose", rf"{_COLOUR}(?P<source>[A-Za-z][A-Za-z0-9_.@-]*) +\|{_COLOUR} {_COLOUR}", is_sure=False),
     Prefix("timestamps", rf"(?P<time>{_ISO}) ", is_sure=False),
-    Prefix("pdsh", r"(?P<source>[a-z][a-z0-9_.-]*|[0-9]{1,3}(?:\.[0-9]{1,3}){3}): ", is_sure=False),
+    Prefix("pdsh", f"(?P<source>[a-z][a-z0-9_.-]*|{IPV4}): ", is_sure=False),
     Prefix(
         "stern",
         rf"(?:{_COLOUR}{_POD}{_COLOUR} )?{_COLOUR}(?P<source>{_POD}){_COLOUR} "

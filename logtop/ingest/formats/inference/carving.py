@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from functools import cache
 from typing import TypeVar
 
-from logtop.ingest.formats.inference.column import BLANKS, ENOUGH, HOST_NAME, PRODUCT, Sampled, ValueKind
+from logtop.ingest.formats.inference.column import ENOUGH, HOST_NAME, PRODUCT, Sampled, ValueKind
+from logtop.ingest.formats.splitting.cells import BLANKS
 from logtop.ingest.formats.values.names import is_label
 from logtop.ingest.formats.values.shapes import METHOD, TIME
 

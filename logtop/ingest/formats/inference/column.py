@@ -7,10 +7,10 @@ from enum import Enum, auto
 from functools import cached_property
 
 from aggregators.stamps import DATE, AmbiguousDate, read_stamp
+from logtop.ingest.formats.splitting.cells import BLANKS
 from logtop.ingest.formats.values.shapes import ADDRESS, CLOCK, LIST_SEPARATOR, METHOD, SCHEME, TIME
 from logtop.ingest.formats.values.texts import PRIVATE
 
-BLANKS = ("", "-", "\\N", "null", "NULL")
 #: Fewer lines than this show too little of how values vary to go by.
 ENOUGH = 10
 _FILE_TYPES = "html?|php|css|js|png|jpg|gif|ico|txt|log|json|xml|aspx?"

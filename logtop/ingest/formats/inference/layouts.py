@@ -14,6 +14,7 @@ from logtop.ingest.formats.splitting.cells import Cells, cells_of
 from logtop.ingest.formats.splitting.layout import CLF_TIME, Layout
 from logtop.ingest.formats.splitting.patterns import PatternFormat
 from logtop.ingest.formats.splitting.tables import TableFormat
+from logtop.ingest.formats.text import text_of
 from logtop.ingest.formats.values.names import binding_of, provided_by, role_of, roles_by_name
 from logtop.ingest.formats.values.shapes import METHOD
 
@@ -178,7 +179,7 @@ def table_name(separator: str) -> str:
 
 def table_columns(lines: list[str], separator: str, width: int = 0) -> list[Sampled]:
     """Of the rows that are `width` cells wide or less; by default, of those with the commonest width."""
-    cells = Cells.of("".join(f"{line}\n" for line in lines).encode(), separator, width or 200)
+    cells = Cells.of(text_of(lines), separator, width or 200)
     counts = cells.counts().to_list()
     commonest = width or Counter(counts).most_common(1)[0][0]
     rows = [row for row, count in enumerate(counts) if width or count == commonest]

@@ -14,14 +14,12 @@ from logtop.ingest.formats.servers.nginx import nginx_logs
 from logtop.ingest.formats.splitting.pasted import apache_format, nginx_format
 from logtop.ingest.sources.paths import unreadable
 
+_HTTPD_FOLDERS = ("/etc/httpd/conf", "/etc/apache2", "/usr/local/apache2/conf", "/opt/homebrew/etc/httpd")
 _USUAL_FILES = (
     *(f"{root}/nginx/nginx.conf" for root in ("/etc", "/usr/local/etc", "/opt/homebrew/etc")),
     *(f"/usr/local/{root}/conf/nginx.conf" for root in ("nginx", "openresty/nginx")),
     "/etc/apache2/apache2.conf",
-    *(
-        f"{root}/httpd.conf"
-        for root in ("/etc/httpd/conf", "/etc/apache2", "/usr/local/apache2/conf", "/opt/homebrew/etc/httpd")
-    ),
+    *(f"{root}/httpd.conf" for root in _HTTPD_FOLDERS),
 )
 #: A log's real path, or a glob where the server makes the name from variables; and its format.
 ConfiguredLog = tuple[str, Format]

@@ -50,9 +50,9 @@ class _Configuration:
                     del self.conditions[-1:]
                 case ["include" | "includeoptional", pattern]:
                     pattern = os.path.join(self.root, pattern)
-                    for included in sorted(
-                        glob.glob(os.path.join(pattern, "*") if os.path.isdir(pattern) else pattern)
-                    ):
+                    if os.path.isdir(pattern):
+                        pattern = os.path.join(pattern, "*")
+                    for included in sorted(glob.glob(pattern)):
                         with suppress(OSError):
                             yield from self.directives(included)
                 case directive:

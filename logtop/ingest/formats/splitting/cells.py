@@ -12,8 +12,9 @@ from logtop.ingest.formats.text import cut_at, joined, line_starts, lines_of, pa
 
 SEPARATORS = ("\t", "\x01", ",", ";", "|")
 HIVE_NULL = "\\N"
+BLANKS = ("-", "", HIVE_NULL, "NULL", "null")
 #: Stand-ins for a separator outside quotes, and for a line break inside them.
-_UNQUOTED_SEPARATOR, _QUOTED_BREAK = "\x1f", "\x1e"
+_UNQUOTED_SEPARATOR, QUOTED_BREAK = "\x1f", "\x1e"
 #: A quote that stays open for longer than this is taken for a line that was cut.
 _MOST_LINES_IN_A_ROW = 100
 
@@ -70,40 +71,32 @@ def _cell_pattern(separator: str) -> str:
     return f'(?: *"(?:[^"]|"")*" *|[^"{escape(separator)}\n]*)'
 
 
-def _opens_a_row(separator: str) -> str:
-    return f'^(?:{_cell_pattern(separator)}{escape(separator)})* *"(?:[^"]|"")*$'
-
-
 def rows_on_one_line(text: bytes, separator: str, width: int) -> bytes:
     """A row whose cell spans lines is put on the first of them, and the others are left blank."""
     if b'"' not in text:
         return text
     lines = lines_of(text)
     unpaired = (lines.str.count_matches('"', literal=True) % 2).cast(pl.Boolean).arg_true().to_list()
-    whole_row = re.compile(
-        f"(?:{_cell_pattern(separator)}{re.escape(separator)}){{{width - 1}}}{_cell_pattern(separator)}"
-    )
+    cell = _cell_pattern(separator)
+    whole_row = re.compile(f"(?:{cell}{re.escape(separator)}){{{width - 1}}}{cell}")
     changed: dict[int, str] = {}
     for first, last in pairwise(unpaired):
         if first not in changed and last - first < _MOST_LINES_IN_A_ROW:
             row = "\n".join(lines[first : last + 1])
             if whole_row.fullmatch(row):
-                changed |= dict.fromkeys(range(first, last + 1), "") | {first: row.replace("\n", _QUOTED_BREAK)}
+                changed |= dict.fromkeys(range(first, last + 1), "") | {first: row.replace("\n", QUOTED_BREAK)}
     return joined(lines.scatter(list(changed), list(changed.values()))) if changed else text
-
-
-def with_line_breaks(cells: pl.Series) -> pl.Series:
-    return cells.str.replace_all(_QUOTED_BREAK, "\n", literal=True)
 
 
 def open_row_at(data: bytes, separator: str) -> int:
     """Where the last row begins, if one of its quotes is still open; else the length of `data`."""
     lines, start = data[-(1 << 16) :].splitlines(keepends=True)[-_MOST_LINES_IN_A_ROW:], len(data)
+    opens_a_row = f'^(?:{_cell_pattern(separator)}{escape(separator)})* *"(?:[^"]|"")*$'
     for line in reversed(lines):
         start -= len(line)
         if line.count(b'"') % 2:
             is_whole_line = not start or data[start - 1] in b"\r\n"
-            is_open = is_whole_line and re.match(_opens_a_row(separator), line.decode(errors="replace"))
+            is_open = is_whole_line and re.match(opens_a_row, line.decode(errors="replace"))
             return start if is_open and line.strip() != b'"' else len(data)
     return len(data)
 

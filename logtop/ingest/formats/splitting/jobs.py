@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from logtop.ingest.formats.base import Format, Records, Wants
-from logtop.ingest.formats.splitting.cells import HIVE_NULL, Cells, cells_of
+from logtop.ingest.formats.splitting.cells import BLANKS, HIVE_NULL, Cells, cells_of
 from logtop.ingest.formats.text import lines_of, patch, surely, without
 from logtop.ingest.formats.values.names import provided_by
 from logtop.ingest.formats.values.numbers import integers
@@ -16,7 +16,6 @@ from logtop.ingest.formats.values.shapes import IPV4, IPV6
 
 _ADDRESS = f"^ *(?:{IPV4}|{IPV6}) *$"
 _ROUNDED = r"^[0-9][.,][0-9]{0,6}[eE]\+?[0-9]+$"
-_CELL_BLANKS = ("", HIVE_NULL, "null", "NULL", "-")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +27,7 @@ class FlowFormat(Format):
     name: str = "flow"
     main: tuple[str, ...] = ("phone", "host", "ip", "status")
     provides: frozenset[str] = frozenset({"pv", "phone", "ip", "host", "status", "up", "down", "total"})
-    blanks: tuple[str, ...] = _CELL_BLANKS
+    blanks: tuple[str, ...] = BLANKS
 
     def split(self, text: bytes, wants: Wants) -> Records:
         cells = Cells.of(text, self.separator, self.MOST + 1)
@@ -94,7 +93,7 @@ class TrackFormat(Format):
     is_positional: bool = True
     main: tuple[str, ...] = ("province", "page", "ip", "hour")
     provides: frozenset[str] = provided_by(["whole_url", "ip", "time", "province"])
-    blanks: tuple[str, ...] = _CELL_BLANKS
+    blanks: tuple[str, ...] = BLANKS
 
     def split(self, text: bytes, wants: Wants) -> Records:
         cells = Cells.of(text, self.separator, self.FEWEST)

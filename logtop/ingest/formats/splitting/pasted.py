@@ -53,7 +53,7 @@ def pasted_format(text: str) -> Format:
     else:
         text = re.sub(r"\\\r?\n\s*", "", text)
         directive = _APACHE_DIRECTIVE.fullmatch(text)
-        format = apache_format(_unescaped(directive[1] if directive else text))
+        format = apache_format(unescaped(directive[1] if directive else text))
     if format.provides == {"pv"}:
         raise UsageError("--format names no field. Paste the whole log_format or LogFormat, in single quotes.")
     return format
@@ -72,7 +72,7 @@ def apache_format(template: str) -> Format:
     return replace(format, name="Apache LogFormat", date_order=date_order)
 
 
-def _unescaped(text: str) -> str:
+def unescaped(text: str) -> str:
     return re.sub(r"""\\(["'\\tn])""", lambda match: {"t": "\t", "n": ""}.get(match[1], match[1]), text)
 
 
@@ -81,12 +81,12 @@ def _nginx_template(text: str) -> str:
     # Without its keyword, `"$a" "$b"` is a layout with quotes in it and not two strings.
     if directive and (directive[1] or text.startswith(("'", "escape=")) or text.endswith(";")):
         strings = re.findall(rf"{_STRING}|#.*\n", directive[2])
-        return "".join(_unescaped(string[1:-1]) for string in strings if not string.startswith("#"))
+        return "".join(unescaped(string[1:-1]) for string in strings if not string.startswith("#"))
     if text.startswith("log_format"):
         if not (bare := re.fullmatch(r"log_format\s+\S+\s+([^\s'\"]+);", text)):
             raise UsageError("--format: this log_format has a quote that is not closed. Paste it up to its semicolon.")
         return bare[1]
-    return _unescaped(text)
+    return unescaped(text)
 
 
 def _json_template(template: str) -> JsonFormat | None:

@@ -7,14 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from logtop.ingest.formats.base import Format, Records, Wants
-from logtop.ingest.formats.splitting.cells import (
-    HIVE_NULL,
-    Cells,
-    cells_of,
-    open_row_at,
-    rows_on_one_line,
-    with_line_breaks,
-)
+from logtop.ingest.formats.splitting.cells import BLANKS, QUOTED_BREAK, Cells, cells_of, open_row_at, rows_on_one_line
 from logtop.ingest.formats.splitting.records import NO_REQUEST, bound_fields
 from logtop.ingest.formats.text import joined, lines_of
 from logtop.ingest.formats.values.names import Binding
@@ -30,7 +23,7 @@ class TableFormat(Format):
     binding: Binding
     #: The file names its columns, and may name others further down.
     has_header: bool = True
-    blanks: tuple[str, ...] = ("-", "", HIVE_NULL, "NULL", "null")
+    blanks: tuple[str, ...] = BLANKS
 
     @property
     def lines_stand_alone(self) -> bool:
@@ -44,10 +37,10 @@ class TableFormat(Format):
         cells = Cells.of(rows, self.separator, len(self.columns) + 1)
         columns = [column.str.strip_chars(" \xa0") for column in cells.columns]
         if rows is not text:
-            columns = list(map(with_line_breaks, columns))
+            columns = [column.str.replace_all(QUOTED_BREAK, "\n", literal=True) for column in columns]
         fields, accepted = self._fields(columns, wants)
         is_header = (columns[0] == self.columns[0]) & (columns[-2] == self.columns[-1])
-        return Records.sift(fields, accepted, is_header.fill_null(False) | cells.are_blank(~accepted))
+        return Records.sift(fields, accepted, is_header | cells.are_blank(~accepted))
 
     def _fields(self, columns: Sequence[pl.Series], wants: Wants) -> tuple[dict[str, pl.Series], pl.Series]:
         by_name = dict(zip(self.columns, columns, strict=False))
@@ -78,9 +71,7 @@ class W3cFormat(TableFormat):
         # A line cut before its status is not yet known to be a request.
         status = dict(self.binding).get("status")
         accepted &= columns[self.columns.index(status[0]) if status else -2].is_not_null() | columns[-2].is_not_null()
-        return Records.sift(
-            fields, accepted, columns[0].str.starts_with("#").fill_null(False) | cells.are_blank(~accepted)
-        )
+        return Records.sift(fields, accepted, columns[0].str.starts_with("#") | cells.are_blank(~accepted))
 
 
 def single_spaced(text: bytes) -> bytes:
