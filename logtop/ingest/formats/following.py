@@ -99,9 +99,9 @@ class Changes:
             return self._formats[header]
         line, lines = clean(header).text.decode(), clean(following).text.decode().split("\n")[:-1]
         if isinstance(format, W3cFormat):
-            new: TableFormat = w3c_format(line, self._software + lines, self._hints)
+            new = w3c_format(line, self._software + lines, self._hints)
         elif is_header(cells := cells_of(line, format.separator), self._hints):
-            new = table_format(cells, format.separator, list(filter(None, lines)), self._hints)
+            new = table_format(TableFormat, cells, format.separator, list(filter(None, lines)), self._hints)
         else:
             return format
         if not is_about_requests(new.binding):

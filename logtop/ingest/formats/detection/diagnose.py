@@ -65,7 +65,7 @@ def _about_columns(sample: Sample, line: str) -> str | None:
     casting = infer(sample.requests or sample.lines, sample.hints.fields)[1]
     if casting.lacks("url", "request") and len(casting.free(ValueKind.PATH, ValueKind.URL)) > 1:
         return "several of its columns hold URLs. " + next(
-            doubt for doubt in casting.explanation(()).doubts if "page" in doubt
+            doubt for doubt in casting.explanation().doubts if "page" in doubt
         )
     separator = max(SEPARATORS, key=line.count)
     if line.count(separator) < 2 or not all(separator in other for other in sample.lines[:5]):

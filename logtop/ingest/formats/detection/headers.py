@@ -6,16 +6,15 @@ from dataclasses import replace
 from datetime import UTC
 from itertools import dropwhile, takewhile
 
-from logtop.ingest.formats.base import Explanation
 from logtop.ingest.formats.detection.fixed import CLOUDFRONT_FIELDS, IIS_FIELDS
 from logtop.ingest.formats.detection.sample import Ambiguous, Detected, Hints, Sample, is_filled
-from logtop.ingest.formats.inference.layouts import table_columns, table_name
+from logtop.ingest.formats.inference.layouts import table_columns
 from logtop.ingest.formats.inference.roles import Chosen, give_roles
 from logtop.ingest.formats.splitting.cells import SEPARATORS, cells_of
 from logtop.ingest.formats.splitting.records import anchors_in, is_about_requests
 from logtop.ingest.formats.splitting.tables import FIELDS_DIRECTIVE, TableFormat, W3cFormat, single_spaced
 from logtop.ingest.formats.text import text_of
-from logtop.ingest.formats.values.names import ROLES, Binding, binding_of, provided_by, role_of
+from logtop.ingest.formats.values.names import ROLES, role_of
 from logtop.ingest.formats.values.shapes import ADDRESS, CLOCK, METHOD
 
 MOST_TITLE_ROWS = 12
@@ -30,30 +29,17 @@ _W3C_VALUES = {
 }
 
 
-def _bound(
-    header: Iterable[str], separator: str, rows: list[str], chosen: Chosen, known: Chosen = ()
-) -> tuple[tuple[str, ...], Binding, Explanation]:
+def table_format(
+    kind: type[TableFormat], header: Iterable[str], separator: str, rows: list[str], hints: Hints, known: Chosen = ()
+) -> TableFormat:
     names: list[str] = []
     for place, name in enumerate(map(str.strip, header), 1):
         names.append(name if name and name not in names else f"{name or 'column'}_{place}")
     columns = table_columns(rows, separator, len(names))
     for column, name in zip(columns, names, strict=True):
         column.label = column.name = name
-    casting = give_roles(columns, chosen, known, is_a_line=False)
-    roles = {role: [column.name for column in sources] for role, sources in casting.roles.items()}
-    return tuple(names), binding_of(roles, names), casting.explanation(())
-
-
-def table_format(header: Iterable[str], separator: str, rows: list[str], hints: Hints) -> TableFormat:
-    columns, binding, explanation = _bound(header, separator, rows, hints.fields)
-    return TableFormat(
-        name=table_name(separator),
-        separator=separator,
-        columns=columns,
-        binding=binding,
-        provides=provided_by(dict(binding)),
-        explanation=explanation,
-    )
+    casting = give_roles(columns, hints.fields, known, is_a_line=False)
+    return replace(kind.of(separator, names, casting.binding()), explanation=casting.explanation())
 
 
 def is_header(cells: Sequence[str], hints: Hints) -> bool:
@@ -76,7 +62,7 @@ def detect_table(sample: Sample, least_roles: int = 2) -> Detected | None:
             continue
         skipped = place + has_header
         rows = [row for row in sample.lines if row not in sample.head[:skipped]]
-        format = replace(table_format(hints.columns or header, mark, rows, hints), has_header=not hints.columns)
+        format = table_format(TableFormat, hints.columns or header, mark, rows, hints)
         anchors = len(anchors_in(format.binding))
         tallies = [name for name in format.columns if name.lower() in _TALLIES]
         evidence = anchors if tallies else sum(role in ROLES for role, _ in format.binding)
@@ -88,11 +74,12 @@ def detect_table(sample: Sample, least_roles: int = 2) -> Detected | None:
                     "Use --format csv to count rows, or --format counts if the second column is the count."
                 )
             if not rows or sample.accepted_by(format):
-                return Detected(format, skipped, sum(map(is_filled, sample.head[:place])))
+                titles = sum(map(is_filled, sample.head[:place]))
+                return Detected(replace(format, has_header=not hints.columns), skipped, titles)
     return None
 
 
-def w3c_format(directive: str, lines: Sequence[str], hints: Hints) -> W3cFormat:
+def w3c_format(directive: str, lines: Sequence[str], hints: Hints) -> TableFormat:
     """`lines` are some that follow the `#Fields:` directive, with any `#Software:` line."""
     names = directive.split()[1:]
     rows = list(takewhile(lambda line: not line.startswith("#Fields"), dropwhile(lambda line: line[:1] in "#", lines)))
@@ -104,18 +91,10 @@ def w3c_format(directive: str, lines: Sequence[str], hints: Hints) -> W3cFormat:
     is_tomcat = any(re.match("#Software:.*Tomcat", line) for line in lines)
     taken = table_columns(rows, separator, len(names))[names.index("time-taken")] if "time-taken" in names else None
     unit = "duration_s" if is_cloudfront or is_tomcat or (taken and taken.share(r"\.")) else "duration_ms"
-    columns, binding, explanation = _bound(names, separator, rows, hints.fields, [(unit, "time-taken")])
-    return W3cFormat(
-        name="cloudfront" if is_cloudfront else "w3c",
-        separator=separator,
-        columns=columns,
-        binding=binding,
-        zone=UTC,
-        date_order=hints.date_order,
-        agent_space="%2520|%20" if is_cloudfront else None if any('"' in row for row in rows) else r"\+",
-        provides=provided_by(dict(binding)),
-        explanation=explanation,
-    )
+    format = table_format(W3cFormat, names, separator, rows, hints, [(unit, "time-taken")])
+    if is_cloudfront:
+        return replace(format, name="cloudfront", zone=UTC, agent_space="%2520|%20")
+    return replace(format, name="w3c", zone=UTC, agent_space=None if any('"' in row for row in rows) else r"\+")
 
 
 def detect_w3c(sample: Sample) -> Detected | None:

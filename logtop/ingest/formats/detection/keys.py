@@ -15,7 +15,7 @@ from logtop.ingest.formats.objects import Path, leaves, records_in
 from logtop.ingest.formats.splitting.jsonlines import MESSAGE_KEYS, TIME_IN_PREFIX, JsonFormat
 from logtop.ingest.formats.splitting.records import is_about_requests
 from logtop.ingest.formats.text import clean, lines_of
-from logtop.ingest.formats.values.names import binding_of, dimension_name, provided_by, role_of
+from logtop.ingest.formats.values.names import dimension_name, provided_by, role_of, roles_in
 
 _MOST_KEYS = 300
 _KEY = re.compile(r'"([^"\\]{1,80})" ?:')
@@ -77,11 +77,8 @@ def detect_json(sample: Sample) -> Detected | None:
 def keyed_columns(lines: Sequence[str]) -> dict[Path, Sampled]:
     """Of the objects that are likeliest to be requests: the others are the application's, and share keys by chance."""
     records = [dict(leaves(record)) for record in records_in(lines) if record]
-
-    def roles_in(record: dict[Path, str]) -> set[str]:
-        return {found[0] for path in record if (found := role_of(".".join(path)))}
-
-    is_whole = ["status" in roles and bool(roles & {"url", "request"}) for roles in map(roles_in, records)]
+    named_roles = (roles_in(map(".".join, record)) for record in records)
+    is_whole = ["status" in roles and bool(roles & {"url", "request"}) for roles in named_roles]
     if any(is_whole):
         is_quiet = (not any((key,) in record for key in MESSAGE_KEYS) for record in records)
         records = [record for record, whole, quiet in zip(records, is_whole, is_quiet, strict=True) if whole or quiet]
@@ -102,30 +99,21 @@ def keyed_columns(lines: Sequence[str]) -> dict[Path, Sampled]:
 def json_format(lines: Sequence[str], hints: Hints) -> JsonFormat | None:
     """None unless the lines are JSON objects about requests."""
     by_path = keyed_columns(lines)
-    paths, columns = (
-        {column.name: path for path, column in by_path.items()},
-        {column.name: column for column in by_path.values()},
-    )
+    paths = {column.name: path for path, column in by_path.items()}
+    columns = {column.name: column for column in by_path.values()}
     if not (seen := set(columns)):
         return None
     dialect = next((dialect for dialect in _DIALECTS if seen.issuperset(dialect.markers)), _ANY_OTHER)
     known = dialect.known + (_caddy_duration(columns.get("duration")) if dialect.name == "caddy" else ())
     rare = [name for name in hints.dimensions if name not in (*DIMENSIONS, *AMOUNTS, *map(dimension_name, seen))]
-    for name in (
-        *dialect.optional,
-        *rare,
-        *MESSAGE_KEYS[:2],
-        "request_time",
-        *(name for _, name in (*known, *hints.fields)),
-    ):
+    named = [name for _, name in (*known, *hints.fields)]
+    for name in (*dialect.optional, *rare, *MESSAGE_KEYS[:2], "request_time", *named):
         path = tuple(name.split("."))
         is_free = not any(other[: len(path)] == path or path[: len(other)] == other for other in paths.values())
         if is_free and name not in map(dimension_name, seen) and name not in seen:
             paths[name], columns[name] = path, Sampled({}, name, name=name)
     casting = give_roles(list(columns.values()), hints.fields, known, is_a_line=False)
-    binding = binding_of(
-        {role: [column.name for column in sources] for role, sources in casting.roles.items()}, columns
-    )
+    binding = casting.binding()
     in_sample = tuple((target, names) for target, names in binding if names[0] in seen)
     has = {target for target, _ in in_sample}
     is_url_named = any(role_of(names[0]) for target, names in in_sample if target in ("url", "request")) or hints.fields
@@ -144,7 +132,7 @@ def json_format(lines: Sequence[str], hints: Hints) -> JsonFormat | None:
         zone=_caddy_zone(casting["time"], columns, lines) if dialect.name == "caddy" else dialect.zone,
         proof=("status",) if "status" in has else ("ip", "method") if "method" in has else ("ip",),
         examples=tuple(lines),
-        explanation=casting.explanation(()),
+        explanation=casting.explanation(),
     )
 
 
@@ -168,11 +156,8 @@ def _caddy_zone(time: Sampled | None, columns: dict[str, Sampled], lines: Sequen
         if logged and sent and logged.offset is None:
             offsets.append(round((logged.reading - sent.reading) / 900) * 900)
     offset = max(set(offsets), key=offsets.count, default=0)
-    return (
-        timezone(timedelta(seconds=offset))
-        if abs(offset) <= 14 * 3600 and 2 * offsets.count(offset) > len(offsets)
-        else UTC
-    )
+    is_believable = abs(offset) <= 14 * 3600 and 2 * offsets.count(offset) > len(offsets)
+    return timezone(timedelta(seconds=offset)) if is_believable else UTC
 
 
 def lines_with_new_keys(format: JsonFormat, sample: Sample, text: bytes) -> list[str]:

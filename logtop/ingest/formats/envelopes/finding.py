@@ -12,7 +12,7 @@ import polars as pl
 from logtop.ingest.formats.envelopes.kinds import LINE_NUMBER, PREFIXES, WRAPPERS, Layer, Prefix, Quotes, Wrapper
 from logtop.ingest.formats.envelopes.opening import Envelope, Opened, remove
 from logtop.ingest.formats.objects import leaves
-from logtop.ingest.formats.values.names import is_label, role_of
+from logtop.ingest.formats.values.names import is_label, roles_in
 from logtop.ingest.formats.values.shapes import IPV4, KNOWN_DOMAIN, LIKE_A_REQUEST, METHOD, TIME
 
 _DEEPEST = 6
@@ -94,7 +94,7 @@ def _wrapper(lines: list[str]) -> Wrapper | None:
             continue
         wrapper = next((wrapper for wrapper in WRAPPERS if isinstance(record.get(wrapper.line), str | list)), None)
         keys = {".".join(path) for path, _ in leaves(record)} if wrapper else set()
-        roles = {found[0] for found in map(role_of, keys) if found}
+        roles = roles_in(keys)
         if wrapper and not (roles & {"url", "request"} and "status" in roles):
             is_its_own = wrapper.splits and ("stream" in record or "__REALTIME_TIMESTAMP" in record)
             wrapper = replace(wrapper, sources=tuple(key for key in wrapper.sources if key in keys)[:1])

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import starmap
 
 from logtop.ingest.formats.base import Explanation
 from logtop.ingest.formats.inference.column import Sampled, ValueKind
-from logtop.ingest.formats.values.names import DURATIONS, is_someone_elses
+from logtop.ingest.formats.values.names import DURATIONS, Binding, binding_of, is_someone_elses
 
 #: As the user knows them.
 _TITLES = {"ip": "client", "url": "page", "bytes": "size", **dict.fromkeys(DURATIONS, "duration")}
@@ -87,15 +88,17 @@ class Casting:
         place = self.columns.index(column) + step
         return self.columns[place] if 0 <= place < len(self.columns) else None
 
-    def explanation(self, options: tuple[str, ...]) -> Explanation:
+    def binding(self) -> Binding:
+        roles = {role: [column.name for column in sources] for role, sources in self.roles.items()}
+        return binding_of(roles, (column.name for column in self.columns))
+
+    def explanation(self, *options: str) -> Explanation:
         reasons = tuple(
             (_TITLES.get(role, role), self.roles[role][0].name, reason)
             for role, reason in self._reasons.items()
             if self.roles[role][0].cells
         )
-        return Explanation(
-            options, reasons, tuple(self._sentence(role, columns) for role, columns in self._doubts.items())
-        )
+        return Explanation(options, reasons, tuple(starmap(self._sentence, self._doubts.items())))
 
     @staticmethod
     def _sentence(role: str, columns: list[Sampled]) -> str:

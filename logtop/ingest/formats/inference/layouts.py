@@ -15,7 +15,7 @@ from logtop.ingest.formats.splitting.layout import CLF_TIME, Layout
 from logtop.ingest.formats.splitting.patterns import PatternFormat
 from logtop.ingest.formats.splitting.tables import TableFormat
 from logtop.ingest.formats.text import text_of
-from logtop.ingest.formats.values.names import binding_of, provided_by, role_of, roles_by_name
+from logtop.ingest.formats.values.names import binding_of, role_of, roles_by_name
 from logtop.ingest.formats.values.shapes import METHOD
 
 COMMON = '$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent'
@@ -70,7 +70,7 @@ def infer(lines: list[str], chosen: Chosen) -> tuple[Format | None, Casting]:
     stock = next((template[: -len(bare)] + stock for stock in (COMBINED, COMMON) if bare.startswith(stock)), None)
     format = replace(PatternFormat.of(name, Layout.parse(template)), beginning=Layout.parse(stock) if stock else None)
     unseen = {column.name for column in casting.columns if column.name.startswith("text_") and not column.filled}
-    explanation = casting.explanation(("--format", template.replace("\\", "\\\\").replace("\t", "\\t")))
+    explanation = casting.explanation("--format", template.replace("\\", "\\\\").replace("\t", "\\t"))
     return replace(format, provides=format.provides - unseen, explanation=explanation), casting
 
 
@@ -164,17 +164,9 @@ def _table(lines: list[str], separator: str, chosen: Chosen) -> tuple[Format | N
     casting = _cast(table_columns(lines, separator), chosen)
     if not _is_about_requests(casting):
         return None, casting
-    names = tuple(column.name for column in casting.columns)
-    binding = binding_of(roles_by_name(names), names)
-    explanation = casting.explanation(("--columns", ",".join(names)))
-    format = TableFormat(
-        name=table_name(separator), separator=separator, columns=names, binding=binding, has_header=False
-    )
-    return replace(format, provides=provided_by(dict(binding)), explanation=explanation), casting
-
-
-def table_name(separator: str) -> str:
-    return {"\t": "tsv", "\x01": "hive"}.get(separator, "csv")
+    names = [column.name for column in casting.columns]
+    format = TableFormat.of(separator, names, binding_of(roles_by_name(names), names))
+    return replace(format, has_header=False, explanation=casting.explanation("--columns", ",".join(names))), casting
 
 
 def table_columns(lines: list[str], separator: str, width: int = 0) -> list[Sampled]:

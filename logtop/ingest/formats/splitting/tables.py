@@ -10,7 +10,7 @@ from logtop.ingest.formats.base import Format, Records, Wants
 from logtop.ingest.formats.splitting.cells import BLANKS, QUOTED_BREAK, Cells, cells_of, open_row_at, rows_on_one_line
 from logtop.ingest.formats.splitting.records import NO_REQUEST, bound_fields
 from logtop.ingest.formats.text import joined, lines_of
-from logtop.ingest.formats.values.names import Binding
+from logtop.ingest.formats.values.names import Binding, provided_by
 
 FIELDS_DIRECTIVE = b"#Fields:"
 
@@ -24,6 +24,11 @@ class TableFormat(Format):
     #: The file names its columns, and may name others further down.
     has_header: bool = True
     blanks: tuple[str, ...] = BLANKS
+
+    @classmethod
+    def of(cls, separator: str, columns: Sequence[str], binding: Binding) -> "TableFormat":
+        name, provides = {"\t": "tsv", "\x01": "hive"}.get(separator, "csv"), provided_by(dict(binding))
+        return cls(name=name, separator=separator, columns=tuple(columns), binding=binding, provides=provides)
 
     @property
     def lines_stand_alone(self) -> bool:

@@ -106,9 +106,13 @@ def role_of(name: str) -> tuple[str, int] | None:
     found = _RANKS.get(_plain(name))
     if not found and "." in name and not _SOMEONE_ELSES.search(name):
         found = _RANKS.get(_plain(".".join(name.split(".")[-2:]))) or _RANKS.get(_plain(name.rpartition(".")[2]))
-    if not found and (match := _UNIT.fullmatch(name)) and (role_of(match[1]) or ("",))[0] in DURATIONS:
+    if not found and (match := _UNIT.fullmatch(name)) and roles_in([match[1]]).intersection(DURATIONS):
         return duration_in(match[2]), 50
     return found
+
+
+def roles_in(names: Iterable[str]) -> set[str]:
+    return {found[0] for found in map(role_of, names) if found}
 
 
 def is_someone_elses(name: str) -> bool:
