@@ -18,6 +18,10 @@ Wants = Callable[[str], bool]
 WEB_TABLES = ("page", "ip", "status", "source", "province", "referrer_site", "browser")
 
 
+class Ambiguous(ValueError):
+    """The lines can be read in two ways that give different counts."""
+
+
 @dataclass(frozen=True)
 class Records:
     """What a format made of a block. Lines are numbered from 0; one that is in neither list was blank or a header."""

@@ -28,7 +28,7 @@ def opened(format: Format, text: bytes) -> bytes:
 
 
 def with_date_order(format: Format, text: bytes, hints: Hints) -> Format:
-    """Raises AmbiguousDate if most dates of the text need an order, and none of them tells it."""
+    """Raises Ambiguous if most dates of the text need an order, and none of them tells it."""
     order = hints.date_order or format.date_order
     if not order and _DAY_OR_MONTH_FIRST.search(Sample.of(text, hints).text):
         fields = format.split(opened(format, text), lambda name: name in ("date", "time")).fields
@@ -64,14 +64,13 @@ class Changes:
             format = self._under(self._header, block.data[:8192], format)
         for match in headers:
             header = match[0].strip().removeprefix(BOM)
-            if (
-                header != self._header
-                and (new := self._under(header, block.data[match.end() : match.end() + 8192], format)) != format
-            ):
-                if data := block.data[start : match.start() + (match[0][:1] == b"\n")].removesuffix(BOM):
+            following = block.data[match.end() : match.end() + 8192]
+            if header != self._header and (new := self._under(header, following, format)) != format:
+                end = match.start() + match[0].startswith(b"\n")
+                if data := block.data[start:end].removesuffix(BOM):
                     yield replace(block, data=data, offset=block.offset + start), format
-                start, format, self.has_new_header = match.start() + (match[0][:1] == b"\n"), new, True
-        yield (replace(block, data=block.data[start:], offset=block.offset + start) if start else block), format
+                start, format, self.has_new_header = end, new, True
+        yield replace(block, data=block.data[start:], offset=block.offset + start), format
 
     def _headers(self, data: bytes, format: TableFormat) -> list[re.Match[bytes]]:
         if isinstance(format, W3cFormat):
@@ -80,17 +79,11 @@ class Changes:
             self._software = self._software or [
                 line.decode(errors="replace") for line in re.findall(rb"#Software:[^\r\n]*", data[:8192])
             ]
-            return [
-                match
-                for match in _DIRECTIVE.finditer(data)
-                if not match.start() or data[match.start() - 1] in b"\r\n\xbf"
-            ]
+            directives = _DIRECTIVE.finditer(data)
+            return [match for match in directives if not match.start() or data[match.start() - 1] in b"\r\n\xbf"]
+        mark = format.separator.encode()
         matches = filter(None, [re.match(_WORDS_ALONE, data), *re.finditer(b"\n" + _WORDS_ALONE, data)])
-        return [
-            match
-            for match in matches
-            if format.separator.encode() in match[0] and re.search(rb"[\w\x80-\xff]", match[0])
-        ]
+        return [match for match in matches if mark in match[0] and re.search(rb"[\w\x80-\xff]", match[0])]
 
     def _under(self, header: bytes, following: bytes, format: Format) -> Format:
         """The format of the rows under a header; or `format`, if it is none."""
@@ -107,11 +100,7 @@ class Changes:
         if not is_about_requests(new.binding):
             return format
         is_same = isinstance(format, TableFormat) and new.columns == format.columns and self._has_rows
-        kept = (
-            format
-            if is_same
-            else replace(new, is_proxied=format.is_proxied, date_order=format.date_order, envelope=format.envelope)
-        )
+        kept = format if is_same else _in_place_of(format, new)
         self._header, self._has_rows = header, is_same or any(line[:1] not in "#" for line in lines)
         if self._has_rows and len(self._formats) < 100:
             self._formats[header] = kept
@@ -125,5 +114,9 @@ class Changes:
         examples = [*format.examples, *fresh]
         if not (new := json_format(examples, self._hints)) or new.name != format.name:
             return replace(format, examples=tuple(examples))  # another server's lines are read as another format
-        new = replace(new, envelope=format.envelope, date_order=format.date_order, is_proxied=format.is_proxied)
-        return fitted(new, Sample(examples, [], self._hints))
+        return fitted(_in_place_of(format, new), Sample(examples, [], self._hints))
+
+
+def _in_place_of(old: Format, new: Format) -> Format:
+    """The new format, with what was settled for the whole file."""
+    return replace(new, envelope=old.envelope, date_order=old.date_order, is_proxied=old.is_proxied)

@@ -6,15 +6,14 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from weakref import WeakKeyDictionary
 
-from aggregators.stamps import AmbiguousDate
 from logtop.client.display import plural
 from logtop.client.notices import Notice, Topic, warnings
 from logtop.errors import InputError
-from logtop.ingest.formats.base import Format
+from logtop.ingest.formats.base import Ambiguous, Format
 from logtop.ingest.formats.detection.detect import detect
 from logtop.ingest.formats.detection.diagnose import diagnose
 from logtop.ingest.formats.detection.fitting import is_proxied
-from logtop.ingest.formats.detection.sample import Ambiguous, Detected, Hints, Sample, is_filled
+from logtop.ingest.formats.detection.sample import Detected, Hints, Sample, is_filled
 from logtop.ingest.formats.envelopes.headings import begins_with_heading, under_headings
 from logtop.ingest.formats.following import Changes, opened, with_date_order
 from logtop.ingest.formats.servers import configured_logs
@@ -150,8 +149,8 @@ class Reader:
             if progress.early is not None:
                 self._detect(origin, b"".join(block.data for block in blocks), progress)
             return self._pieces(progress, is_last=False)
-        except AmbiguousDate as doubt:
-            self.refusals[origin] = _about_dates(doubt, origin)
+        except Ambiguous as doubt:
+            self.refusals[origin] = Refusal(str(doubt), is_fatal=origin.required)
         except _Refused as refused:
             self.refusals[origin] = refused.refusal
         progress.is_abandoned, progress.held = True, []
@@ -188,13 +187,8 @@ class Reader:
         progress.early = text
         try:
             detected = self._format_of(origin, text, sample, is_enough)
-        except (Ambiguous, AmbiguousDate) as doubt:
-            refusal = (
-                _about_dates(doubt, origin)
-                if isinstance(doubt, AmbiguousDate)
-                else Refusal(str(doubt), is_fatal=origin.required)
-            )
-            self.refusals[origin], progress.format = refusal, None
+        except Ambiguous as doubt:
+            self.refusals[origin], progress.format = Refusal(str(doubt), is_fatal=origin.required), None
             progress.is_abandoned = is_enough or not self._is_patient  # else a later date may settle the order
             return
         if detected:
@@ -202,12 +196,8 @@ class Reader:
             if progress.format and is_enough:
                 progress.early, self._settled[origin.name] = None, progress.format
             format = detected.format
-            if (
-                shape
-                and not isinstance(format, TableFormat)
-                and not detected.header_lines
-                and format.date_order is None
-            ):
+            has_particulars = isinstance(format, TableFormat) or detected.header_lines or format.date_order is not None
+            if shape and not has_particulars:
                 self._by_shape[shape] = [*(alike if alike and alike[0].name == format.name else []), format]
         elif progress.format:
             progress.early = None
@@ -279,11 +269,8 @@ class Reader:
     def _note_unrecognised(self, origin: Origin, progress: _Progress, text: bytes, is_enough: bool) -> None:
         if origin not in self.refusals or not self.refusals[origin].is_evident:
             reason, excerpt = diagnose(text, self.hints)
-            reason += (
-                " It is not UTF-8: give its --encoding."
-                if any(clean(block.data).is_mended for block in progress.held)
-                else ""
-            )
+            if any(clean(block.data).is_mended for block in progress.held):
+                reason += " It is not UTF-8: give its --encoding."
             self.refusals[origin] = Refusal(reason, excerpt, is_enough, origin.required)
         if is_enough and not self._is_patient:
             progress.is_abandoned = True
@@ -326,11 +313,6 @@ class Reader:
         return pieces
 
 
-def _about_dates(doubt: AmbiguousDate, origin: Origin) -> Refusal:
-    reason = f"the date {doubt} may be day/month or month/day. Say which with --date-order dmy or mdy."
-    return Refusal(reason, is_fatal=origin.required)
-
-
 def _check_is_text(origin: Origin, data: bytes) -> None:
     if data.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise _Refused("it is UTF-16. Read it with --encoding utf-16.", is_fatal=origin.required)
@@ -350,11 +332,7 @@ def _unknown_fields(format: Format, sample: Sample) -> list[str]:
     chosen = sum(reason == "by --field" for *_, reason in format.explanation.reasons)
     if chosen >= len(sample.hints.fields):
         return []
-    names = [
-        name
-        for _, name in sample.hints.fields
-        if dimension_name(name) not in format.provides and name not in format.provides
-    ]
+    names = [name for _, name in sample.hints.fields if format.provides.isdisjoint((name, dimension_name(name)))]
     return [name for name in names if name.rpartition(".")[2].encode() not in sample.text]
 
 

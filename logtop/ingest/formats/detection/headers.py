@@ -6,8 +6,9 @@ from dataclasses import replace
 from datetime import UTC
 from itertools import dropwhile, takewhile
 
+from logtop.ingest.formats.base import Ambiguous
 from logtop.ingest.formats.detection.fixed import CLOUDFRONT_FIELDS, IIS_FIELDS
-from logtop.ingest.formats.detection.sample import Ambiguous, Detected, Hints, Sample, is_filled
+from logtop.ingest.formats.detection.sample import Detected, Hints, Sample, is_filled
 from logtop.ingest.formats.inference.layouts import table_columns
 from logtop.ingest.formats.inference.roles import Chosen, give_roles
 from logtop.ingest.formats.splitting.cells import SEPARATORS, cells_of

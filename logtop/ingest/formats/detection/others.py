@@ -6,10 +6,10 @@ from threading import Lock
 
 import polars as pl
 
-from logtop.ingest.formats.base import Format, nothing
+from logtop.ingest.formats.base import Ambiguous, Format, nothing
 from logtop.ingest.formats.detection.detect import detect
 from logtop.ingest.formats.detection.fitting import is_proxied
-from logtop.ingest.formats.detection.sample import Ambiguous, Hints
+from logtop.ingest.formats.detection.sample import Hints
 from logtop.ingest.formats.following import opened
 from logtop.ingest.formats.splitting.patterns import PatternFormat
 from logtop.ingest.formats.text import joined, text_of

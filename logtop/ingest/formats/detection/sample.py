@@ -15,10 +15,6 @@ from logtop.ingest.formats.values.shapes import ERROR_LINE, LIKE_A_REQUEST
 _HEAD_LINES, _SPREAD_LINES, _SAMPLE_BYTES = 60, 140, 1 << 20
 
 
-class Ambiguous(ValueError):
-    """The lines can be read in two ways that give different counts."""
-
-
 @dataclass(frozen=True)
 class Hints:
     """What the user, or the server's configuration, said about the format."""

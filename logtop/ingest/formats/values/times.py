@@ -11,6 +11,7 @@ import polars as pl
 from aggregators.arrays import Ints, distinct, run_starts
 from aggregators.fields import NO_TIME
 from aggregators.stamps import DAY, EARLIEST, EPOCH, LATEST, AmbiguousDate, read_offset, read_stamp
+from logtop.ingest.formats.base import Ambiguous
 from logtop.ingest.formats.text import before
 from logtop.ingest.formats.values.shapes import UNCLEAR_ZONE
 
@@ -33,7 +34,7 @@ _EITHER_ORDER = r"^\[? *([0-9]{1,2})[-/]([0-9]{1,2})[-/](?:[0-9]{4}|[0-9]{2})(?:
 def date_order_of(stamps: pl.Series) -> str | None:
     """For stamps that are mostly like 01/02/2024: "dmy" or "mdy", from those that can be read only one way.
 
-    It is "" if the order makes no difference so far, and None for other stamps. Raises AmbiguousDate.
+    It is "" if the order makes no difference so far, and None for other stamps. Raises Ambiguous.
     """
     first, second = (part.cast(pl.Int32) for part in stamps.str.extract_groups(_EITHER_ORDER).struct.unnest())
     if 2 * first.count() <= stamps.count():
@@ -41,7 +42,7 @@ def date_order_of(stamps: pl.Series) -> str | None:
     if (is_day_first := (first > 12).any()) != (second > 12).any():
         return "dmy" if is_day_first else "mdy"
     if len(unclear := stamps.filter((first != second) & (first <= 12) & (second <= 12))):
-        raise AmbiguousDate(unclear[0])
+        raise Ambiguous(f"the date {unclear[0]} may be day/month or month/day. Say which with --date-order dmy or mdy.")
     return ""
 
 
