@@ -73,10 +73,8 @@ def detect_flow(sample: Sample) -> Detected | None:
         if sample.is_most(len(phones) if sample.hints.format else int(phones.str.contains(_PHONE).sum())):
             detected = _titled(sample, format)
             header = "".join(sample.head[: detected.header_lines])
-            is_another_table = (
-                header and not sample.hints.format and not _PHONE_HEADER.search(header) and detect_table(sample)
-            )
-            return None if is_another_table else detected
+            may_be_a_table = header and not sample.hints.format and not _PHONE_HEADER.search(header)
+            return None if may_be_a_table and detect_table(sample) else detected
     return None
 
 

@@ -1,6 +1,6 @@
 """Which format a file is in, from a sample of its lines."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -13,7 +13,6 @@ from logtop.ingest.formats.detection.headers import detect_table, detect_w3c
 from logtop.ingest.formats.detection.keys import detect_json
 from logtop.ingest.formats.detection.sample import Detected, Hints, Sample
 from logtop.ingest.formats.envelopes.finding import peel
-from logtop.ingest.formats.envelopes.opening import Envelope
 from logtop.ingest.formats.inference.layouts import COMBINED, infer
 from logtop.ingest.formats.splitting.jobs import WordsFormat
 from logtop.ingest.formats.splitting.layout import Layout
@@ -132,54 +131,48 @@ def detect(
     samples = list(opened_samples(text, hints))[::-1]
     if hints.format and hints.format not in FORMATS:
         pasted = replace(pasted_format(hints.format), explanation=Explanation(("--format", hints.format)))
-        fit = _best_fit([pasted], samples, 0) or _best_fit(list(filter(None, [pasted.lenient()])), samples, 0)
-        return fit and _fitted(Detected(pasted), *fit[1:])
-    fit = None if hints.format or hints.columns else _best_fit(list(configured), samples, 0.5)
-    if fit and not is_outdated(fit[0], fit[2]):
-        return _fitted(Detected(fit[0]), *fit[1:])
-    envelope, sample = samples[0]
-    if not sample.lines:
+        fit = _best_fit([pasted], samples, 0) or _best_fit(filter(None, [pasted.lenient()]), samples, 0)
+        return fit and _fitted(Detected(pasted), fit[1])
+    fit = None if hints.format or hints.columns else _best_fit(configured, samples, 0.5)
+    if fit and not is_outdated(*fit):
+        return _fitted(Detected(fit[0]), fit[1])
+    if not samples[0].lines:
         return None
     if hints.columns:
-        return (detected := detect_table(sample)) and _fitted(detected, envelope, sample)
+        return (detected := detect_table(samples[0])) and _fitted(detected, samples[0])
     # A container's output mixes kinds of line, so a format that fits only a few must let the others try.
     minorities = []
-    for group in (_OF_REQUESTS,) if only_requests else (_OF_REQUESTS, _OF_COLUMNS):
-        for names, detector in group:
-            if hints.format and hints.format not in names:
-                continue
-            # What looks like an envelope may be the first columns of a fixed format.
-            for envelope, sample in samples if detector is _fixed else samples[:1]:
-                if sample.lines and (detected := detector(sample)):
-                    count = sample.accepted_by(detected.format)
-                    if detector is detect_w3c or detected.header_lines or 2 * count > len(sample.lines):
-                        return _fitted(detected, envelope, sample)
-                    minorities.append((count, detected, envelope, sample))
+    for names, detector in _OF_REQUESTS if only_requests else _OF_REQUESTS + _OF_COLUMNS:
+        if hints.format and hints.format not in names:
+            continue
+        # What looks like an envelope may be the first columns of a fixed format.
+        for sample in samples if detector is _fixed else samples[:1]:
+            if sample.lines and (detected := detector(sample)):
+                count = sample.accepted_by(detected.format)
+                if detector is detect_w3c or detected.header_lines or 2 * count > len(sample.lines):
+                    return _fitted(detected, sample)
+                minorities.append((count, detected, sample))
     return _fitted(*max(minorities, key=lambda minority: minority[0])[1:]) if minorities else None
 
 
-def opened_samples(text: bytes, hints: Hints) -> Iterator[tuple[Envelope, Sample]]:
+def opened_samples(text: bytes, hints: Hints) -> Iterator[Sample]:
     """The sample as it is, and then within each further envelope that is found."""
     outer = Sample.of(text, hints)
     # Lines in a rare envelope are read as another format; but with --format there is no other.
     for envelope, lines in peel(outer.head + outer.spread, 0 if hints.format else 0.2):
         if envelope.splits_lines:
             whole_lines = text[: text.rfind(b"\n", 0, _OPENED_WHOLE) + 1]
-            yield envelope, Sample.of(joined(envelope.open(whole_lines).lines), hints)
+            yield replace(Sample.of(joined(envelope.open(whole_lines).lines), hints), envelope=envelope)
         else:
-            yield envelope, Sample(lines[: len(outer.head)], lines[len(outer.head) :], hints)
+            yield Sample(lines[: len(outer.head)], lines[len(outer.head) :], hints, envelope)
 
 
-def _best_fit(
-    formats: list[Format], samples: list[tuple[Envelope, Sample]], least: float
-) -> tuple[Format, Envelope, Sample] | None:
+def _best_fit(formats: Iterable[Format], samples: list[Sample], least: float) -> tuple[Format, Sample] | None:
     """The format and the depth at which most lines fit, if over the `least` share of those that look like requests."""
-    fits = [
-        (sample.accepted_by(format), format, envelope, sample) for format in formats for envelope, sample in samples
-    ]
+    fits = [(sample.accepted_by(format), format, sample) for format in formats for sample in samples]
     best = max(fits, key=lambda fit: fit[0], default=None)
-    return best[1:] if best and best[0] > least * len(best[3].requests) else None
+    return best[1:] if best and best[0] > least * len(best[2].requests) else None
 
 
-def _fitted(detected: Detected, envelope: Envelope, sample: Sample) -> Detected:
-    return replace(detected, format=fitted(replace(detected.format, envelope=envelope), sample))
+def _fitted(detected: Detected, sample: Sample) -> Detected:
+    return replace(detected, format=fitted(replace(detected.format, envelope=sample.envelope), sample))

@@ -20,7 +20,7 @@ _SHOWN = 160
 
 def diagnose(text: bytes, hints: Hints) -> tuple[str, str]:
     """A sentence or two, and a line to show below them, with a mark where matching stopped."""
-    *_, (_, sample) = opened_samples(text, hints)
+    *_, sample = opened_samples(text, hints)
     if not sample.filled:
         return "it has no line of 1 MiB or less. Check that it is a log, with line endings.", ""
     if 2 * len(sample.lines) <= len(sample.filled):
@@ -64,9 +64,8 @@ def _about_json(sample: Sample, line: str) -> str | None:
 def _about_columns(sample: Sample, line: str) -> str | None:
     casting = infer(sample.requests or sample.lines, sample.hints.fields)[1]
     if casting.lacks("url", "request") and len(casting.free(ValueKind.PATH, ValueKind.URL)) > 1:
-        return "several of its columns hold URLs. " + next(
-            doubt for doubt in casting.explanation().doubts if "page" in doubt
-        )
+        doubt = next(doubt for doubt in casting.explanation().doubts if "page" in doubt)
+        return f"several of its columns hold URLs. {doubt}"
     separator = max(SEPARATORS, key=line.count)
     if line.count(separator) < 2 or not all(separator in other for other in sample.lines[:5]):
         return None

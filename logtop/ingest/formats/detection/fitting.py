@@ -62,10 +62,9 @@ def _columns(format: Format, sample: Sample) -> dict[str, Sampled]:
 def _with_roles(format: PatternFormat, sample: Sample, columns: dict[str, Sampled]) -> PatternFormat:
     """--field, for the fields of a layout; and the client and the page, where no variable's name tells them."""
     for role, name in sample.hints.fields:
-        if (name if name in format.provides else dimension_name(name)) in format.provides - {"page", "pv"}:
-            format = format.with_role(
-                "url" if role == "page" else role, name if name in format.provides else dimension_name(name)
-            )
+        name = name if name in format.provides else dimension_name(name)
+        if name in format.provides - {"page", "pv"}:
+            format = format.with_role("url" if role == "page" else role, name)
     others = {
         name: column
         for name, column in columns.items()

@@ -56,7 +56,7 @@ class OtherFormats:
         spread = lines.gather_every(len(lines) // 200 + 1)
         with self._lock:
             other.examples += spread.gather(_accepted(other.format, spread)).to_list()
-            if len(other.examples) >= 1.5 * other.made_from and len(other.examples) > other.made_from:
+            if len(other.examples) >= 1.5 * other.made_from:
                 other.format = self._detect(other.examples) or other.format
                 other.made_from = len(other.examples)
 
@@ -71,11 +71,8 @@ class OtherFormats:
             self._seen.update(counts if len(self._seen) < _MOST_SHAPES else ())
             # Detection is slow, so a shape that led nowhere waits until it has become twice as common.
             least = 1 if len(self._tried) < _PATIENCE else _COMMON
-            due = [
-                shape
-                for shape in counts
-                if max(self._seen[shape], counts[shape]) >= max(least, 2 * self._tried.get(shape, 0))
-            ]
+            totals = {shape: max(self._seen[shape], count) for shape, count in counts.items()}
+            due = [shape for shape in totals if totals[shape] >= max(least, 2 * self._tried.get(shape, 0))]
             for group in [due] * (len(due) > 1) + [[shape] for shape in due[:8]]:
                 alike = lines.filter(shapes.is_in(group))
                 examples = alike.gather_every(len(alike) // 200 + 1)
@@ -83,7 +80,7 @@ class OtherFormats:
                     self.known.append(Other(format, examples.gather(accepted).to_list(), len(accepted)))
                     return True
                 if len(group) == 1:
-                    self._tried[group[0]] = max(self._seen[group[0]], counts[group[0]])
+                    self._tried[group[0]] = totals[group[0]]
             return False
 
     def _detect(self, lines: list[str]) -> Format | None:
@@ -97,19 +94,15 @@ class OtherFormats:
         is_through_proxies = self._main.is_proxied or (
             len(lines) >= _ENOUGH // 3 and is_proxied(format, opened(format, text))
         )
-        return replace(
-            format, date_order=self._hints.date_order or self._main.date_order, is_proxied=is_through_proxies
-        )
+        date_order = self._hints.date_order or self._main.date_order
+        return replace(format, date_order=date_order, is_proxied=is_through_proxies)
 
     def _is_proven(self, format: Format) -> bool:
         """An application's messages name methods, paths and statuses too; and a client may have sent a label."""
         needed = {"page", "status"} | (self._main.provides & {"ip"} if format.name == "inferred" else set())
-        if isinstance(format, PatternFormat) and format.layout:
-            labels = [
-                token.split()[-1] for token in format.layout.tokens if isinstance(token, str) and token.endswith("=")
-            ]
-            return format.provides >= needed and len(labels) == len(set(labels))
-        return format.provides >= needed
+        tokens = format.layout.tokens if isinstance(format, PatternFormat) and format.layout else ()
+        labels = [token.split()[-1] for token in tokens if isinstance(token, str) and token.endswith("=")]
+        return format.provides >= needed and len(labels) == len(set(labels))
 
 
 def _accepted(format: Format, lines: pl.Series) -> list[int]:

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import polars as pl
 
 from logtop.ingest.formats.base import Format, nothing
+from logtop.ingest.formats.envelopes.opening import Envelope
 from logtop.ingest.formats.splitting.cells import SEPARATORS
 from logtop.ingest.formats.text import text_of
 from logtop.ingest.formats.values.shapes import ERROR_LINE, LIKE_A_REQUEST
@@ -57,6 +58,8 @@ class Sample:
     head: list[str]
     spread: list[str]
     hints: Hints
+    #: What has been taken off them.
+    envelope: Envelope = field(default_factory=Envelope)
 
     @classmethod
     def of(cls, text: bytes, hints: Hints) -> "Sample":
@@ -66,10 +69,9 @@ class Sample:
         while len(head) < _HEAD_LINES and rest < min(len(text), _SAMPLE_BYTES):
             start, rest = rest, text.index(b"\n", rest) + 1
             head.append(_decoded(text[start : rest - 1]))
-        places = [
-            *range(rest, len(text), (len(text) - rest) // _SPREAD_LINES + 1),
-            *range(max(rest, len(text) - 1), len(text)),
-        ]
+        places = [*range(rest, len(text), (len(text) - rest) // _SPREAD_LINES + 1)]
+        if rest < len(text):
+            places.append(len(text) - 1)
         starts = sorted({text.rfind(b"\n", 0, place) + 1 for place in places})
         spread = (text[start : text.index(b"\n", start)] for start in starts)
         return cls(head, [_decoded(line) for line in spread if len(line) < _SAMPLE_BYTES // 16], hints)

@@ -100,18 +100,16 @@ def _unwrap(wrapper: Wrapper, opened: Opened) -> Opened:
     marks = ("stream", "CONTAINER_PARTIAL_MESSAGE", "CONTAINER_PARTIAL_LAST")
     names = (wrapper.line, wrapper.container, *wrapper.sources, *wrapper.times, *marks)
     objects = Objects.read(joined(opened.lines), {name: tuple(name.split(".")) for name in names})
-    text = objects.column(wrapper.line)
+    text, streams = objects.column(wrapper.line), objects.column("stream")
     text = patch(text, text.str.contains(r"^\[[0-9, ]+\]$"), _from_byte_list)
     if wrapper.line == "log":
-        is_partial = (
-            ~text.str.ends_with("\n") & (text.str.len_bytes() > _FRAGMENT) & objects.column("stream").is_not_null()
-        )
+        is_partial = ~text.str.ends_with("\n") & (text.str.len_bytes() > _FRAGMENT) & streams.is_not_null()
     else:
         is_partial = (objects.column(marks[1]) == "true") & objects.column(marks[2]).ne_missing("true")
     lines = text.str.strip_chars_end("\r\n").str.replace_all(r"[\r\n\x00]", " ").fill_null(opened.lines)
     sources, times = (objects.first_of(keys) if keys else None for keys in (wrapper.sources, wrapper.times))
     inner = opened.then(lines, joined_names(sources, objects.column(wrapper.container)), times)
-    return _rejoined(inner, surely(is_partial), objects.column("stream"))
+    return _rejoined(inner, surely(is_partial), streams)
 
 
 def _from_byte_list(lists: pl.Series) -> pl.Series:
