@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 from typing import TypeVar
 
@@ -35,15 +36,18 @@ _AGENT_PART = re.compile(rf"{PRODUCT}|\(.*\);?|\[.*[A-Za-z]/.*\]")
 def carve(lines: list[str]) -> list[Part]:
     """The layout that most of the lines share. Each column has just the lines that fit all of it."""
     texts = {number: line.strip(" ") for number, line in enumerate(lines)}
-    parts = _split(texts, is_whole_line=True) or (_unwrap(texts) if texts else None) or []
-    columns = [part for part in parts if isinstance(part, Sampled)]
-    fitting = set(range(len(lines))).intersection(*(column.cells for column in columns))
+    parts = _split(texts, is_whole_line=True) or _unwrap(texts) or []
+    fitting = sorted(set(texts).intersection(*(column.cells for column in columns_in(parts))))
     return [
         part
         if isinstance(part, str) or len(part.cells) == len(fitting)
-        else Sampled({line: part.cells[line] for line in sorted(fitting)}, part.label, part.is_quoted, part.unit)
+        else replace(part, cells={line: part.cells[line] for line in fitting})
         for part in parts
     ]
+
+
+def columns_in(parts: list[Part]) -> list[Sampled]:
+    return [part for part in parts if isinstance(part, Sampled)]
 
 
 def _commonest(items: Iterable[Item]) -> tuple[Item, int]:
@@ -59,14 +63,12 @@ def _carve(cells: Texts, *, is_quoted: bool = False) -> list[Part]:
     if not is_quoted and (parts := _unlabel(cells) or _untrail(cells)):
         return parts
     parts = _split(cells) or _host_and_path(column) or _at_slashes(column) or [column]
-    kinds = [part.kind for part in parts if isinstance(part, Sampled)]
+    pieces = columns_in(parts)
     # Between quotes may stand whatever a client sent, so that is cut up only if every piece makes sense.
-    is_sensible = (
-        ValueKind.TEXT not in kinds
-        if is_quoted
-        else any(kind not in (ValueKind.TEXT, ValueKind.BLANK) for kind in kinds)
-    )
-    is_sensible |= not is_quoted and any(isinstance(part, Sampled) and part.label for part in parts)
+    if is_quoted:
+        is_sensible = all(piece.kind is not ValueKind.TEXT for piece in pieces)
+    else:
+        is_sensible = any(piece.label or piece.kind not in (ValueKind.TEXT, ValueKind.BLANK) for piece in pieces)
     return parts if is_sensible else [column]
 
 
@@ -98,14 +100,14 @@ def _unlabel(cells: Texts) -> list[Part] | None:
     if not any(values.values()) and label[0].endswith(":"):
         return None  # the label of the next cell
     parts = _carve(values)
-    if sum(isinstance(part, Sampled) for part in parts) > 1 and len(_cut(next(iter(values.values())), " ")[0]) > 1:
+    if len(columns_in(parts)) > 1 and len(_cut(next(iter(values.values())), " ")[0]) > 1:
         return None  # the first of several pairs
     return [label[0], *_labelled(parts, label[0].rstrip("=: "))]
 
 
 def _labelled(parts: list[Part], label: str) -> list[Part]:
-    if first := next((part for part in parts if isinstance(part, Sampled)), None):
-        first.label = first.label or label
+    if columns := columns_in(parts):
+        columns[0].label = columns[0].label or label
     return parts
 
 
@@ -115,11 +117,8 @@ def _untrail(cells: Texts) -> list[Part] | None:
     if mark not in (",", ";", ":", "B") or count < 0.9 * len(cells):
         return None
     parts = _carve({line: text[:-1] for line, text in cells.items() if text.endswith(mark)})
-    return [*parts, mark] if len(parts) > 1 or _first_kind(parts) is not ValueKind.TEXT else None
-
-
-def _first_kind(parts: list[Part]) -> ValueKind | None:
-    return next((part.kind for part in parts if isinstance(part, Sampled)), None)
+    is_plain_text = len(parts) == 1 and isinstance(parts[0], Sampled) and parts[0].kind is ValueKind.TEXT
+    return None if is_plain_text else [*parts, mark]
 
 
 def _host_and_path(column: Sampled) -> list[Part] | None:
@@ -141,12 +140,10 @@ def _at_slashes(column: Sampled) -> list[Part] | None:
 @cache
 def _cell_pattern(separator: str) -> re.Pattern[str]:
     mark = re.escape(separator)
+    if len(separator) > 1:
+        return re.compile(rf"((?:{_QUOTED}|\[[^\[\]{mark[-1]}]*\]|(?!{mark}).)*?)( *{mark} *|$)")
     if separator != " ":
-        return re.compile(
-            rf"((?:{_QUOTED}|\[[^\[\]{mark[-1]}]*\]|(?!{mark}).)*?)( *{mark} *|$)"
-            if len(separator) > 1
-            else rf'((?:(?<![\w\\]){_QUOTED}|[^{mark}"]+?|")*?)( *{mark} *|$)'
-        )
+        return re.compile(rf'((?:(?<![\w\\]){_QUOTED}|[^{mark}"]+?|")*?)( *{mark} *|$)')
     # What may begin a cell and hold spaces: a time, a request line, or text in parentheses or single quotes.
     spaced = rf"""(?:{TIME})(?=[ ,;]|$)|{METHOD} [^ "]+ HTTP/[0-9.]+|(?:{_ENCLOSED["("]}|'[^']*')(?= |$)"""
     whole = rf"(?:[A-Za-z_][\w.-]*[=:])?(?:{spaced})"
@@ -240,7 +237,7 @@ def _join_agents(rows: dict[int, tuple[list[str], list[str]]]) -> None:
                         break
                 bounds.append((place, len(cells) - 1 - end))
                 break
-    if len(bounds) < 0.05 * len(rows) or not bounds:
+    if len(bounds) < 0.05 * len(rows):
         return
     before, after = _commonest(bounds)[0]
     for cells, gaps in rows.values():

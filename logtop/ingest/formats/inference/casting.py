@@ -1,7 +1,7 @@
 """The roles that the columns of a sample have been given so far, with the reasons and the doubts."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import starmap
 
@@ -63,8 +63,8 @@ class Casting:
         """A key that a format may have, and that no line of the sample has, does not fill its role."""
         return not any(column.cells for role in roles for column in self.roles.get(role, ()))
 
-    def doubt(self, role: str, candidates: Iterable[Sampled]) -> None:
-        if candidates := list(candidates):
+    def doubt(self, role: str, candidates: list[Sampled]) -> None:
+        if candidates:
             self._doubts[role] = candidates
 
     def unused(self, *kinds: ValueKind) -> list[Sampled]:

@@ -4,7 +4,7 @@ import re
 
 from logtop.ingest.formats.inference.casting import Casting
 from logtop.ingest.formats.inference.column import ENOUGH, Sampled, ValueKind
-from logtop.ingest.formats.values.names import role_of
+from logtop.ingest.formats.values.names import role_of, roles_in
 from logtop.ingest.formats.values.shapes import IPV4
 from logtop.ingest.formats.values.texts import PRIVATE
 
@@ -20,16 +20,13 @@ def give_client(casting: Casting) -> None:
     for column in addresses:
         if _is_a_server(column) and column is not usual:
             is_first = column is casting.beside(usual, -1) and not (column.is_quoted or column.has_blanks)
-            if (
-                is_first
-                and casting.lacks("host")
-                and not casting.free(ValueKind.HOST)
-                and column.share(":(?:80|443)$") > 0.5
-            ):
+            is_open = casting.lacks("host") and not casting.free(ValueKind.HOST)
+            if is_first and is_open and column.share(":(?:80|443)$") > 0.5:
                 casting.give("host", column, "it stands before the client, as Apache's virtual host does")
             else:
                 is_own = len(column.distinct) == 1 and not column.has_blanks and column.share(":(?:80|443)$") == 1
-                casting.variables[column] = column.name if is_own or _has_own_name(column) else "upstream_addr"
+                has_own_name = column.label and not role_of(column.label)
+                casting.variables[column] = column.name if is_own or has_own_name else "upstream_addr"
     addresses = casting.free(ValueKind.ADDRESS)
     if casting.lacks("ip"):
         if found := _client(addresses, usual, casting):
@@ -39,17 +36,13 @@ def give_client(casting: Casting) -> None:
         else:
             casting.doubt("ip", addresses)
     if (client := casting["ip"]) and casting.lacks("forwarded") and casting.is_a_line:
-        chains = [
-            column for column in casting.free(ValueKind.ADDRESS, hint="for|real|xff") if _is_a_chain(column, client)
-        ]
+        others = casting.free(ValueKind.ADDRESS, hint="for|real|xff")
+        chains = [column for column in others if _is_a_chain(column, client)]
         if len(chains) == 1 or (chains and chains[0] is casting.beside(casting["agent"], 1)):
             casting.give("forwarded", chains[0], "it holds other addresses than the client's, as X-Forwarded-For does")
     for column in casting.free(ValueKind.ADDRESS):
-        if (
-            (role_of(column.label) or ("",))[0] == "host"
-            and casting.lacks("host")
-            and not casting.free(ValueKind.HOST, hint="host")
-        ):
+        is_named_host = "host" in roles_in([column.label])
+        if is_named_host and casting.lacks("host") and not casting.free(ValueKind.HOST, hint="host"):
             casting.give("host", column, "by its name")
 
 
@@ -62,10 +55,6 @@ def usual_place(casting: Casting) -> Sampled | None:
             is_usual = client.kind is user.kind is ValueKind.ADDRESS and not (identity.filled or _is_a_server(client))
         return client if is_usual and not any(column.is_quoted for column in (client, identity, user)) else None
     return None
-
-
-def _has_own_name(column: Sampled) -> bool:
-    return bool(column.label) and not role_of(column.label)
 
 
 def _is_a_server(column: Sampled) -> bool:

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 
 from logtop.ingest.formats.base import Format
-from logtop.ingest.formats.inference.carving import Part, carve
+from logtop.ingest.formats.inference.carving import Part, carve, columns_in
 from logtop.ingest.formats.inference.casting import Casting
 from logtop.ingest.formats.inference.clients import usual_place
 from logtop.ingest.formats.inference.column import Sampled, ValueKind
@@ -41,6 +41,7 @@ _TELLTALES = {
     "request_id": r"^[0-9a-f]{32}$",
 }
 _SURELY_A_PORT = r"^[0-9.]+:[0-9]+$|:[0-9]{5}$"
+_BARE_TARGET = rf"(?:{METHOD} )?/[^ ]*(?: HTTP/[0-9.]+)?|\w+://[^ ]+"
 _ONLY_IN_TABLES = ",;\x01"
 
 
@@ -49,7 +50,7 @@ def infer(lines: list[str], chosen: Chosen) -> tuple[Format | None, Casting]:
     if (separator := _table_separator(lines)) and (table := _table(lines, separator, chosen))[0]:
         return table
     parts = _with_whole_user(carve(lines))
-    casting = _cast([part for part in parts if isinstance(part, Sampled)], chosen)
+    casting = _cast(columns_in(parts), chosen)
     if not _is_about_requests(casting):
         return None, casting
     identity = casting.beside(usual_place(casting), 1)
@@ -61,10 +62,10 @@ def infer(lines: list[str], chosen: Chosen) -> tuple[Format | None, Casting]:
             template += "-"
         elif part is casting["ip"] and part.share(":[0-9]+$") == 1 and part.share(_SURELY_A_PORT):
             template += "$remote_addr:$remote_port"  # or a port would pass for the end of an IPv6 address
+        elif isinstance(following, str) and re.match(r"\w", following):
+            template += f"${{{part.name}}}"
         else:
-            template += (
-                f"${{{part.name}}}" if isinstance(following, str) and re.match(r"\w", following) else f"${part.name}"
-            )
+            template += f"${part.name}"
     bare = template.removeprefix("$host ")
     name = "combined" if bare.startswith(COMBINED) else "common" if bare == COMMON else "inferred"
     stock = next((template[: -len(bare)] + stock for stock in (COMBINED, COMMON) if bare.startswith(stock)), None)
@@ -82,28 +83,24 @@ def _cast(columns: list[Sampled], chosen: Chosen) -> Casting:
         column.name = f"{label}_field" if role_of(label) else label or f"{'text' if is_free_text else 'column'}_{place}"
     casting = give_roles(columns, chosen, is_a_line=True)
     variables = dict(casting.variables)
-    if client := usual_place(casting):
-        for step, name in ((1, "remote_logname"), (2, "remote_user")):
-            if (
-                (neighbour := casting.beside(client, step))
-                and not neighbour.label
-                and neighbour.kind is not ValueKind.ADDRESS
-            ):
-                variables[neighbour] = name
+    for step, name in ((1, "remote_logname"), (2, "remote_user")):
+        neighbour = casting.beside(usual_place(casting), step)
+        if neighbour and not neighbour.label and neighbour.kind is not ValueKind.ADDRESS:
+            variables[neighbour] = name
     after_agent = casting.beside(casting["agent"], 1)
     is_open = after_agent in casting.free(ValueKind.BLANK) and casting.lacks("forwarded") and casting["ip"]
     if after_agent and is_open and after_agent.is_quoted and not after_agent.label:
         casting.give("forwarded", after_agent, "it stands where nginx's main format has X-Forwarded-For")
-    variables |= {sources[0]: _variable_for(role, sources[0]) for role, sources in casting.roles.items()}
-    used = {variables[sources[0]] for sources in casting.roles.values()}
+    with_roles = {sources[0]: _variable_for(role, sources[0]) for role, sources in casting.roles.items()}
+    used = set(with_roles.values())
     for place, column in enumerate(columns, 1):
-        if any(column is sources[0] for sources in casting.roles.values()):
-            column.name = variables[column]
+        if column in with_roles:
+            column.name = with_roles[column]
             continue
-        telltale = next(
-            (name for name, pattern in _TELLTALES.items() if not column.label and column.share(pattern) == 1), None
+        telltales = (name for name, pattern in _TELLTALES.items() if not column.label and column.share(pattern) == 1)
+        name = (
+            "http_cookie" if column.kind is ValueKind.COOKIES else variables.get(column) or next(telltales, column.name)
         )
-        name = "http_cookie" if column.kind is ValueKind.COOKIES else variables.get(column) or telltale or column.name
         column.name = f"{name}_{place}" if name in used else name
         used.add(column.name)
     return casting
@@ -119,20 +116,17 @@ def _variable_for(role: str, column: Sampled) -> str:
 def _is_about_requests(casting: Casting) -> bool:
     signs = sum(not casting.lacks(*roles) for roles in (["time"], ["ip", "forwarded"], ["status"], ["method"]))
     if casting["request"]:
-        return signs >= 1 and not any(
-            column.share('^[^"]*(?:"[^"]*"[^"]*)*"[^"]*$')
-            for column in casting.free(ValueKind.TEXT)
-            if not column.is_quoted
-        )
-    return signs >= (2 if casting["url"] else 3) and (
-        bool(casting["url"]) or not casting.free(ValueKind.PATH, ValueKind.URL)
-    )
+        bare = [column for column in casting.free(ValueKind.TEXT) if not column.is_quoted]
+        return signs >= 1 and not any(column.share('^[^"]*(?:"[^"]*"[^"]*)*"[^"]*$') for column in bare)
+    if casting["url"]:
+        return signs >= 2
+    return signs >= 3 and not casting.free(ValueKind.PATH, ValueKind.URL)
 
 
 def _with_whole_user(parts: list[Part]) -> list[Part]:
     """A client can put spaces in its user name. In a line or two, nothing else tells those from more columns."""
     places = [place for place, part in enumerate(parts) if isinstance(part, Sampled)]
-    columns = [part for part in parts if isinstance(part, Sampled)]
+    columns = columns_in(parts)
     time = next((place for place, column in enumerate(columns) if column.kind is ValueKind.TIME), 0)
     kinds = [column.kind for column in columns[:time]]
     if time < 4 or len(columns[0].cells) > 2 or kinds[:3] != [ValueKind.ADDRESS, ValueKind.BLANK, ValueKind.TEXT]:
@@ -145,11 +139,7 @@ def _table_separator(lines: list[str]) -> str | None:
     for separator in (*_ONLY_IN_TABLES, "\t", "|"):
         if sum(line.count(separator) >= 2 for line in lines) > 0.8 * len(lines):
             rows = [cells_of(line, separator) for line in lines[:: len(lines) // 8 + 1]]
-            has_bare_cells = any(
-                re.fullmatch(rf"(?:{METHOD} )?/[^ ]*(?: HTTP/[0-9.]+)?|\w+://[^ ]+", cell.strip())
-                for row in rows
-                for cell in row
-            )
+            has_bare_cells = any(re.fullmatch(_BARE_TARGET, cell.strip()) for row in rows for cell in row)
             is_exported = separator in _ONLY_IN_TABLES or any(
                 "\\N" in line or f'""{separator}' in line.replace(f'{separator}""', "") for line in lines
             )

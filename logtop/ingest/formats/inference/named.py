@@ -28,6 +28,7 @@ _CANNOT_BE = {
     "agent": (*_NUMBERS, ValueKind.ADDRESS, ValueKind.URL, ValueKind.TIME),
     "host": (*_NUMBERS, ValueKind.PATH, ValueKind.TIME),
     "forwarded": (*_NUMBERS, ValueKind.TIME),
+    "bytes": (ValueKind.EPOCH, ValueKind.TIME, ValueKind.ADDRESS),
 }
 
 #: Other things than the request have these too, so they are given last, when it is known which object is the request.
@@ -40,11 +41,10 @@ def give_chosen(casting: Casting, chosen: Iterable[tuple[str, str]], reason: str
     for role, name in chosen:
         role = "url" if role == "page" else role
         spellings = (name, dimension_name(name), re.sub("^column_", "text_", name), re.sub("^text_", "column_", name))
-        column = next((column for column in casting.columns if column.name in spellings or column.label == name), None)
-        column = column or next(
-            (column for column in casting.columns if column.label and dimension_name(column.label) == name), None
-        )
-        if column and not casting.roles.keys() & (DURATIONS if role in DURATIONS else {role}):
+        matches = [column for column in casting.columns if column.name in spellings or column.label == name]
+        matches += [column for column in casting.columns if column.label and dimension_name(column.label) == name]
+        if matches and not casting.roles.keys() & (DURATIONS if role in DURATIONS else {role}):
+            column = matches[0]
             casting.give("request" if role == "url" and column.kind is ValueKind.REQUEST else role, column, reason)
 
 
@@ -56,9 +56,7 @@ def give_by_name(casting: Casting) -> None:
     checked = [(_checked(role, column, casting), role, rank, column) for (role, rank), column in named]
     checked.sort(key=lambda entry: (entry[0] in _SHARED, entry[0] != entry[1], entry[2], entry[3].label.count(".")))
     for role, _, _, column in checked:
-        is_second_unit = (
-            role in DURATIONS and casting.has_duration and role not in casting.roles and _overlaps(column, casting)
-        )
+        is_second_unit = role in DURATIONS and role not in casting.roles and _overlaps(column, casting)
         if role and role not in settled and not is_second_unit and not _is_of_another(role, column, casting):
             casting.give(role, column, "by its name, which its values bear out")
 
@@ -104,9 +102,8 @@ def _checked(role: str, column: Sampled, casting: Casting) -> str | None:
         is_a_time = kind in _TIMES or (column.share("[0-9]") > 0.5 and kind is not ValueKind.SPAN and not is_a_number)
         return role if is_a_time else None
     if role in ("request", "url"):
-        if kind is ValueKind.REQUEST or (
-            role == "request" and kind is ValueKind.TEXT and column.share(r"^[A-Z]+ |^\\x")
-        ):
+        is_mostly_junk = role == "request" and kind is ValueKind.TEXT and column.share(r"^[A-Z]+ |^\\x")
+        if kind is ValueKind.REQUEST or is_mostly_junk:
             return "request"
         is_this_file = len(column.distinct) == 1 and column.share(r"^/(?:var|logs?|data|opt|usr)/.*[._]log$") == 1
         is_ruled_out = kind in _CANNOT_BE["url"] if role == "url" else kind not in (ValueKind.PATH, ValueKind.URL)
@@ -115,12 +112,8 @@ def _checked(role: str, column: Sampled, casting: Casting) -> str | None:
         is_plain_name = column.label.lower().endswith(("status", "status_code", "statuscode"))
         pattern = r"^(?:[1-5][0-9]{2}|0+|-1)" if is_plain_name else r"^[1-5][0-9]{2}"
         return role if column.share(pattern + r"(?:[.,]0+| [A-Z].*)?$|^[1-5][.,][0-9]+[eE]") > 0.2 else None
-    if role == "bytes":
-        return (
-            role
-            if column.share(r"^[+-]?\d") > 0.5 and kind not in (ValueKind.EPOCH, ValueKind.TIME, ValueKind.ADDRESS)
-            else None
-        )
+    if role == "bytes" and column.share(r"^[+-]?\d") <= 0.5:
+        return None
     if role == "host" and kind is ValueKind.ADDRESS:
         return None  # the client, or the server's own address: the other columns will tell
     if role == "ip" and kind is not ValueKind.ADDRESS and column.label.lower() in ("client", "remote", "peer"):
@@ -131,12 +124,8 @@ def _checked(role: str, column: Sampled, casting: Casting) -> str | None:
 def _duration(role: str, column: Sampled, casting: Casting) -> str | None:
     if column.kind is ValueKind.SPAN:
         return role
-    if (
-        column.unit
-        or role == "duration"
-        or column.kind in (ValueKind.EPOCH, ValueKind.ADDRESS, ValueKind.PATH)
-        or not column.share(r"\d")
-    ):
+    is_no_number = column.kind in (ValueKind.EPOCH, ValueKind.ADDRESS, ValueKind.PATH) or not column.share(r"\d")
+    if column.unit or role == "duration" or is_no_number:
         return None
     # nginx's request_time has three decimals. Applications borrow the name for milliseconds.
     is_unit_unnamed = role == "duration_s" and not re.search(r"(?i)[_(]s\)?$|sec|秒", column.label)

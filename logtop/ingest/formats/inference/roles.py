@@ -12,6 +12,8 @@ from logtop.ingest.formats.inference.sizes import give_size, is_stock
 from logtop.ingest.formats.values.shapes import KNOWN_DOMAIN, SCHEME
 
 Chosen = Iterable[tuple[str, str]]
+_USUAL_AGENTS = "^Mozilla/|^curl/"
+_LOCAL_DOMAIN = r"\.(?:local|internal|lan|svc|localdomain)(?::[0-9]+)?$"
 _COMBINED = "it stands where the combined format has it"
 
 
@@ -30,11 +32,7 @@ def _time(casting: Casting) -> None:
     if (clock := casting["time"]) and clock.kind is not ValueKind.CLOCK and clock.cells:
         return
     times = [column for column in casting.free(ValueKind.TIME) if not column.has_blanks]
-    epochs = [
-        column
-        for column in casting.free(ValueKind.EPOCH, hint="time|ts|date|epoch|msec|at$")
-        if _is_close_together(column)
-    ]
+    epochs = list(filter(_is_close_together, casting.free(ValueKind.EPOCH, hint="time|ts|date|epoch|msec|at$")))
     dates, clocks = casting.free(ValueKind.DATE), casting.free(ValueKind.CLOCK)
     if times and not clock:
         zoned = [column for column in times if column.share(r"(?:Z|[+-][0-9]{2}:?[0-9]{2})$") > 0.5]
@@ -66,14 +64,8 @@ def _request(casting: Casting) -> None:
         for column in casting.free(ValueKind.URL, hint="" if casting.is_a_line else "ur[li]|link|page|址|页")
         if not column.has_blanks and not re.search("ref|来", column.label.lower())
     ]
-    if (
-        junk
-        and junk.is_quoted
-        and junk.kind in (ValueKind.BLANK, ValueKind.TEXT)
-        and status
-        and status.holds_statuses
-        and not casting["method"]
-    ):
+    is_before_status = status and status.holds_statuses and not casting["method"]
+    if junk and junk.is_quoted and junk.kind in (ValueKind.BLANK, ValueKind.TEXT) and is_before_status:
         casting.give("request", junk, _COMBINED)
     elif found := _requested(paths, casting):
         casting.give("url", *found)
@@ -99,27 +91,18 @@ def _requested(paths: list[Sampled], casting: Casting) -> tuple[Sampled, str] | 
         return usual, "it is the path that follows the method"
     if paths[0].kind is ValueKind.PATH and paths[0].share(r"\?") and not paths[1].share(r"\?"):
         return paths[0], "of the paths, only it keeps the query"
-    is_clear = casting.height >= 2 * ENOUGH and all(
-        len(paths[0].distinct) >= 3 * len(other.distinct) for other in paths[1:]
-    )
-    return (paths[0], "of the URLs, it varies most") if is_clear else None
+    varies_most = all(len(paths[0].distinct) >= 3 * len(other.distinct) for other in paths[1:])
+    return (paths[0], "of the URLs, it varies most") if varies_most and casting.height >= 2 * ENOUGH else None
 
 
 def _status(casting: Casting) -> None:
     candidates = [column for column in casting.free(ValueKind.INTEGER) if column.holds_statuses and not column.unit]
     if casting.lacks("status"):
-        own = [
-            column for column in candidates if not column.has_blanks and not column.has_lists and _may_be_status(column)
-        ]
+        own = list(filter(_may_be_status, candidates))
         usual = casting.beside(casting["request"] or casting["url"], 1)
         usual = casting.beside(usual, 1) if usual and usual.kind is ValueKind.PROTOCOL else usual
-        is_plain = (
-            casting["request"]
-            and usual
-            and usual in casting.free(ValueKind.INTEGER, ValueKind.TEXT)
-            and usual.share("^[0-9]{3}$") > 0.6
-        )
-        if usual and (usual in own or (not candidates and is_plain and casting.beside(usual, 1))):
+        is_open = casting["request"] and not candidates and usual in casting.free(ValueKind.INTEGER, ValueKind.TEXT)
+        if usual and (usual in own or (is_open and usual.share("^[0-9]{3}$") > 0.6 and casting.beside(usual, 1))):
             casting.give("status", usual, "its values are status codes, and it follows the request")
         elif own and all(map(own[0].equals, own)):
             casting.give("status", own[0], "its values are status codes")
@@ -136,6 +119,8 @@ def _status(casting: Casting) -> None:
 
 
 def _may_be_status(column: Sampled) -> bool:
+    if column.has_blanks or column.has_lists:
+        return False
     is_proven = len(column.cells) >= ENOUGH and len(column.distinct) > 1
     return is_proven or len(column.label) <= 2 or bool(re.search("(?i)stat|code|resp|状态", column.label))
 
@@ -143,83 +128,55 @@ def _may_be_status(column: Sampled) -> bool:
 def _agent(casting: Casting) -> None:
     if not casting.lacks("agent"):
         return
-    agents = sorted(
-        casting.free(ValueKind.AGENT), key=lambda column: (column.share(r"^Mozilla/|^curl/"), not column.has_blanks)
-    )
+    agents = casting.free(ValueKind.AGENT)
+    agents.sort(key=lambda column: (column.share(_USUAL_AGENTS), not column.has_blanks))
     usual = casting.beside(casting["status"], 3) if is_stock(casting) else None
-    is_usual = usual is not None and usual.is_quoted and not usual.label
-    if agents and (
-        agents[-1].share(r"^Mozilla/|^curl/") or (casting.is_a_line and (agents[-1].is_quoted or len(agents) == 1))
-    ):
+    stands_out = agents and casting.is_a_line and (agents[-1].is_quoted or len(agents) == 1)
+    if stands_out or (agents and agents[-1].share(_USUAL_AGENTS)):
         casting.give("agent", agents[-1], "its values name browsers or programs")
-    elif usual and is_usual and usual in casting.free(ValueKind.BLANK, ValueKind.TEXT):
+    elif usual and usual.is_quoted and not usual.label and usual in casting.free(ValueKind.BLANK, ValueKind.TEXT):
         casting.give("agent", usual, _COMBINED)
 
 
 def _referrer(casting: Casting) -> None:
     if not casting.lacks("referrer"):
         return
-    page = casting["request"] or casting["url"]
-
-    def is_something_else(column: Sampled) -> bool:
-        paths = {line: re.sub(f"^{SCHEME}[^/]*", "", text).partition("?")[0] for line, text in column.filled.items()}
-        is_the_page = (
-            page
-            and not column.has_blanks
-            and all(path and path in page.cells.get(line, "") for line, path in paths.items())
-        )
-        is_the_page = is_the_page and (len(set(paths.values())) > 1 or set(paths.values()) != {"/"})
-        status = casting["status"]
-        is_a_redirect = (
-            status
-            and column.has_blanks
-            and len(paths) > 2
-            and all(status.cells.get(line, "").startswith("30") for line in paths)
-        )
-        return bool(is_the_page or is_a_redirect or not any(paths.values()))
-
+    page, agent = casting["request"] or casting["url"], casting["agent"]
     urls = casting.free(ValueKind.URL, hint="" if casting.is_a_line else "ref|from|来")
+    likely = [column for column in urls if _may_be_referrer(column, page, casting["status"])]
+    by_agent = [column for column in likely if column in (casting.beside(agent, -1), casting.beside(agent, 1))]
     usual = casting.beside(casting["status"], 2) if is_stock(casting) else None
-    is_combined = usual is not None and not usual.label and casting.beside(usual, 1) in (casting["agent"], None)
-    likely = [column for column in urls if not is_something_else(column)]
-    if (
-        usual
-        and is_combined
-        and (
-            usual in urls
-            or (
-                not likely
-                and casting["agent"]
-                and usual in casting.free(ValueKind.BLANK, ValueKind.TEXT, ValueKind.HOST, ValueKind.PATH)
-            )
-        )
-    ):
+    is_combined = usual and not usual.label and casting.beside(usual, 1) in (agent, None)
+    others = casting.free(ValueKind.BLANK, ValueKind.TEXT, ValueKind.HOST, ValueKind.PATH)
+    if usual and is_combined and (usual in urls or (agent and not likely and usual in others)):
         if usual.kind is not ValueKind.HOST or usual.has_blanks:
             casting.give("referrer", usual, _COMBINED)
     elif len(likely) == 1 and page:
         casting.give("referrer", likely[0], "its values are URLs of other pages")
-    elif (
-        beside := [
-            column for column in likely if casting["agent"] in (casting.beside(column, 1), casting.beside(column, -1))
-        ]
-    ) and casting["agent"]:
-        casting.give("referrer", beside[0], "it is the URL beside the agent")
-    else:
-        casting.doubt("referrer", likely if page else [])
+    elif by_agent:
+        casting.give("referrer", by_agent[0], "it is the URL beside the agent")
+    elif page:
+        casting.doubt("referrer", likely)
+
+
+def _may_be_referrer(column: Sampled, page: Sampled | None, status: Sampled | None) -> bool:
+    """Its URLs have paths, and are neither the page's own nor the targets of redirects."""
+    paths = {line: re.sub(f"^{SCHEME}[^/]*", "", text).partition("?")[0] for line, text in column.filled.items()}
+    if not any(paths.values()):
+        return False
+    if column.has_blanks:
+        return not (status and len(paths) > 2 and all(status.cells.get(line, "").startswith("30") for line in paths))
+    is_the_page = page and all(path and path in page.cells.get(line, "") for line, path in paths.items())
+    return not is_the_page or set(paths.values()) == {"/"}
 
 
 def _host(casting: Casting) -> None:
     if not casting.lacks("host"):
         return
     user, before = casting.beside(usual_place(casting), 2), casting.beside(casting["ip"], -1)
-    hosts = [
-        column
-        for column in casting.free(ValueKind.HOST, hint="host|domain|site|authority|server|域")
-        if column is not user or not column.has_blanks
-    ]
-    public = [
-        column for column in hosts if column.share(r"\.(?:local|internal|lan|svc|localdomain)(?::[0-9]+)?$") < 0.5
-    ]
+    hosts = casting.free(ValueKind.HOST, hint="host|domain|site|authority|server|域")
+    hosts = [column for column in hosts if column is not user or not column.has_blanks]
+    public = [column for column in hosts if column.share(_LOCAL_DOMAIN) < 0.5]
     candidates = public or [column for column in hosts if column is before]
 
     def is_a_site(column: Sampled) -> bool:
@@ -232,16 +189,11 @@ def _host(casting: Casting) -> None:
     def names(column: Sampled) -> list[str]:
         return [text.partition(":")[0] for text in column.cells.values()]
 
-    if hosts and all(
-        names(other) == names(hosts[0]) or len(other.distinct) < len(hosts[0].distinct) for other in hosts
-    ):
+    rivals = [other for other in hosts if len(other.distinct) == len(hosts[0].distinct)]
+    is_first = before and before is casting.columns[0]
+    if hosts and all(names(other) == names(hosts[0]) for other in rivals):
         casting.give("host", hosts[0], "its values are host names")
-    elif (
-        before
-        and before is casting.columns[0]
-        and before in casting.free(ValueKind.TEXT)
-        and before.share(":[0-9]+$|^_$") > 0.5
-    ):
+    elif before and is_first and before in casting.free(ValueKind.TEXT) and before.share(":[0-9]+$|^_$") > 0.5:
         casting.give("host", before, "it stands before the client, as Apache's virtual host does")
     else:
         casting.doubt("host", candidates)

@@ -10,6 +10,7 @@ from statistics import StatisticsError, correlation, median
 from logtop.ingest.formats.inference.casting import Casting
 from logtop.ingest.formats.inference.column import ENOUGH, Sampled, ValueKind
 
+_COMMON = "it follows the status, as in the common format"
 _HINT = "size|byte|len|sent|body|大小|字节"
 #: To nginx it is the request's, and to most applications the response's.
 _EITHERS = re.compile(r"(?i)^content.?length$")
@@ -125,25 +126,18 @@ class Numbers:
 def give_size(casting: Casting) -> None:
     if not casting.lacks("bytes"):
         return
-    free = [
-        column for column in casting.free(ValueKind.INTEGER, hint=_HINT) if not column.has_lists and not column.unit
-    ]
-    candidates = [
-        Numbers(column, casting)
-        for column in free
-        if not casting.is_apart(column, "bytes") and not _EITHERS.search(column.label)
-    ]
+    integers = casting.free(ValueKind.INTEGER, hint=_HINT)
+    free = [column for column in integers if not column.has_lists and not column.unit]
+    own = [column for column in free if not casting.is_apart(column, "bytes") and not _EITHERS.search(column.label)]
+    candidates = [Numbers(column, casting) for column in own]
     following = casting.beside(casting["status"], 1)
     usual = next((numbers for numbers in candidates if numbers.column is following), None)
     hinted = [numbers for numbers in candidates if len(numbers.column.label) > 2]
     if len(hinted) == 1 and (hinted[0].is_proven or not any(numbers.is_proven for numbers in candidates)):
-        found: tuple[Numbers, str] | None = hinted[0], "its name suggests it, and its values are whole numbers"
+        casting.give("bytes", hinted[0].column, "its name suggests it, and its values are whole numbers")
     elif following and following.kind is ValueKind.BLANK and is_stock(casting) and not candidates:
-        casting.give("bytes", following, "it follows the status, as in the common format")
-        return
-    else:
-        found = (_among_many if casting.height >= ENOUGH else _among_few)(candidates, usual, is_stock(casting))
-    if found:
+        casting.give("bytes", following, _COMMON)
+    elif found := (_among_many if casting.height >= ENOUGH else _among_few)(candidates, usual):
         casting.give("bytes", found[0].column, found[1])
     else:
         casting.doubt("bytes", free)
@@ -151,27 +145,21 @@ def give_size(casting: Casting) -> None:
 
 def is_stock(casting: Casting) -> bool:
     """The time, the request, the status and one more column stand as in the common and combined formats."""
-    request, after = casting["request"], casting.beside(casting["status"], 2)
-    is_in_order = (
-        request and casting.beside(request, -1) is casting["time"] and casting.beside(request, 1) is casting["status"]
-    )
+    request, status = casting["request"], casting["status"]
+    is_in_order = request and casting.beside(request, -1) is casting["time"] and casting.beside(request, 1) is status
+    after = casting.beside(status, 2)
     return bool(is_in_order) and (after is None or (after.is_quoted and not after.numbers))
 
 
-def _among_many(candidates: list[Numbers], usual: Numbers | None, is_stock_layout: bool) -> tuple[Numbers, str] | None:
+def _among_many(candidates: list[Numbers], usual: Numbers | None) -> tuple[Numbers, str] | None:
     possible = [numbers for numbers in candidates if not numbers.follows_the_request]
     proven = [numbers for numbers in possible if numbers.is_proven]
     if best := usual if usual in proven else _of_one_thing(proven):
         return best, "it is small when there is no body" if best.is_small_without_a_body else "a page keeps its value"
     wide = [n for n in possible if n.is_wide and not n.is_a_port and not n.is_a_counter and not n.column.has_blanks]
     rivals = [numbers for numbers in wide if numbers is not usual]
-    if (
-        usual
-        and usual in possible
-        and not proven
-        and not _is_misplaced(usual, rivals, len(candidates), is_stock_layout)
-    ):
-        return usual, "it follows the status, as in the common format"
+    if usual and usual in possible and not proven and not _is_misplaced(usual, rivals, len(candidates)):
+        return usual, _COMMON
     if proven or not (best := _of_one_thing(rivals)) or best.is_large_without_a_body:
         return None
     # With no other duration in the line, it may be Apache's microseconds.
@@ -185,7 +173,8 @@ def _has_other_durations(casting: Casting) -> bool:
     return any(column.kind in (ValueKind.DECIMAL, ValueKind.SPAN) or column.unit for column in casting.columns)
 
 
-def _is_misplaced(usual: Numbers, rivals: list[Numbers], count: int, is_stock_layout: bool) -> bool:
+def _is_misplaced(usual: Numbers, rivals: list[Numbers], count: int) -> bool:
+    is_stock_layout = is_stock(usual.casting)
     # Caches and test tools log sizes for answers with no body too, so the stock layout is believed.
     is_the_duration = usual.is_like_a_duration and not is_stock_layout and not _has_other_durations(usual.casting)
     if is_the_duration or (usual.is_a_port and (usual.ordered[0] >= 32_768 or rivals)):
@@ -194,9 +183,8 @@ def _is_misplaced(usual: Numbers, rivals: list[Numbers], count: int, is_stock_la
         is_steady = len(set(usual.ordered)) < ENOUGH and not _has_other_durations(usual.casting)
         return not (is_stock_layout and is_steady)
     if rivals:
-        is_far_less = median(usual.ordered) < 1000 and any(
-            median(r.ordered) > 10 * median(usual.ordered) for r in rivals
-        )
+        middle = median(usual.ordered)
+        is_far_less = middle < 1000 and any(median(rival.ordered) > 10 * middle for rival in rivals)
         return usual.is_a_counter or (is_far_less and not is_stock_layout)
     if is_stock_layout and count == 1:
         status = usual.casting["status"]
@@ -217,14 +205,14 @@ def _of_one_thing(candidates: list[Numbers]) -> Numbers | None:
     return best if max(differences) < 1000 else None
 
 
-def _among_few(candidates: list[Numbers], usual: Numbers | None, is_stock_layout: bool) -> tuple[Numbers, str] | None:
+def _among_few(candidates: list[Numbers], usual: Numbers | None) -> tuple[Numbers, str] | None:
     if not usual:
         return None
     low, high = usual.ordered[0], usual.ordered[-1]
     is_doubtful = usual.is_like_a_requests_length or (low >= 32_768 and high < 61_000 and low != high)
     if len(candidates) == 1 or _of_one_thing(candidates) is usual:
-        is_sure = is_stock_layout or not is_doubtful
+        is_sure = is_stock(usual.casting) or not is_doubtful
     else:  # a process id or a port is the same on every line, and a connection's number nearly so
         is_steady = len(usual.ordered) > 1 and low > 0 and high - low < 10
-        is_sure = is_stock_layout and not is_doubtful and not is_steady
-    return (usual, "it follows the status, as in the common format") if is_sure else None
+        is_sure = is_stock(usual.casting) and not is_doubtful and not is_steady
+    return (usual, _COMMON) if is_sure else None
