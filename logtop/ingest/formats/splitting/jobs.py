@@ -63,10 +63,10 @@ class FlowFormat(Format):
         return filled if is_status.all() else np.where(is_status.to_numpy(), filled, cells.counts().to_numpy())
 
     def why_rejected(self, line: str) -> str:
-        count = len(cells_of(line, self.separator))
-        if not self.FEWEST <= count <= self.MOST:
-            return f"{count} columns, and flow has {self.FEWEST} to {self.MOST}"
-        if re.match(_ROUNDED, cells_of(line, self.separator)[1]):
+        cells = cells_of(line, self.separator)
+        if not self.FEWEST <= len(cells) <= self.MOST:
+            return f"{len(cells)} columns, and flow has {self.FEWEST} to {self.MOST}"
+        if re.match(_ROUNDED, cells[1]):
             return "a spreadsheet has rounded the phone number; export that column as text"
         return "the upload or the download is not a whole number"
 

@@ -58,10 +58,8 @@ class JsonFormat(Format):
         if self.provides & {"status", "method"}:
             holds &= sum(sign.cast(pl.Int8) for sign in signs.values()) >= min(2, len(signs))
         if messages and sources["url"] and self.proof:
-            if sources["status"]:
-                signs["status"] = reduce(
-                    operator.or_, (surely(column(name).str.contains("^-?[0-9]")) for name in sources["status"])
-                )
+            if codes := [surely(column(name).str.contains("^-?[0-9]")) for name in sources["status"]]:
+                signs["status"] = reduce(operator.or_, codes)
             never = signs["url"] & False
             is_proven = reduce(operator.and_, (signs.get(role, never) for role in self.proof))
             holds &= ~has_any(messages) | (signs["url"] & (is_proven | signs.get("status", never)))

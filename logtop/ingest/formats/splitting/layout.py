@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from itertools import pairwise
 
 import polars as pl
 
@@ -97,18 +98,12 @@ class Layout:
     @property
     def aliases(self) -> tuple[tuple[str, str], ...]:
         """(label, target) pairs: in `sn=$host`, the field may be asked for as `sn` too."""
-        labelled = (
-            (label[1], slot.target)
-            for literal, slot in zip(self.tokens, self.tokens[1:], strict=False)
-            if isinstance(literal, str)
-            and isinstance(slot, Slot)
-            and (label := re.search(r'([A-Za-z][\w-]*)="?$', literal))
-        )
-        return tuple(
-            (dimension_name(label), target)
-            for label, target in labelled
-            if target and dimension_name(label) not in self.targets and not (role_of(label) and role_of(target))
-        )
+        aliases = []
+        for literal, slot in pairwise(self.tokens):
+            label = isinstance(literal, str) and re.search(r'([A-Za-z][\w-]*)="?$', literal)
+            if label and isinstance(slot, Slot) and slot.target and not (role_of(label[1]) and role_of(slot.target)):
+                aliases.append((dimension_name(label[1]), slot.target))
+        return tuple((name, target) for name, target in aliases if name not in self.targets)
 
     def whole_pattern(self, leeway: Leeway = Leeway.NONE, *, may_go_on: bool = False) -> str:
         """For a line that has every field, and with `may_go_on` perhaps more."""

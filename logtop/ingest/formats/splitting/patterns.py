@@ -33,8 +33,7 @@ class PatternFormat(Format):
     aliases: tuple[tuple[str, str], ...] = ()
 
     @classmethod
-    def of(cls, name: str, layout: Layout, *, also: tuple[str, ...] = ()) -> "PatternFormat":
-        """`also` are fields that the request holds, as a whole URL holds the host."""
+    def of(cls, name: str, layout: Layout) -> "PatternFormat":
         shortcut = Shortcut(layout)
         return cls(
             name=name,
@@ -42,7 +41,7 @@ class PatternFormat(Format):
             layout=layout,
             shortcut=shortcut if shortcut.is_possible else None,
             aliases=layout.aliases,
-            provides=provided_by([*layout.targets, *dict(layout.aliases), *also]),
+            provides=provided_by([*layout.targets, *dict(layout.aliases)]),
         )
 
     def with_role(self, role: str, name: str) -> "PatternFormat":
@@ -71,14 +70,11 @@ class PatternFormat(Format):
     def _lenient(self) -> Format | None:
         if not (layout := self.layout):
             return None
-        patterns: tuple[str, ...] = (
-            *map(layout.whole_pattern, (Leeway.LABELLED, Leeway.ANY)),
-            layout.cut_pattern(Leeway.ANY),
-        )
-        patterns += (self.beginning.whole_pattern(Leeway.ANY),) if self.beginning else ()
-        return replace(
-            self, patterns=tuple(pattern for pattern in patterns if pattern not in self.patterns), shortcut=None
-        )
+        patterns = [*map(layout.whole_pattern, (Leeway.LABELLED, Leeway.ANY)), layout.cut_pattern(Leeway.ANY)]
+        if self.beginning:
+            patterns.append(self.beginning.whole_pattern(Leeway.ANY))
+        untried = tuple(pattern for pattern in patterns if pattern not in self.patterns)
+        return replace(self, patterns=untried, shortcut=None)
 
     def _split(self, text: bytes, wants: Wants) -> Records:
         if self.shortcut:

@@ -5,6 +5,7 @@ A regex with captures takes about twice as long. It gets the lines that this lea
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import polars as pl
 
@@ -32,12 +33,11 @@ class Shortcut:
     @property
     def is_possible(self) -> bool:
         """False if some field has no literal to end it, or a pattern of its own."""
-        tokens = self.layout.tokens
-        fields = [place for place, token in enumerate(tokens) if isinstance(token, Slot)]
-        touch = any(place + 1 in fields for place in fields)
-        endings = (tokens[place + 1] for place in fields if place + 1 < len(tokens))
-        unclear = any(isinstance(end, str) and (end[0].isalnum() or end[0] in ".:+-") for end in endings)
-        return not touch and not unclear and not any(isinstance(token, Slot) and token.pattern for token in tokens)
+        return all(
+            not slot.pattern and isinstance(end, str) and not end[0].isalnum() and end[0] not in ".:+-"
+            for slot, end in pairwise((*self.layout.tokens, "\n"))
+            if isinstance(slot, Slot)
+        )
 
     def split(self, text: bytes, wants: Wants) -> tuple[dict[str, pl.Series], pl.Series]:
         """The fields of every line, and whether the line fitted. The fields of one that did not are arbitrary."""

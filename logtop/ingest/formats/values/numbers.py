@@ -41,10 +41,9 @@ def integers(texts: pl.Series, *, decimal_comma: bool = False) -> pl.Series:
     def whole(text: str) -> int | None:
         found = number(text.removesuffix("B"), decimal_comma=decimal_comma)
         # Without a decimal comma, 12.000 may be twelve or twelve thousand.
-        is_unclear = not decimal_comma and re.fullmatch(r"[0-9]{1,3}\.000", text)
-        return (
-            int(found) if found is not None and abs(found) < 2**63 and found == int(found) and not is_unclear else None
-        )
+        if found is None or (not decimal_comma and re.fullmatch(r"[0-9]{1,3}\.000", text)):
+            return None
+        return int(found) if abs(found) < 2**63 and found == int(found) else None
 
     return _mended(texts.cast(pl.Int64, strict=False), texts, whole)
 

@@ -128,6 +128,5 @@ def offsets_in(zone: tzinfo | None, seconds: Ints, *, are_utc: bool) -> Ints:
     moments = (EPOCH + timedelta(seconds=quarter * 900) for quarter in known.tolist())
     local = (moment.replace(tzinfo=UTC if are_utc else zone).astimezone(zone) for moment in moments)
     offsets = [(moment.utcoffset() or timedelta()) // timedelta(seconds=1) for moment in local]
-    return np.repeat(
-        np.array(offsets, np.int64)[known.searchsorted(quarters[starts])], np.diff(starts, append=len(seconds))
-    )
+    of_runs = np.array(offsets, np.int64)[known.searchsorted(quarters[starts])]
+    return np.repeat(of_runs, np.diff(starts, append=len(seconds)))
