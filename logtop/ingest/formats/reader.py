@@ -165,9 +165,7 @@ class Reader:
     def finish(self, origin: Origin | None = None) -> list[Piece]:
         """What was held back for the rest of a record, once this origin, or every one, has ended."""
         ended = [self._progress.get(origin)] if origin else list(self._progress.values())
-        return [
-            piece for progress in ended if progress and progress.held for piece in self._pieces(progress, is_last=True)
-        ]
+        return [piece for progress in ended if progress for piece in self._pieces(progress, is_last=True)]
 
     def _detect(self, origin: Origin, data: bytes, progress: _Progress) -> None:
         is_first = not progress.early and not progress.format
@@ -294,10 +292,10 @@ class Reader:
             to_drop -= dropped
 
     def _pieces(self, progress: _Progress, *, is_last: bool) -> list[Piece]:
-        if not progress.format or progress.is_abandoned:
+        if not progress.format or progress.is_abandoned or not progress.held:
             return []
         blocks, progress.held = progress.held, []
-        if not progress.format.lines_stand_alone and progress.heading is None and blocks:
+        if not progress.format.lines_stand_alone and progress.heading is None:
             first, data, end = blocks[0], b"".join(block.data for block in blocks), blocks[-1].end
             cut = len(data) if is_last else progress.format.unfinished_from(data)
             held_at = end - (len(data) - cut)

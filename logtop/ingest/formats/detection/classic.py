@@ -18,28 +18,28 @@ _PHONE = r"^\+?(?:[0-9]{5,15}|[0-9]{1,3}(?:[ -][0-9]{3,11}){1,3})$"
 _PHONE_HEADER = re.compile("phone|mobile|msisdn|tel|手机|电话", re.IGNORECASE)
 
 
-def _two_column_patterns(first: str, second: str) -> tuple[str, ...]:
+def _two_column_patterns(first: str) -> tuple[str, ...]:
     """With any separator that a person or a spreadsheet would put between them."""
     # What begins with a clock time is the rest of a wider row, not a page.
     page = r'[0-9]+|[0-9]*[^0-9: \t\x01",;|][^ \t\x01]*?'
     return (
-        rf'^[ \t]*"?{first}"?[ \t\x01\x{{a0}}\x{{3000}}]+"?(?P<{second}>{page})"?[\s\x01]*$',
-        rf'^[ \t]*"?{first}"? *[,;|] *"(?P<{second}>[^"]+)"[\s,;|]*$',
-        *(rf'^[ \t]*"?{first}"? *{mark} *(?P<{second}>[^ \t"{mark}]+)[\s{mark}]*$' for mark in (",", ";", r"\|")),
+        rf'^[ \t]*"?{first}"?[ \t\x01\x{{a0}}\x{{3000}}]+"?(?P<whole_url>{page})"?[\s\x01]*$',
+        rf'^[ \t]*"?{first}"? *[,;|] *"(?P<whole_url>[^"]+)"[\s,;|]*$',
+        *(rf'^[ \t]*"?{first}"? *{mark} *(?P<whole_url>[^ \t"{mark}]+)[\s{mark}]*$' for mark in (",", ";", r"\|")),
     )
 
 
 _ADDRESS = rf"{IPV4}(?::[0-9]+)?|\[?[0-9A-Fa-f]*(?:::|(?::[0-9A-Fa-f]+){{6}}:)[0-9A-Za-z.:%\]]*"
 IP_PAGE = PatternFormat(
     name="ip-page",
-    patterns=_two_column_patterns(f"(?P<ip>{_ADDRESS})", "whole_url"),
+    patterns=_two_column_patterns(f"(?P<ip>{_ADDRESS})"),
     expected="an address and a page",
     main=("page", "ip"),
     provides=provided_by(["ip", "whole_url"]),
 )
 DATE_URL = PatternFormat(
     name="date-url",
-    patterns=_two_column_patterns(rf"(?P<date>{DATE}(?:[ T][0-9:.]{{4,12}}(?:Z| [AP]M)?)?)", "whole_url"),
+    patterns=_two_column_patterns(rf"(?P<date>{DATE}(?:[ T][0-9:.]{{4,12}}(?:Z| [AP]M)?)?)"),
     expected="a date and a URL",
     main=("page", "host", "day"),
     provides=provided_by(["date", "whole_url", "host"]),

@@ -117,8 +117,7 @@ def _untrail(cells: Texts) -> list[Part] | None:
     if mark not in (",", ";", ":", "B") or count < 0.9 * len(cells):
         return None
     parts = _carve({line: text[:-1] for line, text in cells.items() if text.endswith(mark)})
-    is_plain_text = len(parts) == 1 and isinstance(parts[0], Sampled) and parts[0].kind is ValueKind.TEXT
-    return None if is_plain_text else [*parts, mark]
+    return [*parts, mark] if len(parts) > 1 or columns_in(parts)[0].kind is not ValueKind.TEXT else None
 
 
 def _host_and_path(column: Sampled) -> list[Part] | None:

@@ -98,9 +98,8 @@ def _cast(columns: list[Sampled], chosen: Chosen) -> Casting:
             column.name = with_roles[column]
             continue
         telltales = (name for name, pattern in _TELLTALES.items() if not column.label and column.share(pattern) == 1)
-        name = (
-            "http_cookie" if column.kind is ValueKind.COOKIES else variables.get(column) or next(telltales, column.name)
-        )
+        variable = "http_cookie" if column.kind is ValueKind.COOKIES else variables.get(column)
+        name = variable or next(telltales, column.name)
         column.name = f"{name}_{place}" if name in used else name
         used.add(column.name)
     return casting

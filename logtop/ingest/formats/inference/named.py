@@ -102,8 +102,8 @@ def _checked(role: str, column: Sampled, casting: Casting) -> str | None:
         is_a_time = kind in _TIMES or (column.share("[0-9]") > 0.5 and kind is not ValueKind.SPAN and not is_a_number)
         return role if is_a_time else None
     if role in ("request", "url"):
-        is_mostly_junk = role == "request" and kind is ValueKind.TEXT and column.share(r"^[A-Z]+ |^\\x")
-        if kind is ValueKind.REQUEST or is_mostly_junk:
+        is_among_junk = role == "request" and kind is ValueKind.TEXT and column.share(r"^[A-Z]+ |^\\x")
+        if kind is ValueKind.REQUEST or is_among_junk:
             return "request"
         is_this_file = len(column.distinct) == 1 and column.share(r"^/(?:var|logs?|data|opt|usr)/.*[._]log$") == 1
         is_ruled_out = kind in _CANNOT_BE["url"] if role == "url" else kind not in (ValueKind.PATH, ValueKind.URL)

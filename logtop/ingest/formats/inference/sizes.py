@@ -40,14 +40,15 @@ class Numbers:
         sent = [self._texts(role) for role in ("request", "url", "agent", "referrer")]
         return {line: sum(len(texts[line]) for texts in sent) for line in self.values}
 
+    def _with_method(self, beginning: str) -> set[int]:
+        """The lines whose method begins so."""
+        request, method = self._texts("request"), self._texts("method")
+        return {line for line in self.values if (request[line] or method[line]).startswith(beginning)}
+
     @cached_property
     def _bodiless(self) -> list[float]:
-        status, request, method = map(self._texts, ("status", "request", "method"))
-        return [
-            value
-            for line, value in self.values.items()
-            if status[line] in ("304", "204", "499") or (request[line] or method[line]).startswith("HEAD")
-        ]
+        status, heads = self._texts("status"), self._with_method("HEAD")
+        return [value for line, value in self.values.items() if status[line] in ("304", "204", "499") or line in heads]
 
     @property
     def is_wide(self) -> bool:
@@ -66,10 +67,8 @@ class Numbers:
     @cached_property
     def follows_the_request(self) -> bool:
         """It grows with the text that the client sent, and is never less."""
-        lengths, request, method = self._request_lengths, self._texts("request"), self._texts("method")
-        lines = [
-            line for line in self.values if not (request[line] or method[line]).startswith("P") and self.values[line]
-        ]
+        lengths, uploads = self._request_lengths, self._with_method("P")
+        lines = [line for line, value in self.values.items() if value and line not in uploads]
         if len({lengths[line] for line in lines}) < 4 or any(self.values[line] < lengths[line] for line in lines):
             return False
         try:
