@@ -19,6 +19,12 @@ def packed_address(address: str | None) -> bytes:
         return b""
 
 
+def ipv6_network(address: str) -> str | None:
+    """Its /48, which is what one site is usually given."""
+    packed = packed_address(address)
+    return f"{socket.inet_ntop(socket.AF_INET6, packed[:6] + bytes(10))}/48" if len(packed) == 16 else None
+
+
 def in_networks(addresses: pl.Series, networks: Iterable[Network]) -> pl.Series:
     packed = list(map(packed_address, addresses.to_list()))
     inside = np.zeros(len(packed), np.bool_)

@@ -4,11 +4,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
+from aggregators.addresses import ipv6_network
 from aggregators.arrays import Ints, distinct, run_starts
 from aggregators.dictionary import UNKNOWN, Derivation
 
@@ -24,7 +26,10 @@ SECRET_PARTS = (
     "|assertion|oidc|(?:api|access|private|auth|app|subscription|functions)[-_.]?key"
 )
 SECRET_WORDS = "auth|authentication|sid|sess|pwd|pass|otp|sig|hmac|x[-_]key"
+#: `@START/STEP` is the field that numbers a chart's buckets.
+BUCKET_PREFIX, _MOST_BUCKETS = "@", 10_000
 _ID_SEGMENT = r"^(?:[0-9]+|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[0-9a-fA-F]{16,})$"
+_OCTET = "(?:25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])"
 _STATIC = (
     r"(?i)\.(?:css|m?js|map|png|jpe?g|gif|svg|ico|webp|avif|bmp|tiff?|woff2?|ttf|otf|eot"
     r"|mp[34]|webm|og[gv]|wav|flv|swf|wasm|webmanifest)$"
@@ -101,6 +106,13 @@ def _sites(referrers: pl.Series) -> pl.Series:
     return referrers.str.extract(host).str.to_lowercase()
 
 
+def _networks(addresses: pl.Series) -> pl.Series:
+    networks = addresses.str.extract(rf"^((?:{_OCTET}\.){{3}}){_OCTET}$") + "0/24"
+    if len(places := addresses.str.contains(":", literal=True).arg_true()):
+        networks = networks.scatter(places, pl.Series(map(ipv6_network, addresses.gather(places)), dtype=pl.String))
+    return networks
+
+
 def _minutes(rows: "Rows") -> Ints:
     time = rows["time"].astype(np.int64)
     minutes = np.where(time == NO_TIME, -1, (time + rows["clock"]) // 60)
@@ -109,6 +121,11 @@ def _minutes(rows: "Rows") -> Ints:
     keys = pl.Series(np.datetime_as_string(known.astype("datetime64[m]")).tolist(), dtype=pl.String)
     ids = np.where(known == -1, UNKNOWN, rows.vocabulary.dictionary("minute").encode(keys))
     return np.repeat(ids[np.searchsorted(known, minutes[starts])], np.diff(starts, append=rows.height))
+
+
+def _buckets(start: int, step: int, rows: "Rows") -> Ints:
+    numbers = (rows["time"].astype(np.int64) - start) // step + 1
+    return np.where((numbers > 0) & (numbers < _MOST_BUCKETS) & (rows["time"] != NO_TIME), numbers, UNKNOWN)
 
 
 def _outcomes(rows: "Rows") -> Ints:
@@ -123,6 +140,7 @@ _ALL = (
     Field("page", Kind.URL, "Pages", is_builtin=True),
     Field("route", Kind.URL, "Routes", "page", _routes),
     Field("ip", Kind.WORD, "IPs", "forwarded"),
+    Field("network", Kind.WORD, "Networks", "ip", _networks),
     Field("status", Kind.WORD, "Status"),
     Field("method", Kind.WORD, "Methods"),
     Field("host", Kind.WORD, "Hosts"),
@@ -136,7 +154,7 @@ _ALL = (
     Field("country", Kind.WORD, "Countries", "ip"),
     Field("province", Kind.TEXT, "Provinces", "ip"),
     Field("city", Kind.TEXT, "Cities", "ip"),
-    Field("asn", Kind.TEXT, "Networks", "ip"),
+    Field("asn", Kind.TEXT, "Providers", "ip"),
     Field("minute", Kind.PERIOD, "Minutes", "time", from_rows=_minutes, seconds=60),
     Field("hour", Kind.PERIOD, "Hours", "minute", lambda minutes: minutes.str.head(13), seconds=3600),
     Field("day", Kind.PERIOD, "Days", "minute", lambda minutes: minutes.str.head(10), seconds=86_400),
@@ -171,4 +189,7 @@ DERIVATIONS = {
 
 def field_named(name: str) -> Field:
     """Any named field of a log is a dimension, listed here or not."""
+    if name.startswith(BUCKET_PREFIX):
+        start, step = map(int, name.removeprefix(BUCKET_PREFIX).split("/"))
+        return Field(name, Kind.NUMBER, from_rows=partial(_buckets, start, step))
     return FIELDS.get(name) or Field(name, Kind.LIST, name)

@@ -85,7 +85,7 @@ _ALL = (
     Measure(
         "uv", "UV", "visitor", (Distinct,), only_grows=True, is_standard=True, look=Look("count", "u", 2, 42, "ip")
     ),
-    _sum("bytes", "Bytes", Look("bytes", "b", 4, 90)),
+    _sum("bytes", "Bytes", Look("bytes", "b", 6, 90)),
     _percentile("p50_ms", "p50", 50, Look("ms", "5", 10, 120)),
     _percentile("p95_ms", "p95", 95, Look("ms", "9", 9, 78)),
     _percentile("p99_ms", "p99", 99, Look("ms", "n", 11, 130)),
@@ -97,7 +97,7 @@ _ALL = (
     _sum(
         "errors",
         "5xx",
-        Look("count", "e", 5, 56, "status", is_bad=True, about="5xx responses"),
+        Look("count", "e", 5, 30, "status", is_bad=True, about="5xx responses"),
         needs="status",
         is_standard=False,
     ),

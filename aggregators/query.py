@@ -6,12 +6,13 @@ from typing import Any
 
 import polars as pl
 
+from aggregators.changes.findings import Review
 from aggregators.contract import Aggregator
 from aggregators.measures import MEASURES
 from aggregators.selection import Selection
 from aggregators.spans import Extremes, Span
 from aggregators.sums import Sum
-from aggregators.timeline import Chart, Timeline
+from aggregators.timeline import Buckets, Chart, Timeline
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Table:
     top: int = 0
     #: Show only keys that hold this text, in any case.
     search: str = ""
+    #: In a comparison, rank by how far `sort` moved.
+    by_change: bool = False
 
     @property
     def compared(self) -> str:
@@ -60,8 +63,16 @@ class Query:
     baseline: Selection | None = None
     #: At most this many; 0 for no chart.
     chart_buckets: int = 0
+    #: A measure to give for each of them, besides the requests.
+    chart_measure: str | None = None
+    #: Asks only what changed.
+    wants_review: bool = False
 
-    def aggregators(self) -> list[Aggregator[Any]]:
+    def buckets(self, axis: Span | None) -> Buckets | None:
+        return Buckets.covering(axis, self.chart_buckets) if self.chart_buckets and axis else None
+
+    def aggregators(self, axis: Span | None = None) -> list[Aggregator[Any]]:
+        """A `chart_measure` can be counted only once the `axis` is known."""
         needed: list[Aggregator[Any]] = [Sum(None), Extremes()]
         needed += [aggregator for name in self.totals for aggregator in MEASURES[name].aggregators(None)]
         for table in self.tables:
@@ -69,6 +80,8 @@ class Query:
             needed += [each for name in table.measures for each in MEASURES[name].aggregators(table.dimension)]
         if self.chart_buckets:
             needed.append(Timeline())
+        if self.chart_measure and (buckets := self.buckets(axis)):
+            needed += MEASURES[self.chart_measure].aggregators(buckets.name)
         return list(dict.fromkeys(needed))
 
 
@@ -96,3 +109,4 @@ class Snapshot:
     whole_after: int | None = None
     #: Sentences about this answer alone, such as why its filter lets nothing through.
     notes: tuple[str, ...] = ()
+    review: Review | None = None

@@ -15,6 +15,7 @@ from aggregators.measures import MEASURES
 from aggregators.query import Query, Ranking, Snapshot, Table
 from aggregators.ranking import Leaders, leading, scores_of
 from aggregators.rows import Rows
+from aggregators.search import holding
 from aggregators.spans import Extremes, Span
 from aggregators.sums import Sum, Tally
 from aggregators.timeline import Chart, Timeline
@@ -62,15 +63,15 @@ class Reduction:
         span = self.state(Extremes()).span(log)
         axis = axis or span
         whole = Snapshot(query, {}, (), span)
+        buckets = query.buckets(axis)
 
         def work_on(dimension: str | None) -> None:
             nonlocal whole
             if dimension is None:
-                chart = (
-                    Chart.of(self.state(Timeline()), axis, query.chart_buckets)
-                    if query.chart_buckets and axis
-                    else None
-                )
+                chart = Chart.of(self.state(Timeline()), buckets) if buckets else None
+                if chart and buckets and query.chart_measure:
+                    figures = self._columns(buckets.name, [query.chart_measure], np.arange(buckets.count) + 1)[0]
+                    chart = replace(chart, figures=tuple(figures))
                 before = baseline.totals(query.totals) if baseline else None
                 whole = Snapshot(query, self.totals(query.totals), (), span, chart, before)
             for table in query.tables:
@@ -94,6 +95,10 @@ class Reduction:
                 scores_of(side._columns(table.dimension, [table.sort], ids)[0])
                 for side in filter(None, (self, baseline))
             )
+            if baseline and table.by_change:
+                now, before = (side._columns(table.dimension, [table.sort], ids)[0] for side in (self, baseline))
+                # A count that is absent is zero, but a rate or a percentile that is absent has not moved.
+                return scores_of((now - before).abs())
             # Ranking by the larger side keeps vanished keys in sight.
             return reduce(np.maximum, sides)
 
@@ -112,7 +117,7 @@ class Reduction:
             if baseline:
                 ids = distinct(np.concatenate([ids, baseline.state(Sum(table.dimension)).present()]))
             if table.search:
-                ids = ids[self._search(table)(ids) != 0]
+                ids = ids[holding(self.vocabulary, table.dimension, table.search)(ids) != 0]
             ids, key_count = leading(ids, score(ids), dictionary, table.top), len(ids)
         if is_incremental:
             self._leaders[table.dimension] = Leaders(table.sort, table.top, ids)
@@ -127,14 +132,6 @@ class Reduction:
         measure = MEASURES[table.sort]
         inputs = measure.aggregators(table.dimension)
         return measure.only_grows and not any(each.may_have_fallen(self.state(each)) for each in inputs)
-
-    def _search(self, table: Table) -> Callable[[Ints], Ints]:
-        text = table.search.lower()
-
-        def holds_text(keys: pl.Series) -> Ints:
-            return keys.str.to_lowercase().str.contains(text, literal=True).fill_null(False).cast(pl.Int8).to_numpy()
-
-        return self.vocabulary.per_key(table.dimension, ("search", text), holds_text)
 
     def _columns(self, dimension: str | None, measures: Iterable[str], ids: Ints) -> list[pl.Series]:
         chosen = [(MEASURES[name], MEASURES[name].aggregators(dimension)) for name in measures]

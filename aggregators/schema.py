@@ -1,11 +1,16 @@
 """What can be asked of the logs at hand."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from aggregators.dictionary import Derivation
 from aggregators.fields import AMOUNTS, DIMENSIONS, FIELDS, field_named
 from aggregators.measures import MEASURES
+
+_UPSTREAM = re.compile(
+    r"(?:proxy_)?(?:upstream|backend|target|service|server|ups?|u)_?(?:addr(?:ess)?|host|name|ip|url|cluster|server|group)?"
+)
 
 
 @dataclass(frozen=True)
@@ -19,10 +24,14 @@ class Schema:
     main: tuple[str, ...]
     #: The measures that the user asked for, in order; none for the standard ones.
     chosen: tuple[str, ...] = ()
+    #: The fields that the logs have outright.
+    own: frozenset[str] = frozenset()
+    #: The dimensions that tell visitors apart.
+    visitor: tuple[str, ...] = ("ip",)
 
     @classmethod
     def of(cls, fields: Iterable[str], derivations: Mapping[str, Derivation], main: Iterable[str]) -> "Schema":
-        present = {*fields, "file"}
+        present = {*(logged := frozenset(fields)), "file"}
         if "time" in present and "day" not in present:  # a log of dates alone names `day` itself
             present.add("minute")
         while derived := {name for name, rule in derivations.items() if rule.source in present} - present:
@@ -34,11 +43,24 @@ class Schema:
             tuple(name for name, measure in MEASURES.items() if measure.needs in present),
             tuple(name for name in AMOUNTS if name in present),
             tuple(name for name in main if name in present),
+            own=logged,
         )
 
     @property
     def has_time(self) -> bool:
         return "day" in self.dimensions
+
+    @property
+    def logged(self) -> tuple[str, ...]:
+        """The dimensions that are not worked out from others. Text is searched for in these."""
+        return tuple(
+            name for name in self.dimensions if name == "ip" or not field_named(name).source or name in self.own
+        )
+
+    @property
+    def upstreams(self) -> tuple[str, ...]:
+        """The log's own fields that name the server which a request was passed on to."""
+        return tuple(filter(_UPSTREAM.fullmatch, self.dimensions))[:3]
 
     @property
     def reported(self) -> tuple[str, ...]:

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from aggregators.arrays import LOW_HALF, Ints, pack
-from aggregators.fields import CLIENT_ERROR, NO_TIME, OTHER, SERVER_ERROR
+from aggregators.fields import BUCKET_PREFIX, CLIENT_ERROR, NO_TIME, OTHER, SERVER_ERROR
 from aggregators.histogram import Counting, Histogram
 from aggregators.rows import Rows
 from aggregators.spans import Span
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
+#: The first Monday of Unix time.
+MONDAY = 4 * _DAY
 ROUND_STEPS = (
     *(1, 2, 5, 10, 15, 30),
     *(_MINUTE * n for n in (1, 2, 3, 5, 10, 15, 20, 30)),
@@ -34,21 +36,41 @@ class Timeline(Counting):
 
 
 @dataclass(frozen=True)
-class Chart:
-    """Requests in equal buckets, the first of which begins at `start`."""
+class Buckets:
+    """Equal stretches of time, the first of which begins at `start`."""
 
     start: int
     step: int
+    count: int
     clock: int
-    requests: tuple[int, ...]
-    errors: tuple[int, ...]
 
     @classmethod
-    def of(cls, state: Histogram, span: Span, most_buckets: int) -> "Chart":
-        """With the finest round step that fits, and buckets that begin on round times of the log's clock."""
+    def covering(cls, span: Span, most: int) -> "Buckets":
+        """With the finest round step that fits, beginning on round times of the log's clock."""
         for step in ROUND_STEPS:
-            start = span.first - (span.first + span.clock) % step
-            if (span.last - start) // step < most_buckets:
+            start = span.first - (span.first + span.clock - (MONDAY if step % (7 * _DAY) == 0 else 0)) % step
+            if (span.last - start) // step < most:
                 break
-        counts = Timeline().result(state, np.arange(start, span.last + step + 1, step))
-        return cls(start, step, span.clock, tuple(counts.sum(axis=0).tolist()), tuple(counts[SERVER_ERROR].tolist()))
+        return cls(start, step, (span.last - start) // step + 1, span.clock)
+
+    @property
+    def name(self) -> str:
+        """That of the field which numbers them from 1. It stays the same as a live chart gains buckets."""
+        return f"{BUCKET_PREFIX}{self.start}/{self.step}"
+
+
+@dataclass(frozen=True)
+class Chart(Buckets):
+    """The requests of each bucket, those of them that were 5xx and 4xx, and the figures of a measure if asked."""
+
+    requests: tuple[int, ...]
+    errors: tuple[int, ...]
+    client_errors: tuple[int, ...]
+    figures: tuple[float | None, ...] = ()
+
+    @classmethod
+    def of(cls, state: Histogram, buckets: Buckets) -> "Chart":
+        counts = Timeline().result(state, buckets.start + buckets.step * np.arange(buckets.count + 1))
+        series = counts.sum(axis=0), counts[SERVER_ERROR], counts[CLIENT_ERROR]
+        requests, errors, client_errors = (tuple(each.tolist()) for each in series)
+        return cls(**vars(buckets), requests=requests, errors=errors, client_errors=client_errors)

@@ -58,7 +58,7 @@ class _Watch:
 
     def query(self, *conditions: Condition) -> Query:
         schema = self.engine.account().schema
-        place = Place(first_panels(schema, (), None), conditions=conditions)
+        place = Place(first_panels(schema, self.engine.variety.varied, (), None), conditions=conditions)
         widths = {number: box.width for number, box in arrange(len(place.panels), 0, 160, 36, 48).items()}
         return query_for(place, schema, Now(0, 0, True), widths, 150)
 

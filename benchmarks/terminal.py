@@ -88,6 +88,8 @@ def dashboard() -> Iterator[tuple[str, str]]:
                 "loading 10M lines",
                 f"{loading:.1f} s, {loading / batch:.2f}× batch, {resident_mib(screen.process.pid, 'VmHWM'):,.0f} MiB",
             )
+            yield "w, straight after loading", f"{screen.seconds_until('Looked for', b'w'):.2f} s"
+            screen.seconds_until("drill", b"\x1b")
             screen.idle(4)
             yield "idle", f"{screen.share_of_a_core(20):.1%} of a core"
             count, delays = _LINES, []

@@ -4,8 +4,10 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from itertools import chain
+from typing import TypeVar
 
-from aggregators.reduction import Partials, Reduction, map_rows
+from aggregators.reduction import Reduction, map_rows
+from aggregators.rows import Rows
 from logtop.client.notices import warnings
 from logtop.ingest.commits import Commit
 from logtop.ingest.files import kind_to_read, pieces_of
@@ -15,41 +17,67 @@ from logtop.ingest.pipeline import WORKERS, Pipeline
 from logtop.ingest.sources.paths import Listing
 from logtop.planning.ledger import Ledger
 from logtop.planning.plan import Plan, Sifted
-from logtop.planning.report import Report
+from logtop.planning.report import Account, Report
 
+Result = TypeVar("Result")
 _MERGES_AHEAD = 10
 
 
-def run(listing: Listing, plan: Plan, on_read: Callable[[int], None]) -> Report:
-    """Counts on this machine. Raises InputError or UsageError."""
-    reader = Reader(plan.options.hints, kind_to_read(listing.inputs, plan.options.hints))
-    pieces = chain.from_iterable(pieces_of(item, reader, on_read) for item in listing.inputs)
-    if first := next(pieces, None):
-        plan, pieces = plan.settled_by(first), chain([first], pieces)
+class Pass:
+    """Reads some pieces once, and keeps their ledger. Its methods raise InputError or UsageError."""
+
+    def __init__(self, pieces: Iterator[Piece], plan: Plan, pool: Executor) -> None:
+        self.plan, self.vocabulary, self.ledger = plan, plan.options.vocabulary(), Ledger()
+        self._pieces, self._pool = pieces, pool
+
+    def each(self, work: Callable[[Commit, Rows], Result]) -> Iterator[Result]:
+        """What `work` makes of each commit and its selected rows, in the order of the input. It runs in the pool."""
+        parser, pipeline = Parser(self.plan.options.hints, self.plan.wants), Pipeline[tuple[Sifted, Result]](self._pool)
+
+        def parse(job: list[Piece]) -> tuple[Commit, tuple[Sifted, Result]]:
+            sifted = self.plan.sift(commit := parser.parse(job, self.vocabulary))
+            return commit, (sifted, work(commit, sifted.rows))
+
+        for commit, (sifted, result) in chain(pipeline.feed(self._pieces, parse), pipeline.drain()):
+            self.ledger.add(commit, sifted)
+            yield result
+
+    def tally(self) -> Reduction:
+        """Counts the selected rows, and keeps none."""
+        reduction = Reduction(self.vocabulary)
+        # Now and then a merge sorts millions of pairs. On a thread of its own, it does not starve the parsers.
+        with ThreadPoolExecutor(1) as merger:
+            merges: deque[Future[None]] = deque()
+            for partials in self.each(lambda commit, rows: map_rows(self.plan.aggregators(commit.fields), rows)):
+                merges.append(merger.submit(reduction.merge, partials))
+                if len(merges) > _MERGES_AHEAD:
+                    merges.popleft().result()
+            for merge in merges:
+                merge.result()
+        return reduction
+
+
+class FilePass(Pass):
+    """A pass over whole files, whose first lines settle the plan."""
+
+    def __init__(self, listing: Listing, plan: Plan, pool: Executor, on_read: Callable[[int], None]) -> None:
+        self._listing = listing
+        self._reader = Reader(plan.options.hints, kind_to_read(listing.inputs, plan.options.hints))
+        pieces: Iterator[Piece] = chain.from_iterable(pieces_of(item, self._reader, on_read) for item in listing.inputs)
+        if first := next(pieces, None):
+            plan, pieces = plan.settled_by(first), chain([first], pieces)
+        super().__init__(pieces, plan, pool)
+
+    def account(self) -> Account:
+        """Once all has been read."""
+        notices = [*self._listing.notices, *self._reader.notices, *warnings(self.vocabulary.troubles)]
+        return self.ledger.final_account(self.plan.options, self.vocabulary.derivations, notices)
+
+
+def run(listing: Listing, plan: Plan, on_read: Callable[[int], None] = lambda size: None) -> Report:
+    """Counts on this machine."""
     with ThreadPoolExecutor(WORKERS) as pool:
-        reduction, ledger = tally(pieces, plan, pool)
-        notices = [*listing.notices, *reader.notices, *warnings(reduction.vocabulary.troubles)]
-        account = ledger.final_account(plan.options, reduction.vocabulary.derivations, notices)
-        return Report.of(account, reduction.snapshot(plan.query(account.schema), spread=pool.map, log=account.log))
-
-
-def tally(pieces: Iterator[Piece], plan: Plan, pool: Executor) -> tuple[Reduction, Ledger]:
-    """Counts the selected rows of these pieces, and keeps none."""
-    reduction, ledger = Reduction(plan.options.vocabulary()), Ledger()
-    parser, pipeline = Parser(plan.options.hints, plan.wants), Pipeline[tuple[Sifted, Partials]](pool)
-
-    def work(job: list[Piece]) -> tuple[Commit, tuple[Sifted, Partials]]:
-        sifted = plan.sift(commit := parser.parse(job, reduction.vocabulary))
-        return commit, (sifted, map_rows(plan.aggregators(commit.fields), sifted.rows))
-
-    # Now and then a merge sorts millions of pairs. On a thread of its own, it does not starve the parsers meanwhile.
-    with ThreadPoolExecutor(1) as merger:
-        merges: deque[Future[None]] = deque()
-        for commit, (sifted, partials) in chain(pipeline.feed(pieces, work), pipeline.drain()):
-            ledger.add(commit, sifted)
-            merges.append(merger.submit(reduction.merge, partials))
-            if len(merges) > _MERGES_AHEAD:
-                merges.popleft().result()
-        for merge in merges:
-            merge.result()
-    return reduction, ledger
+        files = FilePass(listing, plan, pool, on_read)
+        reduction, account = files.tally(), files.account()
+        query = files.plan.query(account.schema)
+        return Report.of(account, reduction.snapshot(query, spread=pool.map, log=account.log))

@@ -46,5 +46,12 @@ class LogtopApp(App[int]):
         is_typing = isinstance(event, events.Key) and (event.is_printable or event.key == "backspace")
         if isinstance(event, events.Key) and is_typing and isinstance(self.screen, Picker):
             await self.screen.type_key(event)
+        elif (
+            isinstance(event, events.Key)
+            and not event.is_forwarded
+            and self.screen is self.dashboard
+            and await self.dashboard.goes_on_typing_a_time(event.character or "")
+        ):
+            return
         else:
             await super().on_event(event)

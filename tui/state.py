@@ -1,5 +1,6 @@
 """Where the user is, as plain data. Each drill-down is a new Place on a stack, and Esc takes it off."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from aggregators.conditions import Condition
@@ -12,7 +13,17 @@ from tui.windows import Now, Window
 
 MOST_PANELS = 9
 NO_BOTS, NO_ASSETS = Condition("bot", "=", "false"), Condition("static", "=", "false")
-_MORE_WEB_PANELS = ("route", "method", "agent", "host")
+#: After the pages, addresses and statuses come the upstreams, and then these.
+_MORE_WEB_PANELS = ("route", "host", "source", "province", "referrer_site", "browser", "agent", "method")
+#: What the chart can show: its name, its key in the menu, and the measure that a log needs for it.
+CHARTS = {
+    "requests": ("r", "pv"),
+    "5xx %": ("5", "errors"),
+    "4xx": ("4", "errors"),
+    "p95": ("9", "p95_ms"),
+    "UV": ("u", "uv"),
+    "bytes": ("b", "bytes"),
+}
 #: Rows asked for at first; more follow when the cursor needs them.
 FIRST_DEPTH = 60
 #: With --measures, each that is chosen takes about this much room, after that of the keys.
@@ -37,6 +48,8 @@ class PanelState:
     cursor: Cursor | None = None
     #: 0 is all rows.
     depth: int = FIRST_DEPTH
+    #: In a comparison, rows rank by how far they moved.
+    by_change: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,6 +62,7 @@ class Place:
     window: Window | None = None
     is_comparing: bool = False
     is_zoomed: bool = False
+    chart: str = "requests"
 
     @property
     def panel(self) -> PanelState:
@@ -79,19 +93,24 @@ class Place:
         return Selection(self.conditions, *self.window.before(now)) if self.window and self.is_comparing else None
 
     def _afresh(self) -> "Place":
-        return replace(self, panels=tuple(PanelState(panel.dimension, panel.sort) for panel in self.panels))
+        return replace(
+            self,
+            panels=tuple(PanelState(panel.dimension, panel.sort, by_change=panel.by_change) for panel in self.panels),
+        )
 
 
 def panel_for(name: str, schema: Schema, sort: str | None = None) -> PanelState:
     return PanelState(name, sort if sort and sort in ("key", *schema.measures) else schema.default_sort(name))
 
 
-def first_panels(schema: Schema, by: tuple[str, ...], sort: str | None) -> tuple[PanelState, ...]:
+def first_panels(
+    schema: Schema, varied: Collection[str], by: tuple[str, ...], sort: str | None
+) -> tuple[PanelState, ...]:
+    """In a web log, a table that would have but one row, or repeat the pages, gets no place unasked."""
     names = [name for name in by if name in schema.dimensions] or list(schema.main)
     if not by and "page" in names and "status" in schema.dimensions:
-        if "ip" in names and "province" not in names:
-            names.insert(3, "province")  # it tells how to get a database
-        names += [name for name in _MORE_WEB_PANELS if name in schema.dimensions]
+        more = [name for name in (*schema.upstreams, *_MORE_WEB_PANELS) if name in varied and name in schema.dimensions]
+        names = [*(name for name in names if name not in _MORE_WEB_PANELS), *more]
     return tuple(panel_for(name, schema, sort) for name in names[:MOST_PANELS] or ["file"])
 
 
@@ -117,7 +136,14 @@ def table_for(
         if is_zoomed and panel.depth
         else panel.depth
     )
-    return Table(panel.dimension, measures, panel.sort, depth, panel.search)
+    return Table(
+        panel.dimension,
+        measures,
+        panel.sort,
+        depth,
+        panel.search,
+        panel.by_change and is_comparing and panel.sort != "key",
+    )
 
 
 def query_for(place: Place, schema: Schema, now: Now, widths: dict[int, int], chart_buckets: int) -> Query:
@@ -128,4 +154,6 @@ def query_for(place: Place, schema: Schema, now: Now, widths: dict[int, int], ch
         if place.panels[number].dimension in schema.dimensions
     )
     buckets = chart_buckets if schema.has_time else 0
-    return Query(schema.measures, tuple(tables), place.selection(now), place.baseline(now), buckets)
+    measure = CHARTS[place.chart][1]  # requests and errors come with every chart
+    charted = measure if measure in schema.measures and measure not in ("pv", "errors") else None
+    return Query(schema.measures, tuple(tables), place.selection(now), place.baseline(now), buckets, charted)

@@ -91,11 +91,12 @@ Window = Last | Day | Between
 
 
 def parse_window(text: str, now: Now) -> Window:
-    """A span, a date, a time, or two of those with `..` between."""
+    """A span, a date, a time, or two of those with `..` between. The second may be left out."""
     if seconds := parse_span(text):
         return Last(seconds)
     moments: list[Moment] = []
-    for part in (parts := re.split(r" *(?:\.\.| to ) *", text.strip(), maxsplit=1)):
+    parts = re.split(r" *(?:\.\.| to ) *", text.strip(), maxsplit=1)
+    for part in parts if parts[-1] else parts[:1]:
         # A time of day is on the day that the window begins, which at first is the last of the log.
         is_on_that_day = bool(moments) and is_time_of_day(part)
         today = moments[0].utc(now.clock) if is_on_that_day else now.seconds - (now.is_log_end and not parse_span(part))
@@ -103,6 +104,13 @@ def parse_window(text: str, now: Now) -> Window:
         moments.append(period.start.on(now.clock))
         if len(parts) == 1 and period.seconds >= DAY:
             moments.append(moments[0].shifted(period.seconds))
+    if is_time_of_day(parts[0]) and moments[0].utc(now.clock) > now.seconds:  # at one in the night, 22:10 is past
+        moments = [
+            moment.shifted(-DAY) if is_time_of_day(part) else moment
+            for moment, part in zip(moments, parts, strict=False)
+        ]
+    if len(moments) == 2 and is_time_of_day(parts[-1]) and moments[1].utc(now.clock) < moments[0].utc(now.clock):
+        moments[1] = moments[1].shifted(DAY)
     if moments[0].seconds >= LATEST:
         raise ValueError("logtop knows times from 1970 to 2105")
     if len(moments) == 2 and moments[1].utc(now.clock) <= moments[0].utc(now.clock):

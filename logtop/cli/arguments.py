@@ -14,8 +14,9 @@ from aggregators.conditions import Condition
 from aggregators.fields import AMOUNTS, field_named
 from aggregators.keys import as_key, valid_text
 from aggregators.measures import MEASURES
-from aggregators.moments import parse_when
+from aggregators.moments import is_time_of_day, parse_when
 from aggregators.selection import Selection
+from aggregators.spans import IDLE, Span
 from logtop.errors import InputError, UsageError
 from logtop.ingest.enrich.geo import installed_databases
 from logtop.ingest.formats.detection.detect import check_format
@@ -72,6 +73,17 @@ def options_from(given: Mapping[str, Any]) -> Options:
                 f"'{name}' is not a dimension.{' Use minute, hour, day or --since.' if name == 'time' else ''}"
             )
     return replace(options, hints=replace(hints, dimensions=options.named_fields))
+
+
+def on_the_last_day(selection: Selection, given: Mapping[str, Any], log: Span) -> Selection:
+    """As in the dashboard, a time of day in a log that is history is on its last day. Only reading tells which."""
+    if log.last >= time.time() - IDLE:
+        return selection.on(log.clock)
+    since, until = (
+        parse_when(given[name], log.last).start if is_time_of_day(given[name] or "") else typed
+        for name, typed in (("since", selection.since), ("until", selection.until))
+    )
+    return replace(selection, since=since, until=until).on(log.clock)
 
 
 def parse_size(option: str, text: str) -> int:

@@ -60,6 +60,7 @@ def _all_of(*decorators: Decorator) -> Decorator:
 _COUNT = click.IntRange(0)
 _FILE = click.Path(readable=False)
 _PATH = click.Path(readable=False, allow_dash=True)
+_paths = click.argument("paths", nargs=-1, required=True, type=_PATH, metavar="PATH...")
 _any_paths = click.argument("paths", nargs=-1, type=_PATH, metavar="[PATH]...")
 _theme = _choice("--theme", "The dashboard's colours.", "dark", "light")
 _question = _all_of(
@@ -67,11 +68,13 @@ _question = _all_of(
     _option("--top N", "Rows per table; 0 is all. Default: 10, or all in csv, tsv and time tables.", type=_COUNT),
     _option("--sort M", "A measure (pv, uv, bytes, p95_ms…) or key.", shell_complete=_complete),
     _option("--measures A,B", "The measures to report, in this order: pv,uv,error_pct…", shell_complete=_complete),
+    _option("--names DIM=FILE", "Labels for keys, from key<TAB>label lines. Repeatable.", multiple=True),
+)
+_filters = _all_of(
     _option("--where EXPR", "Only these requests: status=5xx, ip=10.0.0.0/8, page~^/api. Repeatable.", multiple=True),
     _option("--since T", "From a date, a time, today, yesterday, or a span back from now (15m)."),
     _option("--until T", "Up to, and not including, this time."),
     _option("--visitor F", "What identifies a visitor: ip (default), ip+agent, or any field."),
-    _option("--names DIM=FILE", "Labels for keys, from key<TAB>label lines. Repeatable.", multiple=True),
     _option("--geoip FILE", "An .mmdb database. Repeatable.", multiple=True, type=_FILE),
     _option(
         "--trust-proxy CIDR", "Believe X-Forwarded-For from these addresses, or from none. Repeatable.", multiple=True
@@ -126,8 +129,9 @@ def logtop(context: click.Context) -> None:
 
 
 @logtop.command()
-@click.argument("paths", nargs=-1, required=True, type=_PATH, metavar="PATH...")
+@_paths
 @_question
+@_filters
 @_choice("--output", "The form of the report.", "table", "json", "csv", "tsv", "html")
 @_option("--output-dir D", "Write D/<dimension>/part-r-00000, as Hadoop does. May be hdfs://…", type=_FILE)
 @_choice("--engine", "Where to count.", "local", "spark")
@@ -152,8 +156,29 @@ def batch(**given: Any) -> None:
 
 
 @logtop.command()
+@_paths
+@_filters
+@_choice("--output", "The form of the findings.", "table", "json")
+@_reading
+def changes(**given: Any) -> None:
+    """Say what went wrong, since when, and why.
+
+    Every episode of errors, slowness, or a surge or drop in traffic, as the dashboard's w shows.
+
+    \b
+    Examples:
+      logtop changes /var/log/nginx/access.log
+      logtop changes 'access.log*' --since yesterday --where host=shop.example
+    """
+    from logtop.cli.run_changes import run_changes
+
+    run_changes(given)
+
+
+@logtop.command()
 @_any_paths
 @_question
+@_filters
 @_choice("--output", "json prints reports, one per line, instead of the dashboard.", "table", "json")
 @_option("--interval S", "Seconds between JSON reports. Default: 1.", type=click.FloatRange(0.01, 86_400), default=1.0)
 @_option("--tail N", "Start N lines from the end; 0 counts new lines only.", type=_COUNT)

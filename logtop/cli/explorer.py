@@ -1,35 +1,37 @@
 """The dashboard's subscriber: what it needs, got from the service."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from aggregators.changes import Finding, find_changes
+from aggregators.changes.findings import Review
 from aggregators.moments import Moment
 from aggregators.query import Query, Snapshot, Table
-from aggregators.rows import Rows
+from aggregators.search import Holder, found_in, holders
 from aggregators.selection import Selection
 from logtop.client.notices import Notice, Topic, about
-from logtop.client.protocol import RawLine, RejectedLine, Request, Status
+from logtop.client.protocol import RawLine, RejectedLine, Request, RequestQuery, Status
 from logtop.errors import InputError, UsageError
 from logtop.ingest.formats.values.secrets import hidden_in
 from logtop.outputs.command import batch_command
 from logtop.outputs.export import export_table
 from logtop.service.engine import Engine
 from logtop.service.inputs import Inputs
-from logtop.service.requests import fields_of, newest, raw_line
+from logtop.service.requests import fields_of, listed, raw_line
 from logtop.service.service import Service, Subscription
 
 
 class Explorer:
-    """A `Source` with one subscription at a time. `given` are the command line's options."""
+    """A `Source` with a subscription for the view and one for changes. `given` are the command line's options."""
 
     def __init__(
         self, service: Service, inputs: Inputs, labels: Mapping[str, Mapping[str, str]], given: Mapping[str, Any]
     ) -> None:
         self._service, self._inputs, self.labels, self._given = service, inputs, labels, given
         self._subscription = Subscription(Query())
+        self._lookout: Subscription | None = None
         self._writer = ThreadPoolExecutor(1)
 
     @property
@@ -49,7 +51,14 @@ class Explorer:
     def status(self) -> Status:
         status, own = self._service.status, self._subscription
         failed = [Notice(Topic.FAILURE, f"this view cannot be counted: {own.failure}")] if own.failure else []
-        return replace(status, counting=own.progress, rate=own.rate, notices=(*failed, *status.notices))
+        if not self._lookout and own.report and not own.report.is_loading and status.has_loaded:
+            self._lookout = self._service.subscribe(Subscription(Query(wants_review=True)))
+        if self._lookout and self._lookout.failure:
+            failed.append(Notice(Topic.FAILURE, f"changes are no longer looked for: {self._lookout.failure}"))
+        review = report.snapshot.review if self._lookout and (report := self._lookout.report) else None
+        return replace(
+            status, counting=own.progress, pulse=own.pulse, review=review, notices=(*failed, *status.notices)
+        )
 
     def snapshot(self) -> Snapshot | None:
         return report.snapshot if (report := self._subscription.report) else None
@@ -57,18 +66,32 @@ class Explorer:
     def ask(self, query: Query, on_answer: Callable[[], object]) -> None:
         first = [on_answer]
         self._subscription.cancel()
-        rate, self._subscription = self._subscription.rate, Subscription(query, lambda _: first and first.pop()())
-        self._subscription.rate = rate  # until the new one is known, so that the header does not flash to 0
+        pulse, self._subscription = self._subscription.pulse, Subscription(query, lambda _: first and first.pop()())
+        self._subscription.pulse = pulse  # until the new one is known, so that the header does not flash to 0
         self._service.subscribe(self._subscription)
 
-    def requests(self, selection: Selection, limit: int) -> Future[list[Request]]:
+    def requests(self, asked: RequestQuery) -> Future[list[Request]]:
         def find(engine: Engine) -> list[Request]:
-            if not (rows := newest(engine.store, engine.narrowed(selection), limit, self._service.give_way)):
+            schema, narrowed = engine.account().schema, replace(asked, selection=engine.narrowed(asked.selection))
+            if not (rows := listed(engine.store, narrowed, schema, self._service.give_way)):
                 return []
             places = zip(rows["origin"].tolist(), rows["position"].tolist(), strict=True)
-            return list(map(Request, places, fields_of(rows, engine.account().schema)))
+            return list(map(Request, places, fields_of(rows, schema)))
 
         return self._service.submit(find)
+
+    def holders(self, selection: Selection, text: str, unless_in: str) -> Future[list[Holder]]:
+        def find(engine: Engine) -> list[Holder]:
+            replay = partial(engine.store.replay, engine.narrowed(selection), between=self._service.give_way)
+            if any(found_in(rows, unless_in, text).any() for rows in replay()):
+                return []
+            return holders(replay(), engine.account().schema.logged, text)
+
+        return self._service.submit(find)
+
+    def load_older_files(self) -> None:
+        if follower := self._inputs.follower:
+            self._service.submit(lambda engine: follower.take_in_older_files())
 
     def original_line(self, request: Request) -> Future[RawLine | None]:
         number, position = request.place
@@ -84,19 +107,9 @@ class Explorer:
             ]
         )
 
-    def changes(self, selection: Selection) -> Future[list[Finding]]:
-        def find(engine: Engine) -> list[Finding]:
-            def replay(part: Selection) -> Iterator[Rows]:
-                return engine.store.replay(engine.narrowed(part), between=self._service.give_way)
-
-            coverage, store = engine.coverage, engine.store
-            if not coverage.counted or not (axis := coverage.axis(Selection(until=selection.until))):
-                return []
-            first, last = max(coverage.counted.first, store.whole_after or 0), min(axis.last, coverage.last_moment)
-            span = replace(axis, first=first, last=last)
-            return find_changes(replay, selection, span, engine.account().schema, store.vocabulary)
-
-        return self._service.submit(find)
+    def changes(self, selection: Selection) -> Future[Review]:
+        report = self._service.answer_once(Query(selection=selection, wants_review=True))
+        return self._writer.submit(lambda: report.result().snapshot.review or Review())
 
     def export(self, query: Query, path: str, *, may_replace: bool) -> Future[tuple[int, str]]:
         report = self._service.answer_once(query)

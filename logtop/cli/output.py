@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from logtop.client.notices import Topic
 
 if TYPE_CHECKING:
-    from logtop.planning.report import Report
+    from logtop.ingest.sources.paths import Listing
+    from logtop.planning.report import Account
 
 _QUIET_SECONDS = 0.6
 _MOST_WARNINGS = 20
@@ -30,7 +31,7 @@ def tell(message: str, *below: str) -> None:
     print("\n  ".join(map(visible, [f"logtop: {message}", *filter(None, below)])), file=sys.stderr, flush=True)
 
 
-def tell_about(report: "Report", *topics: Topic) -> None:
+def tell_about(report: "Account", *topics: Topic) -> None:
     """Skipped files and rejected lines, after the notices of these topics."""
     for topic in topics:
         for notice in report.about(topic)[:_MOST_WARNINGS]:
@@ -50,6 +51,11 @@ class Progress:
         self._title, self._total, self._done = title, total, 0
         self._due = time.monotonic() + _QUIET_SECONDS if sys.stderr.isatty() else float("inf")
         self._bar: Any = None
+
+    @classmethod
+    def over(cls, listing: "Listing") -> "Progress":
+        sizes = [item.size for item in listing.inputs]
+        return cls("Reading", None if None in sizes else sum(filter(None, sizes)))
 
     def advance(self, size: int, total: int | None = None) -> None:
         self._done += size

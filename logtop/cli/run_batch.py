@@ -3,16 +3,13 @@
 import os
 import shutil
 import sys
-import time
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from aggregators.moments import is_time_of_day, parse_when
-from aggregators.spans import IDLE
 from logtop import batch
-from logtop.cli.arguments import options_from
+from logtop.cli.arguments import on_the_last_day, options_from
 from logtop.cli.output import Progress, emit, tell, tell_about
 from logtop.client.display import plural
 from logtop.client.notices import Topic
@@ -74,13 +71,9 @@ def run_batch(given: Mapping[str, Any]) -> None:
 
 def _count(listing: Listing, given: Mapping[str, Any], options: Options, chart_buckets: int) -> Report:
     report = _count_once(listing, given, options, chart_buckets)
-    # As in the dashboard, a time of day in a log that is history is on its last day. Only now is that known.
-    if report.log and report.log.last < time.time() - IDLE and all(item.size is not None for item in listing.inputs):
-        since, until = (
-            parse_when(given[name], report.log.last).start if is_time_of_day(given[name] or "") else typed
-            for name, typed in (("since", options.selection.since), ("until", options.selection.until))
-        )
-        if (selection := replace(report.selection, since=since, until=until).on(report.log.clock)) != report.selection:
+    if report.log and all(item.size is not None for item in listing.inputs):
+        selection = on_the_last_day(report.selection, given, report.log)
+        if selection != report.selection:
             return _count_once(listing, given, replace(options, selection=selection), chart_buckets)
     return report
 
@@ -90,6 +83,5 @@ def _count_once(listing: Listing, given: Mapping[str, Any], options: Options, ch
         from logtop.spark.driver import run
 
         return run(listing, Plan(options, chart_buckets), given["master"] or "local[*]")
-    sizes = [item.size for item in listing.inputs]
-    with closing(Progress("Reading", None if None in sizes else sum(filter(None, sizes)))) as progress:
+    with closing(Progress.over(listing)) as progress:
         return batch.run(listing, Plan(options, chart_buckets), progress.advance)

@@ -6,13 +6,23 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from aggregators.changes import Finding
+from aggregators.changes.findings import Review
 from aggregators.query import Lines, Query, Snapshot, Table
 from aggregators.schema import Schema
+from aggregators.search import Holder
 from aggregators.selection import Selection
 from aggregators.spans import Span
 from logtop.client.display import plural
 from logtop.client.notices import Notice, Topic, about
+
+
+@dataclass(frozen=True)
+class Pulse:
+    """The last minute of some requests."""
+
+    per_second: float = 0.0
+    error_pct: float | None = None
+    p95_ms: float | None = None
 
 
 @dataclass(frozen=True)
@@ -33,8 +43,14 @@ class Status:
     loading: float | None = None
     #: The same for the replay behind the latest query.
     counting: float | None = None
-    #: Requests per second that join the latest query's selection.
-    rate: float = 0.0
+    #: Of the latest query's conditions.
+    pulse: Pulse = Pulse()
+    #: What changed in all requests, once that has been looked for.
+    review: Review | None = None
+    #: Of the dimensions that may get a panel unasked, those with more than one key.
+    varied: frozenset[str] = frozenset()
+    #: How many rotations from before the watch lie beside the logs, unread.
+    older_files: int = 0
     notices: tuple[Notice, ...] = ()
     #: Why reading has stopped.
     failure: str | None = None
@@ -72,6 +88,17 @@ class RawLine:
 
 
 @dataclass(frozen=True)
+class RequestQuery:
+    """Asks for the newest of some requests, or the oldest."""
+
+    selection: Selection
+    limit: int
+    #: Only those that have this text in some field.
+    search: str = ""
+    is_oldest_first: bool = False
+
+
+@dataclass(frozen=True)
 class Request:
     """One row of the list of requests."""
 
@@ -105,14 +132,18 @@ class Source(Protocol):
     def snapshot(self) -> Snapshot | None:
         """The latest, which may still answer an earlier query."""
 
-    def requests(self, selection: Selection, limit: int) -> Future[list[Request]]:
-        """Newest first."""
+    def requests(self, asked: RequestQuery) -> Future[list[Request]]: ...
+
+    def holders(self, selection: Selection, text: str, unless_in: str) -> Future[list[Holder]]:
+        """The fields in which the selected requests have this text; none, if they have it in `unless_in`."""
+
+    def load_older_files(self) -> None: ...
 
     def original_line(self, request: Request) -> Future[RawLine | None]: ...
 
     def rejected_lines(self) -> Future[list[RejectedLine]]: ...
 
-    def changes(self, selection: Selection) -> Future[list[Finding]]: ...
+    def changes(self, selection: Selection) -> Future[Review]: ...
 
     def export(self, query: Query, path: str, *, may_replace: bool) -> Future[tuple[int, str]]:
         """Writes the query's one table. Gives its row count, and what it lacks if it is partial."""

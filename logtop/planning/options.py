@@ -46,7 +46,8 @@ class Options:
 
     def schema_of(self, fields: Iterable[str], derivations: Mapping[str, Derivation], main: Iterable[str]) -> Schema:
         schema = Schema.of([*fields, "visitor"] if self.lens.visitor else fields, derivations, main)
-        return replace(schema, chosen=tuple(name for name in self.measures if name in schema.measures))
+        chosen = tuple(name for name in self.measures if name in schema.measures)
+        return replace(schema, chosen=chosen, visitor=self.lens.visitor or schema.visitor)
 
     def check_against(self, schema: Schema) -> None:
         """Raises UsageError for anything asked that these logs do not have."""

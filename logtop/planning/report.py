@@ -32,6 +32,9 @@ class Account:
     #: A watch has yet to read some of what was there.
     is_loading: bool = field(default=False, kw_only=True)
 
+    def about(self, *topics: Topic) -> list[Notice]:
+        return about(self.notices, *topics)
+
 
 @dataclass(frozen=True)
 class Report(Account):
@@ -42,9 +45,6 @@ class Report(Account):
     @classmethod
     def of(cls, account: Account, snapshot: Snapshot) -> "Report":
         return cls(**vars(account), snapshot=snapshot)
-
-    def about(self, *topics: Topic) -> list[Notice]:
-        return about(self.notices, *topics)
 
     def labelled(self, ranking: Ranking) -> pl.DataFrame:
         if not (labels := self.labels.get(ranking.table.dimension)):

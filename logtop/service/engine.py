@@ -1,16 +1,18 @@
 """The state of a watch, and the answers to queries about it."""
 
 import time
-from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 
+from aggregators.changes.findings import Review
 from aggregators.moments import Moment
 from aggregators.query import Lines, Query, Snapshot
 from aggregators.rows import Rows
+from aggregators.schema import Schema
 from aggregators.selection import Selection
-from aggregators.spans import Extremes
+from aggregators.spans import Extremes, Span
 from logtop.client.notices import warnings
+from logtop.client.protocol import Pulse
 from logtop.errors import UsageError
 from logtop.ingest.commits import Commit
 from logtop.planning.ledger import Ledger
@@ -19,13 +21,14 @@ from logtop.planning.plan import Sifted
 from logtop.planning.report import Account
 from logtop.service.coverage import Coverage
 from logtop.service.intake import Intake
+from logtop.service.pulse import PulseTaker
+from logtop.service.variety import Variety
 from logtop.service.view import ROWS_TO_SPREAD, View
 from logtop.store.retention import KeepRecent, KeepRows
 from logtop.store.store import Store
 
 EVERYTHING = Selection()
 _VIEWS_KEPT = 5
-_RATE_SECONDS = 5
 #: Old rows are forgotten in this many steps per --keep, since each step counts the rest afresh.
 _FORGETTING_STEPS = 12
 
@@ -40,8 +43,8 @@ class Engine:
         self.has_loaded = False
         self._retention = retention
         self._views: dict[Selection, View] = {}
-        #: For the last few seconds: when a step ended, and the end of the store then.
-        self._arrivals: deque[tuple[float, int]] = deque()
+        self._pulse = PulseTaker(self.coverage)
+        self.variety = Variety()
 
     @property
     def options(self) -> Options:
@@ -76,17 +79,18 @@ class Engine:
             oldest = min(self.coverage.counted.first, self.store.first_time(self.coverage.log))
             if self.coverage.end - keep > oldest + slack:
                 self._forget_before(self.coverage.end - keep, self._retention)
-        now = self.coverage.now()
         if has_just_loaded or not self.has_loaded:
-            self._arrivals.clear()
-        self._arrivals.append((now, self.store.end_row))
-        while len(self._arrivals) > 1 and self._arrivals[1][0] <= now - _RATE_SECONDS:
-            self._arrivals.popleft()
+            self._pulse.begin_again()
+        self._pulse.note_arrivals(self.store)
         return has_read
 
     def answer(self, query: Query, should_pause: Callable[[], bool] = lambda: False) -> Snapshot | None:
         """None if it paused before the replay was complete; asking again goes on with it."""
-        aggregators, whole_after, coverage = query.aggregators(), self.store.whole_after, self.coverage
+        if query.wants_review:
+            review = self._review(query.selection, should_pause)
+            return Snapshot(query, {}, (), review=review) if review else None
+        whole_after, coverage = self.store.whole_after, self.coverage
+        aggregators = query.aggregators(axis := coverage.axis(query.selection))
         is_uncovered = query.baseline is not None and not coverage.covers_alike(
             query.selection, query.baseline, self.options.selection, whole_after or 0
         )
@@ -103,22 +107,24 @@ class Engine:
             notes += misses.advice(query.selection, self.options.labels)
         is_much = self.store.end_row - view.answered_at > ROWS_TO_SPREAD
         spread, view.answered_at = self.intake.pool.map if is_much else map, self.store.end_row
-        snapshot = view.reduction.snapshot(
-            query, baseline.reduction if baseline else None, coverage.axis(query.selection), spread, coverage.log
-        )
+        snapshot = view.reduction.snapshot(query, baseline.reduction if baseline else None, axis, spread, coverage.log)
         is_partial = any(part.is_partial(aggregators, coverage.clock) for part in (view, baseline) if part)
         return replace(snapshot, whole_after=whole_after if is_partial else None, notes=tuple(notes))
 
     def progress(self, query: Query) -> float:
         return 1 - self._view(query.selection).rows_behind(query.aggregators()) / max(self.store.end_row, 1)
 
-    def rate(self, selection: Selection) -> float:
-        """Selected requests that arrived per second, over the last few seconds."""
-        if not self._arrivals:
-            return 0.0
-        since, first_row = self._arrivals[0]
-        count = sum(rows.height for rows in self.store.replay(self.narrowed(selection), first_row))
-        return count / max(self.coverage.now() - since, 1)
+    def pulse(self, selection: Selection, schema: Schema) -> Pulse:
+        return self._pulse.take(self.store, self.narrowed(selection), has_minutes="minute" in schema.dimensions)
+
+    def _review(self, selection: Selection, should_pause: Callable[[], bool]) -> Review | None:
+        """A window only chooses among the episodes: what is usual is learnt from the whole log."""
+        coverage, schema = self.coverage, self.account().schema
+        if not coverage.counted or "minute" not in schema.dimensions:
+            return Review()
+        first = max(coverage.counted.first, self.store.whole_after or 0)
+        span = Span(first, max(first, coverage.last_moment), coverage.clock)
+        return self._view(Selection(selection.conditions)).lookout.review(span, selection, schema, should_pause)
 
     def _view(self, selection: Selection) -> View:
         # Views are keyed with the command line's filter too, since that is re-read once the log's fields are known.
@@ -132,7 +138,7 @@ class Engine:
     def _absorb(self, commit: Commit, sifted: Sifted) -> None:
         if self.ledger.fields and "pv" in commit.fields - self.ledger.fields:  # requests take the place of results
             self.ledger, self.store, self._views = Ledger(), Store(self.store.vocabulary, self.store.budget), {}
-            self._arrivals.clear()
+            self._pulse.begin_again()
         rows, first_row = commit.rows, self.store.end_row
         if self.coverage.horizon:
             recent = Selection(since=Moment(self.coverage.horizon))
@@ -141,6 +147,8 @@ class Engine:
         self.ledger.add(commit, sifted)
         self.store.append(Rows(rows.vocabulary, rows.height, rows.names - {"line"}, rows.stored))
         self._count_from(first_row)
+        if self.intake.plan.is_open_ended:
+            self.variety.add(sifted.rows, self.options.schema_of(commit.fields, rows.vocabulary.derivations, ()))
         self._retention.trim(self.store, self.coverage.log)
 
     def _count_from(self, first_row: int) -> View:
@@ -154,7 +162,7 @@ class Engine:
         for commit, sifted in self.intake.drain():  # these were encoded with the dictionaries that are about to go
             self._absorb(commit, sifted)
         self._views.clear()
-        self._arrivals.clear()
+        self._pulse.begin_again()
         self.coverage.horizon = horizon = max(horizon, (self.store.whole_after or 0) + 1)
         vocabulary = self.options.vocabulary(self.store.vocabulary.derivations)
         self.store = retention.move(self.store, vocabulary, horizon, self.coverage.log)

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from aggregators.arrays import Ints
 from aggregators.fields import NO_DURATION, NO_TIME, field_named
 from aggregators.moments import reading, zone_name
 from aggregators.rows import Rows
 from aggregators.schema import Schema
-from aggregators.selection import Selection
-from logtop.client.protocol import RawLine
+from aggregators.search import with_text
+from aggregators.stamps import LATEST
+from logtop.client.protocol import RawLine, RequestQuery
 from logtop.ingest.formats.base import Format
 from logtop.ingest.formats.detection.others import OtherFormats
 from logtop.ingest.formats.detection.sample import Hints
@@ -19,27 +21,41 @@ from logtop.ingest.formats.mixed import read_text
 from logtop.ingest.formats.text import clean
 from logtop.ingest.formats.values.secrets import hidden_in, is_credential
 from logtop.ingest.sources.blocks import LINE_LIMIT, Origin
+from logtop.store.segment import Segment
 from logtop.store.store import Store
 
 
-def newest(store: Store, selection: Selection, limit: int, between: Callable[[], None] = lambda: None) -> Rows | None:
+def listed(
+    store: Store, asked: RequestQuery, schema: Schema, between: Callable[[], None] = lambda: None
+) -> Rows | None:
     """By time, and among equal times by arrival. Files are not read in time order, so neither alone will do."""
+    sign = 1 if asked.is_oldest_first else -1
+
+    def ranks(rows: Rows) -> Ints:
+        """The lowest is listed first. A request with no time comes last."""
+        times = rows["time"].astype(np.int64)
+        return np.where(times == NO_TIME, LATEST, sign * times)
+
+    def best_rank(segment: Segment) -> int:
+        return min(sign * segment.span.first, sign * segment.span.last) if segment.span else LATEST
+
+    def leading(rows: Rows) -> Ints:
+        return np.lexsort((sign * np.arange(rows.height), ranks(rows)))[: asked.limit]
+
     found: list[tuple[int, Rows]] = []
-    times = np.zeros(0, np.int64)
-    for segment in sorted(
-        store.segments, key=lambda kept: (kept.span.last if kept.span else 0, kept.first_row), reverse=True
-    ):
-        if len(times) >= limit and (not segment.span or segment.span.last < times[-limit]):
+    seen = np.zeros(0, np.int64)
+    for segment in sorted(store.segments, key=lambda kept: (best_rank(kept), sign * kept.first_row)):
+        if len(seen) >= asked.limit and (not segment.span or best_rank(segment) > seen[asked.limit - 1]):
             break
         between()
-        if rows := store.select(segment, selection):
-            rows = rows.take(np.sort(np.argsort(rows["time"], kind="stable")[-limit:]))
-            found.append((segment.first_row, rows))
-            times = np.sort(np.concatenate([times, rows["time"]]))
-    if not found:
+        if rows := store.select(segment, asked.selection):
+            rows = with_text(rows, schema.logged, asked.search) if asked.search else rows
+            found.append((segment.first_row, rows := rows.take(np.sort(leading(rows)))))
+            seen = np.sort(np.concatenate([seen, ranks(rows)]))
+    if not len(seen):
         return None
-    rows = Rows.concat([rows for _, rows in sorted(found, key=lambda pair: pair[0])])
-    return rows.take(np.argsort(rows["time"], kind="stable")[: -limit - 1 : -1])
+    rows = Rows.concat([rows for _, rows in sorted(found, key=lambda pair: pair[0]) if rows.height])
+    return rows.take(leading(rows))
 
 
 def fields_of(rows: Rows, schema: Schema) -> list[dict[str, Any]]:

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from aggregators.query import Query
 from aggregators.schema import Schema
+from logtop.client.protocol import Pulse
 from logtop.errors import explained
 from logtop.planning.report import Report
 from logtop.service.engine import Engine
@@ -21,6 +22,8 @@ Result = TypeVar("Result")
 _SLICE_SECONDS = 0.2
 #: A standing query waits this many times its last cost before it is answered again.
 _REST_FACTOR, _REST_FACTOR_LOADING, _LONGEST_REST = 3, 12, 5.0
+#: What nobody is waiting for rests far longer; but a look for changes, between these many seconds.
+_BACKGROUND_FACTOR, _REVIEW_REST = 40, (2.0, 15.0)
 #: The chart's axis moves with the clock even when nothing arrives.
 _AXIS_SECONDS = 10
 
@@ -43,11 +46,11 @@ class Subscription:
         self.failure: Exception | None = None
         #: How much of the replay behind it is done, while one is under way.
         self.progress: float | None = None
-        #: Requests per second that join its selection.
-        self.rate = 0.0
+        #: The last minute of its selection, if its query has totals.
+        self.pulse = Pulse()
         self.is_cancelled = False
-        #: When its answer and its rate may next be worked out, and the state of the watch that it last saw.
-        self.due = self.rate_due = 0.0
+        #: When its answer and its pulse may next be worked out, and the state of the watch that it last saw.
+        self.due = self.pulse_due = 0.0
         self.seen: tuple[object, ...] = ()
 
     def cancel(self) -> None:
@@ -169,9 +172,8 @@ class Service:
 
     def _answer(self, subscription: Subscription) -> None:
         engine, started = self._engine, time.monotonic()
-        if subscription.report and started >= subscription.rate_due:
-            subscription.rate = engine.rate(subscription.report.snapshot.query.selection)
-            subscription.rate_due = started + 1
+        if subscription.report and started >= subscription.pulse_due:
+            self._take_pulse(subscription, subscription.report)
         state = engine.has_loaded, engine.ledger.lines, engine.coverage.log_end or self.now() // _AXIS_SECONDS
         # The answer that follows the end of loading does not wait: it is the first that is whole.
         is_due = started >= subscription.due or (state[:1] != subscription.seen[:1] and not subscription.every)
@@ -186,7 +188,15 @@ class Service:
         if snapshot:
             cost = time.monotonic() - started
             rest = min(_LONGEST_REST, cost * (_REST_FACTOR if engine.has_loaded else _REST_FACTOR_LOADING))
+            rest = min(max(cost * _BACKGROUND_FACTOR, _REVIEW_REST[0]), _REVIEW_REST[1]) if query.wants_review else rest
             subscription.due = started + (max(subscription.every, 2 * cost) if subscription.every else cost + rest)
+            report = Report.of(account, snapshot)
             if not subscription.report:
-                subscription.rate, subscription.rate_due = engine.rate(query.selection), started + 1
-            subscription.report, subscription.seen = Report.of(account, snapshot), state
+                self._take_pulse(subscription, report)
+            subscription.report, subscription.seen = report, state
+
+    def _take_pulse(self, subscription: Subscription, report: Report) -> None:
+        query, started = report.snapshot.query, time.monotonic()
+        if query.totals and not subscription.every:
+            subscription.pulse = self._engine.pulse(query.selection, report.schema)
+        subscription.pulse_due = started + min(_LONGEST_REST, max(1, _BACKGROUND_FACTOR * (time.monotonic() - started)))

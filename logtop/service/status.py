@@ -31,6 +31,8 @@ def status_of(engine: Engine, name: str, failure: Exception | None) -> Status:
         has_loaded=engine.has_loaded,
         notices=(*account.notices, *(Notice(Topic.NOTE, text) for text in kept)),
         failure=str(failure) if failure else None,
+        varied=engine.variety.varied,
+        older_files=feed.older_files,
         is_live=feed.is_live,
         has_ended=feed.ended and not engine.intake.is_busy,
     )

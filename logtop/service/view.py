@@ -1,11 +1,13 @@
 """The running aggregators of one selection."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 
+from aggregators.changes.lookout import Lookout
 from aggregators.contract import ALL, Aggregator
 from aggregators.misses import Misses
 from aggregators.reduction import Reduction, Spread, map_rows
@@ -26,6 +28,7 @@ class View:
     def __init__(self, selection: Selection, store: Store, spread: Spread) -> None:
         self.selection = selection
         self.reduction = Reduction(store.vocabulary)
+        self.lookout = Lookout(self, lambda part: store.replay(replace(part, outer=selection)))
         #: The end of the store when a snapshot was last read.
         self.answered_at = 0
         self._store, self._spread = store, spread
@@ -48,16 +51,19 @@ class View:
         """Gives each a place in the store, and lets go of those that have long been unused."""
         lost_until, self._drops_seen = max(self._store.dropped[self._drops_seen :], default=0), len(self._store.dropped)
         for aggregator in [aggregator for aggregator, cursor in self._cursors.items() if cursor < lost_until]:
-            del self._cursors[aggregator]  # it can no longer be made whole, so it begins again on what is kept
-            self.reduction.forget(aggregator)
+            self.release(aggregator)  # it can no longer be made whole, so it begins again on what is kept
         for aggregator in aggregators:
             if aggregator not in self._cursors and self._store.dropped:
                 self._partial.add(aggregator)
             self._cursors[aggregator] = self._cursors.pop(aggregator, 0)
         for aggregator in list(self._cursors)[: -max(_MOST_AGGREGATORS, len(aggregators))]:
             if aggregator not in self._standing:
-                del self._cursors[aggregator]
-                self.reduction.forget(aggregator)
+                self.release(aggregator)
+
+    def release(self, aggregator: Aggregator[Any]) -> None:
+        """Stops counting for it, and frees its state."""
+        self._cursors.pop(aggregator, None)
+        self.reduction.forget(aggregator)
 
     def keep_up(self, standing: list[Aggregator[Any]], first_row: int) -> None:
         """Counts the rows from `first_row` on, in `standing` and in all others that had got that far.

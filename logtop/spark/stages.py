@@ -16,7 +16,7 @@ from aggregators.dictionary import Vocabulary
 from aggregators.query import Query, Snapshot
 from aggregators.reduction import Reduction
 from aggregators.spans import Span
-from logtop.batch import tally
+from logtop.batch import Pass
 from logtop.client.notices import Notice, warnings
 from logtop.errors import InputError
 from logtop.ingest.formats.reader import Reader
@@ -46,11 +46,12 @@ def count_task(
     reader = Reader(plan.options.hints, kind)
     try:
         with ThreadPoolExecutor(1) as pool:
-            reduction, ledger = tally(chain.from_iterable(split.pieces(reader) for split in splits), plan, pool)
+            share = Pass(chain.from_iterable(split.pieces(reader) for split in splits), plan, pool)
+            reduction = share.tally()
     except (InputError, OverflowError) as error:
         raise RuntimeError(FAILURE_MARK + json.dumps(str(error))) from None
     yield from _parts(reduction, buckets, is_final=False)
-    yield buckets, Receipt(number, ledger, [*reader.notices, *warnings(reduction.vocabulary.troubles)])
+    yield buckets, Receipt(number, share.ledger, [*reader.notices, *warnings(reduction.vocabulary.troubles)])
 
 
 def count_visitors(received: Iterable[tuple[int, Part | Receipt]], buckets: int) -> Iterator[tuple[int, Part]]:

@@ -24,12 +24,14 @@ from aggregators.sums import SumTooLarge
 
 ROUTES = {"/a": "/a", "/u/1": "/u/:id", "/u/22": "/u/:id", "/s.css": "/s.css", None: None}
 SITES = {"https://A.example/x": "a.example", "http://a.example:80/": "a.example", None: None}
+NETWORKS = {"192.0.2.1": "192.0.2.0/24", "192.0.2.255": "192.0.2.0/24", "2001:DB8:0:6::7": "2001:db8::/48"}
 STORED = [name for name in DIMENSIONS if name not in DERIVATIONS and not FIELDS[name].seconds]
 KEYS = st.sampled_from(["a", "b", "9", "10", "é", None])
 RECORD = st.fixed_dictionaries(
     dict.fromkeys(STORED, KEYS)
     | {
         "page": st.sampled_from(list(ROUTES)),
+        "ip": KEYS | st.sampled_from([*NETWORKS, "192.0.2.256"]),
         "referrer": st.sampled_from(list(SITES)),
         "status": st.sampled_from(["200", "404", "503", None]),
         "time": st.just(0) | st.integers(1_700_000_000, 1_700_100_000),
@@ -57,6 +59,7 @@ def key_of(record, name):
     derived = {
         "route": ROUTES[page],
         "static": page and str(page.endswith(".css")).lower(),
+        "network": NETWORKS.get(record["ip"]),
         "referrer_site": SITES[record["referrer"]],
     }
     return derived[name] if name in derived else record[name]

@@ -16,7 +16,8 @@ from aggregators.moments import spell
 from aggregators.query import Query, Table
 from aggregators.selection import Selection
 from logtop.client.notices import Topic, about
-from logtop.service.requests import fields_of, newest
+from logtop.client.protocol import RequestQuery
+from logtop.service.requests import fields_of, listed
 from logtop.store.store import Budget
 from tui.state import NO_ASSETS, NO_BOTS, Place, panel_for, query_for
 from tui.windows import Day, Last, Now
@@ -130,7 +131,12 @@ def test_requests_are_newest_first_whatever_order_files_are_read_in(save, tmp_pa
     save(hit("/new", time=stamp(1_700_000_100)) + hit("/newest", time=stamp(1_700_000_100)))
     save(hit("/old", time=stamp(1_700_000_000)) * 3, "access.log.1")
     engine = read_all(engine_on(tmp_path)[0])
-    assert [fields["page"] for fields in fields_of(newest(engine.store, Selection(), 3), engine.account().schema)] == [
+    schema = engine.account().schema
+    oldest = listed(engine.store, RequestQuery(Selection(), 1, is_oldest_first=True), schema)
+    assert fields_of(oldest, schema)[0]["page"] not in ("/new", "/newest")
+    assert [
+        fields["page"] for fields in fields_of(listed(engine.store, RequestQuery(Selection(), 3), schema), schema)
+    ] == [
         "/newest",
         "/new",
         "/old",

@@ -143,7 +143,7 @@ async def test_the_copied_command_gives_the_same_numbers(save, tmp_path, page):
     [
         ("flow.dat", "1 Phones", "Pages"),
         ("track.log", "1 Provinces", "Status"),
-        ("common.log", "logtop geoip", "Browsers"),
+        ("common.log", "3 Status", "Provinces"),
         ("request.dat", "Hosts", "IPs"),
     ],
 )

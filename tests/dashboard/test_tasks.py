@@ -16,10 +16,10 @@ def totals(*options):
 async def test_a_5xx_spike_which_url_which_ips_since_when():
     async with dashboard(LOG) as user:
         await user.press("w")
-        await user.sees("5xx rose from", "at 19:19", "of the rise is /api/checkout", f"is {HAMMERER}")
+        await user.sees("5xx on route /api/checkout rose from", "Mar 05 19:19", HAMMERER)
         assert user.screen.count(" rose from ") == 2
         await user.press("enter")
-        await user.sees("status=5xx › page=/api/checkout", "Mar 05 19:19", *STUCK_BUYERS)
+        await user.sees("status=5xx › route=/api/checkout", "Mar 05 19:19", *STUCK_BUYERS)
         assert (user.keys, len(user.rows(2))) == (2, 3)
 
 
@@ -61,7 +61,7 @@ async def test_without_bots_and_assets():
 async def test_this_hour_against_the_one_before_per_page():
     async with dashboard(LOG) as user:
         await user.press("t", "h", "c", "z")
-        await user.sees("Change", "new", "+109")
+        await user.sees("Change", "+109")
         now, before = (
             dict(
                 table(

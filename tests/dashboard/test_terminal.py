@@ -48,7 +48,7 @@ def test_a_pipe_leaves_the_keyboard_free_and_typing_ahead_lands_right(terminal):
 
 def test_sigterm_restores_the_terminal(terminal, tmp_path):
     terminal.start(f"sh -c 'echo $$ >{tmp_path}/pid; exec {LOGTOP} demo'")
-    terminal.shows("Guangdong")
+    terminal.shows("/api/")
     subprocess.run(["kill", (tmp_path / "pid").read_text().strip()], check=True)
     terminal.shows("exit=0 echo")
 
@@ -72,7 +72,7 @@ def test_closing_the_terminal_ends_it(terminal, tmp_path, command):
     # Like make, the parent outlives the signal and does not pass it on.
     child = shlex.quote(f"echo $$ >{tmp_path}/pid; TMPDIR={tmp_path} exec {LOGTOP} {command}")
     terminal.start(f"trap 'exit' HUP; sh -c {child}")
-    terminal.shows("Guangdong")
+    terminal.shows("/api/")
     terminal("kill-server")
     state = ["ps", "-o", "state=", "-p", (tmp_path / "pid").read_text().strip()]
     assert wait_until(lambda: subprocess.run(state, capture_output=True).stdout.strip() in (b"", b"Z"))

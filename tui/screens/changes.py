@@ -7,91 +7,98 @@ from typing import ClassVar
 from rich.segment import Segment
 from textual.binding import BindingType
 
-from aggregators.changes import Finding
+from aggregators.changes.findings import Episode, Review
 from aggregators.conditions import Condition
-from aggregators.moments import Moment, reading
-from logtop.client.display import fit, key_text, percent, plural, rate_text, thin_bar
+from aggregators.moments import Moment
+from logtop.client.changes import looked_at_text, scope_conditions, state_text, what_text, when_text
+from logtop.client.display import fit, key_text, percent, thin_bar, visible
 from tui.screens.base import MOVES, ListScreen, PaintedList, key
 from tui.widgets.footer import Hint
 from tui.widgets.painted import Line, wrapped
-from tui.windows import Between, Now
+from tui.windows import Between
 
-Opening = tuple[tuple[Condition, ...], Between | None]
-NOTHING = "Nothing stands out: no sharp change in errors, traffic or response times."
-
-
-def sentence(finding: Finding, now: Now) -> str:
-    def when(seconds: int) -> str:
-        moment = reading(seconds, now.clock)
-        day = "" if moment.date() == reading(now.seconds - 1, now.clock).date() else f" on {moment:%b %d}"
-        return f"{moment:%H:%M:%S}".removesuffix(":00" if not moment.second else "?") + day
-
-    if finding.kind in ("surge", "drop"):
-        is_slow = min(filter(None, (finding.usual, finding.level)), default=1) < 1
-        subject, levels = (
-            "Traffic",
-            [
-                f"{rate * 60:,.{int(0 < rate < 1 / 6)}f}/min" if is_slow else rate_text(rate)
-                for rate in (finding.usual, finding.level)
-            ],
-        )
-    else:
-        subject = f"Requests over {int(finding.conditions[0].value):,} ms" if finding.kind == "slow" else finding.kind
-        levels = [percent(share, 1) for share in (finding.usual, finding.level)]
-    verb, noun = ("fell", "fall") if finding.kind == "drop" else ("rose", "rise")
-    text = f"{subject} {verb} from {levels[0]} to {levels[1]} at {when(finding.start)}"
-    text += f", until {when(finding.end).partition(' on ')[0]}" if finding.end else ""
-    lead = finding.causes[0] if finding.causes and finding.causes[0].share >= 0.5 else None
-    clients = f"from {plural(finding.clients, 'IP')}" if finding.clients and finding.kind != "drop" else ""
-    if not lead:
-        return f"{text}; no one page or client accounts for it" + (f", and it comes {clients}" if clients else "") + "."
-    text += f"; {percent(lead.share, 1)} of the {noun} is {fit(key_text(lead.key), 60).rstrip()}"
-    return f"{text}, {clients}." if clients and lead.dimension != "ip" else f"{text}."
+Opening = tuple[tuple[Condition, ...], Between]
+_REFRESH_SECONDS = 3
 
 
 class ChangesScreen(ListScreen):
-    """The findings, each of which can be opened as a view."""
+    """The episodes, each of which can be opened as a view. It stays up to date."""
 
     BINDINGS: ClassVar[list[BindingType]] = [*MOVES, key("w", "back"), key("q", "app.quit")]
     HINTS: ClassVar[Sequence[Hint]] = (("⏎", "open these requests"), ("↑↓", "move"), ("Esc", "back"))
 
-    def __init__(self, findings: Future[list[Finding]], now: Now, open_it: Callable[[Opening], None]) -> None:
+    def __init__(self, look: Callable[[], Future[Review]], open_it: Callable[[Opening], None]) -> None:
         super().__init__()
-        self._pending, self._now, self._open = findings, now, open_it
-        self._findings: list[Finding] = []
+        self._look, self._open = look, open_it
+        self._pending = look()
+        self._review: Review | None = None
         self.rows = self._listing = PaintedList([], lambda width: [line for line, _ in self._rows(width)])
-        self.rows.message = "Looking…"
+        self.rows.message, self.rows.margin = "Looking…", 6
 
     def on_mount(self) -> None:
         self.when_ready(self._pending, self._show)
 
-    def _show(self, findings: list[Finding]) -> None:
-        self._findings, self.rows.message = findings, NOTHING
-        self.rows.cursor = next(iter(self._openings()), 0)
+    def _show(self, review: Review) -> None:
+        was_on, self._review = self._openings().get(self.rows.cursor), review
+        openings = self._openings()
+        self.rows.has_cursor = bool(openings)
+
+        def is_it(opening: Opening) -> bool:  # an episode's edges move a little as it goes on
+            return bool(
+                was_on and opening[0] == was_on[0] and abs(opening[1].since.seconds - was_on[1].since.seconds) < 15
+            )
+
+        self.rows.cursor = next((place for place in openings if is_it(openings[place])), next(iter(openings), 0))
+        self.set_timer(_REFRESH_SECONDS, lambda: self.when_ready(self._look(), self._show))
 
     def _openings(self) -> dict[int, Opening]:
         rows = self._rows(max(1, self.rows.size.width - 4))
         return {place: opening for place, (_, opening) in enumerate(rows) if opening}
 
     def _rows(self, width: int) -> Iterator[tuple[Line, Opening | None]]:
-        colours = self.rows.colours
+        colours, review = self.rows.colours, self._review
         self._listing.title_line = [Segment(" What changed ", colours.strong)]
-        for number, finding in enumerate(self._findings):
-            if number:
-                yield [], None
-            style = colours.strong + (colours.bad if finding.kind == "5xx" else colours.warning)
-            yield from ((line, None) for line in wrapped(sentence(finding, self._now), width, style))
-            for cause in finding.causes:
-                line = [
-                    Segment(fit(f"  {cause.dimension}", 16), colours.dim),
-                    Segment(fit(key_text(cause.key), width - 33)),
-                    Segment(percent(cause.share, 1).rjust(6) + " ", colours.dim),
-                    Segment(thin_bar(cause.share, 10), colours.main),
-                ]
-                yield line, ((*finding.conditions, Condition.for_key(cause.dimension, cause.key)), None)
-            window = Between(Moment(finding.start), Moment(finding.end) if finding.end else None)
-            whole = " ".join([*map(str, finding.conditions), window.label(self._now)])
-            yield [Segment(fit("  all of it", 16), colours.dim), Segment(whole)], (finding.conditions, window)
+        if not review:
+            return
+        if len(review.episodes) > 1:
+            going = sum(episode.end is None for episode in review.episodes)
+            self._listing.title_line.append(
+                Segment(f"{len(review.episodes)} episodes, {going} still going ", colours.dim)
+            )
+        for episode in review.episodes:
+            yield from self._episode_rows(episode, review, width)
+            yield [], None
+        yield from ((line, None) for line in wrapped(looked_at_text(review), width, colours.dim))
+
+    def _episode_rows(self, episode: Episode, review: Review, width: int) -> Iterator[tuple[Line, Opening | None]]:
+        colours = self.rows.colours
+        alarm = colours.bad if episode.kind in ("5xx", "drop") else colours.warning
+        state = f"{'○' if episode.end else '●'} {state_text(episode)}"
+        yield (
+            [
+                Segment(state, colours.strong + (colours.good if episode.end else alarm)),
+                Segment(f", {when_text(episode, review)}"),
+            ],
+            None,
+        )
+        yield from (
+            (line, None)
+            for line in wrapped(what_text(episode), width, colours.strong if episode.end else colours.strong + alarm)
+        )
+        window = Between(Moment(episode.start), Moment(episode.end) if episode.end else None)
+        indent = min(width // 3, max(12, 4 + max((len(cause.dimension) for cause in episode.causes), default=0)))
+        for cause in episode.causes:
+            line = [
+                Segment(fit(f"  {cause.dimension}", indent), colours.dim),
+                Segment(fit(key_text(cause.key), width - indent - 17)),
+                Segment(percent(cause.share, 1).rjust(6) + " ", colours.dim),
+                Segment(thin_bar(cause.share, 10), colours.main),
+            ]
+            yield line, ((*episode.conditions, Condition.for_key(cause.dimension, cause.key)), window)
+        if not episode.scope or len(episode.causes) > 1:
+            conditions = scope_conditions(episode) if episode.kind == "slow" else episode.conditions
+            whole = visible(" ".join(map(str, conditions))) or "every request"
+            yield [Segment(fit("  all of it", indent), colours.dim), Segment(whole)], (conditions, window)
 
     def action_move(self, step: str) -> None:
         """Only rows that open something take the cursor."""
@@ -100,14 +107,10 @@ class ChangesScreen(ListScreen):
         if places:
             ahead = [place for place in places if place >= self.rows.cursor] or places[-1:]
             behind = [place for place in places if place <= self.rows.cursor] or places[:1]
-            place = ahead[0] if self.rows.cursor > was else behind[-1]
-            if place == places[0]:
-                self.rows.move_to(0)  # brings the first sentence back into sight
-            self.rows.move_to(place)
+            self.rows.move_to(ahead[0] if self.rows.cursor > was else behind[-1])
 
     async def action_choose(self) -> None:
-        openings = self._openings()
-        opening = next((opening for place, opening in openings.items() if place >= self.rows.cursor), None)
+        opening = next((opening for place, opening in self._openings().items() if place >= self.rows.cursor), None)
         self.dismiss()
         if opening:
             self._open(opening)

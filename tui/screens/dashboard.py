@@ -1,6 +1,7 @@
 """The main screen: turns keys into places, places into queries, and snapshots into pictures."""
 
-from collections.abc import Iterator
+import asyncio
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
@@ -23,6 +24,7 @@ from tui.screens.help import help_entries
 from tui.screens.requests import RejectedScreen, RequestsScreen
 from tui.screens.text import TextScreen
 from tui.state import NO_ASSETS, NO_BOTS, Place, first_panels, query_for
+from tui.typed_time import TypedTime
 from tui.widgets.board import Board
 from tui.widgets.chart import MARGIN, TrafficChart
 from tui.widgets.footer import Footer, Hint
@@ -38,7 +40,7 @@ _NEEDS = {
     **dict.fromkeys(("window", "compare", "chart"), "day"),
     **dict.fromkeys(("move", "panel", "sideways", "drill", "filter", "sort", "dimension", "zoom", "requests"), "file"),
     **dict.fromkeys(("export", "command"), "file"),
-    "changes": "minute",
+    **dict.fromkeys(("changes", "chart_measure"), "minute"),
     "bots": "bot",
     "assets": "static",
 }
@@ -70,11 +72,13 @@ class Dashboard(Screen[None]):
         key("z", "zoom", "zoom"),
         key("b", "bots", "bots"),
         key("a", "assets", "assets"),
-        key("0", "chart", "chart"),
+        key("v", "chart_measure", "chart"),
+        key("0", "chart", "pick times"),
         key("e", "export", "export"),
         key("y", "command", "command"),
         key("space", "pause", "pause"),
         key("r", "rejected"),
+        key("o", "older_files"),
         key("T", "app.switch_theme"),
         key("question_mark", "help"),
         key("q", "app.quit"),
@@ -92,6 +96,7 @@ class Dashboard(Screen[None]):
         self._query: Query | None = None
         self._paused_at: Now | None = None
         self._wants_last_row = False
+        self._typed_time: TypedTime | None = None
         self.header, self.chart, self.board = Header(), TrafficChart(), Board(source.labels)
         self.footer = Footer(always=(("?", "help"), ("q", "quit")))
 
@@ -131,8 +136,8 @@ class Dashboard(Screen[None]):
     def _pull(self) -> None:
         status = self.source.status()
         if not self._paused_at or status.failure:
-            old_schema, self._status = self._status.schema, status
-            if status.schema and status.schema != old_schema:
+            old, self._status = self._status, status
+            if status.schema and (status.schema, status.varied) != (old.schema, old.varied):
                 self._add_panels(status.schema)
         snapshot = self.source.snapshot()
         is_answer = snapshot is not None and snapshot.query == self._query
@@ -146,10 +151,16 @@ class Dashboard(Screen[None]):
         """Fields may turn up in later lines."""
         if not any(panel.dimension in schema.dimensions for panel in self.place.panels):
             self.place, self._history = Place(), []
-        panels, known = first_panels(schema, self._by, self._sort), self.place.panels
-        if not self._history and all(panel.dimension in {new.dimension for new in panels} for panel in known):
-            kept = {panel.dimension: panel for panel in known}
-            self.place = replace(self.place, panels=tuple(kept.get(panel.dimension, panel) for panel in panels))
+        panels, known = first_panels(schema, self._status.varied, self._by, self._sort), self.place.panels
+        names = [panel.dimension for panel in panels]
+        if not self._history and all(panel.dimension in names for panel in known):
+            kept, focus = (
+                {panel.dimension: panel for panel in known},
+                names.index(self.place.panel.dimension) if known else 0,
+            )
+            self.place = replace(
+                self.place, panels=tuple(kept.get(panel.dimension, panel) for panel in panels), focus=focus
+            )
         self._ask(is_by_user=True)
 
     def _ask(self, *, is_by_user: bool) -> None:
@@ -184,7 +195,7 @@ class Dashboard(Screen[None]):
             self._wants_last_row = False
             self.panel.move("last")
             self.place = self.place.with_panel(replace(self.place.panel, cursor=self.panel.selected))
-        self.chart.chart = snapshot.chart
+        self.chart.chart, self.chart.shown = snapshot.chart, self.place.chart
         if not snapshot.chart:
             self.chart.choice = None
         self.chart.repaint()
@@ -304,7 +315,28 @@ class Dashboard(Screen[None]):
         self._pull()
 
     async def action_window(self) -> None:
-        await self.app.push_screen(dialogs.window_picker(self.app, self.place, self.now, self.go))
+        def remember(hotkey: str) -> None:
+            self._typed_time = TypedTime(hotkey, self.place, len(self._history)) if hotkey.isdigit() else None
+
+        await self.app.push_screen(dialogs.window_picker(self.app, self.place, self.now, self.go, remember))
+
+    async def goes_on_typing_a_time(self, character: str) -> bool:
+        """Is shown each key first. True if it proves that the last few began a time: they are then taken back."""
+        typed, self._typed_time = self._typed_time, None
+        if not typed or not typed.is_settled_by(character):
+            self._typed_time = typed.with_digit(character) if typed and character.isdigit() else None
+            return False
+        del self._history[typed.depth :]
+        self.chart.end_choice()
+        self.stay(typed.place)
+        await dialogs.window_prompt(self.place, self.now, self.go, typed.digits + character).open(self.app)
+        return True
+
+    async def action_chart_measure(self) -> None:
+        await self.app.push_screen(dialogs.chart_picker(self.place, self.schema, self.stay))
+
+    def action_older_files(self) -> None:
+        self.source.load_older_files()
 
     async def action_sort(self) -> None:
         await self.app.push_screen(dialogs.sort_picker(self.place, self.schema, self.stay))
@@ -313,7 +345,22 @@ class Dashboard(Screen[None]):
         await self.app.push_screen(dialogs.dimension_picker(self.place, self.schema, self.stay))
 
     async def action_filter(self) -> None:
-        await dialogs.filter_prompt(self.place, self.schema, self.go).open(self.app)
+        before = self.place
+
+        async def offer_other_fields(text: str) -> None:
+            depth = len(self._history)
+            holders = await asyncio.wrap_future(
+                self.source.holders(before.selection(self.now), text, before.panel.dimension)
+            )
+            if holders and self.is_current and (len(self._history), self.place.panel.search) == (depth, text):
+                self.action_back()
+                await self.app.push_screen(dialogs.holder_picker(before, self.schema, text, holders, self.go))
+
+        def on_search(text: str) -> None:
+            if text:
+                self.run_worker(offer_other_fields(text), exit_on_error=False)
+
+        await dialogs.filter_prompt(self.place, self.schema, self.go, on_search).open(self.app)
 
     async def action_export(self) -> None:
         await dialogs.export_prompt(self.app, self.source, self._whole_panel()).open(self.app)
@@ -322,12 +369,12 @@ class Dashboard(Screen[None]):
         await self.app.push_screen(await dialogs.command_screen(self.app, self.source, self._whole_panel()))
 
     async def action_requests(self) -> None:
-        about = visible(
-            " ".join(
-                [*map(str, self.place.conditions), *([self.place.window.label(self.now)] if self.place.window else [])]
-            )
-        )
-        await self.app.push_screen(RequestsScreen(self.source, lambda: self.place.selection(self.now), about))
+        def pivot(conditions: Sequence[Condition]) -> None:
+            self.go(replace(self.place, conditions=()).narrowed(*conditions))
+
+        window = [self.place.window.label(self.now)] if self.place.window else []
+        about = visible(" ".join([*map(str, self.place.conditions), *window]))
+        await self.app.push_screen(RequestsScreen(self.source, lambda: self.place.selection(self.now), about, pivot))
 
     async def action_rejected(self) -> None:
         await self.app.push_screen(RejectedScreen(self.source))
@@ -335,10 +382,9 @@ class Dashboard(Screen[None]):
     async def action_changes(self) -> None:
         def open_it(opening: Opening) -> None:
             conditions, window = opening
-            self.go(self.place.narrowed(*conditions).within(window or self.place.window))
+            self.go(self.place.narrowed(*conditions).within(window))
 
-        findings = self.source.changes(self.place.selection(self.now))
-        await self.app.push_screen(ChangesScreen(findings, self.now, open_it))
+        await self.app.push_screen(ChangesScreen(lambda: self.source.changes(self.place.selection(self.now)), open_it))
 
     async def action_help(self) -> None:
         await self.app.push_screen(TextScreen("Keys", lambda: help_entries(self._status)))

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from difflib import get_close_matches
@@ -15,12 +15,13 @@ from aggregators.fields import field_named
 from aggregators.measures import MEASURES
 from aggregators.query import Query, Table
 from aggregators.schema import Schema
-from logtop.client.display import plural, visible
-from logtop.client.protocol import Source
+from aggregators.search import Holder
+from logtop.client.display import key_text, plural, visible
+from logtop.client.protocol import Request, Source
 from tui.screens.picker import Choice, Picker
 from tui.screens.prompt import Prompt
 from tui.screens.text import Entry, TextScreen
-from tui.state import Place, panel_for
+from tui.state import CHARTS, Place, panel_for
 from tui.windows import Day, Last, Now, Window, parse_window
 
 _WINDOWS: tuple[tuple[str, str, Window | None], ...] = (
@@ -34,29 +35,56 @@ _WINDOWS: tuple[tuple[str, str, Window | None], ...] = (
 Go = Callable[[Place], None]
 
 
-def window_picker(app: App[int], place: Place, now: Now, go: Go) -> Picker:
+def window_prompt(place: Place, now: Now, go: Go, begun: str = "") -> Prompt:
     def advise(text: str) -> str:
         try:
             return parse_window(text, now).label(now)
         except ValueError:
-            return "A span (90m), a day (2024-03-05), a start (19:15), or both ends (19:15..19:40)"
+            return "A span (90m), a day (2024-03-05), a start (19:15..), or both ends (19:15..19:40)"
 
-    typed = Prompt("window", advise, lambda text: go(place.within(parse_window(text, now))))
-    choices = [Choice(name, partial(go, place.within(window)), hotkey=hotkey) for hotkey, name, window in _WINDOWS]
+    return Prompt("window", advise, lambda text: go(place.within(parse_window(text, now))), begun, is_begun=True)
+
+
+def window_picker(app: App[int], place: Place, now: Now, go: Go, on_hotkey: Callable[[str], None]) -> Picker:
+    def choose(hotkey: str, window: Window | None) -> None:
+        on_hotkey(hotkey)
+        go(place.within(window))
+
+    async def type_on(begun: str = "") -> None:
+        await window_prompt(place, now, go, begun).open(app)
+
+    choices = [Choice(name, partial(choose, hotkey, window), hotkey=hotkey) for hotkey, name, window in _WINDOWS]
     current = next((name for _, name, window in _WINDOWS if window == place.window), "typed…")
     title = "Window, back from the log's end" if now.is_log_end else "Window"
-    return Picker(title, [*choices, Choice("typed…", partial(typed.open, app), hotkey="t")], current)
+    return Picker(title, [*choices, Choice("typed…", type_on, "or just type: 22:10..23:10", "t")], current, type_on)
+
+
+def chart_picker(place: Place, schema: Schema, stay: Go) -> Picker:
+    choices = [
+        Choice(name, partial(stay, replace(place, chart=name)), hotkey=hotkey)
+        for name, (hotkey, measure) in CHARTS.items()
+        if measure in schema.measures
+    ]
+    return Picker("Chart", choices, place.chart)
 
 
 def sort_picker(place: Place, schema: Schema, stay: Go) -> Picker:
     def choice(name: str, about: str, hotkey: str) -> Choice:
         return Choice(
-            name, partial(stay, place.with_panel(replace(place.panel, sort=name, cursor=None))), about, hotkey
+            name,
+            partial(stay, place.with_panel(replace(place.panel, sort=name, cursor=None, by_change=False))),
+            about,
+            hotkey,
         )
 
     looks = {name: MEASURES[name].look for name in schema.measures}
     choices = [*(choice(name, look.about, look.key) for name, look in looks.items()), choice("key", "ascending", "a")]
-    return Picker("Sort by", choices, place.panel.sort)
+    if place.is_comparing:
+        sort = schema.lead_measure if place.panel.sort == "key" else place.panel.sort
+        moved = place.with_panel(replace(place.panel, sort=sort, cursor=None, by_change=True))
+        hotkey = "+" if "count" in looks else "c"
+        choices.append(Choice("change", partial(stay, moved), f"in {sort}, up or down", hotkey))
+    return Picker("Sort by", choices, "change" if place.is_comparing and place.panel.by_change else place.panel.sort)
 
 
 def dimension_picker(place: Place, schema: Schema, stay: Go) -> Picker:
@@ -69,10 +97,37 @@ def dimension_picker(place: Place, schema: Schema, stay: Go) -> Picker:
             field_named(name).title if name != field_named(name).title else "",
         )
 
-    return Picker("Show", list(map(choice, schema.dimensions)), place.panel.dimension)
+    choices = list(map(choice, schema.dimensions))
+    if "ip" in schema.dimensions and "country" not in schema.dimensions:
+        choices.append(Choice("province", lambda: None, "needs: logtop geoip download"))
+    return Picker("Show", choices, place.panel.dimension)
 
 
-def filter_prompt(place: Place, schema: Schema, go: Go) -> Prompt:
+def holder_picker(place: Place, schema: Schema, text: str, holders: Sequence[Holder], go: Go) -> Picker:
+    """For text that the panel's keys lack. `place` is as it was before the search."""
+
+    def choice(holder: Holder) -> Choice:
+        if holder.key:
+            there = place.narrowed(Condition.for_key(holder.field, holder.key))
+        else:
+            there = place.with_panel(replace(panel_for(holder.field, schema), search=text))
+        return Choice(holder.field, partial(go, there), plural(holder.requests, "request"))
+
+    return Picker(f"Not in {field_named(place.panel.dimension).title}, but in", list(map(choice, holders)))
+
+
+def pivot_picker(request: Request, schema: Schema, pivot: Callable[[Sequence[Condition]], None]) -> Picker:
+    def choice(name: str, fields: Sequence[str]) -> Choice:
+        keys = [request.fields[field] for field in fields]
+        conditions = list(map(Condition.for_key, fields, keys))
+        return Choice(name, partial(pivot, conditions), " ".join(map(key_text, keys))[:200])
+
+    known = [name for name in schema.dimensions if request.fields.get(name) is not None]
+    visitor = [choice("visitor", schema.visitor)] if schema.visitor[0] in known else []
+    return Picker("All requests with its", [*visitor, *(choice(name, [name]) for name in known)])
+
+
+def filter_prompt(place: Place, schema: Schema, go: Go, on_search: Callable[[str], None]) -> Prompt:
     fields = (*schema.dimensions, *schema.amounts)
 
     def conditions_in(text: str) -> tuple[Condition, ...]:
@@ -102,6 +157,7 @@ def filter_prompt(place: Place, schema: Schema, go: Go) -> Prompt:
             go(place.narrowed(*conditions_in(text)))
         elif text.strip() != place.panel.search:
             go(place.with_panel(replace(place.panel, search=text.strip(), cursor=None)))
+            on_search(text.strip())
 
     return Prompt("/", advise, accept, completions=fields)
 
@@ -109,7 +165,7 @@ def filter_prompt(place: Place, schema: Schema, go: Go) -> Prompt:
 def whole_table(place: Place, schema: Schema) -> Table:
     panel = place.panel
     measures = schema.reported if panel.sort in ("key", *schema.reported) else (*schema.reported, panel.sort)
-    return Table(panel.dimension, measures, panel.sort, 0, panel.search)
+    return Table(panel.dimension, measures, panel.sort, 0, panel.search, panel.by_change and place.is_comparing)
 
 
 def export_prompt(app: App[int], source: Source, query: Query) -> Prompt:

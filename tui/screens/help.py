@@ -12,10 +12,11 @@ KEYS = (
     ("x", "Leave this row's requests out"),
     ("Esc", "One step back"),
     ("/", "Filter (status=5xx, page~^/api), or search the panel's keys"),
-    ("l  r", "The requests behind the view; the rejected lines"),
-    ("t  0", "Time window; choose one on the chart (Shift+← → widens it)"),
+    ("l  r", "The requests behind the view (there: / search, o order, p pivot); the rejected lines"),
+    ("t  0", "Time window, or type 22:10..23:10; choose one on the chart (Shift+← → widens it)"),
+    ("v  o", "What the chart shows; load the older rotations beside the log"),
     ("c", "Compare with the window before"),
-    ("w", "What changed, and which values account for it"),
+    ("w", "What changed: every episode, whether it is over, and its causes"),
     ("s  d  z", "Sort measure; the panel's dimension; zoom the panel"),
     ("b  a", "Hide bots; hide static assets"),
     ("e  y", "Export the panel in full; copy the batch command for this view"),
@@ -26,7 +27,7 @@ _DEFINITIONS = (
     ("PV", "Requests counted, repeats included"),
     ("UV", "Distinct visitors among them, exact. Each row has its own, so rows do not add up to the total"),
     ("p50 p95 p99", "Percentiles of the logged duration, exact, by nearest rank"),
-    ("Now", "Requests that joined this view per second, over the last five"),
+    ("Now", "The last minute of this view's requests: their rate, 5xx share and p95"),
 )
 
 

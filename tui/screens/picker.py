@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 from rich.segment import Segment
@@ -27,11 +28,19 @@ class Choice:
 class Picker(ListScreen):
     """A menu that takes a hotkey, or letters to narrow it."""
 
-    DEFAULT_CSS = "Picker > RowList { max-width: 46; }"
+    DEFAULT_CSS = "Picker > RowList { max-width: 64; }"
     HINTS: ClassVar[Sequence[Hint]] = (("⏎", "choose"), ("↑↓", "move"), ("Esc", "back"))
 
-    def __init__(self, title: str, choices: Sequence[Choice], current: str = "") -> None:
+    def __init__(
+        self,
+        title: str,
+        choices: Sequence[Choice],
+        current: str = "",
+        on_digit: Callable[[str], Awaitable[None]] | None = None,
+    ) -> None:
+        """`on_digit` takes a digit that is no hotkey."""
         super().__init__()
+        self._on_digit = on_digit
         self._title, self._choices, self._typed = title, choices, ""
         self._has_hotkeys = any(choice.hotkey for choice in choices)
         self.rows = self._listing = PaintedList([], self._lines)
@@ -64,6 +73,8 @@ class Picker(ListScreen):
         character = event.character if event.is_printable else ""
         if chosen := next((choice for choice in self._choices if character and choice.hotkey == character), None):
             await self._act(chosen)
+        elif self._on_digit and character and character.isdigit():
+            await self._act(Choice(character, partial(self._on_digit, character)))
         elif self._has_hotkeys and character in ("j", "k"):
             self.rows.move("down" if character == "j" else "up")
         elif not self._has_hotkeys and (character or event.key == "backspace"):

@@ -50,16 +50,21 @@ class Prompt(ModalScreen[None]):
         accept: Callable[[str], None],
         value: str = "",
         completions: Sequence[str] = (),
+        *,
+        is_begun: bool = False,
     ) -> None:
+        """Typing replaces `value`, unless it `is_begun` and so goes on from it."""
         super().__init__()
         self._title, self._advise, self._accept, self._completions = title, advise, accept, completions
-        self._input = Input(value, suggester=SuggestFromList(completions))
+        self._input = Input(value, suggester=SuggestFromList(completions), select_on_focus=not is_begun)
         self._input.cursor_blink = False
         self._advice = _Advice()
 
     async def open(self, app: App[int]) -> None:
         await app.push_screen(self)
         self.set_focus(self._input)
+        if not self._input.select_on_focus:
+            self._input.cursor_position = len(self._input.value)
         self._say(self._advise, self._input.value)
 
     def compose(self) -> Iterator[Widget]:

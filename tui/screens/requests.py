@@ -1,88 +1,27 @@
 """The requests behind a view, and the lines that could not be read."""
 
+import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import ClassVar
 
-from rich.cells import cell_len
 from rich.segment import Segment
 from textual.binding import BindingType
 
-from aggregators.conditions import UNKNOWN_TEXT
+from aggregators.conditions import UNKNOWN_TEXT, Condition
 from aggregators.selection import Selection
-from logtop.client.display import duration_text, fit, size_text, visible
-from logtop.client.protocol import RawLine, RejectedLine, Request, Source
-from tui.palette import PLAIN
+from logtop.client.display import visible
+from logtop.client.protocol import RawLine, RejectedLine, Request, RequestQuery, Source
 from tui.screens.base import MOVES, ListScreen, PaintedList, key
+from tui.screens.dialogs import pivot_picker
+from tui.screens.prompt import Prompt
 from tui.screens.text import Entry, TextScreen
 from tui.widgets.footer import Hint
 from tui.widgets.painted import Line
-from tui.widgets.rowlist import RowList
+from tui.widgets.request_list import RequestList
 
-#: Each with the most cells that it may take, and the width of list at which it first appears.
-_COLUMNS = {
-    "time": (19, 0), "ip": (24, 0), "phone": (15, 0), "status": (3, 0), "method": (7, 0), "duration_ms": (9, 0),
-    "bytes": (8, 100), "up": (9, 0), "down": (9, 0), "count": (12, 0), "province": (18, 140), "host": (24, 170),
-    "page": (70, 0), "key": (90, 0), "word": (60, 0), "agent": (200, 0),
-}  # fmt: skip
-_ARROWS = {"up": "↑", "down": "↓"}
 _FIRST_LIMIT, _MOST_LIMIT = 300, 20_000
-
-
-def _text(name: str, value: object) -> str:
-    if value is None:
-        return "-"
-    if isinstance(value, int):
-        return (
-            duration_text(value)
-            if name == "duration_ms"
-            else f"{value:,}"
-            if name == "count"
-            else _ARROWS.get(name, "") + size_text(value)
-        )
-    return visible(str(value)[:400])
-
-
-class _RequestList(RowList):
-    """Requests, one to a line."""
-
-    requests: Sequence[Request] = ()
-    about = ""
-    has_older = False
-
-    def footnote(self) -> str:
-        return super().footnote() + ("+" if self.has_older else "")
-
-    @property
-    def row_count(self) -> int:
-        return len(self.requests)
-
-    def paint_rows(self, first: int, count: int, width: int) -> tuple[Line, Line, list[Line]]:
-        colours, shown = self.colours, [request.fields for request in self.requests[first : first + count]]
-        title = [
-            Segment(" Requests, newest first ", colours.strong),
-            Segment(self.about and f"{self.about} ", colours.accent),
-        ]
-        lines: list[Line] = [[] for _ in shown]
-        room = width
-        for name, (most, least_width) in _COLUMNS.items():
-            if not shown or name not in shown[0] or width < least_width or room < 6:
-                continue
-            cells = [_text(name, fields[name]) for fields in shown]
-            if name == "time":
-                cells = [cell.rpartition(" ")[0] if width >= 120 else cell.split(" ")[-2:][0] for cell in cells]
-            size = min(most if width >= 100 or name != "ip" else 15, room, max(map(cell_len, cells)))
-            room -= size + 1
-            for line, cell, fields in zip(lines, cells, shown, strict=True):
-                style = (
-                    colours.for_status(cell)
-                    if name == "status"
-                    else colours.dim
-                    if name in ("time", "agent")
-                    else PLAIN
-                )
-                cell = cell.rjust(size) if isinstance(fields[name], int) else cell
-                line.append(Segment(fit(cell, size) + (" " if room > 0 else ""), style))
-        return title, [], lines
 
 
 class _LineScreen(TextScreen):
@@ -108,41 +47,92 @@ class _LineScreen(TextScreen):
 
 
 class RequestsScreen(ListScreen):
-    """The newest requests of a view."""
+    """The newest or the oldest requests of a view."""
 
     DEFAULT_CSS = "RequestsScreen > RowList { max-width: 100%; height: 1fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         *MOVES,
-        key("l", "back"),
+        key("l", "dismiss"),
         key("q", "app.quit"),
         key("r", "rejected"),
         key("space", "pause"),
+        key("slash", "search"),
+        key("o", "turn_over"),
+        key("p", "pivot"),
     ]
     HINTS: ClassVar[Sequence[Hint]] = (
         ("⏎", "every field"),
         ("Esc", "back"),
-        ("g", "follow"),
+        ("/", "search"),
+        ("p", "pivot"),
+        ("o", "order"),
         ("Space", "pause"),
+        ("g", "follow"),
         ("r", "rejected lines"),
         ("q", "quit"),
     )
 
-    def __init__(self, source: Source, selection: Callable[[], Selection], about: str) -> None:
+    def __init__(
+        self,
+        source: Source,
+        selection: Callable[[], Selection],
+        about: str,
+        pivot: Callable[[Sequence[Condition]], None],
+    ) -> None:
+        """`pivot` shows the requests that pass some conditions in place of the view's."""
         super().__init__()
-        self._source, self._selection, self._about = source, selection, about
-        self.rows = self._list = _RequestList()
+        self._source, self._selection, self._about, self._pivot = source, selection, about, pivot
+        self.rows = self._list = RequestList()
         self._list.message, self._list.about = "Looking…", about
-        self._limit = _FIRST_LIMIT
-        self._asked: object = None
+        self._wanted = RequestQuery(selection(), _FIRST_LIMIT)
+        #: What was last fetched, how many lines there were then, and when more may be.
+        self._fetched: tuple[RequestQuery, int] | None = None
+        self._due = 0.0
         self._is_waiting = self._is_paused = False
 
     def on_mount(self) -> None:
         self._fetch()
         self.set_interval(0.25, self._fetch)
 
+    def action_back(self) -> None:
+        if self._wanted.search:
+            self._want(replace(self._wanted, search=""))
+        else:
+            self.dismiss()
+
     def action_pause(self) -> None:
         self._is_paused = not self._is_paused
-        self._list.about = f"{self._about} PAUSED".strip() if self._is_paused else self._about
+        self._retitle()
+
+    def action_turn_over(self) -> None:
+        self._want(replace(self._wanted, is_oldest_first=not self._wanted.is_oldest_first))
+
+    async def action_search(self) -> None:
+        def accept(text: str) -> None:
+            self._want(replace(self._wanted, search=text.strip()))
+
+        await Prompt("search", lambda text: "Text in any field, such as a request id or an address", accept).open(
+            self.app
+        )
+
+    async def action_pivot(self) -> None:
+        def pivot(conditions: Sequence[Condition]) -> None:
+            self.dismiss()
+            self._pivot(conditions)
+
+        if self._list.requests and (schema := self._source.status().schema):
+            await self.app.push_screen(pivot_picker(self._list.requests[self._list.cursor], schema, pivot))
+
+    def _want(self, wanted: RequestQuery) -> None:
+        self._wanted, self._fetched = replace(wanted, limit=_FIRST_LIMIT), None
+        self._list.requests, self._list.cursor, self._list.message = (), 0, "Looking…"
+        self._retitle()
+        self.call_later(self._fetch)
+
+    def _retitle(self) -> None:
+        search = self._wanted.search and visible(f"/{self._wanted.search}")
+        self._list.about = " ".join(filter(None, (self._about, search, "PAUSED" if self._is_paused else "")))
+        self._list.order = "oldest" if self._wanted.is_oldest_first else "newest"
         self._list.repaint()
 
     async def action_rejected(self) -> None:
@@ -161,25 +151,26 @@ class RequestsScreen(ListScreen):
         screen.when_ready(self._source.original_line(request), screen.keep)
 
     def _fetch(self) -> None:
-        if self._list.cursor + self._list.page >= self._limit - 1:
-            self._limit = min(_MOST_LIMIT, self._limit * 4)
+        if self._list.cursor + self._list.page >= self._wanted.limit - 1:
+            self._wanted = replace(self._wanted, limit=min(_MOST_LIMIT, self._wanted.limit * 4))
+        self._list.status, started = self._source.status(), time.monotonic()
+        asked = replace(self._wanted, selection=self._selection()), self._list.status.lines.read
         # Away from the top, new requests would only push the rest along: they wait until the cursor is back.
-        is_following = self._list.cursor < _FIRST_LIMIT // 2 and not self._is_paused
-        asked = (self._limit, self._source.status().lines, self._selection())
-        has_changed = (
-            not isinstance(self._asked, tuple)
-            or self._asked[0] != self._limit
-            or (is_following and self._asked != asked)
-        )
-        if has_changed and not self._is_waiting and self.is_current:
-            self._asked, self._is_waiting = asked, True
-            self.when_ready(self._source.requests(asked[2], self._limit), self._show)
+        is_following = self._list.cursor < _FIRST_LIMIT // 2 and not self._is_paused and started >= self._due
+        is_wanted = not self._fetched or self._fetched[0].limit != asked[0].limit
+        if (is_wanted or (is_following and self._fetched != asked)) and not self._is_waiting and self.is_current:
+            self._fetched, self._is_waiting = asked, True
+            self.when_ready(self._source.requests(asked[0]), partial(self._show, started))
 
-    def _show(self, requests: list[Request]) -> None:
+    def _show(self, asked_at: float, requests: list[Request]) -> None:
+        # A search may read every row, and must not then keep the service busy.
+        self._is_waiting, self._due = False, asked_at + 5 * (time.monotonic() - asked_at)
+        if not self._fetched:  # something else has been asked for meanwhile
+            return
         rows = self._list
         on = rows.requests[rows.cursor] if rows.cursor else None
-        rows.requests, rows.message, self._is_waiting = requests, "No requests", False
-        rows.has_older = len(requests) >= self._limit
+        rows.requests, rows.message = requests, "No request has that text" if self._wanted.search else "No requests"
+        rows.has_more = len(requests) >= self._wanted.limit
         rows.move_to(next((place for place, request in enumerate(requests) if request == on), rows.cursor))
 
 

@@ -12,7 +12,6 @@ from tui.grid import Box, arrange
 from tui.state import MOST_PANELS, Place
 from tui.widgets.panel import Panel
 
-_NO_DATABASE = "No database of places yet. Run: logtop geoip download"
 _DEEPEST = 5000
 
 
@@ -63,7 +62,7 @@ class Board(Widget):
         for number in self.boxes:
             panel, state = self.panels[number], place.panels[number]
             ranking = next(rankings) if state.dimension in schema.dimensions else None
-            panel.message = _NO_DATABASE if not ranking else "No key has that text" if state.search else "No requests"
+            panel.message = "No key has that text" if state.search else "No requests"
             is_found = panel.show(ranking, totals, schema.lead_measure, state.cursor)
             is_left_out = state.cursor and any(
                 condition.field == state.dimension and condition.op.startswith("!")

@@ -1,4 +1,4 @@
-"""Requests over time, with server errors marked, and a cursor for choosing a span."""
+"""Requests or another measure over time, with server errors marked, and a cursor for choosing a span."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,8 @@ from textual.message import Message
 
 from aggregators.moments import reading
 from aggregators.timeline import ROUND_STEPS, Chart
-from logtop.client.display import EIGHTHS_UP, span_text
+from logtop.client.display import EIGHTHS_UP, figure, percent, span_text
+from tui.state import CHARTS
 from tui.widgets.painted import Line, Painted
 
 #: Cells to the left of the bars, for the scale.
@@ -24,6 +25,8 @@ class TrafficChart(Painted):
         """By a drag of the mouse."""
 
     chart: Chart | None = None
+    #: One of `CHARTS`.
+    shown = "requests"
     #: The times at which the chosen span began and where its cursor is, while one is being chosen.
     choice: tuple[int, int] | None = None
 
@@ -41,12 +44,37 @@ class TrafficChart(Painted):
         )
         clock = "%H:%M:%S" if self.chart.step < 60 else "%H:%M"
         when = f"{reading(since, self.chart.clock):%b %d {clock}} to {reading(until, self.chart.clock):{clock}}"
-        return f"{when}: {requests:,} requests, {errors:,} of them 5xx"
+        text = f"{when}: {requests:,} requests, {errors:,} of them 5xx"
+        if self.shown == "requests":
+            return text
+        most = max(self._values()[buckets.start : buckets.stop])
+        return f"{text}; {self.shown} {'at most ' if len(buckets) > 1 else ''}{self._figure(most)}"
+
+    def _values(self) -> Sequence[float]:
+        chart = self.chart
+        assert chart
+        if self.shown == "5xx %":
+            return [errors / (requests or 1) for errors, requests in zip(chart.errors, chart.requests, strict=True)]
+        if self.shown in ("requests", "4xx"):
+            return chart.client_errors if self.shown == "4xx" else chart.requests
+        return [value or 0 for value in chart.figures or (0,) * chart.count]
+
+    def _figure(self, value: float) -> str:
+        if self.shown == "5xx %":
+            return percent(value, 1)
+        if self.shown in ("p95", "bytes"):
+            return (
+                f"{value / 1000:,.0f} s"
+                if self.shown == "p95" and value >= 10_000
+                else figure(CHARTS[self.shown][1], value)
+            )
+        return f"{value:,}" if value < 10**6 else f"{value / 1e6:.1f}M"
 
     def begin_choice(self) -> None:
         """On the worst bucket, which is usually the one wanted."""
         if chart := self.chart:
-            worst = max(range(len(chart.requests)), key=lambda bucket: (chart.errors[bucket], chart.requests[bucket]))
+            first = chart.errors if self.shown == "requests" else self._values()
+            worst = max(range(chart.count), key=lambda bucket: (first[bucket], chart.requests[bucket]))
             self._choose(worst, extend=False)
 
     def end_choice(self) -> None:
@@ -61,26 +89,24 @@ class TrafficChart(Painted):
         chart, colours, rows = self.chart, self.colours, height - 1
         if not chart or rows < 1 or width <= MARGIN + 1:
             return []
-        most, chosen = max(chart.requests) or 1, self._chosen_buckets() if self.choice else range(0)
+        values, chosen = self._values(), self._chosen_buckets() if self.choice else range(0)
+        most, colour = max(values) or 1, {"5xx %": colours.bad, "4xx": colours.warning}.get(self.shown, colours.main)
         buckets = [self._bucket_under(x) for x in range(MARGIN, width - 1)]
-        scale = {
-            0: f"{most:,}" if most < 10**6 else f"{most / 1e6:.1f}M",
-            1: "/" + span_text(chart.step).removeprefix("1 "),
-        }
+        scale = {0: self._figure(max(values)), 1: "/" + span_text(chart.step).removeprefix("1 "), 2: self.shown}
         lines = []
         for row in range(rows):
             floor = 8 * (rows - 1 - row)
             line = [Segment(scale.get(row, "").rjust(MARGIN - 1) + " ", colours.dim)]
             for bucket in buckets:
-                top = -(-8 * rows * chart.requests[bucket] // most) - floor
-                errors = chart.errors[bucket]
+                top = math.ceil(8 * rows * values[bucket] / most) - floor
+                errors = chart.errors[bucket] if self.shown == "requests" else 0
                 # A bar is red up to its share of errors. From about 2% errors, at least its bottom cell is.
                 is_red = 8 * rows * errors / most >= floor + min(top, 8) / 2 or (
                     not floor and 50 * errors > chart.requests[bucket] + 150
                 )
-                style = colours.bad if is_red and errors else colours.main
+                style = colours.bad if is_red and errors else colour
                 mark = EIGHTHS_UP[max(0, min(8, top))]
-                if style is colours.bad and self.app.no_color and top > 0:
+                if is_red and errors and self.app.no_color and top > 0:
                     mark = "▒"
                 line.append(Segment(mark, style + colours.cursor if bucket in chosen else style))
             lines.append(list(Segment.simplify(line)))

@@ -10,15 +10,16 @@ from rich.style import Style
 from aggregators.measures import MEASURES
 from aggregators.moments import reading, zone_name
 from aggregators.query import Snapshot
-from logtop.client.display import change_share, figure, fit, percent, rate_text, thin_bar, visible
+from logtop.client.changes import brief_text
+from logtop.client.display import change_share, figure, fit, percent, plural, rate_text, thin_bar, visible
 from logtop.client.protocol import Status
 from tui.state import NO_ASSETS, NO_BOTS, Place
 from tui.widgets.painted import Line, Painted, apart, length_of, wrapped
 from tui.windows import Now
 
 _MOST_NOTES = 3
-#: Where the rate of requests stands among the totals; see `Look.rank`.
-_RATE_RANK = 6
+#: An episode that is over stays in the banner for this many seconds, in case it flaps.
+_AFTERMATH = 300
 _CRUMB_NAMES = {NO_BOTS: "no bots", NO_ASSETS: "no assets"}
 
 
@@ -46,7 +47,8 @@ class Header(Painted):
             return []
         band = self.colours.band
         title = [Segment(text, band + style if style else band) for text, style, _ in self._title(headline, width)]
-        return [title, self._totals(headline, width), self._crumbs(headline, width), *self._notes(headline, width)]
+        lines = [title, self._totals(headline, width), self._crumbs(headline, width)]
+        return [*lines, *self._banner(headline, width), *self._notes(headline, width)]
 
     def _title(self, headline: Headline, width: int) -> Line:
         colours, status = self.colours, headline.status
@@ -82,20 +84,45 @@ class Header(Painted):
                 Segment("0" if headline.status.loading is None and not headline.status.schema else "…"),
             ]
         line: Line = []
+        pulse = self._pulse(headline, width)
         ranks = {name: rank for name in snapshot.totals if (rank := MEASURES[name].look.rank) is not None}
-        ranks["rate"] = _RATE_RANK
         chosen = headline.status.schema.chosen if headline.status.schema else ()
-        for name in (*chosen, "rate") if chosen else sorted(ranks, key=ranks.__getitem__):
-            figures = self._total(name, snapshot, headline) if name == "rate" or name in snapshot.totals else []
-            if length_of(line) + length_of(figures) <= width + 1:
+        for name in chosen or sorted(ranks, key=ranks.__getitem__):
+            figures = self._total(name, snapshot, headline) if name in snapshot.totals else []
+            if length_of(line) + length_of(figures) + length_of(pulse) <= width:
                 line += figures
-        return line
+        return apart(line, pulse, width)
+
+    def _pulse(self, headline: Headline, width: int) -> Line:
+        colours, pulse, schema = self.colours, headline.status.pulse, headline.status.schema
+        style = colours.dim if headline.is_stale else colours.strong
+        label = "Last min" if headline.now.is_log_end and schema and "minute" in schema.dimensions else "Now"
+        line = [Segment(f"{label} ", colours.accent), Segment(rate_text(pulse.per_second), style)]
+        if pulse.error_pct is not None and schema and "errors" in schema.measures and width >= 50:
+            alarm = colours.bad if pulse.error_pct > 1 else None
+            line += [Segment("  5xx ", colours.dim), Segment(percent(pulse.error_pct, 100), style + alarm)]
+        if pulse.p95_ms is not None and width >= 70:
+            line += [Segment("  p95 ", colours.dim), Segment(figure("p95_ms", pulse.p95_ms), style)]
+        return [*line, Segment(" ")]
+
+    def _banner(self, headline: Headline, width: int) -> list[Line]:
+        """What is going wrong in all requests, whatever the view."""
+        colours, review = self.colours, headline.status.review
+        if not review:
+            return []
+        going = [episode for episode in review.episodes if episode.end is None]
+        lately = (each for each in review.episodes if (each.end or 0) > review.end - _AFTERMATH)
+        if not (episode := going[0] if going else max(lately, key=lambda each: each.end or 0, default=None)):
+            return []
+        alarm = colours.bad if episode.kind in ("5xx", "drop") else colours.warning
+        style = alarm + Style(reverse=True, bold=True) if going else colours.good
+        more = f" +{len(going) - 1} more" if len(going) > 1 else ""
+        text = f" {'●' if going else '○'} {brief_text(episode, review)}"
+        return [[Segment(fit(text, width - len(more) - 10) + f"{more}  w: more ", style)]]
 
     def _total(self, name: str, snapshot: Snapshot, headline: Headline) -> Line:
         colours = self.colours
         style: Style = colours.dim if headline.is_stale else colours.strong
-        if name == "rate":
-            return [Segment(" Now ", colours.dim), Segment(rate_text(headline.status.rate) + "  ", style)]
         value = snapshot.totals[name]
         text = figure(name, value)
         if MEASURES[name].look.is_bad:
@@ -155,6 +182,10 @@ class Header(Painted):
                 )
             )
         notes += [(note, colours.warning) for note in (*(snapshot.notes if snapshot else ()), *status.notes)]
+        if older := status.older_files:
+            notes.append(
+                (f"Not counted: {plural(older, 'older rotation')} beside this log. Press o to load", colours.dim)
+            )
         lines = [line for text, style in notes[:_MOST_NOTES] for line in wrapped(visible(text), width - 2, style)[:2]]
         if len(notes) > _MOST_NOTES or len(status.gaps) > 2:
             lines.append([Segment("More notes are listed under ?", colours.dim)])

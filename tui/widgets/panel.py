@@ -80,7 +80,8 @@ class Panel(RowList):
             return ""
         count, is_compared = self.ranking.key_count, "before" in self.ranking.rows.columns and self.state.sort != "key"
         place = "" if count <= self.page else f"{self.cursor + 1:,} of {count:,}" if self.is_active else f"{count:,}"
-        return " · ".join(filter(None, [("by the larger window" if is_compared and self.is_active else ""), place]))
+        is_by_larger = is_compared and self.is_active and not self.ranking.table.by_change
+        return " · ".join(filter(None, ["by the larger window" if is_by_larger else "", place]))
 
     def paint_rows(self, first: int, count: int, width: int) -> tuple[Line, Line, list[Line]]:
         colours = self.colours
@@ -93,11 +94,16 @@ class Panel(RowList):
             return title, [], []
         table, rows = self.ranking.table, self.ranking.rows.slice(first, count).to_dicts()
         barred = table.sort if table.sort != "key" else self._lead
-        columns = [self._measure_column(name, rows, name == table.sort) for name in table.measures]
+        columns = [
+            self._measure_column(name, rows, name == table.sort and not table.by_change) for name in table.measures
+        ]
         shares = Shares.of(table, self.ranking.rows.slice(first, count), self._totals, self._lead)
         percents = _Column("%", [(text, colours.dim) for text in shares.texts] if shares else [])
         if "before" in rows[0]:
-            columns.insert(table.measures.index(table.compared) + 1, self._change_column(table.compared, rows))
+            columns.insert(
+                table.measures.index(table.compared) + 1,
+                replace(self._change_column(table.compared, rows), is_sorted=table.by_change),
+            )
         bar_width = max(4, min(24, width // 8))
         if shares and width - sum(column.width for column in columns) - percents.width - 4 >= _LEAST_KEY_WIDTH - 1:
             columns.insert(table.measures.index(shares.measure) + 1, percents)

@@ -24,6 +24,8 @@ class RowList(Painted):
     has_cursor = True
     #: Shown when there are no rows.
     message = ""
+    #: So many rows above and below the cursor stay in sight too, where there is room.
+    margin = 0
     _first_shown = 0
 
     @property
@@ -53,7 +55,9 @@ class RowList(Painted):
 
     def paint(self, width: int, height: int) -> Sequence[Line]:
         colours, page, inner = self.colours, max(1, height - 2), max(1, width - 4)
-        first = min(max(self._first_shown, self.cursor - page + 1), self.cursor, max(0, self.row_count - page))
+        margin = min(self.margin, (page - 1) // 2)
+        first = max(self._first_shown, self.cursor + margin - page + 1)
+        first = max(0, min(first, self.cursor - margin, self.row_count - page))
         self._first_shown = first = first if self.has_cursor else self.cursor
         title, headings, rows = self.paint_rows(first, max(0, min(page, self.row_count - first)), inner)
         rows = rows or wrapped(self.message, inner, colours.dim)

@@ -23,6 +23,8 @@ class FeedStatus:
     notices: tuple[Notice, ...] = ()
     #: Some input is being followed, or has a writer.
     is_live: bool = True
+    #: Rotations from before the watch that could be read too.
+    older_files: int = 0
 
 
 class Feed(Protocol):
@@ -61,6 +63,7 @@ class Feeds:
             all(status.ended for status in statuses),
             (*self._notices, *(notice for status in statuses for notice in status.notices)),
             any(status.is_live for status in statuses),
+            sum(status.older_files for status in statuses),
         )
 
     def close(self) -> None:

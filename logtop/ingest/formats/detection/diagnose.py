@@ -64,8 +64,8 @@ def _about_json(sample: Sample, line: str) -> str | None:
 def _about_columns(sample: Sample, line: str) -> str | None:
     casting = infer(sample.requests or sample.lines, sample.hints.fields)[1]
     if casting.lacks("url", "request") and len(casting.free(ValueKind.PATH, ValueKind.URL)) > 1:
-        doubt = next(doubt for doubt in casting.explanation().doubts if "page" in doubt)
-        return f"several of its columns hold URLs. {doubt}"
+        doubts = (doubt for doubt in casting.explanation().doubts if "page" in doubt)
+        return f"several of its columns hold URLs. {next(doubts, 'Say which is the page with --format.')}"
     separator = max(SEPARATORS, key=line.count)
     if line.count(separator) < 2 or not all(separator in other for other in sample.lines[:5]):
         return None

@@ -67,6 +67,8 @@ class Follower:
         self._unreadable: dict[Inode, str] = {}
         self._scan, self._scan_due = Scan(), float("-inf")
         self._is_at_start = True
+        self._wants_history = False
+        self._older_files = 0
         #: When each log had last been written at the start, by its file system's clock. What is older is history.
         self._began_ns: dict[Family, int] = {}
         self._tail_notes: dict[str, None] = {}
@@ -84,6 +86,10 @@ class Follower:
         counted = [generation.paths for generation in self._known if generation.cutter and generation.read.length]
         return [paths[0] for paths in counted if paths and asked.isdisjoint(paths)], not all(counted)
 
+    def take_in_older_files(self) -> None:
+        """From now on, rotations from before the watch are read too."""
+        self._wants_history, self._scan_due = self._tail_lines is None, float("-inf")
+
     def poll(self) -> list[Block]:
         self._round = self._round or self._go_round()
         blocks: list[Block] = []
@@ -99,7 +105,9 @@ class Follower:
     def status(self) -> FeedStatus:
         own = warnings([*self._unreadable.values(), *self._tail_notes])
         backlog = max(1, self._backlog) if self._round or self._is_at_start else 0
-        return FeedStatus(backlog, self._consumed, False, (*self._gaps.shown, *self._scan.notices, *own))
+        return FeedStatus(
+            backlog, self._consumed, False, (*self._gaps.shown, *self._scan.notices, *own), True, self._older_files
+        )
 
     def close(self) -> None:
         while self._known.open:
@@ -116,10 +124,17 @@ class Follower:
             yield from self._checksums.check(self._scan.sightings.values(), is_at_start=self._is_at_start)
             yield from self._take_in_sightings()
             self._is_at_start = False
+            # After --tail, they would leave a hole between them and what is counted.
+            self._older_files = sum(
+                not each.cutter and bool(each.paths) for each in self._known if self._tail_lines is None
+            )
             self._gaps.review()
         yield self._tidy(self._known if is_scanning else list(self._known.open))
 
     def _look(self) -> None:
+        for generation in self._known if self._wants_history else ():
+            if not generation.cutter:
+                self._known.forget(generation)
         self._scan = self._scanner.scan(self._known.by_inode)
         self._scan_due = self._now() + (self._scan.effort - _FREE_ENTRIES) * _SCAN_SECONDS_PER_ENTRY
         sightings = self._scan.sightings
@@ -136,7 +151,11 @@ class Follower:
     def _unread_size(self, sighting: Sighting) -> int:
         if known := self._known.by_inode.get(sighting.inode):
             return max(0, sighting.signature[0] - known.read.length) if known.handle else 0
-        return sighting.signature[0] if sighting.is_asked and sighting.inode not in self._undecided else 0
+        return (
+            sighting.signature[0]
+            if (sighting.is_asked or self._wants_history) and sighting.inode not in self._undecided
+            else 0
+        )
 
     def _advance(self, size: int) -> None:
         self._consumed += size
@@ -333,7 +352,7 @@ class Follower:
             self._gaps.suspect_deleted_rotations(self._known.relatives(sighting.path))
         generation = self._begin(sighting.path, is_required=sighting.is_required and self._is_at_start)
         is_before_tail = tail_lines is not None and (handle.is_archive or not sighting.is_live)
-        if is_before_tail or (not sighting.is_asked and self._is_history(sighting)):
+        if is_before_tail or (not sighting.is_asked and self._is_history(sighting) and not self._wants_history):
             generation.cutter, generation.read = None, beginning
             if sighting.is_asked:
                 self._tail_notes["rotated and compressed files are left out (--tail)"] = None

@@ -1,0 +1,156 @@
+"""The few keys that set an episode's requests apart from the others."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from aggregators.arrays import Ints, Mask, distinct
+from aggregators.changes.evidence import Floats, share_evidence
+from aggregators.changes.findings import Cause
+from aggregators.conditions import Condition
+from aggregators.dictionary import UNKNOWN, Vocabulary
+from aggregators.fields import FIELDS
+from aggregators.rows import Rows
+
+#: The dimensions of one family name one thing in several ways, the narrowest first. Only one of them is given.
+_FAMILIES = (
+    ("page", "route", "section"),
+    ("ip", "network", "asn", "city", "province", "country"),
+    ("agent", "crawler", "browser", "os", "bot"),
+    ("referrer_site", "referrer"),
+)
+#: The other built-in dimensions that can be a cause.
+_SINGLES = ("host", "source", "file", "method", "phone")
+#: Fields and keys that describe the trouble, and do not explain it.
+_SYMPTOM_FIELD = re.compile(r"time|duration|latency|length|bytes|size|^u[chr]t$|forwarded")
+_SYMPTOM_KEY = re.compile(r"(?:(?:[45]\d\d|\d+\.\d{3}|-)(?:, | : |$))+")
+#: A key must have this much more of the change than it has of the ordinary requests.
+_LEAST_CONTRAST, _LEAST_EVIDENCE = 0.2, 14
+_KEYS_PER_DIMENSION = 3
+#: Causes are weighed on at most this many requests, from the episode and from a quiet stretch.
+_SAMPLE = 50_000
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some requests, and which of them are hits: failed, slow, or for a surge or a drop any at all."""
+
+    rows: Rows
+    is_hit: Mask
+    #: How many requests each stands for.
+    weight: float
+
+    @classmethod
+    def of(cls, parts: Sequence[Rows], hit: Sequence[Condition], vocabulary: Vocabulary) -> "Sample":
+        weight = max(1, sum(rows.height for rows in parts) / _SAMPLE)
+        if weight > 1:
+            # Drawn by chance, since every second request might be one upstream's. The seed keeps the answer steady.
+            draw = np.random.default_rng(0).integers
+            parts = [rows.take(np.sort(draw(0, rows.height or 1, round(rows.height / weight)))) for rows in parts]
+        rows = Rows.concat(parts or [Rows.of(vocabulary, 0, {})])
+        return cls(rows, hit[0].mask(rows) if hit else np.ones(rows.height, np.bool_), weight)
+
+    def main_status(self) -> str | None:
+        """That of more than half the hits."""
+        counts = np.bincount(self.rows["status"][self.is_hit], minlength=1)
+        main: str | None = self.rows.vocabulary.dictionary("status").decode(np.array([counts.argmax()]))[0]
+        return main if 2 * counts.max() > counts.sum() else None
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """An episode's requests beside those of a quiet stretch. One quiet request stands for `scale` in the episode."""
+
+    during: Sample
+    quiet: Sample
+    scale: float
+    #: The change is in the amount of traffic, and not in a share of it.
+    is_rate: bool
+
+    def causes(self, dimensions: Sequence[str], known: Sequence[Cause] = ()) -> list[Cause]:
+        """The most telling first. None says again what one of `known` does."""
+        own = [name for name in dimensions if name not in FIELDS and not _SYMPTOM_FIELD.search(name)]
+        found: list[list[tuple[float, Cause]]] = []
+        for family in (*_FAMILIES, *((name,) for name in (*own, *_SINGLES))):
+            best: list[tuple[float, Cause]] = []
+            for keys in (self._telling(name) for name in family if name in dimensions):
+                best = keys if _worth(keys) > _worth(best) + 0.05 else best
+            found.append(best)
+        least = 0.5 if known else 0.6 * max(map(_worth, found))
+        telling = sorted(
+            (pair for keys in found if _worth(keys) >= least for pair in keys), key=lambda pair: -round(pair[0], 1)
+        )
+        causes = list(known)
+        for _, cause in telling:
+            causes += [] if any(self._are_one(cause, other) for other in causes) else [cause]
+        return causes[len(known) :]
+
+    def slowdown(self) -> float:
+        """How many times longer requests took than quiet ones of the same route. A rush on a slow route is none."""
+        during, quiet = (np.log(side.rows["duration_ms"] + 1.0) for side in (self.during, self.quiet))
+        routes, quiet_routes = self.during.rows["route"], self.quiet.rows["route"]
+        size = int(max(routes.max(initial=0), quiet_routes.max(initial=0))) + 1
+        counts = np.bincount(quiet_routes, minlength=size)[routes]
+        usual = np.bincount(quiet_routes, quiet, minlength=size)[routes] / np.maximum(counts, 1)
+        return float(
+            np.exp(np.where(counts > 0, during - usual, 0).sum() / max(np.count_nonzero(counts), len(routes) / 2, 1))
+        )
+
+    def _telling(self, dimension: str) -> list[tuple[float, Cause]]:
+        """Its keys that tell, each with how much: its part of the change, less its part of the ordinary requests."""
+        during, quiet = self.during.rows[dimension], self.quiet.rows[dimension]
+        ids = distinct(np.concatenate([during[self.during.is_hit], quiet[self.quiet.is_hit]]))
+        hits, every = _count(ids, during[self.during.is_hit]), _count(ids, during)
+        quiet_hits, quiet_every = _count(ids, quiet[self.quiet.is_hit]), _count(ids, quiet)
+        change = hits - self.scale * quiet_hits
+        shares = np.minimum(1, change / (change.sum() or 1))
+        before = quiet_every / max(1, len(quiet))
+        if self.is_rate:
+            # Visitors come in clumps, so a common key's part of the traffic wanders a good deal.
+            ordinary = before + np.minimum(before / 2, 0.15)
+            evidence = share_evidence(hits, len(during), quiet_hits, len(quiet))
+        else:
+            # When nearly all requests are hits, the few others say little, so they are padded with a fair draw.
+            misses = len(during) - hits.sum()
+            ordinary = (every - hits + 20 * every / len(during)) / (misses + 20)
+            evidence = share_evidence(hits, hits.sum(), every - hits, misses)
+            is_new = before < every / len(during) / 10
+            ordinary = np.where(is_new & (len(quiet) > 0), np.minimum(ordinary, before), ordinary)
+            evidence = np.maximum(evidence, is_new * share_evidence(every, len(during), quiet_every, len(quiet)))
+        contrasts = np.where((evidence >= _LEAST_EVIDENCE) & (before < 0.85) & (ids != UNKNOWN), shares - ordinary, 0)
+        places = [
+            place for place in np.argsort(-contrasts)[:_KEYS_PER_DIMENSION] if contrasts[place] >= _LEAST_CONTRAST
+        ]
+        keys = self.during.rows.vocabulary.dictionary(dimension).decode(ids[places])
+        return [
+            (float(contrasts[place]), Cause(dimension, key, float(shares[place])))
+            for place, key in zip(places, keys, strict=True)
+            if dimension in FIELDS or not _SYMPTOM_KEY.fullmatch(key)
+        ]
+
+    def _are_one(self, cause: Cause, other: Cause) -> bool:
+        """Whether they pick out the same requests. Who, what and with which program are worth saying even so."""
+        families = {next((family for family in _FAMILIES if each.dimension in family), None) for each in (cause, other)}
+        if None not in families and len(families) == 2:
+            return False
+        one, another = (
+            np.concatenate([_has(side.rows, each) for side in (self.during, self.quiet)]) for each in (cause, other)
+        )
+        return bool((one & another).sum() >= 0.9 * (one | another).sum())
+
+
+def _has(rows: Rows, cause: Cause) -> Mask:
+    has: Mask = rows[cause.dimension] == rows.vocabulary.dictionary(cause.dimension).ids_of((cause.key,))[0]
+    return has
+
+
+def _count(ids: Ints, values: Ints) -> Floats:
+    """How often each of `ids` is among the values."""
+    return np.bincount(values, minlength=int(ids.max(initial=0)) + 1)[ids].astype(float)
+
+
+def _worth(keys: list[tuple[float, Cause]]) -> float:
+    """One key that tells all is better than three that do so together."""
+    return sum(contrast for contrast, _ in keys) * 0.85 ** (len(keys) - 1)

@@ -1,0 +1,197 @@
+"""From a suspect to its episodes, by reading its requests: the second that it began, whether it is over, and why."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from aggregators.changes.causes import Contrast, Sample
+from aggregators.changes.evidence import Floats, Stretch, best_stretch, rate_scores
+from aggregators.changes.findings import Cause, Episode
+from aggregators.changes.shares import Series
+from aggregators.changes.suspects import Scope, Survey, Suspect
+from aggregators.changes.vitals import Grid
+from aggregators.conditions import Condition
+from aggregators.dictionary import Vocabulary
+from aggregators.fields import NO_DURATION, OTHER
+from aggregators.moments import Moment
+from aggregators.rows import Rows
+from aggregators.selection import Selection
+
+Replay = Callable[[Selection], Iterable[Rows]]
+NO_ASSETS = Condition("static", "=", "false")
+_MOST_FINE_BUCKETS = 20_000
+_LEAST_QUIET_REQUESTS, _MOST_QUIET_REQUESTS = 2000, 50_000
+_MOST_CAUSES = 4
+
+
+@dataclass(frozen=True)
+class CloseUp:
+    """The requests around a suspect, and a finer grid for them that ends at the time `end`."""
+
+    parts: list[Rows]
+    grid: Grid
+    end: int
+
+    def counts(self, *conditions: Condition) -> Floats:
+        counts = np.zeros(self.grid.bucket(self.end - 1) + 1)
+        for rows in map(Selection(conditions).apply, self.parts):
+            buckets = (rows["time"].astype(np.int64) - self.grid.start) // self.grid.step
+            counts += np.bincount(buckets, minlength=len(counts))
+        return counts
+
+    def times(self, stretch: Stretch) -> Stretch:
+        return self.grid.time(stretch[0]), min(self.end, self.grid.time(stretch[1]))
+
+    def between(self, start: int, end: int) -> list[Rows]:
+        return list(map(Selection((), Moment(start), Moment(end)).apply, self.parts))
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    """What is needed to look into any suspect of one survey."""
+
+    survey: Survey
+    grid: Grid
+    #: The time at which the survey ends.
+    end: int
+    suspects: Sequence[Suspect]
+    replay: Replay
+    vocabulary: Vocabulary
+    dimensions: Sequence[str]
+    #: The requests by which surges and drops are judged.
+    pages: tuple[Condition, ...]
+
+    def episodes(self, suspect: Suspect) -> list[Episode]:
+        """None, if a closer look clears it."""
+        # Far enough on to see a recovery.
+        after = max(2, int(2 * self.survey.least_gap) + 1) if suspect.rule else 1
+        start, end = self.grid.time(max(0, suspect.start - 1)), min(self.end, self.grid.time(suspect.end + after))
+        step = next((step for step in (1, 2, 10, 60) if end - start <= step * _MOST_FINE_BUCKETS), self.grid.step)
+        close = CloseUp(self._requests(suspect, start, end), Grid(start, step), end)
+        found = self._of_share(suspect, close) if suspect.rule else self._of_rate(suspect, close)
+        explained = (self._explained(episode, suspect, close) for episode in found if episode.excess > 0)
+        return [episode for episode in explained if episode]
+
+    def _of_share(self, suspect: Suspect, close: CloseUp) -> Iterator[Episode]:
+        assert suspect.rule
+        least_gap = self.survey.least_gap * self.grid.step / close.grid.step
+        series = Series(
+            close.counts(*suspect.conditions, *_only(suspect.newcomer)),
+            close.counts(),
+            suspect.usual,
+            suspect.rule,
+            least_gap,
+        )
+        low, high = (close.grid.bucket(self.grid.time(bucket)) for bucket in (suspect.start, suspect.end))
+        stretches = [
+            stretch
+            for stretch in series.stretches()
+            if stretch[0] < high and stretch[1] > low and series.totals(stretch)[0] >= 0.8 * suspect.rule.least_hits
+        ]
+        for stretch in stretches or [(low, min(high, len(series.hits)))] * (not suspect.newcomer):
+            (hits, trials), (start, end) = series.totals(stretch), close.times(stretch)
+            is_over = any(stretch < later for later in stretches) or self._is_over(suspect, series, stretch, end)
+            usual = suspect.observed
+            excess = round(hits - (usual or 0) * trials)
+            episode = Episode(
+                suspect.kind, suspect.scope, start, end if is_over else None, usual, series.level(stretch), excess
+            )
+            if suspect.kind == "surge":
+                yield replace(episode, usual=(trials - excess) / (end - start), level=trials / (end - start))
+            else:
+                yield replace(episode, conditions=suspect.conditions)
+
+    def _is_over(self, suspect: Suspect, series: Series, stretch: Stretch, end: int) -> bool:
+        if series.has_recovered(stretch, (stretch[1], len(series.hits))):
+            return True
+        # Its key may have had few requests since. Then it is over once the log has gone on for long without a hit.
+        whole, during, since = self.survey.whole, slice(suspect.start, suspect.end), slice(suspect.end, None)
+        expected = max(
+            2 * series.level(stretch) * self.survey.counts(suspect.scope)[since].sum(),
+            series.totals(stretch)[0] / whole[during].sum() * whole[since].sum(),
+        )
+        return bool(expected >= 20) and self.end - end >= self.survey.least_gap * self.grid.step
+
+    def _of_rate(self, suspect: Suspect, close: CloseUp) -> Iterator[Episode]:
+        counts, sign = close.counts(), 1 if suspect.kind == "surge" else -1
+        seconds = np.diff(np.minimum(close.end - close.grid.start, close.grid.step * np.arange(len(counts) + 1)))
+        level = suspect.usual + sign * suspect.size / self.survey.seconds[suspect.start : suspect.end].sum()
+        scores = rate_scores(counts, seconds.astype(float), suspect.usual, max(0, level))
+        # Only the edges are in doubt.
+        low, high = (close.grid.bucket(self.grid.time(bucket)) for bucket in (suspect.start + 2, suspect.end - 2))
+        scores[low : max(low, high)] = np.abs(scores).max()
+        start, end = close.times(best_stretch(scores)[:2])
+        is_over = suspect.end < len(self.survey.seconds)
+        end = end if is_over else self.end
+        level = sum(rows.height for rows in close.between(start, end)) / max(1, end - start)
+        excess = round(sign * (level - suspect.usual) * (end - start))
+        yield Episode(suspect.kind, suspect.scope, start, end if is_over else None, suspect.usual, level, excess)
+
+    def _requests(self, suspect: Suspect, start: int, end: int) -> list[Rows]:
+        """Those of these times that the suspect's kind of change is measured on."""
+        conditions = _only(suspect.scope) or (() if suspect.conditions else self.pages)
+        parts = list(self.replay(Selection(conditions, Moment(start), Moment(end))))
+        if suspect.kind == "slow":
+            masks = ((rows["outcome"] == OTHER) & (rows["duration_ms"] != NO_DURATION) for rows in parts)
+            return [rows.take(np.flatnonzero(mask)) for rows, mask in zip(parts, masks, strict=True)]
+        return parts
+
+    def _quiet_times(self, suspect: Suspect) -> list[Stretch]:
+        """The nearest buckets with nothing like it, earlier ones first: as many as its own, within limits."""
+        is_quiet = np.ones(len(self.survey.seconds), np.bool_)
+        for other in self.suspects:
+            if (other.kind == suspect.kind or not other.scope) and not other.is_throughout and not other.is_doubtful:
+                is_quiet[max(0, other.start - 1) : other.end + 1] = False
+        quiet = np.flatnonzero(is_quiet)
+        nearest = np.concatenate([quiet[quiet < suspect.start - 1][::-1], quiet[quiet > suspect.end]])
+        counts = self.survey.counts(suspect.scope).sum(axis=1)
+        enough = np.cumsum(counts[nearest]).searchsorted([_LEAST_QUIET_REQUESTS, _MOST_QUIET_REQUESTS]) + 1
+        chosen = np.sort(nearest[: np.clip(suspect.end - suspect.start, *enough)])
+        runs = np.split(chosen, np.flatnonzero(np.diff(chosen) > 1) + 1) if len(chosen) else []
+        return [(self.grid.time(int(run[0])), min(self.end, self.grid.time(int(run[-1]) + 1))) for run in runs]
+
+    def _explained(self, episode: Episode, suspect: Suspect, close: CloseUp) -> Episode | None:
+        times, end = [] if suspect.is_throughout else self._quiet_times(suspect), episode.end or close.end
+        parts, calm = (
+            close.between(episode.start, end),
+            [rows for each in times for rows in self._requests(suspect, *each)],
+        )
+        during, quiet = (Sample.of(side, episode.conditions, self.vocabulary) for side in (parts, calm))
+        scale = during.rows.height / max(1, quiet.rows.height)
+        if not episode.conditions:
+            scale = (
+                (end - episode.start) / max(1, sum(high - low for low, high in times)) * quiet.weight / during.weight
+            )
+        contrast = Contrast(during, quiet, scale, is_rate=not episode.conditions)
+        episode = replace(episode, causes=self._causes(suspect, contrast))
+        if episode.kind == "slow":
+            is_real = quiet.rows.height and contrast.slowdown() >= suspect.least_slowdown
+            return replace(episode, medians=(_median(calm), _median(parts))) if is_real else None
+        if suspect.newcomer and episode.conditions and quiet.rows.height:  # the shares to tell are those of all 4xx
+            episode = replace(episode, usual=float(quiet.is_hit.mean()), level=float(during.is_hit.mean()))
+        if episode.conditions:
+            return replace(episode, status=during.main_status())
+        if suspect.rule:  # a key's share also grows when all others go away
+            return (
+                episode if during.rows.height >= 1.2 * scale * quiet.rows.height or end - episode.start > 3600 else None
+            )
+        has_cause = any(cause.share >= 0.5 and cause.dimension != "method" for cause in episode.causes)
+        return replace(episode, is_doubtful=suspect.is_doubtful) if has_cause or not suspect.needs_cause else None
+
+    def _causes(self, suspect: Suspect, contrast: Contrast) -> tuple[Cause, ...]:
+        """The key that it was seen in, then what narrows that down, then other keys that had it too."""
+        keys = [each for each in (suspect, *suspect.peers) if each.scope]
+        whole = max(suspect.size / suspect.share, sum(each.size for each in keys))
+        known = [Cause(*each.scope, each.size / whole) for each in keys[:3] if each.scope]
+        part = known[0].share if known else 1
+        within = [replace(cause, share=cause.share * part) for cause in contrast.causes(self.dimensions, known[:1])]
+        return (*known[:1], *within[: _MOST_CAUSES - len(known)], *known[1:])
+
+
+def _only(scope: Scope) -> tuple[Condition, ...]:
+    return (Condition(scope[0], "==", scope[1]),) if scope else ()
+
+
+def _median(parts: list[Rows]) -> int:
+    return int(np.quantile(np.concatenate([rows["duration_ms"] for rows in parts]), 0.5, method="inverted_cdf"))

@@ -1,0 +1,91 @@
+"""What a look for changes comes back with."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from aggregators.conditions import Condition
+
+ChangeKind = Literal["5xx", "4xx", "surge", "drop", "slow"]
+#: How much one request of each kind of episode counts as harm. A failed or lost request is the worst.
+_GRAVITY = {"5xx": 1, "drop": 1, "slow": 0.5, "4xx": 0.25, "surge": 0.05}
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A key that accounts for much of an episode."""
+
+    dimension: str
+    key: str | None
+    #: Its part of the rise or fall.
+    share: float
+
+
+@dataclass(frozen=True)
+class Episode:
+    """One unbroken stretch of trouble: what it was, when, and its likely causes."""
+
+    kind: ChangeKind
+    #: The one key that it was seen in, as a dimension and its key; None for all traffic.
+    scope: tuple[str, str] | None
+    start: int
+    #: None if it lasts to the end of the log.
+    end: int | None
+    #: A share of the scope's requests; for a surge or a drop, requests per second. None if it was never otherwise.
+    usual: float | None
+    level: float
+    #: How many more requests than usual failed, were slow or came, or how many fewer came.
+    excess: int
+    #: Selects its kind of request, in any key and at any time.
+    conditions: tuple[Condition, ...] = ()
+    #: The most telling first.
+    causes: tuple[Cause, ...] = ()
+    #: The status that most of its errors had.
+    status: str | None = None
+    #: If it is slow: the median duration in a quiet stretch, and in the episode.
+    medians: tuple[int, int] | None = None
+    #: Chance could explain it. It is never reported, but its cause is worth a closer look.
+    is_doubtful: bool = False
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        """Sorts those that are still going first, and then the gravest."""
+        return self.end is not None, -self.excess * _GRAVITY[self.kind]
+
+    def is_part_of(self, other: "Episode") -> bool:
+        """Whether it only shows, in some other key, what that greater episode is about."""
+        if self.kind == "surge" and other.kind == "4xx":  # a scan is traffic too
+            is_same = 3 * other.excess >= self.excess and bool(self._main_causes & other._main_causes)
+        else:
+            is_about = other.scope in self._main_causes if other.scope else bool(self._main_causes & other._main_causes)
+            is_greater = (other.excess, other.level, other.usual or 0) > (self.excess, self.level, self.usual or 0)
+            is_same = self.kind == other.kind and is_greater and is_about
+        if self.end is None:
+            return is_same and other.end is None and other.start <= self.start + 120
+        overlap = min(self.end, other.end or self.end) - max(self.start, other.start)
+        return is_same and overlap >= 0.7 * (self.end - self.start)
+
+    @property
+    def _main_causes(self) -> set[tuple[str, str | None]]:
+        return {(cause.dimension, cause.key) for cause in self.causes if cause.share >= 0.8 * self.causes[0].share}
+
+
+@dataclass(frozen=True)
+class Review:
+    """The episodes in a stretch of the log, and what was looked at to find them."""
+
+    episodes: tuple[Episode, ...] = ()
+    #: The stretch looked at, its end excluded, and the log's offset from UTC.
+    start: int = 0
+    end: int = 0
+    clock: int = 0
+    requests: int = 0
+    #: The part of it that was asked about. The rest served only to learn what is usual.
+    window: tuple[int, int] = (0, 0)
+    #: Empty if there was too little to tell what is usual.
+    kinds: tuple[ChangeKind, ...] = ()
+    #: For each dimension that was looked inside, how many of its keys were.
+    inside: tuple[tuple[str, int], ...] = ()
+    #: How many bursts or lulls were passed over because this log always has them.
+    routine: int = 0
+    #: How many lesser episodes are not listed.
+    unlisted: int = 0

@@ -1,0 +1,148 @@
+"""Stretches in which a share of requests, such as the failed ones, stands well above that of the quiet stretches."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aggregators.arrays import Ints
+from aggregators.changes.evidence import Floats, Stretch, best_stretch, chunked, share_evidence, share_scores
+
+#: The evidence that an episode needs, that a stretch needs to be looked into, and that a recovery needs.
+_CERTAIN, _SUGGESTIVE, _RECOVERED = 34, 7, 5
+#: A recovery also lasts this many times as long as the mean pause between the episode's hits.
+_LONG_PAUSE = 8
+_CHUNKS, _LEAST_CHUNK = 40, 30
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What makes one kind of rise stand out."""
+
+    #: The odds of a hit must grow by this factor, and their share by `rise`.
+    factor: float
+    rise: float
+    least_hits: int
+    #: At least this part of the traffic is taken to be quiet.
+    quiet_part: float = 0.15
+    #: How far a log's usual burstiness may raise the evidence needed.
+    most_burstiness: float = np.inf
+
+    def threshold(self, usual: float) -> float:
+        odds = self.factor * usual / (1 - usual)
+        return max(odds / (1 + odds), usual + self.rise)
+
+
+def in_chunks(trials: Floats, *series: Floats | Ints) -> list[Floats]:
+    return chunked(trials, max(_LEAST_CHUNK, trials.sum() / _CHUNKS), *series)
+
+
+def quiet_share(hits: Floats, trials: Floats, quiet_part: float) -> float:
+    """Begins with the calmest chunks and takes in all that are like them, so a long episode is never its own norm."""
+    shares = hits / np.maximum(trials, 1)
+    is_quiet = shares <= np.sort(shares)[int(quiet_part * len(shares))]
+    for _ in range(4):
+        usual = float((hits[is_quiet].sum() + 0.5) / (trials[is_quiet].sum() + 1))
+        expected = trials * usual
+        is_quiet |= hits <= expected + np.maximum(expected * (1 - usual) ** 4, 3 * np.sqrt(expected * (1 - usual)) + 1)
+    return usual
+
+
+@dataclass(frozen=True)
+class Series:
+    """For each bucket, how many requests there were and how many of them were hits."""
+
+    hits: Floats
+    trials: Floats
+    usual: float
+    rule: Rule
+    #: A recovery of fewer buckets does not end an episode.
+    least_gap: float
+
+    def totals(self, stretch: Stretch) -> tuple[float, float]:
+        return float(self.hits[slice(*stretch)].sum()), float(self.trials[slice(*stretch)].sum())
+
+    def level(self, stretch: Stretch) -> float:
+        hits, trials = self.totals(stretch)
+        return hits / max(trials, 1)
+
+    def stretches(self) -> list[Stretch]:
+        """Those that stand above `usual`, in order, whether or not chance could explain them."""
+        if (threshold := self.rule.threshold(self.usual)) >= 1:
+            return []
+        found: list[Stretch] = []
+        unsearched = [(0, len(self.hits))]
+        while unsearched:
+            low, high = unsearched.pop()
+            start, end, gain = self._best((low, high), threshold)
+            if gain < _SUGGESTIVE:
+                continue
+            start, end, _ = self._best((start, end), max(threshold, self.level((start, end))))
+            unsearched += [(low, start), (end, high)]
+            gap_start, gap_end, loss = self._best((start, end), max(threshold, self.level((start, end))), sign=-1)
+            if loss > self._lull((start, end)) and gap_end - gap_start >= self.least_gap:
+                unsearched += [(start, gap_start), (gap_start, gap_end), (gap_end, end)]
+            elif self.level((start, end)) >= threshold:
+                found.append((start, end))
+        return self._joined(sorted(found))
+
+    def has_recovered(self, episode: Stretch, after: Stretch) -> bool:
+        """Whether the stretch `after` is long enough, and calm enough, to show that the episode had ended."""
+        part = slice(*after)
+        scores = share_scores(self.hits[part], self.trials[part], self.usual, self.level(episode))
+        is_long = after[1] - after[0] >= max(self.least_gap, _LONG_PAUSE / max(self._pace(episode), 1e-9))
+        return is_long and not self._keeps_pace(episode, after) and bool(-scores.sum() > self._lull(episode))
+
+    def certain(self, stretches: list[Stretch]) -> tuple[list[tuple[Stretch, float]], tuple[int, int]]:
+        """Those that chance cannot explain, each with its evidence; and the hits and trials of all the rest."""
+        stretches = [stretch for stretch in stretches if self.totals(stretch)[0] >= self.rule.least_hits]
+        is_calm = np.ones(len(self.hits), np.bool_)
+        for stretch in stretches:
+            is_calm[slice(*stretch)] = False
+        hits, trials = self.hits[is_calm], self.trials[is_calm]
+        if not stretches or not trials.any():
+            return [], (0, 0)
+        usual = float((hits.sum() + 0.5) / (trials.sum() + 1))
+        certain = []
+        for stretch in stretches:
+            inside = self.totals(stretch)
+            burstiness = min(self.rule.most_burstiness, _burstiness(hits, trials, usual, inside[1]))
+            evidence = float(share_evidence(*inside, hits.sum(), trials.sum()))
+            is_large = inside[0] - usual * inside[1] >= self.rule.least_hits - 1
+            if evidence >= _CERTAIN * burstiness and is_large and self.level(stretch) >= self.rule.threshold(usual):
+                certain.append((stretch, evidence))
+        return certain, (int(hits.sum()), int(trials.sum()))
+
+    def _pace(self, stretch: Stretch) -> float:
+        return self.totals(stretch)[0] / max(1, stretch[1] - stretch[0])
+
+    def _keeps_pace(self, episode: Stretch, after: Stretch) -> bool:
+        """Whether hits still come about as often. A crowd of other requests lowers their share, and mends nothing."""
+        usual_pace = self.usual * self.totals(after)[1] / max(1, after[1] - after[0])
+        return self._pace(after) > max((self._pace(episode) + min(usual_pace, self._pace(episode) / 3)) / 2, usual_pace)
+
+    def _lull(self, episode: Stretch) -> float:
+        """The evidence that a recovery needs. The longer an episode, the longer the lulls that chance puts in it."""
+        return _RECOVERED + float(np.log1p(self.totals(episode)[0]))
+
+    def _best(self, within: Stretch, level: float, sign: int = 1) -> tuple[int, int, float]:
+        part = slice(*within)
+        start, end, gain = best_stretch(sign * share_scores(self.hits[part], self.trials[part], self.usual, level))
+        return within[0] + start, within[0] + end, gain
+
+    def _joined(self, stretches: list[Stretch]) -> list[Stretch]:
+        joined = stretches[:1]
+        for stretch in stretches[1:]:
+            if self.has_recovered(min(joined[-1], stretch, key=self.level), (joined[-1][1], stretch[0])):
+                joined.append(stretch)
+            else:
+                joined[-1] = joined[-1][0], stretch[1]
+        if joined and self._keeps_pace(joined[-1], (joined[-1][1], len(self.hits))):
+            joined[-1] = joined[-1][0], len(self.hits)
+        return joined
+
+
+def _burstiness(hits: Floats, trials: Floats, usual: float, size: float) -> float:
+    """How many times more a calm stretch of this size varies than it would if requests were independent."""
+    trials, hits = chunked(trials, max(1, min(size, trials.sum() / 20)), hits)
+    spread = ((hits - trials * usual) ** 2).sum() / (trials.sum() * usual * (1 - usual))
+    return max(1.0, float(spread))

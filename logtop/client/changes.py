@@ -1,0 +1,111 @@
+"""What changed, in words."""
+
+from aggregators.changes.findings import Episode, Review
+from aggregators.conditions import Condition
+from aggregators.moments import reading, zone_name
+from logtop.client.display import duration_text, fit, key_text, percent, plural, rate_text
+
+_KIND_NAMES = {"5xx": "5xx", "4xx": "4xx", "slow": "slow responses", "surge": "surges", "drop": "drops"}
+_NOUNS = {"5xx": "5xx", "4xx": "4xx", "slow": "Slow", "surge": "Surge", "drop": "Drop"}
+_WIDEST_KEY = 60
+
+
+def length_text(seconds: int) -> str:
+    if seconds < 120:
+        return f"{seconds} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    if hours >= 48:
+        return f"{round(hours / 24)} days"
+    return f"{hours} h {minutes} min".removeprefix("0 h ").removesuffix(" 0 min")
+
+
+def _period(start: int, end: int, clock: int, date: str = "%b %d") -> str:
+    first, last = reading(start, clock), reading(end, clock)
+    day = "" if last.date() == first.date() else f"{last:{date}} "
+    return f"{first:{date} %H:%M:%S} to {day}{last:%H:%M:%S} {zone_name(clock)}"
+
+
+def state_text(episode: Episode) -> str:
+    return "Over" if episode.end else "Still going"
+
+
+def when_text(episode: Episode, review: Review) -> str:
+    length = length_text((episode.end or review.end) - episode.start)
+    if episode.end:
+        return f"{_period(episode.start, episode.end, review.clock)} ({length})"
+    return f"since {reading(episode.start, review.clock):%b %d %H:%M:%S} {zone_name(review.clock)} ({length})"
+
+
+def _named(dimension: str, key: str | None) -> str:
+    return f"{dimension} {fit(key_text(key), _WIDEST_KEY).rstrip()}"
+
+
+def _levels(episode: Episode) -> tuple[str, str]:
+    usual = episode.usual or 0
+    if episode.kind not in ("surge", "drop"):
+        return percent(usual, 1), percent(episode.level, 1)
+    if min(filter(None, (usual, episode.level)), default=1) >= 1:
+        return rate_text(usual), rate_text(episode.level)
+    before, during = (f"{rate * 60:,.{int(0 < rate < 1 / 6)}f}/min" for rate in (usual, episode.level))
+    return before, during
+
+
+def what_text(episode: Episode) -> str:
+    """One sentence, without times or causes."""
+    before, during = _levels(episode)
+    where = f" on {_named(*episode.scope)}" if episode.scope else ""
+    if episode.kind in ("surge", "drop"):
+        verb, more = ("rose", "more") if episode.kind == "surge" else ("fell", "fewer")
+        return f"Traffic{where} {verb} from {before} to {during}: {episode.excess:,} {more} requests than usual."
+    if episode.kind == "slow":
+        limit = duration_text(int(episode.conditions[0].value))
+        medians = " to ".join(map(duration_text, episode.medians or ()))
+        return f"Responses of {limit} or more{where} rose from {before} to {during}; the median went from {medians}."
+    requests = plural(episode.excess, "request") + (f", mostly {episode.status}" if episode.status else "")
+    if episode.usual is None:
+        return f"{episode.kind}{where} is {during}, and is no lower anywhere in the log: {requests}."
+    return f"{episode.kind}{where} rose from {before} to {during}: {requests}."
+
+
+def whole_text(episode: Episode, review: Review) -> str:
+    causes = "; ".join(f"{_named(each.dimension, each.key)} ({percent(each.share, 1)})" for each in episode.causes)
+    blame = f" Mostly {causes}." if causes else " No one key accounts for it."
+    return f"{state_text(episode)}, {when_text(episode, review)}. {what_text(episode)}{blame}"
+
+
+def brief_text(episode: Episode, review: Review) -> str:
+    """For one line. It has a date unless that is the log's last."""
+    start, end = reading(episode.start, review.clock), episode.end and reading(episode.end, review.clock)
+    since = f"{start:{'' if start.date() == reading(review.end, review.clock).date() else '%b %d '}%H:%M:%S}"
+    when = f"{since} to {end:%H:%M:%S}, over" if end else f"since {since}"
+    figures = " → ".join(_levels(episode)[episode.usual is None :])
+    if episode.medians and episode.medians[1] >= 2 * episode.medians[0]:
+        figures = f"{episode.medians[0]:,} → {duration_text(episode.medians[1])}"
+    causes = ", ".join(fit(key_text(cause.key), _WIDEST_KEY).rstrip() for cause in episode.causes[:2])
+    return f"{_NOUNS[episode.kind]} {when}: {', '.join(filter(None, (causes, figures)))}"
+
+
+def scope_conditions(episode: Episode) -> tuple[Condition, ...]:
+    """Those that select all that the episode is about."""
+    return (*episode.conditions, *([Condition.for_key(*episode.scope)] if episode.scope else []))
+
+
+def looked_at_text(review: Review) -> str:
+    """What the findings rest on, so that an all-clear can be weighed."""
+    if not review.kinds:
+        return f"There is too little to tell what is usual: {plural(review.requests, 'request')} with a time of day."
+    kinds = [_KIND_NAMES[kind] for kind in review.kinds]
+    text = "" if review.episodes else "Nothing stands out. "
+    text += f"Looked for {', '.join(kinds[:-1])} and {kinds[-1]} in {plural(review.requests, 'request')}"
+    text += f", {_period(review.start, review.end - 1, review.clock, '%Y-%m-%d')}"
+    inside = " and ".join(f"{count} of {dimension}" for dimension, count in review.inside)
+    text += f": as a whole, and in the busiest keys ({inside})." if inside else "."
+    if review.window != (review.start, review.end):
+        text += f" Only what reaches into {_period(*review.window, review.clock)} is listed."
+    if "slow" not in review.kinds:
+        text += " This log has no durations, so slowness cannot be seen."
+    if review.routine:
+        text += f" Passed over as usual for this log: {review.routine:,} short or recurring changes."
+    if review.unlisted:
+        text += f" {review.unlisted:,} lesser episodes are not listed."
+    return text
