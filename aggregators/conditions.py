@@ -13,10 +13,10 @@ import polars as pl
 
 from aggregators.addresses import in_networks
 from aggregators.arrays import Ints, Mask
-from aggregators.fields import AMOUNTS, DIMENSIONS, NO_TIME, Kind, field_named
-from aggregators.keys import as_key, readable, valid_text
+from aggregators.calendars import extent_of
+from aggregators.fields import AMOUNTS, DIMENSIONS, NO_TIME, PARAMETER_PREFIX, Kind, field_named
+from aggregators.keys import NUMBER, as_key, readable, valid_text
 from aggregators.moments import Period, parse_period
-from aggregators.ranking import NUMBER
 from aggregators.rows import Rows
 
 UNKNOWN_TEXT = "(unknown)"
@@ -41,6 +41,15 @@ class BadCondition(ValueError):
     """A filter that cannot be understood. The message says what to write instead."""
 
 
+def regex_mistake(pattern: str) -> str | None:
+    try:
+        pl.Series([""]).str.contains(pattern)
+    except pl.exceptions.ComputeError as error:
+        reason = next((line for line in str(error).splitlines() if line.startswith("error: ")), "too large")
+        return f"'{pattern}' is not a regex: {reason.removeprefix('error: ')}"
+    return None
+
+
 @dataclass(frozen=True)
 class Condition:
     """`=` understands lists, classes, networks, dates and `(unknown)`; `==` takes one key. `!` gives the rest."""
@@ -63,7 +72,11 @@ class Condition:
         if not op.endswith("=="):
             ends_at_a_space = field_named(field).kind in _NO_SPACES
             for gap in _NEXT_CONDITION.finditer(value):
-                if ends_at_a_space or gap[1] in (*DIMENSIONS, *AMOUNTS, *own_fields):
+                if (
+                    ends_at_a_space
+                    or gap[1] in (*DIMENSIONS, *AMOUNTS, *own_fields)
+                    or gap[1].startswith(PARAMETER_PREFIX)
+                ):
                     value, rest = value[: gap.start()], cls.parse_all(value[gap.end() :], own_fields)
                     break
             value = value.strip()
@@ -77,7 +90,7 @@ class Condition:
         """Selects exactly one row of a table, in the plainest spelling that does."""
         negation = "!" if exclude else ""
         plain = cls(field, f"{negation}=", UNKNOWN_TEXT if key is None else key)
-        if key is None or plain._kind is Kind.PERIOD:
+        if key is None or plain._kind is Kind.PERIOD or (field_named(field).is_calendar and extent_of(field, key)):
             return plain
         is_one_word = key == key.strip() and not key.startswith("=") and not _NEXT_CONDITION.search(key)
         return (
@@ -94,10 +107,15 @@ class Condition:
             holds = self._compare_times(rows)
         elif self._is_literal:
             key = as_key(self.field, self.value) or None
-            holds = rows[self.field] == int(rows.vocabulary.dictionary(self.field).ids_of((key,))[0])
+            wanted = int(rows.vocabulary.dictionary(self.field).ids_of((key,))[0])
+            holds = rows.plain(self.field) == wanted
+            if rows.vocabulary.disguise(self.field):  # a key that was shown must select its row
+                holds |= rows[self.field] == wanted
         else:
             memo = rows.vocabulary.per_key(self.field, (self._test, self.value), self._test_keys)
-            holds = memo(rows[self.field]) != 0
+            holds = memo(rows.plain(self.field)) != 0
+            if self._test == "=" and rows.vocabulary.disguise(self.field):
+                holds |= memo(rows[self.field]) != 0
         return ~holds if self.op.startswith("!") else holds
 
     @property
@@ -127,7 +145,7 @@ class Condition:
         is_flag = self._kind is Kind.FLAG and self.value != "true"
         is_network = self.field == "ip" and "/" in self.value
         is_special = is_class or is_flag or is_network or self.choices != [self.value] or self.value == UNKNOWN_TEXT
-        is_special = is_special or self._may_be_a_member
+        is_special = is_special or self._may_be_a_member or field_named(self.field).is_calendar
         return self._test == "==" or (self._test == "=" and not is_special)
 
     @property
@@ -140,12 +158,7 @@ class Condition:
             is_right = re.match(NUMBER, self.value) and self._test != "~"
             return None if is_right else f"{self.field} is compared with a number"
         if self._test == "~":
-            try:
-                pl.Series([""]).str.contains(self.value)
-            except pl.exceptions.ComputeError as error:
-                reason = next((line for line in str(error).splitlines() if line.startswith("error: ")), "too large")
-                return f"'{self.value}' is not a regex: {reason.removeprefix('error: ')}"
-            return None
+            return regex_mistake(self.value)
         if self._test in _ORDERINGS and not re.match(NUMBER, self.value) and (self.field == "status" or not self.value):
             return f"{self.field}{self.op} needs a {'number' if self.field == 'status' else 'value'}"
         known = [choice for choice in self.choices if self._test != "=" or choice not in ("", UNKNOWN_TEXT)]
@@ -199,6 +212,8 @@ class Condition:
     def _test_keys(self, keys: pl.Series) -> Ints:
         if self._test == "~":
             holds = keys.str.contains(readable(self.value) if self._kind is Kind.URL else self.value)
+        elif (in_calendar := self._in_calendar(keys)) is not None:
+            holds = in_calendar
         elif compare := _ORDERINGS.get(self._test):
             if re.match(NUMBER, self.value):
                 holds = compare(keys.cast(pl.Float64, strict=False), float(self.value)) & keys.str.contains(NUMBER)
@@ -208,6 +223,22 @@ class Condition:
             holds = reduce(operator.or_, (self._equal(keys, choice) for choice in self.choices))
         matches: Ints = holds.fill_null(False).cast(pl.Int8).to_numpy()
         return matches
+
+    def _in_calendar(self, keys: pl.Series) -> pl.Series | None:
+        """As for times. None where the name is that of a log's own field, with keys or values of another kind."""
+        if not field_named(self.field).is_calendar:
+            return None
+        extents = [extent_of(self.field, choice) for choice in self.choices]
+        if not all(extents):
+            return None
+
+        def holds(key: str | None) -> bool:
+            if not (extent := extent_of(self.field, key)):
+                return self._test == "=" and key in self.choices
+            sides = ((extent[0] >= end) - (extent[0] < start) for start, end in filter(None, extents))
+            return any(_COMPARISONS[self._test](side, 0) for side in sides)
+
+        return pl.Series(map(holds, keys), dtype=pl.Boolean)
 
     def _equal(self, keys: pl.Series, choice: str) -> pl.Series:
         if choice in (UNKNOWN_TEXT, ""):

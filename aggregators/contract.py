@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 import polars as pl
 
 from aggregators.arrays import Ints, constant
-from aggregators.dictionary import Vocabulary
 from aggregators.rows import Rows
+from aggregators.vocabulary import Vocabulary
 
 State = TypeVar("State")
 #: The one key of an aggregator that has no dimension.
@@ -24,6 +24,12 @@ class Aggregator(ABC, Generic[State]):
     """
 
     dimension: str | None = None
+    #: The columns that it reads, besides its dimension.
+    reads: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return (*self.reads, *filter(None, [self.dimension]))
 
     @abstractmethod
     def empty(self) -> State: ...

@@ -1,9 +1,8 @@
 """Keys as small integers, and work that is done once per distinct key."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from threading import Lock
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,7 +10,6 @@ import polars as pl
 from aggregators.arrays import Ints, distinct, extent, grown
 
 UNKNOWN = 0
-_MEMOS_KEPT = 64
 
 
 class Dictionary:
@@ -73,39 +71,3 @@ class Derivation:
     compute: Callable[[pl.Series], pl.Series]
     #: Sentences about what has gone wrong with the outside data that it uses.
     troubles: list[str] = field(default_factory=list, compare=False)
-
-
-class Vocabulary:
-    """The dictionaries that a set of rows shares, and what has been worked out about their keys.
-
-    The `lens` has, for each column that options make something else of, a function from the rows to that column.
-    """
-
-    def __init__(self, derivations: Mapping[str, Derivation], lens: Mapping[str, Callable[[Any], Ints]] = {}) -> None:
-        self.derivations, self.lens = derivations, lens
-        self._dictionaries: dict[str, Dictionary] = {}
-        self._memos: dict[object, PerKey] = {}
-        self._lock = Lock()
-
-    @property
-    def troubles(self) -> list[str]:
-        return list(dict.fromkeys(trouble for rule in self.derivations.values() for trouble in rule.troubles))
-
-    def dictionary(self, dimension: str) -> Dictionary:
-        # Visitors are nearly always addresses, and then the two columns are one.
-        dimension = "ip" if dimension == "visitor" else dimension
-        return self._dictionaries.get(dimension) or self._dictionaries.setdefault(dimension, Dictionary())
-
-    def per_key(self, dimension: str, purpose: object, compute: Callable[[pl.Series], Ints]) -> PerKey:
-        """The memo for this purpose. The least recently used ones are dropped."""
-        with self._lock:
-            memo = self._memos.pop((dimension, purpose), None) or PerKey(self.dictionary(dimension), compute)
-            self._memos[dimension, purpose] = memo
-            if len(self._memos) > _MEMOS_KEPT:
-                del self._memos[next(iter(self._memos))]
-            return memo
-
-    def derive(self, dimension: str, source_ids: Ints) -> Ints:
-        derivation, dictionary = self.derivations[dimension], self.dictionary(dimension)
-        memo = self.per_key(derivation.source, dimension, lambda keys: dictionary.encode(derivation.compute(keys)))
-        return memo(source_ids)

@@ -121,11 +121,13 @@ def _sizes(pairs: Ints) -> Tally:
 class Distinct(Aggregator[PairSet]):
     """Counts the distinct visitors of each key."""
 
+    reads = ("visitor",)
+
     def empty(self) -> PairSet:
         return PairSet()
 
     def map(self, rows: Rows) -> PairSet:
-        return PairSet([(self.keys_of(rows), rows["visitor"])])
+        return PairSet([(self.keys_of(rows), rows[self.reads[0]])])
 
     def result(self, state: PairSet, keys: Ints) -> Ints:
         return state.settle().sizes.of(keys) + (state.counted.of(keys) if state.counted.magnitude else 0)
@@ -140,3 +142,9 @@ class Distinct(Aggregator[PairSet]):
         if "visitor" in columns:
             return PairSet([(columns["key"], columns["visitor"])])
         return PairSet(counted=Sum().of_columns(columns))
+
+
+class Viewers(Distinct):
+    """The same, of page views alone."""
+
+    reads = ("_viewer",)

@@ -10,28 +10,36 @@ import polars as pl
 from aggregators.arrays import Ints
 from aggregators.contract import Aggregator
 from aggregators.reduction import Reduction
+from aggregators.vocabulary import Vocabulary
 
 #: Where the states with no dimension go.
 FIRST_BUCKET = 0
+
+
+def in_buckets(
+    frame: pl.DataFrame, vocabulary: Vocabulary, dimension: str, ids: Ints, buckets: int
+) -> Iterator[tuple[int, pl.DataFrame]]:
+    """By the key that each row has among `ids`."""
+
+    def choose(keys: pl.Series) -> Ints:
+        # Polars' own hash may differ from one machine to the next.
+        return np.fromiter((crc32(key or b"") % buckets for key in keys.cast(pl.Binary).to_list()), np.int32, len(keys))
+
+    frame = frame.with_columns(_bucket=vocabulary.per_key(dimension, buckets, choose)(ids))
+    return (
+        (bucket, part) for (bucket,), part in frame.partition_by("_bucket", as_dict=True, include_key=False).items()
+    )
 
 
 def export(
     reduction: Reduction, buckets: int, *, is_final: bool
 ) -> Iterator[tuple[int, Aggregator[Any], pl.DataFrame]]:
     """`is_final` is as for `Aggregator.columns`."""
-
-    def choose(keys: pl.Series) -> Ints:
-        # Polars' own hash may differ from one machine to the next.
-        return np.fromiter((crc32(key or b"") % buckets for key in keys.cast(pl.Binary).to_list()), np.int32, len(keys))
-
     for aggregator, state in reduction.states.items():
         columns = aggregator.columns(state, is_final=is_final)
         frame = aggregator.to_frame(columns, reduction.vocabulary)
         if cut_by := next((pair for pair in aggregator.dictionaries().items() if pair[0] in columns), None):
-            frame = frame.with_columns(
-                bucket=reduction.vocabulary.per_key(cut_by[1], buckets, choose)(columns[cut_by[0]])
-            )
-            parts = frame.partition_by("bucket", as_dict=True, include_key=False)
-            yield from ((bucket, aggregator, part) for (bucket,), part in parts.items())
+            parts = in_buckets(frame, reduction.vocabulary, cut_by[1], columns[cut_by[0]], buckets)
+            yield from ((bucket, aggregator, part) for bucket, part in parts)
         else:
             yield FIRST_BUCKET, aggregator, frame

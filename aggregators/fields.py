@@ -1,7 +1,7 @@
 """Every field that a request may have. The parsers, the filters, the reports and the dashboard all read this."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
@@ -10,9 +10,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from aggregators import urls
 from aggregators.addresses import ipv6_network
-from aggregators.arrays import Ints, distinct, run_starts
+from aggregators.arrays import Ints, constant, distinct, run_starts
+from aggregators.calendars import spelled
+from aggregators.channels import channels
 from aggregators.dictionary import UNKNOWN, Derivation
+from aggregators.pairs import parts_of
 
 if TYPE_CHECKING:
     from aggregators.rows import Rows
@@ -28,12 +32,11 @@ SECRET_PARTS = (
 SECRET_WORDS = "auth|authentication|sid|sess|pwd|pass|otp|sig|hmac|x[-_]key"
 #: `@START/STEP` is the field that numbers a chart's buckets.
 BUCKET_PREFIX, _MOST_BUCKETS = "@", 10_000
-_ID_SEGMENT = r"^(?:[0-9]+|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[0-9a-fA-F]{16,})$"
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])"
-_STATIC = (
-    r"(?i)\.(?:css|m?js|map|png|jpe?g|gif|svg|ico|webp|avif|bmp|tiff?|woff2?|ttf|otf|eot"
-    r"|mp[34]|webm|og[gv]|wav|flv|swf|wasm|webmanifest)$"
-)
+#: `query.NAME` is one parameter of the query string.
+PARAMETER_PREFIX = "query."
+#: The second and later numbers in a row of an earlier job's output.
+MORE_COUNTS = tuple(f"count_{number}" for number in range(2, 9))
 
 
 class Kind(Enum):
@@ -68,6 +71,9 @@ class Field:
     title: str = ""
     #: What it is worked out from, unless the log has it outright.
     source: str | None = None
+    #: Others that it cannot do without, and others that it reads where the log has them.
+    needs: tuple[str, ...] = ()
+    uses: tuple[str, ...] = ()
     #: How: from each distinct key of the source, or from whole rows. With neither, outside data is needed.
     from_keys: Callable[[pl.Series], pl.Series] | None = None
     from_rows: Callable[["Rows"], Ints] | None = None
@@ -75,6 +81,8 @@ class Field:
     missing: int = UNKNOWN
     #: The length of a period.
     seconds: int = 0
+    #: It is a week, a month, a weekday or an hour of the day.
+    is_calendar: bool = False
     #: logtop fills it in, whatever the log has under this name.
     is_builtin: bool = False
 
@@ -87,6 +95,11 @@ class Field:
         return self.holds_keys and self.kind is not Kind.IDENTITY
 
     @property
+    def is_time(self) -> bool:
+        """Its table is whole, and in the order of its keys."""
+        return bool(self.seconds) or self.is_calendar
+
+    @property
     def is_reserved(self) -> bool:
         """A log's own field of this name gets another."""
         return self.is_builtin or bool(self.seconds) or not self.is_dimension
@@ -95,15 +108,6 @@ class Field:
     def is_secret(self) -> bool:
         """It is kept only when an option names it."""
         return bool(re.search(rf"(?i){SECRET_PARTS}|(?:^|[\W_])(?:{SECRET_WORDS})(?:$|[\W_])", self.name))
-
-
-def _routes(pages: pl.Series) -> pl.Series:
-    return pages.str.split("/").list.eval(pl.element().str.replace(_ID_SEGMENT, ":id")).list.join("/")
-
-
-def _sites(referrers: pl.Series) -> pl.Series:
-    host = r"^(?:[A-Za-z][A-Za-z0-9+.-]*://)?(?:[^/@]*@)?(\[[^\]]+\]|[^/:#]+)"
-    return referrers.str.extract(host).str.to_lowercase()
 
 
 def _networks(addresses: pl.Series) -> pl.Series:
@@ -136,50 +140,129 @@ def _outcomes(rows: "Rows") -> Ints:
     return rows.vocabulary.per_key("status", "outcome", of_statuses)(rows["status"])
 
 
+def _is_view(rows: "Rows") -> Ints:
+    is_view = rows.plain("page") != UNKNOWN
+    # A field that is unknown is no obstacle.
+    for name, pattern in {"static": "false", "method": "GET", "status": "2..|304", "bot": "false"}.items():
+        fits = rows.vocabulary.per_key(name, "is a view", partial(_matches_or_is_unknown, pattern))
+        is_view &= fits(rows.plain(name)) != 0
+    return np.asarray(is_view).view(np.int8)
+
+
+def _matches_or_is_unknown(pattern: str, keys: pl.Series) -> Ints:
+    return keys.str.contains(f"(?i)^(?:{pattern})$").fill_null(True).cast(pl.Int8).to_numpy()
+
+
+def _pageviews(rows: "Rows") -> Ints:
+    return rows.vocabulary.dictionary("pageview").ids_of(("false", "true"))[rows["_is_view"]]
+
+
+def _visit_numbers(rows: "Rows") -> Ints:
+    return rows.vocabulary.visits.numbers_of(rows) if rows.vocabulary.visits else constant(UNKNOWN, rows.height)
+
+
+def _of_visit(name: str, rows: "Rows") -> Ints:
+    values = rows.vocabulary.visits.by_number[name][rows["_visit"]] if rows.vocabulary.visits else rows["_visit"]
+    return rows.vocabulary.dictionary(name).ids_of((None, "false", "true"))[values] if name == "returning" else values
+
+
+def _if_not_found(name: str, rows: "Rows") -> Ints:
+    return np.where(
+        rows["status"] == rows.vocabulary.dictionary("status").ids_of(("404",))[0], rows.plain(name), UNKNOWN
+    )
+
+
+def _visit_field(name: str, kind: Kind, title: str = "") -> Field:
+    return Field(name, kind, title, "_visit", from_rows=partial(_of_visit, name))
+
+
+def _calendar(name: str, title: str, source: str, keys: Callable[[pl.Series], pl.Series]) -> Field:
+    return Field(name, Kind.WORD, title, source, from_keys=keys, is_calendar=True)
+
+
 _ALL = (
     Field("page", Kind.URL, "Pages", is_builtin=True),
-    Field("route", Kind.URL, "Routes", "page", _routes),
+    Field("route", Kind.URL, "Routes", "page", from_keys=urls.routes),
+    Field("section", Kind.URL, "Sections", "page", from_keys=urls.sections),
+    Field("query", Kind.TEXT, "Queries", "page"),
     Field("ip", Kind.WORD, "IPs", "forwarded"),
-    Field("network", Kind.WORD, "Networks", "ip", _networks),
+    Field("network", Kind.WORD, "Networks", "ip", from_keys=_networks),
     Field("status", Kind.WORD, "Status"),
+    Field(
+        "status_class",
+        Kind.WORD,
+        "Status classes",
+        "status",
+        from_keys=lambda codes: codes.str.extract("^([1-9])..$") + "xx",
+    ),
     Field("method", Kind.WORD, "Methods"),
     Field("host", Kind.WORD, "Hosts"),
     Field("referrer", Kind.URL, "Referrers"),
-    Field("referrer_site", Kind.WORD, "Referring sites", "referrer", _sites),
+    Field("referrer_site", Kind.WORD, "Referring sites", "referrer", from_keys=urls.sites),
+    Field("channel", Kind.WORD, "Channels", "referrer", uses=("host", "query"), from_rows=channels),
+    Field("search_term", Kind.TEXT, "Search terms", "referrer"),
     Field("agent", Kind.TEXT, "Agents"),
     Field("browser", Kind.TEXT, "Browsers", "agent"),
     Field("os", Kind.TEXT, "Systems", "agent"),
+    Field("device", Kind.WORD, "Devices", "agent"),
     Field("bot", Kind.FLAG, "Bots", "agent"),
-    Field("static", Kind.FLAG, "Static files", "page", lambda pages: pages.str.contains(_STATIC).cast(pl.String)),
+    Field("crawler", Kind.TEXT, "Crawlers", "agent"),
+    Field("crawler_kind", Kind.WORD, "Kinds of crawler", "agent"),
+    Field("static", Kind.FLAG, "Static files", "page", from_keys=urls.are_static),
+    Field("pageview", Kind.FLAG, "Page views", "_is_view", from_rows=_pageviews),
+    _visit_field("entry_page", Kind.URL, "Entry pages"),
+    _visit_field("exit_page", Kind.URL, "Exit pages"),
+    _visit_field("returning", Kind.WORD, "Returning"),
     Field("country", Kind.WORD, "Countries", "ip"),
     Field("province", Kind.TEXT, "Provinces", "ip"),
     Field("city", Kind.TEXT, "Cities", "ip"),
     Field("asn", Kind.TEXT, "Providers", "ip"),
     Field("minute", Kind.PERIOD, "Minutes", "time", from_rows=_minutes, seconds=60),
-    Field("hour", Kind.PERIOD, "Hours", "minute", lambda minutes: minutes.str.head(13), seconds=3600),
-    Field("day", Kind.PERIOD, "Days", "minute", lambda minutes: minutes.str.head(10), seconds=86_400),
+    Field("hour", Kind.PERIOD, "Hours", "minute", from_keys=lambda minutes: minutes.str.head(13), seconds=3600),
+    Field("day", Kind.PERIOD, "Days", "minute", from_keys=lambda minutes: minutes.str.head(10), seconds=86_400),
+    _calendar("week", "Weeks", "day", partial(spelled, "%G-W%V")),
+    _calendar("month", "Months", "day", partial(spelled, "%Y-%m")),
+    _calendar("weekday", "Weekdays", "day", partial(spelled, "%a")),
+    _calendar("hour_of_day", "Hours of the day", "hour", lambda hours: hours.str.tail(2)),
     Field("file", Kind.TEXT, "Files", is_builtin=True),
     Field("source", Kind.TEXT, "Sources"),
     Field("phone", Kind.WORD, "Phones"),
     Field("key", Kind.TEXT, "Keys"),
     Field("word", Kind.TEXT, "Words", is_builtin=True),
     Field("forwarded", Kind.LIST, "forwarded"),
-    Field("visitor", Kind.IDENTITY, source="ip", from_rows=lambda rows: rows["ip"]),
+    Field("visitor", Kind.IDENTITY, source="ip", from_rows=lambda rows: rows.plain("ip")),
     Field("bytes", Kind.AMOUNT),
     Field("duration_ms", Kind.AMOUNT, missing=NO_DURATION),
-    *(Field(name, Kind.AMOUNT) for name in ("up", "down", "total", "count")),
+    *(Field(name, Kind.AMOUNT) for name in ("up", "down", "total", "count", *MORE_COUNTS)),
     Field("pv", Kind.NUMBER),  # a log has it if each of its lines is one request
     Field("time", Kind.NUMBER, missing=NO_TIME),  # Unix seconds
     Field("clock", Kind.NUMBER),  # how many seconds the log's clock was ahead of UTC
     Field("is_local_time", Kind.MARK),  # the time named no zone, and was taken as this machine's
     Field("is_via_proxies", Kind.MARK),  # nearly all of its file came through private proxies
     *(Field(name, Kind.NUMBER) for name in ("origin", "position", "line")),  # these lead back to the text
+    Field(
+        "_is_view", Kind.MARK, source="page", uses=("method", "status", "agent", "bot", "static"), from_rows=_is_view
+    ),
+    Field("_visit", Kind.NUMBER, source="_is_view", needs=("visitor", "minute"), from_rows=_visit_numbers),
+    Field(
+        "_viewer",
+        Kind.NUMBER,
+        source="_is_view",
+        needs=("visitor",),
+        from_rows=lambda rows: rows["visitor"] * (rows["_is_view"] != 0),
+    ),
+    _visit_field("_is_bounce", Kind.MARK),
     Field("outcome", Kind.NUMBER, source="status", from_rows=_outcomes),
     Field(
         "errors", Kind.MARK, source="status", from_rows=lambda rows: np.equal(rows["outcome"], SERVER_ERROR).view("i1")
     ),
 )
-FIELDS = {field.name: field for field in _ALL}
+#: The two halves of a report's table of 404s. They are unknown for all other requests.
+_NOT_FOUND = tuple(
+    Field(name, Kind.URL, title, source, needs=("status",), from_rows=partial(_if_not_found, source))
+    for name, title, source in (("_missing_page", "Page", "page"), ("_linked_from", "Linked from", "referrer"))
+)
+FIELDS = {field.name: field for field in (*_ALL, *_NOT_FOUND)}
 DIMENSIONS = tuple(field.name for field in _ALL if field.is_dimension)
 AMOUNTS = tuple(field.name for field in _ALL if field.kind is Kind.AMOUNT)
 DERIVATIONS = {
@@ -188,8 +271,34 @@ DERIVATIONS = {
 
 
 def field_named(name: str) -> Field:
-    """Any named field of a log is a dimension, listed here or not."""
+    """Any named field of a log is a dimension, listed here or not. So are a parameter and a pair."""
+    if known := FIELDS.get(name):
+        return known
+    if len(parts := list(map(field_named, parts_of(name))) if "+" in name else []) > 1:
+        title, is_calendar = " × ".join(part.title for part in parts), all(part.is_time for part in parts)
+        return Field(name, Kind.TEXT, title, needs=tuple(parts_of(name)), is_calendar=is_calendar)
     if name.startswith(BUCKET_PREFIX):
         start, step = map(int, name.removeprefix(BUCKET_PREFIX).split("/"))
         return Field(name, Kind.NUMBER, from_rows=partial(_buckets, start, step))
-    return FIELDS.get(name) or Field(name, Kind.LIST, name)
+    if name.startswith(PARAMETER_PREFIX):
+        return Field(
+            name, Kind.TEXT, name, "query", from_keys=partial(urls.parameter, name.removeprefix(PARAMETER_PREFIX))
+        )
+    return Field(name, Kind.LIST, name)
+
+
+def with_sources(names: Iterable[str], defined: Mapping[str, Derivation]) -> set[str]:
+    """These fields, and all that they are worked out from. `defined` are the user's own dimensions."""
+    found: set[str] = set()
+    unseen = list(names)
+    while unseen:
+        if (name := unseen.pop()) not in found:
+            found.add(name)
+            field = field_named(name)
+            source = defined[name].source if name in defined else field.source
+            unseen += [*filter(None, [source]), *field.needs, *field.uses]
+    return found
+
+
+def needs_visits(names: Iterable[str], defined: Mapping[str, Derivation]) -> bool:
+    return "_visit" in with_sources(names, defined)

@@ -3,8 +3,11 @@
 import re
 from functools import lru_cache
 
+import polars as pl
+
 from aggregators.fields import Kind, field_named
 
+NUMBER = r"^-?[0-9]{1,30}(?:\.[0-9]+)?$"
 #: Regexes that both Python and Polars take. What they match is no part of a page's name, and may be a secret.
 SESSION_FOLDER = r"/\((?:[AFSX]\([\w-]+\))+\)"  # ASP.NET's, for browsers with no cookies
 SESSION_PARAMETER = rf"{SESSION_FOLDER}|(?i:(?:[;&]|%3B)(?:[\w.-]*(?:sess|token)[\w.-]*|sid|cfid)(?:=|%3D)[^/;]*)"
@@ -41,6 +44,10 @@ def _decoded(run: re.Match[str]) -> str:
 def valid_text(argument: str) -> str:
     """A file's name or an option's value, with bytes that are not UTF-8 spelled as they are in a log's keys."""
     return argument.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def first_group(pattern: str, keys: pl.Series) -> pl.Series:
+    return keys.str.extract(pattern, 1).replace("", None)
 
 
 def as_key(field: str, typed: str) -> str:

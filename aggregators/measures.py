@@ -10,17 +10,38 @@ import polars as pl
 
 from aggregators.arrays import Ints
 from aggregators.contract import Aggregator
-from aggregators.distinct import Distinct
-from aggregators.fields import NO_DURATION
+from aggregators.distinct import Distinct, Viewers
+from aggregators.fields import MORE_COUNTS, NO_DURATION
 from aggregators.quantiles import PERCENTS, Quantiles
 from aggregators.sums import Sum
+from aggregators.visit_counts import VisitCount
+
+#: For a reader of a report.
+_MEANINGS = {
+    "pv": "Every request, including those of crawlers and for images, styles and scripts",
+    "uv": "Distinct visitors among all requests. Each row has its own, so rows do not add up to the total",
+    "bytes": "The size of all responses",
+    "p50_ms": "Half of the requests took this long or less",
+    "p95_ms": "95 in 100 requests took this long or less",
+    "p99_ms": "99 in 100 requests took this long or less",
+    "max_ms": "The longest that a request took",
+    "errors": "Requests that failed on the server's side, with a 5xx status",
+    "error_pct": "The share of requests that failed on the server's side, with a 5xx status",
+    "views": "Pages that were fetched with success. Images, styles, scripts and known crawlers are left out",
+    "viewers": "Distinct visitors, by default addresses, with a page view. Rows do not add up to the total",
+    "visits": "Runs of one visitor's page views, by default each within 30 minutes of the one before",
+    "bounces": "Visits with a single page view",
+    "bounce_pct": "The share of visits with a single page view",
+    "visit_s": "The mean time from a visit's first page view to its last, in minutes and seconds",
+}
+Inputs = tuple[Callable[[str | None], Aggregator[Any]], ...]
 
 
 @dataclass(frozen=True)
 class Look:
     """How a measure is shown."""
 
-    unit: Literal["count", "bytes", "ms", "percent"] = "count"
+    unit: Literal["count", "bytes", "ms", "seconds", "percent"] = "count"
     #: The key that sorts by it.
     key: str = ""
     #: Its place in the dashboard's header, if it has one unasked.
@@ -44,7 +65,7 @@ class Measure:
     #: What a log must have for it.
     needs: str
     #: Each makes an aggregator for a dimension, or with None for the totals.
-    inputs: tuple[Callable[[str | None], Aggregator[Any]], ...]
+    inputs: Inputs
     #: Takes the result of each input. Null is no figure.
     finish: Callable[..., pl.Series] = pl.Series
     #: More rows never lower it, so the top rows need not be looked for afresh.
@@ -54,6 +75,12 @@ class Measure:
     #: Reports carry it unasked.
     is_standard: bool = False
     look: Look = field(default_factory=Look)
+    #: It costs enough that the dashboard counts it only when it is shown.
+    is_costly: bool = False
+
+    @property
+    def meaning(self) -> str:
+        return _MEANINGS.get(self.name) or f"{self.title}, as the log has it, summed"
 
     def aggregators(self, dimension: str | None) -> list[Aggregator[Any]]:
         return [make(dimension) for make in self.inputs]
@@ -80,6 +107,16 @@ def percentage(part: Ints, whole: Ints) -> pl.Series:
     return pl.Series(hundredths / 100).scatter(np.flatnonzero(whole == 0), None)
 
 
+def _mean_length(visits: Ints) -> pl.Series:
+    count, seconds = visits.T
+    return pl.Series((2 * seconds + count) // np.maximum(2 * count, 1)).scatter(np.flatnonzero(count == 0), None)
+
+
+def _of_views(name: str, title: str, needs: str, inputs: Inputs, look: Look, **more: Any) -> Measure:
+    return Measure(name, title, needs, inputs, look=look, is_costly=True, **more)
+
+
+_BOUNCES = partial(Sum, column="_is_bounce")
 _ALL = (
     _sum("pv", "PV", Look(key="p", rank=0, room=70)),
     Measure(
@@ -94,6 +131,7 @@ _ALL = (
     _sum("down", "Down", Look("bytes", "d", 8, 56)),
     _sum("total", "Total", Look("bytes", "t", 3, 70)),
     _sum("count", "Count", Look(key="c", rank=1, room=70)),
+    *(_sum(name, name.replace("count_", "Count "), Look(rank=1, room=70)) for name in MORE_COUNTS),
     _sum(
         "errors",
         "5xx",
@@ -108,6 +146,40 @@ _ALL = (
         (partial(Sum, column="errors"), Sum),
         percentage,
         look=Look("percent", "%", about="5xx, as a share"),
+    ),
+    _of_views(
+        "views",
+        "Views",
+        "_is_view",
+        (partial(Sum, column="_is_view"),),
+        Look(key="w", about="page views"),
+        only_grows=True,
+        adds_up=True,
+    ),
+    _of_views(
+        "viewers", "Visitors", "_viewer", (Viewers,), Look(key="r", about="visitors with a page view"), only_grows=True
+    ),
+    _of_views(
+        "visits", "Visits", "_visit", (VisitCount,), Look(key="v"), finish=lambda visits: pl.Series(visits[:, 0])
+    ),
+    _of_views(
+        "bounces", "Bounces", "_visit", (_BOUNCES,), Look(key="x", about="visits of one page view"), adds_up=True
+    ),
+    _of_views(
+        "bounce_pct",
+        "Bounce %",
+        "_visit",
+        (_BOUNCES, VisitCount),
+        Look("percent", "X"),
+        finish=lambda bounces, visits: percentage(bounces, visits[:, 0]),
+    ),
+    _of_views(
+        "visit_s",
+        "Length",
+        "_visit",
+        (VisitCount,),
+        Look("seconds", "l", about="of a visit, on average"),
+        finish=_mean_length,
     ),
 )
 MEASURES = {measure.name: measure for measure in _ALL}

@@ -13,6 +13,8 @@ PERCENTS = (50, 95, 99, 100)
 class Quantiles(Counting):
     """Counts how often each duration occurred for each key."""
 
+    reads = ("duration_ms",)
+
     def map(self, rows: Rows) -> Histogram:
         if "duration_ms" not in rows.names:
             return Histogram()

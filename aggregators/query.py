@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
 from aggregators.changes.findings import Review
 from aggregators.contract import Aggregator
+from aggregators.having import Having
 from aggregators.measures import MEASURES
 from aggregators.selection import Selection
 from aggregators.spans import Extremes, Span
@@ -43,8 +44,19 @@ class Table:
     top: int = 0
     #: Show only keys that hold this text, in any case.
     search: str = ""
-    #: In a comparison, rank by how far `sort` moved.
-    by_change: bool = False
+    #: In a comparison, what rows rank by: their figure, the larger of their two, or how far they moved.
+    rank_by: Literal["now", "larger", "change"] = "now"
+    #: The dimension is a pair whose first part makes a table of the rest for each of its keys, each with its own top.
+    has_per: bool = False
+    having: tuple[Having, ...] = ()
+
+    @property
+    def per(self) -> str | None:
+        return self.dimension.partition("+")[0] if self.has_per else None
+
+    @property
+    def name(self) -> str:
+        return self.dimension.partition("+")[2] if self.has_per else self.dimension
 
     @property
     def compared(self) -> str:
@@ -77,7 +89,11 @@ class Query:
         needed += [aggregator for name in self.totals for aggregator in MEASURES[name].aggregators(None)]
         for table in self.tables:
             needed.append(Sum(table.dimension))
-            needed += [each for name in table.measures for each in MEASURES[name].aggregators(table.dimension)]
+            needed += [
+                each
+                for name in (*table.measures, *(test.measure for test in table.having))
+                for each in MEASURES[name].aggregators(table.dimension)
+            ]
         if self.chart_buckets:
             needed.append(Timeline())
         if self.chart_measure and (buckets := self.buckets(axis)):
@@ -87,7 +103,7 @@ class Query:
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
-    """A table's rows: `key`, then its measures, then `before` in a comparison."""
+    """A table's rows: `key`, then its measures, then in a comparison `before_` and each measure again."""
 
     table: Table
     rows: pl.DataFrame
@@ -110,3 +126,5 @@ class Snapshot:
     #: Sentences about this answer alone, such as why its filter lets nothing through.
     notes: tuple[str, ...] = ()
     review: Review | None = None
+    #: How many requests the query selects.
+    requests: int = 0

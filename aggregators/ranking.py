@@ -7,10 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from aggregators.arrays import Ints, distinct
+from aggregators.arrays import Ints, distinct, run_starts
+from aggregators.calendars import WEEKDAYS
 from aggregators.dictionary import Dictionary
+from aggregators.keys import NUMBER
+from aggregators.pairs import PairDictionary, split_keys
+from aggregators.query import Table
 
-NUMBER = r"^-?[0-9]{1,30}(?:\.[0-9]+)?$"
 #: With more candidates than this, one vectorised sort beats a heap in Python.
 _HEAP_LIMIT = 2000
 
@@ -20,44 +23,57 @@ def scores_of(figures: pl.Series) -> Ints:
     return (figures.fill_null(-(2**62)) if figures.has_nulls() else figures).to_numpy()
 
 
-def ranked(keys: pl.Series, scores: Ints, top: int) -> Ints:
-    """The places of the first `top` rows (0: all): highest score first, ties by key.
-
-    Keys that are numbers come first, in numeric order; then text; then the unknown key.
-    """
+def _key_order(keys: pl.Series) -> list[pl.Series]:
+    """Columns to sort by: keys that are numbers or weekdays first, in their order; then text; then the unknown key."""
     numbers = keys.cast(pl.Float64, strict=False)
     values = np.full(len(keys), np.inf)
     if numbers.null_count() < len(keys):
         is_number = keys.str.contains(NUMBER).fill_null(False).to_numpy()
         values[is_number] = numbers.to_numpy()[is_number]
-    falling, unknown = -scores, keys.is_null()
-    if top and len(keys) <= _HEAP_LIMIT:
-        columns = falling.tolist(), unknown.to_list(), values.tolist(), keys.to_list(), range(len(keys))
-        return np.array([row[-1] for row in heapq.nsmallest(top, zip(*columns, strict=True))], np.int64)
-    frame = pl.DataFrame({"falling": falling, "unknown": unknown, "value": values, "key": keys})
-    order = frame.columns
-    frame = frame.with_row_index()
-    return (frame.bottom_k(top, by=order) if top else frame).sort(order)["index"].to_numpy()
+    for place, day in enumerate(WEEKDAYS if keys.name == "weekday" else ()):
+        values[keys.eq_missing(day).to_numpy()] = place
+    return [keys.is_null(), pl.Series(values), keys]
 
 
-def leading(ids: Ints, scores: Ints, dictionary: Dictionary, top: int) -> Ints:
-    """The first `top` of these ids in table order. Only keys that could be among them are decoded."""
-    if 0 < top < len(ids):
-        in_reach = scores >= np.partition(scores, -top)[-top]
+def ranked(keys: pl.Series, scores: Ints, table: Table) -> Ints:
+    """The places of the table's rows: highest score first, ties by key."""
+    parts = [_key_order(part) for part in split_keys(keys, table.dimension)]
+    group = parts.pop(0) if table.has_per else []
+    columns, top = [*group, pl.Series(-scores), *(column for part in parts for column in part)], table.top
+    if top and not group and len(keys) <= _HEAP_LIMIT:
+        rows = zip(*(column.to_list() for column in columns), range(len(keys)), strict=True)
+        return np.array([row[-1] for row in heapq.nsmallest(top, rows)], np.int64)
+    order = [str(place) for place in range(len(columns))]
+    frame = pl.DataFrame(dict(zip(order, columns, strict=True))).with_row_index()
+    frame = (frame.bottom_k(top, by=order) if top and not group else frame).sort(order)
+    if top and group:
+        frame = frame.filter(pl.int_range(pl.len()).over(order[len(group) - 1]) < top)
+    return frame["index"].to_numpy()
+
+
+def leading(ids: Ints, scores: Ints, dictionary: Dictionary, table: Table) -> Ints:
+    """The table's rows among these ids, in order. Only keys that could be among them are decoded."""
+    if 0 < (top := table.top) < len(ids):
+        if table.has_per and isinstance(dictionary, PairDictionary):
+            order = np.lexsort((-scores, groups := dictionary.part_ids(ids)[0]))
+            ids, scores, starts = ids[order], scores[order], np.flatnonzero(run_starts(groups[order]))
+            sizes = np.diff(starts, append=len(ids))
+            in_reach = scores >= np.repeat(scores[starts + np.minimum(sizes, top) - 1], sizes)
+        else:
+            in_reach = scores >= np.partition(scores, -top)[-top]
         ids, scores = ids[in_reach], scores[in_reach]
-    return ids[ranked(dictionary.decode(ids), scores, top)]
+    return ids[ranked(dictionary.decode(ids), scores, table)]
 
 
 @dataclass
 class Leaders:
     """The top N by a score that never falls: the next top N lies within the last and the keys touched since."""
 
-    sort: str
-    top: int
+    table: Table
     ids: Ints
 
     def update(self, touched: Ints, score: Callable[[Ints], Ints], dictionary: Dictionary) -> Ints:
         if len(touched):
             candidates = distinct(np.concatenate([self.ids, touched]))
-            self.ids = leading(candidates, score(candidates), dictionary, self.top)
+            self.ids = leading(candidates, score(candidates), dictionary, self.table)
         return self.ids

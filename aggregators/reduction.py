@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ import polars as pl
 
 from aggregators.arrays import Ints, distinct
 from aggregators.contract import ALL, Aggregator
-from aggregators.dictionary import Vocabulary
 from aggregators.measures import MEASURES
 from aggregators.query import Query, Ranking, Snapshot, Table
 from aggregators.ranking import Leaders, leading, scores_of
@@ -19,6 +18,7 @@ from aggregators.search import holding
 from aggregators.spans import Extremes, Span
 from aggregators.sums import Sum, Tally
 from aggregators.timeline import Chart, Timeline
+from aggregators.vocabulary import Vocabulary
 
 Partials = Mapping[Aggregator[Any], Any]
 #: `map`, or a pool's. Work on different dimensions shares no state.
@@ -42,13 +42,17 @@ class Reduction:
             self.states[aggregator] = aggregator.empty()
         return self.states[aggregator]
 
+    @property
+    def row_count(self) -> int:
+        return int(self.state(Sum(None)).of(np.array([ALL]))[0])
+
     def forget(self, aggregator: Aggregator[Any]) -> None:
         self.states.pop(aggregator, None)
         self._leaders.clear()
 
     def merge(self, partials: Partials) -> None:
-        for aggregator, partial in partials.items():
-            self.states[aggregator] = aggregator.merge(self.state(aggregator), partial)
+        for aggregator, part in partials.items():
+            self.states[aggregator] = aggregator.merge(self.state(aggregator), part)
 
     def snapshot(
         self,
@@ -73,7 +77,7 @@ class Reduction:
                     figures = self._columns(buckets.name, [query.chart_measure], np.arange(buckets.count) + 1)[0]
                     chart = replace(chart, figures=tuple(figures))
                 before = baseline.totals(query.totals) if baseline else None
-                whole = Snapshot(query, self.totals(query.totals), (), span, chart, before)
+                whole = Snapshot(query, self.totals(query.totals), (), span, chart, before, requests=self.row_count)
             for table in query.tables:
                 if table.dimension == dimension:
                     rankings[table] = self.ranking(table, baseline)
@@ -87,44 +91,39 @@ class Reduction:
     def ranking(self, table: Table, baseline: "Reduction | None" = None) -> Ranking:
         dictionary = self.vocabulary.dictionary(table.dimension)
         counts: Tally = self.state(Sum(table.dimension))
-
-        def score(ids: Ints) -> Ints:
-            if table.sort == "key":
-                return np.zeros(len(ids), np.int64)
-            sides = (
-                scores_of(side._columns(table.dimension, [table.sort], ids)[0])
-                for side in filter(None, (self, baseline))
-            )
-            if baseline and table.by_change:
-                now, before = (side._columns(table.dimension, [table.sort], ids)[0] for side in (self, baseline))
-                # A count that is absent is zero, but a rate or a percentile that is absent has not moved.
-                return scores_of((now - before).abs())
-            # Ranking by the larger side keeps vanished keys in sight.
-            return reduce(np.maximum, sides)
-
+        rival = baseline if table.rank_by != "now" else None
+        score = partial(self._scores, table, rival)
         touched, key_count = counts.take_touched()
         leaders = self._leaders.pop(table.dimension, None)
-        is_incremental = bool(table.top) and not baseline and not table.search and self._only_grows(table)
-        if (
-            is_incremental
-            and touched is not None
-            and leaders
-            and (leaders.sort, leaders.top) == (table.sort, table.top)
-        ):
+        is_incremental = bool(table.top) and not (rival or table.search or table.having) and self._only_grows(table)
+        if is_incremental and touched is not None and leaders and leaders.table == table:
             ids = leaders.update(touched, score, dictionary)
         else:
             ids = counts.present()
-            if baseline:
-                ids = distinct(np.concatenate([ids, baseline.state(Sum(table.dimension)).present()]))
+            if rival:
+                ids = distinct(np.concatenate([ids, rival.state(Sum(table.dimension)).present()]))
             if table.search:
                 ids = ids[holding(self.vocabulary, table.dimension, table.search)(ids) != 0]
-            ids, key_count = leading(ids, score(ids), dictionary, table.top), len(ids)
+            for test in table.having:
+                ids = ids[test.mask(self._columns(table.dimension, [test.measure], ids)[0])]
+            ids, key_count = leading(ids, score(ids), dictionary, table), len(ids)
         if is_incremental:
-            self._leaders[table.dimension] = Leaders(table.sort, table.top, ids)
+            self._leaders[table.dimension] = Leaders(table, ids)
         columns = [dictionary.decode(ids), *self._columns(table.dimension, table.measures, ids)]
-        if baseline:
-            columns += [column.alias("before") for column in baseline._columns(table.dimension, [table.compared], ids)]
+        for column in baseline._columns(table.dimension, table.measures, ids) if baseline else ():
+            columns.append(column.alias(f"before_{column.name}"))
         return Ranking(table, pl.DataFrame(columns), key_count)
+
+    def _scores(self, table: Table, rival: "Reduction | None", ids: Ints) -> Ints:
+        if table.sort == "key":
+            return np.zeros(len(ids), np.int64)
+        now = self._columns(table.dimension, [table.sort], ids)[0]
+        if not rival:
+            return scores_of(now)
+        before = rival._columns(table.dimension, [table.sort], ids)[0]
+        if table.rank_by == "change":  # a percentile that one side lacks has not moved
+            return scores_of((now - before).abs())
+        return np.maximum(scores_of(now), scores_of(before))  # so vanished keys stay in sight
 
     def _only_grows(self, table: Table) -> bool:
         if table.sort == "key":

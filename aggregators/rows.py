@@ -6,8 +6,10 @@ import numpy as np
 import polars as pl
 
 from aggregators.arrays import Ints, constant
-from aggregators.dictionary import Vocabulary
+from aggregators.dictionary import Derivation
 from aggregators.fields import field_named
+from aggregators.pairs import PairDictionary, parts_of
+from aggregators.vocabulary import Vocabulary
 
 #: Numbers, the ids of keys, or text that has not been encoded yet.
 Column = Ints | pl.Series
@@ -21,7 +23,8 @@ class Rows:
     ) -> None:
         self.vocabulary, self.height, self.names, self.stored = vocabulary, height, names, stored
         self._raw: dict[str, Ints] = {}
-        self._seen: dict[str, Ints] = {}
+        self._plain: dict[str, Ints] = {}
+        self._shown: dict[str, Ints] = {}
 
     @classmethod
     def of(cls, vocabulary: Vocabulary, height: int, columns: Mapping[str, Column]) -> "Rows":
@@ -43,12 +46,18 @@ class Rows:
         return cls(parts[0].vocabulary, sum(part.height for part in parts), names, load)
 
     def __getitem__(self, name: str) -> Ints:
-        """A column of numbers, or the ids of a dimension's keys, as the vocabulary's lens shows it."""
+        """A column of numbers, or the ids of a dimension's keys, as they are shown."""
+        if name not in self._shown:
+            self._shown[name] = self.vocabulary.disguised(name, self.plain(name))
+        return self._shown[name]
+
+    def plain(self, name: str) -> Ints:
+        """The same with no key disguised. Other columns are worked out from these."""
         if not (rule := self.vocabulary.lens.get(name)):
             return self.raw(name)
-        if name not in self._seen:
-            self._seen[name] = rule(self)
-        return self._seen[name]
+        if name not in self._plain:
+            self._plain[name] = rule(self)
+        return self._plain[name]
 
     def raw(self, name: str) -> Ints:
         """The same without the lens."""
@@ -57,9 +66,17 @@ class Rows:
         return self._raw[name]
 
     def text(self, dimension: str) -> pl.Series:
-        if dimension in self.names and isinstance(column := self.stored(dimension), pl.Series):
-            return column
-        return self.vocabulary.dictionary(dimension).decode(self[dimension])
+        if (column := self.unencoded(dimension)) is None:
+            return self.vocabulary.dictionary(dimension).decode(self[dimension])
+        return disguise(column) if (disguise := self.vocabulary.disguise(dimension)) else column
+
+    def plain_text(self, dimension: str) -> pl.Series:
+        column = self.unencoded(dimension)
+        return self.vocabulary.dictionary(dimension).decode(self.plain(dimension)) if column is None else column
+
+    def unencoded(self, name: str) -> pl.Series | None:
+        """The column, if it is still text. Request ids and their kin would fill a dictionary for nothing."""
+        return column if name in self.names and isinstance(column := self.stored(name), pl.Series) else None
 
     def take(self, places: Ints | slice) -> "Rows":
         def load(name: str) -> Column:
@@ -72,7 +89,11 @@ class Rows:
         if name in self.names:
             column = self.stored(name)
             return self.vocabulary.dictionary(name).encode(column) if isinstance(column, pl.Series) else column
-        if derivation := self.vocabulary.derivations.get(name):
-            return self.vocabulary.derive(name, self[derivation.source])
-        field = field_named(name)
+        if "+" in name and isinstance(pairs := self.vocabulary.dictionary(name), PairDictionary):
+            return pairs.of_parts([self[part] for part in parts_of(name)])
+        field, derivation = field_named(name), self.vocabulary.derivations.get(name)
+        if not derivation and field.source and field.from_keys:
+            derivation = Derivation(field.source, field.from_keys)
+        if derivation:
+            return self.vocabulary.derive(name, derivation, self.plain(derivation.source))
         return field.from_rows(self) if field.from_rows else constant(field.missing, self.height)

@@ -5,9 +5,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from aggregators.dictionary import Derivation
-from aggregators.fields import AMOUNTS, DIMENSIONS, FIELDS, field_named
+from aggregators.fields import AMOUNTS, DIMENSIONS, FIELDS, PARAMETER_PREFIX, field_named
 from aggregators.measures import MEASURES
+from aggregators.pairs import parts_of
 
+#: Those that any log has which has their sources, though no derivation gives them.
+_FROM_ROWS = {"query", "search_term", *(name for name, each in FIELDS.items() if each.from_rows)} - {
+    "minute",
+    "visitor",
+}
 _UPSTREAM = re.compile(
     r"(?:proxy_)?(?:upstream|backend|target|service|server|ups?|u)_?(?:addr(?:ess)?|host|name|ip|url|cluster|server|group)?"
 )
@@ -34,7 +40,14 @@ class Schema:
         present = {*(logged := frozenset(fields)), "file"}
         if "time" in present and "day" not in present:  # a log of dates alone names `day` itself
             present.add("minute")
-        while derived := {name for name, rule in derivations.items() if rule.source in present} - present:
+        sources: dict[str, tuple[str, ...]] = {name: (rule.source,) for name, rule in derivations.items()}
+        sources |= {
+            each.name: (each.source, *each.needs) for each in FIELDS.values() if each.source and each.name in _FROM_ROWS
+        }
+        sources |= {
+            rule.source: ("query",) for rule in derivations.values() if rule.source.startswith(PARAMETER_PREFIX)
+        }
+        while derived := {name for name, needed in sources.items() if present.issuperset(needed)} - present:
             present |= derived
         # A name that begins with _ is a step on the way to other dimensions.
         own = sorted(name for name in present - FIELDS.keys() if not name.startswith("_"))
@@ -42,9 +55,19 @@ class Schema:
             (*(name for name in DIMENSIONS if name in present), *own),
             tuple(name for name, measure in MEASURES.items() if measure.needs in present),
             tuple(name for name in AMOUNTS if name in present),
-            tuple(name for name in main if name in present),
+            tuple(name for name in main if present.issuperset(parts_of(name))),
             own=logged,
         )
+
+    def has(self, dimension: str) -> bool:
+        """Also of a pair, and of a parameter."""
+        parts = ("query" if part.startswith(PARAMETER_PREFIX) else part for part in parts_of(dimension))
+        return all(part in self.dimensions for part in parts)
+
+    @property
+    def at_hand(self) -> tuple[str, ...]:
+        """The measures that the dashboard always counts."""
+        return tuple(name for name in self.measures if not MEASURES[name].is_costly or name in self.chosen)
 
     @property
     def has_time(self) -> bool:
@@ -53,9 +76,8 @@ class Schema:
     @property
     def logged(self) -> tuple[str, ...]:
         """The dimensions that are not worked out from others. Text is searched for in these."""
-        return tuple(
-            name for name in self.dimensions if name == "ip" or not field_named(name).source or name in self.own
-        )
+        outright = self.own | {"file"}
+        return tuple(name for name in self.dimensions if name in outright and not field_named(name).seconds)
 
     @property
     def upstreams(self) -> tuple[str, ...]:
@@ -72,4 +94,4 @@ class Schema:
         return next((name for name in ("total", "pv", "count") if name in self.reported), self.reported[0])
 
     def default_sort(self, name: str) -> str:
-        return "key" if field_named(name).seconds else self.lead_measure
+        return "key" if field_named(name).is_time else self.lead_measure

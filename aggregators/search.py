@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from aggregators.arrays import Ints, Mask
-from aggregators.dictionary import PerKey, Vocabulary
+from aggregators.dictionary import PerKey
 from aggregators.keys import readable
 from aggregators.rows import Rows
+from aggregators.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,8 @@ def holding(vocabulary: Vocabulary, dimension: str, text: str) -> PerKey:
 
 
 def found_in(rows: Rows, dimension: str, text: str) -> Mask:
-    # A field that is still text is searched as such: request ids would fill a dictionary for nothing.
-    if dimension in rows.names and isinstance(column := rows.stored(dimension), pl.Series):
-        return np.not_equal(_holds(text, column), 0)
+    if rows.unencoded(dimension) is not None:
+        return np.not_equal(_holds(text, rows.text(dimension)), 0)
     return np.not_equal(holding(rows.vocabulary, dimension, text)(rows[dimension]), 0)
 
 

@@ -10,8 +10,10 @@ from aggregators.arrays import Mask
 from aggregators.conditions import Condition
 from aggregators.fields import NO_TIME
 from aggregators.moments import Moment, spell
-from aggregators.rows import Rows
+from aggregators.rows import Column, Rows
 from aggregators.stamps import DAY
+
+_PERIODS = frozenset({"minute", "hour", "day", "week", "month"})
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,12 @@ class Selection:
     until: Moment | None = None
     #: One that they must pass as well.
     outer: "Selection | None" = None
+    #: In tables of time, its rows count this many seconds later, beside those that they are compared with.
+    shift: int = 0
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return (*(condition.field for condition in self.conditions), *(self.outer.fields if self.outer else ()))
 
     def __str__(self) -> str:
         bounds = (("since", self.since), ("until", self.until))
@@ -38,7 +46,14 @@ class Selection:
                 rows = _keep(rows, compare(time, limit) & (time != NO_TIME))
         for condition in self.conditions:
             rows = _keep(rows, condition.mask(rows))
-        return rows
+        return _shifted(rows, self.shift) if self.shift else rows
+
+    def before(self, end: int, clock: int) -> "Selection":
+        """The equal span just before it. With no `until`, it is taken to last until the Unix time `end`."""
+        assert self.since
+        since = self.since.on(clock)
+        length = max(1, int((self.until.utc(clock) if self.until else end) - since.utc(clock)))
+        return Selection(self.conditions, since.shifted(-length), since, shift=length)
 
     def knowing(self, own_fields: Collection[str]) -> "Selection":
         """`page=/a cache=HIT` is two conditions, once the log is known to have a field `cache`."""
@@ -67,3 +82,14 @@ class Selection:
 
 def _keep(rows: Rows, mask: Mask) -> Rows:
     return rows if mask.all() else rows.take(np.flatnonzero(mask))
+
+
+def _shifted(rows: Rows, seconds: int) -> Rows:
+    times = {"time": rows["time"].astype(np.int64) + seconds, "clock": rows["clock"]}
+    later, periods = Rows.of(rows.vocabulary.without_lens(), rows.height, times), _PERIODS - rows.names
+
+    def load(name: str) -> Column:
+        return later[name] if name in periods else rows.stored(name) if name in rows.names else rows.plain(name)
+
+    # Weekdays and hours of the day stay what they were, though they follow from the periods.
+    return Rows(rows.vocabulary, rows.height, rows.names | periods | {"weekday", "hour_of_day"}, load)

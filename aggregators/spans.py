@@ -92,6 +92,12 @@ class Ends:
             last = lasts[(lasts >= watched_from) & (lasts <= now + 60)].max(initial=last)
         return self.span(Span(int(first), int(last), 0))
 
+    @property
+    def only_clock(self) -> int | None:
+        """The offset from UTC, if the earliest and the latest requests all have the same."""
+        clocks = np.unique(np.concatenate([self.earliest, self.latest]) & LOW_HALF)
+        return int(clocks[0]) - DAY if len(clocks) == 1 else None
+
     def outside(self, span: Span) -> Ints:
         """The times that a span from `bulk` leaves out."""
         firsts, lasts = _times(self.earliest), _times(self.latest)
@@ -120,6 +126,8 @@ def _times(packed: Ints) -> Ints:
 
 class Extremes(Aggregator[Ends]):
     """Finds the first and last times."""
+
+    reads = ("time", "clock")
 
     def empty(self) -> Ends:
         return Ends()

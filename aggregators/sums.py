@@ -87,6 +87,10 @@ class Sum(Aggregator[Tally]):
 
     column: str | None = None
 
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return tuple(filter(None, [self.column, self.dimension]))
+
     def empty(self) -> Tally:
         return Tally()
 

@@ -24,6 +24,8 @@ ROUND_STEPS = (
 class Timeline(Counting):
     """Counts the requests of each second, with their outcome as the key."""
 
+    reads = ("time", "outcome")
+
     def map(self, rows: Rows) -> Histogram:
         if "time" not in rows.names:
             return Histogram()

@@ -11,6 +11,7 @@ from pathlib import Path
 from aggregators.conditions import Condition
 from aggregators.query import Query
 from benchmarks import logs
+from logtop.client.protocol import Opening
 from logtop.ingest.pipeline import WORKERS
 from logtop.ingest.sources.blocks import BLOCK_SIZE, Block, LineCutter, Origin
 from logtop.ingest.sources.feed import FeedStatus
@@ -58,7 +59,7 @@ class _Watch:
 
     def query(self, *conditions: Condition) -> Query:
         schema = self.engine.account().schema
-        place = Place(first_panels(schema, self.engine.variety.varied, (), None), conditions=conditions)
+        place = Place(first_panels(schema, self.engine.variety.varied, Opening()), conditions=conditions)
         widths = {number: box.width for number, box in arrange(len(place.panels), 0, 160, 36, 48).items()}
         return query_for(place, schema, Now(0, 0, True), widths, 150)
 

@@ -6,7 +6,6 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from itertools import chain
 from typing import TypeVar
 
-from aggregators.reduction import Reduction, map_rows
 from aggregators.rows import Rows
 from logtop.client.notices import warnings
 from logtop.ingest.commits import Commit
@@ -18,6 +17,7 @@ from logtop.ingest.sources.paths import Listing
 from logtop.planning.ledger import Ledger
 from logtop.planning.plan import Plan, Sifted
 from logtop.planning.report import Account, Report
+from logtop.planning.tabulation import Tabulation
 
 Result = TypeVar("Result")
 _MERGES_AHEAD = 10
@@ -42,25 +42,26 @@ class Pass:
             self.ledger.add(commit, sifted)
             yield result
 
-    def tally(self) -> Reduction:
-        """Counts the selected rows, and keeps none."""
-        reduction = Reduction(self.vocabulary)
+    def tabulate(self) -> Tabulation:
+        tabulation = Tabulation(self.plan, self.vocabulary)
         # Now and then a merge sorts millions of pairs. On a thread of its own, it does not starve the parsers.
         with ThreadPoolExecutor(1) as merger:
             merges: deque[Future[None]] = deque()
-            for partials in self.each(lambda commit, rows: map_rows(self.plan.aggregators(commit.fields), rows)):
-                merges.append(merger.submit(reduction.merge, partials))
+            for mapped in self.each(tabulation.map):
+                merges.append(merger.submit(tabulation.merge, mapped))
                 if len(merges) > _MERGES_AHEAD:
                     merges.popleft().result()
             for merge in merges:
                 merge.result()
-        return reduction
+        return tabulation
 
 
 class FilePass(Pass):
     """A pass over whole files, whose first lines settle the plan."""
 
-    def __init__(self, listing: Listing, plan: Plan, pool: Executor, on_read: Callable[[int], None]) -> None:
+    def __init__(
+        self, listing: Listing, plan: Plan, pool: Executor, on_read: Callable[[int], None] = lambda size: None
+    ) -> None:
         self._listing = listing
         self._reader = Reader(plan.options.hints, kind_to_read(listing.inputs, plan.options.hints))
         pieces: Iterator[Piece] = chain.from_iterable(pieces_of(item, self._reader, on_read) for item in listing.inputs)
@@ -71,13 +72,13 @@ class FilePass(Pass):
     def account(self) -> Account:
         """Once all has been read."""
         notices = [*self._listing.notices, *self._reader.notices, *warnings(self.vocabulary.troubles)]
-        return self.ledger.final_account(self.plan.options, self.vocabulary.derivations, notices)
+        return self.ledger.final_account(self.plan, self.vocabulary.derivations, notices)
 
 
 def run(listing: Listing, plan: Plan, on_read: Callable[[int], None] = lambda size: None) -> Report:
     """Counts on this machine."""
     with ThreadPoolExecutor(WORKERS) as pool:
         files = FilePass(listing, plan, pool, on_read)
-        reduction, account = files.tally(), files.account()
-        query = files.plan.query(account.schema)
-        return Report.of(account, reduction.snapshot(query, spread=pool.map, log=account.log))
+        tabulation, account = files.tabulate(), files.account()
+        tabulation.finish_visits(query := files.plan.query(account.schema), pool.map)
+        return Report.of(account, tabulation.snapshot(query, account.log, pool.map))

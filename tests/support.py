@@ -55,12 +55,12 @@ def table(report, dimension, *measures):
     return [(row["key"], *(row[name] for name in measures or ["pv"])) for row in report["tables"][dimension]]
 
 
-def command(*arguments, stdin=b"", env=None, timeout=120):
+def command(*arguments, stdin=b"", env=None, timeout=120, binary=False):
     """Runs the installed command."""
     done = subprocess.run(
         [LOGTOP, *map(str, arguments)], input=stdin, capture_output=True, env=os.environ | (env or {}), timeout=timeout
     )
-    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    done.stdout, done.stderr = done.stdout if binary else done.stdout.decode(), done.stderr.decode()
     assert "Traceback" not in done.stderr, done.stderr
     return done
 

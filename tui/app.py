@@ -7,7 +7,7 @@ from textual import events
 from textual.app import App
 from textual.screen import Screen
 
-from logtop.client.protocol import Source
+from logtop.client.protocol import Opening, Source
 from tui.palette import DARK, LIGHT
 from tui.screens.base import key
 from tui.screens.dashboard import Dashboard
@@ -21,11 +21,9 @@ class LogtopApp(App[int]):
     ENABLE_COMMAND_PALETTE = False
     BINDINGS = [key("ctrl+c", "quit")]  # noqa: RUF012
 
-    def __init__(
-        self, source: Source, by: tuple[str, ...] = (), sort: str | None = None, *, is_light: bool = False
-    ) -> None:
+    def __init__(self, source: Source, opening: Opening | None = None, *, is_light: bool = False) -> None:
         super().__init__(ansi_color=True if os.environ.get("NO_COLOR") else None)  # the terminal's own colours
-        self._dashboard_arguments = source, by, sort
+        self._dashboard_arguments = source, opening or Opening()
         self.should_exit: Callable[[], bool] = lambda: False
         self.register_theme(DARK)
         self.register_theme(LIGHT)

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 from aggregators.conditions import Condition
 from aggregators.fields import field_named
+from aggregators.having import Having
 from aggregators.measures import MEASURES
 from aggregators.query import Query, Table
 from aggregators.schema import Schema
 from aggregators.selection import Selection
+from logtop.client.protocol import Opening
 from tui.windows import Now, Window
 
 MOST_PANELS = 9
@@ -26,6 +28,9 @@ CHARTS = {
 }
 #: Rows asked for at first; more follow when the cursor needs them.
 FIRST_DEPTH = 60
+_TOP_PER_KEY = 10
+#: Their tables are of visits, and not of requests.
+_OF_VISITS = ("entry_page", "exit_page", "returning")
 #: With --measures, each that is chosen takes about this much room, after that of the keys.
 _COLUMN_WIDTH, _LEAST_WIDTH = 10, 28
 
@@ -50,6 +55,9 @@ class PanelState:
     depth: int = FIRST_DEPTH
     #: In a comparison, rows rank by how far they moved.
     by_change: bool = False
+    #: With --per: the rows for each key of the dimension's first part.
+    top_per_key: int | None = None
+    having: tuple[Having, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -95,23 +103,44 @@ class Place:
     def _afresh(self) -> "Place":
         return replace(
             self,
-            panels=tuple(PanelState(panel.dimension, panel.sort, by_change=panel.by_change) for panel in self.panels),
+            panels=tuple(replace(panel, search="", cursor=None, depth=FIRST_DEPTH) for panel in self.panels),
         )
 
 
 def panel_for(name: str, schema: Schema, sort: str | None = None) -> PanelState:
+    if name in _OF_VISITS and sort in (None, "pv") and "visits" in schema.measures:
+        return PanelState(name, "visits")
     return PanelState(name, sort if sort and sort in ("key", *schema.measures) else schema.default_sort(name))
 
 
-def first_panels(
-    schema: Schema, varied: Collection[str], by: tuple[str, ...], sort: str | None
-) -> tuple[PanelState, ...]:
+def first_panels(schema: Schema, varied: Collection[str], opening: Opening) -> tuple[PanelState, ...]:
     """In a web log, a table that would have but one row, or repeat the pages, gets no place unasked."""
-    names = [name for name in by if name in schema.dimensions] or list(schema.main)
-    if not by and "page" in names and "status" in schema.dimensions:
+    names = list(filter(schema.has, opening.by)) or list(schema.main)
+    if not opening.by and "page" in names and "status" in schema.dimensions:
         more = [name for name in (*schema.upstreams, *_MORE_WEB_PANELS) if name in varied and name in schema.dimensions]
         names = [*(name for name in names if name not in _MORE_WEB_PANELS), *more]
-    return tuple(panel_for(name, schema, sort) for name in names[:MOST_PANELS] or ["file"])
+    panels = (
+        replace(panel_for(name, schema, opening.sort), having=opening.having)
+        for name in names[:MOST_PANELS] or ["file"]
+    )
+    if opening.per and schema.has(opening.per):
+        top = _TOP_PER_KEY if opening.top is None else opening.top
+        return tuple(replace(each, dimension=f"{opening.per}+{each.dimension}", top_per_key=top) for each in panels)
+    return tuple(panels)
+
+
+def table_of(panel: PanelState, measures: tuple[str, ...], top: int, *, is_comparing: bool) -> Table:
+    by_change = panel.by_change and is_comparing and panel.sort != "key"
+    return Table(
+        panel.dimension,
+        measures,
+        panel.sort,
+        top if panel.top_per_key is None else panel.top_per_key,
+        panel.search,
+        "change" if by_change else "larger",
+        panel.top_per_key is not None,
+        panel.having,
+    )
 
 
 def table_for(
@@ -126,24 +155,24 @@ def table_for(
         return width >= MEASURES[name].look.room and panel.dimension != MEASURES[name].look.idle_in
 
     offered = dict.fromkeys([*(schema.chosen or schema.measures), *([] if panel.sort == "key" else [panel.sort])])
+    if panel.dimension in _OF_VISITS and not schema.chosen and "visits" in schema.measures:
+        return table_of(
+            panel,
+            tuple(dict.fromkeys(["visits", "bounce_pct", *{panel.sort} - {"key"}])),
+            panel.depth,
+            is_comparing=is_comparing,
+        )
     measures = tuple(
         name for place, name in enumerate(offered) if name in (schema.lead_measure, panel.sort) or fits(place, name)
     )
     depth = (
         0
-        if field_named(panel.dimension).seconds
+        if field_named(panel.dimension).is_time
         else max(panel.depth, 400)
         if is_zoomed and panel.depth
         else panel.depth
     )
-    return Table(
-        panel.dimension,
-        measures,
-        panel.sort,
-        depth,
-        panel.search,
-        panel.by_change and is_comparing and panel.sort != "key",
-    )
+    return table_of(panel, measures, depth, is_comparing=is_comparing)
 
 
 def query_for(place: Place, schema: Schema, now: Now, widths: dict[int, int], chart_buckets: int) -> Query:
@@ -151,9 +180,9 @@ def query_for(place: Place, schema: Schema, now: Now, widths: dict[int, int], ch
     tables = (
         table_for(place.panels[number], schema, width, is_zoomed=place.is_zoomed, is_comparing=place.is_comparing)
         for number, width in widths.items()
-        if place.panels[number].dimension in schema.dimensions
+        if schema.has(place.panels[number].dimension)
     )
     buckets = chart_buckets if schema.has_time else 0
     measure = CHARTS[place.chart][1]  # requests and errors come with every chart
     charted = measure if measure in schema.measures and measure not in ("pv", "errors") else None
-    return Query(schema.measures, tuple(tables), place.selection(now), place.baseline(now), buckets, charted)
+    return Query(schema.at_hand, tuple(tables), place.selection(now), place.baseline(now), buckets, charted)

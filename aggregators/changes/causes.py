@@ -10,15 +10,16 @@ from aggregators.arrays import Ints, Mask, distinct
 from aggregators.changes.evidence import Floats, share_evidence
 from aggregators.changes.findings import Cause
 from aggregators.conditions import Condition
-from aggregators.dictionary import UNKNOWN, Vocabulary
+from aggregators.dictionary import UNKNOWN
 from aggregators.fields import FIELDS
 from aggregators.rows import Rows
+from aggregators.vocabulary import Vocabulary
 
 #: The dimensions of one family name one thing in several ways, the narrowest first. Only one of them is given.
 _FAMILIES = (
     ("page", "route", "section"),
     ("ip", "network", "asn", "city", "province", "country"),
-    ("agent", "crawler", "browser", "os", "bot"),
+    ("agent", "crawler", "browser", "os", "device", "bot"),
     ("referrer_site", "referrer"),
 )
 #: The other built-in dimensions that can be a cause.

@@ -12,11 +12,11 @@ from aggregators.changes.shares import Series
 from aggregators.changes.suspects import Scope, Survey, Suspect
 from aggregators.changes.vitals import Grid
 from aggregators.conditions import Condition
-from aggregators.dictionary import Vocabulary
 from aggregators.fields import NO_DURATION, OTHER
 from aggregators.moments import Moment
 from aggregators.rows import Rows
 from aggregators.selection import Selection
+from aggregators.vocabulary import Vocabulary
 
 Replay = Callable[[Selection], Iterable[Rows]]
 NO_ASSETS = Condition("static", "=", "false")

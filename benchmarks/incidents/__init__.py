@@ -14,12 +14,12 @@ import numpy as np
 import polars as pl
 
 from aggregators.changes.findings import Episode
-from aggregators.dictionary import Vocabulary
 from aggregators.fields import DERIVATIONS
 from aggregators.rows import Rows
 from aggregators.schema import Schema
 from aggregators.selection import Selection
 from aggregators.spans import Ends, Span
+from aggregators.vocabulary import Vocabulary
 from benchmarks.incidents.stories import LEAST_AFFECTED, PLAIN, STORIES, Planted, Story
 from benchmarks.incidents.traffic import made_up, real
 from logtop.service.view import View

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from aggregators.dictionary import Vocabulary
 from aggregators.rows import Rows
+from aggregators.vocabulary import Vocabulary
 from logtop.ingest.files import pieces_of
 from logtop.ingest.formats.detection.sample import Hints
 from logtop.ingest.formats.reader import Reader

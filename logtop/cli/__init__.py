@@ -62,9 +62,13 @@ def _prepare_process() -> None:
 
 
 def _fail(message: str, status: int, excerpt: str = "") -> int:
-    from logtop.cli.output import tell
+    from logtop.cli import output
 
-    tell(message, excerpt)
+    if output.is_anonymous:
+        from logtop.planning.disguise import without_folders
+
+        message, excerpt = without_folders(message, sys.argv[2:]), ""
+    output.tell(message, excerpt)
     return status
 
 

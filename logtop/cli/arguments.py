@@ -4,19 +4,28 @@ import codecs
 import ipaddress
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from functools import partial
 from typing import Any
 
+import polars as pl
+
 from aggregators.addresses import Network
-from aggregators.conditions import Condition
-from aggregators.fields import AMOUNTS, field_named
-from aggregators.keys import as_key, valid_text
+from aggregators.channels import bare_sites
+from aggregators.conditions import Condition, regex_mistake
+from aggregators.dictionary import Derivation
+from aggregators.fields import AMOUNTS, FIELDS, PARAMETER_PREFIX, field_named
+from aggregators.having import Having
+from aggregators.keys import as_key, first_group, valid_text
 from aggregators.measures import MEASURES
-from aggregators.moments import is_time_of_day, parse_when
+from aggregators.moments import is_time_of_day, parse_span, parse_when
 from aggregators.selection import Selection
 from aggregators.spans import IDLE, Span
+from aggregators.urls import sites
+from aggregators.visits import DEFAULT_GAP
+from logtop.cli import output
 from logtop.errors import InputError, UsageError
 from logtop.ingest.enrich.geo import installed_databases
 from logtop.ingest.formats.detection.detect import check_format
@@ -32,6 +41,7 @@ _SIZE_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
 def options_from(given: Mapping[str, Any]) -> Options:
+    output.is_anonymous = bool(given.get("anonymize"))
     if given.get("sort") not in (None, "key", *MEASURES):
         raise UsageError(f"cannot sort by '{given['sort']}'. Pick from: key, {', '.join(MEASURES)}")
     measures = tuple(dict.fromkeys(filter(None, _list(given.get("measures")))))
@@ -52,10 +62,21 @@ def options_from(given: Mapping[str, Any]) -> Options:
     visitor = _list(given.get("visitor"), "+")
     proxies = [text for texts in given.get("trust_proxy", ()) for text in _list(texts)]
     options = Options(
-        by=tuple(dict.fromkeys(filter(None, _list(",".join(given.get("by", ())))))),
+        by=tuple(dict.fromkeys(map(_table, filter(None, _list(",".join(given.get("by", ()))))))),
+        per=_per(given.get("per")),
+        having=_having(given.get("having", ())),
+        select=tuple(dict.fromkeys(filter(None, _list(given.get("select"))))),
+        is_comparing=bool(given.get("compare")),
+        definitions=(definitions := _definitions(given.get("define", ()))),
+        visit_gap=_visit_gap(given.get("visit_gap")),
+        sites=tuple(bare_sites(sites(pl.Series(_list(",".join(given["site"])))))) if given.get("site") else None,
+        is_anonymous=bool(given.get("anonymize")),
+        language={"zh": "zh-CN", "zh-cn": "zh-CN", "pt": "pt-BR"}.get(
+            (language := given.get("lang") or "en").lower().replace("_", "-"), language
+        ),
         top=given.get("top"),
         sort=given.get("sort"),
-        selection=_selection(given),
+        selection=_selection(given, definitions),
         measures=measures,
         lens=Lens(
             () if visitor == ("guid",) else visitor,
@@ -68,11 +89,17 @@ def options_from(given: Mapping[str, Any]) -> Options:
         labels=dict(map(_labels, given.get("names", ()))),
     )
     for name in options.named_fields:
-        if not field_named(name).is_dimension and (name not in AMOUNTS or name in (*options.by, *visitor)):
+        if not field_named(name).is_dimension and (name not in AMOUNTS or name in options.dimensions):
             raise UsageError(
                 f"'{name}' is not a dimension.{' Use minute, hour, day or --since.' if name == 'time' else ''}"
             )
-    return replace(options, hints=replace(hints, dimensions=options.named_fields))
+        if name.startswith(("_", "@")) or name == PARAMETER_PREFIX:
+            raise UsageError(f"unknown field '{name}'.")
+    if options.needs_visits(visitor):
+        raise UsageError("--visitor cannot be a field of visits, since those are formed by visitor.")
+    named = tuple(name for name in options.named_fields if name not in definitions)
+    by_address = bool(databases) and "province" not in options.labels
+    return replace(options, hints=replace(hints, dimensions=named, places_by_address=by_address))
 
 
 def on_the_last_day(selection: Selection, given: Mapping[str, Any], log: Span) -> Selection:
@@ -96,16 +123,63 @@ def _list(text: str | None, separator: str = ",") -> tuple[str, ...]:
     return tuple(part.strip() for part in valid_text(text).split(separator)) if text else ()
 
 
-def _selection(given: Mapping[str, Any]) -> Selection:
+def _selection(given: Mapping[str, Any], defined: Collection[str]) -> Selection:
     now = int(time.time())
     try:
-        conditions = tuple(condition for text in given.get("where", ()) for condition in Condition.parse_all(text))
+        conditions = tuple(
+            condition for text in given.get("where", ()) for condition in Condition.parse_all(text, defined)
+        )
         since, until = (parse_when(given[name], now).start if given.get(name) else None for name in ("since", "until"))
     except ValueError as mistake:
         raise UsageError(f"{mistake}.") from None
     if since and until and since.on_log_clock == until.on_log_clock and since.utc(0) > until.utc(0):
         raise UsageError("--since is later than --until, so nothing would be counted.")
+    if given.get("compare") and not since:
+        raise UsageError("--compare needs --since: it counts the equal span just before that.")
     return Selection(conditions, since, until)
+
+
+def _table(text: str) -> str:
+    if not all(parts := _list(text, "+")) or len(set(parts)) < len(parts):
+        raise UsageError(f"--by: '{text}' is not a pair of different dimensions, as in route+status.")
+    return "+".join(parts)
+
+
+def _per(text: str | None) -> str | None:
+    if text and re.search("[+,]", text):
+        raise UsageError("--per takes one dimension. Put any others in --by, as in --by country+page.")
+    return text.strip() if text else None
+
+
+def _having(texts: Iterable[str]) -> tuple[Having, ...]:
+    try:
+        return tuple(test for text in texts for test in Having.parse_all(valid_text(text)))
+    except ValueError as mistake:
+        raise UsageError(f"--having: {mistake}.") from None
+
+
+def _visit_gap(text: str | None) -> int:
+    if text and not parse_span(text):
+        raise UsageError(f"--visit-gap: '{text}' is not a span. Write it as 30m.")
+    return parse_span(text or "") or DEFAULT_GAP
+
+
+def _definitions(texts: Iterable[str]) -> dict[str, Derivation]:
+    definitions: dict[str, Derivation] = {}
+    for text in map(valid_text, texts):
+        if not (match := re.fullmatch(r"(?s) *([^\W\d_]\w*) *= *([^\W\d][\w.-]*) *~(.+)", text)):
+            raise UsageError(f"--define: '{text}' is not NAME=FIELD~REGEX, as in 'carrier=phone~^(\\d\\d\\d)'.")
+        name, source, pattern = match.groups()
+        if field_named(name).is_reserved or name in (*FIELDS, *MEASURES, *definitions, "visit", source):
+            raise UsageError(f"--define: the name '{name}' is taken. Choose another.")
+        if name in (earlier.source for earlier in definitions.values()):
+            raise UsageError(f"--define: '{name}' must be defined before it is used.")
+        if mistake := regex_mistake(pattern):
+            raise UsageError(f"--define: {mistake}.")
+        if not len(pl.Series([""]).str.extract_groups(pattern).struct.fields):
+            raise UsageError(f"--define: '{pattern}' has no group. Put ( ) around the part that is the key.")
+        definitions[name] = Derivation(source, partial(first_group, pattern))
+    return definitions
 
 
 def _field(text: str) -> tuple[str, str]:

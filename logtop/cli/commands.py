@@ -30,6 +30,10 @@ def _option(usage: str, text: str, **more: Any) -> Decorator:
     return click.option(flag, metavar=metavar or None, help=text, envvar=variable, **{"type": _Text(), **more})
 
 
+def _flag(flag: str, text: str) -> Decorator:
+    return _option(flag, text, type=bool, is_flag=True)
+
+
 def _choice(flag: str, text: str, default: str, *others: str) -> Decorator:
     return _option(flag, text, type=click.Choice([default, *others]), default=default)
 
@@ -39,13 +43,16 @@ def _complete(context: click.Context, option: click.Parameter, typed: str) -> li
     from aggregators.fields import DIMENSIONS
     from aggregators.measures import MEASURES
 
-    names = {"by": list(DIMENSIONS), "measures": list(MEASURES), "sort": ["key", *MEASURES]}
+    names = {
+        "measures": list(MEASURES),
+        "sort": ["key", *MEASURES],
+    }
     if option.name == "format":  # slower to import than the others
         from logtop.ingest.formats.detection.detect import FORMATS
 
         names["format"] = list(FORMATS)
     done, comma, last = typed.rpartition(",")
-    return [done + comma + name for name in names[str(option.name)] if name.startswith(last)]
+    return [done + comma + name for name in names.get(str(option.name), DIMENSIONS) if name.startswith(last)]
 
 
 def _all_of(*decorators: Decorator) -> Decorator:
@@ -64,10 +71,18 @@ _paths = click.argument("paths", nargs=-1, required=True, type=_PATH, metavar="P
 _any_paths = click.argument("paths", nargs=-1, type=_PATH, metavar="[PATH]...")
 _theme = _choice("--theme", "The dashboard's colours.", "dark", "light")
 _question = _all_of(
-    _option("--by A,B", "One table per dimension: page, ip, status, hour…", multiple=True, shell_complete=_complete),
+    _option(
+        "--by A,B",
+        "One table per dimension (page, ip, hour…) or pair (route+status).",
+        multiple=True,
+        shell_complete=_complete,
+    ),
+    _option("--per D", "Every table once for each key of this dimension.", shell_complete=_complete),
     _option("--top N", "Rows per table; 0 is all. Default: 10, or all in csv, tsv and time tables.", type=_COUNT),
     _option("--sort M", "A measure (pv, uv, bytes, p95_ms…) or key.", shell_complete=_complete),
     _option("--measures A,B", "The measures to report, in this order: pv,uv,error_pct…", shell_complete=_complete),
+    _option("--having EXPR", "Only rows whose measure passes, as in pv>=100. Repeatable.", multiple=True),
+    _flag("--compare", "Also count the equal span just before --since."),
     _option("--names DIM=FILE", "Labels for keys, from key<TAB>label lines. Repeatable.", multiple=True),
 )
 _filters = _all_of(
@@ -75,6 +90,11 @@ _filters = _all_of(
     _option("--since T", "From a date, a time, today, yesterday, or a span back from now (15m)."),
     _option("--until T", "Up to, and not including, this time."),
     _option("--visitor F", "What identifies a visitor: ip (default), ip+agent, or any field."),
+    _option("--visit-gap SPAN", "The longest pause within a visit. Default: 30m."),
+    _option("--define NAME=FIELD~REGEX", "A new dimension: the regex's first group. Repeatable.", multiple=True),
+    _option("--site HOST", "The site's own host, whose links are internal. Repeatable.", multiple=True),
+    _flag("--anonymize", "Mask addresses and phones, and leave out folders and raw lines."),
+    _option("--lang L", "The language of place names, such as zh-CN. Default: en."),
     _option("--geoip FILE", "An .mmdb database. Repeatable.", multiple=True, type=_FILE),
     _option(
         "--trust-proxy CIDR", "Believe X-Forwarded-For from these addresses, or from none. Repeatable.", multiple=True
@@ -132,7 +152,8 @@ def logtop(context: click.Context) -> None:
 @_paths
 @_question
 @_filters
-@_choice("--output", "The form of the report.", "table", "json", "csv", "tsv", "html")
+@_choice("--output", "The form of the report.", "table", "json", "csv", "tsv", "html", "parquet", "keys")
+@_option("--title TEXT", "The heading of the HTML report.")
 @_option("--output-dir D", "Write D/<dimension>/part-r-00000, as Hadoop does. May be hdfs://…", type=_FILE)
 @_choice("--engine", "Where to count.", "local", "spark")
 @_option("--master URL", "Spark's master, such as yarn or spark://host:7077. Default: local[*].")
@@ -146,13 +167,38 @@ def batch(**given: Any) -> None:
     Examples:
       logtop batch request.dat --top 5
       logtop batch 'access.log*' --where status=5xx --by route,ip --since 1h
-      logtop batch access.log --by route --sort p95_ms
+      logtop batch access.log --by route+status --sort p95_ms --having 'pv>=100'
+      logtop batch access.log --by page --per day --top 3 --measures views,visits,bounce_pct
       logtop batch export/ --by province --sort key --output tsv
       logtop batch access.log --output html > report.html
     """
     from logtop.cli.run_batch import run_batch
 
     run_batch(given)
+
+
+@logtop.command()
+@_paths
+@_filters
+@_option("--select A,B", "The columns. Default: time, and all that the log has.", shell_complete=_complete)
+@_option(
+    "--output",
+    "The form of the rows. Default: lines, as they were logged.",
+    type=click.Choice(["lines", "csv", "tsv", "json", "parquet"]),
+)
+@_reading
+def rows(**given: Any) -> None:
+    """Write the requests that pass the filters.
+
+    \b
+    Examples:
+      logtop rows access.log --where status=5xx
+      logtop rows access.log --select time,ip,route,visit --output csv
+      logtop rows 'access.log*' --output parquet > requests.parquet
+    """
+    from logtop.cli.run_rows import run_rows
+
+    run_rows(given)
 
 
 @logtop.command()

@@ -1,26 +1,35 @@
 """The dashboard's subscriber: what it needs, got from the service."""
 
+import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from aggregators.changes.findings import Review
 from aggregators.moments import Moment
 from aggregators.query import Query, Snapshot, Table
-from aggregators.search import Holder, found_in, holders
+from aggregators.rows import Rows
+from aggregators.search import Holder, found_in, holders, with_text
 from aggregators.selection import Selection
 from logtop.client.notices import Notice, Topic, about
 from logtop.client.protocol import RawLine, RejectedLine, Request, RequestQuery, Status
 from logtop.errors import InputError, UsageError
+from logtop.ingest.commits import Reject
 from logtop.ingest.formats.values.secrets import hidden_in
 from logtop.outputs.command import batch_command
-from logtop.outputs.export import export_table
+from logtop.outputs.export import export_table, form_of, lack_text
+from logtop.outputs.folder import new_file
+from logtop.outputs.rows import as_frame, usual_columns, write_frames
+from logtop.planning.disguise import masked, without_folders
 from logtop.service.engine import Engine
 from logtop.service.inputs import Inputs
 from logtop.service.requests import fields_of, listed, raw_line
 from logtop.service.service import Service, Subscription
+
+_LEFT_OUT = RawLine(*["(lines are left out by --anonymize)"] * 2)
 
 
 class Explorer:
@@ -95,15 +104,23 @@ class Explorer:
 
     def original_line(self, request: Request) -> Future[RawLine | None]:
         number, position = request.place
-        return self._service.submit(
-            lambda engine: raw_line(*engine.intake.origins[number], position, engine.options.hints)
-        )
+
+        def find(engine: Engine) -> RawLine | None:
+            if engine.options.is_anonymous:
+                return _LEFT_OUT
+            return raw_line(*engine.intake.origins[number], position, engine.options.hints)
+
+        return self._service.submit(find)
 
     def rejected_lines(self) -> Future[list[RejectedLine]]:
+        def shown(line: Reject, *, is_anonymous: bool) -> RejectedLine:
+            if is_anonymous:
+                return RejectedLine(masked(os.path.basename(line.place)), line.reason, _LEFT_OUT)
+            return RejectedLine(line.place, line.reason, RawLine(line.text or "", hidden_in(line.text or "")))
+
         return self._service.submit(
             lambda engine: [
-                RejectedLine(line.place, line.reason, RawLine(line.text or "", hidden_in(line.text or "")))
-                for line in reversed(engine.ledger.last_rejects)
+                shown(line, is_anonymous=engine.options.is_anonymous) for line in reversed(engine.ledger.last_rejects)
             ]
         )
 
@@ -114,6 +131,21 @@ class Explorer:
     def export(self, query: Query, path: str, *, may_replace: bool) -> Future[tuple[int, str]]:
         report = self._service.answer_once(query)
         return self._writer.submit(lambda: export_table(report.result(), path, may_replace=may_replace))
+
+    def export_requests(self, asked: RequestQuery, path: str, *, may_replace: bool) -> Future[tuple[int, str]]:
+        def write(engine: Engine) -> tuple[int, str]:
+            account, store = engine.account(), engine.store
+            parts = store.replay(engine.narrowed(asked.selection), between=self._service.give_way)
+            found = (with_text(rows, account.schema.logged, asked.search) if asked.search else rows for rows in parts)
+            frames = (
+                as_frame(rows, usual_columns(account.schema))
+                for rows in chain([Rows.of(store.vocabulary, 0, {})], found)
+            )
+            with new_file(path, may_replace=may_replace) as file:
+                count = write_frames(frames, form_of(path), file, lambda: engine.ledger.ends.only_clock)
+            return count, lack_text(store.whole_after, is_loading=account.is_loading)
+
+        return self._service.submit(write)
 
     def command(self, selection: Selection, table: Table) -> Future[tuple[str, list[str]]]:
         def build(engine: Engine) -> tuple[str, list[str]]:
@@ -130,6 +162,9 @@ class Explorer:
                 "It lists every key; the search is not carried over.": bool(table.search),
             }
             command = batch_command([*self._inputs.paths, *rotated], self._given, whole.on(clock), table)
+            if engine.options.is_anonymous:
+                command = without_folders(command, [*self._inputs.paths, *rotated, *engine.options.geoip])
+                caveats["Run it in the log's folder."] = True
             return command, [caveat for caveat, holds in caveats.items() if holds]
 
         return self._service.submit(build)

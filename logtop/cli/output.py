@@ -13,12 +13,14 @@ if TYPE_CHECKING:
 
 _QUIET_SECONDS = 0.6
 _MOST_WARNINGS = 20
+#: Set by --anonymize, since the error that ends a run may be raised before there is a report to mask.
+is_anonymous = False
 
 
-def emit(text: str) -> None:
+def emit(text: str | bytes) -> None:
     """In UTF-8, whatever the locale. Ends the run quietly once the reader has gone, as under `| head`."""
     try:
-        sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+        sys.stdout.buffer.write(text.encode(errors="backslashreplace") if isinstance(text, str) else text)
         sys.stdout.buffer.flush()
     except BrokenPipeError:
         os._exit(0)

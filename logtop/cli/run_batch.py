@@ -3,63 +3,57 @@
 import os
 import shutil
 import sys
+import time
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
+from aggregators.fields import with_sources
+from aggregators.moments import Moment
+from aggregators.spans import IDLE
 from logtop import batch
 from logtop.cli.arguments import on_the_last_day, options_from
 from logtop.cli.output import Progress, emit, tell, tell_about
 from logtop.client.display import plural
 from logtop.client.notices import Topic
 from logtop.errors import UsageError
+from logtop.ingest.enrich.geo import credit_for
 from logtop.ingest.sources.listing import list_inputs
-from logtop.ingest.sources.paths import Listing
-from logtop.outputs import data, folder, page, terminal
+from logtop.ingest.sources.paths import Listing, is_hdfs
+from logtop.outputs import data, folder, hive, terminal
+from logtop.outputs.html import page
+from logtop.planning.disguise import without_folders
 from logtop.planning.options import Options
 from logtop.planning.plan import Plan
 from logtop.planning.report import Report
 
 _SPARKLINE_BUCKETS = 56
+#: These hold one table, and all its rows unless --top says otherwise.
+_ONE_TABLE = ("csv", "tsv", "parquet", "keys")
 
 
 def run_batch(given: Mapping[str, Any]) -> None:
-    options, output, output_dir = options_from(given), given["output"], given["output_dir"]
-    is_delimited = output in ("csv", "tsv")
-    if is_delimited and len(options.by) > 1:
-        raise UsageError(f"{output} holds one table. Give --by one dimension, or use --output-dir or --output json.")
-    if given["master"] and given["engine"] != "spark":
-        raise UsageError("--master needs --engine spark.")
-    if options.top is None and (is_delimited or output_dir):
-        options = replace(options, top=0)
-    if output_dir:
-        folder.check_free(output_dir)
+    options, output, output_dir = _checked(options_from(given), given), given["output"], given["output_dir"]
     is_for_a_person = output == "table" and not output_dir
     width = shutil.get_terminal_size().columns if is_for_a_person and sys.stdout.isatty() else None
     chart_buckets = (
         page.CHART_BUCKETS if output == "html" else max(8, min(_SPARKLINE_BUCKETS, width - 26)) if width else 0
     )
+    is_open = not (options.by or options.per or options.measures or options.sort or options.having or output_dir)
     listing = list_inputs(given["paths"])
-    report = _count(listing, given, options, chart_buckets)
-    unread = {notice.file for notice in report.about(Topic.SKIPPED)}
-    names = [item.name for item in listing.inputs]
-    source = names[0] if len(names) == 1 else plural(sum(name not in unread for name in names), "file")
+    plan = Plan(options, chart_buckets, is_overview=output == "html" and is_open, end=int(time.time()))
+    report = _count(listing, given, plan)
+    listed = [ranking.table.dimension for ranking in report.snapshot.rankings[:1] if output == "keys"]
+    if report.is_trust_assumed and "ip" in with_sources(listed, options.definitions):
+        raise UsageError(
+            "these clients were taken from X-Forwarded-For, which can be forged. For a list to act on, say which"
+            " proxies to believe with --trust-proxy CIDR, or --trust-proxy none."
+        )
     if output_dir:
-        folder.write_folder(output_dir, data.as_hadoop_parts(report))
-        tell(f"wrote {output_dir}: {report.lines_text}")
-    if is_for_a_person:
-        has_colour = bool(width) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-        text = terminal.as_text(report, source, width, has_colour)
-    elif is_delimited:
-        ranking = report.snapshot.rankings[0]
-        text = data.as_delimited(report.labelled(ranking), ranking.table.dimension, "," if output == "csv" else "\t")
-    elif output == "html":
-        is_db_ip = any("dbip" in os.path.basename(path) for path in options.geoip)
-        text = page.as_html(report, source, "IP Geolocation by DB-IP (db-ip.com)." if is_db_ip else "")
-    else:
-        text = data.as_json(report) if output == "json" else ""
-    if (is_delimited or output_dir) and (options.selection.since or options.selection.until):
+        _write_folder(report, output_dir)
+    text = "" if output == "table" and output_dir else _rendered(report, listing, options, given, width)
+    if (output in _ONE_TABLE or output_dir) and (options.selection.since or options.selection.until):
         tell(f"counted {report.selection}")
     if width:
         emit(text)
@@ -69,19 +63,71 @@ def run_batch(given: Mapping[str, Any]) -> None:
         emit(text)
 
 
-def _count(listing: Listing, given: Mapping[str, Any], options: Options, chart_buckets: int) -> Report:
-    report = _count_once(listing, given, options, chart_buckets)
-    if report.log and all(item.size is not None for item in listing.inputs):
-        selection = on_the_last_day(report.selection, given, report.log)
-        if selection != report.selection:
-            return _count_once(listing, given, replace(options, selection=selection), chart_buckets)
-    return report
+def _checked(options: Options, given: Mapping[str, Any]) -> Options:
+    output = given["output"]
+    if output in _ONE_TABLE and len(options.by) > 1:
+        raise UsageError(f"{output} holds one table. Give --by one dimension, or use --output-dir or --output json.")
+    if output == "parquet" and sys.stdout.isatty():
+        raise UsageError("Parquet is not for a terminal. Send it to a file: > table.parquet")
+    if given["master"] and given["engine"] != "spark":
+        raise UsageError("--master needs --engine spark.")
+    if given["output_dir"]:
+        folder.check_free(given["output_dir"])
+    return replace(options, top=0) if options.top is None and (output in _ONE_TABLE or given["output_dir"]) else options
 
 
-def _count_once(listing: Listing, given: Mapping[str, Any], options: Options, chart_buckets: int) -> Report:
+def _write_folder(report: Report, path: str) -> None:
+    folder.write_folder(path, hive.as_hadoop_parts(report))
+    location, is_compared = (
+        path if is_hdfs(path) else f"file://{os.path.abspath(path)}",
+        bool(report.snapshot.totals_before),
+    )
+    tables = (ranking.table for ranking in report.snapshot.rankings if ranking.table.per)
+    statements = (line for table in tables for line in hive.create_table(table, location, is_compared=is_compared))
+    tell(f"wrote {path}: {report.lines_text}", *statements)
+
+
+def _rendered(
+    report: Report, listing: Listing, options: Options, given: Mapping[str, Any], width: int | None
+) -> str | bytes:
+    output, names = given["output"], [item.name for item in listing.inputs]
+    source = names[0] if len(names) == 1 else plural(len(names) - len(report.about(Topic.SKIPPED)), "file")
+    source = without_folders(source, names) if options.is_anonymous else source
+    if output == "table":
+        has_colour = bool(width) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        return terminal.as_text(report, source, width, has_colour)
+    if output == "html":
+        return page.as_html(report, source, given["title"], credit_for(options.geoip))
+    if output == "json":
+        return data.as_json(report)
+    ranking = report.snapshot.rankings[0]
+    if output == "parquet":
+        return data.as_parquet(report, ranking)
+    return (
+        data.as_keys(ranking)
+        if output == "keys"
+        else data.as_delimited(report, ranking, "," if output == "csv" else "\t")
+    )
+
+
+def _count(listing: Listing, given: Mapping[str, Any], plan: Plan) -> Report:
+    """Counts again if the log proves to be history, and a time depends on where it ends."""
+    report, asked = _count_once(listing, given, plan), plan.options.selection
+    if not report.log or any(item.size is None for item in listing.inputs):
+        return report
+    selection = on_the_last_day(asked, given, report.log)
+    if plan.options.is_comparing and not selection.until and report.log.last < time.time() - IDLE:
+        has_begun = selection.since and selection.since.utc(report.log.clock) <= report.log.last
+        selection = replace(selection, until=Moment(report.log.last + 1) if has_begun else None)
+    if selection == asked.on(report.log.clock):
+        return report
+    return _count_once(listing, given, replace(plan, options=replace(plan.options, selection=selection)))
+
+
+def _count_once(listing: Listing, given: Mapping[str, Any], plan: Plan) -> Report:
     if given["engine"] == "spark":
         from logtop.spark.driver import run
 
-        return run(listing, Plan(options, chart_buckets), given["master"] or "local[*]")
+        return run(listing, plan, given["master"] or "local[*]")
     with closing(Progress.over(listing)) as progress:
-        return batch.run(listing, Plan(options, chart_buckets), progress.advance)
+        return batch.run(listing, plan, progress.advance)

@@ -31,6 +31,8 @@ _NOTABLE_SILENCE = 120
 
 def run_changes(given: Mapping[str, Any]) -> None:
     options, listing = options_from(given), list_inputs(given["paths"])
+    if options.late_selection.conditions:
+        raise UsageError("changes cannot be narrowed by a field of visits.")
     # What is usual is learnt from outside the window too.
     plan = Plan(replace(options, selection=Selection(options.selection.conditions)), is_open_ended=True)
     with ThreadPoolExecutor(WORKERS) as pool, closing(Progress.over(listing)) as progress:

@@ -9,19 +9,23 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from threading import Thread
 from typing import Any
 
 from aggregators.moments import parse_span
+from aggregators.selection import Selection
 from logtop.cli.arguments import options_from, parse_size
 from logtop.cli.output import emit, tell, tell_about
 from logtop.cli.reporter import reports
 from logtop.client.notices import Notice, Topic
+from logtop.client.protocol import Opening
 from logtop.errors import InputError, UsageError
 from logtop.ingest.files import kind_to_read
 from logtop.ingest.formats.servers import configured_logs
 from logtop.ingest.pipeline import WORKERS
 from logtop.outputs.data import as_json
+from logtop.planning.disguise import without_folders
 from logtop.planning.options import Options
 from logtop.planning.plan import Plan
 from logtop.planning.report import Report
@@ -42,20 +46,27 @@ def run_watch(given: Mapping[str, Any], signals: list[int], name: str | None = N
     keep = parse_span(given["keep"]) if given["keep"] else None
     if given["keep"] and not keep:
         raise UsageError(f"--keep: '{given['keep']}' is not a span. Write it as 24h or 90m.")
+    opening = Opening(options.by, options.sort, options.per, options.top, options.having)
+    if options.is_comparing and options.selection.since and not is_json:  # there it is a window, which can be changed
+        opening = replace(opening, compared=(options.selection.since, options.selection.until))
+        options = replace(options, is_comparing=False, selection=Selection(options.selection.conditions))
     stdin = 0 if is_json else _take_keyboard(is_reading_stdin="-" in given["paths"])
     paths, plan = given["paths"], Plan(options, is_open_ended=not is_json)
     inputs = Inputs(paths, options.hints.encoding, given["tail"], stdin)
     intake = Intake(
         inputs.feed, plan, ThreadPoolExecutor(WORKERS), kind_to_read(inputs.files_at_start(), options.hints)
     )
-    retention = KeepRecent(budget, seconds=keep) if keep else KeepNothing() if is_json else KeepRows(budget)
+    needs_rows = not is_json or plan.needs_visits or options.is_comparing
+    retention = KeepRecent(budget, seconds=keep) if keep else KeepRows(budget) if needs_rows else KeepNothing()
     name = name or ("(stdin)" if paths[0] == "-" else paths[0]) + (f" +{len(paths) - 1}" if len(paths) > 1 else "")
-    service = Service(Engine(intake, retention), inputs, name)
+    service = Service(Engine(intake, retention), inputs, without_folders(name, paths) if options.is_anonymous else name)
     if is_json:
         service.start()
-        _print_reports(reports(service, inputs, plan.query, given["interval"], lambda: bool(signals)))
+        _print_reports(
+            reports(service, inputs, lambda schema: intake.plan.query(schema), given["interval"], lambda: bool(signals))
+        )
     else:
-        _show_dashboard(service, inputs, options, given, signals)
+        _show_dashboard(service, inputs, options, opening, given, signals)
 
 
 def _print_reports(stream: Iterator[Report]) -> None:
@@ -119,13 +130,13 @@ def _take_keyboard(*, is_reading_stdin: bool) -> int:
 
 
 def _show_dashboard(
-    service: Service, inputs: Inputs, options: Options, given: Mapping[str, Any], signals: list[int]
+    service: Service, inputs: Inputs, options: Options, opening: Opening, given: Mapping[str, Any], signals: list[int]
 ) -> None:
     from logtop.cli.explorer import Explorer
     from tui.app import LogtopApp
 
     explorer = Explorer(service, inputs, options.labels, given)
-    app = LogtopApp(explorer, options.by, options.sort, is_light=given["theme"] == "light")
+    app = LogtopApp(explorer, opening, is_light=given["theme"] == "light")
     app.should_exit = lambda: bool(signals) or explorer.has_refused
     stderr = os.dup(2)
     os.dup2(1, 2)  # Textual draws on stderr, which may have been sent elsewhere

@@ -8,6 +8,7 @@ from rich.cells import cell_len, chop_cells
 from aggregators.conditions import UNKNOWN_TEXT
 from aggregators.keys import BLANK_LETTERS
 from aggregators.measures import MEASURES
+from aggregators.pairs import parts_of, split_key
 
 # Control bytes, and the invisible characters that reorder or hide what follows them.
 _UNSAFE = re.compile(
@@ -30,6 +31,11 @@ def key_text(key: str | None, labels: Mapping[str, str] | None = None) -> str:
     if key is None:
         return UNKNOWN_TEXT
     return visible(f"{labels[key]} ({key})" if labels and key in labels else key)
+
+
+def part_texts(key: str | None, dimension: str, labels: Mapping[str, Mapping[str, str]]) -> list[str]:
+    """The same for each part of a pair. `labels` are by dimension."""
+    return list(map(key_text, split_key(key, dimension), map(labels.get, parts_of(dimension))))
 
 
 def fit(text: str, width: int) -> str:
@@ -56,6 +62,7 @@ def figure(measure: str, value: float | None) -> str:
     spell: dict[str, Callable[[float], str]] = {
         "bytes": size_text,
         "ms": duration_text,
+        "seconds": lambda seconds: f"{seconds // 60:,.0f}:{seconds % 60:02.0f}",
         "percent": "{:.2f}%".format,
         "count": "{:,}".format,
     }

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from aggregators.changes.findings import Review
+from aggregators.having import Having
+from aggregators.moments import Moment
 from aggregators.query import Lines, Query, Snapshot, Table
 from aggregators.schema import Schema
 from aggregators.search import Holder
@@ -14,6 +16,20 @@ from aggregators.selection import Selection
 from aggregators.spans import Span
 from logtop.client.display import plural
 from logtop.client.notices import Notice, Topic, about
+
+
+@dataclass(frozen=True)
+class Opening:
+    """What the command line asks the dashboard to show at first."""
+
+    by: tuple[str, ...] = ()
+    sort: str | None = None
+    per: str | None = None
+    #: Rows for each key of `per`.
+    top: int | None = None
+    having: tuple[Having, ...] = ()
+    #: The start and the end of a window that is compared with the one before.
+    compared: tuple[Moment, Moment | None] | None = None
 
 
 @dataclass(frozen=True)
@@ -147,6 +163,9 @@ class Source(Protocol):
 
     def export(self, query: Query, path: str, *, may_replace: bool) -> Future[tuple[int, str]]:
         """Writes the query's one table. Gives its row count, and what it lacks if it is partial."""
+
+    def export_requests(self, asked: RequestQuery, path: str, *, may_replace: bool) -> Future[tuple[int, str]]:
+        """The same for all the requests asked for, whatever their limit, in the order that they were read."""
 
     def command(self, selection: Selection, table: Table) -> Future[tuple[str, list[str]]]:
         """The batch command for this view, and any reasons why its numbers would differ."""

@@ -21,7 +21,7 @@ class Shares:
     @classmethod
     def of(cls, table: Table, rows: pl.DataFrame, totals: Mapping[str, float | None], lead: str) -> "Shares | None":
         """Of the measure that the table is sorted by, or else of `lead`. None if neither adds up to a total."""
-        for name in (table.sort, lead):
+        for name in () if table.has_per else (table.sort, lead):
             if name in table.measures and name in totals and MEASURES[name].adds_up:
                 values = rows[name].to_list()
                 most = max(values, default=0) or 1

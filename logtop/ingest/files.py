@@ -48,6 +48,15 @@ def format_at_top(item: Input, reader: Reader) -> Format | None:
     return None
 
 
+def fields_at_top(inputs: Sequence[Input], hints: Hints) -> set[str]:
+    """Those that any of these files is known to have, before it is read."""
+    reader, fields = Reader(hints, ANY_KIND), set[str]()
+    for item in inputs if len(inputs) > 1 else ():
+        if item.size and (format := format_at_top(item, reader)) and format.holds_requests:
+            fields |= format.provides
+    return fields
+
+
 def kind_to_read(inputs: Sequence[Input], hints: Hints) -> str | None:
     """Requests if any of these files holds some; else their results. None if that must be seen as they are read."""
     kinds: dict[str, str] = {}

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from aggregators.arrays import Ints, constant
-from aggregators.dictionary import Vocabulary
 from aggregators.keys import valid_text
 from aggregators.rows import Column, Rows
+from aggregators.vocabulary import Vocabulary
 from logtop.ingest.commits import Commit, PieceOutcome
 from logtop.ingest.formats.base import Format, Wants
 from logtop.ingest.formats.detection.others import OtherFormats
@@ -85,7 +85,7 @@ class Parser:
 
     def _rows(self, reading: Reading, pieces: Sequence[Piece], first_lines: Ints, commit: Commit) -> Rows:
         format, lines, vocabulary = reading.format, reading.records.lines, commit.rows.vocabulary
-        made = make_columns(reading.records, format, vocabulary, self._wants)
+        made = make_columns(reading.records, format, vocabulary, self._wants, self._hints.dimensions)
         commit.proxies += [] if made.proxies is None else [made.proxies]
         commit.unread += made.unread.items()
         fields, heights = made.present | format.provides, np.diff(lines.searchsorted(first_lines))

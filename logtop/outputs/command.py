@@ -23,6 +23,10 @@ _CARRIED_OVER = (
     "geoip",
     "trust_proxy",
     "server_config",
+    "define",
+    "visit_gap",
+    "site",
+    "lang",
 )
 
 
@@ -30,7 +34,7 @@ def batch_command(paths: Iterable[str], given: Mapping[str, Any], selection: Sel
     words = ["logtop", "batch", *(f"./{path}" if path.startswith("-") and path != "-" else path for path in paths)]
     for flag, value in _options(given, selection, table):
         words += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
-    return " ".join(map(_quoted, words))
+    return " ".join(map(_quoted, [*words, *(["--anonymize"] if given.get("anonymize") else [])]))
 
 
 def _options(given: Mapping[str, Any], selection: Selection, table: Table) -> Iterator[tuple[str, str]]:
@@ -45,7 +49,9 @@ def _options(given: Mapping[str, Any], selection: Selection, table: Table) -> It
     for flag, moment in (("--since", selection.since), ("--until", selection.until)):
         if moment:
             yield flag, spell(moment)
-    yield from (("--by", table.dimension), ("--sort", table.sort), ("--top", "0"))
+    yield from (("--having", str(test)) for test in table.having)
+    yield from [("--per", table.per)] if table.per else []
+    yield from (("--by", table.name), ("--sort", table.sort), ("--top", str(table.top)))
 
 
 def _printable(condition: Condition) -> str:

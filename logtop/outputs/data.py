@@ -1,7 +1,8 @@
-"""Reports for programs: JSON, CSV and TSV."""
+"""Reports for programs: JSON, CSV, TSV, Parquet, and bare keys."""
 
+import io
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
@@ -9,20 +10,38 @@ import polars as pl
 from aggregators.conditions import UNKNOWN_TEXT
 from aggregators.keys import BLANK_LETTERS
 from aggregators.moments import reading, spell
+from aggregators.pairs import parts_of, split_key, split_keys
+from aggregators.query import Ranking
+from aggregators.selection import Selection
 from logtop.client.display import visible
 from logtop.client.notices import Topic
+from logtop.ingest.formats.text import patch
 from logtop.planning.report import Report
 
-_HADOOP_ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
+_UNSAFE = rf"[\p{{Cc}}\p{{Cf}}\u2028\u2029\U000e0000-\U000e007f{BLANK_LETTERS}]"
 
 
-def json_rows(rows: pl.DataFrame) -> list[dict[str, Any]]:
-    records = rows.to_dicts()
-    if "label" in rows.columns:
-        for record in records:
-            if record["label"] is None:
-                del record["label"]
-    return records
+def json_rows(report: Report, ranking: Ranking) -> list[dict[str, Any]]:
+    table, names = ranking.table, parts_of(ranking.table.name)
+    is_compared = f"before_{table.measures[0]}" in ranking.rows.columns
+    if len(names) == 1 and not (table.per or is_compared or table.name in report.labels):
+        return ranking.rows.to_dicts()
+
+    def record(row: dict[str, Any]) -> dict[str, Any]:
+        keys = split_key(row.pop("key"), table.dimension)
+        head: dict[str, Any] = {"per": keys.pop(0)} if table.per else {}
+        labels = [report.labels.get(name, {}).get(key or "") for name, key in zip(names, keys, strict=True)]
+        head["key"] = keys if len(keys) > 1 else keys[0]
+        if any(labels):
+            head["label"] = labels if len(keys) > 1 else labels[0]
+        before = {"before": {name: row.pop(f"before_{name}") for name in table.measures}} if is_compared else {}
+        return head | row | before
+
+    return list(map(record, ranking.rows.iter_rows(named=True)))
+
+
+def _range(selection: Selection) -> dict[str, str]:
+    return {name: spell(moment) for name, moment in (("since", selection.since), ("until", selection.until)) if moment}
 
 
 def as_json(report: Report, noted: Sequence[Topic] = (Topic.NOTE,)) -> str:
@@ -35,9 +54,11 @@ def as_json(report: Report, noted: Sequence[Topic] = (Topic.NOTE,)) -> str:
     if snapshot.span:
         totals["first"] = f"{reading(snapshot.span.first).isoformat()}Z"
         totals["last"] = f"{reading(snapshot.span.last).isoformat()}Z"
-    bounds = {"since": report.selection.since, "until": report.selection.until}
+    if snapshot.totals_before:
+        totals["before"] = snapshot.totals_before
+    baseline = snapshot.query.baseline
     where_there_are_any = {
-        "range": {name: spell(moment) for name, moment in bounds.items() if moment},
+        "range": _range(report.selection) | ({"before": _range(baseline)} if baseline else {}),
         "skipped": [{"file": each.file, "reason": each.text} for each in report.about(Topic.SKIPPED)],
         "gaps": [{"file": each.file, "reason": each.text} for each in report.about(Topic.GAP)],
         "notes": [each.text for each in report.about(*noted)],
@@ -45,40 +66,52 @@ def as_json(report: Report, noted: Sequence[Topic] = (Topic.NOTE,)) -> str:
     document = {
         "lines": {"read": lines.read, "counted": lines.counted, "filtered": lines.filtered, "rejected": lines.rejected},
         "totals": totals,
-        "tables": {ranking.table.dimension: json_rows(report.labelled(ranking)) for ranking in snapshot.rankings},
+        "tables": {ranking.table.name: json_rows(report, ranking) for ranking in snapshot.rankings},
         **{name: value for name, value in where_there_are_any.items() if value},
     }
     return json.dumps(document) + "\n"
 
 
-def as_delimited(rows: pl.DataFrame, dimension: str, separator: str) -> str:
-    """For a spreadsheet, which would run a cell that begins like a formula."""
+def flat_rows(report: Report, ranking: Ranking) -> tuple[pl.DataFrame, list[str]]:
+    """With a column for each part of the key, and for its label; and the names of those that hold keys."""
+    figures, columns, names = ranking.rows.drop("key"), [], list[str]()
+    parts = split_keys(ranking.rows["key"], ranking.table.dimension)
+    for part in parts:
+        is_taken = part.name in (*figures.columns, *names) or (part.name == "label" and "label" in report.labels)
+        names.append(part.name if not is_taken else "key" if len(parts) == 1 else f"{part.name}_key")
+        columns.append(part.alias(names[-1]))
+        if labels := report.labels.get(part.name):
+            title = "label" if len(parts) == 1 else f"{names[-1]}_label"
+            columns.append(part.replace_strict(dict(labels), default=None, return_dtype=pl.String).alias(title))
+    return pl.DataFrame([*columns, *figures]), names
+
+
+def _visible(texts: pl.Series) -> pl.Series:
+    return patch(texts, texts.str.contains(_UNSAFE), lambda odd: pl.Series(odd.name, map(visible, odd), pl.String))
+
+
+def for_a_spreadsheet(rows: pl.DataFrame) -> pl.DataFrame:
+    """It would run a cell that begins like a formula."""
 
     def harmless(column: pl.Series) -> pl.Series:
-        if len(
-            odd := column.str.contains(
-                rf"[\p{{Cc}}\p{{Cf}}\u2028\u2029\U000e0000-\U000e007f{BLANK_LETTERS}]"
-            ).arg_true()
-        ):
-            column = column.clone().scatter(odd, [visible(text) for text in column.gather(odd)])
-        return column.str.replace(r"^(\s*[=+@＝＋－＠-])", "'$1").zip_with(~column.str.contains(r"^-[0-9]+$"), column)
+        is_formula = column.str.contains(r"^\s*[=+@＝＋－＠-]") & ~column.str.contains(r"^-[0-9]+$")
+        return patch(column, is_formula, lambda cells: ("'" + cells).alias(column.name))
 
-    texts = [harmless(column) for column in rows.select(pl.col(pl.String))]
-    rows = rows.with_columns(texts).with_columns(pl.col("key").fill_null(UNKNOWN_TEXT))
-    name = dimension if dimension not in rows.columns[1:] else "key"
-    return rows.rename({"key": name}).write_csv(separator=separator)
+    return rows.with_columns(harmless(_visible(column)) for column in rows.select(pl.col(pl.String)))
 
 
-def as_hadoop_parts(report: Report) -> Mapping[str, bytes]:
-    """The files of an output folder, by relative path."""
-    totals = pl.DataFrame([{"key": "total", **report.snapshot.totals}])
-    tables = {ranking.table.dimension: ranking.rows for ranking in report.snapshot.rankings}
-    if "totals" in tables:  # a field of the log's own
-        tables["totals_field"] = tables.pop("totals")
-    tables["totals"] = totals
-    return {
-        f"{name}/part-r-00000": rows.with_columns(pl.col("key").str.replace_many(_HADOOP_ESCAPES))
-        .write_csv(separator="\t", include_header=False, quote_style="never", null_value="\\N")
-        .encode()
-        for name, rows in tables.items()
-    }
+def as_delimited(report: Report, ranking: Ranking, separator: str) -> str:
+    rows, keys = flat_rows(report, ranking)
+    return for_a_spreadsheet(rows).with_columns(pl.col(keys).fill_null(UNKNOWN_TEXT)).write_csv(separator=separator)
+
+
+def as_parquet(report: Report, ranking: Ranking) -> bytes:
+    flat_rows(report, ranking)[0].write_parquet(file := io.BytesIO())
+    return file.getvalue()
+
+
+def as_keys(ranking: Ranking) -> str:
+    """One to a line, with tabs between the parts of a pair. The unknown key is left out."""
+    parts = map(_visible, split_keys(ranking.rows["key"], ranking.table.dimension))
+    keys = pl.DataFrame({str(place): part for place, part in enumerate(parts)}).drop_nulls()
+    return keys.write_csv(separator="\t", include_header=False, quote_style="never")

@@ -1,27 +1,41 @@
 """One table of the dashboard, saved as a file."""
 
 import json
+import os
+from dataclasses import replace
 
 import polars as pl
 
 from aggregators.moments import Moment, spell
-from logtop.outputs.data import as_delimited, json_rows
-from logtop.outputs.folder import write_file
+from logtop.outputs.data import as_delimited, as_parquet, json_rows
+from logtop.outputs.folder import new_file
 from logtop.planning.report import Report
+
+
+def form_of(path: str) -> str:
+    return os.path.splitext(path)[1].removeprefix(".")
+
+
+def lack_text(whole_after: int | None, *, is_loading: bool) -> str:
+    """Why an export is partial, if it is."""
+    if whole_after is not None:
+        return f"requests up to {spell(Moment(whole_after))} were dropped to stay within --spill"
+    return "the log was still being read" if is_loading else ""
 
 
 def export_table(report: Report, path: str, *, may_replace: bool) -> tuple[int, str]:
     """In the form that the path's ending names. Gives its row count, and what it lacks if it is partial."""
-    ranking, whole_after = report.snapshot.rankings[0], report.snapshot.whole_after
-    rows, lack = report.labelled(ranking), ""
-    if whole_after is not None:
-        lack = f"requests up to {spell(Moment(whole_after))} were dropped to stay within --spill"
-    elif report.is_loading:
-        lack = "the log was still being read"
-    rows = rows.with_columns(partial=pl.lit(lack)) if lack else rows
-    if path.endswith(".json"):
-        text = json.dumps(json_rows(rows)) + "\n"
-    else:
-        text = as_delimited(rows, ranking.table.dimension, "\t" if path.endswith(".tsv") else ",")
-    write_file(path, text.encode(), may_replace=may_replace)
+    ranking, form = report.snapshot.rankings[0], form_of(path)
+    rows, lack = ranking.rows, lack_text(report.snapshot.whole_after, is_loading=report.is_loading)
+    rows = rows.rename({f"before_{ranking.table.compared}": "before"}, strict=False).drop(
+        pl.selectors.starts_with("before_")
+    )
+    ranking = replace(ranking, rows=rows.with_columns(partial=pl.lit(lack)) if lack else rows)
+    with new_file(path, may_replace=may_replace) as file:
+        if form == "json":
+            file.write(f"{json.dumps(json_rows(report, ranking))}\n".encode())
+        elif form == "parquet":
+            file.write(as_parquet(report, ranking))
+        else:
+            file.write(as_delimited(report, ranking, "\t" if form == "tsv" else ",").encode())
     return len(rows), lack

@@ -4,15 +4,17 @@ import errno
 import os
 import shutil
 import uuid
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import IO
 
 from logtop.errors import UsageError
 from logtop.ingest.sources.paths import is_hdfs, unreadable
 
 
-def write_file(path: str, content: bytes, *, may_replace: bool) -> None:
-    """Raises OSError, and then what was at `path` is as it was."""
+@contextmanager
+def new_file(path: str, *, may_replace: bool) -> Iterator[IO[bytes]]:
+    """To be written within the context. Raises OSError, and then what was at `path` is as it was."""
     target = os.path.realpath(path)
     if os.path.lexists(path) and not may_replace:
         raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
@@ -23,7 +25,7 @@ def write_file(path: str, content: bytes, *, may_replace: bool) -> None:
         with open(unfinished, "xb") as file:
             if os.path.exists(target):
                 shutil.copymode(target, unfinished)
-            file.write(content)
+            yield file
         os.replace(unfinished, target)
     finally:
         with suppress(FileNotFoundError):

@@ -7,10 +7,9 @@ from itertools import zip_longest
 import click
 from rich.cells import cell_len
 
-from aggregators.fields import field_named
 from aggregators.measures import MEASURES
 from aggregators.query import Ranking
-from logtop.client.display import figure, fit, key_text, span_text, sparkline, thin_bar, visible
+from logtop.client.display import change_share, figure, fit, span_text, sparkline, thin_bar, visible
 from logtop.client.notices import Topic
 from logtop.client.shares import Shares
 from logtop.planning.report import Report
@@ -28,7 +27,9 @@ def _plain(text: str, **style: object) -> str:
 def as_text(report: Report, source: str, width: int | None, has_colour: bool) -> str:
     """`width` is the terminal's; with None, as for a pipe, nothing is cut or drawn."""
     paint: Paint = click.style if has_colour else _plain
-    tables = [_table(report, ranking, width, paint) for ranking in report.snapshot.rankings]
+    tables = [
+        _table(report, *section, width, paint) for each in report.snapshot.rankings for section in report.sections(each)
+    ]
     sections = [list(_head(report, source, width, paint)), *_side_by_side(tables, width or 0)]
     return "\n\n".join("\n".join(line.rstrip() for line in section) for section in sections) + "\n"
 
@@ -45,6 +46,8 @@ def _head(report: Report, source: str, width: int | None, paint: Paint) -> Itera
     line, used = "", 0
     for name, value in snapshot.totals.items():
         title, text = MEASURES[name].title, figure(name, value)
+        if snapshot.totals_before:
+            text += f" ({_against(report, name, value, snapshot.totals_before[name])})"
         if width and used + len(title) + len(text) + 1 > width:
             yield line
             line, used = "", 0
@@ -60,15 +63,29 @@ def _head(report: Report, source: str, width: int | None, paint: Paint) -> Itera
         yield paint(visible(note.text), fg="yellow")
 
 
-def _table(report: Report, ranking: Ranking, width: int | None, paint: Paint) -> tuple[list[str], int]:
+def _against(report: Report, measure: str, now: float | None, before: float | None) -> str:
+    has_share = report.is_comparable and MEASURES[measure].look.unit != "percent"
+    return f"was {figure(measure, before)}" + (
+        f", {change_share(now, before)}" if has_share and before and now is not None else ""
+    )
+
+
+def _keys(parts: list[list[str]], width: int | None) -> list[str]:
+    """The parts of pairs line up, and none may take all the room."""
+    widths = [min(max(map(cell_len, column)), width // 3 if width else 1 << 30) for column in zip(*parts, strict=True)]
+    return ["  ".join([*map(fit, key[:-1], widths), key[-1]]) for key in parts]
+
+
+def _table(report: Report, title: str, ranking: Ranking, width: int | None, paint: Paint) -> tuple[list[str], int]:
     """Its lines, all of one width, and that width."""
     table, rows = ranking.table, ranking.rows
-    keys = [key_text(key, report.labels.get(table.dimension)) for key in rows["key"]]
+    keys = _keys(report.key_texts(ranking), width)
     shown = f" (top {len(rows):,} of {ranking.key_count:,})" if len(rows) < ranking.key_count else ""
-    title = visible(field_named(table.dimension).title) + shown.replace(
-        "top", "first" if table.sort == "key" else "top"
-    )
+    title += shown.replace("top", "first" if table.sort == "key" else "top")
     columns = {name: [MEASURES[name].title, *(figure(name, value) for value in rows[name])] for name in table.measures}
+    if (before := rows.get_column(f"before_{table.compared}", default=None)) is not None:
+        moves = map(partial(_against, report, table.compared), rows[table.compared], before)
+        columns["before"] = [f"{MEASURES[table.compared].title} before", *(move.removeprefix("was ") for move in moves)]
     if shares := Shares.of(table, rows, report.snapshot.totals, report.schema.lead_measure):
         columns["share"] = ["Share", *shares.texts]
     widths = {name: max(map(len, cells)) + 2 for name, cells in columns.items()}

@@ -3,7 +3,7 @@
 import re
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from aggregators.dictionary import Derivation
@@ -21,7 +21,7 @@ from logtop.ingest.formats.values.secrets import hidden_in
 from logtop.ingest.formats.values.texts import PRIVATE_NETWORKS
 from logtop.ingest.parsing import REJECTS_KEPT
 from logtop.planning.options import Options
-from logtop.planning.plan import Sifted
+from logtop.planning.plan import Plan, Sifted
 from logtop.planning.report import Account
 
 _FIRST_KEPT = 5
@@ -109,34 +109,44 @@ class Ledger:
             self._count_unread(name, count, example)
 
     def account(
-        self, options: Options, derivations: Mapping[str, Derivation], notices: Iterable[Notice], log: Span | None
+        self,
+        options: Options,
+        derivations: Mapping[str, Derivation],
+        notices: Iterable[Notice],
+        log: Span | None,
+        main: tuple[str, ...] = (),
     ) -> Account:
-        """`notices` are those of the inputs, and `log` is the span without stray times."""
+        """`notices` are the inputs', `log` is the span without strays, and `main` overrules the format's tables."""
         # While there is no line to go by, the fields that the options name are taken on trust.
         fields = self.fields or _FIELDS_OF_NOTHING.union(
-            options.named_fields, (MEASURES[name].needs for name in options.measures)
+            options.named_fields, (MEASURES[name].needs for name in options.named_measures)
         )
-        return Account(
+        account = Account(
             tuple(self.formats),
-            options.schema_of(fields, derivations, next(iter(self.formats.values()), WEB_TABLES)),
+            options.schema_of(fields, derivations, main or next(iter(self.formats.values()), WEB_TABLES)),
             options.selection.on(log.clock if log else 0),
             self.lines,
             options.labels,
             tuple(self.first_rejects),
             (*dict.fromkeys(notices), *(Notice(Topic.NOTE, text) for text in self._notes(options, log))),
             log,
+            is_trust_assumed=bool(self.trusting) and options.lens.trusted_proxies is None,
+            has_late_filter=bool(options.late_selection.conditions),
+            site_note=_site_note(options, fields),
         )
+        return account.anonymous(self.doubts) if options.is_anonymous else account
 
-    def final_account(self, options: Options, derivations: Mapping[str, Derivation], notices: list[Notice]) -> Account:
+    def final_account(self, plan: Plan, derivations: Mapping[str, Derivation], notices: list[Notice]) -> Account:
         """Once all has been read. Raises InputError if that came to nothing, or UsageError if the options misfit."""
         if not self.formats and (skipped := about(notices, Topic.SKIPPED)):
             others = f" Nor can any of {len(skipped) - 1} more files be read." if len(skipped) > 1 else ""
             raise InputError(f"{skipped[0].file}: {skipped[0].text}{others}", skipped[0].excerpt)
         if self.lines.rejected == self.lines.read and self.first_rejects:
             raise InputError(f"{self.first_rejects[0].place}: {self.first_rejects[0].reason}. No line could be read.")
-        account = self.account(options, derivations, notices, self.ends.bulk(int(time.time())))
+        log, main = self.ends.bulk(int(time.time())), plan.main if plan.is_overview else ()
+        account = self.account(plan.options, derivations, notices, log, main)
         if self.formats:
-            options.check_against(account.schema)
+            plan.options.check_against(account.schema)
         return account
 
     def _notes(self, options: Options, log: Span | None) -> Iterator[str]:
@@ -164,6 +174,14 @@ class Ledger:
             )
             requests = plural(len(strays), "request")
             yield f"Counted, but left out of the log's span: {requests} dated far from the rest ({when})"
+
+
+def _site_note(options: Options, fields: Collection[str]) -> str:
+    if options.are_sites_guessed and options.sites:
+        return f"Links from {' and '.join(options.sites)} are taken as internal. --site names the site outright"
+    if not options.sites and "host" not in fields:
+        return "The log does not name its site, so its own links are in the channel `link`. Name it with --site"
+    return ""
 
 
 def _some(files: set[str]) -> str:

@@ -45,7 +45,7 @@ class Lens:
         per_key, encode = rows.vocabulary.per_key, rows.vocabulary.dictionary("ip").encode
         is_trusted = per_key("ip", "is trusted", lambda keys: in_networks(keys, trusted).cast(pl.Int8).to_numpy())
         behind = per_key("forwarded", "client", lambda keys: encode(forwarded_clients(keys, trusted)))
-        clients = behind(rows["forwarded"])
+        clients = behind(rows.raw("forwarded"))
         is_believed = is_trusted(peers) & (rows["is_via_proxies"] != 0 if is_unasked else True)
         return np.where(is_believed & (clients != UNKNOWN), clients, peers)
 
@@ -59,7 +59,7 @@ class Lens:
 
     def _visitors(self, joiners: Sequence["_Joiner"], rows: Rows) -> Ints:
         first, encode = self.visitor[0], rows.vocabulary.dictionary("visitor").encode
-        visitors = rows.vocabulary.per_key(first, "visitor", encode)(rows[first])
+        visitors = rows.vocabulary.per_key(first, "visitor", encode)(rows.plain(first))
         for join in joiners:
             visitors = join(rows, visitors)
         return visitors
@@ -74,7 +74,7 @@ class _Joiner:
         self._last: Ints = np.zeros(0, np.int64)
 
     def __call__(self, rows: Rows, visitors: Ints) -> Ints:
-        values, dictionary = rows[self._name].astype(np.int64), rows.vocabulary.dictionary("visitor")
+        values, dictionary = rows.plain(self._name).astype(np.int64), rows.vocabulary.dictionary("visitor")
         with self._lock:
             last = self._last = grown(self._last, extent(visitors))
         known = last.take(visitors)

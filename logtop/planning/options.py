@@ -2,17 +2,25 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from aggregators.dictionary import Derivation, Vocabulary
-from aggregators.fields import AMOUNTS, DERIVATIONS, DIMENSIONS
+from aggregators.dictionary import Derivation
+from aggregators.fields import AMOUNTS, DERIVATIONS, DIMENSIONS, needs_visits
+from aggregators.having import Having
 from aggregators.measures import MEASURES
+from aggregators.pairs import parts_of
 from aggregators.schema import Schema
 from aggregators.selection import Selection
+from aggregators.visits import DEFAULT_GAP
+from aggregators.vocabulary import Vocabulary
 from logtop.errors import UsageError
 from logtop.ingest.enrich.agents import AGENT_DERIVATIONS
+from logtop.ingest.enrich.crawlers import CRAWLER_DERIVATIONS
 from logtop.ingest.enrich.geo import GEO_DIMENSIONS, GEO_HELP, geo_derivations
 from logtop.ingest.formats.detection.sample import Hints
+from logtop.planning.disguise import disguise_of
 from logtop.planning.lens import Lens
+from logtop.planning.memory import memory_size
 
 
 @dataclass(frozen=True)
@@ -23,7 +31,19 @@ class Options:
     #: None leaves it to the kind of table.
     top: int | None = None
     sort: str | None = None
+    per: str | None = None
+    having: tuple[Having, ...] = ()
+    #: The columns of `logtop rows`.
+    select: tuple[str, ...] = ()
     selection: Selection = field(default_factory=Selection)
+    is_comparing: bool = False
+    #: The user's own dimensions.
+    definitions: Mapping[str, Derivation] = field(default_factory=dict)
+    visit_gap: int = DEFAULT_GAP
+    #: The hosts whose links are internal; None until they are given or have been looked for.
+    sites: tuple[str, ...] | None = None
+    are_sites_guessed: bool = False
+    is_anonymous: bool = False
     #: Those to report, in order; none for the standard ones.
     measures: tuple[str, ...] = ()
     lens: Lens = field(default_factory=Lens)
@@ -31,18 +51,59 @@ class Options:
     #: Databases of places. With `is_geoip_found`, nobody asked for them, so a broken one is only noted.
     geoip: tuple[str, ...] = ()
     is_geoip_found: bool = False
+    language: str = "en"
     #: For each dimension, the label of each key.
     labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     @property
+    def dimensions(self) -> list[str]:
+        """Those that the options name where an amount would not do."""
+        defined_on = (definition.source for definition in self.definitions.values())
+        tables = (part for name in (*self.by, *filter(None, [self.per])) for part in parts_of(name))
+        return [*tables, *self.lens.visitor, *defined_on]
+
+    @property
     def named_fields(self) -> tuple[str, ...]:
-        return (*self.by, *self.lens.visitor, *(condition.field for condition in self.selection.conditions))
+        return (
+            *self.dimensions,
+            *self.selection.fields,
+            *(name for name in self.select if name not in ("time", "visit")),
+        )
+
+    @property
+    def named_measures(self) -> list[str]:
+        return [
+            *self.measures,
+            *(test.measure for test in self.having),
+            *([self.sort] if self.sort in MEASURES else []),
+        ]
+
+    def needs_visits(self, fields: Iterable[str]) -> bool:
+        return needs_visits(fields, self.definitions)
+
+    def early(self, selection: Selection) -> Selection:
+        """Without the conditions that cannot be tested until visits have been formed."""
+        conditions = tuple(each for each in selection.conditions if not self.needs_visits([each.field]))
+        return replace(selection, conditions=conditions)
+
+    @cached_property
+    def early_selection(self) -> Selection:
+        return self.early(self.selection)
+
+    @cached_property
+    def late_selection(self) -> Selection:
+        return Selection(tuple(each for each in self.selection.conditions if self.needs_visits([each.field])))
 
     def vocabulary(self, derivations: Mapping[str, Derivation] | None = None) -> Vocabulary:
         """A new one. The `derivations` of an earlier one keep its databases open."""
         if not derivations:
-            derivations = DERIVATIONS | AGENT_DERIVATIONS | geo_derivations(self.geoip, is_found=self.is_geoip_found)
-        return Vocabulary(derivations, self.lens.rules())
+            places = geo_derivations(self.geoip, self.language, is_found=self.is_geoip_found)
+            derivations = DERIVATIONS | AGENT_DERIVATIONS | CRAWLER_DERIVATIONS | places | dict(self.definitions)
+        pair_tables = max(1, sum("+" in name or bool(self.per) for name in self.by))
+        vocabulary = Vocabulary(
+            derivations, self.lens.rules(), own_sites=self.sites or (), pair_memory=memory_size() // 2 // pair_tables
+        )
+        return replace(vocabulary, disguise=disguise_of) if self.is_anonymous else vocabulary
 
     def schema_of(self, fields: Iterable[str], derivations: Mapping[str, Derivation], main: Iterable[str]) -> Schema:
         schema = Schema.of([*fields, "visitor"] if self.lens.visitor else fields, derivations, main)
@@ -51,13 +112,19 @@ class Options:
 
     def check_against(self, schema: Schema) -> None:
         """Raises UsageError for anything asked that these logs do not have."""
-        require_fields((*self.by, *self.lens.visitor), schema, allow_amounts=False)
-        require_fields((condition.field for condition in self.selection.conditions), schema, allow_amounts=True)
-        for verb, names, others in (("sort by", [self.sort], ("key",)), ("report", self.measures, ())):
+        require_fields(
+            [*(each.source for each in self.definitions.values()), *self.dimensions], schema, allow_amounts=False
+        )
+        require_fields(self.selection.fields, schema, allow_amounts=True)
+        if taken := next(iter(schema.own & self.definitions.keys()), None):
+            raise UsageError(f"--define: this log has a field '{taken}' of its own. Choose another name.")
+        for verb, names, others in (("sort by", [self.sort], ("key",)), ("report", self.named_measures, ())):
             if name := next((name for name in names if name and name not in (*others, *schema.measures)), None):
                 problem = f"cannot {verb} '{name}'. This log has: {', '.join((*others, *schema.measures))}"
                 if MEASURES[name].needs == "duration_ms":
                     problem += ". If it logs a duration, name that with --field or --format."
+                if MEASURES[name].needs == "_visit":
+                    problem += ". Visits need a page, a visitor and a time of day."
                 raise UsageError(problem)
         if (self.selection.since or self.selection.until) and not schema.has_time:
             raise UsageError("--since and --until need times, and this log has none.")
@@ -66,7 +133,7 @@ class Options:
 def require_fields(names: Iterable[str], schema: Schema, *, allow_amounts: bool) -> None:
     known = (*schema.dimensions, *(schema.amounts if allow_amounts else ()))
     for name in names:
-        if name in known:
+        if name in known or schema.has(name):
             continue
         if name in GEO_DIMENSIONS and "ip" in known:
             raise UsageError(f"'{name}' needs a database that has it. {GEO_HELP}")

@@ -1,5 +1,6 @@
 """What to read and to count for the user's options. Batch, Spark and a watch all go by it."""
 
+import time
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,22 +9,28 @@ from typing import Any
 from aggregators.arrays import run_starts
 from aggregators.conditions import BadCondition
 from aggregators.contract import Aggregator
-from aggregators.fields import field_named
+from aggregators.fields import field_named, with_sources
 from aggregators.measures import MEASURES
 from aggregators.misses import Misses
 from aggregators.query import Lines, Query, Table
 from aggregators.rows import Rows
 from aggregators.schema import Schema
+from aggregators.selection import Selection
 from aggregators.spans import Ends
+from aggregators.vocabulary import Vocabulary
 from logtop.errors import UsageError
 from logtop.ingest.commits import Commit
 from logtop.ingest.formats.base import WEB_TABLES
 from logtop.ingest.formats.reader import Piece
-from logtop.ingest.formats.values.names import gives
+from logtop.ingest.formats.values.names import QUERY_FIELDS, gives
 from logtop.ingest.formats.values.secrets import is_credential
+from logtop.ingest.parsing import Parser
+from logtop.planning import overview
 from logtop.planning.options import Options
+from logtop.planning.sites import own_sites
 
 DEFAULT_TOP = 10
+_SAMPLE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -46,27 +53,60 @@ class Plan:
     is_open_ended: bool = False
     #: The tables of the first format, once that is known.
     main: tuple[str, ...] = WEB_TABLES
+    #: It is the HTML report, with no tables asked for. A web site then gets the overview.
+    is_overview: bool = False
+    #: Where a comparison with no --until ends, if not now; and the offset from UTC of the log's first lines.
+    end: int | None = None
+    clock: int = 0
 
     def settled_by(self, first: Piece) -> "Plan":
-        """Once a log's own fields are known, a filter that holds several can be taken apart."""
+        """With what only the log can tell: its own fields, which a filter may name; its site; and its clock."""
         try:
-            selection = self.options.selection.knowing(first.fields)
+            options = replace(self.options, selection=self.options.selection.knowing(first.fields))
         except BadCondition as mistake:
             raise UsageError(f"{mistake}.") from None
-        return replace(self, options=replace(self.options, selection=selection), main=first.format.main)
+        is_overview = self.is_overview and {"page", "visitor", "time", "status"} <= first.fields
+        plan = replace(
+            self,
+            options=options,
+            main=overview.DIMENSIONS if is_overview else first.format.main,
+            is_overview=is_overview,
+        )
+        lacks_sites = options.sites is None and "referrer" in first.fields and plan.wants("channel")
+        if not lacks_sites and not options.is_comparing:
+            return plan
+        block = replace(
+            first.block,
+            data=first.block.data[: first.block.data.rfind(b"\n", 0, _SAMPLE_BYTES) + 1] or first.block.data,
+        )
+        parser = Parser(options.hints, lambda name: not is_credential(name))
+        sample = parser.parse([replace(first, block=block)], Vocabulary({}, options.lens.rules())).rows
+        options = replace(options, sites=own_sites(sample), are_sites_guessed=True) if lacks_sites else options
+        return replace(plan, options=options, clock=int(sample["clock"][-1]) if sample.height else 0)
 
     @property
     def tables(self) -> tuple[str, ...]:
         return self.options.by or self.main
 
+    @property
+    def baseline(self) -> Selection | None:
+        if not self.options.is_comparing:
+            return None
+        return self.options.selection.before(self.end or int(time.time()) // 60 * 60 + 60, self.clock)
+
     @cached_property
     def _needed(self) -> set[str]:
-        asked = (*self.options.measures, self.options.sort)
-        measures = (measure for measure in MEASURES.values() if measure.is_standard or measure.name in asked)
-        needed = {"time", *self.options.named_fields, *self.tables, *(measure.needs for measure in measures)}
-        while sources := {source for name in needed if (source := field_named(name).source)} - needed:
-            needed |= sources
-        return needed
+        asked = (*self.options.named_measures, *(overview.HEADLINES if self.is_overview else ()))
+        measures = (measure.needs for measure in MEASURES.values() if measure.is_standard or measure.name in asked)
+        selected = ["_visit"] if "visit" in self.options.select else []
+        needed = with_sources(
+            ["time", *self.options.named_fields, *self.tables, *measures, *selected], self.options.definitions
+        )
+        return needed | {*(QUERY_FIELDS if "query" in needed else ()), *self.options.select}
+
+    @property
+    def needs_visits(self) -> bool:
+        return "_visit" in self._needed
 
     def wants(self, name: str) -> bool:
         """Whether a field, by its role or its name, is to be read."""
@@ -75,11 +115,13 @@ class Plan:
         return not self._needed.isdisjoint(gives(name)) or ("host" in self._needed and "page" in gives(name))
 
     def sift(self, commit: Commit) -> Sifted:
-        every, selection = commit.rows, self.options.selection
+        every, selection = commit.rows, self.options.early_selection
         rows = selection.apply(every)
         # A line may hold many words.
         accepted, counted = (int(run_starts(part["line"]).sum()) for part in (every, rows))
         misses = Misses.of(selection, every) if every.height and not rows.height else Misses()
+        if rows.height and self.options.late_selection.conditions:
+            misses = Misses(frozenset(selection.conditions))
         return Sifted(rows, Lines(counted, accepted - counted, commit.rejected), Ends.of(every), misses)
 
     def aggregators(self, fields: Collection[str]) -> list[Aggregator[Any]]:
@@ -89,17 +131,27 @@ class Plan:
         """
         schema = self.options.schema_of(fields, {}, ())
         if self.is_open_ended:
-            return Query(schema.measures, chart_buckets=1).aggregators()
+            return Query(schema.at_hand, chart_buckets=1).aggregators()
         return self.query(replace(schema, main=self.tables)).aggregators()
 
     def query(self, schema: Schema) -> Query:
         """The report to make, from rows that have been sifted."""
         options, measures = self.options, schema.reported
+        top = DEFAULT_TOP if options.top is None else options.top
+        if self.is_overview and "visits" in schema.measures:
+            return replace(overview.overview(schema, top, self.chart_buckets), baseline=self.baseline)
         if options.sort in MEASURES and options.sort not in measures:
             measures += (options.sort,)
 
         def table(name: str) -> Table:
-            top = options.top if options.top is not None else 0 if field_named(name).seconds else DEFAULT_TOP
-            return Table(name, measures, options.sort or schema.default_sort(name), top)
+            is_whole = options.top is None and field_named(name).is_time
+            dimension, sort = (
+                f"{options.per}+{name}" if options.per else name,
+                options.sort or schema.default_sort(name),
+            )
+            return Table(
+                dimension, measures, sort, 0 if is_whole else top, has_per=bool(options.per), having=options.having
+            )
 
-        return Query(measures, tuple(map(table, options.by or schema.main)), chart_buckets=self.chart_buckets)
+        names = options.by or [name for name in schema.main if name != options.per] or schema.main
+        return Query(measures, tuple(map(table, names)), baseline=self.baseline, chart_buckets=self.chart_buckets)

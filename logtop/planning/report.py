@@ -1,18 +1,24 @@
 """All that a report says, whatever its form."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 
-import polars as pl
-
+from aggregators.fields import field_named
 from aggregators.moments import reading, zone_name
+from aggregators.pairs import parts_of, split_keys
 from aggregators.query import Lines, Ranking, Snapshot
 from aggregators.schema import Schema
 from aggregators.selection import Selection
-from aggregators.spans import Span
-from logtop.client.display import plural
+from aggregators.spans import IDLE, Span
+from logtop.client.display import key_text, part_texts, plural, visible
 from logtop.client.notices import Notice, Topic, about
 from logtop.ingest.commits import Reject
+from logtop.planning.disguise import without_folders
+
+#: A log covers a span if it begins and ends within this many seconds of it, or a fiftieth of its length.
+_LEAST_SLACK = 60
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,24 @@ class Account:
     log: Span | None
     #: A watch has yet to read some of what was there.
     is_loading: bool = field(default=False, kw_only=True)
+    #: Clients were taken from X-Forwarded-For, though no option said so.
+    is_trust_assumed: bool = field(default=False, kw_only=True)
+    #: `lines` do not allow for the filters on visits, which only the figures can.
+    has_late_filter: bool = field(default=False, kw_only=True)
+    #: What a report on channels must say.
+    site_note: str = field(default="", kw_only=True)
+
+    def anonymous(self, files: Iterable[str]) -> "Account":
+        """With no folder of these files, no address and no line of a log in anything that it says."""
+        hide = partial(without_folders, paths=[*files, *(notice.file for notice in self.notices)])
+        conditions = tuple(replace(each, value=hide(each.value)) for each in self.selection.conditions)
+        return replace(
+            self,
+            selection=replace(self.selection, conditions=conditions),
+            rejects=[replace(reject, file=hide(reject.file)) for reject in self.rejects],
+            notices=[Notice(notice.topic, hide(notice.text), hide(notice.file)) for notice in self.notices],
+            site_note=hide(self.site_note),
+        )
 
     def about(self, *topics: Topic) -> list[Notice]:
         return about(self.notices, *topics)
@@ -44,24 +68,74 @@ class Report(Account):
 
     @classmethod
     def of(cls, account: Account, snapshot: Snapshot) -> "Report":
-        return cls(**vars(account), snapshot=snapshot)
+        report, lines = cls(**vars(account), snapshot=snapshot), account.lines
+        if account.has_late_filter and not str(snapshot.query.selection):
+            report = replace(
+                report, lines=lines + Lines(snapshot.requests - lines.counted, lines.counted - snapshot.requests)
+            )
+        return replace(report, notices=[*report.notices, *(Notice(Topic.NOTE, text) for text in report._notes())])
 
-    def labelled(self, ranking: Ranking) -> pl.DataFrame:
-        if not (labels := self.labels.get(ranking.table.dimension)):
-            return ranking.rows
-        label = pl.col("key").replace_strict(dict(labels), default=None, return_dtype=pl.String).alias("label")
-        return ranking.rows.select("key", label, pl.exclude("key"))
+    @property
+    def is_comparable(self) -> bool:
+        """Whether the log covers both spans of a comparison, so that a percentage means something."""
+        baseline, log = self.snapshot.query.baseline, self.log
+        if not baseline or not baseline.since or not log:
+            return False
+        start = baseline.since.utc(log.clock)
+        end, slack = start + 2 * baseline.shift, max(_LEAST_SLACK, baseline.shift // 50)
+        # A log that is still being written covers the present, however quiet that is.
+        reach = log.last + (IDLE if log.last > time.time() - IDLE else 0)
+        return bool(log.first <= start + slack and reach >= end - slack)
+
+    def _notes(self) -> Iterator[str]:
+        query = self.snapshot.query
+        if query.baseline and query.baseline.shift and not self.is_comparable:
+            covered = f" It runs from {_period(self.log)}." if self.log else ""
+            yield f"The log does not cover both this span and the one before, so no percentage is shown.{covered}"
+        for ranking in self.snapshot.rankings:
+            table = ranking.table
+            if table.sort == "key" and field_named(table.name).is_time and len(ranking.rows) < ranking.key_count:
+                shown = f"{len(ranking.rows):,} of {ranking.key_count:,}"
+                yield f"--top cuts {table.name} to its first {shown} rows. --top 0 gives all"
+        named = (*self.selection.fields, *(part for table in query.tables for part in parts_of(table.dimension)))
+        if self.site_note and "channel" in named and "channel" not in self.schema.own:
+            yield self.site_note
+        if self.has_late_filter and self.lines.filtered and not self.lines.counted and not self.about(Topic.NOTE):
+            yield f"No request passes {self.selection}."
+
+    def sections(self, ranking: Ranking) -> Iterator[tuple[str, Ranking]]:
+        """A table with its title; or with --per, one for each key."""
+        table, rows = ranking.table, ranking.rows
+        title = visible(field_named(table.name).title)
+        if not table.per:
+            yield title, ranking
+            return
+        rows = rows.with_columns(_per=split_keys(rows["key"], table.dimension)[0])
+        for (key,), part in rows.partition_by("_per", as_dict=True, include_key=False).items():
+            yield (
+                f"{title}, {visible(table.per)} {key_text(key, self.labels.get(table.per))}",
+                Ranking(table, part, len(part)),
+            )
+
+    def key_texts(self, ranking: Ranking) -> list[list[str]]:
+        """For each row, how each part of its key reads. The key of --per is in the section's title."""
+        table = ranking.table
+        return [part_texts(key, table.dimension, self.labels)[table.has_per :] for key in ranking.rows["key"]]
 
     @property
     def period_text(self) -> str:
         if not (span := self.snapshot.span):
             return ""
-        first, last = (reading(seconds, span.clock) for seconds in (span.first, span.last))
-        if "minute" not in self.schema.dimensions:
-            return " to ".join(dict.fromkeys([f"{first:%Y-%m-%d}", f"{last:%Y-%m-%d}"]))
-        return f"{first} to {last.time() if last.date() == first.date() else last} {zone_name(span.clock)}"
+        if "minute" in self.schema.dimensions:
+            return _period(span)
+        return " to ".join(dict.fromkeys(f"{reading(time, span.clock):%Y-%m-%d}" for time in (span.first, span.last)))
 
     @property
     def lines_text(self) -> str:
         left_out = (f"{count:,} {kind}" for kind in ("filtered", "rejected") if (count := getattr(self.lines, kind)))
         return ", ".join([plural(self.lines.read, "line"), *left_out])
+
+
+def _period(span: Span) -> str:
+    first, last = (reading(seconds, span.clock) for seconds in (span.first, span.last))
+    return f"{first} to {last.time() if last.date() == first.date() else last} {zone_name(span.clock)}"

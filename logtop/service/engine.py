@@ -24,10 +24,10 @@ from logtop.service.intake import Intake
 from logtop.service.pulse import PulseTaker
 from logtop.service.variety import Variety
 from logtop.service.view import ROWS_TO_SPREAD, View
+from logtop.service.visit_book import VisitBook
 from logtop.store.retention import KeepRecent, KeepRows
 from logtop.store.store import Store
 
-EVERYTHING = Selection()
 _VIEWS_KEPT = 5
 #: Old rows are forgotten in this many steps per --keep, since each step counts the rest afresh.
 _FORGETTING_STEPS = 12
@@ -45,6 +45,9 @@ class Engine:
         self._views: dict[Selection, View] = {}
         self._pulse = PulseTaker(self.coverage)
         self.variety = Variety()
+        self._visits: VisitBook | None = None
+        #: A replay about visits is under way. New rows would make it begin again, so they wait for a step.
+        self._is_reading_held = False
 
     @property
     def options(self) -> Options:
@@ -59,11 +62,31 @@ class Engine:
 
     def narrowed(self, selection: Selection) -> Selection:
         """Stored rows are raw, so whatever reads them must apply the command line's filter too."""
-        return replace(selection, outer=self.options.selection)
+        # The baseline of --compare has that filter's conditions already, and lies outside its times.
+        selection = selection if selection.shift else replace(selection, outer=self.options.selection)
+        if self.options.needs_visits(selection.fields):
+            self.form_visits()
+        return selection
+
+    def needs_visits(self, query: Query) -> bool:
+        read = (name for aggregator in query.aggregators() for name in aggregator.fields)
+        return self.options.needs_visits({*read, *query.selection.fields, *self.options.selection.fields})
+
+    def form_visits(self, should_pause: Callable[[], bool] = lambda: False) -> bool:
+        """False if it paused."""
+        if not self._visits or self._visits.store is not self.store:
+            self._visits = VisitBook(self.store, self.options.visit_gap)
+        if not self._visits.read_on(should_pause):
+            return False
+        for view in self._views.values() if self._visits.settle() else ():
+            view.release_visits()
+        return True
 
     def step(self) -> bool:
         """Reads on a little. True if there was anything to read. Raises InputError or UsageError if no more can be."""
-        has_read = False
+        has_read, is_held, self._is_reading_held = False, self._is_reading_held, False
+        if is_held:
+            return False
         for commit, sifted in self.intake.step(self.store.vocabulary):
             self._absorb(commit, sifted)
             has_read = True
@@ -86,22 +109,30 @@ class Engine:
 
     def answer(self, query: Query, should_pause: Callable[[], bool] = lambda: False) -> Snapshot | None:
         """None if it paused before the replay was complete; asking again goes on with it."""
+        needs_visits = self.needs_visits(query)
+        snapshot = self._answer(query, should_pause) if not needs_visits or self.form_visits(should_pause) else None
+        self._is_reading_held |= needs_visits and not snapshot
+        return snapshot
+
+    def _answer(self, query: Query, should_pause: Callable[[], bool]) -> Snapshot | None:
         if query.wants_review:
             review = self._review(query.selection, should_pause)
             return Snapshot(query, {}, (), review=review) if review else None
         whole_after, coverage = self.store.whole_after, self.coverage
         aggregators = query.aggregators(axis := coverage.axis(query.selection))
-        is_uncovered = query.baseline is not None and not coverage.covers_alike(
-            query.selection, query.baseline, self.options.selection, whole_after or 0
+        is_uncovered = (
+            query.baseline is not None
+            and not query.baseline.shift
+            and not coverage.covers_alike(query.selection, query.baseline, self.options.selection, whole_after or 0)
         )
-        baseline = self._view(query.baseline) if query.baseline and not is_uncovered else None
-        view = self._view(query.selection)
+        baseline = self._view(self.narrowed(query.baseline)) if query.baseline and not is_uncovered else None
+        view = self._view(self.narrowed(query.selection))
         if not view.catch_up(aggregators, should_pause):
             return None
         if baseline and not baseline.catch_up(replace(query, chart_buckets=0).aggregators(), should_pause):
             return None
         notes = ["Nothing is compared: the log does not cover as much of both windows"] if is_uncovered else []
-        if query.selection.conditions and not view.row_count:
+        if query.selection.conditions and not view.reduction.row_count:
             if (misses := view.misses(should_pause)) is None:
                 return None
             notes += misses.advice(query.selection, self.options.labels)
@@ -112,7 +143,8 @@ class Engine:
         return replace(snapshot, whole_after=whole_after if is_partial else None, notes=tuple(notes))
 
     def progress(self, query: Query) -> float:
-        return 1 - self._view(query.selection).rows_behind(query.aggregators()) / max(self.store.end_row, 1)
+        view = self._views.get(replace(query.selection, outer=self.options.selection))
+        return 1 - (view.rows_behind(query.aggregators()) if view else self.store.end_row) / max(self.store.end_row, 1)
 
     def pulse(self, selection: Selection, schema: Schema) -> Pulse:
         return self._pulse.take(self.store, self.narrowed(selection), has_minutes="minute" in schema.dimensions)
@@ -124,14 +156,19 @@ class Engine:
             return Review()
         first = max(coverage.counted.first, self.store.whole_after or 0)
         span = Span(first, max(first, coverage.last_moment), coverage.clock)
-        return self._view(Selection(selection.conditions)).lookout.review(span, selection, schema, should_pause)
+        return self._view(self.narrowed(Selection(selection.conditions))).lookout.review(
+            span, selection, schema, should_pause
+        )
 
-    def _view(self, selection: Selection) -> View:
+    @property
+    def _root(self) -> Selection:
+        return Selection(outer=self.options.early_selection)
+
+    def _view(self, whole: Selection) -> View:
         # Views are keyed with the command line's filter too, since that is re-read once the log's fields are known.
-        whole, root = self.narrowed(selection), self.narrowed(EVERYTHING)
         view = self._views.pop(whole, None) or View(whole, self.store, self.intake.pool.map)
         self._views[whole] = view
-        for stale in [other for other in self._views if other != root][:-_VIEWS_KEPT]:
+        for stale in [other for other in self._views if other != self._root][:-_VIEWS_KEPT]:
             del self._views[stale]
         return view
 
@@ -153,7 +190,7 @@ class Engine:
 
     def _count_from(self, first_row: int) -> View:
         """The running totals never wait for a query: they must outlive the rows, and Esc must find them ready."""
-        root = self._view(EVERYTHING)
+        root = self._view(self._root)
         root.keep_up(self.intake.plan.aggregators(self.ledger.fields), first_row)
         self.coverage.update(self.ledger.ends, root.reduction.state(Extremes()))
         return root
@@ -166,5 +203,5 @@ class Engine:
         self.coverage.horizon = horizon = max(horizon, (self.store.whole_after or 0) + 1)
         vocabulary = self.options.vocabulary(self.store.vocabulary.derivations)
         self.store = retention.move(self.store, vocabulary, horizon, self.coverage.log)
-        forgotten = self.ledger.lines.counted - self._count_from(0).row_count
+        forgotten = self.ledger.lines.counted - self._count_from(0).reduction.row_count
         self.ledger.lines += Lines(-forgotten, forgotten)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import Executor
 
-from aggregators.dictionary import Vocabulary
+from aggregators.vocabulary import Vocabulary
 from logtop.client.notices import Notice, Topic, about
 from logtop.errors import InputError, explained
 from logtop.ingest.commits import Commit
@@ -46,6 +46,7 @@ class Intake:
             pieces, self._parser = [piece for piece in pieces if piece.block.origin not in self._reader.refusals], None
         if pieces and not self._parser:
             self.plan = self.plan.settled_by(pieces[0])
+            vocabulary.own_sites = self.plan.options.sites or ()
             self._parser = Parser(self.plan.options.hints, self.plan.wants, locates_lines=self.plan.is_open_ended)
         self._judge_refusals(is_caught_up=not status.backlog, has_ended=status.ended)
         for piece in pieces if self.plan.is_open_ended else ():

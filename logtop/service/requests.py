@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from aggregators.arrays import Ints
-from aggregators.fields import NO_DURATION, NO_TIME, field_named
+from aggregators.fields import NO_DURATION, NO_TIME, field_named, needs_visits
 from aggregators.moments import reading, zone_name
 from aggregators.rows import Rows
 from aggregators.schema import Schema
@@ -68,7 +68,9 @@ def fields_of(rows: Rows, schema: Schema) -> list[dict[str, Any]]:
             for time, clock in zip(rows["time"].tolist(), rows["clock"].tolist(), strict=True)
         ]
     for name in schema.dimensions:
-        if not field_named(name).seconds:
+        if (name in schema.own and name != "day") or not (
+            field_named(name).is_time or needs_visits([name], rows.vocabulary.derivations)
+        ):
             columns[name] = rows.text(name).to_list()
     for name in schema.amounts:
         amounts = pl.Series(rows[name], dtype=pl.Int64)

@@ -51,6 +51,8 @@ class Subscription:
         self.is_cancelled = False
         #: When its answer and its pulse may next be worked out, and the state of the watch that it last saw.
         self.due = self.pulse_due = 0.0
+        #: When the replay behind its latest answer began.
+        self.begun = 0.0
         self.seen: tuple[object, ...] = ()
 
     def cancel(self) -> None:
@@ -180,6 +182,7 @@ class Service:
         if not is_due or (state == subscription.seen and not subscription.every):
             return
         account = engine.account()
+        subscription.begun = started if subscription.progress is None else subscription.begun
         query = subscription.query if isinstance(subscription.query, Query) else subscription.query(account.schema)
         snapshot = engine.answer(
             query, lambda: not self._joining.empty() or time.monotonic() > started + _SLICE_SECONDS
@@ -189,6 +192,9 @@ class Service:
             cost = time.monotonic() - started
             rest = min(_LONGEST_REST, cost * (_REST_FACTOR if engine.has_loaded else _REST_FACTOR_LOADING))
             rest = min(max(cost * _BACKGROUND_FACTOR, _REVIEW_REST[0]), _REVIEW_REST[1]) if query.wants_review else rest
+            if engine.needs_visits(query):  # it is counted afresh each time, over several slices
+                cost = time.monotonic() - subscription.begun
+                rest = cost * _REST_FACTOR
             subscription.due = started + (max(subscription.every, 2 * cost) if subscription.every else cost + rest)
             report = Report.of(account, snapshot)
             if not subscription.report:

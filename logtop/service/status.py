@@ -1,10 +1,12 @@
 """How a watch stands, as a frozen value for other threads."""
 
 import time
+from collections.abc import Callable
 
 from aggregators.moments import reading
 from logtop.client.notices import Notice, Topic
 from logtop.client.protocol import Status
+from logtop.planning.disguise import without_folders
 from logtop.service.engine import Engine
 
 #: Once loaded, a watch says so again only when it is this many bytes behind.
@@ -19,9 +21,10 @@ def status_of(engine: Engine, name: str, failure: Exception | None) -> Status:
         else []
     )
     is_loading = engine.intake.is_busy and not failure and (not engine.has_loaded or feed.backlog > _FAR_BEHIND)
+    hide: Callable[[str], str] = without_folders if engine.options.is_anonymous else str
     return Status(
         name,
-        base_filter=str(engine.options.selection.on(time.localtime().tm_gmtoff)),
+        base_filter=hide(str(engine.options.selection.on(time.localtime().tm_gmtoff))),
         schema=account.schema if account.formats else None,
         formats=account.formats,
         lines=account.lines,
@@ -30,7 +33,7 @@ def status_of(engine: Engine, name: str, failure: Exception | None) -> Status:
         loading=feed.consumed / max(1, feed.consumed + feed.backlog) if is_loading else None,
         has_loaded=engine.has_loaded,
         notices=(*account.notices, *(Notice(Topic.NOTE, text) for text in kept)),
-        failure=str(failure) if failure else None,
+        failure=hide(str(failure)) if failure else None,
         varied=engine.variety.varied,
         older_files=feed.older_files,
         is_live=feed.is_live,

@@ -2,18 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from itertools import product
+from itertools import filterfalse, product
 from typing import Any
 
-import numpy as np
-
 from aggregators.changes.lookout import Lookout
-from aggregators.contract import ALL, Aggregator
+from aggregators.contract import Aggregator
+from aggregators.fields import needs_visits
 from aggregators.misses import Misses
 from aggregators.reduction import Reduction, Spread, map_rows
 from aggregators.rows import Rows
 from aggregators.selection import Selection
-from aggregators.sums import Sum
 from logtop.store.store import Store
 
 _MOST_AGGREGATORS = 80
@@ -36,16 +34,13 @@ class View:
         self._cursors: dict[Aggregator[Any], int] = {}
         #: Those that are fed every row as it comes, and never let go.
         self._standing: set[Aggregator[Any]] = set()
+        self._is_about_visits: dict[Aggregator[Any], bool] = {}
         self._failures: dict[Aggregator[Any], Exception] = {}
         #: Those that began after rows had been dropped.
         self._partial: set[Aggregator[Any]] = set()
         #: How many of the store's dropped segments the cursors allow for.
         self._drops_seen = 0
         self._misses, self._missed_until = Misses(), 0
-
-    @property
-    def row_count(self) -> int:
-        return int(Sum(None).result(self.reduction.state(Sum(None)), np.array([ALL]))[0])
 
     def need(self, aggregators: list[Aggregator[Any]]) -> None:
         """Gives each a place in the store, and lets go of those that have long been unused."""
@@ -63,17 +58,32 @@ class View:
     def release(self, aggregator: Aggregator[Any]) -> None:
         """Stops counting for it, and frees its state."""
         self._cursors.pop(aggregator, None)
+        self._is_about_visits.pop(aggregator, None)
         self.reduction.forget(aggregator)
+
+    def release_visits(self) -> None:
+        """A new page view may change any visit, and with it what was counted long ago."""
+        for aggregator in list(filter(self._needs_visits, self._cursors)):
+            self.release(aggregator)
+        if needs_visits(self.selection.fields, self._store.vocabulary.derivations):
+            self._misses, self._missed_until = Misses(), 0
+
+    def _needs_visits(self, aggregator: Aggregator[Any]) -> bool:
+        if aggregator not in self._is_about_visits:
+            fields = (*aggregator.fields, *self.selection.fields)
+            self._is_about_visits[aggregator] = needs_visits(fields, self._store.vocabulary.derivations)
+        return self._is_about_visits[aggregator]
 
     def keep_up(self, standing: list[Aggregator[Any]], first_row: int) -> None:
         """Counts the rows from `first_row` on, in `standing` and in all others that had got that far.
 
         One that is new to `standing` begins here: the field that it counts has only now turned up.
         """
-        for aggregator in set(standing) - self._standing:
+        for aggregator in set(filterfalse(self._needs_visits, standing)) - self._standing:
             self._standing.add(aggregator)
             self._cursors[aggregator] = first_row
-        self._replay([aggregator for aggregator, cursor in self._cursors.items() if cursor == first_row], lambda: False)
+        in_step = [aggregator for aggregator, cursor in self._cursors.items() if cursor == first_row]
+        self._replay(list(filterfalse(self._needs_visits, in_step)), lambda: False)
 
     def misses(self, should_pause: Callable[[], bool]) -> Misses | None:
         """For a view that is empty: what each of its conditions passes by itself. None if it paused."""

@@ -48,6 +48,7 @@ def run(listing: Listing, plan: Plan, master: str) -> Report:
     derivations = options.vocabulary().derivations
     hints = replace(hints, configured=configured_logs(None)) if hints.configured is None else hints
     shipped = replace(options, labels={}, hints=hints, geoip=tuple(map(os.path.abspath, options.geoip)))
+    theirs = replace(plan, options=shipped)
     with _spark(master) as context:
         total = sum(item.size or 0 for item in listing.inputs)
         even_share = max(_SMALLEST_SPLIT, min(_LARGEST_SPLIT, total // context.defaultParallelism + 1))
@@ -55,16 +56,20 @@ def run(listing: Listing, plan: Plan, master: str) -> Report:
         tasks = plan_tasks(listing.inputs, split_size, hints)
         buckets = max(context.defaultParallelism, len(tasks) // _TASKS_PER_BUCKET)
         counted = context.parallelize(list(enumerate(tasks)), max(1, len(tasks))).flatMap(
-            partial(stages.count_task, plan=replace(plan, options=shipped), kind=kind, buckets=buckets)
+            partial(stages.count_task, plan=theirs, kind=kind, buckets=buckets)
         )
         # Both jobs read this one shuffle, so the input is read once.
         shuffled = counted.partitionBy(buckets + 1, int)
         receipts = sorted((each for _, each in context.runJob(shuffled, iter, [buckets])), key=lambda each: each.number)
         notices = list(dict.fromkeys([*listing.notices, *(notice for each in receipts for notice in each.notices)]))
-        account = _joined_ledger(receipts, tasks).final_account(options, derivations, notices)
+        account = _joined_ledger(receipts, tasks).final_account(plan, derivations, notices)
         query = plan.query(account.schema)
-        by_key = shuffled.mapPartitions(partial(stages.count_visitors, buckets=buckets)).partitionBy(buckets, int)
-        shares = by_key.mapPartitionsWithIndex(partial(stages.rank_keys, query=query, log=account.log)).collect()
+        by_key = shuffled.mapPartitions(
+            partial(stages.count_visitors, plan=theirs, query=query, buckets=buckets)
+        ).partitionBy(buckets, int)
+        shares = by_key.mapPartitionsWithIndex(
+            partial(stages.rank_keys, plan=theirs, query=query, log=account.log)
+        ).collect()
     return Report.of(account, _joined_snapshot(query, shares))
 
 
@@ -84,7 +89,7 @@ def _joined_snapshot(query: Query, shares: list[Snapshot]) -> Snapshot:
         rows = pl.concat([part.rows for part in parts])
         scores = np.zeros(len(rows), np.int64) if table.sort == "key" else scores_of(rows[table.sort])
         key_count = sum(part.key_count for part in parts)
-        rankings.append(Ranking(table, rows[ranked(rows["key"], scores, table.top)], key_count))
+        rankings.append(Ranking(table, rows[ranked(rows["key"], scores, table)], key_count))
     return replace(shares[0], rankings=tuple(rankings))
 
 

@@ -4,29 +4,49 @@ import io
 import json
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
 import polars as pl
 
 from aggregators import exchange
 from aggregators.contract import Aggregator
-from aggregators.dictionary import Vocabulary
+from aggregators.fields import DERIVATIONS, field_named
 from aggregators.query import Query, Snapshot
-from aggregators.reduction import Reduction
+from aggregators.rows import Rows
 from aggregators.spans import Span
+from aggregators.visits import Visits
 from logtop.batch import Pass
 from logtop.client.notices import Notice, warnings
 from logtop.errors import InputError
 from logtop.ingest.formats.reader import Reader
 from logtop.planning.ledger import Ledger
 from logtop.planning.plan import Plan
+from logtop.planning.tabulation import Tabulation
 from logtop.spark.splits import Split
 
 #: Marks our own message within the Java stack trace that reaches the driver.
 FAILURE_MARK = "logtop-input-error:"
-Part = tuple[Aggregator[Any], bytes]
+
+
+@dataclass(frozen=True)
+class Part:
+    """A frame of values on its way to another task."""
+
+    #: 0 for the selection, and 1 for the baseline.
+    side: int
+    #: The state of an aggregator; page views that wait for their visits; or stretches of visits.
+    content: Aggregator[Any] | Literal["views", "visits"]
+    data: bytes
+
+    @classmethod
+    def of(cls, side: int, content: Aggregator[Any] | Literal["views", "visits"], frame: pl.DataFrame) -> "Part":
+        frame.write_ipc(buffer := io.BytesIO(), compression="zstd", compat_level=pl.CompatLevel.oldest())
+        return cls(side, content, buffer.getvalue())
 
 
 @dataclass(frozen=True)
@@ -44,34 +64,77 @@ def count_task(
     """The receipt goes to a bucket of its own, after the last."""
     number, splits = task
     reader = Reader(plan.options.hints, kind)
+    with _told(), ThreadPoolExecutor(1) as pool:
+        share = Pass(chain.from_iterable(split.pieces(reader) for split in splits), plan, pool)
+        tabulation = share.tabulate()
+    yield from _states(tabulation, buckets, is_final=False)
+    yield from _visit_parts(tabulation, buckets)
+    yield buckets, Receipt(number, share.ledger, [*reader.notices, *warnings(share.vocabulary.troubles)])
+
+
+def count_visitors(
+    received: Iterable[tuple[int, Part | Receipt]], plan: Plan, query: Query, buckets: int
+) -> Iterator[tuple[int, Part]]:
+    """Each visitor is whole here, and so is each visit."""
+    with _told():
+        tabulation = _merged(received, plan)
+        tabulation.finish_visits(query, map)
+    return _states(tabulation, buckets, is_final=True)
+
+
+def rank_keys(
+    bucket: int, received: Iterable[tuple[int, Part]], plan: Plan, query: Query, log: Span | None
+) -> Iterator[Snapshot]:
+    with _told():
+        asked = query if bucket == exchange.FIRST_BUCKET else Query((), query.tables)
+        yield _merged(received, plan).snapshot(asked, log, map)
+
+
+@contextmanager
+def _told() -> Iterator[None]:
     try:
-        with ThreadPoolExecutor(1) as pool:
-            share = Pass(chain.from_iterable(split.pieces(reader) for split in splits), plan, pool)
-            reduction = share.tally()
+        yield
     except (InputError, OverflowError) as error:
         raise RuntimeError(FAILURE_MARK + json.dumps(str(error))) from None
-    yield from _parts(reduction, buckets, is_final=False)
-    yield buckets, Receipt(number, share.ledger, [*reader.notices, *warnings(reduction.vocabulary.troubles)])
 
 
-def count_visitors(received: Iterable[tuple[int, Part | Receipt]], buckets: int) -> Iterator[tuple[int, Part]]:
-    return _parts(_merged(received), buckets, is_final=True)
+def _merged(received: Iterable[tuple[int, Part | Receipt]], plan: Plan) -> Tabulation:
+    vocabulary = plan.options.vocabulary({**DERIVATIONS, **plan.options.definitions}).without_lens()
+    tabulation = Tabulation(plan, vocabulary)
+    for part in (part for _, part in received if isinstance(part, Part)):
+        frame = pl.read_ipc(part.data)
+        if isinstance(aggregator := part.content, Aggregator):
+            tabulation.sides[part.side].merge({aggregator: aggregator.from_frame(frame, vocabulary)})
+        elif part.content == "visits":
+            tabulation.visits.append(Visits.from_frame(frame, vocabulary))
+        else:
+            columns = {
+                each.name: vocabulary.dictionary(each.name).encode(each) if each.dtype == pl.String else each.to_numpy()
+                for each in frame
+            }
+            tabulation.hold(part.side, Rows.of(vocabulary, len(frame), columns))
+    return tabulation
 
 
-def rank_keys(bucket: int, received: Iterable[tuple[int, Part]], query: Query, log: Span | None) -> Iterator[Snapshot]:
-    yield _merged(received).snapshot(query if bucket == exchange.FIRST_BUCKET else Query((), query.tables), log=log)
+def _states(tabulation: Tabulation, buckets: int, *, is_final: bool) -> Iterator[tuple[int, Part]]:
+    for side, reduction in enumerate(tabulation.sides):
+        for bucket, aggregator, frame in exchange.export(reduction, buckets, is_final=is_final):
+            yield bucket, Part.of(side, aggregator, frame)
 
 
-def _merged(received: Iterable[tuple[int, Part | Receipt]]) -> Reduction:
-    reduction = Reduction(Vocabulary({}))
-    for _, part in received:
-        if not isinstance(part, Receipt):
-            reduction.merge({part[0]: part[0].from_frame(pl.read_ipc(part[1]), reduction.vocabulary)})
-    return reduction
-
-
-def _parts(reduction: Reduction, buckets: int, *, is_final: bool) -> Iterator[tuple[int, Part]]:
-    for bucket, aggregator, frame in exchange.export(reduction, buckets, is_final=is_final):
-        buffer = io.BytesIO()
-        frame.write_ipc(buffer, compression="zstd", compat_level=pl.CompatLevel.oldest())
-        yield bucket, (aggregator, buffer.getvalue())
+def _visit_parts(tabulation: Tabulation, buckets: int) -> Iterator[tuple[int, Part]]:
+    if not tabulation.visits:
+        return
+    vocabulary = tabulation.vocabulary
+    by_visitor = partial(exchange.in_buckets, vocabulary=vocabulary, dimension="visitor", buckets=buckets)
+    visits = Visits.joined(tabulation.visits, tabulation.plan.options.visit_gap, vocabulary)
+    for bucket, frame in by_visitor(visits.to_frame(vocabulary), ids=visits.visitors):
+        yield bucket, Part.of(0, "visits", frame)
+    for side, store in enumerate(tabulation.waiting):
+        for rows in store.drain():
+            columns = {
+                name: rows.plain_text(name) if field_named(name).holds_keys else rows[name].astype(np.int64)
+                for name in rows.names
+            }
+            for bucket, frame in by_visitor(pl.DataFrame(columns), ids=rows["visitor"]):
+                yield bucket, Part.of(side, "views", frame)

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from aggregators.dictionary import Vocabulary
 from aggregators.fields import field_named
 from aggregators.moments import Moment
 from aggregators.rows import Column, Rows
 from aggregators.selection import Selection
 from aggregators.spans import Span
+from aggregators.vocabulary import Vocabulary
 from logtop.store.store import Budget, Store
 
 

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from aggregators.arrays import Ints
-from aggregators.dictionary import Vocabulary
 from aggregators.rows import Column, Rows
 from aggregators.spans import Ends, Span
+from aggregators.vocabulary import Vocabulary
 
 #: With the least and the most that each holds, the narrowest first.
 _TYPES = [(np.dtype(name), np.iinfo(name).min, np.iinfo(name).max) for name in ("u1", "i2", "u2", "i4", "u4", "i8")]

@@ -6,10 +6,10 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from aggregators.dictionary import Vocabulary
 from aggregators.rows import Rows
 from aggregators.selection import Selection
 from aggregators.spans import Span
+from aggregators.vocabulary import Vocabulary
 from logtop.store.segment import Segment, SpillFile
 
 _SEGMENT_ROWS = 1 << 18

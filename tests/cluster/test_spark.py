@@ -17,6 +17,7 @@ from logtop.spark import driver
 pytestmark = pytest.mark.cluster
 MASTER = "local-cluster[2,1,1024]"
 SPARK = ("--engine", "spark", "--master", MASTER)
+VISITS = "pv,uv,bytes,p95_ms,views,viewers,visits,bounces,bounce_pct,visit_s"
 ACCESS = (SAMPLES / "access.log").read_bytes()
 LINES = ACCESS.count(b"\n")
 
@@ -44,6 +45,11 @@ def on_spark(context, monkeypatch):
         ("--by", "route,ip,hour,bot,file", "--top", "0"),
         ("--by", "page,agent", "--sort", "p95_ms", "--top", "3", "--visitor", "ip+agent"),
         ("--by", "page", "--sort", "uv", "--where", "status=2xx", "--since", "2025-03-05"),
+        ("--by", "route+status,ip+agent+weekday", "--sort", "uv", "--having", "pv>=3", "--top", "7"),
+        ("--by", "page,device+channel", "--per", "day", "--top", "2", "--anonymize"),
+        ("--by", "day,entry_page+exit_page,returning,page,ip", "--measures", VISITS, "--top", "0"),
+        ("--define", r"door=entry_page~^/(\w+)", "--where", "door=products", "--by", "status", "--measures", VISITS),
+        ("--by", "hour,ip", "--measures", VISITS, "--since", "2025-03-05", "--compare", "--visitor", "ip+agent"),
     ],
 )
 def test_the_report_equals_the_local_one(on_spark, save, tmp_path, options):
@@ -127,3 +133,19 @@ def test_a_master_that_makes_no_sense_is_one_line(save):
     done = command("batch", save(hit()), "--engine", "spark", "--master", "local-nonsense")
     assert (done.returncode, done.stdout) == (1, "")
     assert "logtop: Spark failed" in done.stderr
+
+
+def test_spark_reads_the_partitions_by_the_statements_given(context, tmp_path):
+    from pyspark.sql import SparkSession
+
+    options = ("--by", "page+status", "--per", "referrer", "--measures", "pv,error_pct")
+    done = command("batch", SAMPLES / "access.log", *options, "--output-dir", tmp_path / "out")
+    session = SparkSession.builder.config("spark.sql.warehouse.dir", str(tmp_path / "warehouse")).getOrCreate()
+    schema = re.search(r"TABLE `page_status` \((.*)\)", done.stderr)[1]
+    rows = session.read.csv(
+        str(tmp_path / "out" / "page+status"), schema, sep="\t", quote="", nullValue="\\N"
+    ).collect()
+    expected = batch(SAMPLES / "access.log", *options, "--top", "0")["tables"]["page+status"]
+    assert {(row.referrer, row.page, row.status, row.pv) for row in rows} == {
+        (row["per"], *row["key"], row["pv"]) for row in expected
+    }

@@ -17,7 +17,7 @@ from tui.widgets.footer import Hint
 from tui.widgets.painted import Line, wrapped
 from tui.windows import Between
 
-Opening = tuple[tuple[Condition, ...], Between]
+Target = tuple[tuple[Condition, ...], Between]
 _REFRESH_SECONDS = 3
 
 
@@ -27,7 +27,7 @@ class ChangesScreen(ListScreen):
     BINDINGS: ClassVar[list[BindingType]] = [*MOVES, key("w", "back"), key("q", "app.quit")]
     HINTS: ClassVar[Sequence[Hint]] = (("⏎", "open these requests"), ("↑↓", "move"), ("Esc", "back"))
 
-    def __init__(self, look: Callable[[], Future[Review]], open_it: Callable[[Opening], None]) -> None:
+    def __init__(self, look: Callable[[], Future[Review]], open_it: Callable[[Target], None]) -> None:
         super().__init__()
         self._look, self._open = look, open_it
         self._pending = look()
@@ -39,23 +39,23 @@ class ChangesScreen(ListScreen):
         self.when_ready(self._pending, self._show)
 
     def _show(self, review: Review) -> None:
-        was_on, self._review = self._openings().get(self.rows.cursor), review
-        openings = self._openings()
-        self.rows.has_cursor = bool(openings)
+        was_on, self._review = self._targets().get(self.rows.cursor), review
+        targets = self._targets()
+        self.rows.has_cursor = bool(targets)
 
-        def is_it(opening: Opening) -> bool:  # an episode's edges move a little as it goes on
+        def is_it(target: Target) -> bool:  # an episode's edges move a little as it goes on
             return bool(
-                was_on and opening[0] == was_on[0] and abs(opening[1].since.seconds - was_on[1].since.seconds) < 15
+                was_on and target[0] == was_on[0] and abs(target[1].since.seconds - was_on[1].since.seconds) < 15
             )
 
-        self.rows.cursor = next((place for place in openings if is_it(openings[place])), next(iter(openings), 0))
+        self.rows.cursor = next((place for place in targets if is_it(targets[place])), next(iter(targets), 0))
         self.set_timer(_REFRESH_SECONDS, lambda: self.when_ready(self._look(), self._show))
 
-    def _openings(self) -> dict[int, Opening]:
+    def _targets(self) -> dict[int, Target]:
         rows = self._rows(max(1, self.rows.size.width - 4))
-        return {place: opening for place, (_, opening) in enumerate(rows) if opening}
+        return {place: target for place, (_, target) in enumerate(rows) if target}
 
-    def _rows(self, width: int) -> Iterator[tuple[Line, Opening | None]]:
+    def _rows(self, width: int) -> Iterator[tuple[Line, Target | None]]:
         colours, review = self.rows.colours, self._review
         self._listing.title_line = [Segment(" What changed ", colours.strong)]
         if not review:
@@ -70,7 +70,7 @@ class ChangesScreen(ListScreen):
             yield [], None
         yield from ((line, None) for line in wrapped(looked_at_text(review), width, colours.dim))
 
-    def _episode_rows(self, episode: Episode, review: Review, width: int) -> Iterator[tuple[Line, Opening | None]]:
+    def _episode_rows(self, episode: Episode, review: Review, width: int) -> Iterator[tuple[Line, Target | None]]:
         colours = self.rows.colours
         alarm = colours.bad if episode.kind in ("5xx", "drop") else colours.warning
         state = f"{'○' if episode.end else '●'} {state_text(episode)}"
@@ -102,7 +102,7 @@ class ChangesScreen(ListScreen):
 
     def action_move(self, step: str) -> None:
         """Only rows that open something take the cursor."""
-        places, was = list(self._openings()), self.rows.cursor
+        places, was = list(self._targets()), self.rows.cursor
         self.rows.move(step)
         if places:
             ahead = [place for place in places if place >= self.rows.cursor] or places[-1:]
@@ -110,7 +110,7 @@ class ChangesScreen(ListScreen):
             self.rows.move_to(ahead[0] if self.rows.cursor > was else behind[-1])
 
     async def action_choose(self) -> None:
-        opening = next((opening for place, opening in self._openings().items() if place >= self.rows.cursor), None)
+        target = next((target for place, target in self._targets().items() if place >= self.rows.cursor), None)
         self.dismiss()
-        if opening:
-            self._open(opening)
+        if target:
+            self._open(target)

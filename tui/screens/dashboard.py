@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import ClassVar
 
 from textual.binding import BindingType
@@ -12,14 +13,15 @@ from textual.widget import Widget
 
 from aggregators.conditions import Condition
 from aggregators.moments import Moment
+from aggregators.pairs import parts_of, split_key
 from aggregators.query import Query, Snapshot
 from aggregators.schema import Schema
 from logtop.client.display import visible
-from logtop.client.protocol import Source
+from logtop.client.protocol import Opening, Source
 from tui.grid import chart_height
 from tui.screens import dialogs
 from tui.screens.base import MOVES, key
-from tui.screens.changes import ChangesScreen, Opening
+from tui.screens.changes import ChangesScreen, Target
 from tui.screens.help import help_entries
 from tui.screens.requests import RejectedScreen, RequestsScreen
 from tui.screens.text import TextScreen
@@ -39,7 +41,7 @@ _CHART_HINTS = (("←→", "move"), ("Shift+←→", "widen"), ("⏎", "use as t
 _NEEDS = {
     **dict.fromkeys(("window", "compare", "chart"), "day"),
     **dict.fromkeys(("move", "panel", "sideways", "drill", "filter", "sort", "dimension", "zoom", "requests"), "file"),
-    **dict.fromkeys(("export", "command"), "file"),
+    **dict.fromkeys(("export", "command", "split"), "file"),
     **dict.fromkeys(("changes", "chart_measure"), "minute"),
     "bots": "bot",
     "assets": "static",
@@ -69,6 +71,7 @@ class Dashboard(Screen[None]):
         key("c", "compare", "compare"),
         key("s", "sort", "sort"),
         key("d", "dimension", "dimension"),
+        key("plus", "split", "split"),
         key("z", "zoom", "zoom"),
         key("b", "bots", "bots"),
         key("a", "assets", "assets"),
@@ -84,10 +87,12 @@ class Dashboard(Screen[None]):
         key("q", "app.quit"),
     ]
 
-    def __init__(self, source: Source, by: tuple[str, ...], sort: str | None) -> None:
+    def __init__(self, source: Source, opening: Opening) -> None:
         super().__init__()
-        self.source, self._by, self._sort = source, by, sort
-        self.place = Place()
+        self.source, self._opening = source, opening
+        self.place = self._first_place = (
+            Place(window=Between(*opening.compared), is_comparing=True) if opening.compared else Place()
+        )
         self.snapshot: Snapshot | None = None
         #: The view on screen is not yet the one asked for.
         self.is_stale = True
@@ -149,9 +154,9 @@ class Dashboard(Screen[None]):
 
     def _add_panels(self, schema: Schema) -> None:
         """Fields may turn up in later lines."""
-        if not any(panel.dimension in schema.dimensions for panel in self.place.panels):
-            self.place, self._history = Place(), []
-        panels, known = first_panels(schema, self._status.varied, self._by, self._sort), self.place.panels
+        if not any(schema.has(panel.dimension) for panel in self.place.panels):
+            self.place, self._history = self._first_place, []
+        panels, known = first_panels(schema, self._status.varied, self._opening), self.place.panels
         names = [panel.dimension for panel in panels]
         if not self._history and all(panel.dimension in names for panel in known):
             kept, focus = (
@@ -210,7 +215,7 @@ class Dashboard(Screen[None]):
             self.footer.repaint()
 
     def _hints(self) -> list[Hint]:
-        shown_as = {"enter": "⏎", "escape": "Esc", "slash": "/", "space": "Space"}
+        shown_as = {"enter": "⏎", "escape": "Esc", "slash": "/", "plus": "+", "space": "Space"}
         hints = [
             (shown_as.get(binding.key, binding.key), binding.description)
             for binding in self.BINDINGS
@@ -224,7 +229,7 @@ class Dashboard(Screen[None]):
         if action == "back":
             return bool(self._history or self.place.is_zoomed or self.chart.choice or self.place.is_comparing)
         schema = self._status.schema
-        if action in ("export", "command") and schema and self.place.panel.dimension not in schema.dimensions:
+        if action in ("export", "command") and schema and not schema.has(self.place.panel.dimension):
             return False
         return action not in _NEEDS or (schema is not None and _NEEDS[action] in schema.dimensions)
 
@@ -276,18 +281,26 @@ class Dashboard(Screen[None]):
             self.go(self.place.within(Between(Moment(since), Moment(until))))
         elif (cursor := self.panel.selected) and self.panel.ranking:
             self.place = self.place.with_panel(replace(self.place.panel, cursor=cursor))
-            condition = Condition.for_key(self.panel.ranking.table.dimension, cursor.key, exclude=exclude)
-            if condition not in self.place.conditions:
-                self.go(self.place.without(condition) if exclude else self.place.narrowed(condition))
+            dimension = self.panel.ranking.table.dimension
+            for_key = partial(Condition.for_key, exclude=exclude)
+            conditions = list(map(for_key, parts_of(dimension), split_key(cursor.key, dimension)))
+            if exclude and len(conditions) > 1:
+                self.notify("A pair cannot be left out. Leave out one of its keys in that key's own panel.")
+            elif not {*conditions} <= {*self.place.conditions}:
+                self.go(self.place.without(conditions[0]) if exclude else self.place.narrowed(*conditions))
 
     def action_back(self) -> None:
         if self.chart.choice:
             self.chart.end_choice()
             self.stay(self.place)
-        elif self.place.is_zoomed and not (self._history and self._history[-1].is_zoomed):
+        elif self.place.is_zoomed and not (self._history and (self._history[-1].is_zoomed or self._is_just_split)):
             self.action_zoom()
         else:
             self.stay(self._history.pop() if self._history else replace(self.place, is_comparing=False))
+
+    @property
+    def _is_just_split(self) -> bool:
+        return self.place.panel.dimension.rpartition("+")[0] == self._history[-1].panel.dimension
 
     def action_zoom(self) -> None:
         self.stay(replace(self.place, is_zoomed=not self.place.is_zoomed))
@@ -344,6 +357,9 @@ class Dashboard(Screen[None]):
     async def action_dimension(self) -> None:
         await self.app.push_screen(dialogs.dimension_picker(self.place, self.schema, self.stay))
 
+    async def action_split(self) -> None:
+        await self.app.push_screen(dialogs.split_picker(self.place, self.schema, self.go))
+
     async def action_filter(self) -> None:
         before = self.place
 
@@ -363,7 +379,10 @@ class Dashboard(Screen[None]):
         await dialogs.filter_prompt(self.place, self.schema, self.go, on_search).open(self.app)
 
     async def action_export(self) -> None:
-        await dialogs.export_prompt(self.app, self.source, self._whole_panel()).open(self.app)
+        export = partial(self.source.export, self._whole_panel())
+        await dialogs.export_prompt(self.app, "Every row of this panel", self.place.panel.dimension, export).open(
+            self.app
+        )
 
     async def action_command(self) -> None:
         await self.app.push_screen(await dialogs.command_screen(self.app, self.source, self._whole_panel()))
@@ -380,8 +399,8 @@ class Dashboard(Screen[None]):
         await self.app.push_screen(RejectedScreen(self.source))
 
     async def action_changes(self) -> None:
-        def open_it(opening: Opening) -> None:
-            conditions, window = opening
+        def open_it(target: Target) -> None:
+            conditions, window = target
             self.go(self.place.narrowed(*conditions).within(window))
 
         await self.app.push_screen(ChangesScreen(lambda: self.source.changes(self.place.selection(self.now)), open_it))

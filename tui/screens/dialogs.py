@@ -13,6 +13,7 @@ from textual.app import App
 from aggregators.conditions import Condition
 from aggregators.fields import field_named
 from aggregators.measures import MEASURES
+from aggregators.pairs import parts_of
 from aggregators.query import Query, Table
 from aggregators.schema import Schema
 from aggregators.search import Holder
@@ -21,7 +22,7 @@ from logtop.client.protocol import Request, Source
 from tui.screens.picker import Choice, Picker
 from tui.screens.prompt import Prompt
 from tui.screens.text import Entry, TextScreen
-from tui.state import CHARTS, Place, panel_for
+from tui.state import CHARTS, Place, panel_for, table_of
 from tui.windows import Day, Last, Now, Window, parse_window
 
 _WINDOWS: tuple[tuple[str, str, Window | None], ...] = (
@@ -87,17 +88,31 @@ def sort_picker(place: Place, schema: Schema, stay: Go) -> Picker:
     return Picker("Sort by", choices, "change" if place.is_comparing and place.panel.by_change else place.panel.sort)
 
 
+def _dimensions(schema: Schema) -> list[str]:
+    return [*schema.dimensions, *filter(schema.has, ("query.utm_source", "query.utm_medium", "query.utm_campaign"))]
+
+
+def _choice_of(name: str, act: Callable[[], None]) -> Choice:
+    return Choice(name, act, field_named(name).title if name != field_named(name).title else "")
+
+
+def split_picker(place: Place, schema: Schema, go: Go) -> Picker:
+    def choice(name: str) -> Choice:
+        panel = replace(place.panel, dimension=f"{place.panel.dimension}+{name}", cursor=None, search="")
+        return _choice_of(name, partial(go, replace(place.with_panel(panel), is_zoomed=True)))
+
+    return Picker(
+        "Split by", [choice(name) for name in _dimensions(schema) if name not in parts_of(place.panel.dimension)]
+    )
+
+
 def dimension_picker(place: Place, schema: Schema, stay: Go) -> Picker:
     def choice(name: str) -> Choice:
-        keeps_sort = not field_named(name).seconds and place.panel.sort != "key"
-        panel = panel_for(name, schema, place.panel.sort if keeps_sort else None)
-        return Choice(
-            name,
-            partial(stay, place.with_panel(panel)),
-            field_named(name).title if name != field_named(name).title else "",
-        )
+        keeps_sort = not field_named(name).is_time and place.panel.sort != "key"
+        panel = replace(panel_for(name, schema, place.panel.sort if keeps_sort else None), having=place.panel.having)
+        return _choice_of(name, partial(stay, place.with_panel(panel)))
 
-    choices = list(map(choice, schema.dimensions))
+    choices = list(map(choice, _dimensions(schema)))
     if "ip" in schema.dimensions and "country" not in schema.dimensions:
         choices.append(Choice("province", lambda: None, "needs: logtop geoip download"))
     return Picker("Show", choices, place.panel.dimension)
@@ -132,7 +147,14 @@ def filter_prompt(place: Place, schema: Schema, go: Go, on_search: Callable[[str
 
     def conditions_in(text: str) -> tuple[Condition, ...]:
         conditions = Condition.parse_all(text, fields)
-        if unknown := next((condition.field for condition in conditions if condition.field not in fields), None):
+        if unknown := next(
+            (
+                condition.field
+                for condition in conditions
+                if condition.field not in fields and not schema.has(condition.field)
+            ),
+            None,
+        ):
             guess = get_close_matches(unknown, fields, 1)
             way_out = f"Did you mean {guess[0]}?" if guess else f"Fields: {' '.join(fields)}"
             raise ValueError(f"This log has no field '{unknown}'. {way_out}")
@@ -165,10 +187,11 @@ def filter_prompt(place: Place, schema: Schema, go: Go, on_search: Callable[[str
 def whole_table(place: Place, schema: Schema) -> Table:
     panel = place.panel
     measures = schema.reported if panel.sort in ("key", *schema.reported) else (*schema.reported, panel.sort)
-    return Table(panel.dimension, measures, panel.sort, 0, panel.search, panel.by_change and place.is_comparing)
+    return table_of(panel, measures, 0, is_comparing=place.is_comparing)
 
 
-def export_prompt(app: App[int], source: Source, query: Query) -> Prompt:
+def export_prompt(app: App[int], what: str, name: str, export: Callable[..., Future[tuple[int, str]]]) -> Prompt:
+    """`export` takes the path, and `may_replace`."""
     warned_of: set[str] = set()
 
     async def tell(path: str, written: Future[tuple[int, str]]) -> None:
@@ -182,8 +205,8 @@ def export_prompt(app: App[int], source: Source, query: Query) -> Prompt:
 
     def accept(text: str) -> None:
         path = os.path.expanduser(text.strip())
-        if not path.endswith((".csv", ".json", ".tsv")):
-            raise ValueError("End the name with .csv, .tsv or .json")
+        if not path.endswith((".csv", ".json", ".tsv", ".parquet")):
+            raise ValueError("End the name with .csv, .tsv, .json or .parquet")
         if not os.path.isdir(os.path.dirname(path) or "."):
             raise ValueError(f"There is no folder {os.path.dirname(path)}")
         if os.path.exists(path) and not os.path.isfile(path):
@@ -191,10 +214,9 @@ def export_prompt(app: App[int], source: Source, query: Query) -> Prompt:
         if os.path.lexists(path) and path not in warned_of:
             warned_of.add(path)
             raise ValueError(f"{path} exists. Press Enter again to replace it, or type another name")
-        app.run_worker(tell(path, source.export(query, path, may_replace=path in warned_of)))
+        app.run_worker(tell(path, export(path, may_replace=path in warned_of)))
 
-    name = f"logtop-{query.tables[0].dimension}.csv"
-    return Prompt("export to", lambda text: "Every row of this panel, as .csv, .tsv or .json", accept, name)
+    return Prompt("export to", lambda text: f"{what}, as .csv, .tsv, .json or .parquet", accept, f"logtop-{name}.csv")
 
 
 async def command_screen(app: App[int], source: Source, query: Query) -> TextScreen:

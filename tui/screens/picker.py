@@ -62,7 +62,7 @@ class Picker(ListScreen):
         return [
             [
                 Segment(fit(choice.hotkey, 3 * self._has_hotkeys), colours.accent + colours.strong),
-                Segment(fit(visible(choice.name), 18)),
+                Segment(fit(visible(choice.name), 20)),
                 Segment(visible(choice.note), colours.dim),
             ]
             for choice in self._matching

@@ -14,7 +14,7 @@ from aggregators.selection import Selection
 from logtop.client.display import visible
 from logtop.client.protocol import RawLine, RejectedLine, Request, RequestQuery, Source
 from tui.screens.base import MOVES, ListScreen, PaintedList, key
-from tui.screens.dialogs import pivot_picker
+from tui.screens.dialogs import export_prompt, pivot_picker
 from tui.screens.prompt import Prompt
 from tui.screens.text import Entry, TextScreen
 from tui.widgets.footer import Hint
@@ -59,6 +59,7 @@ class RequestsScreen(ListScreen):
         key("slash", "search"),
         key("o", "turn_over"),
         key("p", "pivot"),
+        key("e", "export"),
     ]
     HINTS: ClassVar[Sequence[Hint]] = (
         ("⏎", "every field"),
@@ -66,6 +67,7 @@ class RequestsScreen(ListScreen):
         ("/", "search"),
         ("p", "pivot"),
         ("o", "order"),
+        ("e", "export"),
         ("Space", "pause"),
         ("g", "follow"),
         ("r", "rejected lines"),
@@ -114,6 +116,10 @@ class RequestsScreen(ListScreen):
         await Prompt("search", lambda text: "Text in any field, such as a request id or an address", accept).open(
             self.app
         )
+
+    async def action_export(self) -> None:
+        export = partial(self._source.export_requests, replace(self._wanted, selection=self._selection()))
+        await export_prompt(self.app, "Every request of this list", "requests", export).open(self.app)
 
     async def action_pivot(self) -> None:
         def pivot(conditions: Sequence[Condition]) -> None:

@@ -61,7 +61,7 @@ class Board(Widget):
         rankings, totals = iter(snapshot.rankings), snapshot.totals if snapshot.whole_after is None else {}
         for number in self.boxes:
             panel, state = self.panels[number], place.panels[number]
-            ranking = next(rankings) if state.dimension in schema.dimensions else None
+            ranking = next(rankings) if schema.has(state.dimension) else None
             panel.message = "No key has that text" if state.search else "No requests"
             is_found = panel.show(ranking, totals, schema.lead_measure, state.cursor)
             is_left_out = state.cursor and any(

@@ -8,7 +8,15 @@ from textual import events
 from tui.widgets.painted import Line, Painted, apart, wrapped
 
 Hint = tuple[str, str]
-_KEY_NAMES = {"⏎": "enter", "Esc": "escape", "/": "slash", "?": "question_mark", "Space": "space", "Tab": "tab"}
+_KEY_NAMES = {
+    "⏎": "enter",
+    "Esc": "escape",
+    "/": "slash",
+    "+": "plus",
+    "?": "question_mark",
+    "Space": "space",
+    "Tab": "tab",
+}
 _MOST_DETAIL_LINES = 5
 
 

@@ -129,7 +129,11 @@ class Header(Painted):
             text = percent(value or 0, snapshot.totals.get("pv") or 0)
             style += colours.bad if 100 * (value or 0) > (snapshot.totals.get("pv") or 0) else None
         line = [Segment(f" {MEASURES[name].title} ", colours.dim), Segment(text, style)]
-        if snapshot.totals_before and name in ("pv", "uv", "total") and (before := snapshot.totals_before[name]):
+        if (
+            snapshot.totals_before
+            and name in ("pv", "uv", "total", "views", "viewers", "visits")
+            and (before := snapshot.totals_before[name])
+        ):
             line.append(Segment(f" {change_share(value or 0, before)}", colours.accent))
         return [*line, Segment("  ")]
 

@@ -11,7 +11,7 @@ from rich.style import Style
 from aggregators.fields import field_named
 from aggregators.measures import MEASURES
 from aggregators.query import Ranking
-from logtop.client.display import change_text, figure, fit, key_text, thin_bar, visible
+from logtop.client.display import change_text, figure, fit, part_texts, thin_bar, visible
 from logtop.client.shares import Shares
 from tui.palette import PLAIN
 from tui.state import Cursor, PanelState
@@ -58,7 +58,7 @@ class Panel(RowList):
 
     @property
     def has_more_rows(self) -> bool:
-        return self.ranking is not None and self.row_count < self.ranking.key_count
+        return self.ranking is not None and not self.ranking.table.has_per and self.row_count < self.ranking.key_count
 
     @property
     def cut_key(self) -> str:
@@ -78,9 +78,12 @@ class Panel(RowList):
     def footnote(self) -> str:
         if not self.ranking:
             return ""
-        count, is_compared = self.ranking.key_count, "before" in self.ranking.rows.columns and self.state.sort != "key"
+        count, is_compared = (
+            self.ranking.key_count,
+            f"before_{self.state.sort}" in self.ranking.rows.columns and self.state.sort != "key",
+        )
         place = "" if count <= self.page else f"{self.cursor + 1:,} of {count:,}" if self.is_active else f"{count:,}"
-        is_by_larger = is_compared and self.is_active and not self.ranking.table.by_change
+        is_by_larger = is_compared and self.is_active and self.ranking.table.rank_by == "larger"
         return " · ".join(filter(None, ["by the larger window" if is_by_larger else "", place]))
 
     def paint_rows(self, first: int, count: int, width: int) -> tuple[Line, Line, list[Line]]:
@@ -93,16 +96,17 @@ class Panel(RowList):
         if not self.ranking or not count:
             return title, [], []
         table, rows = self.ranking.table, self.ranking.rows.slice(first, count).to_dicts()
-        barred = table.sort if table.sort != "key" else self._lead
+        barred = table.sort if table.sort != "key" else self._lead if self._lead in table.measures else table.compared
         columns = [
-            self._measure_column(name, rows, name == table.sort and not table.by_change) for name in table.measures
+            self._measure_column(name, rows, name == table.sort and table.rank_by != "change")
+            for name in table.measures
         ]
         shares = Shares.of(table, self.ranking.rows.slice(first, count), self._totals, self._lead)
         percents = _Column("%", [(text, colours.dim) for text in shares.texts] if shares else [])
-        if "before" in rows[0]:
+        if f"before_{table.compared}" in rows[0]:
             columns.insert(
                 table.measures.index(table.compared) + 1,
-                replace(self._change_column(table.compared, rows), is_sorted=table.by_change),
+                replace(self._change_column(table.compared, rows), is_sorted=table.rank_by == "change"),
             )
         bar_width = max(4, min(24, width // 8))
         if shares and width - sum(column.width for column in columns) - percents.width - 4 >= _LEAST_KEY_WIDTH - 1:
@@ -117,7 +121,7 @@ class Panel(RowList):
         for place, row in enumerate(rows):
             is_status = table.dimension == "status" and row["key"] is not None
             style = colours.for_status(row["key"]) if is_status else colours.dim if row["key"] is None else PLAIN
-            line = [Segment(fit(self._key_text(row["key"]), self._key_width), style)]
+            line = [Segment(self._fitted(row["key"]), style)]
             line += [Segment(column.cells[place][0].rjust(column.width), column.cells[place][1]) for column in columns]
             if bar_width:
                 drawn = thin_bar(max(row[barred] or 0, 0) / most, bar_width - 1)
@@ -149,10 +153,21 @@ class Panel(RowList):
 
     def _change_column(self, name: str, rows: list[dict[str, Any]]) -> _Column:
         def style(row: dict[str, Any]) -> Style:
-            rise = (row[name] or 0) - (row["before"] or 0)
+            rise = (row[name] or 0) - (row[f"before_{name}"] or 0)
             return self.colours.warning if rise > 0 else self.colours.main if rise < 0 else self.colours.dim
 
-        return _Column("Change", [(change_text(name, row[name], row["before"]), style(row)) for row in rows])
+        return _Column("Change", [(change_text(name, row[name], row[f"before_{name}"]), style(row)) for row in rows])
+
+    def _fitted(self, key: str | None) -> str:
+        """Of a pair, the longest part is cut first, so that none is lost."""
+        assert self.ranking
+        parts = part_texts(key, self.ranking.table.dimension, self._all_labels)
+        room = self._key_width - 3 * (len(parts) - 1)
+        for left, place in enumerate(sorted(range(len(parts)), key=lambda place: cell_len(parts[place]))):
+            parts[place] = fit(parts[place], min(cell_len(parts[place]), room // (len(parts) - left)))
+            room -= cell_len(parts[place])
+        return fit(" · ".join(parts), self._key_width)
 
     def _key_text(self, key: str | None) -> str:
-        return key_text(key, self._all_labels.get(self.ranking.table.dimension) if self.ranking else None)
+        dimension = self.ranking.table.dimension if self.ranking else ""
+        return " · ".join(part_texts(key, dimension, self._all_labels))

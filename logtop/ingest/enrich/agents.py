@@ -1,20 +1,22 @@
-"""Browser, system and bot, from ua-parser's rules and the crawler-user-agents list."""
+"""Browser and system, from ua-parser's rules; and the kind of device, which those do not give."""
 
 from functools import cache, partial
 from typing import Any, Literal
 
+import numpy as np
 import polars as pl
 
 from aggregators.dictionary import Derivation
+from logtop.ingest.enrich.crawlers import LONGEST_AGENT, are_bots
 
-#: The list names crawlers one by one. These are the words that new ones use, and the libraries that scripts use.
-_UNLISTED_BOTS = (
-    r"(?i:(?:[^u]|[^c]u|^)bot\b|crawl|spider|scraper|headless|monitor|health.?check|kube-probe|uptime|\+https?://)"
-    r"|^(?i:curl|wget|python|java|go-http|node|undici|axios|got |ruby|php|perl|libwww|guzzle|httpie|aiohttp|reqwest"
-    r"|postman|insomnia|apachebench|wrk|k6|hey/|siege|nmap|nikto|sqlmap|masscan|zgrab|prometheus|powershell)"
+#: The first that fits counts. An Android that does not say Mobile is a tablet.
+_DEVICES = (
+    (None, "(?i:smart-?tv|hbbtv|crkey|roku|playstation|xbox|nintendo|android tv)|; AFT[A-Z]"),
+    ("tablet", "iPad|Tablet[;)]|Tablet OS|Kindle|Silk/|PlayBook"),
+    ("mobile", "Mobi|iPhone|iPod|Windows Phone|BlackBerry|Opera Mini|Symbian|MIDP|UCWEB|; Phone;|\\(Phone;"),
+    ("tablet", r"^Mozilla/.*Android"),
+    ("desktop", "Windows NT|Windows [0-9]|Macintosh|X11|CrOS"),
 )
-#: Agents are untrusted, and no rule looks further than this.
-_LONGEST = 512
 
 
 @cache
@@ -31,25 +33,20 @@ def _families(kind: Literal["browser", "os"], agents: pl.Series) -> pl.Series:
     def family(agent: str | None) -> str | None:
         if agent is None:
             return None
-        match = _rules(kind).extract(agent[:_LONGEST])
+        match = _rules(kind).extract(agent[:LONGEST_AGENT])
         return str(match.family) if match else "Other"
 
     return pl.Series(list(map(family, agents.to_list())), dtype=pl.String)
 
 
-@cache
-def _bot_pattern() -> str:
-    from crawleruseragents import CRAWLER_USER_AGENTS_DATA
-
-    return "|".join([_UNLISTED_BOTS, *(crawler["pattern"] for crawler in CRAWLER_USER_AGENTS_DATA)])
-
-
-def _bots(agents: pl.Series) -> pl.Series:
-    return agents.str.head(_LONGEST).str.contains(_bot_pattern()).cast(pl.String)
+def _devices(agents: pl.Series) -> pl.Series:
+    tests = [are_bots(agents), *(agents.str.head(LONGEST_AGENT).str.contains(pattern) for _, pattern in _DEVICES)]
+    places = np.select([test.fill_null(False).to_numpy() for test in tests], range(len(tests)), 0)
+    return pl.Series([None, *(device for device, _ in _DEVICES)], dtype=pl.String).gather(places)
 
 
 AGENT_DERIVATIONS = {
     "browser": Derivation("agent", partial(_families, "browser")),
     "os": Derivation("agent", partial(_families, "os")),
-    "bot": Derivation("agent", _bots),
+    "device": Derivation("agent", _devices),
 }

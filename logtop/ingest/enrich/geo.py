@@ -4,6 +4,8 @@ import glob
 import os
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -31,7 +33,18 @@ def installed_databases() -> tuple[str, ...]:
     return tuple(path for path in paths if os.access(path, os.R_OK))
 
 
-def geo_derivations(paths: Sequence[str], *, is_found: bool) -> dict[str, Derivation]:
+def credit_for(paths: Sequence[str]) -> str:
+    """What DB-IP's licence asks a report to say, if its data is among these databases."""
+    from logtop.ingest.enrich.mmdb import Database
+
+    for path in paths:
+        with suppress(InputError):
+            if re.search("(?i)db-?ip", f"{Database(path).kind} {os.path.basename(path)}"):
+                return "IP Geolocation by DB-IP (db-ip.com), under CC BY 4.0."
+    return ""
+
+
+def geo_derivations(paths: Sequence[str], language: str = "en", *, is_found: bool) -> dict[str, Derivation]:
     """A broken database is an error; but if it `is_found` in a usual folder, it is left out with a note."""
     if not paths:
         return {}
@@ -77,7 +90,9 @@ def geo_derivations(paths: Sequence[str], *, is_found: bool) -> dict[str, Deriva
     # A dummy derivation, so that `troubles` reach the user even when every database was left out.
     derivations = {"_nowhere": first_answer([], _place)}
     if places := list(dict.fromkeys(having["city"] + having["province"] + having["country"])):
-        derivations["_place"] = first_answer(places, _place)  # one look-up per address serves all three
+        derivations["_place"] = first_answer(
+            places, partial(_place, language=language)
+        )  # one look-up per address serves all three
         for part, name in enumerate(GEO_DIMENSIONS[: 3 if having["city"] or having["province"] else 1]):
             derivations[name] = Derivation("_place", _part_of_place(part))
     if having["asn"]:
@@ -98,12 +113,12 @@ def _part_of_place(part: int) -> Callable[[pl.Series], pl.Series]:
     return lambda places: places.str.split(_PART_SEPARATOR).list.get(part).replace("", None)
 
 
-def _place(record: Any) -> str | None:
+def _place(record: Any, language: str = "en") -> str | None:
     """Each name comes with those above it, so that places of one name stay apart."""
 
     country = _first(record, "country.iso_code", "country_code", "country")
-    province = _first(record, "subdivisions.0.names.en", "region", "state1")
-    city = _first(record, "city.names.en", "city")
+    province = _first(record, f"subdivisions.0.names.{language}", "subdivisions.0.names.en", "region", "state1")
+    city = _first(record, f"city.names.{language}", "city.names.en", "city")
     province_key = province and ", ".join(filter(None, (province, country)))
     city_key = city and ", ".join(filter(None, (city, province, country)))
     return _PART_SEPARATOR.join((country, province_key, city_key)) if country or province or city else None

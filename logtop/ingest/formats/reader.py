@@ -316,7 +316,8 @@ def _check_is_text(origin: Origin, data: bytes) -> None:
         raise _Refused("it is UTF-16. Read it with --encoding utf-16.", is_fatal=origin.required)
     if container := container_of(data[:300]):
         is_fatal = origin.required or "archive" not in container  # an export's data must never be passed over
-        raise _Refused(f"it is {container}, not lines of text. Export it as text first.", is_fatal=is_fatal)
+        way_out = ". Fetch it again" if "Parquet" in container else ", not lines of text. Export it as text first"
+        raise _Refused(f"it is {container}{way_out}.", is_fatal=is_fatal)
 
 
 def _is_log_at(name: str, configured: str) -> bool:

@@ -9,19 +9,21 @@ from typing import Any
 from logtop.errors import InputError
 from logtop.ingest.sources.blocks import BLOCK_SIZE
 from logtop.ingest.sources.hadoop import framed_blocks
+from logtop.ingest.sources.parquet import parquet_text
 
 _MAGIC = {
     "gzip": re.compile(rb"\x1f\x8b"),
     "bzip2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),
     "xz": re.compile(rb"\xfd7zXZ\x00"),
     "zstd": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
+    "Parquet": re.compile(rb"PAR1[^ -~]"),
 }
 #: Hadoop's own codecs have no magic number.
 _SUFFIXES = {".deflate": "deflate", ".snappy": "snappy", ".lz4": "lz4"}
 _NOT_TEXT = {
     "a SequenceFile": re.compile(rb"SEQ[\x01-\x06]"),
     "an ORC file": re.compile(rb"ORC[^ -~]|ORC.{0,4}[\x00-\x08]", re.DOTALL),
-    "a Parquet file": re.compile(rb"PAR1[^ -~]"),
+    "a damaged or unfinished Parquet file": re.compile(rb"PAR1[^ -~]"),
     "an Avro file": re.compile(rb"Obj\x01"),
     "a zip archive or a spreadsheet": re.compile(rb"PK\x03\x04"),
     "a tar archive": re.compile(rb".{257}ustar[\x00 ]", re.DOTALL),
@@ -49,7 +51,10 @@ def decompress(name: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
         yield from chunks
         return
     try:
-        yield from framed_blocks(codec, chunks) if codec in ("snappy", "lz4") else _members(codec, chunks)
+        if codec == "Parquet":
+            yield from parquet_text(chunks)
+        else:
+            yield from framed_blocks(codec, chunks) if codec in ("snappy", "lz4") else _members(codec, chunks)
     except ValueError as damage:
         raise InputError(f"{name}: damaged {codec} data ({damage}). Fetch the file again, or leave it out.") from None
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -68,7 +69,7 @@ def report_table(path: str) -> str | None:
     """Which table this file is, if --output-dir wrote it."""
     if not path.endswith("part-r-00000"):
         return None
-    folder, name = os.path.split(path)
+    folder, name = os.path.split(re.sub(r"/[^/]*=[^/]*(?=/[^/]*$)", "", path))  # with --per, each has partitions
     report, table = os.path.split(folder if is_hdfs(path) else os.path.abspath(folder))
     totals = os.path.join(report, "totals", name)
     if is_hdfs(path):

@@ -2,18 +2,24 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
+import polars as pl
+
+from aggregators.fields import MORE_COUNTS
 from aggregators.stamps import DATE
-from logtop.ingest.formats.base import Format, everything, nothing
+from logtop.ingest.formats.base import Explanation, Format, everything, nothing
 from logtop.ingest.formats.detection.headers import MOST_TITLE_ROWS, detect_table
 from logtop.ingest.formats.detection.sample import Detected, Sample, is_filled
-from logtop.ingest.formats.splitting.cells import cells_of
+from logtop.ingest.formats.splitting.cells import BLANKS, Cells
 from logtop.ingest.formats.splitting.jobs import CountsFormat, FlowFormat, TrackFormat
 from logtop.ingest.formats.splitting.patterns import PatternFormat
-from logtop.ingest.formats.text import text_of
+from logtop.ingest.formats.text import text_of, without
 from logtop.ingest.formats.values.names import provided_by
+from logtop.ingest.formats.values.numbers import integers
 from logtop.ingest.formats.values.shapes import IPV4
 
+_MOST_COLUMNS = 16
 _PHONE = r"^\+?(?:[0-9]{5,15}|[0-9]{1,3}(?:[ -][0-9]{3,11}){1,3})$"
 _PHONE_HEADER = re.compile("phone|mobile|msisdn|tel|手机|电话", re.IGNORECASE)
 
@@ -59,6 +65,7 @@ def _titled(sample: Sample, format: Format) -> Detected:
 def detect_track(sample: Sample) -> Detected | None:
     for mark in sample.separators(TrackFormat.FEWEST - 1):
         format = TrackFormat(separator=mark)
+        format = replace(format, provides=format.provides - {"province"}) if sample.hints.places_by_address else format
         urls = format.split(sample.text, nothing).fields["whole_url"]
         if sample.is_most(len(urls)) and (sample.hints.format or urls.str.contains("[/.]").any()):
             has_header = re.fullmatch(r"\w+", urls[0]) and len(urls) > 1 and not re.search(r"\d{4}", sample.lines[0])
@@ -104,12 +111,61 @@ def detect_counts(sample: Sample) -> Detected | None:
         format = CountsFormat(separator=mark)
         if sample.is_most(sample.matching(format.line_pattern())) and sample.is_most(sample.accepted_by(format)):
             detected = _titled(sample, format)
+            numbers = _numbers_in(sample, format, detected)
             # Jobs write tabs. With commas, several numbers are as likely a log that has lost its header.
-            is_sure = (
-                mark in "\t\x01" or detected.header_lines or len(cells_of(sample.lines[0].rstrip(mark), mark)) == 2
-            )
-            return detected if is_sure or sample.hints.format else None
+            is_sure = mark in "\t\x01" or detected.header_lines or len(numbers) == 1 or _is_flow(numbers)
+            if is_sure or sample.hints.format or _is_a_table_of_results(sample, format, numbers):
+                return replace(detected, format=_with_amounts(format, numbers))
+            return None
     return None
+
+
+def _numbers_in(sample: Sample, format: CountsFormat, detected: Detected) -> list[pl.Series | None]:
+    """Each column after the key, or None if it is not all whole numbers."""
+    rows = [line for line in sample.lines if line not in sample.head[: detected.header_lines]] or sample.lines
+    columns = Cells.of(text_of(rows), format.separator, _MOST_COLUMNS, may_quote=format.separator != "\t").columns[1:]
+    read = partial(integers, decimal_comma=format.has_decimal_comma)
+    columns = [without(column.filter(read(columns[0]).is_not_null()), BLANKS) for column in columns]
+    while len(columns) > 1 and not columns[-1].count():
+        columns.pop()
+    # Percentages are written with a decimal point even when they are whole.
+    return [
+        read(column)
+        if read(column).count() == column.count() and not (place and column.str.contains(r"\.0$").any())
+        else None
+        for place, column in enumerate(columns)
+    ]
+
+
+def _is_flow(numbers: list[pl.Series | None]) -> bool:
+    """The phone flow job's upload, download and total."""
+    up, down, total = numbers if len(numbers) == 3 else (None,) * 3
+    return up is not None and down is not None and total is not None and bool((up + down).eq_missing(total).all())
+
+
+def _is_a_table_of_results(sample: Sample, format: CountsFormat, numbers: list[pl.Series | None]) -> bool:
+    """No key comes twice, and no column could be a request's status or time."""
+    keys = format.split(text_of(dict.fromkeys(sample.lines)), nothing).fields["key"]
+    is_logged = (
+        column.is_between(100, 599).all() or (column >= 10**9).all() for column in numbers if column is not None
+    )
+    return keys.is_unique().all() and not any(is_logged) and not keys.str.contains(":[0-9]{2}:").any()
+
+
+def _with_amounts(format: CountsFormat, numbers: list[pl.Series | None]) -> CountsFormat:
+    if _is_flow(numbers):
+        return replace(format, amounts=("up", "down"), provides=frozenset({"key", "up", "down", "total"}))
+    amounts = (
+        "count",
+        *(name if column is not None else "" for name, column in zip(MORE_COUNTS, numbers[1:], strict=False)),
+    )
+    left_out = [str(place + 2) for place in range(len(numbers)) if place >= len(amounts) or not amounts[place]]
+    most, columns = len(MORE_COUNTS) + 1, ", ".join(left_out)
+    doubts = (f"Only the first {most} numbers of a row are summed, and only whole ones. Left out: column {columns}",)
+    explanation = Explanation(doubts=doubts if left_out else ())
+    return replace(
+        format, amounts=amounts, provides=frozenset({"key", *filter(None, amounts)}), explanation=explanation
+    )
 
 
 def detect_own_report(sample: Sample) -> Detected | None:

@@ -105,7 +105,7 @@ def json_format(lines: Sequence[str], hints: Hints) -> JsonFormat | None:
         return None
     dialect = next((dialect for dialect in _DIALECTS if seen.issuperset(dialect.markers)), _ANY_OTHER)
     known = dialect.known + (_caddy_duration(columns.get("duration")) if dialect.name == "caddy" else ())
-    rare = [name for name in hints.dimensions if name not in (*DIMENSIONS, *AMOUNTS, *map(dimension_name, seen))]
+    rare = [name for name in hints.own_dimensions if name not in (*DIMENSIONS, *AMOUNTS, *map(dimension_name, seen))]
     named = [name for _, name in (*known, *hints.fields)]
     for name in (*dialect.optional, *rare, *MESSAGE_KEYS[:2], "request_time", *named):
         path = tuple(name.split("."))
@@ -165,7 +165,7 @@ def lines_with_new_keys(format: JsonFormat, sample: Sample, text: bytes) -> list
     known = set(_KEY.findall("\n".join(format.examples)))
     fresh = [line for line in sample.lines if not known.issuperset(_KEY.findall(line))]
     # A key that was asked for may be too rare for the sample. It ends as its dimension's name does.
-    for name in sample.hints.dimensions:
+    for name in sample.hints.own_dimensions:
         if name not in (*format.provides, *DIMENSIONS, *AMOUNTS) and (word := name.rpartition("_")[2]).isalnum():
             lines = lines_of(clean(text).text)
             fresh += lines.filter(lines.str.contains(f'(?i){word}\\\\?" ?:'))[:3].to_list()

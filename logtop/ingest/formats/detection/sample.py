@@ -7,6 +7,7 @@ from functools import cached_property
 
 import polars as pl
 
+from aggregators.fields import PARAMETER_PREFIX
 from logtop.ingest.formats.base import Format, nothing
 from logtop.ingest.formats.envelopes.opening import Envelope
 from logtop.ingest.formats.splitting.cells import SEPARATORS
@@ -30,6 +31,12 @@ class Hints:
     dimensions: tuple[str, ...] = ()
     #: (real path, format) pairs for the logs that a server's configuration names. None if the usual ones are unread.
     configured: tuple[tuple[str, Format], ...] | None = ()
+    #: A `track` log's provinces are to come from its addresses, and not from its ids.
+    places_by_address: bool = False
+
+    @property
+    def own_dimensions(self) -> list[str]:
+        return [name for name in self.dimensions if not name.startswith(PARAMETER_PREFIX)]
 
 
 @dataclass(frozen=True)

@@ -108,8 +108,9 @@ class TrackFormat(Format):
             "visitor": columns[self.GUID].str.strip_chars(),
             "ip": address.set(~address.str.contains(_ADDRESS).fill_null(True), None),
             "time": columns[self.TIME],
-            "province": province.set(province.eq_missing(self.NO_PROVINCE), None).cast(pl.String),
         }
+        if "province" in self.provides:
+            fields["province"] = province.set(province.eq_missing(self.NO_PROVINCE), None).cast(pl.String)
         return Records.sift(fields, accepted, cells.are_blank(~accepted))
 
     def why_rejected(self, line: str) -> str:
@@ -126,21 +127,29 @@ class CountsFormat(Format):
     main: tuple[str, ...] = ("key",)
     provides: frozenset[str] = frozenset({"key", "count"})
     blanks: tuple[str, ...] = ("",)
+    #: What each column after the key is read as; "" if it is not.
+    amounts: tuple[str, ...] = ("count",)
 
     def split(self, text: bytes, wants: Wants) -> Records:
         # Hadoop does not quote, so between tabs a quote is part of the key, unless the count has them too.
-        cells = Cells.of(text, self.separator, 2, may_quote=self.separator != "\t")
-        keys, counts = cells.columns
+        cells = Cells.of(text, self.separator, 1 + len(self.amounts), may_quote=self.separator != "\t")
+        keys, counts, *others = cells.columns
         keys = patch(
             keys, counts.str.starts_with('"'), lambda quoted: quoted.str.strip_prefix('"').str.strip_suffix('"')
         )
         keys, counts = without(keys, (HIVE_NULL,)), integers(counts, decimal_comma=self.has_decimal_comma)
         escapes = {"\\\\": "\\", "\\t": "\t", "\\n": "\n", "\\r": "\r"}
         keys = patch(keys, keys.str.contains("\\", literal=True), lambda odd: odd.str.replace_many(escapes))
-        return Records.sift({"key": keys, "count": counts}, counts.is_not_null(), cells.are_blank(counts.is_null()))
+        fields, accepted = {"key": keys, self.amounts[0]: counts}, counts.is_not_null()
+        for name, texts in zip(self.amounts[1:], others, strict=True):
+            if name:
+                fields[name] = integers(texts, decimal_comma=self.has_decimal_comma)
+                # A later number may be missing, but one that cannot be read must not count as 0.
+                accepted &= fields[name].is_not_null() | (without(texts, BLANKS).is_null() & (name != "down"))
+        return Records.sift(fields, accepted, cells.are_blank(~accepted))
 
     def why_rejected(self, line: str) -> str:
-        return "expected a key and a whole number"
+        return "expected a key and " + ("whole numbers" if len(self.amounts) > 1 else "a whole number")
 
     def line_pattern(self) -> str:
         """Stricter than `split`, for telling this format from others."""

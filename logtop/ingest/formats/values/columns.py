@@ -1,5 +1,6 @@
 """From the text of a format's fields to the columns that aggregators read."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import cast
 
@@ -7,19 +8,23 @@ import numpy as np
 import polars as pl
 
 from aggregators.arrays import Ints, constant
-from aggregators.dictionary import UNKNOWN, Vocabulary
-from aggregators.fields import FIELDS, NO_DURATION, NO_TIME
+from aggregators.channels import search_terms
+from aggregators.dictionary import UNKNOWN
+from aggregators.fields import FIELDS, MORE_COUNTS, NO_DURATION, NO_TIME, PARAMETER_PREFIX
 from aggregators.rows import Column
+from aggregators.urls import parameter
+from aggregators.vocabulary import Vocabulary
 from logtop.ingest.formats.base import Format, Records, Wants
 from logtop.ingest.formats.text import surely, without
 from logtop.ingest.formats.values import texts as values
-from logtop.ingest.formats.values.names import DURATIONS
+from logtop.ingest.formats.values.names import DURATIONS, QUERY_FIELDS
 from logtop.ingest.formats.values.numbers import integers, milliseconds
 from logtop.ingest.formats.values.secrets import is_credential, without_secrets
 from logtop.ingest.formats.values.times import parse_times
 
 #: A petabyte. A size that large is something else, such as an epoch in nanoseconds.
 _IMPOSSIBLE_SIZE = 10**15
+_FROM_ROWS = [name for name, each in FIELDS.items() if each.from_rows and each.is_dimension]
 
 
 @dataclass
@@ -39,23 +44,32 @@ class Columns:
             self.unread[name] = unread
 
 
-def make_columns(records: Records, format: Format, vocabulary: Vocabulary, wants: Wants) -> Columns:
-    """They are raw: no option has a say in them."""
+def make_columns(
+    records: Records, format: Format, vocabulary: Vocabulary, wants: Wants, named: Collection[str] = ()
+) -> Columns:
+    """They are raw: no option has a say in them, but that a credential is kept if it is `named`."""
     fields = {name: column for name, column in records.fields.items() if column.null_count() < len(column)}
     made, height = Columns(), len(records.lines)
     _numbers(fields, made, format)
     _times(fields, made, format)
     _client(fields, made, format)
-    _request(fields, format, wants)
+    query = _request(fields, format, wants)
+    made.columns |= _of_queries(fields, query, format, wants, named)
     if "host" in fields:
         fields["host"] = values.hosts(fields["host"])
     if "referrer" in fields:
         fields["referrer"] = values.urls(fields["referrer"])
     if format.agent_space and "agent" in fields:
         fields["agent"] = fields["agent"].str.replace_all(format.agent_space, " ")
-    made.present |= fields.keys() | made.columns.keys() - {"clock", "is_local_time", "is_via_proxies"}
+    made.present |= fields.keys() | made.columns.keys() - {
+        "query",
+        "search_term",
+        "clock",
+        "is_local_time",
+        "is_via_proxies",
+    }
     for name, text in fields.items():
-        if name in FIELDS:
+        if name in FIELDS and name != "query":
             dictionary = vocabulary.dictionary(name)
             ids = dictionary.encode(text)
             for blank in dictionary.ids_of(format.blanks):
@@ -68,7 +82,7 @@ def make_columns(records: Records, format: Format, vocabulary: Vocabulary, wants
         elif name not in format.provides:
             made.present.discard(name)
     # A log's own province is not to be made up from the address where a whole block happens to lack one.
-    for name in (format.provides & vocabulary.derivations.keys()) - made.columns.keys() - {"day"}:
+    for name in (format.provides & {*vocabulary.derivations, *_FROM_ROWS}) - made.columns.keys() - {"day"}:
         made.columns[name] = constant(UNKNOWN, height)
     if "visitor" not in format.provides or format.is_positional:  # and so the address does not stand in
         made.columns.setdefault("visitor", constant(UNKNOWN, height))
@@ -86,8 +100,9 @@ def _numbers(fields: dict[str, pl.Series], made: Columns, format: Format) -> Non
         if not 0 <= cast(int, parsed.min() or 0) <= cast(int, parsed.max() or 0) < _IMPOSSIBLE_SIZE:
             parsed = parsed.set(~surely(parsed.is_between(0, _IMPOSSIBLE_SIZE - 1)), None)
         made.columns["bytes"] = filled("size", sizes, parsed, 0)
-    if "count" in fields:
-        made.columns["count"] = fields.pop("count").to_numpy()
+    for name in ("count", *MORE_COUNTS):
+        if name in fields:
+            made.columns[name] = fields.pop(name).fill_null(0).to_numpy()
     if "up" in fields:
         up, down = fields.pop("up").to_numpy(), fields.pop("down").to_numpy()
         # A total that wraps here has parts too large for their own sums, which refuse it.
@@ -135,7 +150,29 @@ def _client(fields: dict[str, pl.Series], made: Columns, format: Format) -> None
         made.proxies = others.filter(others.str.contains(values.PRIVATE))
 
 
-def _request(fields: dict[str, pl.Series], format: Format, wants: Wants) -> None:
+def _of_queries(
+    fields: dict[str, pl.Series], query: pl.Series | None, format: Format, wants: Wants, named: Collection[str]
+) -> dict[str, Column]:
+    """`query` is that of the URL. These stay text, as a log's own fields do."""
+    columns: dict[str, pl.Series] = {}
+    if wants("search_term") and "referrer" in fields and "search_term" not in format.provides:
+        columns["search_term"] = search_terms(fields["referrer"])
+    if "query" in format.provides:
+        query = fields.get("query")
+    elif wants("query"):
+        for apart in (
+            without(fields[name], format.blanks).str.strip_prefix("?") for name in QUERY_FIELDS if name in fields
+        ):
+            query = apart if query is None else query.fill_null(apart)
+        columns |= {} if query is None else {"query": without_secrets(without(query, ("",)))}
+    for name in named:
+        if query is not None and name.startswith(PARAMETER_PREFIX):
+            columns[name] = parameter(name.removeprefix(PARAMETER_PREFIX), query.str.strip_prefix("?"))
+    return {name: texts for name, texts in columns.items() if texts.null_count() < len(texts)}
+
+
+def _request(fields: dict[str, pl.Series], format: Format, wants: Wants) -> pl.Series | None:
+    """Gives the URL's query, if that is wanted."""
     target = fields.pop("url", None)
     if "request" in fields:
         method, requested = values.request_parts(fields.pop("request"))
@@ -145,8 +182,9 @@ def _request(fields: dict[str, pl.Series], format: Format, wants: Wants) -> None
     if is_whole:
         target = fields.pop("whole_url")
     if target is None:
-        return
+        return None
     if wants("page"):
         fields["page"] = values.urls(target) if is_whole else values.paths(target)
     if wants("host") and "host" in format.provides and "host" not in fields:
         fields["host"] = values.url_hosts(target, needs_scheme=not is_whole)
+    return values.queries(target) if wants("query") else None

@@ -54,8 +54,11 @@ _GIVES = {
     "date": ("time",),
     **dict.fromkeys(DURATIONS, ("duration_ms",)),
 }
+#: Where a server logs the query string apart from the path.
+QUERY_FIELDS = ("args", "query_string", "cs_uri_query", "uri_query", "url_query")
+_MEASURED = [name for name, measure in MEASURES.items() if not measure.is_costly]
 #: Roles that are not fields in their own right, and names that mean something else to the aggregators.
-_TAKEN = {*ROLES, *_GIVES, *MEASURES, *(name for name, field in FIELDS.items() if field.is_reserved)}
+_TAKEN = {*ROLES, *_GIVES, *_MEASURED, *(name for name, field in FIELDS.items() if field.is_reserved)}
 _SOMEONE_ELSES = re.compile(
     r"(res(p(onse)?)?[._]?headers|upstream|origin|backend|server|destination|tls|geo|log|host)\.", re.IGNORECASE
 )

@@ -64,6 +64,14 @@ def urls(texts: pl.Series) -> pl.Series:
     return patch(bare, bare.str.contains(r"[#;&(@%\\]"), tidy)
 
 
+def queries(targets: pl.Series) -> pl.Series | None:
+    """None if no target has one."""
+    if not len(places := targets.str.contains("?", literal=True).arg_true()):
+        return None
+    found = before(targets.gather(places), "#").str.splitn("?", 2).struct.unnest().to_series(1)
+    return targets.clear(len(targets)).scatter(places, found)
+
+
 def url_hosts(texts: pl.Series, *, needs_scheme: bool) -> pl.Series:
     """Also of a CONNECT's target, which is a host and a port."""
     scheme = _SCHEME if needs_scheme else f"^(?:{SCHEME})?"

@@ -1,0 +1,43 @@
+"""Keys that are parts of a URL."""
+
+import re
+from collections.abc import Callable
+from urllib.parse import quote, unquote_plus
+
+import polars as pl
+
+_ID_SEGMENT = r"^(?:[0-9]+|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[0-9a-fA-F]{16,})$"
+_STATIC = (
+    r"(?i)\.(?:css|m?js|map|png|jpe?g|gif|svg|ico|webp|avif|bmp|tiff?|woff2?|ttf|otf|eot"
+    r"|mp[34]|webm|og[gv]|wav|flv|swf|wasm|webmanifest)$"
+)
+_SCHEME = r"(?:[A-Za-z][A-Za-z0-9+.-]*://)"
+
+
+def routes(pages: pl.Series) -> pl.Series:
+    return pages.str.split("/").list.eval(pl.element().str.replace(_ID_SEGMENT, ":id")).list.join("/")
+
+
+def sections(pages: pl.Series) -> pl.Series:
+    return pages.str.replace(f"^{_SCHEME}[^/]*/?", "/").str.extract("^[^/]*(/[^/]*)")
+
+
+def are_static(pages: pl.Series) -> pl.Series:
+    return pages.str.contains(_STATIC).cast(pl.String)
+
+
+def sites(urls: pl.Series) -> pl.Series:
+    return urls.str.extract(rf"^{_SCHEME}?(?:[^/@]*@)?(\[[^\]]+\]|[^/:#?]+)").str.to_lowercase()
+
+
+def decoded(value: str, encoding: str = "utf-8", errors: str = "backslashreplace") -> str:
+    """nginx's and Apache's own escapes of bytes beyond ASCII are undone too."""
+    return unquote_plus(re.sub(r"\\x(?=[89A-Fa-f][0-9A-Fa-f])", "%", value), encoding, errors)
+
+
+def parameter(name: str, queries: pl.Series, decode: Callable[[str], str] = decoded) -> pl.Series:
+    """Its first value, decoded. An empty one is unknown."""
+    spellings = "|".join(re.escape(each) for each in dict.fromkeys([name, quote(name)]))
+    values = queries.str.extract(f"(?:^|&(?:amp;)?)(?:{spellings})(?:=([^&]*))?(?:&|$)").replace("", None)
+    escaped = values.filter(values.str.contains(r"[%+\\]")).unique()
+    return values.replace(escaped, pl.Series(map(decode, escaped), dtype=pl.String)) if len(escaped) else values

@@ -1,0 +1,129 @@
+"""Visits: one visitor's page views, each soon enough after the one before. The order of the rows does not matter."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from aggregators.arrays import Ints, Mask, extent, pack, run_starts
+from aggregators.dictionary import UNKNOWN, Dictionary
+from aggregators.fields import NO_TIME
+from aggregators.rows import Rows
+from aggregators.vocabulary import Vocabulary
+
+DEFAULT_GAP = 1800
+_DICTIONARIES = {"visitors": "visitor", "entries": "page", "exits": "page"}
+
+
+def may_be_in_a_visit(rows: Rows) -> Mask:
+    marks: Mask = (rows["_is_view"] != 0) & (rows["visitor"] != UNKNOWN) & (rows["time"] != NO_TIME)
+    return marks
+
+
+@dataclass(frozen=True)
+class Visits:
+    """A column for each thing known about a visit. They are in order of visitor, and then of time."""
+
+    visitors: Ints
+    starts: Ints
+    ends: Ints
+    views: Ints
+    #: The first and the last page. Of two in one second, the first is the one that sorts first.
+    entries: Ints
+    exits: Ints
+
+    @classmethod
+    def of(cls, rows: Rows, gap: int) -> "Visits":
+        places = np.flatnonzero(may_be_in_a_visit(rows))
+        visitors, times, pages = (rows.plain(name)[places].astype(np.uint32) for name in ("visitor", "time", "page"))
+        views = cls(visitors, times, times, np.ones(len(places), np.uint32), pages, pages)
+        return cls.joined([views], gap, rows.vocabulary)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Visits"], gap: int, vocabulary: Vocabulary) -> "Visits":
+        """Visits that overlap, or lie within `gap` seconds of each other, become one."""
+
+        def whole(name: str) -> Ints:
+            return np.concatenate([np.zeros(0, np.uint32), *(getattr(part, name) for part in parts)])
+
+        order = np.argsort(pack(whole("visitors"), whole("starts")), kind="stable")  # finds the sorted stretches
+        visitors, starts, ends = (whole(name)[order] for name in ("visitors", "starts", "ends"))
+        if not len(order):
+            return cls(*(visitors,) * len(fields(cls)))
+        # With the visitor in the high bits, the running greatest is the latest end so far of this visitor alone.
+        is_first = run_starts(visitors)
+        is_first[1:] |= pack(visitors, starts)[1:] > np.maximum.accumulate(pack(visitors, ends))[:-1] + gap
+        firsts, numbers = np.flatnonzero(is_first), np.cumsum(is_first, dtype=np.uint32) - np.uint32(1)
+        first_times, last_times, pages = (
+            starts[firsts],
+            np.maximum.reduceat(ends, firsts),
+            vocabulary.dictionary("page"),
+        )
+
+        def page_at(name: str, is_there: Mask, *, is_last: bool) -> Ints:
+            return _one_each(numbers[is_there], whole(name)[order[is_there]], pages, is_last=is_last)
+
+        return cls(
+            visitors[firsts],
+            first_times,
+            last_times,
+            np.add.reduceat(whole("views")[order], firsts, dtype=np.uint32),
+            page_at("entries", starts == first_times[numbers], is_last=False),
+            page_at("exits", ends == last_times[numbers], is_last=True),
+        )
+
+    def to_frame(self, vocabulary: Vocabulary) -> pl.DataFrame:
+        columns = {each.name: getattr(self, each.name) for each in fields(self)}
+        keys = {name: vocabulary.dictionary(owner).decode(columns[name]) for name, owner in _DICTIONARIES.items()}
+        return pl.DataFrame(columns | keys)
+
+    @classmethod
+    def from_frame(cls, frame: pl.DataFrame, vocabulary: Vocabulary) -> "Visits":
+        """They are in no order until they have been `joined`."""
+        ids = {name: vocabulary.dictionary(owner).encode(frame[name]) for name, owner in _DICTIONARIES.items()}
+        return cls(**{column.name: ids.get(column.name, column.to_numpy()) for column in frame})
+
+    def numbers_of(self, rows: Rows) -> Ints:
+        """For each row its visit's place plus 1, or UNKNOWN."""
+        numbers, firsts = np.zeros(rows.height, np.uint32), self._firsts
+        places = np.flatnonzero(may_be_in_a_visit(rows) & (rows["visitor"] < len(firsts) - 1))
+        visitors, times = rows["visitor"][places].astype(np.intp), rows["time"][places]
+        low, high = firsts[visitors], firsts[visitors + 1]
+        # A search among one visitor's visits takes few steps, where one among all visits would take twenty.
+        unsettled = np.flatnonzero(high - low > 1)
+        while len(unsettled):
+            middle = (low[unsettled] + high[unsettled]) >> 1
+            has_begun = self.starts[middle] <= times[unsettled]
+            low[unsettled[has_begun]], high[unsettled[~has_begun]] = middle[has_begun], middle[~has_begun]
+            unsettled = unsettled[high[unsettled] - low[unsettled] > 1]
+        numbers[places] = np.where(high > low, low + 1, UNKNOWN)
+        return numbers
+
+    @cached_property
+    def _firsts(self) -> Ints:
+        """For each visitor, the place of its first visit."""
+        return np.append(0, np.cumsum(np.bincount(self.visitors, minlength=extent(self.visitors))))
+
+    @cached_property
+    def by_number(self) -> dict[str, Ints]:
+        """Columns that `numbers_of` indexes. `returning` is 1 for a first visit, and 2 for a later one."""
+        columns = {
+            "entry_page": self.entries,
+            "exit_page": self.exits,
+            "returning": np.uint8(2) - run_starts(self.visitors),
+            "_is_bounce": np.equal(self.views, 1).view(np.int8),
+            "seconds": self.ends - self.starts,
+        }
+        return {name: np.insert(column, 0, UNKNOWN) for name, column in columns.items()}
+
+
+def _one_each(numbers: Ints, pages: Ints, dictionary: Dictionary, *, is_last: bool) -> Ints:
+    """For each of the ascending numbers, the page that sorts first or last among those that go with it."""
+    chosen = pages[run_starts(numbers)]
+    if len(tied := np.flatnonzero(np.isin(numbers, numbers[pages != chosen[numbers]]))):
+        frame = pl.DataFrame({"number": numbers[tied], "id": pages[tied], "page": dictionary.decode(pages[tied])})
+        best = frame.sort("page", descending=is_last).unique("number", keep="first")
+        chosen[best["number"].to_numpy()] = best["id"].to_numpy()
+    return chosen

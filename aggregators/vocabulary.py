@@ -1,0 +1,85 @@
+"""All that a set of rows shares."""
+
+from collections.abc import Callable, Mapping
+from copy import copy
+from dataclasses import dataclass, field
+from threading import Lock
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from aggregators.arrays import Ints
+from aggregators.dictionary import Derivation, Dictionary, PerKey
+from aggregators.pairs import PairDictionary, parts_of
+
+if TYPE_CHECKING:
+    from aggregators.visits import Visits
+
+_MEMOS_KEPT = 128
+#: These hold keys of another dimension. Visitors are nearly always addresses, and then the two columns are one.
+_SHARED = {
+    "visitor": "ip",
+    "entry_page": "page",
+    "exit_page": "page",
+    "_missing_page": "page",
+    "_linked_from": "referrer",
+}
+Disguise = Callable[[pl.Series], pl.Series]
+
+
+@dataclass(eq=False)
+class Vocabulary:
+    """The dictionaries that a set of rows shares, and what has been worked out about their keys."""
+
+    derivations: Mapping[str, Derivation]
+    #: For each column that options make something else of, a function from the rows to that column.
+    lens: Mapping[str, Callable[[Any], Ints]] = field(default_factory=dict)
+    #: For a dimension whose keys are not to be shown as they are, what to show instead.
+    disguise: Callable[[str], Disguise | None] = lambda dimension: None
+    #: The hosts whose links are the site's own.
+    own_sites: tuple[str, ...] = ()
+    #: How many bytes one table of pairs may take.
+    pair_memory: int = 1 << 62
+    #: Set once they have been formed. Until then no request is in one.
+    visits: "Visits | None" = None
+    _dictionaries: dict[str, Dictionary] = field(default_factory=dict)
+    _memos: dict[object, PerKey] = field(default_factory=dict)
+    _lock: Lock = field(default_factory=Lock)
+
+    @property
+    def troubles(self) -> list[str]:
+        return list(dict.fromkeys(trouble for rule in self.derivations.values() for trouble in rule.troubles))
+
+    def without_lens(self) -> "Vocabulary":
+        """With the same dictionaries, for columns that have been through the lens already."""
+        plain = copy(self)
+        plain.lens = {}
+        return plain
+
+    def dictionary(self, dimension: str) -> Dictionary:
+        dimension = _SHARED.get(dimension, dimension)
+        if known := self._dictionaries.get(dimension):
+            return known
+        if len(parts := parts_of(dimension)) == 1:
+            return self._dictionaries.setdefault(dimension, Dictionary())
+        pairs = PairDictionary(dimension, list(map(self.dictionary, parts)), self.pair_memory)
+        return self._dictionaries.setdefault(dimension, pairs)
+
+    def per_key(self, dimension: str, purpose: object, compute: Callable[[pl.Series], Ints]) -> PerKey:
+        """The memo for this purpose. The least recently used ones are dropped."""
+        with self._lock:
+            memo = self._memos.pop((dimension, purpose), None) or PerKey(self.dictionary(dimension), compute)
+            self._memos[dimension, purpose] = memo
+            if len(self._memos) > _MEMOS_KEPT:
+                del self._memos[next(iter(self._memos))]
+            return memo
+
+    def derive(self, dimension: str, derivation: Derivation, source_ids: Ints) -> Ints:
+        encode = self.dictionary(dimension).encode
+        return self.per_key(derivation.source, dimension, lambda keys: encode(derivation.compute(keys)))(source_ids)
+
+    def disguised(self, dimension: str, ids: Ints) -> Ints:
+        if not (disguise := self.disguise(dimension)):
+            return ids
+        encode = self.dictionary(dimension).encode
+        return self.per_key(dimension, "disguise", lambda keys: encode(disguise(keys)))(ids)

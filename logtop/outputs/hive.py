@@ -1,0 +1,74 @@
+"""A report as Hadoop writes a job's output, in partitions that Hive and Spark read."""
+
+import re
+from collections.abc import Mapping
+
+import polars as pl
+
+from aggregators.measures import MEASURES
+from aggregators.pairs import parts_of, split_keys
+from aggregators.query import Table
+from logtop.client.display import fit
+from logtop.errors import InputError
+from logtop.planning.report import Report
+
+_ROW_ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
+_NO_KEY = "__HIVE_DEFAULT_PARTITION__"
+_LONGEST_NAME = 255
+
+
+def _escaped(name: str) -> str:
+    """As Hive escapes a folder's name."""
+    return re.sub(r"""[\x00-\x1f"#%'*/:=?\\\x7f{\[\]^]""", lambda match: f"%{ord(match[0]):02X}", name)
+
+
+def _partition(dimension: str, key: str | None) -> str:
+    value = _escaped(key).replace(_NO_KEY, f"%5F{_NO_KEY[1:]}") if key else _NO_KEY
+    if len((name := f"{_escaped(dimension)}={value}").encode()) > _LONGEST_NAME:
+        raise InputError(
+            f"a key of {dimension} is too long for a folder's name: {fit(key or '', 60)}. Nothing was written."
+            " Give --per a shorter dimension, or --define one."
+        )
+    return name
+
+
+def _folder(table: Table) -> str:
+    return "totals_field" if table.name == "totals" else _escaped(table.name)  # a field of the log's own
+
+
+def _part(rows: pl.DataFrame) -> bytes:
+    rows = rows.with_columns(pl.col(pl.String).str.replace_many(_ROW_ESCAPES))
+    return rows.write_csv(separator="\t", include_header=False, quote_style="never", null_value="\\N").encode()
+
+
+def as_hadoop_parts(report: Report) -> Mapping[str, bytes]:
+    """The files of an output folder, by relative path."""
+    files, snapshot = {}, report.snapshot
+    for ranking in snapshot.rankings:
+        table = ranking.table
+        keys = [part.alias(f"_{place}") for place, part in enumerate(split_keys(ranking.rows["key"], table.dimension))]
+        rows = pl.DataFrame([*keys, *ranking.rows.drop("key")])
+        if not table.per:
+            files[f"{_folder(table)}/part-r-00000"] = _part(rows)
+            continue
+        for (key,), part in rows.partition_by("_0", as_dict=True, include_key=False).items():
+            files[f"{_folder(table)}/{_partition(table.per, key)}/part-r-00000"] = _part(part)
+    before = {f"before_{name}": value for name, value in (snapshot.totals_before or {}).items()}
+    return files | {"totals/part-r-00000": _part(pl.DataFrame([{"key": "total", **snapshot.totals, **before}]))}
+
+
+def create_table(table: Table, location: str, *, is_compared: bool) -> list[str]:
+    """The lines of the statements that make a partitioned table known to Hive or Spark SQL."""
+
+    def name(text: str) -> str:
+        return re.sub(r"\W", "_", text)
+
+    figures = [(each, "DOUBLE" if MEASURES[each].look.unit == "percent" else "BIGINT") for each in table.measures]
+    figures += [(f"before_{each}", kind) for each, kind in figures if is_compared]
+    columns = [*((name(part), "STRING") for part in parts_of(table.name)), *figures]
+    place = f"{location.rstrip('/')}/{_folder(table)}".replace("\\", "\\\\").replace("'", "\\'")
+    return [
+        f"CREATE EXTERNAL TABLE `{name(table.name)}` ({', '.join(f'`{column}` {kind}' for column, kind in columns)})",
+        f"PARTITIONED BY (`{table.per}` STRING) ROW FORMAT DELIMITED FIELDS TERMINATED BY '\\t' ESCAPED BY '\\\\'",
+        f"LOCATION '{place}'; MSCK REPAIR TABLE `{name(table.name)}`;",
+    ]

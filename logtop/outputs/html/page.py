@@ -1,0 +1,89 @@
+"""The page as a whole: its heading, totals, sections and definitions."""
+
+from collections.abc import Iterator
+from importlib.resources import files
+
+from aggregators.measures import MEASURES
+from aggregators.moments import reading
+from aggregators.pairs import parts_of
+from logtop import __version__
+from logtop.client.display import figure
+from logtop.client.notices import Topic
+from logtop.ingest.enrich.geo import GEO_DIMENSIONS
+from logtop.outputs.html.charts import requests_chart
+from logtop.outputs.html.overview import is_overview, overview_sections
+from logtop.outputs.html.tables import change, table_section, text, title_of
+from logtop.planning.report import Report
+
+CHART_BUCKETS = 160
+
+
+def as_html(report: Report, source: str, title: str | None = None, credit: str = "") -> str:
+    """`credit` is given if places are shown."""
+    snapshot = report.snapshot
+    about = (
+        source if title else "",
+        ", ".join(report.formats),
+        report.lines_text,
+        report.period_text,
+        str(report.selection),
+    )
+    skipped = (f"Skipped {each.file}: {each.text}" for each in report.about(Topic.SKIPPED))
+    notes = "".join(
+        f'<p class="note">{text(note)}</p>' for note in (*(each.text for each in report.about(Topic.NOTE)), *skipped)
+    )
+    named = (*report.selection.fields, *(part for each in snapshot.rankings for part in parts_of(each.table.dimension)))
+    has_places = any(name in GEO_DIMENSIONS and name not in report.schema.own for name in named)
+    if is_overview(report):
+        body = overview_sections(report)
+    else:
+        sections = (table_section(report, *section) for each in snapshot.rankings for section in report.sections(each))
+        tables = f'<main style="--measures:{len(snapshot.totals)}">\n{"".join(sections)}</main>'
+        body = requests_chart(snapshot.chart) + tables
+    return f"""<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{text(title or f"{source} · logtop")}</title>
+<style>{files(__package__).joinpath("page.css").read_text()}</style>
+</head>
+<body>
+<h1>{text(title or source)}</h1>
+<p class="about">{text(" · ".join(filter(None, about)))}{_compared_with(report)}</p>
+{notes}
+<dl class="totals">{"".join(_totals(report))}</dl>
+{body}
+<footer><dl>{"".join(_definitions(report))}</dl>
+Counted exactly by logtop {__version__}. {text(credit) if has_places else ""}</footer>
+</body>
+</html>
+"""
+
+
+def _compared_with(report: Report) -> str:
+    if not (baseline := report.snapshot.query.baseline) or not baseline.since or not baseline.until:
+        return ""
+    clock = report.log.clock if report.log else 0
+    since, until = (
+        f"{reading(moment.utc(clock), clock):%Y-%m-%d %H:%M}" for moment in (baseline.since, baseline.until)
+    )
+    return f"<br>Compared with the period before: from {since} until {until}".replace(" 00:00", "")
+
+
+def _totals(report: Report) -> Iterator[str]:
+    before = report.snapshot.totals_before
+    for name, value in report.snapshot.totals.items():
+        earlier = (
+            f"<small>{change(report, name, value, before[name])} was {figure(name, before[name])}</small>"
+            if before
+            else ""
+        )
+        yield f"<div><dt>{title_of(report, name)}</dt><dd>{figure(name, value)}{earlier}</dd></div>"
+
+
+def _definitions(report: Report) -> Iterator[str]:
+    shown = {*report.snapshot.totals, *(name for each in report.snapshot.rankings for name in each.table.measures)}
+    for name in dict.fromkeys([*report.snapshot.totals, *filter(shown.__contains__, MEASURES)]):
+        yield f"<dt>{title_of(report, name)}</dt><dd>{text(MEASURES[name].meaning)}</dd>"

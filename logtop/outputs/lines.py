@@ -1,0 +1,43 @@
+"""The lines that some rows were read from, as they were logged."""
+
+import numpy as np
+import polars as pl
+
+from aggregators.arrays import Ints, distinct
+from logtop.ingest.commits import Commit, PieceOutcome
+from logtop.ingest.formats.text import clean, line_starts, lines_of
+
+
+def logged_lines(commit: Commit, wanted: Ints) -> bytes:
+    """`wanted` are numbers in the commit's column `line`."""
+    texts, first, wanted = [], 0, distinct(wanted)
+    for outcome in commit.pieces:
+        low, high = wanted.searchsorted([first, first + outcome.line_count])
+        if low < high:
+            data, is_wanted = outcome.piece.block.data, np.zeros(outcome.line_count, np.bool_)
+            is_wanted[wanted[low:high] - first] = True
+            if not outcome.piece.format.lines_stand_alone:
+                is_wanted = is_wanted[
+                    _records_of(outcome, np.isin(np.arange(outcome.line_count) + first, commit.rows["line"]))
+                ]
+            starts, edges = line_starts(data), np.flatnonzero(np.diff(is_wanted, prepend=False, append=False))
+            texts += [data[start:end] for start, end in starts[edges].reshape(-1, 2).tolist()]
+        first += outcome.line_count
+    return b"".join(texts)
+
+
+def _records_of(outcome: PieceOutcome, has_record: np.ndarray) -> Ints:
+    """For each line, the line that its record is counted on. A record may take several."""
+    format, own = outcome.piece.format, np.arange(outcome.line_count)
+    text = clean(outcome.piece.block.data).text
+    if format.envelope.splits_lines:  # the last fragment counts, and the others open as blanks
+        is_fragment = (format.envelope.open(text).lines.fill_null("") == "").to_numpy()
+        return np.minimum.accumulate(np.where(is_fragment, own[-1], own)[::-1])[::-1]
+    # The first line of a row counts, and a quote in it that is still open takes in the next.
+    lines, owners = lines_of(text), own.copy()
+    is_odd = (lines.str.count_matches('"', literal=True) % 2).cast(pl.Boolean).to_numpy()
+    for start in np.flatnonzero(is_odd & has_record).tolist():
+        ends = np.flatnonzero((is_odd | has_record)[start + 1 : start + 200])
+        if len(ends) and not has_record[end := start + 1 + int(ends[0])]:
+            owners[start : end + 1] = start
+    return owners

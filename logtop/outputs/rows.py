@@ -1,0 +1,107 @@
+"""Single requests as a table, written as they come."""
+
+import io
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import IO
+
+import numpy as np
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from aggregators.fields import NO_DURATION, NO_TIME, field_named
+from aggregators.rows import Rows
+from aggregators.schema import Schema
+from logtop.ingest.sources.parquet import CLOCK_KEY
+from logtop.outputs.data import for_a_spreadsheet
+
+#: The number of a request's visit, which --select may name.
+VISIT = "visit"
+_TIME = "%Y-%m-%dT%H:%M:%SZ"
+
+
+def usual_columns(schema: Schema) -> list[str]:
+    """What the log itself says of each request."""
+    outright = {*schema.logged, "query"} - {"file", "search_term"} | ({"search_term"} & schema.own)
+    return [*(["time"] if schema.has_time else []), *filter(outright.__contains__, schema.dimensions), *schema.amounts]
+
+
+def _column(rows: Rows, name: str) -> pl.Series:
+    if name == "time":
+        seconds = pl.Series(rows[name].astype(np.int64)).replace(NO_TIME, None)
+        return (seconds * 1000).cast(pl.Datetime("ms", "UTC"))
+    if name == VISIT and name not in rows.names:
+        return pl.Series(rows["_visit"].astype(np.int64)).replace(0, None)
+    if field_named(name).holds_keys:
+        return rows.text(name)
+    amounts = pl.Series(rows[name].astype(np.int64))
+    return amounts.replace(NO_DURATION, None) if name == "duration_ms" else amounts
+
+
+def as_frame(rows: Rows, columns: Sequence[str]) -> pl.DataFrame:
+    return pl.DataFrame({name: _column(rows, name) for name in columns})
+
+
+def write_frames(frames: Iterable[pl.DataFrame], form: str, file: IO[bytes], clock: Callable[[], int | None]) -> int:
+    """As csv, tsv, json or parquet. There must be a first frame, if only an empty one. Gives the number of rows.
+
+    `clock` gives, at the end, the log's offset from UTC if it has but one.
+    """
+    count = 0
+
+    def counted() -> Iterator[pl.DataFrame]:
+        nonlocal count
+        for frame in frames:
+            count += len(frame)
+            yield frame
+
+    if form == "parquet":
+        _write_parquet(counted(), file, clock)
+        return count
+    for number, frame in enumerate(counted()):
+        frame, text = frame.with_columns(pl.col(pl.Datetime).dt.strftime(_TIME)), io.BytesIO()
+        if form == "json":
+            frame.write_ndjson(text)
+        else:
+            for_a_spreadsheet(frame).write_csv(
+                text, include_header=not number, separator="\t" if form == "tsv" else ","
+            )
+        file.write(_in_ascii(text.getvalue()) if form == "json" else text.getvalue())
+    return count
+
+
+def _in_ascii(objects: bytes) -> bytes:
+    """As in a report, so that no character can reach a terminal raw."""
+    if objects.isascii() and b"\x7f" not in objects:
+        return objects
+    return re.sub(
+        "[\x7f-\U0010ffff]+", lambda run: json.dumps(run[0])[1:-1].replace("\x7f", "\\u007f"), objects.decode()
+    ).encode()
+
+
+def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes], clock: Callable[[], int | None]) -> None:
+    failures: list[BaseException] = []
+
+    def typed(frame: pl.DataFrame) -> pl.DataFrame:
+        return frame.with_columns(pl.col("^status$").cast(pl.Int16, strict=False))
+
+    first = next(frames)
+
+    def source(*pushed_down: object) -> Iterator[pl.DataFrame]:
+        try:
+            yield from map(typed, chain([first], frames))
+        except BaseException as error:  # Polars would wrap it in one of its own
+            failures.append(error)
+            raise
+
+    def about(context: object) -> dict[str, str]:
+        return {} if (offset := clock()) is None else {CLOCK_KEY: str(offset)}
+
+    try:
+        register_io_source(source, schema=typed(first).schema).sink_parquet(file, metadata=about)
+    except pl.exceptions.PolarsError:
+        if failures:
+            raise failures[0] from None
+        raise
