@@ -78,7 +78,8 @@ def search_terms(referrers: pl.Series) -> pl.Series:
         if (is_its := hosts.str.contains(f"^(?:{pattern})$")).any():
             for name in names.split():
                 found = found.fill_null(parameter(name, queries.set(~is_its, None), _words))
-    return terms.scatter(places, found.str.strip_chars().replace("", None))
+    # Google's redirects have the target in the place of the words.
+    return terms.scatter(places, found.str.strip_chars().str.replace("(?s)^https?://.*", "").replace("", None))
 
 
 def _words(value: str) -> str:

@@ -170,7 +170,7 @@ class Condition:
                 if not parse_period(choice):
                     return (
                         f"{self.field} is compared with a date or a date and time, as in 2024-03-05T09."
-                        " For the same hours of every day, use a regex: hour~T(09|10|11)$"
+                        " For the same hours of every day, use hour_of_day>=9, or a regex: hour~T(09|10|11)$"
                     )
             except ValueError as doubt:
                 return str(doubt)

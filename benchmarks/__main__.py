@@ -9,6 +9,7 @@ from benchmarks import batch, incidents, live, places, spark, terminal
 BENCHMARKS: dict[str, Callable[[], Iterable[tuple[str, str]]]] = {
     "peers": batch.peers,
     "formats": batch.formats,
+    "visits": batch.visits,
     "start": batch.start,
     "places": places.look_ups,
     "engine": live.ticks_and_drills,

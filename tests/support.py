@@ -41,7 +41,7 @@ def printed(*arguments):
     stdout = io.TextIOWrapper(io.BytesIO())
     with mock.patch("sys.stdout", stdout):
         logtop.main([str(argument) for argument in arguments], standalone_mode=False)
-    return stdout.buffer.getvalue().decode()
+    return stdout.buffer.getvalue().decode(errors="backslashreplace")
 
 
 def batch(*arguments):

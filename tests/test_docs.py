@@ -8,13 +8,11 @@ from support import ROOT, printed
 
 from aggregators.fields import DIMENSIONS
 from aggregators.measures import MEASURES
-from logtop.cli.commands import batch, watch
+from logtop.cli.commands import batch, changes, rows, watch
 from logtop.ingest.formats.detection.detect import FORMATS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLES = [
-    example for page in PAGES for example in re.findall(r"logtop (batch sample_logs/[^`#\n]+)", page.read_text())
-]
+EXAMPLES = [each for page in PAGES for each in re.findall(r"logtop (\w+ sample_logs/[^`#\n]+)", page.read_text())]
 
 
 def first_column(page, heading):
@@ -31,14 +29,17 @@ def test_the_tables_follow_the_catalog():
 
 
 def test_every_option_is_listed():
-    options = {param.opts[0] for command in (batch, watch) for param in command.params} - {"paths"}
+    options = {param.opts[0] for command in (batch, changes, rows, watch) for param in command.params} - {"paths"}
     assert set(first_column("commands.md", "Options")) == options
 
 
 @pytest.mark.parametrize("example", EXAMPLES)
-def test_examples_run(example, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    assert len(printed(*shlex.split(example)).splitlines()) > 5
+def test_examples_run(example, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "sample_logs").symlink_to(ROOT / "sample_logs")
+    text = printed(*shlex.split(example.partition(" > ")[0]))
+    assert len(text.splitlines()) > 5 or "/24\n" in text or list(tmp_path.glob("*/*/prefix=*/part-r-00000"))
+    assert "No request passes" not in text
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

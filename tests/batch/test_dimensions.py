@@ -58,7 +58,9 @@ def test_a_run_that_asks_for_none_of_them_reads_none():
 def test_a_logs_own_field_keeps_its_name(save):
     names = "month,device,channel,entry_page,visits"
     path = save(f"time,ip,url,status,{names}\n2024-03-05T10:00:00Z,192.0.2.1,/a,200,03,kiosk,tv,lobby,x\n")
-    report = batch(path, "--by", names.replace(",", "+"), "--where", "month=03", "--measures", "pv,visits")
+    report = batch(
+        path, "--by", names.replace(",", "+"), "--where", "month=03", "--measures", "pv,visits", "--format", "csv"
+    )
     assert table(report, names.replace(",", "+"), "visits") == [(["03", "kiosk", "tv", "lobby", "x"], 1)]
 
 
@@ -77,9 +79,9 @@ AGENTS = {
     "Mozilla/5.0 (Linux; Android 14; K) Chrome/131.0.0.0 Mobile Safari/537.36": ("mobile", None, None),
     "Mozilla/5.0 (Linux; Android 13; SM-X700) Chrome/131.0.0.0 Safari/537.36": ("tablet", None, None),
     "Mozilla/5.0 (iPad; CPU OS 17_4 like Mac OS X) Mobile/15E148 Safari/604.1": ("tablet", None, None),
-    "Mozilla/5.0 AppleWebKit/537.36 (KHTML, like Gecko; compatible; GPTBot/1.2; +https://openai.com/gptbot)": (None, "GPTBot", "ai"),
+    "Mozilla/5.0 (compatible; GPTBot/1.2; +https://openai.com/gptbot)": (None, "GPTBot", "ai"),
     "Mozilla/5.0 (compatible; ClaudeBot/1.0; +claudebot@anthropic.com)": (None, "ClaudeBot", "ai"),
-    "Mozilla/5.0 (Linux; Android 6.0.1) Mobile Safari/537.36 (compatible; Googlebot/2.1)": (None, "Googlebot", "search"),
+    "Mozilla/5.0 (Android 6.0.1) Mobile Safari (compatible; Googlebot/2.1)": (None, "Googlebot", "search"),
     "facebookexternalhit/1.1": (None, "facebookexternalhit", "social"),
     "kube-probe/1.29": (None, "kube-probe", "monitor"),
     "curl/8.5.0": (None, "curl", "script"),

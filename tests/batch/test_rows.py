@@ -13,6 +13,7 @@ from logtop.errors import InputError
 from logtop.planning.disguise import masked
 from logtop.planning.options import Options
 
+CRI = "2024-03-05T10:00:00Z stdout"
 LOG = SAMPLES / "access.log"
 
 
@@ -33,11 +34,7 @@ def test_lines_are_as_logged_and_in_order(save):
     ("head", "wanted", "rest"),
     [
         ("ip,url,status,note\n192.0.2.1,/a,200,x\n", '192.0.2.1,/b,500,"two\nlines"\n', "192.0.2.1,/c,200,y\n"),
-        (
-            f"2024-03-05T10:00:00Z stdout F {hit()}",
-            f"2024-03-05T10:00:00Z stdout P {hit(status=500)[:30]}\n2024-03-05T10:00:00Z stdout F {hit(status=500)[30:]}",
-            f"2024-03-05T10:00:00Z stdout F {hit()}",
-        ),
+        (f"{CRI} F {hit()}", f"{CRI} P {hit(status=500)[:30]}\n{CRI} F {hit(status=500)[30:]}", f"{CRI} F {hit()}"),
     ],
 )
 def test_a_record_of_several_lines_is_whole(save, head, wanted, rest):
@@ -48,9 +45,9 @@ def test_columns_are_those_of_every_file_and_stay_text(save, tmp_path):
     save(hit("/a?token=S&x=1", agent="=cmd()\x1b", time="05/Mar/2024:10:00:00 +0800"), "logs/a.log")
     save(hit("/b\u202e", more=" rt=0.250"), "logs/b.log")
     assert printed("rows", tmp_path / "logs", "--output", "csv").splitlines() == [
-        "time,page,query,ip,status,method,referrer,agent,bytes,duration_ms",
-        "2024-03-05T02:00:00Z,/a,token=(hidden)&x=1,192.0.2.1,200,GET,,'=cmd()\\x1b,10,",
-        "2024-03-05T10:00:00Z,/b\\u202e,,192.0.2.1,200,GET,,ua,10,250",
+        "time,page,query,ip,status,method,referrer,agent,remote_user,bytes,duration_ms",
+        "2024-03-05T02:00:00Z,/a,token=(hidden)&x=1,192.0.2.1,200,GET,,'=cmd()\\x1b,,10,",
+        "2024-03-05T10:00:00Z,/b\\u202e,,192.0.2.1,200,GET,,ua,,10,250",
     ]
     objects = printed("rows", tmp_path / "logs", "--output", "json")
     assert objects.isascii() and json.loads(objects.splitlines()[1])["page"] == "/b\u202e"
@@ -108,7 +105,7 @@ SECRETS = ("113.77", "113.78", "db8:5:6", "0013", "dsl-77", "private")
 
 @pytest.fixture
 def private(save):
-    tail = " xff=203.0.113.78 peer=203.0.113.77"
+    tail = " xff=203.0.113.78 note=from-203.0.113.77"
     clients = ("203.0.113.77", "203.0.113.78", "2001:db8:5:6::77", "dsl-77.isp.example")
     save("notes about 203.0.113.77\n", "private/notes.txt")
     return save(
@@ -120,7 +117,7 @@ def private(save):
 @pytest.mark.parametrize(
     "arguments",
     [
-        ("batch", "--by", "ip+file,page,query,query.ip,forwarded,peer", "--output", "json"),
+        ("batch", "--by", "ip+file,page,query,query.ip,forwarded,note", "--output", "json"),
         ("batch", "--define", "x=ip~(.*)", "--by", "x", "--per", "file"),
         ("batch", "--where", "ip=203.0.113.77", "--output", "html"),
         ("batch", "--where", "page=/u/1380"),
