@@ -47,6 +47,13 @@ def peers() -> Iterator[tuple[str, str]]:
             )
 
 
+def visits() -> Iterator[tuple[str, str]]:
+    path, every = logs.log("combined", 10 * MILLION), "pv,uv,bytes,views,visits,bounces,bounce_pct,visit_s"
+    times = race({"seven tables": seven_tables(path), "with visits": seven_tables(path, "--measures", every)}, 3)
+    for name, timed in times.items():
+        yield name, f"{timed}, {timed.seconds / times['seven tables'].seconds:.2f}×"
+
+
 def formats() -> Iterator[tuple[str, str]]:
     plain = logs.log("combined", MILLION)
     texts = {name: logs.log(name, MILLION) for name in ("json", "pasted", "odd", "flow", "track")}

@@ -9,6 +9,7 @@ import numpy as np
 from aggregators.arrays import Ints, Mask, distinct
 from aggregators.changes.evidence import Floats, share_evidence
 from aggregators.changes.findings import Cause
+from aggregators.changes.retries import first_tried_ids
 from aggregators.conditions import Condition
 from aggregators.dictionary import UNKNOWN
 from aggregators.fields import FIELDS
@@ -25,7 +26,9 @@ _FAMILIES = (
 #: The other built-in dimensions that can be a cause.
 _SINGLES = ("host", "source", "file", "method", "phone")
 #: Fields and keys that describe the trouble, and do not explain it.
-_SYMPTOM_FIELD = re.compile(r"time|duration|latency|length|bytes|size|^u[chr]t$|forwarded")
+_SYMPTOM_FIELD = re.compile(
+    r"time|duration|latency|length|bytes|size|^u[chr]t$|forwarded|upstream_status|target_status|^us$"
+)
 _SYMPTOM_KEY = re.compile(r"(?:(?:[45]\d\d|\d+\.\d{3}|-)(?:, | : |$))+")
 #: A key must have this much more of the change than it has of the ordinary requests.
 _LEAST_CONTRAST, _LEAST_EVIDENCE = 0.2, 14
@@ -101,7 +104,7 @@ class Contrast:
 
     def _telling(self, dimension: str) -> list[tuple[float, Cause]]:
         """Its keys that tell, each with how much: its part of the change, less its part of the ordinary requests."""
-        during, quiet = self.during.rows[dimension], self.quiet.rows[dimension]
+        during, quiet = first_tried_ids(self.during.rows, dimension), first_tried_ids(self.quiet.rows, dimension)
         ids = distinct(np.concatenate([during[self.during.is_hit], quiet[self.quiet.is_hit]]))
         hits, every = _count(ids, during[self.during.is_hit]), _count(ids, during)
         quiet_hits, quiet_every = _count(ids, quiet[self.quiet.is_hit]), _count(ids, quiet)
@@ -143,7 +146,9 @@ class Contrast:
 
 
 def _has(rows: Rows, cause: Cause) -> Mask:
-    has: Mask = rows[cause.dimension] == rows.vocabulary.dictionary(cause.dimension).ids_of((cause.key,))[0]
+    has: Mask = (
+        first_tried_ids(rows, cause.dimension) == rows.vocabulary.dictionary(cause.dimension).ids_of((cause.key,))[0]
+    )
     return has
 
 

@@ -7,9 +7,11 @@ import numpy as np
 
 from aggregators.changes.causes import Contrast, Sample
 from aggregators.changes.evidence import Floats, Stretch, best_stretch, rate_scores
-from aggregators.changes.findings import Cause, Episode
+from aggregators.changes.findings import LATELY, Cause, Episode
+from aggregators.changes.retries import with_first
 from aggregators.changes.shares import Series
-from aggregators.changes.suspects import Scope, Survey, Suspect
+from aggregators.changes.survey import Survey
+from aggregators.changes.suspects import Scope, Suspect
 from aggregators.changes.vitals import Grid
 from aggregators.conditions import Condition
 from aggregators.fields import NO_DURATION, OTHER
@@ -73,34 +75,59 @@ class Inquiry:
         explained = (self._explained(episode, suspect, close) for episode in found if episode.excess > 0)
         return [episode for episode in explained if episode]
 
+    def rivals(self, suspect: Suspect) -> tuple[tuple[tuple[str, str], bool], ...]:
+        """The keys of other dimensions with the same trouble at the same time, and whether each has more evidence."""
+        others = (
+            each
+            for each in self.suspects
+            if each.kind == suspect.kind and each.overlap(suspect) and not suspect.newcomer
+        )
+        mine = suspect.scope and suspect.scope[0]
+        return tuple(
+            (each.scope, each.evidence > suspect.evidence) for each in others if each.scope and each.scope[0] != mine
+        )
+
+    def _only(self, scope: Scope, *, exclude: bool = False) -> tuple[Condition, ...]:
+        return (
+            (with_first(*scope, is_disguised=bool(self.vocabulary.disguise(scope[0])), exclude=exclude),)
+            if scope
+            else ()
+        )
+
+    def _without_rivals(self, suspect: Suspect, close: CloseUp) -> CloseUp:
+        """So that a route which fails on every upstream does not lengthen the trouble of one of them."""
+        for scope, is_stronger in self.rivals(suspect):
+            parts = list(map(Selection(self._only(scope, exclude=True)).apply, close.parts))
+            if is_stronger or 5 * sum(rows.height for rows in parts) >= sum(rows.height for rows in close.parts):
+                close = replace(close, parts=parts)
+        return close
+
     def _of_share(self, suspect: Suspect, close: CloseUp) -> Iterator[Episode]:
         assert suspect.rule
         least_gap = self.survey.least_gap * self.grid.step / close.grid.step
-        series = Series(
-            close.counts(*suspect.conditions, *_only(suspect.newcomer)),
-            close.counts(),
-            suspect.usual,
-            suspect.rule,
-            least_gap,
-        )
+        own, hit = self._without_rivals(suspect, close), (*suspect.conditions, *self._only(suspect.newcomer))
+        series = Series(own.counts(*hit), own.counts(), suspect.usual, suspect.rule, least_gap)
+        whole = series if own is close else replace(series, hits=close.counts(*hit), trials=close.counts())
         low, high = (close.grid.bucket(self.grid.time(bucket)) for bucket in (suspect.start, suspect.end))
         stretches = [
             stretch
             for stretch in series.stretches()
             if stretch[0] < high and stretch[1] > low and series.totals(stretch)[0] >= 0.8 * suspect.rule.least_hits
         ]
-        for stretch in stretches or [(low, min(high, len(series.hits)))] * (not suspect.newcomer):
-            (hits, trials), (start, end) = series.totals(stretch), close.times(stretch)
+        for stretch in stretches or [(low, min(high, len(series.hits)))] * (not suspect.newcomer and own is close):
+            (hits, trials), (start, end) = whole.totals(stretch), close.times(stretch)
             is_over = any(stretch < later for later in stretches) or self._is_over(suspect, series, stretch, end)
             usual = suspect.observed
             excess = round(hits - (usual or 0) * trials)
             episode = Episode(
-                suspect.kind, suspect.scope, start, end if is_over else None, usual, series.level(stretch), excess
+                suspect.kind, suspect.scope, start, end if is_over else None, usual, whole.level(stretch), excess
             )
             if suspect.kind == "surge":
                 yield replace(episode, usual=(trials - excess) / (end - start), level=trials / (end - start))
             else:
-                yield replace(episode, conditions=suspect.conditions)
+                latest = whole.totals((max(stretch[0], len(whole.hits) - LATELY // close.grid.step), len(whole.hits)))
+                is_told = not is_over and latest[1] >= 30 and not suspect.newcomer
+                yield replace(episode, conditions=suspect.conditions, latest=latest[0] / latest[1] if is_told else None)
 
     def _is_over(self, suspect: Suspect, series: Series, stretch: Stretch, end: int) -> bool:
         if series.has_recovered(stretch, (stretch[1], len(series.hits))):
@@ -130,7 +157,7 @@ class Inquiry:
 
     def _requests(self, suspect: Suspect, start: int, end: int) -> list[Rows]:
         """Those of these times that the suspect's kind of change is measured on."""
-        conditions = _only(suspect.scope) or (() if suspect.conditions else self.pages)
+        conditions = self._only(suspect.scope) or (() if suspect.conditions else self.pages)
         parts = list(self.replay(Selection(conditions, Moment(start), Moment(end))))
         if suspect.kind == "slow":
             masks = ((rows["outcome"] == OTHER) & (rows["duration_ms"] != NO_DURATION) for rows in parts)
@@ -141,7 +168,9 @@ class Inquiry:
         """The nearest buckets with nothing like it, earlier ones first: as many as its own, within limits."""
         is_quiet = np.ones(len(self.survey.seconds), np.bool_)
         for other in self.suspects:
-            if (other.kind == suspect.kind or not other.scope) and not other.is_throughout and not other.is_doubtful:
+            # What looks like a drop may be the calm after a newcomer that the log began with.
+            is_alike = other.kind == suspect.kind or not (other.scope or (other.kind == "drop" and suspect.newcomer))
+            if is_alike and not other.is_throughout and not other.is_doubtful:
                 is_quiet[max(0, other.start - 1) : other.end + 1] = False
         quiet = np.flatnonzero(is_quiet)
         nearest = np.concatenate([quiet[quiet < suspect.start - 1][::-1], quiet[quiet > suspect.end]])
@@ -164,7 +193,12 @@ class Inquiry:
                 (end - episode.start) / max(1, sum(high - low for low, high in times)) * quiet.weight / during.weight
             )
         contrast = Contrast(during, quiet, scale, is_rate=not episode.conditions)
-        episode = replace(episode, causes=self._causes(suspect, contrast))
+        episode = replace(
+            episode,
+            causes=self._causes(suspect, contrast),
+            is_doubtful=suspect.is_doubtful,
+            is_taken_over=suspect.is_taken_over,
+        )
         if episode.kind == "slow":
             is_real = quiet.rows.height and contrast.slowdown() >= suspect.least_slowdown
             return replace(episode, medians=(_median(calm), _median(parts))) if is_real else None
@@ -177,20 +211,16 @@ class Inquiry:
                 episode if during.rows.height >= 1.2 * scale * quiet.rows.height or end - episode.start > 3600 else None
             )
         has_cause = any(cause.share >= 0.5 and cause.dimension != "method" for cause in episode.causes)
-        return replace(episode, is_doubtful=suspect.is_doubtful) if has_cause or not suspect.needs_cause else None
+        return episode if has_cause or not suspect.needs_cause else None
 
     def _causes(self, suspect: Suspect, contrast: Contrast) -> tuple[Cause, ...]:
         """The key that it was seen in, then what narrows that down, then other keys that had it too."""
-        keys = [each for each in (suspect, *suspect.peers) if each.scope]
+        keys = [each for each in (suspect, *(() if self.rivals(suspect) else suspect.peers)) if each.scope]
         whole = max(suspect.size / suspect.share, sum(each.size for each in keys))
-        known = [Cause(*each.scope, each.size / whole) for each in keys[:3] if each.scope]
+        known = [Cause(each.scope[0], each.scope[1], each.size / whole) for each in keys[:3] if each.scope]
         part = known[0].share if known else 1
         within = [replace(cause, share=cause.share * part) for cause in contrast.causes(self.dimensions, known[:1])]
         return (*known[:1], *within[: _MOST_CAUSES - len(known)], *known[1:])
-
-
-def _only(scope: Scope) -> tuple[Condition, ...]:
-    return (Condition(scope[0], "==", scope[1]),) if scope else ()
 
 
 def _median(parts: list[Rows]) -> int:

@@ -8,6 +8,7 @@ from aggregators.conditions import Condition
 ChangeKind = Literal["5xx", "4xx", "surge", "drop", "slow"]
 #: How much one request of each kind of episode counts as harm. A failed or lost request is the worst.
 _GRAVITY = {"5xx": 1, "drop": 1, "slow": 0.5, "4xx": 0.25, "surge": 0.05}
+LATELY = 300
 
 
 @dataclass(frozen=True)
@@ -43,16 +44,22 @@ class Episode:
     status: str | None = None
     #: If it is slow: the median duration in a quiet stretch, and in the episode.
     medians: tuple[int, int] | None = None
+    #: If it is a share and still going: that of the last LATELY seconds.
+    latest: float | None = None
+    #: It is a server that fell silent, and others got its traffic.
+    is_taken_over: bool = False
     #: Chance could explain it. It is never reported, but its cause is worth a closer look.
     is_doubtful: bool = False
 
     @property
-    def rank(self) -> tuple[bool, float]:
-        """Sorts those that are still going first, and then the gravest."""
-        return self.end is not None, -self.excess * _GRAVITY[self.kind]
+    def rank(self) -> tuple[bool, bool, float]:
+        """Sorts those that are still going first, and then the gravest. What was always so, or cost nothing, is not."""
+        return self.end is not None, self.usual is None or self.is_taken_over, -self.excess * _GRAVITY[self.kind]
 
     def is_part_of(self, other: "Episode") -> bool:
         """Whether it only shows, in some other key, what that greater episode is about."""
+        if self.kind == "drop" and other.kind in ("surge", "4xx"):  # the intruder has left
+            return abs(self.start - (other.end or 0)) <= 300 and bool(self._main_causes & other._main_causes)
         if self.kind == "surge" and other.kind == "4xx":  # a scan is traffic too
             is_same = 3 * other.excess >= self.excess and bool(self._main_causes & other._main_causes)
         else:

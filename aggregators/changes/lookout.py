@@ -8,7 +8,9 @@ import numpy as np
 
 from aggregators.changes.episodes import NO_ASSETS, Inquiry, Replay
 from aggregators.changes.findings import Cause, ChangeKind, Episode, Review
-from aggregators.changes.suspects import Survey, Suspect
+from aggregators.changes.retries import first_tried
+from aggregators.changes.survey import Survey
+from aggregators.changes.suspects import Suspect
 from aggregators.changes.vitals import Grid, Vitals
 from aggregators.contract import Aggregator
 from aggregators.dictionary import UNKNOWN
@@ -147,22 +149,18 @@ class Lookout:
         ids = tally.present()
         ids = ids[ids != UNKNOWN]
         ids = ids[np.argsort(-tally.of(ids), kind="stable")[:_BUSIEST]]
-        return self._counts.reduction.vocabulary.dictionary(str(aggregator.dimension)).decode(ids).to_list()
+        name = str(aggregator.dimension)
+        return list(dict.fromkeys(first_tried(name, self._counts.reduction.vocabulary.dictionary(name).decode(ids))))
 
     def _add_culprits(self, episodes: Sequence[Episode]) -> bool:
         """True if any is new."""
 
         def culprit(episode: Episode) -> Cause | None:
-            # A client comes and goes with the 4xx that it causes. Failures need a key that is there before and after.
-            causes = (
-                each
-                for each in episode.causes
-                if episode.kind == "surge" or (each.dimension in ("ip", "network")) == (episode.kind == "4xx")
-            )
+            causes = (each for each in episode.causes if _is_worth_following(each, episode))
             others = (each for each in causes if (each.dimension, each.key) != episode.scope)
             return next((each for each in others if each.share >= _CULPRIT_SHARE), None)
 
-        causes = (culprit(episode) for episode in episodes if episode.kind != "drop")
+        causes = (culprit(episode) for episode in episodes)
         named = list(dict.fromkeys((cause.dimension, str(cause.key)) for cause in causes if cause))[:_MOST_CULPRITS]
         new = [each for each in named if each not in self._culprits]
         self._culprits = [*self._culprits, *new][-2 * _MOST_CULPRITS :]
@@ -177,6 +175,7 @@ class Lookout:
                 suspect.kind,
                 suspect.scope,
                 suspect.newcomer,
+                inquiry.rivals(suspect),
                 suspect.limit,
                 *map(grid.time, (suspect.start, suspect.end)),
                 requests,
@@ -191,6 +190,13 @@ class Lookout:
             known[facts] = self._known[facts]
         self._known = dict(known.items())
         return [episode for episodes, _ in known.values() for episode in episodes]
+
+
+def _is_worth_following(cause: Cause, episode: Episode) -> bool:
+    """A client comes and goes with the traffic that it brings. Failures need a key that is there before and after."""
+    if episode.kind == "drop":  # it may be only the end of a surge that the log began with
+        return cause.dimension in ("ip", "network", "agent")
+    return episode.kind == "surge" or (cause.dimension in ("ip", "network")) == (episode.kind == "4xx")
 
 
 def _kinds(schema: Schema) -> tuple[ChangeKind, ...]:

@@ -91,7 +91,9 @@ class Traffic:
 
     def _judged(self, step: Step, burstiness: float) -> Step | None:
         # A log whose first moments alone are unlike the rest began in the middle of something.
-        is_the_norm = step.end == len(self.counts) and step.end - step.start > 8 * step.start
+        is_the_norm = (
+            step.end == len(self.counts) and step.end > 9 * step.start and self.seconds[: step.start].sum() < 600
+        )
         if is_the_norm:
             return None
         # Later on, the time of day has a part in it.
@@ -142,7 +144,8 @@ class Traffic:
             if width > 1 and len(self.counts) < 24 * width:
                 break
             sums = running(self.counts[1:-1])
-            windows = sums[width:] - sums[:-width]
+            if not (windows := sums[width:] - sums[:-width]).any():
+                break
             later, earlier = windows[width:], windows[:-width]
             is_busy = (later + earlier > 0) & (later + earlier >= np.average(windows, weights=windows + 1e-9) / 4)
             if is_busy.any():

@@ -28,6 +28,6 @@ def is_routine(hits: Floats, trials: Floats, stretch: Stretch, step: int) -> boo
         before, inside = rate(np.maximum(0, starts - lead), starts), rate(starts, starts + length)
         # A job adds the same amount each time, but a lull takes away the same part.
         moves = inside - before if inside[-1] > before[-1] else (before - inside) / np.maximum(before, 1e-9)
-        if len(starts) > least and np.quantile(moves[:-1], 0.3) >= 0.4 * moves[-1]:
+        if len(starts) > least and np.quantile(moves[:-1], 0.3 if period == _HOUR else 0.45) >= 0.4 * moves[-1]:
             return True
     return False

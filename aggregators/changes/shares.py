@@ -11,6 +11,8 @@ from aggregators.changes.evidence import Floats, Stretch, best_stretch, chunked,
 _CERTAIN, _SUGGESTIVE, _RECOVERED = 34, 7, 5
 #: A recovery also lasts this many times as long as the mean pause between the episode's hits.
 _LONG_PAUSE = 8
+#: So small a part of the traffic is taken for the quiet one only where the rest is plainly worse.
+BRIEF_QUIET = 0.03
 _CHUNKS, _LEAST_CHUNK = 40, 30
 
 
@@ -45,6 +47,11 @@ def quiet_share(hits: Floats, trials: Floats, quiet_part: float) -> float:
         expected = trials * usual
         is_quiet |= hits <= expected + np.maximum(expected * (1 - usual) ** 4, 3 * np.sqrt(expected * (1 - usual)) + 1)
     return usual
+
+
+def usual_share(hits: Floats, trials: Floats, rule: Rule) -> float:
+    usual, calmest = quiet_share(hits, trials, rule.quiet_part), quiet_share(hits, trials, BRIEF_QUIET)
+    return calmest if usual >= rule.threshold(min(0.99, rule.threshold(calmest))) else usual
 
 
 @dataclass(frozen=True)

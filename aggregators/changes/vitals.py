@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from aggregators.arrays import Ints, constant, grown
+from aggregators.changes.retries import first_tried
 from aggregators.fields import CLIENT_ERROR, NO_DURATION, OTHER, SERVER_ERROR
 from aggregators.rows import Rows
 from aggregators.sums import Sum, Tally
@@ -63,7 +64,11 @@ class Vitals(Sum):
 
     def _places(self, keys: pl.Series) -> Ints:
         places = {key: place for place, key in enumerate(self.keys)}
-        return keys.replace_strict(places, default=len(places), return_dtype=pl.Int32).to_numpy()
+        return (
+            first_tried(str(self.dimension), keys)
+            .replace_strict(places, default=len(places), return_dtype=pl.Int32)
+            .to_numpy()
+        )
 
 
 def _classes(rows: Rows) -> Ints:

@@ -1,6 +1,9 @@
 """What changed, in words."""
 
-from aggregators.changes.findings import Episode, Review
+from dataclasses import replace
+
+from aggregators.changes.findings import LATELY, Episode, Review
+from aggregators.changes.retries import is_upstream
 from aggregators.conditions import Condition
 from aggregators.moments import reading, zone_name
 from logtop.client.display import duration_text, fit, key_text, percent, plural, rate_text
@@ -51,7 +54,16 @@ def _levels(episode: Episode) -> tuple[str, str]:
 
 
 def what_text(episode: Episode) -> str:
-    """One sentence, without times or causes."""
+    """Without times or causes."""
+    if episode.is_taken_over:
+        return f"{_rise_text(episode).rpartition(': ')[0]}. The others took it over."
+    latest = episode.latest
+    if latest is None or episode.level / 2 < latest < 2 * episode.level:
+        return _rise_text(episode)
+    return f"{_rise_text(episode)} In the last {length_text(LATELY)} it is {percent(latest, 1)}."
+
+
+def _rise_text(episode: Episode) -> str:
     before, during = _levels(episode)
     where = f" on {_named(*episode.scope)}" if episode.scope else ""
     if episode.kind in ("surge", "drop"):
@@ -78,16 +90,23 @@ def brief_text(episode: Episode, review: Review) -> str:
     start, end = reading(episode.start, review.clock), episode.end and reading(episode.end, review.clock)
     since = f"{start:{'' if start.date() == reading(review.end, review.clock).date() else '%b %d '}%H:%M:%S}"
     when = f"{since} to {end:%H:%M:%S}, over" if end else f"since {since}"
-    figures = " → ".join(_levels(episode)[episode.usual is None :])
+    figures = " → ".join(
+        _levels(replace(episode, level=max(episode.level, episode.latest or 0)))[episode.usual is None :]
+    )
     if episode.medians and episode.medians[1] >= 2 * episode.medians[0]:
         figures = f"{episode.medians[0]:,} → {duration_text(episode.medians[1])}"
     causes = ", ".join(fit(key_text(cause.key), _WIDEST_KEY).rstrip() for cause in episode.causes[:2])
     return f"{_NOUNS[episode.kind]} {when}: {', '.join(filter(None, (causes, figures)))}"
 
 
+def key_condition(dimension: str, key: str | None) -> Condition:
+    """For an upstream, with the requests that were then tried on another."""
+    return Condition(dimension, "=", str(key)) if is_upstream(dimension, key) else Condition.for_key(dimension, key)
+
+
 def scope_conditions(episode: Episode) -> tuple[Condition, ...]:
     """Those that select all that the episode is about."""
-    return (*episode.conditions, *([Condition.for_key(*episode.scope)] if episode.scope else []))
+    return (*episode.conditions, *([key_condition(*episode.scope)] if episode.scope else []))
 
 
 def looked_at_text(review: Review) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import time
 from itertools import islice
 
@@ -123,3 +124,37 @@ async def test_enter_on_a_cause_keeps_the_episodes_window(save):
         await user.sees("2 episodes")
         await user.press("down", "enter")
         await user.sees("PV 300 ", "Mar 05 10:30")
+
+
+def edited(lines, when, minutes, old, new):
+    """With `old` replaced in the lines that have `when`, within some minutes."""
+    for second, line in enumerate(lines):
+        yield re.sub(old, new, line) if when in line and minutes[0] <= second / 60 < minutes[1] else line
+
+
+def test_two_troubles_that_touch_stay_two(save):
+    found = changes(save("".join(edited(shop(180, [(60, 90)]), "/cart", (90, 180), '" 200', '" 502'))))
+    assert spans(found) == [("11:30", None), ("11:00", "11:30")]
+    assert [[cause["key"] for cause in each["causes"]] for each in found["changes"]] == [["/cart"], ["10.0.0.1:80"]]
+
+
+def test_a_retry_is_held_against_the_upstream_that_was_tried_first(save):
+    tried = "rt=3.050 upstream_addr=10.0.0.1:80, 10.0.0.0:80"
+    found = changes(save("".join(edited(shop(120), "10.0.0.1:80", (10, 120), r"rt=\S+ \S+", tried))))
+    assert spans(found) == [("10:10", None)] and found["changes"][0]["causes"][0]["key"] == "10.0.0.1:80"
+
+
+def test_an_intruder_at_the_start_leaves_no_drop_behind(save):
+    lines = [
+        *shop(180),
+        *(hit("/", "10.1.1.1", time=stamp(START + second), more=" rt=0.040") for second in range(1800)),
+    ]
+    assert [
+        (each["kind"], each["end"][11:16])
+        for each in changes(save("".join(sorted(lines, key=lambda line: line.split()[3]))))["changes"]
+    ] == [("surge", "10:30")]
+
+
+@pytest.mark.parametrize("count", [2, 5, 30])
+def test_a_few_requests_are_no_trouble(save, count):
+    assert spans(changes(save("".join(list(shop(60))[:: 3599 // (count - 1)])))) == []

@@ -18,11 +18,16 @@ from aggregators.conditions import Condition
 from aggregators.moments import Moment
 from aggregators.query import Query
 from aggregators.selection import Selection
-from logtop.outputs.folder import write_file
+from logtop.outputs.folder import new_file
 from logtop.store.store import Budget
 
 NOON = 1_709_640_000
 PV = Query(("pv",))
+
+
+def write_file(path, content, *, may_replace):
+    with new_file(path, may_replace=may_replace) as file:
+        file.write(content)
 
 
 def steady(start, count, page="/a"):

@@ -10,7 +10,7 @@ from textual.binding import BindingType
 from aggregators.changes.findings import Episode, Review
 from aggregators.conditions import Condition
 from aggregators.moments import Moment
-from logtop.client.changes import looked_at_text, scope_conditions, state_text, what_text, when_text
+from logtop.client.changes import key_condition, looked_at_text, scope_conditions, state_text, what_text, when_text
 from logtop.client.display import fit, key_text, percent, thin_bar, visible
 from tui.screens.base import MOVES, ListScreen, PaintedList, key
 from tui.widgets.footer import Hint
@@ -94,7 +94,7 @@ class ChangesScreen(ListScreen):
                 Segment(percent(cause.share, 1).rjust(6) + " ", colours.dim),
                 Segment(thin_bar(cause.share, 10), colours.main),
             ]
-            yield line, ((*episode.conditions, Condition.for_key(cause.dimension, cause.key)), window)
+            yield line, ((*episode.conditions, key_condition(cause.dimension, cause.key)), window)
         if not episode.scope or len(episode.causes) > 1:
             conditions = scope_conditions(episode) if episode.kind == "slow" else episode.conditions
             whole = visible(" ".join(map(str, conditions))) or "every request"

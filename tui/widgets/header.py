@@ -111,6 +111,7 @@ class Header(Painted):
         if not review:
             return []
         going = [episode for episode in review.episodes if episode.end is None]
+        going = [each for each in going if not each.is_taken_over or each.start > review.end - _AFTERMATH]
         lately = (each for each in review.episodes if (each.end or 0) > review.end - _AFTERMATH)
         if not (episode := going[0] if going else max(lately, key=lambda each: each.end or 0, default=None)):
             return []

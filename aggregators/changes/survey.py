@@ -1,0 +1,235 @@
+"""From counts over time to the stretches in which something seems wrong."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from aggregators.arrays import Ints
+from aggregators.changes.evidence import Floats, Stretch, share_evidence
+from aggregators.changes.findings import ChangeKind
+from aggregators.changes.rates import Traffic
+from aggregators.changes.routine import is_routine
+from aggregators.changes.shares import BRIEF_QUIET, Rule, Series, in_chunks, quiet_share, usual_share
+from aggregators.changes.suspects import Scope, Suspect, one_for_each_trouble
+from aggregators.changes.vitals import CLIENT_ERRORS, LIMITS, SERVER_ERRORS, UNTIMED
+
+#: For each kind of error: its class, its rule for all traffic, and its rule for one key.
+_ERRORS: dict[ChangeKind, tuple[int, Rule, Rule]] = {
+    "5xx": (SERVER_ERRORS, Rule(3.5, 0.005, 10, BRIEF_QUIET, 2), Rule(3.5, 0.02, 10, BRIEF_QUIET, 2)),
+    "4xx": (CLIENT_ERRORS, Rule(3, 0.03, 20), Rule(4, 0.2, 20)),
+}
+#: Ways to be slow: a mix of quick and slow routes all slower, most requests slower, or a few far slower. Each has the
+#: least multiple of the usual median that counts, the greatest share that usually reaches that, the least factor by
+#: which durations must grow, and its rule.
+_SLOWNESS = (
+    (1.2, 0.35, 1.9, Rule(2.2, 0.13, 40)),
+    (2.4, 0.12, 1.7, Rule(3, 0.13, 20)),
+    (8, 0.01, 1.15, Rule(6, 0.04, 15)),
+)
+#: In all traffic, too little to report; but its cause may prove to be a key that is slow.
+_HINT_OF_SLOWNESS = (2.4, 0.03, 0, Rule(2, 0.015, 20))
+#: A newcomer is a key that usually has at most this share of all requests. It brings a surge, or if most of its
+#: requests are refused, 4xx.
+_MOST_USUAL_SHARE = 0.05
+_NEWCOMER_RULES: dict[ChangeKind, Rule] = {"surge": Rule(3, 0.12, 60), "4xx": Rule(3, 0.03, 20)}
+_LEAST_SLOW_MS = 30
+#: 5xx at this share of all traffic, or of one key's, is trouble even if it has never been otherwise.
+_NEVER_USUAL, _NEVER_USUAL_IN_A_KEY = 0.05, 0.25
+_LEAST_REQUESTS = 20
+#: Traffic moves by less than this factor all the time, so a step that small is an episode only if it has a cause.
+_UNEXPLAINED_STEP = 2.5
+#: A log with this many surges, drops or bursts of 4xx always has them. Only those that outdo the rest are news.
+_COMMON, _OUTDOES = 8, 3
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Counts by bucket and class: of all traffic, and of each main key."""
+
+    whole: Ints
+    keys: Mapping[tuple[str, str], Ints]
+    #: The dimensions that name a server, and the keys that are followed because they caused something.
+    servers: frozenset[str]
+    culprits: frozenset[tuple[str, str]]
+    #: For each bucket: its requests that are not for assets, and its length.
+    pages: Floats
+    seconds: Floats
+    step: int
+    least_gap: float
+
+    def suspects(self) -> tuple[list[Suspect], int]:
+        """And how many more were passed over as routine."""
+        found = [each for scope in (None, *self.keys) for each in (*self._errors(scope), *self._slowness(scope))]
+        found += [*self._steps(None, self.pages), *self._newcomers(), *self._drops_in_keys()]
+        told = one_for_each_trouble(found, cache(lambda scope: self.counts(scope).sum(axis=1, dtype=float)))
+        sure = [each for each in told if not each.is_doubtful]
+        news = [each for each in told if self._is_news(each, [other for other in sure if other.kind == each.kind])]
+        return news, len({*sure} - {*news})
+
+    def may_go_on(self, suspect: Suspect) -> bool:
+        return suspect.end + max(3, 2 * self.least_gap) > len(self.seconds)
+
+    def _is_news(self, suspect: Suspect, of_its_kind: list[Suspect]) -> bool:
+        if suspect.kind == "5xx" or (suspect.kind == "4xx" and self.may_go_on(suspect)):
+            return True
+        is_common = suspect.kind != "slow" and len(of_its_kind) >= _COMMON
+        if is_common and suspect.size < _OUTDOES * np.median([other.size for other in of_its_kind]):
+            return not suspect.is_routine and (suspect.end - suspect.start) * self.step >= 300 and suspect.size >= 100
+        return not suspect.is_routine
+
+    def counts(self, scope: Scope) -> Ints:
+        return self.keys[scope] if scope else self.whole
+
+    def _errors(self, scope: Scope) -> Iterator[Suspect]:
+        counts = self.counts(scope)
+        for kind, (place, *rules) in _ERRORS.items():
+            rule, hits = rules[bool(scope)], counts[:, place].astype(float)
+            if hits.sum() < rule.least_hits or (trials := counts.sum(axis=1, dtype=float)).sum() < _LEAST_REQUESTS:
+                continue
+            chunk_trials, chunk_hits = in_chunks(trials, hits)
+            usual = usual_share(chunk_hits, chunk_trials, rule)
+            series = Series(hits, trials, usual, rule, self.least_gap)
+            rest = self.whole[:, place] - hits, self.whole.sum(axis=1) - trials
+            yield from (rises := list(self._rises(kind, scope, series, *rest)))
+            if kind == "5xx" and usual >= (_NEVER_USUAL_IN_A_KEY if scope else _NEVER_USUAL):
+                yield from self._throughout(scope, replace(series, usual=0.01), rises, *rest)
+
+    def _throughout(self, scope: Scope, series: Series, rises: list[Suspect], *rest: Floats) -> Iterator[Suspect]:
+        for start, end in replace(series, least_gap=len(series.hits)).stretches():
+            hits = series.totals((start, end))[0]
+            # One broken link in a busy site is no incident.
+            is_felt = hits >= max(2 * series.rule.least_hits, 0.005 * self.whole[start:end].sum())
+            if is_felt and not any(rise.end >= end > rise.start for rise in rises):
+                suspect = self._suspect("5xx", scope, series, (start, end), hits, *rest)
+                others = rest[0][start:end].sum() / max(1, rest[1][start:end].sum())
+                yield replace(suspect, spread=others / series.level((start, end)))
+
+    def _slowness(self, scope: Scope) -> Iterator[Suspect]:
+        counts = self.counts(scope)[:, :UNTIMED]
+        if (trials := counts.sum(axis=1, dtype=float)).sum() < 3 * _LEAST_REQUESTS:
+            return
+        chunk_trials, chunks = in_chunks(trials, counts)
+        # The usual durations are those of the quickest chunks, and of all that are not much slower.
+        chunks = chunks[chunk_trials > 0]
+        means = chunks @ np.log([LIMITS[0] / 2, *LIMITS]) / chunks.sum(axis=1)
+        quickest, quick = np.sort(means)[[int(BRIEF_QUIET * len(means)), int(0.15 * len(means))]]
+        quiet = chunks[means <= (quickest if quick - quickest > np.log(2) else quick) + 0.4].sum(axis=0)
+        reaching = 1 - np.cumsum(quiet)[:-1] / quiet.sum()
+        median = np.interp(-0.5, -np.append(1, reaching), [0, *LIMITS])
+        for multiple, most_usual, least_slowdown, rule in _SLOWNESS if scope else (*_SLOWNESS, _HINT_OF_SLOWNESS):
+            fits = (np.array(LIMITS) >= max(_LEAST_SLOW_MS, multiple * median)) & (reaching <= most_usual)
+            place = int(fits.argmax())
+            if fits.any() and (hits := counts[:, place + 1 :].sum(axis=1, dtype=float)).sum() >= rule.least_hits:
+                usual = reaching[place] + 0.5 / quiet.sum()
+                rest = (
+                    self.whole[:, place + 1 : UNTIMED].sum(axis=1) - hits,
+                    self.whole[:, :UNTIMED].sum(axis=1) - trials,
+                )
+                rises = self._rises("slow", scope, Series(hits, trials, usual, rule, self.least_gap), *rest)
+                for rise in rises:
+                    # Of two limits that both show it, the one that few requests usually reach tells it better.
+                    rise = replace(rise, evidence=rise.evidence * (1 - rise.usual) ** 3)
+                    yield replace(
+                        rise, limit=LIMITS[place], least_slowdown=least_slowdown, is_doubtful=not least_slowdown
+                    )
+
+    def _rises(self, kind: ChangeKind, scope: Scope, series: Series, *rest: Floats) -> Iterator[Suspect]:
+        certain, (hits, trials) = series.certain(series.stretches())
+        usual = (hits + 0.5) / (trials + 1)
+        for stretch, evidence in certain:
+            suspect = self._suspect(kind, scope, replace(series, usual=usual), stretch, evidence, *rest)
+            yield replace(
+                suspect, observed=hits / trials, is_routine=is_routine(series.hits, series.trials, stretch, self.step)
+            )
+
+    def _suspect(
+        self, kind: ChangeKind, scope: Scope, series: Series, stretch: Stretch, evidence: float, *rest: Floats
+    ) -> Suspect:
+        """`rest` are the hits and the trials of all other keys."""
+        part = slice(*stretch)
+        excess = series.hits[part] - series.usual * series.trials[part]
+        suspect = Suspect(kind, scope, *stretch, series.usual, excess, evidence, series.rule)
+        hits, trials = (float(values[part].sum()) for values in rest)
+        if not scope or not trials:
+            return suspect
+        chunk_trials, chunk_hits = in_chunks(rest[1], rest[0])
+        usual = quiet_share(chunk_hits, chunk_trials, series.rule.quiet_part)
+        if hits <= usual * trials or share_evidence(hits, trials, usual * rest[1].sum(), rest[1].sum()) < 10:
+            return suspect
+        spread = (hits / trials - usual) / (series.level(stretch) - series.usual)
+        return replace(suspect, spread=spread, share=suspect.size / (suspect.size + hits - usual * trials))
+
+    def _steps(self, scope: Scope, counts: Floats) -> Iterator[Suspect]:
+        width = self._steady_width(counts)
+        starts = np.arange(0, len(counts), width)
+        traffic = Traffic(
+            np.add.reduceat(counts, starts), np.add.reduceat(self.seconds, starts), self.least_gap / width
+        )
+        for step in traffic.steps() if counts.any() else ():
+            start, end = step.start * width, min(len(counts), step.end * width)
+            sign = 1 if step.level > step.usual else -1
+            excess = sign * (counts[start:end] - step.usual * self.seconds[start:end])
+            yield Suspect(
+                "surge" if sign > 0 else "drop",
+                scope,
+                start,
+                end,
+                step.usual,
+                excess,
+                float(excess.sum()),
+                is_routine=is_routine(counts, self.seconds, (start, end), self.step),
+                is_doubtful=not step.is_certain,
+                needs_cause=max(step.level, step.usual) < _UNEXPLAINED_STEP * min(step.level, step.usual),
+            )
+
+    def _newcomers(self) -> Iterator[Suspect]:
+        """A key that caused a surge or a run of 4xx shows when it came and went far better than all traffic does."""
+        trials = self.whole.sum(axis=1, dtype=float)
+        for scope in sorted(self.culprits & self.keys.keys()):
+            requests, refused = (
+                self.keys[scope].sum(axis=1, dtype=float),
+                self.keys[scope][:, CLIENT_ERRORS].astype(float),
+            )
+            kind: ChangeKind = "4xx" if 2 * refused.sum() > requests.sum() else "surge"
+            hits, rule = refused if kind == "4xx" else requests, _NEWCOMER_RULES[kind]
+            others, chunk_hits = in_chunks(trials - hits, hits)
+            if (usual := quiet_share(chunk_hits, chunk_hits + others, BRIEF_QUIET)) <= _MOST_USUAL_SHARE:
+                for rise in self._rises(kind, None, Series(hits, trials, usual, rule, self.least_gap), hits, trials):
+                    by_the_clock = is_routine(hits, self.seconds, (rise.start, rise.end), self.step)
+                    # One that was there from the first, and for most of the log, is what is usual.
+                    if kind == "4xx" or hits[: len(hits) // 50 + 1].sum() == 0 or rise.end < len(hits) / 2:
+                        yield replace(rise, newcomer=scope, is_routine=by_the_clock)
+
+    def _steady_width(self, counts: Floats) -> int:
+        """How many buckets must be taken together before traffic is a flow, and not clumps amid silence."""
+        for seconds in (self.step, 60, 300, 600, 1800, 3600):
+            width = max(1, seconds // self.step)
+            sums = np.add.reduceat(counts, np.arange(0, len(counts), width))
+            if sums[1:-1][(sums[:-2] == 0) | (sums[2:] == 0)].sum() <= 0.3 * counts.sum():
+                break
+        return width
+
+    def _drops_in_keys(self) -> Iterator[Suspect]:
+        """A host, an upstream or a source that falls silent while others go on."""
+        every = self.whole.sum(axis=1, dtype=float)
+        series = {
+            scope: counts.sum(axis=1, dtype=float) for scope, counts in self.keys.items() if scope[0] in self.servers
+        }
+        for scope, counts in series.items():
+            for drop in self._steps(scope, counts) if 0.03 < counts.sum() / every.sum() < 0.97 else ():
+                part, before = slice(drop.start, drop.end), slice(max(0, 2 * drop.start - drop.end), drop.start)
+                others = every - counts
+                others_go_on = others[part].mean() >= 0.6 * others[before].mean() > 0
+                is_silent = drop.kind == "drop" and counts[part].sum() <= 0.2 * drop.usual * self.seconds[part].sum()
+                # Servers come and go with each deploy.
+                earlier = slice(0, max(1, drop.start - 600 // self.step))
+                is_replaced = drop.end == len(every) and any(
+                    other[0] == scope[0] and not values[earlier].any() and values[part].sum() > drop.size / 4
+                    for other, values in series.items()
+                )
+                if is_silent and not drop.is_doubtful and others_go_on and not is_replaced:
+                    yield replace(
+                        drop, is_taken_over=others[part].mean() - others[before].mean() > drop.excess.mean() / 2
+                    )
