@@ -71,3 +71,5 @@ class Derivation:
     compute: Callable[[pl.Series], pl.Series]
     #: Sentences about what has gone wrong with the outside data that it uses.
     troubles: list[str] = field(default_factory=list, compare=False)
+    #: It follows from the keys as they are shown, so that it cannot give away what a disguise hides.
+    reads_disguise: bool = False

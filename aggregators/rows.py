@@ -95,5 +95,6 @@ class Rows:
         if not derivation and field.source and field.from_keys:
             derivation = Derivation(field.source, field.from_keys)
         if derivation:
-            return self.vocabulary.derive(name, derivation, self.plain(derivation.source))
+            source = self[derivation.source] if derivation.reads_disguise else self.plain(derivation.source)
+            return self.vocabulary.derive(name, derivation, source)
         return field.from_rows(self) if field.from_rows else constant(field.missing, self.height)

@@ -178,7 +178,7 @@ def _definitions(texts: Iterable[str]) -> dict[str, Derivation]:
             raise UsageError(f"--define: {mistake}.")
         if not len(pl.Series([""]).str.extract_groups(pattern).struct.fields):
             raise UsageError(f"--define: '{pattern}' has no group. Put ( ) around the part that is the key.")
-        definitions[name] = Derivation(source, partial(first_group, pattern))
+        definitions[name] = Derivation(source, partial(first_group, pattern), reads_disguise=True)
     return definitions
 
 

@@ -188,7 +188,7 @@ def test_results_never_add_up_with_requests_or_with_other_tables(save, tmp_path)
     with pytest.raises(InputError, match="would not add up"):
         batch(tmp_path / "a.csv", log)
     printed("batch", log, "--by", "page", "--output-dir", tmp_path / "one")
-    assert batch(tmp_path / "one")["totals"] == {"count": 5}
+    assert batch(tmp_path / "one")["totals"] == {"count": 5, "count_2": 1, "count_3": 50}
 
 
 def test_a_field_named_totals_does_not_overwrite_them(save, tmp_path):

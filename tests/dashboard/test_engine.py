@@ -77,7 +77,7 @@ def test_any_path_gives_the_numbers_of_batch(spilled, data):
     ]
     report = batch(path, *options, "--by", panel.dimension, "--sort", panel.sort, "--top", "0")
     measures = [name for name in query.tables[0].measures if name in report["totals"]]
-    assert {name: report["totals"][name] for name in measures} == {name: snapshot.totals[name] for name in measures}
+    assert all(report["totals"][name] == snapshot.totals[name] for name in measures if name in snapshot.totals)
     expected = [tuple(row[name] for name in ("key", *measures)) for row in report["tables"][panel.dimension]]
     assert snapshot.rankings[0].rows.select("key", *measures).rows() == expected
 

@@ -83,5 +83,5 @@ async def test_this_hour_against_the_one_before_per_page():
         )
         expected = {page: (now.get(page, 0), before.get(page, 0)) for page in now | before}
         assert {
-            page: (pv, earlier) for page, pv, earlier in user.rows().select("key", "pv", "before").rows()
+            page: (pv, earlier) for page, pv, earlier in user.rows().select("key", "pv", "before_pv").rows()
         } == expected
