@@ -74,10 +74,12 @@ def search_terms(referrers: pl.Series) -> pl.Series:
         return terms
     urls = referrers.gather(places)
     hosts, queries, found = sites(urls), urls.str.extract(r"\?([^#]*)"), urls.clear(len(urls))
+    is_gbk = queries.str.contains("(?i)(?:^|&)ie=gb").fill_null(False)
     for pattern, names in _ENGINES.items():
         if (is_its := hosts.str.contains(f"^(?:{pattern})$")).any():
             for name in names.split():
-                found = found.fill_null(parameter(name, queries.set(~is_its, None), _words))
+                found = found.fill_null(parameter(name, queries.set(~is_its | is_gbk, None), _words))
+                found = found.fill_null(parameter(name, queries.set(~is_its | ~is_gbk, None), _in_gbk))
     # Google's redirects have the target in the place of the words.
     return terms.scatter(places, found.str.strip_chars().str.replace("(?s)^https?://.*", "").replace("", None))
 
@@ -85,4 +87,9 @@ def search_terms(referrers: pl.Series) -> pl.Series:
 def _words(value: str) -> str:
     with suppress(UnicodeDecodeError):
         return decoded(value, errors="strict")
-    return decoded(value, "gb18030")  # as Baidu's and Sogou's older pages send them
+    return _in_gbk(value)
+
+
+def _in_gbk(value: str) -> str:
+    """As Baidu's and Sogou's older pages send them."""
+    return decoded(value, "gb18030")

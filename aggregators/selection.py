@@ -28,6 +28,8 @@ class Selection:
     outer: "Selection | None" = None
     #: In tables of time, its rows count this many seconds later, beside those that they are compared with.
     shift: int = 0
+    #: It has the command line's conditions already, and takes no `outer`.
+    is_whole: bool = False
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -53,7 +55,7 @@ class Selection:
         assert self.since
         since = self.since.on(clock)
         length = max(1, int((self.until.utc(clock) if self.until else end) - since.utc(clock)))
-        return Selection(self.conditions, since.shifted(-length), since, shift=length)
+        return Selection(self.conditions, since.shifted(-length), since, shift=length, is_whole=True)
 
     def knowing(self, own_fields: Collection[str]) -> "Selection":
         """`page=/a cache=HIT` is two conditions, once the log is known to have a field `cache`."""

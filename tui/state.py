@@ -98,7 +98,11 @@ class Place:
         return Selection(self.conditions, *(self.window.bounds(now) if self.window else ()))
 
     def baseline(self, now: Now) -> Selection | None:
-        return Selection(self.conditions, *self.window.before(now)) if self.window and self.is_comparing else None
+        if not self.window or not self.is_comparing:
+            return None
+        start, (since, until) = self.window.bounds(now)[0], self.window.before(now)
+        assert start and since
+        return Selection(self.conditions, since, until, shift=start.utc(now.clock) - since.utc(now.clock))
 
     def _afresh(self) -> "Place":
         return replace(

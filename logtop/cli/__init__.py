@@ -16,6 +16,7 @@ _OPEN_FILES, _FEWEST_OPEN_FILES = 1024, 20
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a thread per core that we never use
+    os.environ.setdefault("POLARS_IMPORT_INTERVAL_AS_STRUCT", "1")  # or such a Parquet column makes Polars panic
     gc.set_threshold(50_000)  # imports make many objects and no garbage
     _prepare_process()
     try:

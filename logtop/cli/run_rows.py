@@ -35,6 +35,8 @@ def run_rows(given: Mapping[str, Any]) -> None:
         raise UsageError(
             "lines are written as they were logged. With --anonymize or --select, choose another --output."
         )
+    if pair := next((name for name in options.select if "+" in name), None):
+        raise UsageError(f"--select takes single fields. Use {pair.replace('+', ',')}.")
     if form == "parquet" and sys.stdout.isatty():
         raise UsageError("Parquet is not for a terminal. Send it to a file: > requests.parquet")
     with ThreadPoolExecutor(WORKERS) as pool:

@@ -24,6 +24,8 @@ from logtop.ingest.formats.values.names import dimension_name
 
 #: At most this many of a job's rejected lines are kept to be shown, cut to this length.
 REJECTS_KEPT, _REJECT_WIDTH = 200, 2000
+#: A table that is partitioned by one of these no longer has it in its files.
+_MOVED_TO_FOLDERS = ("status", "method", "host")
 
 
 class Parser:
@@ -114,7 +116,7 @@ def _of_pieces(pieces: Sequence[Piece], heights: Ints, taken: set[str], vocabula
         values["source"] = [source or None for source in sources]
     for place, origin in enumerate(origins):
         for key, value in origin.partitions:
-            name = dimension_name(key)
+            name = key.lower() if key.lower() in _MOVED_TO_FOLDERS else dimension_name(key)
             if name in taken or name != key.lower():
                 name = f"partition_{key.lower()}"
             values.setdefault(name, [None] * len(origins))[place] = value or None

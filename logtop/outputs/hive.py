@@ -67,7 +67,13 @@ def create_table(table: Table, location: str, *, is_compared: bool) -> list[str]
     figures += [(f"before_{each}", kind) for each, kind in figures if is_compared]
     columns = [*((name(part), "STRING") for part in parts_of(table.name)), *figures]
     place = f"{location.rstrip('/')}/{_folder(table)}".replace("\\", "\\\\").replace("'", "\\'")
+    has_dot = "." in (table.per or "")
     return [
+        *(
+            ["-- For Spark SQL. Hive allows no dot in a column's name: give --per one from --define."]
+            if has_dot
+            else []
+        ),
         f"CREATE EXTERNAL TABLE `{name(table.name)}` ({', '.join(f'`{column}` {kind}' for column, kind in columns)})",
         f"PARTITIONED BY (`{table.per}` STRING) ROW FORMAT DELIMITED FIELDS TERMINATED BY '\\t' ESCAPED BY '\\\\'",
         f"LOCATION '{place}'; MSCK REPAIR TABLE `{name(table.name)}`;",

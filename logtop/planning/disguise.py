@@ -14,11 +14,14 @@ from logtop.ingest.formats.text import patch
 
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|[01]?[0-9]?[0-9])"
 _IPV4 = re.compile(rf"(?:(?<![0-9])(?<![0-9]\.)|(?<=%2[0Cc]))((?:{_OCTET}\.){{3}}){_OCTET}(?![0-9]|\.[0-9]+\.)")
-_IPV6 = re.compile(r"(?i)(?<![0-9a-f%])(?:[0-9a-f]{0,4}(?::|%3A)){2,8}[0-9a-f]{0,4}")
+_IPV6 = re.compile(r"(?i)(?<![0-9a-f%])(?:[0-9a-f]{0,4}(?::|%3A)){2,8}[0-9a-f]{0,4}(?:(?:\.[0-9]{1,3}){3})?")
+_IN_A_HOST_NAME = re.compile(rf"(?<![0-9])((?:{_OCTET}-){{3}}){_OCTET}(?=(?:\.[a-z][\w-]*){{2}})")
+_PHONE_NAME = "phone|msisdn|(?:^|[._?&])(?:mobile|tel)(?:_?(?:no|num|number))?(?:$|(?==))|手机|电话"
+_PHONE_PARAMETER = re.compile(rf"(?i)((?:{_PHONE_NAME})\w*=(?:%2B|\+)?[0-9]*)[0-9]{{4}}(?=[0-9]{{4}}(?![0-9]))")
 _MOBILE = re.compile(r"(?:(?<![0-9])|(?<=%2[0B]))((?:86)?1[3-9][0-9])[0-9]{4}(?=[0-9]{4}(?![0-9]))")
-_MAY_HOLD_ONE = r"[0-9]\.[0-9]+\.[0-9]+\.[0-9]|(?i::|%3A).*(?i::|%3A)|1[3-9][0-9]{9}"
+_MAY_HOLD_ONE = r"[0-9](?:[.-][0-9]+){3}|(?i::|%3A).*(?i::|%3A)|[0-9]{8}"
 #: In these, four numbers with dots are a version; or there is nothing to mask.
-_HARMLESS = ("agent", "browser", "os", "device", "bot", "crawler_kind", "status", "status_class", "static", "pageview")
+_HARMLESS = ("agent", "bot", "crawler_kind", "status", "status_class", "static", "pageview")
 
 
 def masked(text: str) -> str:
@@ -28,7 +31,8 @@ def masked(text: str) -> str:
         readings = (address, address.rpartition(":")[0], address.partition(":")[2])
         return next(filter(None, map(ipv6_network, readings)), match[0]).removesuffix("/48")
 
-    return _MOBILE.sub(r"\1****", _IPV4.sub(r"\g<1>0", _IPV6.sub(network, text)))
+    text = _IN_A_HOST_NAME.sub(r"\g<1>0", _IPV4.sub(r"\g<1>0", _IPV6.sub(network, text)))
+    return _MOBILE.sub(r"\1****", _PHONE_PARAMETER.sub(r"\1****", text))
 
 
 def without_folders(text: str, paths: Iterable[str] = ()) -> str:
@@ -69,7 +73,7 @@ def disguise_of(dimension: str) -> Disguise | None:
     field = field_named(dimension)
     if not field.is_dimension or field.is_time or "+" in dimension or dimension in _HARMLESS:
         return None
-    if re.search("phone|msisdn|(?:^|[._])(?:mobile|tel)$|手机|电话", dimension):
+    if re.search(_PHONE_NAME, dimension):
         return _phones
     if dimension == "source":  # a pod's or a container's name has slashes too
         return lambda keys: patch(_texts(keys), keys.str.contains(r"^\.{0,2}/|\.log\b"), _files)

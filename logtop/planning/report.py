@@ -89,9 +89,12 @@ class Report(Account):
 
     def _notes(self) -> Iterator[str]:
         query = self.snapshot.query
-        if query.baseline and query.baseline.shift and not self.is_comparable:
+        if query.baseline and query.baseline.is_whole and not self.is_comparable:
             covered = f" It runs from {_period(self.log)}." if self.log else ""
             yield f"The log does not cover both this span and the one before, so no percentage is shown.{covered}"
+        dated = [name for name in self.selection.fields if field_named(name).seconds or name in ("week", "month")]
+        if query.baseline and dated:
+            yield f"The filter on {dated[0]} holds for the span before too. To compare, use --since and --until alone."
         for ranking in self.snapshot.rankings:
             table = ranking.table
             if table.sort == "key" and field_named(table.name).is_time and len(ranking.rows) < ranking.key_count:

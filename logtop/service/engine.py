@@ -62,8 +62,7 @@ class Engine:
 
     def narrowed(self, selection: Selection) -> Selection:
         """Stored rows are raw, so whatever reads them must apply the command line's filter too."""
-        # The baseline of --compare has that filter's conditions already, and lies outside its times.
-        selection = selection if selection.shift else replace(selection, outer=self.options.selection)
+        selection = selection if selection.is_whole else replace(selection, outer=self.options.selection)
         if self.options.needs_visits(selection.fields):
             self.form_visits()
         return selection
@@ -122,7 +121,7 @@ class Engine:
         aggregators = query.aggregators(axis := coverage.axis(query.selection))
         is_uncovered = (
             query.baseline is not None
-            and not query.baseline.shift
+            and not query.baseline.is_whole
             and not coverage.covers_alike(query.selection, query.baseline, self.options.selection, whole_after or 0)
         )
         baseline = self._view(self.narrowed(query.baseline)) if query.baseline and not is_uncovered else None

@@ -130,3 +130,23 @@ def test_a_track_log_gets_its_provinces_by_address_and_in_chinese(tmp_path):
     options = (SAMPLES / "track.log", "--geoip", path, "--by", "province,city")
     assert table(batch(*options), "province") == [("Hubei, CN", 40)]
     assert table(batch(*options, "--lang", "zh"), "city") == [("Town, 湖北, CN", 40)]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "next=%2Fa%3Ftoken%3DS3CRET",
+        "next=https://u:S3CRET@h.example/",
+        "next=https%3A%2F%2Fu%3AS3CRET%40h.example%2F",
+        "next=%7B%22password%22%3A%22S3CRET%22%7D",
+        "next=1&token[]=S3CRET",
+    ],
+)
+def test_naming_a_parameter_shows_no_credential_within_it(save, query):
+    report = batch(save(hit(f"/a?{query}")), "--by", "query,query.next")
+    assert table(report, "query.next")[0][0] and "S3CRET" not in json.dumps(report)
+
+
+def test_a_search_engine_may_name_its_encoding(save):
+    path = save(hit().replace('"-"', '"https://www.baidu.com/s?wd=%C3%A9%CC%A8&ie=gbk"'))
+    assert table(batch(path, "--by", "search_term"), "search_term") == [("茅台", 1)]

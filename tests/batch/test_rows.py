@@ -4,6 +4,7 @@ import io
 import json
 from datetime import UTC, datetime, timedelta
 
+import duckdb
 import polars as pl
 import pytest
 from live import dashboard, engine_on, read_all
@@ -88,11 +89,43 @@ def test_parquet_from_elsewhere(save):
 
 
 @pytest.mark.parametrize(
+    "odd",
+    [
+        "if(i = 70000, 'infinity'::timestamp, '2024-03-05'::timestamp) as seen",
+        "uuid() as request_id",
+        "to_days(i::int) as age",
+        "repeat('line' || chr(10), 150 * (i < 9)::int) as stack",
+    ],
+)
+def test_no_column_of_duckdbs_costs_a_row(tmp_path, odd):
+    columns = f"'2024-03-05 10:00:00'::timestamp as time, '192.0.2.1' as ip, '/a' as url, 200 as status, {odd}"
+    duckdb.sql(f"select {columns} from range(80000) t(i)").write_parquet(str(tmp_path / "a.parquet"))
+    report = json.loads(command("batch", tmp_path / "a.parquet", "--by", "day", "--output", "json").stdout)
+    assert (report["lines"]["read"], table(report, "day")) == (80000, [("2024-03-05", 80000)])
+
+
+def test_a_field_that_partitioning_moved_into_folders(save, tmp_path):
+    for status in (200, 404):
+        save("time,ip,url\n" + "2024-03-05T10:00:00Z,192.0.2.1,/a\n" * 2, f"out/status={status}/part-00000")
+    report = batch(tmp_path / "out", "--by", "status", "--sort", "key", "--measures", "pv,views")
+    assert table(report, "status", "pv", "views") == [("200", 2, 2), ("404", 2, 0)]
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_the_rows_of_a_flow_log_keep_its_sums(save, form):
+    path = save(command("rows", SAMPLES / "flow.dat", "--output", form, binary=True).stdout, f"flow.{form}")
+    options = ("--by", "phone", "--top", "0", "--measures", "up,down,total")
+    assert batch(path, *options)["tables"] == batch(SAMPLES / "flow.dat", *options)["tables"]
+
+
+@pytest.mark.parametrize(
     ("text", "expected"),
     [
         ("203.0.113.77:443, 10.1.2.3", "203.0.113.0:443, 10.1.2.0"),
         ("[2001:db8:5:6::77]:80 ip=2001%3Adb8%3A5%3A6%3A%3A1", "[2001:db8:5::]:80 ip=2001:db8:5::"),
         ("/u/13800138000?to=%2B8613912345678", "/u/138****8000?to=%2B86139****5678"),
+        ("64:ff9b::198.51.100.86 ec2-198-51-100-73.cloud.example", "64:ff9b:: ec2-198-51-100-0.cloud.example"),
+        ("phone=4155550123&order=4155550123", "phone=41****0123&order=4155550123"),
         ("10:00:00 v1.2.3 1709632800123", "10:00:00 v1.2.3 1709632800123"),
     ],
 )

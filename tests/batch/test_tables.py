@@ -5,6 +5,7 @@ from collections import Counter
 
 import polars as pl
 import pytest
+from live import dashboard
 from support import SAMPLES, batch, command, hit, printed, stamp, table
 
 from logtop.errors import InputError, UsageError
@@ -143,3 +144,29 @@ def test_an_earlier_jobs_numbers_are_all_kept(save, mark):
     other = batch(save("/a\t7\t3\t0.25\t900\n/b\t8\t1\t0.5\t4\n".replace("\t", mark)), "--sort", "count_4")
     assert table(other, "key", "count", "count_2", "count_4") == [("/a", 7, 3, 900), ("/b", 8, 1, 4)]
     assert "column 4" in other["notes"][0]
+
+
+@pytest.mark.parametrize(("first", "later"), [("\t", ","), ("\t", ", "), ("\t", " "), (" ", " ")])
+def test_a_jobs_value_may_print_its_numbers_as_it_likes(save, first, later):
+    flows = {"13800138001": (100, 200, 300), "13800138002": (400, 500, 900)}
+    text = "".join(f"{phone}{first}{later.join(map(str, numbers))}\n" for phone, numbers in flows.items())
+    assert batch(save(text))["totals"] == {"up": 500, "down": 700, "total": 1200}
+
+
+def test_thousands_are_not_several_numbers(save):
+    assert batch(save("a\t1,234,567\nb\t2,000,000\n"))["totals"] == {"count": 3_234_567}
+
+
+def test_the_second_key_of_a_pair_is_not_read_back_as_a_count(tmp_path):
+    batch(LOG, "--by", "page+status", "--output-dir", tmp_path / "out")
+    with pytest.raises(InputError, match="keys are pairs"):
+        batch(tmp_path / "out" / "page+status")
+
+
+async def test_the_dashboard_lines_up_compared_days_as_batch_does(save):
+    noon = 1709640000
+    path = save("".join(hit(time=stamp(noon + hour * 3600)) * (2 if hour < 12 else 3) for hour in range(-13, 37)))
+    async with dashboard(path, size=(120, 30)) as user:
+        await user.press("t", "t", *"2024-03-06", "enter", "c", "d", *"day", "enter")
+        await user.sees("Days", "+50%")
+        assert "gone" not in user.screen and " new" not in user.screen

@@ -84,7 +84,7 @@ def test_a_write_that_a_busy_datanode_fails_is_tried_again(hdfs, monkeypatch):
 
     monkeypatch.setattr(Client, "create", create_or_fail)
     printed("batch", SAMPLES / "common.log", "--by", "page", "--output-dir", f"{hdfs.url}/retried")
-    assert not failures and batch(f"{hdfs.url}/retried")["totals"] == {"count": 40}
+    assert not failures and batch(f"{hdfs.url}/retried")["totals"]["count"] == 40
 
 
 def test_missing_and_denied_paths_are_named(hdfs):
@@ -126,3 +126,10 @@ def test_a_datanode_lost_mid_read_is_an_error(hdfs):
             list(chunks)
     finally:
         hdfs.start_datanode()
+
+
+def test_a_hive_folder_of_parquet(hdfs):
+    rows = command("rows", SAMPLES / "access.log", "--output", "parquet", binary=True).stdout
+    for day in (1, 2):
+        hdfs.put(f"/warehouse/dt={day}/part-00000.snappy.parquet", rows)
+    assert table(batch(f"{hdfs.url}/warehouse", "--by", "dt", "--sort", "key"), "dt") == [("1", LINES), ("2", LINES)]

@@ -199,3 +199,13 @@ def test_the_advice_for_an_unknown_separator_works(save):
         batch(path)
     report = batch(path, "--format", "$remote_addr^^$request^^$status^^$http_user_agent")
     assert table(report, "page") == [("/p0", 10), ("/p1", 10), ("/p2", 10)]
+
+
+def test_columns_of_urls_and_none_of_paths_are_refused_by_name(save):
+    sites = ("https://www.search.example/find", "https://news.example/deals", "-", "-", "-")
+    lines = (
+        f'203.0.113.{n} 0.113 - - "{site}" [shop.example] "{site}" 502 157 170960400{n}.125 "curl/8.5.0"\n'
+        for n, site in enumerate(sites)
+    )
+    with pytest.raises(InputError, match="several of its columns hold URLs"):
+        batch(save("".join(lines)))

@@ -249,6 +249,8 @@ class Reader:
 
     def _admit(self, origin: Origin, format: Format) -> None:
         kind = kind_of(origin, format)
+        if "+" in kind:
+            raise _Refused(f"it holds {kind}, whose keys are pairs. Read it with Hive or DuckDB", is_fatal=False)
         if kind == REQUESTS != self.kind and self._is_patient and not self._is_kind_required:
             self._give_up_results()
         self.kind = self.kind or kind

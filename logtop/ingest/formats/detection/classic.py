@@ -12,7 +12,7 @@ from logtop.ingest.formats.base import Explanation, Format, everything, nothing
 from logtop.ingest.formats.detection.headers import MOST_TITLE_ROWS, detect_table
 from logtop.ingest.formats.detection.sample import Detected, Sample, is_filled
 from logtop.ingest.formats.splitting.cells import BLANKS, Cells
-from logtop.ingest.formats.splitting.jobs import CountsFormat, FlowFormat, TrackFormat
+from logtop.ingest.formats.splitting.jobs import PACKED_COUNTS, CountsFormat, FlowFormat, TrackFormat
 from logtop.ingest.formats.splitting.patterns import PatternFormat
 from logtop.ingest.formats.text import text_of, without
 from logtop.ingest.formats.values.names import provided_by
@@ -106,7 +106,20 @@ def detect_date_url(sample: Sample) -> Detected | None:
     return replace(detected, format=replace(detected.format, provides=detected.format.provides - lacking))
 
 
+def _detect_packed_counts(sample: Sample) -> Detected | None:
+    format = CountsFormat(is_packed=True)
+    if not sample.is_most(sample.matching(PACKED_COUNTS)):
+        return None
+    numbers = _numbers_in(sample, format, detected := _titled(sample, format))
+    # 1,234,567 is one number, unless its parts add up as a flow's do. Without a tab, only a flow is sure.
+    is_several = sample.is_most(sample.matching("\t")) and sample.matching(r"\t.*(?:[0-9]{4}|[, ][0-9]{1,2}(?:[, ]|$))")
+    is_sure = _is_flow(numbers) or (is_several and len(numbers) > 2)
+    return replace(detected, format=_with_amounts(format, numbers)) if is_sure else None
+
+
 def detect_counts(sample: Sample) -> Detected | None:
+    if packed := _detect_packed_counts(sample):
+        return packed
     for mark in sample.separators(1):
         format = CountsFormat(separator=mark)
         if sample.is_most(sample.matching(format.line_pattern())) and sample.is_most(sample.accepted_by(format)):
@@ -123,7 +136,8 @@ def detect_counts(sample: Sample) -> Detected | None:
 def _numbers_in(sample: Sample, format: CountsFormat, detected: Detected) -> list[pl.Series | None]:
     """Each column after the key, or None if it is not all whole numbers."""
     rows = [line for line in sample.lines if line not in sample.head[: detected.header_lines]] or sample.lines
-    columns = Cells.of(text_of(rows), format.separator, _MOST_COLUMNS, may_quote=format.separator != "\t").columns[1:]
+    text = format.unpacked(text_of(rows))
+    columns = Cells.of(text, format.separator, _MOST_COLUMNS, may_quote=format.separator != "\t").columns[1:]
     read = partial(integers, decimal_comma=format.has_decimal_comma)
     columns = [without(column.filter(read(columns[0]).is_not_null()), BLANKS) for column in columns]
     while len(columns) > 1 and not columns[-1].count():

@@ -40,7 +40,12 @@ def table_format(
     for column, name in zip(columns, names, strict=True):
         column.label = column.name = name
     casting = give_roles(columns, hints.fields, known, is_a_line=False)
-    return replace(kind.of(separator, names, casting.binding()), explanation=casting.explanation())
+    binding, is_flow = casting.binding(), names[-3:] == ["up", "down", "total"]
+    if is_flow:  # as `logtop rows` writes a phone flow log
+        others = (each for each in binding if each[1][0] not in names[-3:])
+        binding = (*others, ("up", ("up",)), ("down", ("down",)))
+    format = replace(kind.of(separator, names, binding), explanation=casting.explanation())
+    return replace(format, provides=format.provides | {"total"}) if is_flow else format
 
 
 def is_header(cells: Sequence[str], hints: Hints) -> bool:

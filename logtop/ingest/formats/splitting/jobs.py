@@ -9,7 +9,7 @@ import polars as pl
 
 from logtop.ingest.formats.base import Format, Records, Wants
 from logtop.ingest.formats.splitting.cells import BLANKS, HIVE_NULL, Cells, cells_of
-from logtop.ingest.formats.text import lines_of, patch, surely, without
+from logtop.ingest.formats.text import joined, lines_of, patch, surely, without
 from logtop.ingest.formats.values.names import provided_by
 from logtop.ingest.formats.values.numbers import integers
 from logtop.ingest.formats.values.shapes import IPV4, IPV6
@@ -118,6 +118,9 @@ class TrackFormat(Format):
         return f"{count} columns, and track has {self.FEWEST} or more" if count < self.FEWEST else "the URL is blank"
 
 
+PACKED_COUNTS = r"^([^\t]*?)[\t ]+(-?[0-9]+(?:[, ]+-?[0-9]+)+)\s*$"
+
+
 @dataclass(frozen=True, kw_only=True)
 class CountsFormat(Format):
     """The output of an earlier job, with the escapes that --output-dir writes."""
@@ -129,8 +132,18 @@ class CountsFormat(Format):
     blanks: tuple[str, ...] = ("",)
     #: What each column after the key is read as; "" if it is not.
     amounts: tuple[str, ...] = ("count",)
+    #: The job's value is one object, which prints its numbers with commas or spaces between them.
+    is_packed: bool = False
+
+    def unpacked(self, text: bytes) -> bytes:
+        if not self.is_packed:
+            return text
+        lines = lines_of(text)
+        key, numbers = (lines.str.extract(PACKED_COUNTS, group) for group in (1, 2))
+        return joined((key + "\t" + numbers.str.replace_all("[, ]+", "\t")).fill_null(lines))
 
     def split(self, text: bytes, wants: Wants) -> Records:
+        text = self.unpacked(text)
         # Hadoop does not quote, so between tabs a quote is part of the key, unless the count has them too.
         cells = Cells.of(text, self.separator, 1 + len(self.amounts), may_quote=self.separator != "\t")
         keys, counts, *others = cells.columns

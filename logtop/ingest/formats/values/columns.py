@@ -50,7 +50,7 @@ def make_columns(
     """They are raw: no option has a say in them, but that a credential is kept if it is `named`."""
     fields = {name: column for name, column in records.fields.items() if column.null_count() < len(column)}
     made, height = Columns(), len(records.lines)
-    _numbers(fields, made, format)
+    _numbers(fields, made, format, height)
     _times(fields, made, format)
     _client(fields, made, format)
     query = _request(fields, format, wants)
@@ -89,11 +89,15 @@ def make_columns(
     return made
 
 
-def _numbers(fields: dict[str, pl.Series], made: Columns, format: Format) -> None:
+def _numbers(fields: dict[str, pl.Series], made: Columns, format: Format, height: int) -> None:
     def filled(name: str, texts: pl.Series, parsed: pl.Series, missing: int) -> Ints:
         if parsed.null_count() > texts.null_count():
             made.note_unread(name, texts, parsed.is_null(), format)
         return (parsed.fill_null(missing) if parsed.has_nulls() else parsed).to_numpy()
+
+    def amounts(name: str) -> Ints:
+        column = fields.pop(name, pl.Series(dtype=pl.String).clear(height))
+        return filled(name, column, integers(column) if column.dtype == pl.String else column, 0)
 
     if (sizes := fields.pop("bytes", None)) is not None:
         parsed = integers(sizes, decimal_comma=format.has_decimal_comma)
@@ -103,8 +107,8 @@ def _numbers(fields: dict[str, pl.Series], made: Columns, format: Format) -> Non
     for name in ("count", *MORE_COUNTS):
         if name in fields:
             made.columns[name] = fields.pop(name).fill_null(0).to_numpy()
-    if "up" in fields:
-        up, down = fields.pop("up").to_numpy(), fields.pop("down").to_numpy()
+    if "up" in fields or "down" in fields:
+        up, down = (amounts(name) for name in ("up", "down"))
         # A total that wraps here has parts too large for their own sums, which refuse it.
         made.columns |= {"up": up, "down": down, "total": up + down}
     for role in DURATIONS:
@@ -167,7 +171,8 @@ def _of_queries(
         columns |= {} if query is None else {"query": without_secrets(without(query, ("",)))}
     for name in named:
         if query is not None and name.startswith(PARAMETER_PREFIX):
-            columns[name] = parameter(name.removeprefix(PARAMETER_PREFIX), query.str.strip_prefix("?"))
+            texts = parameter(name.removeprefix(PARAMETER_PREFIX), query.str.strip_prefix("?"))
+            columns[name] = texts if is_credential(name) else without_secrets(texts)  # it may be a URL with its own
     return {name: texts for name, texts in columns.items() if texts.null_count() < len(texts)}
 
 

@@ -13,9 +13,12 @@ HIDDEN = "(hidden)"
 _NAME = rf"(?i:[\w.-]*(?:{SECRET_PARTS})[\w.-]*|(?:[\w.-]*[-_.])?(?:{SECRET_WORDS})(?:[-_.][\w.-]*)?)"
 #: In a URL, `key` and `code` are secrets too.
 _PARAMETER = (
-    rf"((?:^|[?&;#, \t|\"=\[]|\\u0026|(?i:%26|%3[BF]|%5B)){_NAME}(?i:\]|%5D)*(?i:=|%3D)"
+    rf"((?:^|[?&;#, \t|\"=\[]|\\u0026|(?i:%26|%3[BF]|%5B)){_NAME}(?i:[\[\]]|%5[BD])*(?i:=|%3D)"
     r"|(?:^|[?&#]|\\u0026)(?i:key|code|ticket)=)(?:[^&;#\s\"\\|]|\\[^u\"])+"
 )
+#: A JSON value, and a URL's user and password, as they stand in a parameter or a field.
+_MEMBER = rf'((?:"|%22){_NAME}(?:"|%22)(?::|(?i:%3A))(?:[ +]|%20)?(?:"|%22))(?:[^"%\\&]|\\.|%[^2]|%2[^2])+'
+_ENCODED_USER = r"(?i)(%3A%2F%2F)(?:[^&%/]|%[^24]|%2[^F])+%40"
 _SCHEME_AND_TOKEN = r"\b(Bearer|Basic|Digest) [^\s\"]+"
 _IN_A_LINE = (
     # A JSON value, a list of them, or a quoted value after a label
@@ -26,6 +29,8 @@ _IN_A_LINE = (
     (r"(?i)((?<![\w.-])[\w.-]*(?:cookie|authori[sz]ation)[:=] ?)[^\t|\"]+", rf"\1{HIDDEN}"),
     (rf"((?<![\w.-]){_NAME}: ?)[^\s\"|]+", rf"\1{HIDDEN}"),
     (_PARAMETER, rf"\1{HIDDEN}"),
+    (_MEMBER, rf"\1{HIDDEN}"),
+    (_ENCODED_USER, r"\1"),
     (r"(?<![\w.-])[\w.-]+=[^\s;\"]*(?:; [\w.-]+=[^\s;\"]*)+", HIDDEN),  # cookies under no name
     (_SCHEME_AND_TOKEN, rf"\1 {HIDDEN}"),
     (SESSION_FOLDER, f"/{HIDDEN}"),
@@ -44,9 +49,10 @@ def without_secrets(texts: pl.Series) -> pl.Series:
 
     def hidden(urls: pl.Series) -> pl.Series:
         urls = urls.str.replace_all(_PARAMETER, "${1}" + HIDDEN).str.replace(f"^{_SCHEME_AND_TOKEN}$", "${1} " + HIDDEN)
+        urls = urls.str.replace_all(_MEMBER, "${1}" + HIDDEN).str.replace_all(_ENCODED_USER, "${1}")
         return urls.str.replace(USER_AND_PASSWORD.partition("|^")[0], "${1}")
 
-    return patch(texts, texts.str.contains("=|//[^/]*@|^(?:Bearer|Basic|Digest) "), hidden)
+    return patch(texts, texts.str.contains('=|":|//[^/]*@|^(?:Bearer|Basic|Digest) '), hidden)
 
 
 def hidden_in(line: str, known: Iterable[str] = ()) -> str:
