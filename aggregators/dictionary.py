@@ -33,10 +33,13 @@ class Dictionary:
         return self._asked[keys]
 
     def decode(self, ids: Ints) -> pl.Series:
+        return self.categories(ids).cast(pl.String)
+
+    def categories(self, ids: Ints) -> pl.Series:
         codes = pl.Series("key", ids.astype(np.uint32) - np.uint32(1))
         if len(unknown := np.flatnonzero(ids == UNKNOWN)):
             codes = codes.scatter(unknown, None)
-        return codes.cat.to(self._dtype).cast(pl.String)
+        return codes.cat.to(self._dtype)
 
 
 class PerKey:

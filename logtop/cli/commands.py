@@ -67,8 +67,7 @@ def _all_of(*decorators: Decorator) -> Decorator:
 _COUNT = click.IntRange(0)
 _FILE = click.Path(readable=False)
 _PATH = click.Path(readable=False, allow_dash=True)
-_paths = click.argument("paths", nargs=-1, required=True, type=_PATH, metavar="PATH...")
-_any_paths = click.argument("paths", nargs=-1, type=_PATH, metavar="[PATH]...")
+_paths = click.argument("paths", nargs=-1, type=_PATH, metavar="[PATH]...")
 _theme = _choice("--theme", "The dashboard's colours.", "dark", "light")
 _question = _all_of(
     _option(
@@ -99,6 +98,10 @@ _filters = _all_of(
     _option(
         "--trust-proxy CIDR", "Believe X-Forwarded-For from these addresses, or from none. Repeatable.", multiple=True
     ),
+)
+_storing = _all_of(
+    _option("--store DIR", "Add what is new to this store, and answer from all that it holds.", type=_FILE),
+    _option("--retain SPAN", "Remove stored requests older than this, such as 90d."),
 )
 _reading = _all_of(
     _option(
@@ -157,6 +160,7 @@ def logtop(context: click.Context) -> None:
 @_option("--output-dir D", "Write D/<dimension>/part-r-00000, as Hadoop does. May be hdfs://…", type=_FILE)
 @_choice("--engine", "Where to count.", "local", "spark")
 @_option("--master URL", "Spark's master, such as yarn or spark://host:7077. Default: local[*].")
+@_storing
 @_reading
 def batch(**given: Any) -> None:
     """Count files once, and print a report.
@@ -170,11 +174,12 @@ def batch(**given: Any) -> None:
       logtop batch access.log --by route+status --sort p95_ms --having 'pv>=100'
       logtop batch access.log --by page --per day --top 3 --measures views,visits,bounce_pct
       logtop batch export/ --by province --sort key --output tsv
+      logtop batch 'access.log*' --store ~/site --by month
       logtop batch access.log --output html > report.html
     """
     from logtop.cli.run_batch import run_batch
 
-    run_batch(given)
+    run_batch(_with_input(given))
 
 
 @logtop.command()
@@ -186,6 +191,7 @@ def batch(**given: Any) -> None:
     "The form of the rows. Default: lines, as they were logged.",
     type=click.Choice(["lines", "csv", "tsv", "json", "parquet"]),
 )
+@_storing
 @_reading
 def rows(**given: Any) -> None:
     """Write the requests that pass the filters.
@@ -198,13 +204,14 @@ def rows(**given: Any) -> None:
     """
     from logtop.cli.run_rows import run_rows
 
-    run_rows(given)
+    run_rows(_with_input(given))
 
 
 @logtop.command()
 @_paths
 @_filters
 @_choice("--output", "The form of the findings.", "table", "json")
+@_storing
 @_reading
 def changes(**given: Any) -> None:
     """Say what went wrong, since when, and why.
@@ -218,11 +225,11 @@ def changes(**given: Any) -> None:
     """
     from logtop.cli.run_changes import run_changes
 
-    run_changes(given)
+    run_changes(_with_input(given))
 
 
 @logtop.command()
-@_any_paths
+@_paths
 @_question
 @_filters
 @_choice("--output", "json prints reports, one per line, instead of the dashboard.", "table", "json")
@@ -232,11 +239,12 @@ def changes(**given: Any) -> None:
 @_option("--spill SIZE", "Disk for spilled rows before the oldest go. Default: 4GiB.", default="4GiB")
 @_option("--keep SPAN", "Forget requests older than this, such as 24h.")
 @_theme
+@_storing
 @_reading
 def watch(**given: Any) -> None:
     """Read what is there, then follow it in the dashboard.
 
-    With no PATH, the access logs that nginx's or Apache's configuration names.
+    With no PATH, the access logs that nginx's or Apache's configuration names; or only the --store.
 
     \b
     Examples:
@@ -248,12 +256,18 @@ def watch(**given: Any) -> None:
     _watch(given, click.get_current_context())
 
 
+def _with_input(given: dict[str, Any]) -> dict[str, Any]:
+    if not given["paths"] and not given["store"]:
+        raise click.UsageError("Missing argument 'PATH...'", click.get_current_context())
+    return given
+
+
 def _watch(given: dict[str, Any], context: click.Context) -> None:
     """With nothing to watch, shows the help of `context`."""
     signals = _collect_signals()
     from logtop.cli.run_watch import run_watch, with_the_servers_logs
 
-    if not (given := given if given["paths"] else with_the_servers_logs(given))["paths"]:
+    if not given["paths"] and not given["store"] and not (given := with_the_servers_logs(given))["paths"]:
         raise click.exceptions.NoArgsIsHelpError(context)
     run_watch(given, signals)
 
@@ -283,7 +297,7 @@ def _collect_signals() -> list[int]:
 
 
 @logtop.command()
-@_any_paths
+@_paths
 @_reading
 def formats(**given: Any) -> None:
     """List the formats, or show how a file is read.
@@ -296,6 +310,43 @@ def formats(**given: Any) -> None:
     from logtop.cli.run_formats import run_formats
 
     run_formats(given)
+
+
+@logtop.group()
+def store() -> None:
+    """Look after a store, the history that --store keeps."""
+
+
+_folder = click.argument("folder", type=_FILE, metavar="DIR")
+
+
+@store.command()
+@_folder
+@click.option("--output", type=click.Choice(["table", "json"]), default="table", help="The form of the answer.")
+def info(folder: str, output: str) -> None:
+    """Say what it holds."""
+    from logtop.cli.run_store import run_info
+
+    run_info(folder, output)
+
+
+@store.command()
+@_folder
+@click.option("--until", required=True, metavar="T", help="A date, a time, or a span back from now (90d).")
+def prune(folder: str, until: str) -> None:
+    """Remove the requests from before a time, for good."""
+    from logtop.cli.run_store import run_prune
+
+    run_prune(folder, until)
+
+
+@store.command()
+@_folder
+def repair(folder: str) -> None:
+    """Give up its damaged files, so that the rest can be read."""
+    from logtop.cli.run_store import run_repair
+
+    run_repair(folder)
 
 
 @logtop.group()

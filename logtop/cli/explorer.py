@@ -25,11 +25,13 @@ from logtop.outputs.folder import new_file
 from logtop.outputs.rows import as_frame, usual_columns, write_frames
 from logtop.planning.disguise import masked, without_folders
 from logtop.service.engine import Engine
-from logtop.service.inputs import Inputs
+from logtop.service.inputs import Inputs, is_pipe
 from logtop.service.requests import fields_of, listed, raw_line
 from logtop.service.service import Service, Subscription
+from logtop.store.columns import NO_ORIGIN
 
 _LEFT_OUT = RawLine(*["(lines are left out by --anonymize)"] * 2)
+_NOT_STORED = RawLine(*["(a store keeps no lines)"] * 2)
 
 
 class Explorer:
@@ -108,6 +110,8 @@ class Explorer:
         def find(engine: Engine) -> RawLine | None:
             if engine.options.is_anonymous:
                 return _LEFT_OUT
+            if number == NO_ORIGIN:
+                return _NOT_STORED
             return raw_line(*engine.intake.origins[number], position, engine.options.hints)
 
         return self._service.submit(find)
@@ -155,15 +159,22 @@ class Explorer:
             whole = engine.account().selection.within(selection.since, until, clock)
             whole = replace(whole, conditions=whole.conditions + selection.conditions)
             rotated, is_some_lost = self._inputs.follower.other_files if self._inputs.follower else ((), False)
+            paths, has_pipes = [*self._inputs.paths, *rotated], self._inputs.has_pipes
+            if self._given.get("store"):  # it holds them all, or gets them from the logs
+                paths, has_pipes, is_some_lost = (
+                    [path for path in self._inputs.paths if not is_pipe(path)],
+                    False,
+                    False,
+                )
             caveats = {
-                "Pipe the same lines into it.": self._inputs.has_pipes,
+                "Pipe the same lines into it.": has_pipes,
                 "It reads whole files, where this watch began with --tail.": self._given.get("tail") is not None,
                 "Some of the lines counted here are no longer on disk.": is_some_lost,
                 "It lists every key; the search is not carried over.": bool(table.search),
             }
-            command = batch_command([*self._inputs.paths, *rotated], self._given, whole.on(clock), table)
+            command = batch_command(paths, self._given, whole.on(clock), table)
             if engine.options.is_anonymous:
-                command = without_folders(command, [*self._inputs.paths, *rotated, *engine.options.geoip])
+                command = without_folders(command, [*paths, *engine.options.geoip, self._given.get("store") or ""])
                 caveats["Run it in the log's folder."] = True
             return command, [caveat for caveat, holds in caveats.items() if holds]
 

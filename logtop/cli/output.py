@@ -37,7 +37,7 @@ def tell_about(report: "Account", *topics: Topic) -> None:
     """Skipped files and rejected lines, after the notices of these topics."""
     for topic in topics:
         for notice in report.about(topic)[:_MOST_WARNINGS]:
-            tell(notice.text)
+            tell(f"gap in {notice.file}: {notice.text}" if topic is Topic.GAP else notice.text)
     for notice in report.about(Topic.SKIPPED):
         reason = notice.text if len(notice.text) < 130 else notice.text.partition(". ")[0]
         tell(f"skipped {notice.file}: {reason}".removesuffix("."))
@@ -56,8 +56,7 @@ class Progress:
 
     @classmethod
     def over(cls, listing: "Listing") -> "Progress":
-        sizes = [item.size for item in listing.inputs]
-        return cls("Reading", None if None in sizes else sum(filter(None, sizes)))
+        return cls("Reading", listing.size)
 
     def advance(self, size: int, total: int | None = None) -> None:
         self._done += size

@@ -36,6 +36,8 @@ def reports(
         service.read()
         while engine.intake.is_busy and not service.failure and time.monotonic() < deadline:
             service.read()
+        if not service.failure:
+            engine.save()
 
     # The first is held back a moment, so that a small log's first report is already its whole count.
     due = time.monotonic() + min(interval, 1.0)

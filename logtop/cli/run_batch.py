@@ -15,15 +15,16 @@ from aggregators.spans import IDLE
 from logtop import batch
 from logtop.cli.arguments import on_the_last_day, options_from
 from logtop.cli.output import Progress, emit, tell, tell_about
+from logtop.cli.run_store import listing_for
 from logtop.client.display import plural
 from logtop.client.notices import Topic
 from logtop.errors import UsageError
 from logtop.ingest.enrich.geo import credit_for
-from logtop.ingest.sources.listing import list_inputs
 from logtop.ingest.sources.paths import Listing, is_hdfs
 from logtop.outputs import data, folder, hive, terminal
 from logtop.outputs.html import page
 from logtop.planning.disguise import without_folders
+from logtop.planning.holdings import Holdings
 from logtop.planning.options import Options
 from logtop.planning.plan import Plan
 from logtop.planning.report import Report
@@ -41,7 +42,7 @@ def run_batch(given: Mapping[str, Any]) -> None:
         page.CHART_BUCKETS if output == "html" else max(8, min(_SPARKLINE_BUCKETS, width - 26)) if width else 0
     )
     is_open = not (options.by or options.per or options.measures or options.sort or options.having or output_dir)
-    listing = list_inputs(given["paths"])
+    listing = listing_for(given, options)
     plan = Plan(options, chart_buckets, is_overview=output == "html" and is_open, end=int(time.time()))
     report = _count(listing, given, plan)
     listed = [ranking.table.dimension for ranking in report.snapshot.rankings[:1] if output == "keys"]
@@ -58,7 +59,7 @@ def run_batch(given: Mapping[str, Any]) -> None:
     if width:
         emit(text)
     # Said first where the report may be cut off by `| head`, and last where it would scroll this away.
-    tell_about(report, Topic.WARNING, *([] if is_for_a_person else [Topic.NOTE]))
+    tell_about(report, Topic.GAP, Topic.WARNING, *([] if is_for_a_person else [Topic.NOTE]))
     if not width:
         emit(text)
 
@@ -90,7 +91,10 @@ def _write_folder(report: Report, path: str) -> None:
 def _rendered(
     report: Report, listing: Listing, options: Options, given: Mapping[str, Any], width: int | None
 ) -> str | bytes:
-    output, names = given["output"], [item.name for item in listing.inputs]
+    output, names = (
+        given["output"],
+        [listing.folder] if isinstance(listing, Holdings) else [item.name for item in listing.inputs],
+    )
     source = names[0] if len(names) == 1 else plural(len(names) - len(report.about(Topic.SKIPPED)), "file")
     source = without_folders(source, names) if options.is_anonymous else source
     if output == "table":
@@ -113,7 +117,7 @@ def _rendered(
 def _count(listing: Listing, given: Mapping[str, Any], plan: Plan) -> Report:
     """Counts again if the log proves to be history, and a time depends on where it ends."""
     report, asked = _count_once(listing, given, plan), plan.options.selection
-    if not report.log or any(item.size is None for item in listing.inputs):
+    if not report.log or listing.size is None:
         return report
     selection = on_the_last_day(asked, given, report.log)
     if plan.options.is_comparing and not selection.until and report.log.last < time.time() - IDLE:

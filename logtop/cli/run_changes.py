@@ -13,14 +13,14 @@ from aggregators.changes.findings import Review
 from aggregators.rows import Rows
 from aggregators.selection import Selection
 from aggregators.spans import IDLE
-from logtop.batch import FilePass
+from logtop.batch import pass_over
 from logtop.cli.arguments import on_the_last_day, options_from
 from logtop.cli.output import Progress, emit, tell_about
+from logtop.cli.run_store import listing_for
 from logtop.client.changes import length_text
 from logtop.client.notices import Topic, about
 from logtop.errors import UsageError
 from logtop.ingest.pipeline import WORKERS
-from logtop.ingest.sources.listing import list_inputs
 from logtop.outputs.changes import changes_as_json, changes_as_text
 from logtop.planning.plan import Plan
 from logtop.service.view import View
@@ -30,13 +30,14 @@ _NOTABLE_SILENCE = 120
 
 
 def run_changes(given: Mapping[str, Any]) -> None:
-    options, listing = options_from(given), list_inputs(given["paths"])
+    options = options_from(given)
     if options.late_selection.conditions:
         raise UsageError("changes cannot be narrowed by a field of visits.")
+    listing = listing_for(given, options)
     # What is usual is learnt from outside the window too.
     plan = Plan(replace(options, selection=Selection(options.selection.conditions)), is_open_ended=True)
     with ThreadPoolExecutor(WORKERS) as pool, closing(Progress.over(listing)) as progress:
-        files = FilePass(listing, plan, pool, progress.advance)
+        files = pass_over(listing, plan, pool, progress.advance)
         store = Store(files.vocabulary, Budget())
         for rows in files.each(lambda commit, rows: rows):
             store.append(Rows(rows.vocabulary, rows.height, rows.names - {"line"}, rows.stored))
@@ -51,6 +52,6 @@ def run_changes(given: Mapping[str, Any]) -> None:
     notes = [notice.text for notice in about(account.notices, Topic.NOTE)]
     if account.log and _NOTABLE_SILENCE < (silence := int(time.time()) - account.log.last) < IDLE:
         notes.insert(0, f"The last line is {length_text(silence)} old. If this log is live, traffic has stopped.")
-    tell_about(account, Topic.WARNING)
+    tell_about(account, Topic.GAP, Topic.WARNING)
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
     emit(changes_as_json(review, notes) if given["output"] == "json" else changes_as_text(review, notes, width))

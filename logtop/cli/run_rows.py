@@ -12,25 +12,28 @@ import polars as pl
 from aggregators.moments import is_time_of_day
 from aggregators.rows import Rows
 from aggregators.visits import Visits
-from logtop.batch import FilePass
+from logtop.batch import Pass, pass_over
 from logtop.cli.arguments import on_the_last_day, options_from
 from logtop.cli.output import emit, tell, tell_about
+from logtop.cli.run_store import listing_for
 from logtop.client.display import visible
 from logtop.client.notices import Topic
 from logtop.errors import UsageError
 from logtop.ingest.files import fields_at_top
 from logtop.ingest.pipeline import WORKERS
-from logtop.ingest.sources.listing import list_inputs
 from logtop.ingest.sources.paths import Listing
 from logtop.outputs.lines import logged_lines
 from logtop.outputs.rows import VISIT, as_frame, usual_columns, write_frames
+from logtop.planning.holdings import Holdings
 from logtop.planning.options import Options, require_fields
 from logtop.planning.plan import Plan
 
 
 def run_rows(given: Mapping[str, Any]) -> None:
-    options, listing = options_from(given), list_inputs(given["paths"])
-    form = given["output"] or ("csv" if options.is_anonymous or options.select else "lines")
+    options = options_from(given)
+    form = given["output"] or ("csv" if options.is_anonymous or options.select or given["store"] else "lines")
+    if form == "lines" and given["store"]:
+        raise UsageError("a store keeps no lines. Choose another --output, or read the logs without --store.")
     if form == "lines" and (options.is_anonymous or options.select):
         raise UsageError(
             "lines are written as they were logged. With --anonymize or --select, choose another --output."
@@ -39,6 +42,7 @@ def run_rows(given: Mapping[str, Any]) -> None:
         raise UsageError(f"--select takes single fields. Use {pair.replace('+', ',')}.")
     if form == "parquet" and sys.stdout.isatty():
         raise UsageError("Parquet is not for a terminal. Send it to a file: > requests.parquet")
+    listing = listing_for(given, options)
     with ThreadPoolExecutor(WORKERS) as pool:
         files = _prepared(listing, options, given, form, pool)
         if form == "lines":
@@ -47,40 +51,40 @@ def run_rows(given: Mapping[str, Any]) -> None:
                 emit("".join(f"{visible(line)}\n" for line in lines) if lines else text)
         else:
             write_frames(_frames(files, listing), form, sys.stdout.buffer, lambda: files.ledger.ends.only_clock)
-        tell_about(files.account(), Topic.WARNING, Topic.NOTE)
+        tell_about(files.account(), Topic.GAP, Topic.WARNING, Topic.NOTE)
 
 
-def _prepared(listing: Listing, options: Options, given: Mapping[str, Any], form: str, pool: Executor) -> FilePass:
+def _prepared(listing: Listing, options: Options, given: Mapping[str, Any], form: str, pool: Executor) -> Pass:
     """Visits, and the day that a time of day is on, are known only after a first reading."""
     options = replace(options, by=("file",))
     plan = Plan(options, is_open_ended=form != "lines" and not options.select)
-    has_pipes = any(item.size is None for item in listing.inputs)
+    has_pipes = listing.size is None
     if plan.needs_visits and has_pipes:
         raise UsageError("visits need the log read twice, which a pipe cannot be. Save it to a file first.")
     if has_pipes or not (plan.needs_visits or any(is_time_of_day(given[name] or "") for name in ("since", "until"))):
-        return FilePass(listing, plan, pool)
-    first, gap = FilePass(listing, replace(plan, is_open_ended=False), pool), options.visit_gap
+        return pass_over(listing, plan, pool)
+    first, gap = pass_over(listing, replace(plan, is_open_ended=False), pool), options.visit_gap
     parts = list(
         first.each(lambda commit, rows: Visits.of(commit.rows if plan.needs_visits else rows.take(slice(0)), gap))
     )
     if log := first.account().log:
         plan = replace(plan, options=replace(options, selection=on_the_last_day(options.selection, given, log)))
-    second = FilePass(listing, plan, pool)
+    second = pass_over(listing, plan, pool)
     second.vocabulary = first.vocabulary
     second.vocabulary.visits = Visits.joined(parts, gap, first.vocabulary)
     return second
 
 
-def _in_order(files: FilePass, rows: Rows) -> Rows:
+def _in_order(files: Pass, rows: Rows) -> Rows:
     """With the filters on visits applied, and lines of several formats as they were read."""
     rows = files.plan.options.late_selection.apply(rows)
     return rows if (np.diff(rows["line"]) >= 0).all() else rows.take(np.argsort(rows["line"], kind="stable"))
 
 
-def _frames(files: FilePass, listing: Listing) -> Iterator[pl.DataFrame]:
+def _frames(files: Pass, listing: Listing) -> Iterator[pl.DataFrame]:
     """A table's columns cannot change, so they are those that the top of any file has."""
     options, columns = files.plan.options, list[str]()
-    at_top = fields_at_top(listing.inputs, options.hints)
+    at_top = listing.fields if isinstance(listing, Holdings) else fields_at_top(listing.inputs, options.hints)
     for fields, rows in files.each(lambda commit, rows: (commit.fields, _in_order(files, rows))):
         columns = columns or _columns(files, {*at_top, *fields})
         yield as_frame(rows, columns)
@@ -91,7 +95,7 @@ def _frames(files: FilePass, listing: Listing) -> Iterator[pl.DataFrame]:
         tell(f"left out, since only later lines have them: {', '.join(missed)}. Name the columns with --select.")
 
 
-def _columns(files: FilePass, fields: set[str]) -> list[str]:
+def _columns(files: Pass, fields: set[str]) -> list[str]:
     options = files.plan.options
     schema = options.schema_of(fields, files.vocabulary.derivations, ())
     lacks = {"time": not schema.has_time, VISIT: "visits" not in schema.measures and VISIT not in fields}

@@ -18,6 +18,7 @@ from aggregators.selection import Selection
 from logtop.cli.arguments import options_from, parse_size
 from logtop.cli.output import emit, tell, tell_about
 from logtop.cli.reporter import reports
+from logtop.cli.run_store import retention_of, store_for
 from logtop.client.notices import Notice, Topic
 from logtop.client.protocol import Opening
 from logtop.errors import InputError, UsageError
@@ -32,6 +33,7 @@ from logtop.planning.report import Report
 from logtop.service.engine import Engine
 from logtop.service.inputs import Inputs
 from logtop.service.intake import Intake
+from logtop.service.recording import Recording, holdings_of, take_over_when_free
 from logtop.service.service import Service
 from logtop.store.retention import KeepNothing, KeepRecent, KeepRows
 from logtop.store.store import Budget
@@ -52,10 +54,16 @@ def run_watch(given: Mapping[str, Any], signals: list[int], name: str | None = N
         options = replace(options, is_comparing=False, selection=Selection(options.selection.conditions))
     stdin = 0 if is_json else _take_keyboard(is_reading_stdin="-" in given["paths"])
     paths, plan = given["paths"], Plan(options, is_open_ended=not is_json)
-    inputs = Inputs(paths, options.hints.encoding, given["tail"], stdin)
-    intake = Intake(
-        inputs.feed, plan, ThreadPoolExecutor(WORKERS), kind_to_read(inputs.files_at_start(), options.hints)
-    )
+    recorder, retain = store_for(given, options), retention_of(given)
+    inputs = Inputs(paths, options.hints.encoding, given["tail"], stdin, recorder.journal if recorder else None)
+    pool, keep = ThreadPoolExecutor(WORKERS), min(filter(None, (keep, retain)), default=None)
+    if recorder:
+        intake: Intake = (recording := Recording(inputs.feed, plan, pool, recorder, holdings_of(recorder)))
+        if paths and not recorder.shelf.folder.is_ours_to_write:
+            take_over_when_free(recording, paths, retain)
+    else:
+        intake = Intake(inputs.feed, plan, pool, kind_to_read(inputs.files_at_start(), options.hints))
+    paths = paths or (given["store"],)
     needs_rows = not is_json or plan.needs_visits or options.is_comparing
     retention = KeepRecent(budget, seconds=keep) if keep else KeepRows(budget) if needs_rows else KeepNothing()
     name = name or ("(stdin)" if paths[0] == "-" else paths[0]) + (f" +{len(paths) - 1}" if len(paths) > 1 else "")
@@ -148,6 +156,8 @@ def _show_dashboard(
         os.dup2(stderr, 2)
     if app.clipboard.startswith("logtop batch") and app.clipboard.isprintable():
         print(app.clipboard)  # not every terminal lets us copy, and here it can be selected in one piece
+    if given["store"] and not service.failure:
+        service.submit(Engine.save).result()
     if explorer.failure:
         raise explorer.failure
     if app.return_code:

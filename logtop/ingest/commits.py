@@ -53,6 +53,16 @@ class PieceOutcome:
     is_mended: bool
 
 
+@dataclass(frozen=True)
+class StoredFormat:
+    """What a report must still say of the format that some stored requests were logged in."""
+
+    name: str
+    main: tuple[str, ...]
+    doubts: tuple[str, ...]
+    is_proxied: bool
+
+
 @dataclass
 class Commit:
     """The raw rows of some pieces, how far they reach in each input, and all else that was learnt from them.
@@ -67,6 +77,8 @@ class Commit:
     rejects: list[Reject] = field(default_factory=list)
     #: Those that some line was in, the main one first.
     formats: list[Format] = field(default_factory=list)
+    #: In the place of `formats` and `pieces`, if the rows come from a store.
+    stored_formats: tuple[StoredFormat, ...] = ()
     fields: set[str] = field(default_factory=set)
     pieces: list[PieceOutcome] = field(default_factory=list)
     #: As in `Columns`.

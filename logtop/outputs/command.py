@@ -12,6 +12,7 @@ from aggregators.selection import Selection
 from logtop.client.display import visible
 
 _CARRIED_OVER = (
+    "store",
     "format",
     "field",
     "columns",

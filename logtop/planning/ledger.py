@@ -64,6 +64,14 @@ class Ledger:
         self.fields |= commit.fields
         self.ends += sifted.ends
         self.misses += sifted.misses
+        for stored in commit.stored_formats:
+            self.formats.setdefault(stored.name, stored.main)
+            self.doubts[f"\0{stored.name}"] = stored.doubts
+            self.trusting |= {"the store"} if stored.is_proxied else set()
+        if commit.pieces:
+            self._add_text(commit)
+
+    def _add_text(self, commit: Commit) -> None:
         self.first_rejects += commit.rejects[: _FIRST_KEPT - len(self.first_rejects)]
         self.last_rejects += commit.rejects
         self.lines_passed = commit.positions[commit.pieces[-1].piece.block.origin].lines

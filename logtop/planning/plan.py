@@ -1,7 +1,7 @@
 """What to read and to count for the user's options. Batch, Spark and a watch all go by it."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -51,6 +51,8 @@ class Plan:
     options: Options
     chart_buckets: int = 0
     is_open_ended: bool = False
+    #: The rows go into a store, so every field is read too.
+    is_stored: bool = False
     #: The tables of the first format, once that is known.
     main: tuple[str, ...] = WEB_TABLES
     #: It is the HTML report, with no tables asked for. A web site then gets the overview.
@@ -60,29 +62,32 @@ class Plan:
     clock: int = 0
 
     def settled_by(self, first: Piece) -> "Plan":
+        def sample(vocabulary: Vocabulary) -> Rows:
+            data = first.block.data
+            block = replace(first.block, data=data[: data.rfind(b"\n", 0, _SAMPLE_BYTES) + 1] or data)
+            parser = Parser(self.options.hints, lambda name: not is_credential(name))
+            return parser.parse([replace(first, block=block)], vocabulary).rows
+
+        return self.settled(first.fields, first.format.main, sample)
+
+    def settled(self, fields: frozenset[str], main: tuple[str, ...], sample: Callable[[Vocabulary], Rows]) -> "Plan":
         """With what only the log can tell: its own fields, which a filter may name; its site; and its clock."""
         try:
-            options = replace(self.options, selection=self.options.selection.knowing(first.fields))
+            options = replace(self.options, selection=self.options.selection.knowing(fields))
         except BadCondition as mistake:
             raise UsageError(f"{mistake}.") from None
-        is_overview = self.is_overview and {"page", "visitor", "time", "status"} <= first.fields
+        is_overview = self.is_overview and {"page", "visitor", "time", "status"} <= fields
         plan = replace(
-            self,
-            options=options,
-            main=overview.DIMENSIONS if is_overview else first.format.main,
-            is_overview=is_overview,
+            self, options=options, main=overview.DIMENSIONS if is_overview else main, is_overview=is_overview
         )
-        lacks_sites = options.sites is None and "referrer" in first.fields and plan.wants("channel")
+        lacks_sites = (
+            options.sites is None and "referrer" in fields and (plan.is_open_ended or "channel" in plan._needed)
+        )
         if not lacks_sites and not options.is_comparing:
             return plan
-        block = replace(
-            first.block,
-            data=first.block.data[: first.block.data.rfind(b"\n", 0, _SAMPLE_BYTES) + 1] or first.block.data,
-        )
-        parser = Parser(options.hints, lambda name: not is_credential(name))
-        sample = parser.parse([replace(first, block=block)], Vocabulary({}, options.lens.rules())).rows
-        options = replace(options, sites=own_sites(sample), are_sites_guessed=True) if lacks_sites else options
-        return replace(plan, options=options, clock=int(sample["clock"][-1]) if sample.height else 0)
+        rows = sample(Vocabulary({}, options.lens.rules()))
+        options = replace(options, sites=own_sites(rows), are_sites_guessed=True) if lacks_sites else options
+        return replace(plan, options=options, clock=int(rows["clock"][-1]) if rows.height else 0)
 
     @property
     def tables(self) -> tuple[str, ...]:
@@ -110,7 +115,7 @@ class Plan:
 
     def wants(self, name: str) -> bool:
         """Whether a field, by its role or its name, is to be read."""
-        if self.is_open_ended and not is_credential(name):
+        if (self.is_open_ended or self.is_stored) and not is_credential(name):
             return True
         return not self._needed.isdisjoint(gives(name)) or ("host" in self._needed and "page" in gives(name))
 

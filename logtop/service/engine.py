@@ -86,7 +86,7 @@ class Engine:
         has_read, is_held, self._is_reading_held = False, self._is_reading_held, False
         if is_held:
             return False
-        for commit, sifted in self.intake.step(self.store.vocabulary):
+        for commit, sifted in self.intake.step(self.store.vocabulary, self.coverage.horizon):
             self._absorb(commit, sifted)
             has_read = True
         has_just_loaded = bool(self.ledger.formats) and not self.intake.is_busy and not self.has_loaded
@@ -105,6 +105,11 @@ class Engine:
             self._pulse.begin_again()
         self._pulse.note_arrivals(self.store)
         return has_read
+
+    def save(self) -> None:
+        """Before the end: a store gets all that has been read."""
+        for commit, sifted in self.intake.save():
+            self._absorb(commit, sifted)
 
     def answer(self, query: Query, should_pause: Callable[[], bool] = lambda: False) -> Snapshot | None:
         """None if it paused before the replay was complete; asking again goes on with it."""

@@ -9,9 +9,10 @@ from functools import partial
 from threading import Event
 
 from logtop.errors import InputError
-from logtop.ingest.sources.feed import Feed, Feeds
+from logtop.ingest.sources.feed import Feed, Feeds, OneRound
 from logtop.ingest.sources.follow.follower import Follower
 from logtop.ingest.sources.follow.waker import Waker
+from logtop.ingest.sources.journal import Journal
 from logtop.ingest.sources.listing import list_inputs
 from logtop.ingest.sources.paths import STDIN, STDIN_NAME, Input, is_hdfs
 from logtop.ingest.sources.pipe import PipeFeed, fifo_writers, pipe_input
@@ -22,27 +23,39 @@ _QUIET_SECONDS = 2.0
 
 
 class Inputs:
-    """Files, pipes and HDFS as one `feed`. Only `interrupt` may be called from other threads."""
+    """Files, pipes and HDFS as one `feed`. Only `interrupt` may be called from other threads.
 
-    def __init__(self, paths: Sequence[str], encoding: str, tail_lines: int | None, stdin: int = 0) -> None:
+    With `is_one_off`, the feed ends once it has read what is there.
+    """
+
+    def __init__(
+        self,
+        paths: Sequence[str],
+        encoding: str,
+        tail_lines: int | None,
+        stdin: int = 0,
+        journal: Journal | None = None,
+        *,
+        is_one_off: bool = False,
+    ) -> None:
         self.paths = paths
         self._has_news, self._is_wanted = Event(), Event()
         self._waker = Waker(self._has_news.set)
         self._read_at = time.monotonic()
-        pipes = [path for path in dict.fromkeys(paths) if path == STDIN or _is_pipe(path)]
+        pipes = [path for path in dict.fromkeys(paths) if is_pipe(path)]
         files = [path for path in paths if path not in pipes and not is_hdfs(path)]
         exports = list_inputs(filter(is_hdfs, paths))
         self.has_pipes = bool(pipes)
         self._files, self._exports = files, exports.inputs
-        self.follower = Follower(files, encoding, tail_lines) if files else None
-        feeds: list[Feed] = [self.follower] if self.follower else []
+        self.follower = Follower(files, encoding, tail_lines, journal=journal) if files else None
+        feeds: list[Feed] = [OneRound(self.follower) if is_one_off else self.follower] if self.follower else []
         for path in pipes:
             opener: Callable[[], int] = (lambda: stdin) if path == STDIN else partial(os.open, path, os.O_RDONLY)
             name = STDIN_NAME if path == STDIN else path
-            writers = fifo_writers(path) if _is_fifo(path) else [pipe_input(name, opener)]
+            writers = fifo_writers(path) if _is_fifo(path) and not is_one_off else [pipe_input(name, opener)]
             feeds.append(PipeFeed(name, writers, encoding, self._has_news.set))
-        if exports.inputs:
-            feeds.append(PipeFeed("reading from HDFS", exports.inputs, encoding, self._has_news.set))
+        if unread := list(journal.resumed(exports.inputs)) if journal else exports.inputs:
+            feeds.append(PipeFeed("reading from HDFS", unread, encoding, self._has_news.set))
         self.feed = Feeds(feeds, exports.notices)
 
     def files_at_start(self) -> list[Input]:
@@ -82,7 +95,9 @@ def _is_fifo(path: str) -> bool:
     return path != STDIN and not path.startswith(("/dev/", "/proc/")) and stat.S_ISFIFO(os.stat(path).st_mode)
 
 
-def _is_pipe(path: str) -> bool:
+def is_pipe(path: str) -> bool:
+    if path == STDIN:
+        return True
     try:
         mode = os.stat(path).st_mode
     except (OSError, ValueError):

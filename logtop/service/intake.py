@@ -12,7 +12,7 @@ from logtop.ingest.formats.reader import Piece, Reader
 from logtop.ingest.parsing import Parser
 from logtop.ingest.pipeline import WORKERS, Pipeline
 from logtop.ingest.sources.blocks import Origin
-from logtop.ingest.sources.feed import Feed
+from logtop.ingest.sources.feed import Feed, FeedStatus
 from logtop.planning.plan import Plan, Sifted
 
 
@@ -23,31 +23,39 @@ class Intake:
         self.feed, self.plan, self.pool = feed, plan, pool
         #: By the number that rows have as their `origin`: it, and its latest format.
         self.origins: dict[int, tuple[Origin, Format]] = {}
-        self._reader = Reader(plan.options.hints, kind, is_patient=True)
+        self._hints = plan.options.hints.for_a_store() if plan.is_stored else plan.options.hints
+        self._reader = Reader(self._hints, kind, is_patient=True)
         self._parser: Parser | None = None
         self._pipeline = Pipeline[Sifted](pool, self._give_up)
         self._failures: list[Notice] = []
-        self._has_caught_up = False
+        self._has_caught_up = self._is_settled = False
+
+    @property
+    def status(self) -> FeedStatus:
+        return self.feed.status()
 
     @property
     def is_busy(self) -> bool:
-        return self._pipeline.is_busy or self.feed.status().backlog > 0
+        return self._pipeline.is_busy or self.status.backlog > 0
 
     @property
     def notices(self) -> list[Notice]:
         return [*self._failures, *self.feed.status().notices, *self._reader.notices]
 
-    def step(self, vocabulary: Vocabulary) -> Iterator[tuple[Commit, Sifted]]:
-        """Raises InputError if a file named at the start is unusable, or if inputs have failed and none is left."""
+    def step(self, vocabulary: Vocabulary, horizon: int | None = None) -> Iterator[tuple[Commit, Sifted]]:
+        """Rows from before the Unix time `horizon` are of no use.
+
+        Raises InputError if a file named at the start is unusable, or if inputs have failed and none is left.
+        """
         blocks, status, kind = self.feed.poll(), self.feed.status(), self._reader.kind
         pieces = [piece for block in blocks for piece in self._reader.read(block)]
         pieces += self._reader.finish() if status.ended else []
         if self._reader.kind != kind:
             pieces, self._parser = [piece for piece in pieces if piece.block.origin not in self._reader.refusals], None
         if pieces and not self._parser:
-            self.plan = self.plan.settled_by(pieces[0])
+            self.plan = self.plan if self._is_settled else self.plan.settled_by(pieces[0])
             vocabulary.own_sites = self.plan.options.sites or ()
-            self._parser = Parser(self.plan.options.hints, self.plan.wants, locates_lines=self.plan.is_open_ended)
+            self._parser = Parser(self._hints, self.plan.wants, locates_lines=self.plan.is_open_ended)
         self._judge_refusals(is_caught_up=not status.backlog, has_ended=status.ended)
         for piece in pieces if self.plan.is_open_ended else ():
             self.origins[piece.block.origin.number] = piece.block.origin, piece.format
@@ -65,6 +73,10 @@ class Intake:
 
     def drain(self) -> Iterator[tuple[Commit, Sifted]]:
         return self._pipeline.drain()
+
+    def save(self) -> Iterator[tuple[Commit, Sifted]]:
+        """Finishes with all that has been read."""
+        return self.drain()
 
     def _give_up(self, origin: Origin, error: BaseException) -> None:
         self._failures.append(Notice(Topic.FAILURE, f"{origin.name}: {explained(error)}"))

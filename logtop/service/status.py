@@ -14,7 +14,7 @@ _FAR_BEHIND = 64 << 20
 
 
 def status_of(engine: Engine, name: str, failure: Exception | None) -> Status:
-    account, feed, coverage = engine.account(), engine.intake.feed.status(), engine.coverage
+    account, feed, coverage = engine.account(), engine.intake.status, engine.coverage
     kept = (
         [f"counting since {reading(coverage.horizon, coverage.clock):%b %d %H:%M:%S} (--keep)"]
         if coverage.horizon

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -22,6 +22,7 @@ from logtop.ingest.files import kind_to_read
 from logtop.ingest.formats.reader import Reader
 from logtop.ingest.formats.servers import configured_logs
 from logtop.ingest.sources.paths import Listing
+from logtop.planning.holdings import Holdings
 from logtop.planning.ledger import Ledger
 from logtop.planning.plan import Plan
 from logtop.planning.report import Report
@@ -30,6 +31,8 @@ from logtop.spark.splits import Split, plan_tasks
 
 _LARGEST_SPLIT, _SMALLEST_SPLIT = 128 << 20, 16 << 20
 _TASKS_PER_BUCKET = 4
+#: A task takes about as many stored requests as it would lines of text.
+_BYTES_PER_LINE = 128
 _ON_THIS_MACHINE = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
@@ -39,21 +42,25 @@ _ON_THIS_MACHINE = {
 
 def run(listing: Listing, plan: Plan, master: str) -> Report:
     """As `batch.run`, on Spark."""
-    if any(item.size is None for item in listing.inputs):
+    if (total := listing.size) is None:
         raise UsageError("Spark's executors cannot read a pipe. Give files that they can all reach.")
     hints = plan.options.hints
     reader = Reader(hints, kind := kind_to_read(listing.inputs, hints))
     first = next(chain.from_iterable(Split(item).pieces(reader) for item in listing.inputs), None)
-    options = (plan := plan.settled_by(first) if first else plan).options
+    plan = listing.settle(plan) if isinstance(listing, Holdings) else plan.settled_by(first) if first else plan
+    options = plan.options
     derivations = options.vocabulary().derivations
     hints = replace(hints, configured=configured_logs(None)) if hints.configured is None else hints
     shipped = replace(options, labels={}, hints=hints, geoip=tuple(map(os.path.abspath, options.geoip)))
     theirs = replace(plan, options=shipped)
     with _spark(master) as context:
-        total = sum(item.size or 0 for item in listing.inputs)
         even_share = max(_SMALLEST_SPLIT, min(_LARGEST_SPLIT, total // context.defaultParallelism + 1))
         split_size = int(context.getConf().get("spark.logtop.splitBytes", str(even_share)))
-        tasks = plan_tasks(listing.inputs, split_size, hints)
+        tasks: Sequence[list[Split] | Holdings] = (
+            list(listing.shares(split_size // _BYTES_PER_LINE))
+            if isinstance(listing, Holdings)
+            else plan_tasks(listing.inputs, split_size, hints)
+        )
         buckets = max(context.defaultParallelism, len(tasks) // _TASKS_PER_BUCKET)
         counted = context.parallelize(list(enumerate(tasks)), max(1, len(tasks))).flatMap(
             partial(stages.count_task, plan=theirs, kind=kind, buckets=buckets)
@@ -73,10 +80,11 @@ def run(listing: Listing, plan: Plan, master: str) -> Report:
     return Report.of(account, _joined_snapshot(query, shares))
 
 
-def _joined_ledger(receipts: list[stages.Receipt], tasks: list[list[Split]]) -> Ledger:
+def _joined_ledger(receipts: list[stages.Receipt], tasks: Sequence[list[Split] | Holdings]) -> Ledger:
     ledger, lines_before = Ledger(), 0
-    for receipt, (split, *_) in zip(receipts, tasks, strict=True):
-        lines_before = lines_before if split.bounds and split.bounds[0] else 0
+    for receipt, task in zip(receipts, tasks, strict=True):
+        bounds = None if isinstance(task, Holdings) else task[0].bounds
+        lines_before = lines_before if bounds and bounds[0] else 0
         ledger.join(receipt.ledger, lines_before)
         lines_before += receipt.ledger.lines_passed
     return ledger

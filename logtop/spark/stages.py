@@ -20,10 +20,11 @@ from aggregators.query import Query, Snapshot
 from aggregators.rows import Rows
 from aggregators.spans import Span
 from aggregators.visits import Visits
-from logtop.batch import Pass
+from logtop.batch import Pass, StorePass, TextPass
 from logtop.client.notices import Notice, warnings
 from logtop.errors import InputError
 from logtop.ingest.formats.reader import Reader
+from logtop.planning.holdings import Holdings
 from logtop.planning.ledger import Ledger
 from logtop.planning.plan import Plan
 from logtop.planning.tabulation import Tabulation
@@ -59,13 +60,16 @@ class Receipt:
 
 
 def count_task(
-    task: tuple[int, list[Split]], plan: Plan, kind: str | None, buckets: int
+    task: tuple[int, list[Split] | Holdings], plan: Plan, kind: str | None, buckets: int
 ) -> Iterator[tuple[int, Part | Receipt]]:
     """The receipt goes to a bucket of its own, after the last."""
     number, splits = task
     reader = Reader(plan.options.hints, kind)
     with _told(), ThreadPoolExecutor(1) as pool:
-        share = Pass(chain.from_iterable(split.pieces(reader) for split in splits), plan, pool)
+        if isinstance(splits, Holdings):
+            share: Pass = StorePass(splits, plan, pool)
+        else:
+            share = TextPass(chain.from_iterable(split.pieces(reader) for split in splits), reader, plan, pool)
         tabulation = share.tabulate()
     yield from _states(tabulation, buckets, is_final=False)
     yield from _visit_parts(tabulation, buckets)

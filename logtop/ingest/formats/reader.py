@@ -163,8 +163,12 @@ class Reader:
         return self.read(block)
 
     def finish(self, origin: Origin | None = None) -> list[Piece]:
-        """What was held back for the rest of a record, once this origin, or every one, has ended."""
-        ended = [self._progress.get(origin)] if origin else list(self._progress.values())
+        """What was held back for the rest of a record, once this origin, or every one that can, has ended."""
+        ended = (
+            [self._progress.get(origin)]
+            if origin
+            else [state for each, state in self._progress.items() if not each.may_grow]
+        )
         return [piece for progress in ended if progress for piece in self._pieces(progress, is_last=True)]
 
     def _detect(self, origin: Origin, data: bytes, progress: _Progress) -> None:

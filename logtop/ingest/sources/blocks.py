@@ -9,6 +9,7 @@ BLOCK_SIZE = 16 << 20
 #: Parsing takes memory for each line as well as for each byte.
 BLOCK_LINES = 200_000
 LINE_LIMIT = 1 << 20
+PREAMBLE_SIZE = 1 << 16
 
 
 @dataclass(eq=False)
@@ -29,12 +30,23 @@ class Origin:
     reread: Callable[[int, int], bytes] | None = None
     #: Why its bytes cannot be turned into text, once that has happened.
     undecodable: str | None = None
+    #: It is a followed file, so a record that its last line begins may yet be finished.
+    may_grow: bool = False
+    #: With a store: the id of its bookmark, and how many bytes of its text were stored by earlier runs.
+    bookmark: str = ""
+    resume_at: int = 0
     #: Unique in this process. A row that says where its line is has this as its `origin`.
     number: int = field(default_factory=count().__next__)
 
     @property
     def is_mid_file(self) -> bool:
         return bool(self.preamble)
+
+    def pass_over(self, lines: bytes) -> None:
+        """Of lines that are not to be counted, keeps what the parser needs: the first, or the last W3C directive."""
+        if (place := lines.rfind(b"#Fields:")) >= 0 or not self.preamble:
+            lines = lines[max(0, place) :][:PREAMBLE_SIZE]
+            self.preamble = lines[: max(map(lines.rfind, b"\r\n")) + 1] or b"\n"
 
 
 @dataclass(frozen=True)
@@ -89,7 +101,17 @@ class LineCutter:
         self._unfinished = b""
         self._unfinished_at = offset
         self._after_cr = False
-        self._skipping = False
+        # Resuming goes on after the first line end at or past the last stored byte: a stored line may have lacked one.
+        self._skipping = origin.resume_at > 0
+        self._passed = LineCutter(Origin("")) if origin.resume_at > offset + 1 else None
+
+    @property
+    def position(self) -> int:
+        return self._fed
+
+    @property
+    def whole_lines_end(self) -> int:
+        return self._unfinished_at if self._unfinished else self._fed
 
     def feed(self, data: bytes) -> list[Block]:
         if self._decoder:
@@ -98,6 +120,10 @@ class LineCutter:
             except UnicodeError as error:  # such as UTF-16 with no byte order mark
                 self._origin.undecodable = str(error)
                 return [Block(self._origin, b"\n", self._fed)]
+        if self._passed and (stored := data[: max(0, self._origin.resume_at - 1 - self._fed)]):
+            self._fed, data = self._fed + len(stored), data[len(stored) :]
+            for block in self._passed.feed(stored) + (self._passed.finish() if data else []):
+                self._origin.pass_over(block.data)
         if not data:
             return []
         self._fed += len(data)

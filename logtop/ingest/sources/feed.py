@@ -1,7 +1,7 @@
 """What `watch` needs of a source that may never end."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from logtop.client.notices import Notice, Topic
@@ -36,6 +36,23 @@ class Feed(Protocol):
     def status(self) -> FeedStatus: ...
 
     def close(self) -> None: ...
+
+
+class OneRound:
+    """A feed that would go on for ever, until it has first caught up."""
+
+    def __init__(self, feed: Feed) -> None:
+        self._feed = feed
+
+    def poll(self) -> list[Block]:
+        return [] if self.status().ended else self._feed.poll()
+
+    def status(self) -> FeedStatus:
+        status = self._feed.status()
+        return replace(status, ended=not status.backlog)
+
+    def close(self) -> None:
+        self._feed.close()
 
 
 class Feeds:

@@ -27,10 +27,15 @@ class Input:
     read: Callable[[int, int], Iterator[bytes]]
     required: bool = True
     partitions: tuple[tuple[str, str], ...] = ()
+    #: As in `Origin`.
+    bookmark: str = ""
+    resume_at: int = 0
 
     def origin(self) -> Origin:
         source = self.name if self.size is None and self.name not in (STDIN_NAME, "/dev/stdin") else ""
-        return Origin(self.name, self.required, self.partitions, self.size is None, source)
+        origin = Origin(self.name, self.required, self.partitions, self.size is None, source)
+        origin.bookmark, origin.resume_at = self.bookmark, self.resume_at
+        return origin
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,12 @@ class Listing:
     inputs: list[Input]
     #: Warnings; and as skipped, what a folder or glob led to that could not be looked into.
     notices: list[Notice]
+
+    @property
+    def size(self) -> int | None:
+        """None if one of them is a pipe."""
+        sizes = [item.size for item in self.inputs]
+        return None if None in sizes else sum(filter(None, sizes))
 
 
 def is_hidden(name: str) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import polars as pl
@@ -33,6 +33,10 @@ class Hints:
     configured: tuple[tuple[str, Format], ...] | None = ()
     #: A `track` log's provinces are to come from its addresses, and not from its ids.
     places_by_address: bool = False
+
+    def for_a_store(self) -> "Hints":
+        """No question may shape what is stored."""
+        return replace(self, dimensions=tuple(self.own_dimensions), places_by_address=False)
 
     @property
     def own_dimensions(self) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from aggregators.fields import SECRET_PARTS, SECRET_WORDS, field_named
+from aggregators.fields import PARAMETER_PREFIX, SECRET_PARTS, SECRET_WORDS, field_named
 from aggregators.keys import SESSION_FOLDER, USER_AND_PASSWORD
 from logtop.ingest.formats.text import patch
 
@@ -42,6 +42,10 @@ _IN_A_LINE = (
 
 def is_credential(name: str) -> bool:
     return field_named(name).is_secret
+
+
+def is_secret_parameter(dimension: str) -> bool:
+    return bool(re.search(_PARAMETER, f"{dimension.removeprefix(PARAMETER_PREFIX)}=1"))
 
 
 def without_secrets(texts: pl.Series) -> pl.Series:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from logtop.client.display import plural
-from logtop.client.notices import warnings
+from logtop.client.notices import Notice, warnings
 from logtop.errors import InputError
 from logtop.ingest.sources.blocks import BLOCK_SIZE, Block, LineCutter, Origin
 from logtop.ingest.sources.feed import FeedStatus
@@ -21,6 +21,7 @@ from logtop.ingest.sources.follow.names import is_draft_of
 from logtop.ingest.sources.follow.registry import Family, Registry, families_of
 from logtop.ingest.sources.follow.scan import Inode, Scan, Scanner, Sighting, Signature
 from logtop.ingest.sources.follow.tail import skip_shared, skip_to_tail
+from logtop.ingest.sources.journal import Journal
 from logtop.ingest.sources.paths import partitions_of, unreadable
 
 #: Seconds without change after which a file is at rest: its last line counts, and if rotated it is closed.
@@ -50,7 +51,10 @@ class _Undecided:
 
 
 class Follower:
-    """Reads the files that some paths cover as they grow and rotate, and gives each line once."""
+    """Reads the files that some paths cover as they grow and rotate, and gives each line once.
+
+    With a `journal`, that is once across all the runs that add to one store.
+    """
 
     def __init__(
         self,
@@ -58,7 +62,9 @@ class Follower:
         encoding: str = "utf-8",
         tail_lines: int | None = None,
         now: Callable[[], float] = time.monotonic,
+        journal: Journal | None = None,
     ) -> None:
+        self._journal = journal
         self._scanner, self._encoding, self._tail_lines, self._now = Scanner(paths), encoding, tail_lines, now
         self._known = Registry()
         self._gaps = Gaps(now)
@@ -85,6 +91,11 @@ class Follower:
         asked = {sighting.path for sighting in self._scan.sightings.values() if sighting.is_asked}
         counted = [generation.paths for generation in self._known if generation.cutter and generation.read.length]
         return [paths[0] for paths in counted if paths and asked.isdisjoint(paths)], not all(counted)
+
+    @property
+    def suspected_gaps(self) -> list[Notice]:
+        """With those that are too new to be shown, for a run that will not wait to see."""
+        return self._gaps.suspected
 
     def take_in_older_files(self) -> None:
         """From now on, rotations from before the watch are read too."""
@@ -126,7 +137,9 @@ class Follower:
             self._is_at_start = False
             # After --tail, they would leave a hole between them and what is counted.
             self._older_files = sum(
-                not each.cutter and bool(each.paths) for each in self._known if self._tail_lines is None
+                not (each.cutter or each.origin.resume_at) and bool(each.paths)
+                for each in self._known
+                if self._tail_lines is None
             )
             self._gaps.review()
         yield self._tidy(self._known if is_scanning else list(self._known.open))
@@ -167,9 +180,10 @@ class Follower:
         try:
             if not is_judged and not generation.read.head:
                 # The file was empty when it was taken for new, and may have been a copy that had only just begun.
-                if not (head := handle.beginning().head):
+                if not (head := (beginning := handle.beginning()).head):
                     return
                 may_be_a_copy = handle.is_archive or any(other.read.begins_like(head) for other in self._known)
+                may_be_a_copy |= bool(self._journal and self._journal.knows(beginning, handle.path))
                 if may_be_a_copy and handle.inode in self._scan.sightings and not handle.is_deleted:
                     self._known.release(generation).close()
                     self._known.forget(generation)
@@ -191,6 +205,8 @@ class Follower:
             gone = Sighting(handle.path, handle.inode, (0, 0), is_asked=True, is_live=False, is_required=False)
             self._known.link(fresh, self._scan.sightings.get(handle.inode, gone))
             self._known.hold(fresh, handle)
+            if self._journal:
+                self._journal.follow(fresh, handle.path)
             yield from self._read_on(fresh)
         except OSError as error:  # such as a stale NFS handle; the next scan opens the file again
             self._unreadable[handle.inode] = str(unreadable(handle.path, error))
@@ -211,6 +227,11 @@ class Follower:
         for sighting in filter(self._has_changed_while_closed, sightings):
             with self._opened(sighting) as handle:
                 yield from self._resume(sighting, handle) if handle else ()
+        if journal := self._journal:
+            yield from journal.assign(list(filter(self._is_to_be_judged, sightings)), self._known)
+            if self._is_at_start:
+                journal.note_the_start(sightings)
+            sightings.sort(key=lambda seen: not journal.has_claim(seen))
         put_off: list[Sighting] = []  # filled by the first pass, for the second
         for batch, second_chances in ((sightings, put_off), (put_off, None)):
             for sighting in filter(self._is_to_be_judged, batch):
@@ -289,6 +310,10 @@ class Follower:
             except InputError as error:
                 self._note_damage(sighting, error)
             return
+        claim = self._journal and self._journal.claim(sighting, handle)
+        if self._journal and claim and not self._journal.has_rival(claim):
+            yield from self._start(sighting, handle, beginning)
+            return
         verdict = yield from self._judge(sighting, handle, beginning.head)
         if not (original := verdict.of):
             if earlier and earlier.waits_on and earlier.waits_on.read.begins_like(beginning.head):  # a copy, added to
@@ -319,10 +344,11 @@ class Follower:
             yield from self._adopt(original, sighting, handle, has_more=has_more or is_successor)
 
     def _judge(self, sighting: Sighting, handle: Handle, head: bytes) -> Generator[list[Block] | None, None, Verdict]:
+        is_at_start = self._is_at_start and not (self._journal and self._journal.may_be_a_copy(sighting, head))
         while True:
-            originals = lineage.possible_originals(sighting, handle, head, self._known, is_at_start=self._is_at_start)
+            originals = lineage.possible_originals(sighting, handle, head, self._known, is_at_start=is_at_start)
             verdict = yield from lineage.judge(handle, originals if head else ())
-            if self._is_at_start and not verdict.is_unfinished and sighting.is_asked:
+            if is_at_start and not verdict.is_unfinished and sighting.is_asked:
                 return Verdict(Relation.NEW)  # as in batch, equal or not
             if not verdict.of or not verdict.of.handle or verdict.likeness is not Likeness.LONGER:
                 return verdict
@@ -333,7 +359,9 @@ class Follower:
                 return verdict
 
     def _is_history(self, sighting: Sighting) -> bool:
-        """Whether the file was last written before the watch began."""
+        """Whether the file was last written before the watch, or its store, began."""
+        if self._journal and self._journal.is_newer_than_the_store(sighting):
+            return False
         return self._is_at_start or sighting.signature[1] < self._began_ns.get(families_of(sighting.path)[0], 0)
 
     def _start(
@@ -352,7 +380,9 @@ class Follower:
             self._gaps.suspect_deleted_rotations(self._known.relatives(sighting.path))
         generation = self._begin(sighting.path, is_required=sighting.is_required and self._is_at_start)
         is_before_tail = tail_lines is not None and (handle.is_archive or not sighting.is_live)
-        if is_before_tail or (not sighting.is_asked and self._is_history(sighting) and not self._wants_history):
+        claim = self._journal.claim(sighting, handle) if self._journal and not shared else None
+        is_history = claim.bookmark.is_left_out if claim else self._is_history(sighting)
+        if is_before_tail or (not sighting.is_asked and is_history and not self._wants_history):
             generation.cutter, generation.read = None, beginning
             if sighting.is_asked:
                 self._tail_notes["rotated and compressed files are left out (--tail)"] = None
@@ -364,12 +394,16 @@ class Follower:
             # Between unrelated names a short likeness may be chance, as with two servers' first health checks.
             self._known.add_sequel(original, generation)
             yield from skip_shared(generation, handle, shared)
+        if self._journal and claim:
+            self._journal.resume(generation, handle, claim, self._encoding)
+        elif self._journal:
+            self._journal.follow(generation, sighting.path, original)
         yield from self._adopt(generation, sighting, handle, has_more=True, is_judged=bool(beginning.head))
         if self._is_at_start and generation.read.length == sighting.signature[0]:
             generation.changed_at -= max(0.0, time.time() - sighting.signature[1] / 1e9)
 
     def _begin(self, path: str, *, is_required: bool = False) -> Generation:
-        origin = Origin(path, is_required, partitions_of(path))
+        origin = Origin(path, is_required, partitions_of(path), may_grow=True)
         generation = Generation(origin, path, LineCutter(origin, self._encoding), self._now(), self._now())
         if self._encoding == "utf-8":
             origin.reread = generation.reread

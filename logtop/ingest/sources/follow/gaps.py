@@ -58,6 +58,10 @@ class Gaps:
             if left.was_live and left.handle and left.read.length and not left.paths:
                 self.suspect(left.log_name, reason, left.has_no_file)
 
+    @property
+    def suspected(self) -> list[Notice]:
+        return [suspicion.gap for suspicion in self._suspicions]
+
     def review(self) -> None:
         """After a scan has been taken in."""
         # By the time of the last review, so that a long read cannot settle a suspicion that was never tested.

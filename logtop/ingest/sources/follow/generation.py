@@ -41,6 +41,9 @@ class Generation:
     own_paths: list[str] = field(default_factory=list)
     #: Generations that began as longer copies of it or of its sequels, and counted only what they added.
     sequels: set["Generation"] = field(default_factory=set, repr=False)
+    #: The identity of the file that it has been read to the end of; None in the midst of reading.
+    read_whole: tuple[int, int, int] | None = None
+    is_from_archive: bool = False
 
     @property
     def survives(self) -> bool:
@@ -65,19 +68,22 @@ class Generation:
             if not data:
                 break
             self.read.extend(data)
+            self.read_whole = None
             yield self.cutter.feed(data)
         self.holders[self.handle.inode] = signature
+        self.read_whole, self.is_from_archive = (self.handle.inode[1], *signature), False
 
     def read_archive(self, handle: Handle) -> Iterator[list[Block]]:
         """Reads what the archive holds beyond the bytes read."""
         assert self.cutter
-        offset = 0
+        offset, identity, self.read_whole = 0, handle.identity(), None
         for chunk in handle.text():
             new = chunk[max(0, self.read.length - offset) :]
             offset += len(chunk)
             if new:
                 self.read.extend(new)
             yield self.cutter.feed(new)
+        self.read_whole, self.is_from_archive = identity, True
         yield self.cutter.finish()
 
     def reread(self, offset: int, size: int) -> bytes:

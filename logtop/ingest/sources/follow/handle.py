@@ -32,6 +32,10 @@ class Handle:
     def signature(self) -> Signature:
         return signature_of(os.fstat(self.descriptor))
 
+    def identity(self) -> tuple[int, int, int]:
+        """Without the device, whose number may change when the machine restarts."""
+        return self.inode[1], *self.signature()
+
     @property
     def is_archive(self) -> bool:
         return bool(codec_of(self.path, os.pread(self.descriptor, 16, 0)))

@@ -77,7 +77,7 @@ def possible_originals(
             return not generation.survives  # after a rotation the new file is new, whatever it holds
         is_backup = _is_backup_of(sighting, generation, known)
         if generation not in relatives:
-            return generation.cutter is not None and (is_backup or not is_rotation)
+            return bool(generation.cutter or generation.origin.resume_at) and (is_backup or not is_rotation)
         # Identical lines are separate requests, so one rotation is not the copy of another that is still there.
         return is_repacked or is_backup or generation.is_live or not generation.own_paths
 

@@ -33,6 +33,9 @@ class Registry:
     def __iter__(self) -> Iterator[Generation]:
         return iter(list(self._all))
 
+    def __contains__(self, generation: object) -> bool:
+        return generation in self._all
+
     def relatives(self, path: str) -> list[Generation]:
         """Those of the same log, in this folder or, for logrotate's olddir, the one above."""
         (folder, name), *_ = families = families_of(path)

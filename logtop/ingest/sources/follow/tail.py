@@ -1,4 +1,4 @@
-"""Starting in the middle of a file: for --tail, and after the part that it shares with a counted one."""
+"""Starting in the middle of a file: for --tail, after what is stored, and after what it shares with a counted one."""
 
 import codecs
 import os
@@ -6,23 +6,26 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from logtop.errors import InputError
-from logtop.ingest.sources.blocks import LineCutter, Origin
+from logtop.ingest.sources.blocks import PREAMBLE_SIZE, LineCutter, Origin
 from logtop.ingest.sources.follow.fingerprint import Fingerprint
 from logtop.ingest.sources.follow.generation import Generation
 from logtop.ingest.sources.follow.handle import Handle
 
 _STEP = 1 << 20
-_PREAMBLE_SIZE = 1 << 16
 
 
 def skip_to_tail(generation: Generation, descriptor: int, count: int, encoding: str) -> bool:
     """Makes a new generation begin `count` lines from the end. False if the file has no more than that."""
     encoding = _exact_encoding(descriptor, encoding)
     if offset := _start_of_last_lines(descriptor, os.fstat(descriptor).st_size, count, encoding):
-        generation.origin.preamble = _preamble_before(descriptor, offset, encoding)
-        generation.cutter = LineCutter(generation.origin, encoding, offset)
-        generation.read = Fingerprint.skipping(descriptor, offset)
+        skip_to(generation, descriptor, offset, encoding)
     return offset > 0
+
+
+def skip_to(generation: Generation, descriptor: int, offset: int, encoding: str) -> None:
+    generation.origin.preamble = _preamble_before(descriptor, offset, encoding)
+    generation.cutter = LineCutter(generation.origin, encoding, offset)
+    generation.read = Fingerprint.skipping(descriptor, offset)
 
 
 def skip_shared(generation: Generation, handle: Handle, size: int) -> Iterator[None]:
@@ -32,10 +35,7 @@ def skip_shared(generation: Generation, handle: Handle, size: int) -> Iterator[N
         for chunk in handle.text():
             generation.read.extend(data := chunk[: size - generation.read.length])
             for block in generation.cutter.feed(data):
-                # The parser still needs the header: the first lines, or the last W3C directive.
-                if (place := block.data.rfind(b"#Fields:")) >= 0 or not generation.origin.preamble:
-                    lines = block.data[max(0, place) :][:_PREAMBLE_SIZE]
-                    generation.origin.preamble = lines[: max(map(lines.rfind, b"\r\n")) + 1] or b"\n"
+                generation.origin.pass_over(block.data)
             if generation.read.length == size:
                 return
             yield
@@ -75,7 +75,7 @@ def _preamble_before(descriptor: int, offset: int, encoding: str) -> bytes:
     """The file's first lines, and the W3C directive that is in force at `offset`."""
 
     def lines_at(start: int) -> bytes:
-        data = os.pread(descriptor, min(_PREAMBLE_SIZE, offset - start), start)
+        data = os.pread(descriptor, min(PREAMBLE_SIZE, offset - start), start)
         return b"".join(block.data for block in LineCutter(Origin(""), encoding).feed(data))
 
     preamble, directive = lines_at(0), "#Fields:".encode(encoding)

@@ -1,0 +1,121 @@
+"""`--store` for the commands that have an end, and `logtop store`."""
+
+import json
+import os
+import time
+from collections.abc import Mapping
+from contextlib import closing
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from aggregators.fields import PARAMETER_PREFIX
+from aggregators.moments import parse_span, parse_when, reading
+from logtop.cli.output import Progress, emit, tell
+from logtop.client.display import plural, size_text, visible
+from logtop.errors import InputError, UsageError
+from logtop.ingest.formats.values.secrets import is_credential, is_secret_parameter
+from logtop.ingest.sources.listing import list_inputs
+from logtop.ingest.sources.paths import Listing
+from logtop.planning.options import Options
+from logtop.service.recording import fill, open_store, why_not_written
+from logtop.store.folder import Folder
+from logtop.store.manifest import FORMAT_VERSION
+from logtop.store.recorder import Recorder
+from logtop.store.upkeep import Shelf
+
+
+def listing_for(given: Mapping[str, Any], options: Options) -> Listing:
+    """The files to read; or with --store, what that holds once they have been added to it."""
+    listing = list_inputs(given["paths"])
+    if not (recorder := store_for(given, options)):
+        return listing
+    with closing(Progress("Storing", None)) as progress:
+        holdings = fill(recorder, given["paths"], options.hints, progress.advance)
+    folder = recorder.shelf.folder
+    if given["paths"] and not folder.is_ours_to_write:
+        tell(f"{folder.path}: {why_not_written(folder)}, so new lines are counted here and not added")
+    folder.stop_writing()
+    return holdings
+
+
+def store_for(given: Mapping[str, Any], options: Options) -> Recorder | None:
+    if not (path := given.get("store")):
+        if given.get("retain"):
+            raise UsageError("--retain needs --store. To forget old requests in a watch, use --keep.")
+        return None
+    if given.get("tail") is not None:
+        raise UsageError("--tail would leave a hole in the store. To look at recent requests only, use --keep.")
+    for name in options.named_fields:
+        if is_secret_parameter(name) if name.startswith(PARAMETER_PREFIX) else is_credential(name):
+            raise UsageError(f"'{name}' is a credential, and a store keeps none. Ask the logs, without --store.")
+    place = Path(path).resolve()
+    for pattern in map(os.path.realpath, given["paths"]):
+        if any(str(home) == pattern or fnmatchcase(str(home), pattern) for home in (place, *place.parents)) or Path(
+            pattern
+        ).is_relative_to(place):
+            raise UsageError("the store and the logs must be apart, or it would be read as one of them. Move --store.")
+    return open_store(path, given["paths"], retention_of(given))
+
+
+def retention_of(given: Mapping[str, Any]) -> int | None:
+    if given.get("retain") and not parse_span(given["retain"]):
+        raise UsageError(f"--retain: '{given['retain']}' is not a span. Write it as 90d.")
+    return parse_span(given.get("retain") or "")
+
+
+def run_info(path: str, output: str) -> None:
+    contents = _existing(path).read()
+    parts, recorder = contents.parts, Recorder(Folder(path), contents)
+    times = [time for part in parts for time in (part.first, part.last) if time is not None]
+    first, last = (f"{reading(pick(times)).isoformat()}Z" if times else None for pick in (min, max))
+    facts: dict[str, Any] = {
+        "requests": sum(part.height for part in parts),
+        "first": first,
+        "last": last,
+        "bytes": sum(part.size for part in parts),
+        "files": len(parts),
+        "format_version": FORMAT_VERSION,
+        "inputs": list(dict.fromkeys(each.log for each in contents.bookmarks if each.offset)),
+        "gaps": [{"file": gap.file, "reason": gap.text} for gap in dict.fromkeys(recorder.notices)],
+    }
+    if output == "json":
+        emit(json.dumps(facts) + "\n")
+        return
+    lines = [
+        f"Requests  {facts['requests']:,}" + (f", from {first} to {last}" if times else ""),
+        f"Size      {size_text(facts['bytes'])} in {plural(len(parts), 'file')}",
+        f"Format    {FORMAT_VERSION}",
+        *(f"Input     {name}" for name in facts["inputs"]),
+        *(f"Gap       {gap['file']}: {gap['reason']}" for gap in facts["gaps"]),
+    ]
+    emit("".join(f"{visible(line)}\n" for line in lines))
+
+
+def run_prune(path: str, until: str) -> None:
+    try:
+        moment = parse_when(until, int(time.time())).start
+    except ValueError as mistake:
+        raise UsageError(f"{mistake}.") from None
+    with closing(folder := _existing(path)):
+        tell(f"removed {plural(_shelf(folder).prune(moment), 'request')}")
+
+
+def run_repair(path: str) -> None:
+    with closing(folder := _existing(path)):
+        gaps = _shelf(folder).repair()
+    tell(f"gave up {plural(len(gaps), 'file')}" if gaps else "every file is whole", *(gap.reason for gap in gaps))
+
+
+def _existing(path: str) -> Folder:
+    if not (folder := Folder(path)).exists:
+        raise InputError(f"{path}: there is no store here. Check the path.")
+    return folder
+
+
+def _shelf(folder: Folder) -> Shelf:
+    if not (contents := folder.begin_writing()):
+        raise InputError(
+            f"{folder.path}: {why_not_written(folder)}. Nothing was changed. A watch prunes with --retain."
+        )
+    return Shelf(folder, contents.parts, contents.facts)

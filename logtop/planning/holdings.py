@@ -1,0 +1,89 @@
+"""What a store holds, as an input: its parts come out as commits, like those of a log's text."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from aggregators.misses import Misses
+from aggregators.moments import Moment
+from aggregators.query import Lines
+from aggregators.rows import Rows
+from aggregators.selection import Selection
+from aggregators.spans import Ends
+from aggregators.stamps import DAY
+from aggregators.vocabulary import Vocabulary
+from logtop.ingest.commits import Commit
+from logtop.ingest.sources.paths import Listing
+from logtop.planning.ledger import Ledger
+from logtop.planning.plan import Plan, Sifted
+from logtop.store.columns import StoredRows
+from logtop.store.parts import Part
+
+#: A smaller part is read even if its times rule it out, since it may hold a log's few strays.
+_WORTH_SKIPPING = 10_000
+
+
+@dataclass(frozen=True)
+class Holdings(Listing):
+    """The parts of a store at one moment. They take the place of `inputs`."""
+
+    folder: str
+    parts: Sequence[Part]
+    #: What is known of the lines besides their rows, such as how many were rejected.
+    ledger: Ledger = field(default_factory=Ledger)
+
+    @property
+    def size(self) -> int:
+        return sum(part.size for part in self.parts)
+
+    @property
+    def fields(self) -> frozenset[str]:
+        return frozenset().union(*(part.fields for part in self.parts))
+
+    def settle(self, plan: Plan) -> Plan:
+        if not self.parts:
+            return plan
+        part = max(self.parts, key=lambda part: (part.height >= _WORTH_SKIPPING, part.height >= 200, part.last or 0))
+        return plan.settled(
+            self.fields,
+            self.parts[0].formats[0].main,
+            lambda vocabulary: self._rows(part, vocabulary).take(slice(_WORTH_SKIPPING)),
+        )
+
+    def recall(self, part: Part, plan: Plan, vocabulary: Vocabulary, since: int | None = None) -> tuple[Commit, Sifted]:
+        """Requests from before the Unix time `since` may come back as filtered. Safe to call from several threads."""
+        commit = Commit(Rows.of(vocabulary, 0, {}), fields=set(part.fields), stored_formats=part.formats)
+        if part.first is None or part.last is None or _is_needed(part, part.first, part.last, plan, since):
+            commit.rows = self._rows(part, vocabulary)
+            return commit, plan.sift(commit)
+        times = np.repeat(np.array([part.first, part.last], np.uint32), _WORTH_SKIPPING // 2)
+        ends = Ends.of(Rows.of(vocabulary, len(times), {"time": times, "clock": np.full(len(times), part.clock)}))
+        unjudged = Misses(frozenset(plan.options.selection.conditions))
+        return commit, Sifted(commit.rows, Lines(filtered=part.height), replace(ends, count=part.height), unjudged)
+
+    def shares(self, height: int) -> Iterator["Holdings"]:
+        """Each has about so many requests, or more. The first has the ledger."""
+        start = taken = 0
+        for end, part in enumerate(self.parts, 1):
+            if (taken := taken + part.height) >= height or end == len(self.parts):
+                yield Holdings(
+                    [], [], os.path.abspath(self.folder), self.parts[start:end], Ledger() if start else self.ledger
+                )
+                start, taken = end, 0
+
+    def _rows(self, part: Part, vocabulary: Vocabulary) -> Rows:
+        return StoredRows.in_file(vocabulary, part.height, part.columns, part.read(self.folder))
+
+
+def _is_needed(part: Part, first: int, last: int, plan: Plan, since: int | None) -> bool:
+    slack = DAY if "is_local_time" in part.columns else 0  # --tz moves such times
+    first, last = first - slack, last + slack
+    if part.height < _WORTH_SKIPPING:
+        return True
+    if not Selection(since=Moment(since or 0)).may_overlap(first, last):
+        return False
+    if plan.needs_visits or plan.is_open_ended:  # visits are formed before any filter
+        return True
+    return any(each.may_overlap(first, last) for each in (plan.options.selection, plan.baseline) if each)

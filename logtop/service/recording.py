@@ -1,0 +1,197 @@
+"""Reading with a store: what it holds comes first, and whatever the logs have beyond that is added to it."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from threading import Thread
+
+from aggregators.query import Lines
+from aggregators.vocabulary import Vocabulary
+from logtop.client.notices import Notice, Topic, about, warnings
+from logtop.errors import InputError, explained
+from logtop.ingest.commits import Commit
+from logtop.ingest.formats.detection.sample import Hints
+from logtop.ingest.formats.reader import REQUESTS
+from logtop.ingest.pipeline import WORKERS
+from logtop.ingest.sources.feed import Feed, FeedStatus
+from logtop.planning.holdings import Holdings
+from logtop.planning.ledger import Ledger
+from logtop.planning.options import Options
+from logtop.planning.plan import Plan, Sifted
+from logtop.service.inputs import Inputs, is_pipe
+from logtop.service.intake import Intake
+from logtop.store.folder import Folder
+from logtop.store.parts import Part
+from logtop.store.recorder import Recorder
+
+#: Filling begins new dictionaries after so many requests, so that its memory is bounded.
+_ROWS_PER_VOCABULARY = 4_000_000
+_TAKEOVER_SECONDS = 1.0
+
+
+class Recording(Intake):
+    """An intake that adds its commits to a store. Those of the `earlier` parts come out too, the latest first."""
+
+    def __init__(
+        self, feed: Feed, plan: Plan, pool: Executor, recorder: Recorder, earlier: Holdings | None = None
+    ) -> None:
+        plan = replace(plan, is_stored=True)
+        super().__init__(feed, earlier.settle(plan) if earlier else plan, pool, REQUESTS)
+        self._is_settled = bool(earlier and earlier.parts)
+        self.recorder, self._earlier = recorder, earlier
+        self._unrecalled = list(earlier.parts if earlier else ())
+        self._recalling: deque[Future[tuple[Commit, Sifted]]] = deque()
+        self._recalled_size, self._size = 0, sum(part.size for part in self._unrecalled)
+        self._rejected_earlier = recorder.shelf.facts.rejected if earlier else 0
+        #: What must be said of the store itself. Another thread may replace it.
+        self.remarks: Sequence[Notice] = ()
+
+    @property
+    def status(self) -> FeedStatus:
+        status = self.feed.status()
+        backlog = status.backlog + self._size - self._recalled_size + len(self._recalling)
+        return replace(status, backlog=backlog, consumed=status.consumed + self._recalled_size)
+
+    @property
+    def notices(self) -> list[Notice]:
+        return [*self.remarks, *super().notices, *self.recorder.notices]
+
+    def step(self, vocabulary: Vocabulary, horizon: int | None = None) -> Iterator[tuple[Commit, Sifted]]:
+        vocabulary.own_sites = self.plan.options.sites or ()
+        while self._unrecalled and len(self._recalling) <= WORKERS and self._earlier:
+            self._recalled_size += (part := self._unrecalled.pop()).size
+            self._recalling.append(self.pool.submit(self._recall, self._earlier, part, vocabulary, horizon))
+        yield from self._recalled(1)
+        try:
+            yield from self._added(super().step(vocabulary, horizon))
+        except InputError:
+            yield from self.save()  # the lines that a pipe gave before it failed cannot be read again
+            raise
+        if self.recorder.is_due(is_behind=self.feed.status().backlog > 0):
+            yield from self.save()
+
+    def drain(self) -> Iterator[tuple[Commit, Sifted]]:
+        yield from self._recalled(len(self._recalling))
+        yield from self._added(super().drain())
+
+    def save(self) -> Iterator[tuple[Commit, Sifted]]:
+        yield from self._added(super().drain())
+        status = self.feed.status()
+        self.recorder.save(status.notices)
+        if status.ended and not about(self.notices, Topic.FAILURE):
+            self.recorder.journal.close_exports()
+            self.recorder.save(status.notices)
+        if not status.backlog:
+            self.recorder.keep_to_retention()
+
+    def _added(self, commits: Iterator[tuple[Commit, Sifted]]) -> Iterator[tuple[Commit, Sifted]]:
+        for commit, sifted in commits:
+            if self.recorder.shelf.folder.is_ours_to_write or not self._earlier:  # a watch has its rows already
+                self.recorder.add(commit)
+            yield commit, sifted
+
+    def _recall(
+        self, earlier: Holdings, part: Part, vocabulary: Vocabulary, horizon: int | None
+    ) -> tuple[Commit, Sifted]:
+        commit, sifted = earlier.recall(part, self.plan, vocabulary, horizon)
+        for name in commit.rows.names if not horizon or (part.last or 0) >= horizon else ():
+            commit.rows.stored(name)  # here, and not on the service's one thread
+        return commit, sifted
+
+    def _recalled(self, count: int) -> Iterator[tuple[Commit, Sifted]]:
+        for _ in range(min(count, len(self._recalling))):
+            commit, sifted = self._recalling.popleft().result()
+            rejected, self._rejected_earlier = Lines(rejected=self._rejected_earlier), 0
+            yield commit, replace(sifted, lines=sifted.lines + rejected)
+        if not self._recalling and not self._unrecalled:
+            self.recorder.shelf.folder.stop_reading()
+
+
+def open_store(path: str, paths: Sequence[str], retain: int | None) -> Recorder:
+    """As its writer, if there is anything to change and nobody else is at it. Raises InputError."""
+    folder = Folder(path)
+    if not paths and not folder.exists:
+        raise InputError(
+            f"{path}: there is no store here. Give a log to begin one, as in: logtop batch LOG --store DIR"
+        )
+    contents = folder.begin_writing() if paths or retain else None
+    if not contents and any(map(is_pipe, paths)):
+        raise InputError(f"{path}: {why_not_written(folder)}, so piped lines cannot be stored. None was read.")
+    recorder = Recorder(folder, contents or folder.read(), retain)
+    recorder.keep_to_retention()
+    return recorder
+
+
+def why_not_written(folder: Folder) -> str:
+    return "another logtop is writing to it" if folder.is_writable else "it can only be read"
+
+
+def holdings_of(recorder: Recorder, notices: Sequence[Notice] = (), ledger: Ledger | None = None) -> Holdings:
+    """Their files stay readable until the folder's `stop_reading`."""
+    shelf = recorder.shelf
+    shelf.folder.start_reading()
+    parts = sorted(shelf.parts, key=lambda part: part.first or 0)
+    return Holdings([], list(notices), shelf.folder.path, parts, ledger or Ledger())
+
+
+def fill(
+    recorder: Recorder,
+    paths: Sequence[str],
+    hints: Hints,
+    on_read: Callable[[int, int], None],
+    *,
+    is_one_off: bool = True,
+) -> Holdings:
+    """Adds what the logs have beyond the store."""
+    inputs = Inputs(paths, hints.encoding, None, journal=recorder.journal, is_one_off=is_one_off)
+    with closing(inputs), ThreadPoolExecutor(WORKERS) as pool:
+        recording = Recording(inputs.feed, Plan(Options(hints=hints)), pool, recorder)
+        vocabulary, ledger, has_ended, consumed, height = Vocabulary({}), Ledger(), False, 0, 0
+        while not has_ended:
+            has_ended, lines = inputs.feed.status().ended, ledger.lines
+            for commit, sifted in recording.step(vocabulary):
+                ledger.add(commit, sifted)
+            if ledger.lines.read - height > _ROWS_PER_VOCABULARY:
+                vocabulary, height = Vocabulary({}), ledger.lines.read
+            status = inputs.feed.status()
+            on_read(status.consumed - consumed, 0 if inputs.has_pipes else status.consumed + status.backlog)
+            consumed = status.consumed
+            if not status.ended:
+                inputs.wait(ledger.lines != lines, is_behind=recording.is_busy, longest=0.05)
+        for commit, sifted in recording.save():
+            ledger.add(commit, sifted)
+        recorder.keep_to_retention(is_due=True)
+        suspected = inputs.follower.suspected_gaps if inputs.follower else []
+        notices = [
+            *(each for each in recording.notices if each.topic is not Topic.ENDED),
+            *warnings(f"{gap.file}: {gap.text}" for gap in suspected),
+            *recorder.journal.waiting_lines,
+        ]
+    rejected = Lines(rejected=recorder.shelf.facts.rejected)
+    return holdings_of(
+        recorder,
+        notices,
+        Ledger(rejected, first_rejects=ledger.first_rejects, unread=ledger.unread, mended=ledger.mended),
+    )
+
+
+def take_over_when_free(recording: Recording, paths: Sequence[str], retain: int | None) -> None:
+    """A service that starts during a nightly run must not go on for months without storing anything."""
+    folder = Folder(recording.recorder.shelf.folder.path)
+    recording.remarks = warnings([f"{folder.path}: {why_not_written(folder)}, so this watch is not adding to it"])
+
+    def wait_and_fill() -> None:
+        try:
+            while not (contents := folder.begin_writing()):
+                time.sleep(_TAKEOVER_SECONDS)
+            recording.remarks = ()
+            hints = recording.plan.options.hints
+            fill(Recorder(folder, contents, retain), paths, hints, lambda *_: None, is_one_off=False)
+        except Exception as error:
+            recording.remarks = [Notice(Topic.FAILURE, str(explained(error)))]
+            folder.close()
+
+    Thread(target=wait_and_fill, daemon=True).start()

@@ -1,0 +1,191 @@
+"""A store on disk: who may write to it, and the order of steps that lets a change survive a crash at any of them.
+
+A change writes its new files into `work/`, commits the manifest, moves the files that it replaces out to `work/`, and
+moves the new ones in. Before the commit, the new files are nobody's and are swept away. After it, readers find them
+in either place, and the next writer finishes the moves.
+"""
+
+import fcntl
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from glob import escape, glob
+
+from logtop.errors import InputError
+from logtop.ingest.sources.bookmarks import Bookmark
+from logtop.store import manifest
+from logtop.store.manifest import Contents, Facts
+from logtop.store.parts import REQUESTS, WORK, Part
+
+_MANIFEST, _WRITER, _READERS = "manifest.sqlite", "writer.lock", "readers.lock"
+#: What a folder may hold before it is a store.
+_HARMLESS = {_WRITER, _READERS, f"{_MANIFEST}.new", "lost+found"}
+_PART_NAME = "[0-9a-f]" * 32 + ".parquet"
+
+
+class Folder:
+    """A store's files. Its methods raise InputError."""
+
+    def __init__(self, path: str) -> None:
+        self.path, self._manifest = path, os.path.join(path, _MANIFEST)
+        self._writer_lock: int | None = None
+        self._reader_lock: int | None = None
+        self._has_leftovers = True
+
+    @property
+    def exists(self) -> bool:
+        """Raises InputError if something else is in its place."""
+        with self._told(), suppress(FileNotFoundError):
+            names = set(os.listdir(self.path)) - _HARMLESS
+            if _MANIFEST in names:
+                return True
+            if names == {REQUESTS, WORK}:
+                raise InputError(f"{self._manifest}: missing. Restore the store from a backup.")
+            if names:
+                raise InputError(
+                    f"{self.path}: it holds other things, such as {min(names)}. Give --store a new folder."
+                )
+        return False
+
+    @property
+    def is_writable(self) -> bool:
+        return not self.exists or os.access(self._manifest, os.W_OK)
+
+    @property
+    def is_ours_to_write(self) -> bool:
+        return self._writer_lock is not None
+
+    def read(self) -> Contents:
+        if not self.exists:
+            return Contents()
+        self.start_reading()
+        with self._told():
+            return manifest.read(self._manifest)
+
+    def start_reading(self) -> None:
+        """The files that the manifest lists now can be read until `stop_reading`, whatever the writer does."""
+        if self._reader_lock is None:
+            with suppress(OSError):  # a copy may have lost the empty file, and then has no writer either
+                self._reader_lock = os.open(os.path.join(self.path, _READERS), os.O_RDONLY)
+                fcntl.flock(self._reader_lock, fcntl.LOCK_SH)
+
+    def stop_reading(self) -> None:
+        if self._reader_lock is not None:
+            os.close(self._reader_lock)
+            self._reader_lock = None
+
+    def begin_writing(self) -> Contents | None:
+        """Makes the store if there is none, and mends what a crash left. None if it cannot be written to now."""
+        if not self.is_writable:
+            return None
+        with self._told():
+            if self.exists:
+                manifest.read(self._manifest)  # so that a later logtop's store is refused untouched
+            os.makedirs(self.path, 0o700, exist_ok=True)
+            self._writer_lock = _locked(os.path.join(self.path, _WRITER))
+            if self._writer_lock is None:
+                return None
+            os.close(os.open(os.path.join(self.path, _READERS), os.O_CREAT, 0o600))
+            if not self.exists:
+                os.chmod(self.path, 0o700)
+                manifest.create(self._manifest)
+            for name in (REQUESTS, WORK):
+                os.makedirs(os.path.join(self.path, name), 0o700, exist_ok=True)
+            _sync(self.path)
+            contents = manifest.read(self._manifest)
+            listed = {part.path_in(self.path) for part in contents.parts}
+            present = set(glob(os.path.join(escape(self.path), REQUESTS, "*", _PART_NAME)))
+            self._move(present - listed, listed - present)
+            self.sweep()
+        return contents
+
+    def commit(
+        self,
+        added: Sequence[Part] = (),
+        removed: Sequence[Part] = (),
+        bookmarks: Iterable[Bookmark] = (),
+        facts: Facts | None = None,
+    ) -> None:
+        """All of it becomes true, or none. The added parts have been staged."""
+        with self._told():
+            if added:
+                _sync(os.path.join(self.path, WORK))
+            manifest.update(self._manifest, added, removed, bookmarks, facts)
+            self._move([part.path_in(self.path) for part in removed], [part.path_in(self.path) for part in added])
+            self.sweep()
+
+    def stage(self, part: Part) -> Part:
+        """Writes its file, for the next commit to add."""
+        assert part.data
+        path = os.path.join(self.path, WORK, part.name)
+        with self._told(path), open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            try:
+                file.write(part.data)
+                file.flush()
+                os.fsync(file.fileno())
+            except OSError:
+                os.unlink(path)
+                raise
+        return replace(part, data=None)
+
+    def sweep(self) -> None:
+        """Deletes the files that were replaced or never committed, unless a reader may still need them."""
+        if self._has_leftovers and (lock := _locked(os.path.join(self.path, _READERS))) is not None:
+            try:
+                for path in glob(os.path.join(escape(self.path), WORK, _PART_NAME)):
+                    os.unlink(path)
+                self._has_leftovers = False
+            finally:
+                os.close(lock)
+
+    def close(self) -> None:
+        self.stop_reading()
+        self.stop_writing()
+
+    def stop_writing(self) -> None:
+        if self._writer_lock is not None:
+            os.close(self._writer_lock)
+            self._writer_lock = None
+
+    def _move(self, out: Iterable[str], into: Iterable[str]) -> None:
+        """Out first, so that `requests/` never holds a request twice."""
+        for path in out:
+            self._has_leftovers = True
+            with suppress(FileNotFoundError):
+                os.rename(path, os.path.join(self.path, WORK, os.path.basename(path)))
+            with suppress(OSError):  # the day has other files
+                os.rmdir(os.path.dirname(path))
+        for path in into:
+            if os.path.exists(staged := os.path.join(self.path, WORK, os.path.basename(path))):
+                os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+                os.rename(staged, path)
+
+    @contextmanager
+    def _told(self, path: str = "") -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise InputError(
+                f"{error.filename or path or self.path}: {(error.strerror or '').lower()}. Check the store's path and"
+                " permissions, or make room on its disk. What was stored is whole, and the next run goes on from there."
+            ) from None
+
+
+def _locked(path: str) -> int | None:
+    """The lock ends with its descriptor, and so with the process, however that ends."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return descriptor
+
+
+def _sync(folder: str) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

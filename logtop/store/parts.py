@@ -1,0 +1,90 @@
+"""One Parquet file of a store: some requests of one day."""
+
+import io
+import os
+from dataclasses import dataclass, field
+from typing import cast
+from uuid import uuid4
+
+import polars as pl
+from isal.isal_zlib import crc32
+
+from logtop.errors import InputError
+from logtop.ingest.commits import StoredFormat
+from logtop.store.columns import with_the_usual_columns
+
+REQUESTS, WORK = "requests", "work"
+_NO_DAY = "__HIVE_DEFAULT_PARTITION__"
+
+
+@dataclass(frozen=True)
+class Part:
+    """The manifest's entry for a file. Neither ever changes."""
+
+    name: str
+    #: In UTC; None, as are `first` and `last`, for requests that have no time.
+    day: str | None
+    height: int
+    first: int | None
+    last: int | None
+    #: The log's offset from UTC at `last`.
+    clock: int
+    size: int
+    checksum: int
+    columns: tuple[str, ...]
+    #: Those that the log has, even if no request here has a value for them.
+    fields: frozenset[str]
+    formats: tuple[StoredFormat, ...]
+    #: The file itself, until it is in a folder.
+    data: bytes | None = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame, fields: frozenset[str], formats: tuple[StoredFormat, ...]) -> "Part":
+        """`frame` holds requests of one day."""
+        day, first, last, clock = None, None, None, 0
+        if (latest := frame["time"].arg_max()) is not None:
+            seconds = frame["time"].dt.epoch("s")
+            first, last, clock = cast(int, seconds.min()), seconds[latest], frame["clock"][latest]
+            day = str(frame["time"][latest].date())
+        data = _as_parquet(with_the_usual_columns(frame))
+        name = f"{uuid4().hex}.parquet"
+        columns = tuple(frame.columns)
+        return cls(name, day, len(frame), first, last, clock, len(data), crc32(data), columns, fields, formats, data)
+
+    def path_in(self, folder: str) -> str:
+        return os.path.join(folder, REQUESTS, f"date={self.day or _NO_DAY}", self.name)
+
+    def read(self, folder: str) -> bytes:
+        """Raises InputError unless it is as it was written."""
+        if self.data is not None:
+            return self.data
+        path, problem = self.path_in(folder), "missing"
+        # The writer moves a file in from the work folder, and when it is replaced out to there again.
+        for place in (path, os.path.join(folder, WORK, self.name)) * 2:
+            try:
+                with open(place, "rb") as file:
+                    if crc32(data := file.read()) == self.checksum and len(data) == self.size:
+                        return data
+                    path, problem = place, "damaged"
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                raise InputError(
+                    f"{place}: {(error.strerror or '').lower()}. Check the store's disk and owner."
+                ) from None
+        raise DamagedPart(
+            f"{path}: {problem}. Restore it from a backup, or give up its {self.height:,} requests with"
+            f" `logtop store repair {folder}`."
+        )
+
+
+class DamagedPart(InputError):
+    """A file of a store is gone, or is not as it was written."""
+
+
+def _as_parquet(frame: pl.DataFrame) -> bytes:
+    # Keys are written fastest from their ids. The schema calls them plain strings, for every reader's sake.
+    frame.clear().cast({pl.Categorical: pl.String}).write_parquet(empty := io.BytesIO())
+    schema = {"ARROW:schema": pl.read_parquet_metadata(io.BytesIO(empty.getvalue()))["ARROW:schema"]}
+    frame.write_parquet(file := io.BytesIO(), compression_level=1, row_group_size=len(frame), metadata=schema)
+    return file.getvalue()

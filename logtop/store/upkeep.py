@@ -1,0 +1,99 @@
+"""The changes to a store that add no request: merging small files, removing old requests, giving up damaged ones."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from aggregators.moments import Moment
+from aggregators.stamps import DAY
+from logtop.store.columns import shape_of
+from logtop.store.folder import Folder
+from logtop.store.manifest import Facts, Gap
+from logtop.store.parts import DamagedPart, Part
+
+#: A file with this many requests or bytes is merged no further.
+_LARGE_HEIGHT, _LARGE_SIZE = 1 << 19, 16 << 20
+_FILES_PER_MERGE = 8
+
+
+class Shelf:
+    """The parts and facts of a store that this process writes to, kept in step with its manifest."""
+
+    def __init__(self, folder: Folder, parts: Iterable[Part], facts: Facts) -> None:
+        self.folder, self.parts, self.facts = folder, list(parts), facts
+
+    def merge_small_parts(self, busy_days: set[str | None]) -> None:
+        """Files of a like size merge, so that no request is rewritten often. On other days, all small ones do."""
+        while group := next(self._mergeable(busy_days), None):
+            formats = tuple(dict.fromkeys(format for part in group for format in part.formats))
+            fields = frozenset().union(*(part.fields for part in group))
+            self._swap(group, [Part.of(pl.concat(map(self._frame, group), how="diagonal"), fields, formats)])
+
+    def prune(self, until: Moment) -> int:
+        """Removes the requests from before a moment, and gives their number. Those with no time stay."""
+        slack = DAY if until.on_log_clock else 0
+        removed, kept = [], []
+        for part in self.parts:
+            if part.last is not None and part.last < until.utc(0) - slack:
+                removed.append(part)
+            elif part.first is not None and part.first < until.utc(0) + slack:
+                frame = self._frame(part)
+                stays = frame["time"].dt.epoch("s").to_numpy() >= until.utc(frame["clock"].to_numpy().astype(np.int64))
+                if not stays.all():
+                    removed.append(part)
+                    kept += [Part.of(frame.filter(stays), part.fields, part.formats)] if stays.any() else []
+        gaps = tuple(gap for gap in self.facts.gaps if gap.noticed >= until.utc(0))
+        if removed or gaps != self.facts.gaps:
+            self._swap(removed, kept, replace(self.facts, gaps=gaps))
+        return sum(part.height for part in removed) - sum(part.height for part in kept)
+
+    def retain(self, seconds: int, now: int) -> None:
+        """Counts back from the last request, so that an old log is not emptied; but not from a stray in the future."""
+        if lasts := [part.last for part in self.parts if part.last is not None and part.last <= now + DAY]:
+            self.prune(Moment(min(now, max(lasts) + 1) - seconds))
+
+    def repair(self) -> list[Gap]:
+        """Gives up the parts that cannot be read. Each leaves a gap."""
+        lost = []
+        for part in self.parts:
+            try:
+                part.read(self.folder.path)
+            except DamagedPart:
+                lost.append(part)
+        gaps = [
+            Gap(
+                part.name,
+                f"{part.height:,} stored requests of {part.day or 'no day'} were lost to damage",
+                int(time.time()),
+            )
+            for part in lost
+        ]
+        self._swap(lost, [], replace(self.facts, gaps=(*self.facts.gaps, *gaps)))
+        return gaps
+
+    def _mergeable(self, busy_days: set[str | None]) -> Iterator[list[Part]]:
+        groups: defaultdict[object, list[Part]] = defaultdict(list)
+        for part in self.parts:
+            if part.height < _LARGE_HEIGHT and part.size < _LARGE_SIZE:
+                tier = (part.height.bit_length() - 1) // 3 if part.day in busy_days else None
+                groups[part.day, shape_of(part.columns), tier].append(part)
+        for group in groups.values():
+            if len(group) >= (_FILES_PER_MERGE if group[0].day in busy_days else 2):
+                fitting = np.cumsum([part.height for part in group]) <= 2 * _LARGE_HEIGHT
+                yield group[: int(fitting.sum())]
+
+    def _frame(self, part: Part) -> pl.DataFrame:
+        return pl.read_parquet(part.read(self.folder.path), columns=list(part.columns))
+
+    def _swap(self, old: Sequence[Part], new: Sequence[Part], facts: Facts | None = None) -> None:
+        staged = list(map(self.folder.stage, new))
+        self.folder.commit(staged, old, facts=facts)
+        names = {part.name for part in old}
+        self.parts, self.facts = (
+            [*(part for part in self.parts if part.name not in names), *staged],
+            facts or self.facts,
+        )
