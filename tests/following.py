@@ -10,6 +10,8 @@ from logtop.ingest.sources.follow.follower import Follower
 
 
 class Scene:
+    LINE = "request é {:06}"
+
     def __init__(self, folder):
         self.folder, self.log = folder, folder / "access.log"
         self.now, self.follower = 0.0, None
@@ -17,7 +19,7 @@ class Scene:
 
     def lines(self, count):
         first = self.written.total()
-        lines = [f"request é {number:06}".encode() for number in range(first, first + count)]
+        lines = [self.LINE.format(number).encode() for number in range(first, first + count)]
         self.written.update(lines)
         return b"".join(line + b"\n" for line in lines)
 
@@ -57,6 +59,9 @@ class Scene:
     def start(self, *paths, **options):
         self.follower = Follower([str(path) for path in paths or [self.log]], now=lambda: self.now, **options)
         self.poll()
+
+    def close(self):
+        self.follower.close()
 
     def step(self):
         self.seen.update(line for block in self.follower.poll() for line in block.data.replace(b"\0", b"").splitlines())

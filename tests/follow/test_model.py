@@ -10,14 +10,17 @@ from following import Scene
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from storing import StoreScene
 
 COUNTS = st.sampled_from([1, 3, 400])
 
 
 class Server(RuleBasedStateMachine):
+    make_scene = Scene
+
     def __init__(self):
         super().__init__()
-        self.scene = Scene(Path(tempfile.mkdtemp()))
+        self.scene = self.make_scene(Path(tempfile.mkdtemp()))
         self.descriptor, self.has_deleted = None, False
 
     @initialize(target_kind=st.sampled_from(["access.log", "access.log*", "."]), count=st.sampled_from([0, 5]))
@@ -119,10 +122,48 @@ class Server(RuleBasedStateMachine):
                 assert all(self.has_deleted and "may be lost" in gap for gap in self.scene.gaps)
         finally:
             if self.scene.follower:
-                self.scene.follower.close()
+                self.scene.close()
                 os.close(self.descriptor)
             shutil.rmtree(self.scene.folder)
 
 
 TestServer = Server.TestCase
 TestServer.settings = settings(max_examples=int(os.environ.get("FOLLOW_EXAMPLES", "120")), stateful_step_count=25)
+
+
+class StoredServer(Server):
+    """The same with a store, whose writer also stops, and crashes at any step of a commit, a merge or a recovery."""
+
+    make_scene = StoreScene
+
+    @rule(count=COUNTS)
+    def write(self, count):
+        super().write(count and max(2, count))  # one line and its copy cannot be told from two equal requests
+
+    @rule(cut=st.integers(1, 15))
+    def write_half_a_line_and_be_read(self, cut):
+        self.write(2)
+        super().write_half_a_line_and_be_read(cut)
+
+    @rule()
+    def delete_and_recreate(self):
+        super().delete_and_recreate()
+        self.scene.poll()
+
+    @rule()
+    def stop(self):
+        self.scene.close()
+
+    @rule(steps=st.integers(0, 9), reads_all=st.booleans())
+    def crash(self, steps, reads_all):
+        self.scene.crash_after(steps, reads_all)
+
+    @rule(count=st.integers(2, 9))
+    def trickle(self, count):
+        for _ in range(count):
+            self.write(2)
+            self.scene.poll(0.1)
+
+
+TestStoredServer = StoredServer.TestCase
+TestStoredServer.settings = settings(max_examples=int(os.environ.get("STORE_EXAMPLES", "30")), stateful_step_count=25)

@@ -85,9 +85,7 @@ class Bookmark:
 
     def forked(self, path: str) -> "Bookmark":
         """For a copy under another name. From here on the two may get different lines."""
-        return Bookmark(
-            root=self.root, log=path, path=path, opening=self.opening, ending=self.ending, offset=self.offset
-        )
+        return Bookmark(root=self.root, log=path, path=path, opening=self.opening, offset=self.offset)
 
 
 def checksum_of(data: bytes) -> str:

@@ -26,6 +26,8 @@ class Claim:
     fit: Fit
     #: It is the same log or a rotation of it, and not a copy under another name.
     is_kin: bool
+    #: The file must be a copy of the text, even if another has the better claim.
+    is_sure: bool
     #: Of two claims, the greater wins.
     strength: tuple[int, ...]
 
@@ -65,11 +67,12 @@ def claims_of(handle: Handle, index: Index) -> Generator[None, None, list[Claim]
     claims = []
     for bookmark, fit in fits.items():
         is_same_file, is_kin = bookmark.file[0] == file[0], _is_rotation_of(path, bookmark)
-        if _may_hold(path, bookmark, fit, beginning.head[: alike[bookmark]], is_kin=is_kin):
+        if _may_hold(path, bookmark, fit, agreed := beginning.head[: alike[bookmark]], is_kin=is_kin):
             strength = (is_kin, fit, is_same_file, path == bookmark.path, not is_archive, bookmark.offset)
-            claims.append(
-                Claim(bookmark, fit, is_kin or (is_same_file and not os.path.exists(bookmark.path)), strength)
-            )
+            # After a rotation the new file is new, whatever it holds.
+            is_sure = is_varied(agreed) and not is_hadoop_part(path) and (is_rotated(path) or not is_kin)
+            is_moved = is_same_file and not os.path.exists(bookmark.path)
+            claims.append(Claim(bookmark, fit, is_kin or is_moved, is_sure, strength))
     return claims
 
 
@@ -106,7 +109,8 @@ def _may_hold(path: str, bookmark: Bookmark, fit: Fit, agreed: bytes, *, is_kin:
     if is_long and is_varied(agreed):
         return True
     if not is_kin:
-        return fit is Fit.WHOLE and (is_long or not os.path.exists(bookmark.path))
+        is_moved = fit is Fit.WHOLE and (is_long or not os.path.exists(bookmark.path))
+        return is_moved or (fit is not Fit.CHANGED and is_varied(agreed))
     if is_rotated(path):  # copytruncate's copy lacks what was written while it was being made
         return fit in (Fit.WHOLE, Fit.SHORTER)
     return fit is Fit.WHOLE and not is_rotated(bookmark.path)  # a rotation does not become the live log again

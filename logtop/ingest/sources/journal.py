@@ -67,15 +67,20 @@ class Journal:
                 found = yield from claims_of(handle, index)
                 # A copy under another name may have been stored further than the file's own bookmark says.
                 for claim in found if handle.inode == sighting.inode else ():
-                    copies = (each.bookmark for each in found if each.fit is Fit.WHOLE)
+                    least = Fit.WHOLE if claim.is_kin else Fit.SHORTER
+                    copies = (each.bookmark for each in found if each.fit >= least)
                     offset = max((each.offset for each in copies if each.root == claim.bookmark.root), default=0)
                     bookmark = replace(claim.bookmark, offset=max(offset, claim.bookmark.offset))
                     claims.append((replace(claim, bookmark=bookmark), sighting))
         taken: set[str] = set()
-        for claim, sighting in sorted(claims, key=lambda pair: (pair[0].strength, -pair[1].signature[1]), reverse=True):
+        claims.sort(key=lambda pair: (pair[0].strength, -pair[1].signature[1]), reverse=True)
+        for claim, sighting in claims:
             if claim.bookmark.id not in taken and sighting.inode not in self._claims:
                 taken.add(claim.bookmark.id)
                 self._claims[sighting.inode] = claim
+        for claim, sighting in claims:
+            if claim.is_sure:
+                self._claims.setdefault(sighting.inode, replace(claim, is_kin=False))
 
     def note_the_start(self, sightings: Collection[Sighting]) -> None:
         """After the first `assign`."""
@@ -89,8 +94,9 @@ class Journal:
             if each.is_open and each.offset and each.id not in claimed and each.log in paths:
                 self._put(replace(each, is_open=False, loss=each.loss or "gone"))
 
-    def has_claim(self, sighting: Sighting) -> bool:
-        return sighting.inode in self._claims
+    def turn_of(self, sighting: Sighting) -> int:
+        """A log's own files resume first, then their copies, and only then are new files begun."""
+        return 2 if not (claim := self._claims.get(sighting.inode)) else 0 if claim.is_kin else 1
 
     def claim(self, sighting: Sighting, handle: Handle) -> Claim | None:
         """The file's, unless it has been overwritten since `assign`."""
@@ -121,9 +127,12 @@ class Journal:
             bookmark = replace(bookmark, root=root, offset=generation.cutter.whole_lines_end)
         self._keep(bookmark, generation)
 
-    def resume(self, generation: Generation, handle: Handle, claim: Claim, encoding: str) -> None:
-        """Makes a new generation begin after what is stored of it."""
-        path, bookmark = os.path.abspath(handle.path), claim.bookmark
+    def resume(self, generation: Generation, handle: Handle, claim: Claim, shared: int, encoding: str) -> None:
+        """Makes a new generation begin after what is stored of it, and after the `shared` bytes that a copy has had."""
+        path, bookmark = (
+            os.path.abspath(handle.path),
+            replace(claim.bookmark, offset=max(shared, claim.bookmark.offset)),
+        )
         is_cut = claim.fit is Fit.SHORTER and path == bookmark.path and not is_rotated(path)
         loss = "changed" if claim.fit is Fit.CHANGED or is_cut or bookmark.loss == "changed" else ""
         if bookmark.loss == "gone":

@@ -231,7 +231,7 @@ class Follower:
             yield from journal.assign(list(filter(self._is_to_be_judged, sightings)), self._known)
             if self._is_at_start:
                 journal.note_the_start(sightings)
-            sightings.sort(key=lambda seen: not journal.has_claim(seen))
+            sightings.sort(key=journal.turn_of)
         put_off: list[Sighting] = []  # filled by the first pass, for the second
         for batch, second_chances in ((sightings, put_off), (put_off, None)):
             for sighting in filter(self._is_to_be_judged, batch):
@@ -380,7 +380,7 @@ class Follower:
             self._gaps.suspect_deleted_rotations(self._known.relatives(sighting.path))
         generation = self._begin(sighting.path, is_required=sighting.is_required and self._is_at_start)
         is_before_tail = tail_lines is not None and (handle.is_archive or not sighting.is_live)
-        claim = self._journal.claim(sighting, handle) if self._journal and not shared else None
+        claim = self._journal.claim(sighting, handle) if self._journal else None
         is_history = claim.bookmark.is_left_out if claim else self._is_history(sighting)
         if is_before_tail or (not sighting.is_asked and is_history and not self._wants_history):
             generation.cutter, generation.read = None, beginning
@@ -390,12 +390,13 @@ class Follower:
             self._backlog -= generation.read.length
             where = f"{plural(tail_lines, 'line')} from the end" if tail_lines else "at the end"
             self._tail_notes[f"counting began {where} (--tail)"] = None
-        elif original and shared >= (1 if is_draft_of(sighting.path, original.log_name) else EDGE):
+        elif not claim and original and shared >= (1 if is_draft_of(sighting.path, original.log_name) else EDGE):
             # Between unrelated names a short likeness may be chance, as with two servers' first health checks.
             self._known.add_sequel(original, generation)
             yield from skip_shared(generation, handle, shared)
         if self._journal and claim:
-            self._journal.resume(generation, handle, claim, self._encoding)
+            shared = min(shared, original.cutter.whole_lines_end) if original and original.cutter else 0
+            self._journal.resume(generation, handle, claim, shared, self._encoding)
         elif self._journal:
             self._journal.follow(generation, sighting.path, original)
         yield from self._adopt(generation, sighting, handle, has_more=True, is_judged=bool(beginning.head))
