@@ -1,7 +1,7 @@
 """Raw rows as the plain columns of a store's files, and back."""
 
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import polars as pl
@@ -57,8 +57,8 @@ class StoredRows(Rows):
     def __init__(
         self, vocabulary: Vocabulary, height: int, names: frozenset[str], read: Callable[[str], pl.Series]
     ) -> None:
-        self._read = cache(read)
-        super().__init__(vocabulary, height, names, cache(self._column))
+        super().__init__(vocabulary, height, names, cache(partial(_column, vocabulary, height, read)))
+        self._read = read
 
     @classmethod
     def in_file(cls, vocabulary: Vocabulary, height: int, columns: Iterable[str], data: bytes) -> "StoredRows":
@@ -72,17 +72,19 @@ class StoredRows(Rows):
     def take(self, places: Ints | slice) -> Rows:
         if isinstance(places, slice) or 2 * len(places) > self.height:
             return super().take(places)
-        return StoredRows(self.vocabulary, len(places), self.names, lambda name: self._read(name)[places])
+        read = self._read
+        return StoredRows(self.vocabulary, len(places), self.names, lambda name: read(name)[places])
 
-    def _column(self, name: str) -> Column:
-        if name == "origin":
-            return constant(NO_ORIGIN, self.height)
-        column, field = self._read(name), field_named(name)
-        if name == "status":
-            return self.vocabulary.dictionary(name).ids_of(_STATUSES).take((column + 1).fill_null(0).to_numpy())
-        if field.holds_keys:
-            stays_text = name not in FIELDS or name in ("query", "search_term")  # as when it was parsed
-            return column if stays_text else self.vocabulary.dictionary(name).encode(column)
-        if name == "time":
-            return (column.to_physical() // 1000).fill_null(NO_TIME).cast(pl.UInt32).to_numpy()
-        return (column.cast(pl.Int8) if field.kind is Kind.MARK else column).fill_null(field.missing).to_numpy()
+
+def _column(vocabulary: Vocabulary, height: int, read: Callable[[str], pl.Series], name: str) -> Column:
+    if name == "origin":
+        return constant(NO_ORIGIN, height)
+    column, field = read(name), field_named(name)
+    if name == "status":
+        return vocabulary.dictionary(name).ids_of(_STATUSES).take((column + 1).fill_null(0).to_numpy())
+    if field.holds_keys:
+        stays_text = name not in FIELDS or name in ("query", "search_term")  # as when it was parsed
+        return column if stays_text else vocabulary.dictionary(name).encode(column)
+    if name == "time":
+        return (column.to_physical() // 1000).fill_null(NO_TIME).cast(pl.UInt32).to_numpy()
+    return (column.cast(pl.Int8) if field.kind is Kind.MARK else column).fill_null(field.missing).to_numpy()
