@@ -45,6 +45,10 @@ def bare_sites(hosts: pl.Series) -> pl.Series:
     return hosts.str.to_lowercase().str.replace(r"^(?:www|m)\.", "")
 
 
+def are_search_or_social(hosts: pl.Series) -> pl.Series:
+    return hosts.str.contains(f"{_SEARCH_SITE}|{_SOCIAL_SITE}")
+
+
 def channels(rows: "Rows") -> Ints:
     vocabulary, referring = rows.vocabulary, rows.plain("referrer_site")
     own = "|".join(map(re.escape, vocabulary.own_sites))

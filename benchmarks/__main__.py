@@ -4,7 +4,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterable
 
-from benchmarks import batch, incidents, live, places, spark, terminal
+from benchmarks import batch, incidents, live, places, spark, store, terminal
 
 BENCHMARKS: dict[str, Callable[[], Iterable[tuple[str, str]]]] = {
     "peers": batch.peers,
@@ -14,6 +14,8 @@ BENCHMARKS: dict[str, Callable[[], Iterable[tuple[str, str]]]] = {
     "places": places.look_ups,
     "engine": live.ticks_and_drills,
     "dashboard": terminal.dashboard,
+    "store": store.ten_million,
+    "month": store.month,
     "weeks": live.weeks,
     "incidents": incidents.measure,
     "spark": spark.shuffle,

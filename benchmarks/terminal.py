@@ -21,11 +21,11 @@ from benchmarks.timing import LOGTOP, percentile, race
 _LINES = 10_000_000
 
 
-class _Dashboard:
-    def __init__(self, path: Path) -> None:
+class Dashboard:
+    def __init__(self, *arguments: str | Path) -> None:
         self._terminal, theirs = os.openpty()
         fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 48, 160, 0, 0))
-        self.process = subprocess.Popen([LOGTOP, "watch", path], stdin=theirs, stdout=theirs, stderr=theirs)
+        self.process = subprocess.Popen([LOGTOP, "watch", *arguments], stdin=theirs, stdout=theirs, stderr=theirs)
 
     def seconds_until(self, text: str, key: bytes = b"") -> float:
         start, shown = time.perf_counter(), b""
@@ -52,7 +52,7 @@ class _Dashboard:
         return (used() - before) / seconds
 
 
-def _total(count: int) -> str:
+def total_text(count: int) -> str:
     """The header's PV, between the codes that colour it. The count of lines read runs ahead of it."""
     return f"m{count:,}\x1b"
 
@@ -79,11 +79,11 @@ def dashboard() -> Iterator[tuple[str, str]]:
     with tempfile.TemporaryDirectory(dir=logs.FOLDER) as folder:
         path = Path(shutil.copy(logs.log("combined", _LINES), folder))
         batch = race({"batch": seven_tables(path)}, 1)["batch"].seconds
-        screen = _Dashboard(path)
+        screen = Dashboard(path)
         try:
             first = screen.seconds_until("read")
             yield "first screen", f"{first:.2f} s"
-            loading = first + screen.seconds_until(_total(_LINES))
+            loading = first + screen.seconds_until(total_text(_LINES))
             yield (
                 "loading 10M lines",
                 f"{loading:.1f} s, {loading / batch:.2f}× batch, {resident_mib(screen.process.pid, 'VmHWM'):,.0f} MiB",
@@ -98,7 +98,7 @@ def dashboard() -> Iterator[tuple[str, str]]:
                 with path.open("ab") as file:
                     file.write(fresh[0])
                 count += 1
-                delays.append(screen.seconds_until(_total(count)))
+                delays.append(screen.seconds_until(total_text(count)))
             yield (
                 "an appended line on screen",
                 f"median {percentile(delays, 50):.2f} s, worst of 30 {max(delays):.2f} s",
@@ -112,7 +112,7 @@ def dashboard() -> Iterator[tuple[str, str]]:
                 for key, footnote in ((b"j", " 2 of "), (b"k", " 1 of ")):
                     screen.idle(0.07)
                     keys.append(screen.seconds_until(footnote, key))
-            behind = screen.seconds_until(_total(count + 22_000 + 2_000_000))
+            behind = screen.seconds_until(total_text(count + 22_000 + 2_000_000))
             yield (
                 "200,000 lines a second",
                 f"{behind:.2f} s behind at the end; keys p95 {percentile(keys, 95) * 1000:.0f} ms",

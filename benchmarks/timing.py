@@ -16,7 +16,8 @@ import json, resource, subprocess, sys, time
 start = time.perf_counter()
 output = subprocess.run(sys.argv[1:], check=True, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL).stdout
 seconds = time.perf_counter() - start
-print(json.dumps([seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024, output.decode()[:1 << 20]]))
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(json.dumps([seconds, used.ru_maxrss / 1024, output.decode()[:1 << 20], used.ru_utime + used.ru_stime]))
 """
 
 
@@ -25,6 +26,7 @@ class Timed:
     seconds: float
     peak_mib: float
     output: str
+    cpu_seconds: float
 
     def __str__(self) -> str:
         return f"{self.seconds:.2f} s, {self.peak_mib:,.0f} MiB"
@@ -42,6 +44,7 @@ def race(commands: Mapping[str, Command], runs: int = 5) -> dict[str, Timed]:
             statistics.median(times[name].seconds for times in rounds),
             max(times[name].peak_mib for times in rounds),
             rounds[0][name].output,
+            statistics.median(times[name].cpu_seconds for times in rounds),
         )
         for name in commands
     }

@@ -11,6 +11,7 @@ from logtop.planning.plan import Plan
 from logtop.service.engine import Engine
 from logtop.service.inputs import Inputs
 from logtop.service.intake import Intake
+from logtop.service.recording import Recording, holdings_of
 from logtop.service.service import Service
 from logtop.store.retention import KeepRecent, KeepRows
 from logtop.store.store import Budget
@@ -20,9 +21,10 @@ from tui.widgets.painted import Painted
 POOL = ThreadPoolExecutor(2)
 
 
-def engine_on(path, options=None, budget=None, tail=None, keep=None, **more):
-    inputs, budget = Inputs([str(path)], "utf-8", tail), budget or Budget()
-    intake = Intake(inputs.feed, Plan(options or Options(), is_open_ended=True), POOL)
+def engine_on(path, options=None, budget=None, tail=None, keep=None, recorder=None, **more):
+    inputs, budget = Inputs([str(path)], "utf-8", tail, journal=recorder and recorder.journal), budget or Budget()
+    reading = inputs.feed, Plan(options or Options(), is_open_ended=True), POOL
+    intake = Recording(*reading, recorder, holdings_of(recorder)) if recorder else Intake(*reading)
     return Engine(intake, KeepRecent(budget, seconds=keep) if keep else KeepRows(budget), **more), inputs
 
 

@@ -42,9 +42,9 @@ def run_batch(given: Mapping[str, Any]) -> None:
         page.CHART_BUCKETS if output == "html" else max(8, min(_SPARKLINE_BUCKETS, width - 26)) if width else 0
     )
     is_open = not (options.by or options.per or options.measures or options.sort or options.having or output_dir)
-    listing = listing_for(given, options)
     plan = Plan(options, chart_buckets, is_overview=output == "html" and is_open, end=int(time.time()))
-    report = _count(listing, given, plan)
+    with listing_for(given, options) as listing:
+        report = _count(listing, given, plan)
     listed = [ranking.table.dimension for ranking in report.snapshot.rankings[:1] if output == "keys"]
     if report.is_trust_assumed and "ip" in with_sources(listed, options.definitions):
         raise UsageError(

@@ -33,10 +33,13 @@ def run_changes(given: Mapping[str, Any]) -> None:
     options = options_from(given)
     if options.late_selection.conditions:
         raise UsageError("changes cannot be narrowed by a field of visits.")
-    listing = listing_for(given, options)
     # What is usual is learnt from outside the window too.
     plan = Plan(replace(options, selection=Selection(options.selection.conditions)), is_open_ended=True)
-    with ThreadPoolExecutor(WORKERS) as pool, closing(Progress.over(listing)) as progress:
+    with (
+        listing_for(given, options) as listing,
+        ThreadPoolExecutor(WORKERS) as pool,
+        closing(Progress.over(listing)) as progress,
+    ):
         files = pass_over(listing, plan, pool, progress.advance)
         store = Store(files.vocabulary, Budget())
         for rows in files.each(lambda commit, rows: rows):

@@ -42,8 +42,7 @@ def run_rows(given: Mapping[str, Any]) -> None:
         raise UsageError(f"--select takes single fields. Use {pair.replace('+', ',')}.")
     if form == "parquet" and sys.stdout.isatty():
         raise UsageError("Parquet is not for a terminal. Send it to a file: > requests.parquet")
-    listing = listing_for(given, options)
-    with ThreadPoolExecutor(WORKERS) as pool:
+    with listing_for(given, options) as listing, ThreadPoolExecutor(WORKERS) as pool:
         files = _prepared(listing, options, given, form, pool)
         if form == "lines":
             for text in files.each(lambda commit, rows: logged_lines(commit, _in_order(files, rows)["line"])):

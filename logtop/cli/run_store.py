@@ -3,8 +3,8 @@
 import json
 import os
 import time
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -25,18 +25,20 @@ from logtop.store.recorder import Recorder
 from logtop.store.upkeep import Shelf
 
 
-def listing_for(given: Mapping[str, Any], options: Options) -> Listing:
+@contextmanager
+def listing_for(given: Mapping[str, Any], options: Options) -> Iterator[Listing]:
     """The files to read; or with --store, what that holds once they have been added to it."""
     listing = list_inputs(given["paths"])
     if not (recorder := store_for(given, options)):
-        return listing
-    with closing(Progress("Storing", None)) as progress:
-        holdings = fill(recorder, given["paths"], options.hints, progress.advance)
-    folder = recorder.shelf.folder
-    if given["paths"] and not folder.is_ours_to_write:
-        tell(f"{folder.path}: {why_not_written(folder)}, so new lines are counted here and not added")
-    folder.stop_writing()
-    return holdings
+        yield listing
+        return
+    with closing(folder := recorder.shelf.folder):
+        with closing(Progress("Storing", None)) as progress:
+            holdings = fill(recorder, given["paths"], options.hints, progress.advance)
+        if given["paths"] and not folder.is_ours_to_write:
+            tell(f"{folder.path}: {why_not_written(folder)}, so new lines are counted here and not added")
+        folder.stop_writing()
+        yield holdings
 
 
 def store_for(given: Mapping[str, Any], options: Options) -> Recorder | None:
@@ -65,8 +67,9 @@ def retention_of(given: Mapping[str, Any]) -> int | None:
 
 
 def run_info(path: str, output: str) -> None:
-    contents = _existing(path).read()
-    parts, recorder = contents.parts, Recorder(Folder(path), contents)
+    with closing(_existing(path)) as folder:
+        contents = folder.read()
+    parts, recorder = contents.parts, Recorder(folder, contents)
     times = [time for part in parts for time in (part.first, part.last) if time is not None]
     first, last = (f"{reading(pick(times)).isoformat()}Z" if times else None for pick in (min, max))
     facts: dict[str, Any] = {

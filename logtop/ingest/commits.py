@@ -77,6 +77,8 @@ class Commit:
     rejects: list[Reject] = field(default_factory=list)
     #: Those that some line was in, the main one first.
     formats: list[Format] = field(default_factory=list)
+    #: Each one's own rows and fields. In `rows`, what one format lacks has been filled in to suit the options.
+    by_format: list[tuple[Rows, set[str]]] = field(default_factory=list)
     #: In the place of `formats` and `pieces`, if the rows come from a store.
     stored_formats: tuple[StoredFormat, ...] = ()
     fields: set[str] = field(default_factory=set)

@@ -104,7 +104,8 @@ class Parser:
             starts = np.concatenate([line_starts(piece.block.data)[:-1] + piece.block.offset for piece in pieces])
             columns |= {"origin": _spread(numbers, heights), "position": starts[lines]}
         commit.fields |= fields | of_pieces.keys()
-        return Rows.of(vocabulary, len(lines), columns)
+        commit.by_format.append((rows := Rows.of(vocabulary, len(lines), columns), fields | of_pieces.keys()))
+        return rows
 
 
 def _of_pieces(pieces: Sequence[Piece], heights: Ints, taken: set[str], vocabulary: Vocabulary) -> dict[str, Column]:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from aggregators.channels import bare_sites
+from aggregators.channels import are_search_or_social, bare_sites
 from aggregators.rows import Rows
 
 _LEAST_REQUESTS, _LEAST_SHARE = 3, 0.2
@@ -16,7 +16,9 @@ def own_sites(sample: Rows) -> tuple[str, ...]:
     # A search engine's /search is a page of many sites, and others' pages show a site's images.
     is_own = (linking.is_in(served.implode()) & ~linking.str.contains("^/(?:search|url|s|link)/?$")).fill_null(False)
     is_own |= pages.str.contains(r"\.(?:css|js)$").fill_null(False)
-    evidence = pl.DataFrame({"site": sites.filter(is_own).drop_nulls()}).group_by("site").len()
+    evidence = (
+        pl.DataFrame({"site": sites.filter(is_own & ~are_search_or_social(sites)).drop_nulls()}).group_by("site").len()
+    )
     return tuple(
         sorted(
             evidence.filter(pl.col("len") >= max(_LEAST_REQUESTS, _LEAST_SHARE * int(evidence["len"].sum())))["site"]

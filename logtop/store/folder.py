@@ -109,10 +109,14 @@ class Folder:
     ) -> None:
         """All of it becomes true, or none. The added parts have been staged."""
         with self._told():
-            if added:
-                _sync(os.path.join(self.path, WORK))
-            manifest.update(self._manifest, added, removed, bookmarks, facts)
-            self._move([part.path_in(self.path) for part in removed], [part.path_in(self.path) for part in added])
+            try:
+                if added:
+                    _sync(os.path.join(self.path, WORK))
+                manifest.update(self._manifest, added, removed, bookmarks, facts)
+                self._move([part.path_in(self.path) for part in removed], [part.path_in(self.path) for part in added])
+            except BaseException:
+                self.stop_writing()  # how far it got is for the next writer to find out
+                raise
             self.sweep()
 
     def stage(self, part: Part) -> Part:

@@ -70,12 +70,12 @@ class Recorder:
         return [*stored, *self.journal.notices]
 
     def add(self, commit: Commit) -> None:
-        if commit.rows.height:
-            frame = as_frame(commit.rows)
-            batch = self._batches[commit.rows.vocabulary, shape_of(frame.columns)]
-            batch.frames.append(frame)
-            batch.fields |= commit.fields
-            batch.formats |= dict.fromkeys(map(_stored, commit.formats))
+        for format, (rows, fields) in zip(commit.formats, commit.by_format, strict=True):
+            if rows.height:
+                batch = self._batches[rows.vocabulary, shape_of(rows.names)]
+                batch.frames.append(as_frame(rows))
+                batch.fields |= fields
+                batch.formats[_stored(format)] = None
         self._offsets |= {origin.bookmark: at.offset for origin, at in commit.positions.items() if origin.bookmark}
         self._has_piped_lines |= any(origin.is_pipe for origin in commit.positions)
         self._height += commit.rows.height

@@ -150,3 +150,8 @@ def test_naming_a_parameter_shows_no_credential_within_it(save, query):
 def test_a_search_engine_may_name_its_encoding(save):
     path = save(hit().replace('"-"', '"https://www.baidu.com/s?wd=%C3%A9%CC%A8&ie=gbk"'))
     assert table(batch(path, "--by", "search_term"), "search_term") == [("茅台", 1)]
+
+
+def test_a_search_engines_cached_copy_is_not_the_site(save):
+    lines = hit("/a.css").replace('"-"', '"https://www.google.com/search"') * 5
+    assert table(batch(save(lines), "--by", "channel"), "channel") == [("search", 5)]

@@ -133,3 +133,14 @@ def test_a_hive_folder_of_parquet(hdfs):
     for day in (1, 2):
         hdfs.put(f"/warehouse/dt={day}/part-00000.snappy.parquet", rows)
     assert table(batch(f"{hdfs.url}/warehouse", "--by", "dt", "--sort", "key"), "dt") == [("1", LINES), ("2", LINES)]
+
+
+def test_a_store_takes_each_file_once(hdfs, tmp_path):
+    def stored():
+        return batch(f"{hdfs.url}/nightly", "--store", tmp_path / "store")["totals"]["pv"]
+
+    hdfs.put("/nightly/dt=1/part-00000", ACCESS)
+    assert [stored(), stored()] == [LINES, LINES]
+    hdfs.put("/nightly/dt=2/part-00000.gz", gzip.compress(ACCESS))
+    hdfs.client.append("/nightly/dt=1/part-00000", hit().encode())
+    assert [stored(), stored()] == [2 * LINES + 1] * 2

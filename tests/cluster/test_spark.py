@@ -87,6 +87,13 @@ def test_a_cut_archive_is_named(on_spark, save):
         on_spark(save(hit()), save(gzip.compress(ACCESS)[:-9], "cut.gz"))
 
 
+def test_a_store(on_spark, save, tmp_path):
+    for name in ("access.log", "hits.csv", "track.log"):
+        batch(SAMPLES / name, "--store", tmp_path / "store")
+    options = ("--store", tmp_path / "store", "--by", "page,ip,day,entry_page", "--measures", VISITS, "--top", "0")
+    assert on_spark(*options) == batch(*options)
+
+
 def test_files_in_hdfs(on_spark, hdfs):
     url = hdfs.put("/spark/access.log", ACCESS * 2)
     assert on_spark(url) == batch(url)

@@ -15,7 +15,7 @@ from logtop.ingest.formats.splitting.records import is_about_requests
 from logtop.ingest.formats.splitting.tables import FIELDS_DIRECTIVE, TableFormat, W3cFormat
 from logtop.ingest.formats.text import BOM, clean, joined
 from logtop.ingest.formats.values.times import date_order_of
-from logtop.ingest.sources.blocks import Block
+from logtop.ingest.sources.blocks import Block, software_line
 
 _DIRECTIVE = re.compile(rb"#Fields:[ \t]*[^\r\n\t ][^\r\n]*")
 #: A row has a digit or a slash somewhere, and a comment begins with #.
@@ -59,6 +59,7 @@ class Changes:
             return
         if not self._header and (directives := _DIRECTIVE.findall(block.origin.preamble)):
             self._header, self._has_rows = directives[-1], False
+            self._software = software_line(block.origin.preamble).decode(errors="replace").splitlines()
         start, headers = 0, self._headers(block.data, format)
         if not self._has_rows:
             format = self._under(self._header, block.data[:8192], format)

@@ -1,6 +1,7 @@
 """Blocks of whole lines: the one thing that every source hands on."""
 
 import codecs
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import count, pairwise
@@ -45,7 +46,8 @@ class Origin:
     def pass_over(self, lines: bytes) -> None:
         """Of lines that are not to be counted, keeps what the parser needs: the first, or the last W3C directive."""
         if (place := lines.rfind(b"#Fields:")) >= 0 or not self.preamble:
-            lines = lines[max(0, place) :][:PREAMBLE_SIZE]
+            software = software_line(self.preamble + lines[: max(0, place)])
+            lines = software + lines[max(0, place) :][:PREAMBLE_SIZE]
             self.preamble = lines[: max(map(lines.rfind, b"\r\n")) + 1] or b"\n"
 
 
@@ -168,6 +170,11 @@ class LineCutter:
         line, self._unfinished, self._skipping = self._unfinished.rstrip(b"\r\n"), b"", True
         omitted = (line_end or self._fed) - self._unfinished_at - len(line) - 1
         return [Block(self._origin, line + b"\n", self._unfinished_at, omitted=omitted)]
+
+
+def software_line(lines: bytes) -> bytes:
+    """The W3C directive that names the server, on which the unit of `time-taken` depends."""
+    return match[0] if (match := re.search(rb"#Software:[^\r\n]*[\r\n]", lines)) else b""
 
 
 def _first_line_end(data: bytes) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from logtop.errors import InputError
-from logtop.ingest.sources.blocks import PREAMBLE_SIZE, LineCutter, Origin
+from logtop.ingest.sources.blocks import PREAMBLE_SIZE, LineCutter, Origin, software_line
 from logtop.ingest.sources.follow.fingerprint import Fingerprint
 from logtop.ingest.sources.follow.generation import Generation
 from logtop.ingest.sources.follow.handle import Handle
@@ -83,5 +83,5 @@ def _preamble_before(descriptor: int, offset: int, encoding: str) -> bytes:
         for start in range(offset // _STEP * _STEP, -1, -_STEP):
             chunk = os.pread(descriptor, min(_STEP + len(directive), offset - start), start)
             if (place := chunk.rfind(directive)) >= 0:
-                return lines_at(start + place)
+                return software_line(preamble) + lines_at(start + place)
     return preamble or b"\n"

@@ -1,0 +1,171 @@
+"""A store answers as its logs do, and keeps nothing that it should not."""
+
+import json
+import re
+import shutil
+import stat
+from contextlib import closing
+
+import duckdb
+import pytest
+from examples import EXAMPLES
+from live import POOL, dashboard, read_all
+from support import ROOT, SAMPLES, append, batch, hit, printed, stamp, table
+
+from logtop.errors import InputError, UsageError
+from logtop.planning.lens import Lens
+from logtop.planning.options import Options
+from logtop.planning.plan import Plan
+from logtop.service.engine import Engine
+from logtop.service.inputs import Inputs
+from logtop.service.recording import Recording, open_store
+from logtop.store.retention import KeepRows
+
+LOG = SAMPLES / "access.log"
+VISITS = "pv,uv,bytes,p95_ms,views,visits,bounce_pct"
+DAY, MARCH_5 = 86_400, 1_709_596_800
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "store"
+
+
+def figures(*arguments):
+    report = batch(*arguments, "--top", "0")
+    return report["lines"], report["totals"], report["tables"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        (),
+        ("--by", "page,ip,status,method,referrer,agent,minute,query,search_term,channel,device"),
+        ("--by", "entry_page,route+status", "--measures", VISITS, "--where", "bot=false", "--visitor", "ip+agent"),
+        ("--by", "hour,network", "--tz", "America/New_York", "--where", "status=5xx", "--anonymize"),
+        ("--by", "page", "--since", "19:00", "--compare"),
+    ],
+)
+def test_the_answer_is_the_logs(store, options):
+    batch(LOG, "--store", store, "--where", "status=404", "--tz", "UTC", "--visitor", "agent", "--anonymize")
+    assert figures("--store", store, *options) == figures(LOG, *options)
+
+
+def test_rows_and_changes(store):
+    assert printed("rows", LOG, "--store", store) == printed("rows", LOG, "--output", "csv")
+    assert printed("changes", "--store", store) == printed("changes", LOG)
+
+
+@pytest.mark.parametrize("name", [*EXAMPLES, "request.dat", "ip-page.txt", "flow.dat", "track.log", "hits.csv"])
+def test_every_format_resumes_in_the_middle(save, store, name):
+    text = EXAMPLES[name][0] if name in EXAMPLES else (SAMPLES / name).read_text()
+    first = text.rstrip("\n") + "\n"
+    path = save(first)
+    batch(path, "--store", store)
+    save(first + first.splitlines(keepends=True)[-1] * 3)
+    assert figures(path, "--store", store) == figures(path)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "ending"), [("utf-16", "\r\n"), ("gbk", "\n"), ("utf-8", "\r\n"), ("utf-8", "\r")]
+)
+def test_a_table_is_resumed_at_any_byte(save, store, encoding, ending):
+    lines = ["time,ip,url", *(f"2024-03-05T10:00:0{number}Z,192.0.2.1,/茶{number}" for number in range(3))]
+    data = "".join(line + ending for line in lines).encode(encoding)
+    start = len("".join(line + ending for line in lines[:2]).encode(encoding))
+    for size in [*range(start - 1, len(data), 7), len(data)]:
+        report = batch(save(data[:size] if size > start else data[:start]), "--store", store, "--encoding", encoding)
+    assert (report["lines"]["read"], table(report, "page")) == (3, [("/茶0", 1), ("/茶1", 1), ("/茶2", 1)])
+
+
+def test_logs_of_different_kinds_keep_their_own_visitors(store):
+    paths = (SAMPLES / "track.log", LOG, SAMPLES / "ip-page.txt")
+    for path in paths:
+        batch(path, "--store", store)
+    apart = [batch(path)["totals"] for path in paths]
+    assert batch("--store", store)["totals"]["pv"] == sum(totals["pv"] for totals in apart)
+    assert batch("--store", store, "--where", f"file={paths[0]}")["totals"]["uv"] == apart[0]["uv"]
+
+
+def test_a_watchs_options_are_not_stored_with_mixed_formats(save, store):
+    logs = (
+        save(hit(ip="10.0.0.1", more=' "203.0.113.1"') + hit(ip="10.0.0.1", more=' "203.0.113.2"')),
+        SAMPLES / "track.log",
+    )
+    options = Options(lens=Lens(trusted_proxies=()))
+    with closing((recorder := open_store(str(store), logs, None)).shelf.folder):
+        inputs = Inputs(list(map(str, logs)), "utf-8", None, journal=recorder.journal)
+        read_all(Engine(Recording(inputs.feed, Plan(options), POOL, recorder), KeepRows())).save()
+        inputs.close()
+    assert batch("--store", store, "--trust-proxy", "10.0.0.1", "--where", "page=/a")["totals"]["uv"] == 2
+
+
+async def test_the_dashboard_opens_on_the_store_and_goes_on(save, store):
+    batch(path := save(hit("/stored") * 3), "--store", store)
+    append(path, hit("/new"))
+    with closing((recorder := open_store(str(store), [str(path)], None)).shelf.folder):
+        async with dashboard(path, (120, 30), recorder=recorder) as user:
+            await user.sees("PV 4 ", "/stored", "/new")
+            await user.press("enter", "l")
+            await user.sees("192.0.2.1")
+            await user.press("enter")
+            await user.sees("a store keeps no lines")
+
+
+def test_days_outside_the_question_are_not_read(save, store):
+    path = save("".join(hit(time=stamp(MARCH_5 + day * DAY)) * 10_000 for day in (0, 4)))
+    expected = figures(path, "--store", store, "--since", "2024-03-09")
+    assert expected == figures(path, "--since", "2024-03-09")
+    next(store.glob("requests/date=2024-03-05/*")).unlink()
+    assert figures("--store", store, "--since", "2024-03-09") == expected
+    with pytest.raises(InputError, match=r"date=2024-03-05/\w+\.parquet: missing"):
+        batch("--store", store)
+
+
+def test_only_the_owner_can_read_it_and_it_has_no_credentials(save, store):
+    line = hit("/reset?token=S3CRET&code=S3CRET&id=1", more=' http_cookie="S3CRET"')
+    batch(save(line * 20 + "junk password=S3CRET\n"), "--store", store, "--by", "query.id")
+    paths = [store, *store.rglob("*")]
+    assert {stat.S_IMODE(path.stat().st_mode) for path in paths} == {0o700, 0o600}
+    assert "S3CRET" not in str(duckdb.sql(f"select columns(*)::text from '{store}/requests/*/*.parquet'").fetchall())
+    assert b"S3CRET" not in (store / "manifest.sqlite").read_bytes()
+    assert batch("--store", store)["lines"] == {"read": 21, "counted": 20, "filtered": 0, "rejected": 1}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("batch", "--by", "query.code"), "credential"),
+        (("batch", "--visitor", "http_cookie"), "credential"),
+        (("rows", "--output", "lines"), "keeps no lines"),
+        (("batch", "--retain", "soon"), "not a span"),
+    ],
+)
+def test_what_a_store_cannot_do_is_refused_before_it_is_made(store, arguments, message):
+    with pytest.raises(UsageError, match=message):
+        printed(*arguments, LOG, "--store", store)
+    assert not store.exists()
+
+
+def test_a_store_among_its_logs_is_refused(save, tmp_path):
+    save(hit())
+    for path in (tmp_path, f"{tmp_path}/*"):
+        with pytest.raises(UsageError, match="apart"):
+            batch(path, "--store", tmp_path / "store")
+
+
+def test_a_store_of_format_1_opens_whole(store, tmp_path):
+    shutil.copytree(ROOT / "tests" / "store" / "format-1", store)
+    expected = json.loads((ROOT / "tests" / "store" / "format-1.json").read_text())
+    report = batch("--store", store, *expected["options"])
+    assert {name: report[name] for name in expected["report"]} == expected["report"]
+    # Its bookmarks still know the text, under any name.
+    (tmp_path / "copy.log").write_bytes(b"".join(LOG.read_bytes().splitlines(keepends=True)[:301]))
+    assert batch(tmp_path / "copy.log", "--store", store)["totals"]["pv"] == report["totals"]["pv"] + 1
+
+
+def test_the_manuals_query(store, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    report = batch(LOG, "--store", "site", "--by", "day", "--tz", "UTC", "--trust-proxy", "none")
+    query = re.search("(?s)```sql(.*?)```", (ROOT / "docs" / "store.md").read_text())[1]
+    assert [(str(day), *rest) for day, *rest in duckdb.sql(query).fetchall()] == table(report, "day", "pv", "uv")

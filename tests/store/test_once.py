@@ -1,0 +1,143 @@
+"""Each line once: what the model of the follower does not try."""
+
+import gzip
+import json
+import os
+import shutil
+import subprocess
+import time
+from unittest import mock
+
+import pytest
+from storing import stored_pages
+from support import LOGTOP, append, batch, command, hit, printed, wait_until
+
+from logtop.ingest.sources.follow.generation import Generation
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "store"
+
+
+def hits(first, count):
+    return "".join(hit(f"/{number}") for number in range(first, first + count))
+
+
+def stored(store, *paths):
+    report = batch(*paths, "--store", store)
+    return report["totals"]["pv"], [gap["reason"].partition(";")[0] for gap in report.get("gaps", ())]
+
+
+@pytest.mark.parametrize("count", [3, 200])
+@pytest.mark.parametrize("method", ["rename", "copytruncate", "compress"])
+def test_identical_lines_are_new_after_a_rotation(save, store, method, count):
+    path = save(hit() * count)
+    for turn in range(1, 4):
+        assert stored(store, path) == (turn * count, [])
+        old = path.with_name(f"access.log-2024030{turn}")
+        if method == "compress":
+            save(gzip.compress(path.read_bytes()), f"{old.name}.gz")
+            path.unlink()
+        else:
+            (os.rename if method == "rename" else shutil.copy)(path, old)
+        save(hit() * count)
+
+
+def test_rotations_from_before_the_store_stay_out_until_they_are_named(save, store, tmp_path):
+    old, path = save(hits(0, 50), "access.log.1"), save(hits(50, 5))
+    assert stored(store, path) == (5, [])
+    save(gzip.compress(old.read_bytes()), "access.log.2.gz")
+    old.unlink()
+    assert stored(store, path) == (5, [])
+    assert stored(store, f"{path}*") == (55, [])
+
+
+def test_an_archive_that_is_stored_is_not_unpacked_again(save, store):
+    path = save(gzip.compress(hits(0, 50).encode()), "access.log.1.gz")
+    stored(store, path)
+    with mock.patch.object(Generation, "read_archive", side_effect=AssertionError):
+        assert stored(store, path) == (50, [])
+
+
+def test_a_lost_rotation_is_a_gap_until_it_turns_up(save, store, tmp_path):
+    path = save(hits(0, 50))
+    stored(store, path)
+    elsewhere = save(hits(0, 60), "archive/2024/march.txt")
+    save(hits(100, 5))
+    gap = ["it was rotated away or replaced while logtop was not running"]
+    assert stored(store, path) == stored(store) == (55, gap)
+    assert len(json.loads(printed("store", "info", store, "--output", "json"))["gaps"]) == 1
+    assert stored(store, elsewhere) == stored(store, path) == (65, [])
+
+
+def test_an_edited_log_is_a_gap_and_never_counts_twice(save, store):
+    stored(store, path := save(hits(0, 200)))
+    save(hits(0, 100) + hits(101, 110))
+    assert stored(store, path)[1] == ["its stored lines were changed afterwards"]
+    assert max(stored_pages(store).values()) == 1
+
+
+def test_a_copy_adds_only_what_is_new_and_the_store_can_move(save, store, tmp_path):
+    path = save(hits(0, 100))
+    stored(store, path)
+    assert stored(store, save(hits(0, 120), "elsewhere/snapshot.txt")) == (120, [])
+    append(path, hits(100, 30))
+    assert stored(store.rename(tmp_path / "moved"), path) == (130, [])
+
+
+def test_equal_parts_are_separate(save, store, tmp_path):
+    save(hits(0, 100), "export/part-00000")
+    assert stored(store, tmp_path / "export") == (100, [])
+    save(hits(0, 100), "export/part-00001")
+    assert stored(store, tmp_path / "export") == stored(store, tmp_path / "export") == (200, [])
+    assert stored(store, (tmp_path / "export").rename(tmp_path / "moved")) == (200, [])
+
+
+def test_an_unfinished_line_waits_until_its_file_rests(save, store):
+    path = save(hit() + hit("/late")[:-8])
+    assert "waits for the next run" in batch(path, "--store", store)["notes"][0]
+    os.utime(path, (time.time() - 100,) * 2)
+    assert stored(store, path) == (2, [])
+    append(path, hit("/late")[-8:] + hit())
+    assert batch(path, "--store", store)["lines"] == {"read": 3, "counted": 3, "filtered": 0, "rejected": 0}
+
+
+def watching(store, path, **more):
+    return subprocess.Popen(
+        [LOGTOP, "watch", path, "--store", store, "--output", "json"], stdout=subprocess.PIPE, **more
+    )
+
+
+@pytest.mark.parametrize("name", ["watch", "batch"])
+def test_piped_lines_are_saved_while_the_pipe_is_open(store, name):
+    arguments = [LOGTOP, name, "-", "--store", store, "--output", "json"]
+    with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, bufsize=0) as writer:
+        try:
+            writer.stdin.write(hits(0, 3).encode())
+            assert wait_until(lambda: stored_pages(store).total() == 3)
+            second = command("batch", "-", "--store", store, stdin=hit().encode())
+            assert (second.returncode, "piped lines cannot be stored" in second.stderr) == (1, True)
+        finally:
+            writer.kill()
+    assert stored(store) == (3, [])
+
+
+def test_a_second_watch_counts_for_itself_and_then_takes_over(save, store):
+    path = save(hits(0, 10))
+    with watching(store, path) as first:
+        try:
+            first.stdout.readline()
+            with watching(store, path) as second:
+                try:
+                    assert "not adding to it" in json.loads(second.stdout.readline())["notes"][0]
+                    first.terminate()
+                    first.wait()
+                    append(path, hits(10, 5))
+                    assert wait_until(lambda: stored_pages(store).total() == 15)
+                    assert wait_until(lambda: json.loads(second.stdout.readline())["totals"]["pv"] == 15)
+                finally:
+                    second.kill()
+        finally:
+            first.kill()
+    assert stored(store, path) == (15, [])

@@ -1,0 +1,150 @@
+"""Pruning, merging, damage, a full disk, and other people's folders."""
+
+import json
+import resource
+import shutil
+import sqlite3
+import subprocess
+from contextlib import closing
+from unittest import mock
+
+import pytest
+from storing import crashing_after, stored_pages
+from support import LOGTOP, SAMPLES, append, batch, hit, printed, stamp, table
+
+from aggregators.moments import Moment
+from logtop.errors import InputError
+from logtop.store.folder import Folder
+from logtop.store.manifest import FORMAT_VERSION
+from logtop.store.upkeep import Shelf
+
+DAY, MARCH_5 = 86_400, 1_709_596_800
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "store"
+
+
+def hourly(first, count):
+    return "".join(hit(f"/{hour}", time=stamp(MARCH_5 + hour * 3600)) for hour in range(first, first + count))
+
+
+def files(store):
+    return {path: path.read_bytes() for path in store.rglob("*") if path.is_file()}
+
+
+def test_a_date_is_pruned_on_the_logs_clock_and_stays_pruned(save, store):
+    path = save("".join(hit(time=f"0{day}/Mar/2024:0{hour}:00:00 +0800") for day in (5, 6) for hour in (0, 9)))
+    batch(path, "--store", store)
+    printed("store", "prune", store, "--until", "2024-03-06")
+    assert table(batch(path, "--store", store, "--by", "day"), "day") == [("2024-03-06", 2)]
+    assert json.loads(printed("store", "info", store, "--output", "json"))["first"] == "2024-03-05T16:00:00Z"
+
+
+@pytest.mark.parametrize("steps", range(10))
+def test_a_prune_that_crashes_is_done_wholly_or_not_at_all(save, store, steps):
+    path = save(hourly(0, 72))
+    batch(path, "--store", store)
+    with closing(Folder(str(store))) as folder:
+        contents = folder.begin_writing()
+        with crashing_after(steps):
+            Shelf(folder, contents.parts, contents.facts).prune(Moment(MARCH_5 + 36 * 3600))
+    count = batch("--store", store)["totals"]["pv"]
+    assert count in (72, 36)
+    assert batch(path, "--store", store)["totals"]["pv"] == batch(store / "requests")["totals"]["pv"] == count
+    assert not list((store / "work").iterdir())
+
+
+def test_files_level_off_under_retain(save, store):
+    path, counts = save(""), []
+    for turn in range(40):
+        append(path, hourly(turn * 3, 3))
+        counts.append((batch(path, "--store", store, "--retain", "2d")["totals"]["pv"], len(files(store))))
+    assert {pv for pv, _ in counts[16:]} == {48}
+    assert max(count for _, count in counts) <= 3 + 2 + 7
+
+
+def test_a_stray_in_the_future_empties_nothing(save, store):
+    path = save(hourly(0, 30) + hit(time="05/Mar/2099:10:00:00 +0000"))
+    assert batch(path, "--store", store, "--retain", "2d")["totals"]["pv"] == 31
+
+
+def test_a_reader_keeps_the_files_that_it_began_with(save, store):
+    batch(save(hourly(0, 48)), "--store", store)
+    with closing(Folder(str(store))) as reader:
+        parts = reader.read().parts
+        printed("store", "prune", store, "--until", "2030-01-01")
+        assert [len(part.read(reader.path)) for part in parts] == [part.size for part in parts]
+    assert (len(parts), stored_pages(store).total()) == (2, 0)
+
+
+def test_one_changed_byte_is_an_error_with_a_way_out(save, store):
+    batch(save(hourly(0, 48)), "--store", store)
+    part = next(store.glob("requests/date=2024-03-05/*"))
+    data = bytearray(part.read_bytes())
+    data[50] ^= 1
+    part.write_bytes(data)
+    with pytest.raises(InputError, match=f"{part.name}: damaged.*logtop store repair"):
+        batch("--store", store)
+    printed("store", "repair", store)
+    report = batch("--store", store)
+    assert (report["totals"]["pv"], report["gaps"][0]["reason"][:18]) == (24, "24 stored requests")
+
+
+@pytest.mark.parametrize("size", [0, 5000, None])
+def test_a_damaged_manifest_is_never_an_empty_store(save, store, size):
+    batch(path := save(hourly(0, 48)), "--store", store)
+    manifest = store / "manifest.sqlite"
+    manifest.unlink() if size is None else manifest.write_bytes(manifest.read_bytes()[:size])
+    before = files(store)
+    with pytest.raises(InputError, match=r"manifest\.sqlite: (damaged|missing).*backup"):
+        batch(path, "--store", store)
+    assert files(store) == before
+
+
+def test_a_later_format_is_refused_untouched(save, store):
+    batch(path := save(hit()), "--store", store)
+    with closing(sqlite3.connect(store / "manifest.sqlite")) as database:
+        database.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
+    before = files(store)
+    for arguments in (("batch", path, "--store", store), ("store", "prune", store, "--until", "2030-01-01")):
+        with pytest.raises(InputError, match="Upgrade logtop"):
+            printed(*arguments)
+    assert files(store) == before
+
+
+@pytest.mark.parametrize("room", [4096, 40_000])
+def test_a_write_that_fails_loses_nothing(save, store, room):
+    lines = (SAMPLES / "access.log").read_text().splitlines(keepends=True)
+    batch(path := save("".join(lines[:10])), "--store", store)
+    append(path, "".join(lines[10:]) * 5)
+    done = subprocess.run(
+        [LOGTOP, "batch", path, "--store", store],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+    )
+    assert (done.returncode, done.stdout, str(store) in done.stderr, "room" in done.stderr) == (1, "", True, True)
+    assert batch(path, "--store", store)["totals"] == batch(path)["totals"]
+
+
+def test_a_store_that_is_only_readable_even_after_a_crash(save, store, tmp_path):
+    batch(path := save(hourly(0, 5)), "--store", store)
+    with closing(sqlite3.connect(store / "manifest.sqlite", isolation_level=None)) as database:
+        database.executescript("PRAGMA cache_size = 1; BEGIN; DELETE FROM parts;")
+        database.execute("INSERT INTO facts VALUES ('spills the change to disk', zeroblob(1000000))")
+        crashed = shutil.copytree(store, tmp_path / "crashed")
+    append(path, hourly(5, 2))
+    before = files(crashed)
+    # Root may write anywhere, whatever the mode.
+    with mock.patch("os.access", lambda path, mode: not str(path).startswith(str(crashed))):
+        assert batch(path, "--store", crashed)["totals"]["pv"] == 7
+    assert files(crashed) == before
+
+
+def test_a_folder_of_other_things_is_left_alone(save, tmp_path):
+    path, other = save(hit()), save("mine", "other/notes.txt")
+    with pytest.raises(InputError, match="holds other things"):
+        batch(path, "--store", other.parent)
+    assert list(other.parent.iterdir()) == [other]
