@@ -22,7 +22,6 @@ from logtop.service.recording import fill, open_store, why_not_written
 from logtop.store.folder import Folder
 from logtop.store.manifest import FORMAT_VERSION
 from logtop.store.recorder import Recorder
-from logtop.store.upkeep import Shelf
 
 
 @contextmanager
@@ -48,7 +47,7 @@ def store_for(given: Mapping[str, Any], options: Options) -> Recorder | None:
         return None
     if given.get("tail") is not None:
         raise UsageError("--tail would leave a hole in the store. To look at recent requests only, use --keep.")
-    for name in options.named_fields:
+    for name in (*options.named_fields, *dict(options.hints.fields).values()):
         if is_secret_parameter(name) if name.startswith(PARAMETER_PREFIX) else is_credential(name):
             raise UsageError(f"'{name}' is a credential, and a store keeps none. Ask the logs, without --store.")
     place = Path(path).resolve()
@@ -101,12 +100,13 @@ def run_prune(path: str, until: str) -> None:
     except ValueError as mistake:
         raise UsageError(f"{mistake}.") from None
     with closing(folder := _existing(path)):
-        tell(f"removed {plural(_shelf(folder).prune(moment), 'request')}")
+        (recorder := _writer(folder)).prune(moment)
+    tell(f"removed {plural(recorder.pruned, 'request')}")
 
 
 def run_repair(path: str) -> None:
     with closing(folder := _existing(path)):
-        gaps = _shelf(folder).repair()
+        gaps = _writer(folder).shelf.repair()
     tell(f"gave up {plural(len(gaps), 'file')}" if gaps else "every file is whole", *(gap.reason for gap in gaps))
 
 
@@ -116,9 +116,9 @@ def _existing(path: str) -> Folder:
     return folder
 
 
-def _shelf(folder: Folder) -> Shelf:
+def _writer(folder: Folder) -> Recorder:
     if not (contents := folder.begin_writing()):
         raise InputError(
             f"{folder.path}: {why_not_written(folder)}. Nothing was changed. A watch prunes with --retain."
         )
-    return Shelf(folder, contents.parts, contents.facts)
+    return Recorder(folder, contents)

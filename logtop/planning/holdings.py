@@ -45,7 +45,7 @@ class Holdings(Listing):
     def settle(self, plan: Plan) -> Plan:
         if not self.parts:
             return plan
-        part = max(self.parts, key=lambda part: (part.height >= _WORTH_SKIPPING, part.height >= 200, part.last or 0))
+        part = max(self.parts, key=lambda part: ("referrer" in part.columns, min(part.height, 5000), part.last or 0))
         return plan.settled(
             self.fields,
             self.parts[0].formats[0].main,

@@ -10,6 +10,7 @@ from threading import Thread
 
 from aggregators.query import Lines
 from aggregators.vocabulary import Vocabulary
+from logtop.client.display import plural
 from logtop.client.notices import Notice, Topic, about, warnings
 from logtop.errors import InputError, explained
 from logtop.ingest.commits import Commit
@@ -70,6 +71,7 @@ class Recording(Intake):
         except InputError:
             yield from self.save()  # the lines that a pipe gave before it failed cannot be read again
             raise
+        self.recorder.save_the_start()
         if self.recorder.is_due(is_behind=self.feed.status().backlog > 0):
             yield from self.save()
 
@@ -167,8 +169,9 @@ def fill(
         suspected = inputs.follower.suspected_gaps if inputs.follower else []
         notices = [
             *(each for each in recording.notices if each.topic is not Topic.ENDED),
-            *warnings(f"{gap.file}: {gap.text}" for gap in suspected),
+            *warnings(f"{gap.file}: {gap.text}" for gap in suspected if gap not in recording.notices),
             *recorder.journal.waiting_lines,
+            *warnings([f"--retain removed {plural(recorder.pruned, 'request')}"] if recorder.pruned else []),
         ]
     rejected = Lines(rejected=recorder.shelf.facts.rejected)
     return holdings_of(

@@ -172,7 +172,7 @@ class Folder:
         except OSError as error:
             raise InputError(
                 f"{error.filename or path or self.path}: {(error.strerror or '').lower()}. Check the store's path and"
-                " permissions, or make room on its disk. What was stored is whole, and the next run goes on from there."
+                " permissions, or make room on its disk. The next run goes on from what is stored."
             ) from None
 
 

@@ -37,7 +37,7 @@ class Gap:
 
     file: str
     reason: str
-    #: The Unix time at which that was noticed.
+    #: The Unix time of those lines, or else that at which they were missed. Pruning past it removes the gap.
     noticed: int
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
+from aggregators.moments import Moment
 from aggregators.vocabulary import Vocabulary
 from logtop.client.notices import Notice, Topic, about
 from logtop.ingest.commits import Commit, StoredFormat
@@ -55,6 +56,8 @@ class Recorder:
     ) -> None:
         self.shelf = Shelf(folder, contents.parts, contents.facts)
         self.journal = Journal(contents.bookmarks, contents.facts.began)
+        #: How many requests this run has removed.
+        self.pruned = 0
         self._retain, self._now = retain, now
         self._earlier_gaps = {(gap.file, gap.reason) for gap in contents.facts.gaps}
         self._own_gaps: dict[Notice, Gap] = {}
@@ -116,7 +119,25 @@ class Recorder:
             return
         if is_due or self._now() - self._retained_at >= min(3600, self._retain / _RETAINING_STEPS):
             self._retained_at = self._now()
-            self.shelf.retain(self._retain, int(self._now()))
+            if end := self.shelf.end(int(self._now())):
+                self.prune(Moment(end - self._retain))
+
+    def prune(self, until: Moment) -> None:
+        """Nothing may be waiting to be saved."""
+        self.pruned += self.shelf.prune(until)
+        self.journal.forget_losses(until.utc(0))
+        self.save_bookmarks()
+
+    def save_bookmarks(self) -> None:
+        if bookmarks := self.journal.unsaved():
+            self.shelf.folder.commit(bookmarks=bookmarks)
+        self.journal.note_saved()
+
+    def save_the_start(self) -> None:
+        """At once, for a log that is new to the store: after a crash, its rotations must not pass for history."""
+        if self.shelf.folder.is_ours_to_write and self.journal.began != self.shelf.facts.began:
+            self.shelf.facts = replace(self.shelf.facts, began=dict(self.journal.began))
+            self.shelf.folder.commit(facts=self.shelf.facts)
 
     def _gaps(self, notices: Iterable[Notice]) -> tuple[Gap, ...]:
         """A follower may withdraw a gap, so those of this run are replaced each time."""

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,7 @@ from logtop.store.parts import DamagedPart, Part
 #: A file with this many requests or bytes is merged no further.
 _LARGE_HEIGHT, _LARGE_SIZE = 1 << 19, 16 << 20
 _FILES_PER_MERGE = 8
+_MOST_STRAYS, _ONE_STRAY_IN = 1000, 50
 
 
 class Shelf:
@@ -51,10 +53,16 @@ class Shelf:
             self._swap(removed, kept, replace(self.facts, gaps=gaps))
         return sum(part.height for part in removed) - sum(part.height for part in kept)
 
-    def retain(self, seconds: int, now: int) -> None:
-        """Counts back from the last request, so that an old log is not emptied; but not from a stray in the future."""
-        if lasts := [part.last for part in self.parts if part.last is not None and part.last <= now + DAY]:
-            self.prune(Moment(min(now, max(lasts) + 1) - seconds))
+    def end(self, now: int) -> int | None:
+        """Just after the last request. A few that lie over a day past all others may be strays, and are passed over."""
+        timed = sorted((part.last, part.first or 0, part.height) for part in self.parts if part.last is not None)
+        allowance = min(_MOST_STRAYS, max(1, sum(height for *_, height in timed) // _ONE_STRAY_IN))
+        end = timed[-1][0] if timed else None
+        for (earlier, *_), (_, first, height) in reversed(list(pairwise(timed))):
+            if (allowance := allowance - height) < 0:
+                break
+            end = earlier if first - earlier > DAY else end
+        return None if end is None else min(now, end + 1)
 
     def repair(self) -> list[Gap]:
         """Gives up the parts that cannot be read. Each leaves a gap."""
@@ -68,7 +76,7 @@ class Shelf:
             Gap(
                 part.name,
                 f"{part.height:,} stored requests of {part.day or 'no day'} were lost to damage",
-                int(time.time()),
+                part.last or int(time.time()),
             )
             for part in lost
         ]

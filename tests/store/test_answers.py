@@ -137,6 +137,7 @@ def test_only_the_owner_can_read_it_and_it_has_no_credentials(save, store):
     [
         (("batch", "--by", "query.code"), "credential"),
         (("batch", "--visitor", "http_cookie"), "credential"),
+        (("batch", "--field", "host=session_id"), "credential"),
         (("rows", "--output", "lines"), "keeps no lines"),
         (("batch", "--retain", "soon"), "not a span"),
     ],

@@ -10,9 +10,11 @@ from unittest import mock
 
 import pytest
 from storing import stored_pages
-from support import LOGTOP, append, batch, command, hit, printed, wait_until
+from support import LOGTOP, append, batch, command, hit, printed, table, wait_until
 
+from logtop.errors import InputError
 from logtop.ingest.sources.follow.generation import Generation
+from logtop.store.folder import Folder
 
 
 @pytest.fixture
@@ -71,11 +73,65 @@ def test_a_lost_rotation_is_a_gap_until_it_turns_up(save, store, tmp_path):
     assert stored(store, elsewhere) == stored(store, path) == (65, [])
 
 
-def test_an_edited_log_is_a_gap_and_never_counts_twice(save, store):
+@pytest.mark.parametrize(
+    "kept", [hits(1, 199), hits(0, 100) + hits(150, 50), hits(197, 3)], ids=["head", "middle", "most"]
+)
+def test_a_log_that_lost_lines_goes_on_after_the_last_stored(save, store, kept):
     stored(store, path := save(hits(0, 200)))
-    save(hits(0, 100) + hits(101, 110))
+    save(kept + hits(200, 10))
+    assert stored(store, path) == (210, [])
+    append(path, hits(210, 1))
+    assert stored(store, path) == (211, [])
+
+
+def test_an_edit_of_its_last_lines_is_a_gap_until_that_is_pruned(save, store):
+    stored(store, path := save(hits(0, 200)))
+    save(hits(0, 199) + hits(200, 10))
     assert stored(store, path)[1] == ["its stored lines were changed afterwards"]
     assert max(stored_pages(store).values()) == 1
+    printed("store", "prune", store, "--until", "2100-01-01")
+    assert stored(store, path) == (0, [])
+
+
+def test_a_missing_number_is_a_gap(save, store):
+    stored(store, path := save(hits(0, 50)))
+    path.rename(f"{path}.3")
+    save(hits(100, 5), "access.log.1")
+    assert (
+        stored(store, save(hits(200, 5)))
+        == stored(store)
+        == (60, ["one of its rotations was removed before it was read"])
+    )
+
+
+def test_a_link_that_moves_from_day_to_day(save, store, tmp_path):
+    link, first = tmp_path / "current", save(hits(0, 50), "days/access-20240305.log")
+    save(hits(900, 7), "days/access-20240304.log")
+    link.symlink_to(first)
+    assert stored(store, link) == (50, [])
+    append(first, hits(50, 5))
+    save(hits(100, 5), "days/access-20240306.log")
+    link.unlink()
+    link.symlink_to(save(hits(200, 5), "days/access-20240307.log"))
+    assert stored(store, link) == (65, [])
+
+
+def test_a_table_goes_on_under_its_latest_header(save, store):
+    rows = "".join(f"2024-03-05T10:00:00Z,192.0.2.1,/{number},200\n" for number in range(300))
+    later = "192.0.2.1,2024-03-05T11:00:00Z,404,/z\n"
+    path = save(f"time,ip,url,status\n{rows}ip,time,status,url\n{later}")
+    for _ in range(3):
+        report = batch(path, "--store", store, "--where", "status=404", "--by", "page+hour")
+        append(path, later)
+    assert table(report, "page+hour") == [(["/z", "2024-03-05T11"], 3)]
+
+
+def test_a_first_run_that_fails_still_marks_where_the_store_begins(save, store):
+    path = save(hits(0, 100))
+    with mock.patch.object(Folder, "stage", side_effect=InputError("full")), pytest.raises(InputError):
+        stored(store, path)
+    path.rename(f"{path}.1")
+    assert stored(store, save(hits(100, 10))) == (110, [])
 
 
 def test_a_copy_adds_only_what_is_new_and_the_store_can_move(save, store, tmp_path):

@@ -65,8 +65,9 @@ def test_files_level_off_under_retain(save, store):
     assert max(count for _, count in counts) <= 3 + 2 + 7
 
 
-def test_a_stray_in_the_future_empties_nothing(save, store):
-    path = save(hourly(0, 30) + hit(time="05/Mar/2099:10:00:00 +0000"))
+@pytest.mark.parametrize("year", [2025, 2099])
+def test_a_stray_empties_nothing(save, store, year):
+    path = save(hourly(0, 30) + hit(time=f"05/Mar/{year}:10:00:00 +0000"))
     assert batch(path, "--store", store, "--retain", "2d")["totals"]["pv"] == 31
 
 

@@ -71,6 +71,7 @@ class Changes:
                 if data := block.data[start:end].removesuffix(BOM):
                     yield replace(block, data=data, offset=block.offset + start), format
                 start, format, self.has_new_header = end, new, True
+                block.origin.header = "" if isinstance(new, W3cFormat) else header.decode(errors="replace")
         yield replace(block, data=block.data[start:], offset=block.offset + start), format
 
     def _headers(self, data: bytes, format: TableFormat) -> list[re.Match[bytes]]:

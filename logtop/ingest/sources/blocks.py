@@ -36,6 +36,8 @@ class Origin:
     #: With a store: the id of its bookmark, and how many bytes of its text were stored by earlier runs.
     bookmark: str = ""
     resume_at: int = 0
+    #: The latest header of a table that has changed it.
+    header: str = ""
     #: Unique in this process. A row that says where its line is has this as its `origin`.
     number: int = field(default_factory=count().__next__)
 

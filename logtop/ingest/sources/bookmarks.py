@@ -31,7 +31,7 @@ class Fit(IntEnum):
     WHOLE = auto()
 
 
-def _new_id() -> str:
+def new_id() -> str:
     return uuid4().hex[:16]
 
 
@@ -39,9 +39,9 @@ def _new_id() -> str:
 class Bookmark:
     """One run of a log's text, between two rotations. Its fields are part of the store's format."""
 
-    id: str = field(default_factory=_new_id)
+    id: str = field(default_factory=new_id)
     #: Shared with the bookmarks of its copies under other names.
-    root: str = field(default_factory=_new_id)
+    root: str = field(default_factory=new_id)
     #: Absolute paths: the one that it was first read under, and that of the file that held it last.
     log: str
     path: str
@@ -50,6 +50,11 @@ class Bookmark:
     #: Of its first 1, 2, 4, … lines; and of the last bytes that were read, which may lie past `offset`.
     opening: tuple[Mark, ...] = ()
     ending: Mark | None = None
+    #: Of the last whole lines read, with their lengths. They show the place in a file that lost earlier lines.
+    last_lines: Mark | None = None
+    last_lengths: tuple[int, ...] = ()
+    #: The header in force at `offset`, in a table that has changed it.
+    header: str = ""
     #: Every line before this byte of the text is in the store, and no other.
     offset: int = 0
     #: It may have, or may yet get, lines past `offset`.
@@ -85,7 +90,9 @@ class Bookmark:
 
     def forked(self, path: str) -> "Bookmark":
         """For a copy under another name. From here on the two may get different lines."""
-        return Bookmark(root=self.root, log=path, path=path, opening=self.opening, offset=self.offset)
+        return Bookmark(
+            root=self.root, log=path, path=path, opening=self.opening, header=self.header, offset=self.offset
+        )
 
 
 def checksum_of(data: bytes) -> str:
@@ -103,6 +110,15 @@ def opening_of(read: Fingerprint) -> tuple[Mark, ...]:
 
 def ending_of(read: Fingerprint) -> Mark | None:
     return (read.length - len(read.tail), read.length, checksum_of(read.tail)) if read.tail else None
+
+
+def last_lines_of(read: Fingerprint) -> tuple[Mark | None, tuple[int, ...]]:
+    *lines, rest = read.tail.split(b"\n")
+    text = b"".join(line + b"\n" for line in lines[1:][-3:])  # the first may be cut
+    if not is_varied(text):
+        return None, ()
+    end = read.length - len(rest)
+    return (end - len(text), end, checksum_of(text)), tuple(len(line) + 1 for line in lines[1:][-3:])
 
 
 def is_varied(text: bytes) -> bool:

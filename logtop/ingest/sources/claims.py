@@ -4,10 +4,13 @@ import os
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from logtop.errors import InputError
-from logtop.ingest.sources.bookmarks import TELLING_LENGTH, Bookmark, Fit, is_varied, opening_of
+from logtop.ingest.sources.bookmarks import TELLING_LENGTH, Bookmark, Fit, checksum_of, is_varied, new_id, opening_of
 from logtop.ingest.sources.follow.fingerprint import Fingerprint
 from logtop.ingest.sources.follow.handle import Handle
 from logtop.ingest.sources.follow.names import earlier_names
@@ -93,6 +96,26 @@ def _fits(handle: Handle, bookmarks: list[Bookmark]) -> Generator[None, None, di
                 break
             yield
     return {each: each.fit(length, lambda start, end: stretches[start, end]) for each in bookmarks}
+
+
+def claim_after_an_edit(handle: Handle, bookmark: Bookmark) -> Generator[None, None, Claim | None]:
+    """For a log that has had lines cut out, as by `sed -i` or `tail`: the last ones read may now be anywhere in it."""
+    if not bookmark.last_lines or handle.is_archive:
+        return None
+    (start, end, checksum), lengths = bookmark.last_lines, bookmark.last_lengths
+    line_ends, position = np.zeros(1, np.int64), 0
+    for chunk in handle.text():
+        new_ends = np.flatnonzero(np.frombuffer(chunk, np.uint8) == ord("\n")) + position + 1
+        line_ends, position = np.concatenate([line_ends[-len(lengths) :], new_ends]), position + len(chunk)
+        if len(line_ends) > len(lengths):
+            is_like = (sliding_window_view(np.diff(line_ends), len(lengths)) == lengths).all(axis=1)
+            for place in line_ends[: len(is_like)][is_like].tolist():
+                if checksum_of(os.pread(handle.descriptor, end - start, place)) == checksum:
+                    moved = replace(bookmark, offset=max(0, bookmark.offset + place - start), root=new_id())
+                    moved = replace(moved, opening=opening_of(handle.beginning()), ending=None)
+                    return Claim(moved, Fit.WHOLE, is_kin=True, is_sure=True, strength=())
+        yield
+    return None
 
 
 def is_rotated(path: str) -> bool:

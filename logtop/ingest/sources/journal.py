@@ -8,8 +8,16 @@ from dataclasses import replace
 from logtop.client.notices import Notice, Topic
 from logtop.errors import InputError
 from logtop.ingest.sources.blocks import LineCutter
-from logtop.ingest.sources.bookmarks import TELLING_LENGTH, Bookmark, Fit, ending_of, is_varied, opening_of
-from logtop.ingest.sources.claims import Claim, Index, claims_of, is_rotated
+from logtop.ingest.sources.bookmarks import (
+    TELLING_LENGTH,
+    Bookmark,
+    Fit,
+    ending_of,
+    is_varied,
+    last_lines_of,
+    opening_of,
+)
+from logtop.ingest.sources.claims import Claim, Index, claim_after_an_edit, claims_of, is_rotated
 from logtop.ingest.sources.codecs import decompress
 from logtop.ingest.sources.follow.fingerprint import EDGE, Fingerprint
 from logtop.ingest.sources.follow.generation import Generation
@@ -82,12 +90,29 @@ class Journal:
             if claim.is_sure:
                 self._claims.setdefault(sighting.inode, replace(claim, is_kin=False))
 
+    def look_for_edits(self, sightings: Iterable[Sighting]) -> Iterator[None]:
+        """After the first `assign`: a log that no longer holds its text as it was may still hold the end of it."""
+        claims = self._claims
+        elsewhere = {claim.bookmark.id: inode for inode, claim in claims.items()}
+        open_at = {each.path: each for each in self._bookmarks.values() if each.is_open and each.offset}
+        for sighting in sightings:
+            bookmark, own = open_at.get(os.path.abspath(sighting.path)), claims.get(sighting.inode)
+            if (
+                not bookmark
+                or (own and own.fit is Fit.WHOLE)
+                or elsewhere.get(bookmark.id, sighting.inode) != sighting.inode
+            ):
+                continue
+            with suppress(OSError), closing(Handle(sighting.path)) as handle:
+                if claim := (yield from claim_after_an_edit(handle, bookmark)):
+                    claims[sighting.inode] = claim
+
     def note_the_start(self, sightings: Collection[Sighting]) -> None:
         """After the first `assign`."""
         stored = set(self.began)
         for sighting in sightings:
-            if (log := _log_of(sighting.path)) not in stored:
-                self.began[log] = max(self.began.get(log, 0), sighting.signature[1])
+            for log in set(_logs_of(sighting.path)) - stored:  # the live file itself is no history
+                self.began[log] = max(self.began.get(log, 0), sighting.signature[1] - sighting.is_live)
         paths = {os.path.abspath(sighting.path) for sighting in sightings if sighting.is_asked}
         claimed = {claim.bookmark.id for claim in self._claims.values()}
         for each in list(self._bookmarks.values()):
@@ -112,7 +137,7 @@ class Journal:
         return any(self._index.like(os.path.abspath(path), None, beginning))
 
     def is_newer_than_the_store(self, sighting: Sighting) -> bool:
-        return sighting.signature[1] > self.began.get(_log_of(sighting.path), sighting.signature[1])
+        return sighting.signature[1] > self.began.get(_logs_of(sighting.path)[0], sighting.signature[1])
 
     def may_be_a_copy(self, sighting: Sighting, head: bytes) -> bool:
         """Without a store, equal files at the start all count. In one, a copy would stay counted for good."""
@@ -144,6 +169,8 @@ class Journal:
             skip_to(generation, handle.descriptor, min(bookmark.offset - 1, handle.signature()[0]), encoding)
         elif bookmark.offset:
             generation.cutter = LineCutter(generation.origin, encoding)
+        if bookmark.header:
+            generation.origin.header, generation.origin.preamble = bookmark.header, f"{bookmark.header}\n".encode()
         self._keep(replace(bookmark if claim.is_kin else bookmark.forked(path), loss=loss), generation)
 
     def resumed(self, items: Iterable[Input]) -> Iterator[Input]:
@@ -174,6 +201,12 @@ class Journal:
         """`offsets` are those that some rows reach, by bookmark. Both must go into the same commit."""
         for name, offset in offsets.items():
             self._put(replace(self._bookmarks[name], offset=max(offset, self._bookmarks[name].offset)))
+
+    def forget_losses(self, before: int) -> None:
+        """Those of texts that were last written before a Unix time."""
+        for each in list(self._bookmarks.values()):
+            if each.loss and each.file[2] < before * 10**9:
+                self._put(replace(each, loss=""))
 
     def unsaved(self) -> list[Bookmark]:
         self._refresh()
@@ -209,11 +242,14 @@ def _as_it_stands(bookmark: Bookmark, generation: Generation) -> Bookmark:
         opening, is_left_out = bookmark.opening or opening_of(read), not bookmark.offset
         return replace(bookmark, path=path, opening=opening, is_open=False, is_left_out=is_left_out)
     if not bookmark.ending or read.length >= bookmark.ending[1] or bookmark.loss:
+        last_lines, lengths = last_lines_of(read)
         bookmark = replace(bookmark, opening=opening_of(read), ending=ending_of(read))
+        bookmark = replace(bookmark, last_lines=last_lines, last_lengths=lengths)
     is_stored = generation.read_whole is not None and cutter.position <= bookmark.offset
     return replace(
         bookmark,
         path=path,
+        header=generation.origin.header,
         file=generation.read_whole or bookmark.file,
         is_open=not is_stored or (generation.is_live and not is_rotated(path)),
         is_whole_archive=is_stored and generation.is_from_archive,
@@ -221,8 +257,8 @@ def _as_it_stands(bookmark: Bookmark, generation: Generation) -> Bookmark:
     )
 
 
-def _log_of(path: str) -> str:
-    return os.path.join(*families_of(os.path.abspath(path))[0])
+def _logs_of(path: str) -> list[str]:
+    return [os.path.join(*family) for family in families_of(os.path.abspath(path))]
 
 
 def _beginning_of(item: Input) -> Fingerprint:

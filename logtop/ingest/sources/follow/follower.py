@@ -1,5 +1,6 @@
 """The state machine that follows files. It has no thread and never sleeps: each `poll` takes it a step on."""
 
+import os
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -65,7 +66,12 @@ class Follower:
         journal: Journal | None = None,
     ) -> None:
         self._journal = journal
-        self._scanner, self._encoding, self._tail_lines, self._now = Scanner(paths), encoding, tail_lines, now
+        self._scanner, self._encoding, self._tail_lines, self._now = (
+            Scanner(paths, follows_links=bool(journal)),
+            encoding,
+            tail_lines,
+            now,
+        )
         self._known = Registry()
         self._gaps = Gaps(now)
         self._checksums = Checksums(self._gaps)
@@ -230,6 +236,7 @@ class Follower:
         if journal := self._journal:
             yield from journal.assign(list(filter(self._is_to_be_judged, sightings)), self._known)
             if self._is_at_start:
+                yield from journal.look_for_edits(sightings if self._encoding == "utf-8" else ())
                 journal.note_the_start(sightings)
             sightings.sort(key=journal.turn_of)
         put_off: list[Sighting] = []  # filled by the first pass, for the second
@@ -400,6 +407,8 @@ class Follower:
         elif self._journal:
             self._journal.follow(generation, sighting.path, original)
         yield from self._adopt(generation, sighting, handle, has_more=True, is_judged=bool(beginning.head))
+        if claim and claim.is_kin and claim.bookmark.is_open and claim.bookmark.path != os.path.abspath(sighting.path):
+            self._gaps.suspect_lost_rotation(generation, lambda: self._scan.sightings.values(), delay=0)
         if self._is_at_start and generation.read.length == sighting.signature[0]:
             generation.changed_at -= max(0.0, time.time() - sighting.signature[1] / 1e9)
 

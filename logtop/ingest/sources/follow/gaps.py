@@ -42,14 +42,18 @@ class Gaps:
         """`is_disproved` takes over from `is_true` after a while, where the signs of a real loss fade with time."""
         self._suspicions.append(_Suspicion(Notice(Topic.GAP, reason, file), is_true, is_disproved, self._now() + delay))
 
-    def suspect_lost_rotation(self, generation: Generation, sightings: Callable[[], Iterable[Sighting]]) -> None:
+    def suspect_lost_rotation(
+        self, generation: Generation, sightings: Callable[[], Iterable[Sighting]], delay: float = _BRIEFLY
+    ) -> None:
         """For a generation that has just been rotated. `sightings` gives those of the latest scan."""
 
         def is_true() -> bool:
             return _skips_a_number(generation, sightings())
 
         paths, reason = generation.own_paths, "one of its rotations was removed before it was read"
-        self.suspect(generation.log_name, reason, is_true, lambda: generation.own_paths == paths and not is_true())
+        self.suspect(
+            generation.log_name, reason, is_true, lambda: generation.own_paths == paths and not is_true(), delay
+        )
 
     def suspect_deleted_rotations(self, relatives: Iterable[Generation]) -> None:
         """If rotation has deleted the file that we were reading, it may have deleted others that we never saw."""

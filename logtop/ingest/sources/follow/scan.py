@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from logtop.client.notices import Notice, warnings
-from logtop.ingest.sources.follow.names import earlier_names
+from logtop.ingest.sources.follow.names import earlier_names, family_of
 from logtop.ingest.sources.paths import is_hadoop_part, is_pattern, local_files, unreadable
 
 Inode = tuple[int, int]
@@ -52,8 +52,9 @@ class Scan:
 class Scanner:
     """Lists the files that the user's paths cover, and their rotations."""
 
-    def __init__(self, paths: Sequence[str]) -> None:
-        self._paths = paths
+    def __init__(self, paths: Sequence[str], *, follows_links: bool = False) -> None:
+        """With `follows_links`, the dated files beside a link's target are its rotations, as under cronolog."""
+        self._paths, self._follows_links = paths, follows_links
         #: By folder, the names asked for. One is remembered while absent, since its rotations may outlive it.
         self._names: dict[str, set[str]] = {}
 
@@ -65,6 +66,8 @@ class Scanner:
             for alias in {path, os.path.realpath(path) if os.path.islink(path) else path}:
                 folder, name = os.path.split(alias)
                 self._names.setdefault(folder, set()).add(name)
+                if self._follows_links and alias != path:
+                    self._names[folder].add(family_of(name))
         for path in sorted(asked, key=self._is_rotation):
             self._sight(scan, path, is_asked=True)
         numbers, seen = {number for _, number in known}, set(asked)
