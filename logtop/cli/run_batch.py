@@ -14,8 +14,8 @@ from aggregators.moments import Moment
 from aggregators.spans import IDLE
 from logtop import batch
 from logtop.cli.arguments import on_the_last_day, options_from
+from logtop.cli.listing import listing_for
 from logtop.cli.output import Progress, emit, tell, tell_about
-from logtop.cli.run_store import listing_for
 from logtop.client.display import plural
 from logtop.client.notices import Topic
 from logtop.errors import UsageError

@@ -15,8 +15,8 @@ from aggregators.selection import Selection
 from aggregators.spans import IDLE
 from logtop.batch import pass_over
 from logtop.cli.arguments import on_the_last_day, options_from
+from logtop.cli.listing import listing_for
 from logtop.cli.output import Progress, emit, tell_about
-from logtop.cli.run_store import listing_for
 from logtop.client.changes import length_text
 from logtop.client.notices import Topic, about
 from logtop.errors import UsageError

@@ -14,8 +14,8 @@ from aggregators.rows import Rows
 from aggregators.visits import Visits
 from logtop.batch import Pass, pass_over
 from logtop.cli.arguments import on_the_last_day, options_from
+from logtop.cli.listing import listing_for
 from logtop.cli.output import emit, tell, tell_about
-from logtop.cli.run_store import listing_for
 from logtop.client.display import visible
 from logtop.client.notices import Topic
 from logtop.errors import UsageError

@@ -15,7 +15,6 @@ from logtop.cli.output import Progress, emit, tell
 from logtop.client.display import plural, size_text, visible
 from logtop.errors import InputError, UsageError
 from logtop.ingest.formats.values.secrets import is_credential, is_secret_parameter
-from logtop.ingest.sources.listing import list_inputs
 from logtop.ingest.sources.paths import Listing
 from logtop.planning.options import Options
 from logtop.service.recording import fill, open_store, why_not_written
@@ -25,12 +24,8 @@ from logtop.store.recorder import Recorder
 
 
 @contextmanager
-def listing_for(given: Mapping[str, Any], options: Options) -> Iterator[Listing]:
-    """The files to read; or with --store, what that holds once they have been added to it."""
-    listing = list_inputs(given["paths"])
-    if not (recorder := store_for(given, options)):
-        yield listing
-        return
+def filled_store(given: Mapping[str, Any], options: Options) -> Iterator[Listing]:
+    recorder = store_for(given, options)
     with closing(folder := recorder.shelf.folder):
         with closing(Progress("Storing", None)) as progress:
             holdings = fill(recorder, given["paths"], options.hints, progress.advance)
@@ -40,22 +35,16 @@ def listing_for(given: Mapping[str, Any], options: Options) -> Iterator[Listing]
         yield holdings
 
 
-def store_for(given: Mapping[str, Any], options: Options) -> Recorder | None:
-    if not (path := given.get("store")):
-        if given.get("retain"):
-            raise UsageError("--retain needs --store. To forget old requests in a watch, use --keep.")
-        return None
+def store_for(given: Mapping[str, Any], options: Options) -> Recorder:
+    if not (path := given["store"]):
+        raise UsageError("--retain needs --store. To forget old requests in a watch, use --keep.")
     if given.get("tail") is not None:
         raise UsageError("--tail would leave a hole in the store. To look at recent requests only, use --keep.")
     for name in (*options.named_fields, *dict(options.hints.fields).values()):
         if is_secret_parameter(name) if name.startswith(PARAMETER_PREFIX) else is_credential(name):
             raise UsageError(f"'{name}' is a credential, and a store keeps none. Ask the logs, without --store.")
-    place = Path(path).resolve()
-    for pattern in map(os.path.realpath, given["paths"]):
-        if any(str(home) == pattern or fnmatchcase(str(home), pattern) for home in (place, *place.parents)) or Path(
-            pattern
-        ).is_relative_to(place):
-            raise UsageError("the store and the logs must be apart, or it would be read as one of them. Move --store.")
+    if any(_covers(os.path.realpath(pattern), Path(path).resolve()) for pattern in given["paths"]):
+        raise UsageError("the store and the logs must be apart, or it would be read as one of them. Move --store.")
     return open_store(path, given["paths"], retention_of(given))
 
 
@@ -108,6 +97,14 @@ def run_repair(path: str) -> None:
     with closing(folder := _existing(path)):
         gaps = _writer(folder).shelf.repair()
     tell(f"gave up {plural(len(gaps), 'file')}" if gaps else "every file is whole", *(gap.reason for gap in gaps))
+
+
+def _covers(pattern: str, store: Path) -> bool:
+    homes = map(str, (store, *store.parents))
+    return Path(pattern).is_relative_to(store) or any(
+        home == pattern or (fnmatchcase(home, pattern) and ("**" in pattern or home.count("/") == pattern.count("/")))
+        for home in homes
+    )
 
 
 def _existing(path: str) -> Folder:

@@ -54,7 +54,8 @@ def run_watch(given: Mapping[str, Any], signals: list[int], name: str | None = N
         options = replace(options, is_comparing=False, selection=Selection(options.selection.conditions))
     stdin = 0 if is_json else _take_keyboard(is_reading_stdin="-" in given["paths"])
     paths, plan = given["paths"], Plan(options, is_open_ended=not is_json)
-    recorder, retain = store_for(given, options), retention_of(given)
+    retain = retention_of(given)
+    recorder = store_for(given, options) if given["store"] or retain else None
     inputs = Inputs(paths, options.hints.encoding, given["tail"], stdin, recorder.journal if recorder else None)
     pool, keep = ThreadPoolExecutor(WORKERS), min(filter(None, (keep, retain)), default=None)
     if recorder:
@@ -67,7 +68,10 @@ def run_watch(given: Mapping[str, Any], signals: list[int], name: str | None = N
     needs_rows = not is_json or plan.needs_visits or options.is_comparing
     retention = KeepRecent(budget, seconds=keep) if keep else KeepRows(budget) if needs_rows else KeepNothing()
     name = name or ("(stdin)" if paths[0] == "-" else paths[0]) + (f" +{len(paths) - 1}" if len(paths) > 1 else "")
-    service = Service(Engine(intake, retention), inputs, without_folders(name, paths) if options.is_anonymous else name)
+    engine = Engine(intake, retention)
+    if recorder and keep and not str(options.selection) and (end := recorder.shelf.end(int(time.time()))):
+        engine.coverage.horizon = end - keep  # so that older parts are never read
+    service = Service(engine, inputs, without_folders(name, paths) if options.is_anonymous else name)
     if is_json:
         service.start()
         _print_reports(

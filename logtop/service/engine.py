@@ -31,6 +31,8 @@ from logtop.store.store import Store
 _VIEWS_KEPT = 5
 #: Old rows are forgotten in this many steps per --keep, since each step counts the rest afresh.
 _FORGETTING_STEPS = 12
+#: Loading ends with one such step; but not on a live log that had one within so many seconds.
+_RECENT = 10
 
 
 class Engine:
@@ -97,7 +99,8 @@ class Engine:
                 raise UsageError("--keep needs times, and this log has none.")
         if isinstance(self._retention, KeepRecent) and self.coverage.counted and self.coverage.log:
             keep = self._retention.seconds
-            slack = 0 if has_just_loaded else keep // _FORGETTING_STEPS if self.has_loaded else keep
+            is_recent = not self.coverage.log_end and self.coverage.end - keep < (self.coverage.horizon or 0) + _RECENT
+            slack = 0 if has_just_loaded and not is_recent else keep // _FORGETTING_STEPS if self.has_loaded else keep
             oldest = min(self.coverage.counted.first, self.store.first_time(self.coverage.log))
             if self.coverage.end - keep > oldest + slack:
                 self._forget_before(self.coverage.end - keep, self._retention)

@@ -10,7 +10,7 @@ import duckdb
 import pytest
 from examples import EXAMPLES
 from live import POOL, dashboard, read_all
-from support import ROOT, SAMPLES, append, batch, hit, printed, stamp, table
+from support import ROOT, SAMPLES, append, batch, command, hit, printed, stamp, table
 
 from logtop.errors import InputError, UsageError
 from logtop.planning.lens import Lens
@@ -110,6 +110,16 @@ async def test_the_dashboard_opens_on_the_store_and_goes_on(save, store):
             await user.sees("192.0.2.1")
             await user.press("enter")
             await user.sees("a store keeps no lines")
+
+
+def test_keep_shapes_only_what_a_watch_counts(save, store):
+    path = save("".join(hit(time=stamp(MARCH_5 + day * DAY)) * 10_000 for day in range(3)))
+    batch(path, "--store", store)
+    report = json.loads(
+        command("watch", "-", "--store", store, "--keep", "1h", "--output", "json").stdout.splitlines()[-1]
+    )
+    assert (report["lines"]["filtered"], report["totals"]["pv"]) == (20_000, 10_000)
+    assert batch("--store", store)["totals"]["pv"] == 30_000
 
 
 def test_days_outside_the_question_are_not_read(save, store):
