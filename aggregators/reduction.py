@@ -1,6 +1,6 @@
 """The states of a set of aggregators, and the snapshots that are read from them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -53,6 +53,15 @@ class Reduction:
     def merge(self, partials: Partials) -> None:
         for aggregator, part in partials.items():
             self.states[aggregator] = aggregator.merge(self.state(aggregator), part)
+
+    def merge_all(self, several: Sequence[Partials], spread: Spread) -> None:
+        """Each has the same aggregators."""
+
+        def merge_one(aggregator: Aggregator[Any]) -> None:
+            for partials in several:
+                self.merge({aggregator: partials[aggregator]})
+
+        list(spread(merge_one, several[0]))
 
     def snapshot(
         self,

@@ -81,8 +81,7 @@ class Tabulation:
         for side, store in zip(self.sides, self.waiting, strict=True):
             segments = store.drain()
             while some := [rows for _, rows in zip(range(4), segments, strict=False)]:
-                for counts in spread(work, some):
-                    side.merge(counts)
+                side.merge_all(list(spread(work, some)), spread)
 
     def snapshot(self, query: Query, log: Span | None, spread: Spread) -> Snapshot:
         return self.sides[0].snapshot(query, next(iter(self.sides[1:]), None), spread=spread, log=log)
