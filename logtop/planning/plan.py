@@ -17,6 +17,7 @@ from aggregators.rows import Rows
 from aggregators.schema import Schema
 from aggregators.selection import Selection
 from aggregators.spans import Ends
+from aggregators.sums import Sum
 from aggregators.vocabulary import Vocabulary
 from logtop.errors import UsageError
 from logtop.ingest.commits import Commit
@@ -136,7 +137,9 @@ class Plan:
         """
         schema = self.options.schema_of(fields, {}, ())
         if self.is_open_ended:
-            return Query(schema.at_hand, chart_buckets=1).aggregators()
+            # The first look for changes needs these at once, and they cost least while the rows are at hand.
+            for_changes = [Sum("route"), Sum("route", "errors"), Sum("static")] if {"page", "time"} <= {*fields} else []
+            return [*Query(schema.at_hand, chart_buckets=1).aggregators(), *for_changes]
         return self.query(replace(schema, main=self.tables)).aggregators()
 
     def query(self, schema: Schema) -> Query:
