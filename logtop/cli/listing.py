@@ -5,15 +5,19 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from logtop.ingest.sources.listing import list_inputs
-from logtop.ingest.sources.paths import Listing
+from logtop.ingest.sources.paths import Listing, is_hdfs
 from logtop.planning.options import Options
 
 
 def listing_for(given: Mapping[str, Any], options: Options) -> AbstractContextManager[Listing]:
     """The files to read; or with --store, what that holds once they have been added to it."""
-    listing = list_inputs(given["paths"])  # with a store too, a missing file is an error
+    listing = list_inputs(given["paths"])
     if not given["store"] and not given["retain"]:
         return nullcontext(listing)
+    # A store is filled by following, which would only wait for a file that is missing or cannot be read.
+    for item in listing.inputs:
+        if item.size and not is_hdfs(item.name):
+            next(item.read(0, 1), None)
     from logtop.cli.run_store import filled_store  # slow to import, since it follows files
 
     return filled_store(given, options)

@@ -142,5 +142,5 @@ def test_a_store_takes_each_file_once(hdfs, tmp_path):
     hdfs.put("/nightly/dt=1/part-00000", ACCESS)
     assert [stored(), stored()] == [LINES, LINES]
     hdfs.put("/nightly/dt=2/part-00000.gz", gzip.compress(ACCESS))
-    hdfs.client.append("/nightly/dt=1/part-00000", hit().encode())
+    hdfs.put("/nightly/dt=1/part-00000", ACCESS + hit().encode())
     assert [stored(), stored()] == [2 * LINES + 1] * 2

@@ -144,6 +144,15 @@ def test_a_store_that_is_only_readable_even_after_a_crash(save, store, tmp_path)
     assert files(crashed) == before
 
 
+def test_a_log_that_cannot_be_read_is_an_error(save, store):
+    path = save(hit())
+    with (
+        mock.patch("os.pread", side_effect=PermissionError(13, "Permission denied")),
+        pytest.raises(InputError, match=r"access\.log"),
+    ):
+        batch(path, "--store", store)
+
+
 def test_a_folder_of_other_things_is_left_alone(save, tmp_path):
     path, other = save(hit()), save("mine", "other/notes.txt")
     with pytest.raises(InputError, match="holds other things"):

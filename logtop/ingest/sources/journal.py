@@ -154,10 +154,8 @@ class Journal:
 
     def resume(self, generation: Generation, handle: Handle, claim: Claim, shared: int, encoding: str) -> None:
         """Makes a new generation begin after what is stored of it, and after the `shared` bytes that a copy has had."""
-        path, bookmark = (
-            os.path.abspath(handle.path),
-            replace(claim.bookmark, offset=max(shared, claim.bookmark.offset)),
-        )
+        path = os.path.abspath(handle.path)
+        bookmark = replace(claim.bookmark, offset=max(shared, claim.bookmark.offset))
         is_cut = claim.fit is Fit.SHORTER and path == bookmark.path and not is_rotated(path)
         loss = "changed" if claim.fit is Fit.CHANGED or is_cut or bookmark.loss == "changed" else ""
         if bookmark.loss == "gone":
