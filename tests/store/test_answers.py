@@ -122,6 +122,13 @@ def test_keep_shapes_only_what_a_watch_counts(save, store):
     assert batch("--store", store)["totals"]["pv"] == 30_000
 
 
+def test_a_key_that_one_line_has_is_stored(save, store):
+    usual = {"time": "2024-03-05T10:00:00Z", "ip": "192.0.2.1", "path": '/a"b', "status": 200}
+    lines = (json.dumps(usual | ({"plan": "gold"} if number == 12_345 else {})) + "\n" for number in range(20_000))
+    batch(save("".join(lines)), "--store", store)
+    assert table(batch("--store", store, "--by", "plan"), "plan") == [(None, 19_999), ("gold", 1)]
+
+
 def test_days_outside_the_question_are_not_read(save, store):
     path = save("".join(hit(time=stamp(MARCH_5 + day * DAY)) * 10_000 for day in (0, 4)))
     expected = figures(path, "--store", store, "--since", "2024-03-09")

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import UTC, timedelta, timezone, tzinfo
 from statistics import median
 
+import polars as pl
+
 from aggregators.fields import AMOUNTS, DIMENSIONS
 from aggregators.stamps import read_stamp
 from logtop.ingest.formats.detection.sample import Detected, Hints, Sample
@@ -169,4 +171,16 @@ def lines_with_new_keys(format: JsonFormat, sample: Sample, text: bytes) -> list
         if name not in (*format.provides, *DIMENSIONS, *AMOUNTS) and (word := name.rpartition("_")[2]).isalnum():
             lines = lines_of(clean(text).text)
             fresh += lines.filter(lines.str.contains(f'(?i){word}\\\\?" ?:'))[:3].to_list()
+    if sample.hints.wants_rare_keys and known and len(known) < 2 * _MOST_KEYS:
+        fresh += _one_line_for_each_new_key(text, known)
     return fresh[:: len(fresh) // 60 + 1] + fresh[-3:] if len(known) < 2 * _MOST_KEYS else []
+
+
+def _one_line_for_each_new_key(text: bytes, known: set[str]) -> list[str]:
+    """It looks at every line, and so costs too much to be done for a mere report."""
+    lines = lines_of(clean(text).text)
+    usual = lines.str.contains(
+        f'^(?:[^"]|"(?:{"|".join(map(pl.escape_regex, known))})" ?:|"(?:[^"\\\\]|\\\\.)*" ?[^: ])*$'
+    )
+    odd = lines.filter(~usual)
+    return odd.filter(odd.str.extract_all(_KEY.pattern).list.join("").is_first_distinct())[:60].to_list()

@@ -33,10 +33,12 @@ class Hints:
     configured: tuple[tuple[str, Format], ...] | None = ()
     #: A `track` log's provinces are to come from its addresses, and not from its ids.
     places_by_address: bool = False
+    #: Every JSON key is to be found, even one that no sample has.
+    wants_rare_keys: bool = False
 
     def for_a_store(self) -> "Hints":
         """No question may shape what is stored."""
-        return replace(self, dimensions=tuple(self.own_dimensions), places_by_address=False)
+        return replace(self, dimensions=tuple(self.own_dimensions), places_by_address=False, wants_rare_keys=True)
 
     @property
     def own_dimensions(self) -> list[str]:
