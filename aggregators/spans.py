@@ -12,10 +12,10 @@ from aggregators.rows import Rows
 from aggregators.stamps import DAY
 
 #: At each end of a log, at most 1 request in 50 can be a stray, up to 1,000. A log of 20 requests can have one.
-_MOST_STRAYS, _ONE_IN, _SHORTEST_LOG = 1000, 50, 20
+MOST_STRAYS, ONE_STRAY_IN, _SHORTEST_LOG = 1000, 50, 20
 #: A stray is cut off by a silence of over half an hour, which is also 5 times any gap in the next 200 requests.
 _LEAST_SILENCE, _TIMES_THE_USUAL, _NEIGHBOURS = 1800, 5, 200
-_KEPT = _MOST_STRAYS + _NEIGHBOURS + 1
+_KEPT = MOST_STRAYS + _NEIGHBOURS + 1
 #: A log whose last line is this many seconds old is history, and time counts back from its end.
 IDLE = 3600
 #: No web log is older: 1990.
@@ -105,12 +105,12 @@ class Ends:
 
     @property
     def _most_strays(self) -> int:
-        return min(_MOST_STRAYS, max(self.count // _ONE_IN, int(self.count >= _SHORTEST_LOG)))
+        return min(MOST_STRAYS, max(self.count // ONE_STRAY_IN, int(self.count >= _SHORTEST_LOG)))
 
     def _strays(self, inwards: Ints, is_impossible: Mask, usual_silence: int) -> int:
         """How many times at one end are strays. `inwards` ascends from that end."""
         impossible = int(np.count_nonzero(is_impossible))
-        strays = impossible if impossible <= _MOST_STRAYS and 2 * impossible < self.count else 0
+        strays = impossible if impossible <= MOST_STRAYS and 2 * impossible < self.count else 0
         silences = np.diff(inwards)
         for place in np.flatnonzero(silences[: self._most_strays] > _LEAST_SILENCE).tolist():
             # Not past the middle, where the other end's strays could be met.

@@ -68,7 +68,7 @@ def options_from(given: Mapping[str, Any]) -> Options:
         select=tuple(dict.fromkeys(filter(None, _list(given.get("select"))))),
         is_comparing=bool(given.get("compare")),
         definitions=(definitions := _definitions(given.get("define", ()))),
-        visit_gap=_visit_gap(given.get("visit_gap")),
+        visit_gap=span_of("--visit-gap", given.get("visit_gap"), "30m") or DEFAULT_GAP,
         sites=tuple(bare_sites(sites(pl.Series(_list(",".join(given["site"])))))) if given.get("site") else None,
         is_anonymous=bool(given.get("anonymize")),
         language={"zh": "zh-CN", "zh-cn": "zh-CN", "pt": "pt-BR"}.get(
@@ -111,6 +111,15 @@ def on_the_last_day(selection: Selection, given: Mapping[str, Any], log: Span) -
         for name, typed in (("since", selection.since), ("until", selection.until))
     )
     return replace(selection, since=since, until=until).on(log.clock)
+
+
+def span_of(option: str, text: str | None, example: str) -> int | None:
+    """In seconds; None if the option was not given."""
+    if not text:
+        return None
+    if not (seconds := parse_span(text)):
+        raise UsageError(f"{option}: '{text}' is not a span. Write it as {example}.")
+    return seconds
 
 
 def parse_size(option: str, text: str) -> int:
@@ -156,12 +165,6 @@ def _having(texts: Iterable[str]) -> tuple[Having, ...]:
         return tuple(test for text in texts for test in Having.parse_all(valid_text(text)))
     except ValueError as mistake:
         raise UsageError(f"--having: {mistake}.") from None
-
-
-def _visit_gap(text: str | None) -> int:
-    if text and not parse_span(text):
-        raise UsageError(f"--visit-gap: '{text}' is not a span. Write it as 30m.")
-    return parse_span(text or "") or DEFAULT_GAP
 
 
 def _definitions(texts: Iterable[str]) -> dict[str, Derivation]:

@@ -5,7 +5,7 @@ import sys
 import time
 from typing import TYPE_CHECKING, Any
 
-from logtop.client.notices import Topic
+from logtop.client.notices import Notice, Topic
 
 if TYPE_CHECKING:
     from logtop.ingest.sources.paths import Listing
@@ -33,11 +33,15 @@ def tell(message: str, *below: str) -> None:
     print("\n  ".join(map(visible, [f"logtop: {message}", *filter(None, below)])), file=sys.stderr, flush=True)
 
 
+def tell_notice(notice: Notice) -> None:
+    tell(f"gap in {notice.file}: {notice.text}" if notice.topic is Topic.GAP else notice.text)
+
+
 def tell_about(report: "Account", *topics: Topic) -> None:
     """Skipped files and rejected lines, after the notices of these topics."""
     for topic in topics:
         for notice in report.about(topic)[:_MOST_WARNINGS]:
-            tell(f"gap in {notice.file}: {notice.text}" if topic is Topic.GAP else notice.text)
+            tell_notice(notice)
     for notice in report.about(Topic.SKIPPED):
         reason = notice.text if len(notice.text) < 130 else notice.text.partition(". ")[0]
         tell(f"skipped {notice.file}: {reason}".removesuffix("."))

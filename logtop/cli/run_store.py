@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from aggregators.fields import PARAMETER_PREFIX
-from aggregators.moments import parse_span, parse_when, reading
+from aggregators.moments import parse_when, reading
+from logtop.cli.arguments import span_of
 from logtop.cli.output import Progress, emit, tell
 from logtop.client.display import plural, size_text, visible
 from logtop.errors import InputError, UsageError
@@ -49,9 +50,7 @@ def store_for(given: Mapping[str, Any], options: Options) -> Recorder:
 
 
 def retention_of(given: Mapping[str, Any]) -> int | None:
-    if given.get("retain") and not parse_span(given["retain"]):
-        raise UsageError(f"--retain: '{given['retain']}' is not a span. Write it as 90d.")
-    return parse_span(given.get("retain") or "")
+    return span_of("--retain", given["retain"], "90d")
 
 
 def run_info(path: str, output: str) -> None:

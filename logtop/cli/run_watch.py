@@ -13,10 +13,9 @@ from dataclasses import replace
 from threading import Thread
 from typing import Any
 
-from aggregators.moments import parse_span
 from aggregators.selection import Selection
-from logtop.cli.arguments import options_from, parse_size
-from logtop.cli.output import emit, tell, tell_about
+from logtop.cli.arguments import options_from, parse_size, span_of
+from logtop.cli.output import emit, tell_about, tell_notice
 from logtop.cli.reporter import reports
 from logtop.cli.run_store import retention_of, store_for
 from logtop.client.notices import Notice, Topic
@@ -45,9 +44,7 @@ def run_watch(given: Mapping[str, Any], signals: list[int], name: str | None = N
     """`signals` collects SIGINT and SIGTERM."""
     options, is_json = options_from(given), given["output"] == "json"
     budget = Budget(parse_size("--memory", given["memory"]), parse_size("--spill", given["spill"]))
-    keep = parse_span(given["keep"]) if given["keep"] else None
-    if given["keep"] and not keep:
-        raise UsageError(f"--keep: '{given['keep']}' is not a span. Write it as 24h or 90m.")
+    keep = span_of("--keep", given["keep"], "24h or 90m")
     opening = Opening(options.by, options.sort, options.per, options.top, options.having)
     if options.is_comparing and options.selection.since and not is_json:  # there it is a window, which can be changed
         opening = replace(opening, compared=(options.selection.since, options.selection.until))
@@ -88,7 +85,7 @@ def _print_reports(stream: Iterator[Report]) -> None:
         for notice in report.about(Topic.WARNING, Topic.GAP, Topic.FAILURE):
             if notice not in told:
                 told.add(notice)
-                tell(f"gap in {notice.file}: {notice.text}" if notice.topic is Topic.GAP else notice.text)
+                tell_notice(notice)
     tell_about(report)
     if report.about(Topic.FAILURE):
         raise InputError("not every input was read to its end; the cause is above.")

@@ -10,10 +10,10 @@ from aggregators.pairs import parts_of, split_keys
 from aggregators.query import Table
 from logtop.client.display import fit
 from logtop.errors import InputError
+from logtop.ingest.sources.paths import NO_PARTITION_KEY
 from logtop.planning.report import Report
 
 _ROW_ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
-_NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 _LONGEST_NAME = 255
 
 
@@ -23,7 +23,7 @@ def _escaped(name: str) -> str:
 
 
 def _partition(dimension: str, key: str | None) -> str:
-    value = _escaped(key).replace(_NO_KEY, f"%5F{_NO_KEY[1:]}") if key else _NO_KEY
+    value = _escaped(key).replace(NO_PARTITION_KEY, f"%5F{NO_PARTITION_KEY[1:]}") if key else NO_PARTITION_KEY
     if len((name := f"{_escaped(dimension)}={value}").encode()) > _LONGEST_NAME:
         raise InputError(
             f"a key of {dimension} is too long for a folder's name: {fit(key or '', 60)}. Nothing was written."

@@ -82,10 +82,9 @@ class Recording(Intake):
     def save(self) -> Iterator[tuple[Commit, Sifted]]:
         yield from self._added(super().drain())
         status = self.feed.status()
-        self.recorder.save(status.notices)
         if status.ended and not about(self.notices, Topic.FAILURE):
             self.recorder.journal.close_exports()
-            self.recorder.save(status.notices)
+        self.recorder.save(status.notices)
         if not status.backlog:
             self.recorder.keep_to_retention()
 

@@ -11,10 +11,10 @@ from isal.isal_zlib import crc32
 
 from logtop.errors import InputError
 from logtop.ingest.commits import StoredFormat
+from logtop.ingest.sources.paths import NO_PARTITION_KEY
 from logtop.store.columns import with_the_usual_columns
 
 REQUESTS, WORK = "requests", "work"
-_NO_DAY = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Part:
         return cls(name, day, len(frame), first, last, clock, len(data), crc32(data), columns, fields, formats, data)
 
     def path_in(self, folder: str) -> str:
-        return os.path.join(folder, REQUESTS, f"date={self.day or _NO_DAY}", self.name)
+        return os.path.join(folder, REQUESTS, f"date={self.day or NO_PARTITION_KEY}", self.name)
 
     def read(self, folder: str) -> bytes:
         """Raises InputError unless it is as it was written."""

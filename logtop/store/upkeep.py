@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from aggregators.moments import Moment
+from aggregators.spans import MOST_STRAYS, ONE_STRAY_IN
 from aggregators.stamps import DAY
 from logtop.store.columns import shape_of
 from logtop.store.folder import Folder
@@ -19,7 +20,6 @@ from logtop.store.parts import DamagedPart, Part
 #: A file with this many requests or bytes is merged no further.
 _LARGE_HEIGHT, _LARGE_SIZE = 1 << 19, 16 << 20
 _FILES_PER_MERGE = 8
-_MOST_STRAYS, _ONE_STRAY_IN = 1000, 50
 
 
 class Shelf:
@@ -56,7 +56,7 @@ class Shelf:
     def end(self, now: int) -> int | None:
         """Just after the last request. A few that lie over a day past all others may be strays, and are passed over."""
         timed = sorted((part.last, part.first or 0, part.height) for part in self.parts if part.last is not None)
-        allowance = min(_MOST_STRAYS, max(1, sum(height for *_, height in timed) // _ONE_STRAY_IN))
+        allowance = min(MOST_STRAYS, max(1, sum(height for *_, height in timed) // ONE_STRAY_IN))
         end = timed[-1][0] if timed else None
         for (earlier, *_), (_, first, height) in reversed(list(pairwise(timed))):
             if (allowance := allowance - height) < 0:

@@ -23,7 +23,6 @@ _LOSSES = {
 class Fit(IntEnum):
     """How a file stands to a bookmark's text, from the weakest claim to the strongest."""
 
-    NONE = auto()
     #: It begins as the text did, and differs where reading stopped.
     CHANGED = auto()
     SHORTER = auto()

@@ -6,7 +6,6 @@ from contextlib import closing, suppress
 from dataclasses import replace
 
 from logtop.client.notices import Notice, Topic
-from logtop.errors import InputError
 from logtop.ingest.sources.blocks import LineCutter
 from logtop.ingest.sources.bookmarks import (
     TELLING_LENGTH,
@@ -19,7 +18,7 @@ from logtop.ingest.sources.bookmarks import (
 )
 from logtop.ingest.sources.claims import Claim, Index, claim_after_an_edit, claims_of, is_rotated
 from logtop.ingest.sources.codecs import decompress
-from logtop.ingest.sources.follow.fingerprint import EDGE, Fingerprint
+from logtop.ingest.sources.follow.fingerprint import Fingerprint
 from logtop.ingest.sources.follow.generation import Generation
 from logtop.ingest.sources.follow.handle import Handle
 from logtop.ingest.sources.follow.registry import families_of
@@ -175,7 +174,8 @@ class Journal:
         """Files in HDFS, each from where it was left. They are known by their first lines, and parts by path too."""
         index, taken = Index(self._bookmarks.values()), set[str]()
         for item in items:
-            beginning, file = _beginning_of(item), (0, item.size or 0, 0)
+            beginning = Fingerprint.of_first(decompress(item.name, item.read(0, _TOP)))
+            file = (0, item.size or 0, 0)
             alike = (
                 each
                 for each, agreed in index.like(item.name, None, beginning)
@@ -191,7 +191,7 @@ class Journal:
                 yield replace(item, bookmark=bookmark.id, resume_at=bookmark.offset)
 
     def close_exports(self) -> None:
-        """Once every line of them has been stored."""
+        """Once every line of them has been read. It is saved with the last of their rows."""
         while self._exports:
             self._put(replace(self._bookmarks[self._exports.pop()], is_open=False))
 
@@ -257,13 +257,3 @@ def _as_it_stands(bookmark: Bookmark, generation: Generation) -> Bookmark:
 
 def _logs_of(path: str) -> list[str]:
     return [os.path.join(*family) for family in families_of(os.path.abspath(path))]
-
-
-def _beginning_of(item: Input) -> Fingerprint:
-    read = Fingerprint()
-    with suppress(InputError):  # that is reported when the file is read
-        for chunk in decompress(item.name, item.read(0, _TOP)):
-            read.extend(chunk)
-            if len(read.head) == EDGE:
-                break
-    return read

@@ -13,6 +13,8 @@ from logtop.errors import InputError
 from logtop.ingest.sources.blocks import Origin
 
 STDIN, STDIN_NAME = "-", "(stdin)"
+#: What Hive writes in a `key=value` folder's name where there is no value.
+NO_PARTITION_KEY = "__HIVE_DEFAULT_PARTITION__"
 _HADOOP_PART = re.compile(r"part-(?:[mr]-)?\d{5}|\d{6}_\d")
 
 
@@ -67,7 +69,7 @@ def partitions_of(path: str) -> tuple[tuple[str, str], ...]:
         return ()
     folders = (folder.partition("=") for folder in re.split(r"[/\\]", path)[:-1])
     return tuple(
-        (key, "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value))
+        (key, "" if value == NO_PARTITION_KEY else unquote(value))
         for key, equals, value in folders
         if equals and key.isidentifier()
     )

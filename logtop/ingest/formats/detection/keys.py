@@ -165,15 +165,17 @@ def _caddy_zone(time: Sampled | None, columns: dict[str, Sampled], lines: Sequen
 def lines_with_new_keys(format: JsonFormat, sample: Sample, text: bytes) -> list[str]:
     """A few lines of a later block that have keys which the format was made without."""
     known = set(_KEY.findall("\n".join(format.examples)))
+    if len(known) >= 2 * _MOST_KEYS:
+        return []
     fresh = [line for line in sample.lines if not known.issuperset(_KEY.findall(line))]
     # A key that was asked for may be too rare for the sample. It ends as its dimension's name does.
     for name in sample.hints.own_dimensions:
         if name not in (*format.provides, *DIMENSIONS, *AMOUNTS) and (word := name.rpartition("_")[2]).isalnum():
             lines = lines_of(clean(text).text)
             fresh += lines.filter(lines.str.contains(f'(?i){word}\\\\?" ?:'))[:3].to_list()
-    if sample.hints.wants_rare_keys and known and len(known) < 2 * _MOST_KEYS:
+    if sample.hints.wants_rare_keys and known:
         fresh += _one_line_for_each_new_key(text, known)
-    return fresh[:: len(fresh) // 60 + 1] + fresh[-3:] if len(known) < 2 * _MOST_KEYS else []
+    return fresh[:: len(fresh) // 60 + 1] + fresh[-3:]
 
 
 def _one_line_for_each_new_key(text: bytes, known: set[str]) -> list[str]:

@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Generator, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from isal.isal_zlib import crc32
+
+from logtop.errors import InputError
 
 EDGE = 4096
 _MOST_CHECKPOINTS = 256
@@ -50,6 +53,17 @@ class Fingerprint:
         padding = min(length, padding_of(descriptor))
         head = os.pread(descriptor, min(EDGE, length - padding), padding)
         return cls(length, head, os.pread(descriptor, edge, length - edge), padding, start=length)
+
+    @classmethod
+    def of_first(cls, chunks: Iterable[bytes]) -> "Fingerprint":
+        """Of as many as fill its head. Damage is left for whoever reads the whole text to report."""
+        read = cls()
+        with suppress(InputError):
+            for chunk in chunks:
+                read.extend(chunk)
+                if len(read.head) == EDGE:
+                    break
+        return read
 
     def extend(self, data: bytes) -> None:
         text = data if self.head else data.lstrip(b"\0")

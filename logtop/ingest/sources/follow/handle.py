@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
-from logtop.errors import InputError
 from logtop.ingest.sources.blocks import BLOCK_SIZE
 from logtop.ingest.sources.codecs import codec_of, decompress
 from logtop.ingest.sources.follow.fingerprint import EDGE, Fingerprint, padding_of
@@ -68,11 +67,6 @@ class Handle:
             head = os.pread(self.descriptor, EDGE, padding)
             head = head if len(head) >= 16 or self.is_plain_for_sure else b""
         else:
-            read = Fingerprint()
-            with suppress(InputError):
-                for chunk in self.text():
-                    read.extend(chunk)
-                    if len(read.head) == EDGE:
-                        break
+            read = Fingerprint.of_first(self.text())
             padding, head = read.padding, read.head
         return Fingerprint(padding + len(head), head, head, padding, start=padding + len(head))
