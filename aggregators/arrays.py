@@ -22,7 +22,12 @@ def grown(array: Ints, size: int) -> Ints:
 
 def extent(ids: Ints) -> int:
     """The length of an array that these ids can index."""
-    return int(ids.max()) + 1 if len(ids) else 0
+    return int(ids[0] if ids.strides == (0,) else ids.max()) + 1 if len(ids) else 0
+
+
+def narrowed(ids: Ints, extent: int) -> Ints:
+    """In the least memory, given that none reaches `extent`."""
+    return ids if ids.strides == (0,) else ids.astype(np.min_scalar_type(min(extent, LOW_HALF)), copy=False)
 
 
 def pack(high: Ints, low: Ints) -> Ints:

@@ -106,11 +106,9 @@ class Condition:
         elif self._is_about_periods:
             holds = self._compare_times(rows)
         elif self._is_literal:
-            key = as_key(self.field, self.value) or None
-            wanted = int(rows.vocabulary.dictionary(self.field).ids_of((key,))[0])
-            holds = rows.plain(self.field) == wanted
+            holds = rows.has_key(self.field, key := as_key(self.field, self.value) or None)
             if rows.vocabulary.disguise(self.field):  # a key that was shown must select its row
-                holds |= rows[self.field] == wanted
+                holds |= rows[self.field] == int(rows.vocabulary.dictionary(self.field).ids_of((key,))[0])
         else:
             memo = rows.vocabulary.per_key(self.field, (self._test, self.value), self._test_keys)
             holds = memo(rows.plain(self.field)) != 0

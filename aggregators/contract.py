@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import polars as pl
 
@@ -14,6 +14,13 @@ from aggregators.vocabulary import Vocabulary
 State = TypeVar("State")
 #: The one key of an aggregator that has no dimension.
 ALL = 0
+
+
+class BeyondSummary(Exception):
+    """A summary does not hold, or would be too large to hold, what these keys need. They must be counted from rows."""
+
+    #: The one whose result was asked for.
+    aggregator: "Aggregator[Any]"
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,14 @@ class Aggregator(ABC, Generic[State]):
     @abstractmethod
     def of_columns(self, columns: Mapping[str, Ints]) -> State:
         """From that table. If it has ids, any of its rows will do."""
+
+    def summary(self, state: State, keys: Ints) -> dict[str, Ints]:
+        """Enough of the state to go on counting for these keys, where it can, and new ones. Raises BeyondSummary."""
+        return self.columns(state)
+
+    def of_summary(self, arrays: Mapping[str, Ints]) -> State:
+        """For a vocabulary that gives its keys the same ids. Its `result` may raise BeyondSummary."""
+        return self.of_columns(arrays)
 
     def may_have_fallen(self, state: State) -> bool:
         """Whether rows were seen that lower a result which otherwise only grows."""

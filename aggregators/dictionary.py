@@ -1,29 +1,45 @@
-"""Keys as small integers, and work that is done once per distinct key."""
+"""Keys as small integers.
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+A hash table in NumPy looks up a whole column at once, which lets the processor wait for many cache misses together.
+With a million keys that is over twice as fast as Polars' own categories. A hash only proposes an id: the text decides.
+"""
+
+import random
 from threading import Lock
 
 import numpy as np
 import polars as pl
 
-from aggregators.arrays import Ints, distinct, extent, grown
+from aggregators.arrays import LOW_HALF, Ints
 
 UNKNOWN = 0
+#: Keys are looked up so many at a time, so that the work stays in the processor's cache.
+_STRIDE = 1 << 17
+#: Each addition brings a buffer of its own, and after so many they are made one.
+_MOST_BUFFERS = 2000
+_LARGE_TABLE = 1 << 20
+_ID, _HIGH_HALF, _NEVER_EMPTY = np.uint64(LOW_HALF), np.uint64(LOW_HALF << 32), np.uint64(1 << 32)
 
 
 class Dictionary:
     """Gives each distinct text an id from 1 up; null is UNKNOWN. Ids mean nothing outside this object."""
 
     def __init__(self) -> None:
-        self._dtype = pl.Categorical(pl.Categories.random())
-        # Polars forgets a mapping that no series refers to.
-        self._anchor = pl.Series([], dtype=self._dtype)
+        self._seed = random.getrandbits(63)  # so that no client can choose keys that collide
+        #: By id, with room to spare.
+        self._keys = pl.Series("key", [None], dtype=pl.String)
+        #: An entry is 0, or a tag from the key's hash in its high half and the key's id in its low half.
+        self._table: Ints = np.zeros(0, np.uint64)
+        self._count, self._buffers = 1, 0
         self._asked: dict[tuple[str | None, ...], Ints] = {}
+        self._lock = Lock()
 
     def encode(self, keys: pl.Series) -> Ints:
-        codes = keys.cast(self._dtype).to_physical()
-        ids: Ints = (codes + 1).fill_null(UNKNOWN).to_numpy() if codes.has_nulls() else codes.to_numpy() + np.uint32(1)
+        keys, ids = keys if keys.dtype == pl.String else keys.cast(pl.String), np.empty(len(keys), np.uint32)
+        for start in range(0, len(keys), _STRIDE):
+            hashes = self._hashes(some := keys.slice(start, _STRIDE))
+            with self._lock:
+                ids[start : start + _STRIDE] = self._ids(some, hashes)
         return ids
 
     def ids_of(self, keys: tuple[str | None, ...]) -> Ints:
@@ -33,46 +49,86 @@ class Dictionary:
         return self._asked[keys]
 
     def decode(self, ids: Ints) -> pl.Series:
-        return self.categories(ids).cast(pl.String)
-
-    def categories(self, ids: Ints) -> pl.Series:
-        codes = pl.Series("key", ids.astype(np.uint32) - np.uint32(1))
-        if len(unknown := np.flatnonzero(ids == UNKNOWN)):
-            codes = codes.scatter(unknown, None)
-        return codes.cat.to(self._dtype)
-
-
-class PerKey:
-    """Turns ids into small whole numbers, calling `compute` once for each key ever seen."""
-
-    def __init__(self, dictionary: Dictionary, compute: Callable[[pl.Series], Ints]) -> None:
-        self._dictionary = dictionary
-        self._compute = compute
-        self._answers_plus_one: Ints = np.zeros(0, np.int32)
-        self._lock = Lock()
-
-    def __call__(self, ids: Ints) -> Ints:
         with self._lock:
-            answers = self._answers_plus_one = grown(self._answers_plus_one, extent(ids))
-        found = answers.take(ids)
-        if not found.all():
-            with self._lock:
-                answers = self._answers_plus_one
-                new = distinct(ids[found == 0])
-                if len(new := new[answers[new] == 0]):
-                    answers[new] = self._compute(self._dictionary.decode(new)) + 1
-            found = answers.take(ids)
-        found -= 1
-        return found
+            return self._keys.gather(ids.astype(np.uint32, copy=False))
 
+    def saved(self) -> pl.Series:
+        """By id."""
+        with self._lock:
+            return self._keys.head(self._count)
 
-@dataclass(frozen=True)
-class Derivation:
-    """A dimension that follows from the keys of another."""
+    def restore(self, keys: pl.Series) -> None:
+        """From `saved`, before anything has been encoded. The table is not made until it is needed."""
+        assert self._count == 1
+        self._keys, self._count = keys.alias("key").rechunk(), len(keys)
 
-    source: str
-    compute: Callable[[pl.Series], pl.Series]
-    #: Sentences about what has gone wrong with the outside data that it uses.
-    troubles: list[str] = field(default_factory=list, compare=False)
-    #: It follows from the keys as they are shown, so that it cannot give away what a disguise hides.
-    reads_disguise: bool = False
+    def _hashes(self, keys: pl.Series) -> Ints:
+        return keys.hash(self._seed).to_numpy()
+
+    def _ids(self, keys: pl.Series, hashes: Ints) -> Ints:
+        if 2 * self._count + len(keys) > len(self._table):
+            self._enlarge(2 * self._count + len(keys))
+        tags, places = self._tags_and_places(hashes)
+        ids = self._probe(keys, tags, places)
+        if (proposed := self._keys.gather(ids)).equals(keys):
+            return ids
+        wrong = np.flatnonzero(proposed.ne_missing(keys).to_numpy())
+        while len(wrong):  # another key has the same tag, so the search goes on past it
+            further = self._next(places[wrong], tags[wrong])
+            ids[wrong] = self._probe(some := keys.gather(wrong), tags[wrong], further)
+            places[wrong] = further
+            wrong = wrong[self._keys.gather(ids[wrong]).ne_missing(some).to_numpy()]
+        return ids
+
+    def _probe(self, keys: pl.Series, tags: Ints, places: Ints) -> Ints:
+        """Moves each of `places` on to an entry with its key's tag, or to a free one, which the key is given."""
+        found: Ints = self._table.take(places) ^ tags
+        left, newcomers, first_id = np.flatnonzero(found > _ID), [], self._count
+        at, wanted = places[left], tags[left]
+        while len(left):
+            if len(takers := self._takers(at)):
+                self._table[at[takers]] = wanted[takers] | np.arange(len(takers), dtype=np.uint64) + self._count
+                self._count += len(takers)
+                newcomers.append(left[takers])
+            found[left], places[left] = (entries := self._table.take(at) ^ wanted), at
+            others = np.flatnonzero(entries > _ID)
+            left, wanted = left[others], wanted[others]
+            at = self._next(at[others], wanted)
+        if newcomers:
+            self._keep(first_id, keys.gather(np.concatenate(newcomers)))
+        return found.astype(np.uint32)
+
+    def _takers(self, places: Ints) -> Ints:
+        """For each of these entries that is free, one of the keys that have come to it."""
+        free = np.flatnonzero(self._table.take(places) == 0)
+        self._table[places[free]] = free
+        return free.compress(self._table.take(places[free]) == free.view(np.uint64))
+
+    def _keep(self, first_id: int, keys: pl.Series) -> None:
+        if self._count > len(self._keys):
+            self._keys = pl.concat([self._keys, self._keys.clear(self._count)], rechunk=True)
+        # Adding "" copies the text, which would otherwise keep the whole block that it was cut from in memory.
+        self._keys.scatter(pl.Series(np.arange(first_id, self._count, dtype=np.uint32)), keys + "")
+        self._buffers += 1
+        if self._buffers > _MOST_BUFFERS:
+            self._keys, self._buffers = (self._keys + "").alias("key"), 0
+
+    def _enlarge(self, least: int) -> None:
+        self._table = np.zeros(max(1024, 1 << least.bit_length() + (least < _LARGE_TABLE)), np.uint64)
+        for start in range(0, self._count, _STRIDE):
+            keys = self._keys.slice(start, min(_STRIDE, self._count - start))
+            tags, places = self._tags_and_places(self._hashes(keys))
+            entries = tags | np.arange(start, start + len(keys), dtype=np.uint64)
+            while len(entries):
+                is_free = self._table.take(places) == 0
+                self._table[places[is_free]] = entries[is_free]
+                others = np.flatnonzero(self._table.take(places) != entries)
+                places, entries = self._next(places[others], entries[others]), entries[others]
+
+    def _tags_and_places(self, hashes: Ints) -> tuple[Ints, Ints]:
+        return hashes & _HIGH_HALF | _NEVER_EMPTY, hashes.view(np.int64) & len(self._table) - 1
+
+    def _next(self, places: Ints, tags: Ints) -> Ints:
+        """The step is odd and the table's size a power of two, so a search can reach every entry."""
+        further: Ints = places + (tags >> np.uint64(32)).view(np.int64) & len(self._table) - 1
+        return further

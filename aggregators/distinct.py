@@ -1,147 +1,137 @@
-"""Exact UV: the set of (key, visitor) pairs, kept as a few sorted runs of 64-bit numbers."""
+"""Exact UV. A table shows few of its keys, so only their visitors are counted for as long as that is cheaper."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from aggregators.arrays import LOW_HALF, Ints, extent, grown, pack, run_starts
-from aggregators.contract import Aggregator
-from aggregators.dictionary import UNKNOWN
+from aggregators.arrays import LOW_HALF, Ints, constant, extent, narrowed
+from aggregators.bitmaps import Bitmaps, Sightings
+from aggregators.contract import Aggregator, BeyondSummary
+from aggregators.pair_sets import PairSet
 from aggregators.rows import Rows
 from aggregators.sums import Sum, Tally
 
-#: Runs are merged until each is this many times the next, so there are few and a pair is seldom moved.
-RUN_RATIO = 4
-#: New pairs are sorted in when the state is read, or else once this many arrays of them are waiting.
-MOST_WAITING = 512
-_LEAST_BATCH = 1 << 21
-_STRIDE = 1 << 16
+#: Past so many waiting sightings, or arrays of them, all are sorted into the set of pairs, which holds no repeats.
+_MOST_WAITING, _MOST_ARRAYS = 12_000_000, 4096
+#: Bitmaps are worth making for at least so many sightings, if they need at most so many bits for each.
+_LEAST_FOR_BITMAPS, _BITS_PER_SIGHTING = 200_000, 64
+_MOST_BITS, _MOST_KEYS = 1 << 30, 2048
 
 
 @dataclass
-class PairSet:
-    """A set of (key, visitor) pairs, and its size for each key."""
+class Audiences:
+    """The visitors of each key. All of them are in `pairs` or `waiting`, unless it has been restored from a summary."""
 
-    #: Keys and visitors that have not been looked at yet.
-    loose: list[tuple[Ints, Ints]] = field(default_factory=list)
-    #: Sorted, and no pair is in two of them.
-    runs: list[Ints] = field(default_factory=list)
-    sizes: Tally = field(default_factory=Tally)
+    waiting: list[Sightings] = field(default_factory=list)
+    #: How many sightings are waiting, and how many keys and visitors there can be.
+    height: int = 0
+    key_extent: int = 0
+    visitor_extent: int = 0
+    pairs: PairSet = field(default_factory=PairSet)
     #: For each key, how many more visitors it has that were counted in another of Spark's tasks.
     counted: Tally = field(default_factory=Tally)
-    _unsorted: list[Ints] = field(default_factory=list)
-    #: A quick test that stops most repeats before they are sorted. For each visitor it has one bit per key that the
-    #: visitor was seen with. Once there are more keys than bits, it has only the visitor's latest key, plus 1.
-    _paired: Ints = field(default_factory=lambda: np.zeros(0, np.uint32))
-    _has_few_keys: bool = True
+    #: The keys that were asked for, complete but for `waiting[_shown:]`.
+    bitmaps: Bitmaps = field(default_factory=Bitmaps)
+    #: The keys below this have visitors from a summary, so they are known only if `bitmaps` follows them.
+    summarised: int = 0
+    _shown: int = 0
 
-    def absorb(self, other: "PairSet") -> "PairSet":
-        self.loose += other.loose
+    @classmethod
+    def of(cls, keys: Ints, visitors: Ints) -> "Audiences":
+        key_extent = extent(keys)
+        return cls([(narrowed(keys, key_extent), visitors)], len(keys), key_extent, extent(visitors))
+
+    def absorb(self, other: "Audiences") -> "Audiences":
+        self.waiting += other.waiting
+        self.height += other.height
+        self.key_extent = max(self.key_extent, other.key_extent)
+        self.visitor_extent = max(self.visitor_extent, other.visitor_extent)
         if other.counted.magnitude:
             self.counted.absorb(other.counted)
-        self.loose += [(pairs >> 32, pairs & LOW_HALF) for pairs in other.runs + other._unsorted]
-        self._sift()
-        is_much = sum(map(len, self._unsorted)) > max(_LEAST_BATCH, sum(map(len, self.runs)))
-        if is_much or len(self._unsorted) > MOST_WAITING:
-            self.settle()
+        if other.pairs.settle().runs:
+            self.sort_in()
+            self.pairs.absorb(other.pairs)
+        if self.height > (_MOST_WAITING if not self.pairs.runs else _MOST_WAITING // 4) or (
+            len(self.waiting) > _MOST_ARRAYS
+        ):
+            self.sort_in()
         return self
 
-    def settle(self) -> "PairSet":
-        self._sift()
-        if not self._unsorted:
-            return self
-        count, settled = sum(map(len, self._unsorted)), sum(map(len, self.runs))
-        if settled <= RUN_RATIO * count:
-            # With this much that is new, merging all and counting again beats looking each pair up.
-            new, self.sizes = _moved_together(self.runs, self._unsorted), Tally()
-            new[settled:].sort()
-            new.sort(kind="stable")  # finds the sorted stretches, and only merges them
-        else:
-            new = _moved_together(self._unsorted)
-            new.sort()
-        _drop_repeats(new)
-        for run in self.runs:
-            new = new[run.take(run.searchsorted(new), mode="clip") != new]
+    def sizes(self, keys: Ints) -> Ints:
+        if len(self.bitmaps.keys) > 2 * len(keys) and not self.summarised and not self.bitmaps.follows(keys).all():
+            self.bitmaps = Bitmaps()  # most of its keys have left the table
+        is_cheap = self.height >= _LEAST_FOR_BITMAPS and self._fits(keys, _BITS_PER_SIGHTING * self.height)
+        if not len(keys) or self.summarised or is_cheap or self.bitmaps.follows(keys).all():
+            return self.following(keys).sizes(keys)
+        return self.sort_in().settle().sizes.of(keys)
+
+    def following(self, keys: Ints) -> Bitmaps:
+        """Up to date, and with these keys among others. Raises BeyondSummary."""
+        new = np.unique(keys[self.bitmaps.follows(keys) == 0])
+        if len(new) and (not self._fits(keys, _MOST_BITS) or new[0] < self.summarised):
+            raise BeyondSummary
+        self.bitmaps.add(self.waiting[self._shown :])
+        self._shown = len(self.waiting)
         if len(new):
-            self.sizes.absorb(_sizes(new))
-            while self.runs and len(self.runs[-1]) <= RUN_RATIO * len(new):
-                new = np.concatenate([self.runs.pop(), new])
-                new.sort(kind="stable")
-            self.runs.append(new)
-        return self
+            earlier = [(constant(key, len(some)), some) for key in new.tolist() for some in self.pairs.visitors_of(key)]
+            self.bitmaps.follow(new, earlier + self.waiting)
+        return self.bitmaps
 
-    def _sift(self) -> None:
-        for keys, visitors in self.loose:
-            if self._has_few_keys and extent(keys) > 32:
-                self._has_few_keys, self._paired = False, np.zeros(0, np.uint32)
-            self._paired = grown(self._paired, extent(visitors))
-            visitors = visitors.astype(np.intp, copy=False)
-            known = self._paired.take(visitors)
-            if self._has_few_keys:
-                marks = known | np.left_shift(1, keys, dtype=np.uint32, casting="unsafe")
-            else:
-                marks = np.add(keys, 1, dtype=np.uint32, casting="unsafe")
-            is_fresh = known != marks
-            self._paired[visitors] = marks
-            if len(visitors) and visitors.min() == UNKNOWN:
-                is_fresh &= visitors != UNKNOWN
-            if len(fresh := np.flatnonzero(is_fresh)):
-                self._unsorted.append(pack(keys[fresh], visitors.take(fresh)))
-        self.loose = []
+    def sort_in(self) -> PairSet:
+        if self.summarised:  # no set of pairs could be complete
+            self.bitmaps.add(self.waiting[self._shown :])
+            self.waiting, self.summarised = [], self.key_extent
+        elif len(self.bitmaps.keys):
+            self.bitmaps = Bitmaps()
+        while self.waiting:
+            self.pairs.absorb(PairSet([self.waiting.pop()]))
+        self.height = self._shown = 0
+        return self.pairs
 
-
-def _moved_together(*lists: list[Ints]) -> Ints:
-    """Empties the lists as it goes, so that the largest sets are never in memory twice."""
-    whole, filled = np.empty(sum(len(part) for parts in lists for part in parts), np.int64), 0
-    for parts in lists:
-        while parts:
-            part = parts.pop()
-            whole[filled : filled + len(part)] = part
-            filled += len(part)
-    return whole
-
-
-def _drop_repeats(ordered: Ints) -> None:
-    is_first, kept = run_starts(ordered), 0
-    for start in range(0, len(ordered), _STRIDE):
-        firsts = ordered[start : start + _STRIDE][is_first[start : start + _STRIDE]]
-        ordered[kept : kept + len(firsts)] = firsts
-        kept += len(firsts)
-    ordered.resize(kept, refcheck=False)
-
-
-def _sizes(pairs: Ints) -> Tally:
-    keys = pairs.view(np.uint32)[int(np.little_endian) :: 2]
-    starts = np.flatnonzero(run_starts(keys))
-    return Tally([(keys[starts], np.diff(starts, append=len(pairs)))])
+    def _fits(self, keys: Ints, bits: int) -> bool:
+        count = len(self.bitmaps.keys) + int(np.count_nonzero(self.bitmaps.follows(keys) == 0))
+        return count <= _MOST_KEYS and count * self.visitor_extent <= min(bits, _MOST_BITS)
 
 
 @dataclass(frozen=True)
-class Distinct(Aggregator[PairSet]):
+class Distinct(Aggregator[Audiences]):
     """Counts the distinct visitors of each key."""
 
     reads = ("visitor",)
 
-    def empty(self) -> PairSet:
-        return PairSet()
+    def empty(self) -> Audiences:
+        return Audiences()
 
-    def map(self, rows: Rows) -> PairSet:
-        return PairSet([(self.keys_of(rows), rows[self.reads[0]])])
+    def map(self, rows: Rows) -> Audiences:
+        return Audiences.of(self.keys_of(rows), rows[self.reads[0]])
 
-    def result(self, state: PairSet, keys: Ints) -> Ints:
-        return state.settle().sizes.of(keys) + (state.counted.of(keys) if state.counted.magnitude else 0)
+    def result(self, state: Audiences, keys: Ints) -> Ints:
+        return state.sizes(keys) + (state.counted.of(keys) if state.counted.magnitude else 0)
 
-    def columns(self, state: PairSet, *, is_final: bool = False) -> dict[str, Ints]:
+    def columns(self, state: Audiences, *, is_final: bool = False) -> dict[str, Ints]:
+        pairs = state.sort_in().settle()
         if is_final:
-            return Sum().columns(Tally().absorb(state.settle().sizes).absorb(state.counted))
-        pairs = np.concatenate([np.zeros(0, np.int64), *state.settle().runs])
-        return {"key": pairs >> 32, "visitor": pairs & LOW_HALF}
+            return Sum().columns(Tally().absorb(pairs.sizes).absorb(state.counted))
+        packed = np.concatenate([np.zeros(0, np.int64), *pairs.runs])
+        return {"key": packed >> 32, "visitor": packed & LOW_HALF}
 
-    def of_columns(self, columns: Mapping[str, Ints]) -> PairSet:
+    def of_columns(self, columns: Mapping[str, Ints]) -> Audiences:
         if "visitor" in columns:
-            return PairSet([(columns["key"], columns["visitor"])])
-        return PairSet(counted=Sum().of_columns(columns))
+            return Audiences.of(columns["key"], columns["visitor"])
+        return Audiences(counted=Sum().of_columns(columns))
+
+    def summary(self, state: Audiences, keys: Ints) -> dict[str, Ints]:
+        bitmaps = state.following(keys[keys >= state.summarised])
+        return {
+            "key": bitmaps.keys,
+            "bits": bitmaps.bits,
+            "extents": np.array([state.key_extent, state.visitor_extent]),
+        }
+
+    def of_summary(self, arrays: Mapping[str, Ints]) -> Audiences:
+        keys, visitors = arrays["extents"].tolist()
+        return Audiences([], 0, keys, visitors, bitmaps=Bitmaps(arrays["key"], arrays["bits"]), summarised=keys)
 
 
 class Viewers(Distinct):

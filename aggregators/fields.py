@@ -15,8 +15,9 @@ from aggregators.addresses import ipv6_network
 from aggregators.arrays import Ints, constant, distinct, run_starts
 from aggregators.calendars import spelled
 from aggregators.channels import channels
-from aggregators.dictionary import UNKNOWN, Derivation
+from aggregators.dictionary import UNKNOWN
 from aggregators.pairs import parts_of
+from aggregators.per_key import Derivation
 
 if TYPE_CHECKING:
     from aggregators.rows import Rows

@@ -7,7 +7,7 @@ import numpy as np
 
 from aggregators.arrays import LOW_HALF, Ints, pack, run_starts
 from aggregators.contract import Aggregator
-from aggregators.distinct import MOST_WAITING, RUN_RATIO
+from aggregators.pair_sets import MOST_WAITING, RUN_RATIO
 
 _LEAST_BATCH = 1 << 20
 

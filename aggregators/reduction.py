@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from aggregators.arrays import Ints, distinct
-from aggregators.contract import ALL, Aggregator
+from aggregators.contract import ALL, Aggregator, BeyondSummary
 from aggregators.measures import MEASURES
 from aggregators.query import Query, Ranking, Snapshot, Table
 from aggregators.ranking import Leaders, leading, scores_of
@@ -23,6 +23,7 @@ from aggregators.vocabulary import Vocabulary
 Partials = Mapping[Aggregator[Any], Any]
 #: `map`, or a pool's. Work on different dimensions shares no state.
 Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+_SPARE_ROWS = 8
 
 
 def map_rows(aggregators: Iterable[Aggregator[Any]], rows: Rows) -> Partials:
@@ -123,6 +124,15 @@ class Reduction:
             columns.append(column.alias(f"before_{column.name}"))
         return Ranking(table, pl.DataFrame(columns), key_count)
 
+    def contenders(self, table: Table) -> Ints:
+        """The keys that the table shows, and those that a few more rows could bring into it."""
+        ids: Ints = self.state(Sum(table.dimension)).present()
+        ranked_by = (table.sort, *(test.measure for test in table.having))
+        if not table.top or table.having or any(name != "key" and not MEASURES[name].adds_up for name in ranked_by):
+            return ids
+        wider = replace(table, top=table.top + table.top // 2 + _SPARE_ROWS)
+        return leading(ids, self._scores(table, None, ids), self.vocabulary.dictionary(table.dimension), wider)
+
     def _scores(self, table: Table, rival: "Reduction | None", ids: Ints) -> Ints:
         if table.sort == "key":
             return np.zeros(len(ids), np.int64)
@@ -143,7 +153,12 @@ class Reduction:
 
     def _columns(self, dimension: str | None, measures: Iterable[str], ids: Ints) -> list[pl.Series]:
         chosen = [(MEASURES[name], MEASURES[name].aggregators(dimension)) for name in measures]
-        results = {
-            each: each.result(self.state(each), ids) for each in {each for _, inputs in chosen for each in inputs}
-        }
+        results = {each: self._result(each, ids) for each in {each for _, inputs in chosen for each in inputs}}
         return [measure.finish(*map(results.get, inputs)).alias(measure.name) for measure, inputs in chosen]
+
+    def _result(self, aggregator: Aggregator[Any], ids: Ints) -> Ints:
+        try:
+            return aggregator.result(self.state(aggregator), ids)
+        except BeyondSummary as lack:
+            lack.aggregator = aggregator
+            raise

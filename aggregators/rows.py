@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from aggregators.arrays import Ints, constant
-from aggregators.dictionary import Derivation
+from aggregators.arrays import Ints, Mask, constant
 from aggregators.fields import field_named
 from aggregators.pairs import PairDictionary, parts_of
+from aggregators.per_key import Derivation
 from aggregators.vocabulary import Vocabulary
 
 #: Numbers, the ids of keys, or text that has not been encoded yet.
@@ -64,6 +64,10 @@ class Rows:
         if name not in self._raw:
             self._raw[name] = self._make(name)
         return self._raw[name]
+
+    def has_key(self, dimension: str, key: str | None) -> Mask:
+        marks: Mask = self.plain(dimension) == int(self.vocabulary.dictionary(dimension).ids_of((key,))[0])
+        return marks
 
     def text(self, dimension: str) -> pl.Series:
         if (column := self.unencoded(dimension)) is None:

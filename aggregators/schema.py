@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from aggregators.dictionary import Derivation
 from aggregators.fields import AMOUNTS, DIMENSIONS, FIELDS, PARAMETER_PREFIX, field_named
 from aggregators.measures import MEASURES
 from aggregators.pairs import parts_of
+from aggregators.per_key import Derivation
 
 #: Those that any log has which has their sources, though no derivation gives them.
 _FROM_ROWS = {"query", "search_term", *(name for name, each in FIELDS.items() if each.from_rows)} - {

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from aggregators.arrays import Ints, Mask
-from aggregators.dictionary import PerKey
 from aggregators.keys import readable
+from aggregators.per_key import PerKey
 from aggregators.rows import Rows
 from aggregators.vocabulary import Vocabulary
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from aggregators.arrays import LOW_HALF, Ints, constant
 from aggregators.contract import Aggregator
-from aggregators.distinct import Distinct, PairSet
+from aggregators.pair_sets import PairSet
 from aggregators.rows import Rows
 from aggregators.sums import Tally
 
@@ -59,7 +59,7 @@ class VisitCount(Aggregator[VisitSet]):
 
     def result(self, state: VisitSet, keys: Ints) -> Ints:
         """A row per key: its visits, and their seconds."""
-        visits = Distinct().result(state.pairs, keys) + state.counted.of(keys)
+        visits = state.pairs.settle().sizes.of(keys) + state.counted.of(keys)
         return np.column_stack([visits, state.seconds().of(keys) + state.counted_seconds.of(keys)])
 
     def columns(self, state: VisitSet, *, is_final: bool = False) -> dict[str, Ints]:

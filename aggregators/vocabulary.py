@@ -1,6 +1,6 @@
 """All that a set of rows shares."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field
 from threading import Lock
@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from aggregators.arrays import Ints
-from aggregators.dictionary import Derivation, Dictionary, PerKey
+from aggregators.dictionary import Dictionary
 from aggregators.pairs import PairDictionary, parts_of
+from aggregators.per_key import Derivation, PerKey
 
 if TYPE_CHECKING:
     from aggregators.visits import Visits
@@ -64,6 +65,11 @@ class Vocabulary:
             return self._dictionaries.setdefault(dimension, Dictionary())
         pairs = PairDictionary(dimension, list(map(self.dictionary, parts)), self.pair_memory)
         return self._dictionaries.setdefault(dimension, pairs)
+
+    def saved(self, dimensions: Iterable[str]) -> dict[str, pl.Series]:
+        """The dictionaries behind the ids of these dimensions."""
+        names = {_SHARED.get(name, name) for whole in dimensions for name in (whole, *parts_of(whole))}
+        return {name: self.dictionary(name).saved() for name in names}
 
     def per_key(self, dimension: str, purpose: object, compute: Callable[[pl.Series], Ints]) -> PerKey:
         """The memo for this purpose. The least recently used ones are dropped."""

@@ -10,7 +10,7 @@ from aggregators.measures import MEASURES
 from aggregators.query import Query, Table
 from aggregators.schema import Schema
 from aggregators.selection import Selection
-from logtop.client.protocol import Opening
+from logtop.client.protocol import FIRST_DEPTH, Opening
 from tui.windows import Now, Window
 
 MOST_PANELS = 9
@@ -26,8 +26,6 @@ CHARTS = {
     "UV": ("u", "uv"),
     "bytes": ("b", "bytes"),
 }
-#: Rows asked for at first; more follow when the cursor needs them.
-FIRST_DEPTH = 60
 _TOP_PER_KEY = 10
 #: Their tables are of visits, and not of requests.
 _OF_VISITS = ("entry_page", "exit_page", "returning")

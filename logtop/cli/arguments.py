@@ -15,12 +15,12 @@ import polars as pl
 from aggregators.addresses import Network
 from aggregators.channels import bare_sites
 from aggregators.conditions import Condition, regex_mistake
-from aggregators.dictionary import Derivation
 from aggregators.fields import AMOUNTS, FIELDS, PARAMETER_PREFIX, field_named
 from aggregators.having import Having
 from aggregators.keys import as_key, first_group, valid_text
 from aggregators.measures import MEASURES
 from aggregators.moments import is_time_of_day, parse_span, parse_when
+from aggregators.per_key import Derivation
 from aggregators.selection import Selection
 from aggregators.spans import IDLE, Span
 from aggregators.urls import sites

@@ -10,7 +10,6 @@ from dataclasses import replace
 from typing import Any
 
 from aggregators.changes.findings import Review
-from aggregators.rows import Rows
 from aggregators.selection import Selection
 from aggregators.spans import IDLE
 from logtop.batch import pass_over
@@ -43,7 +42,7 @@ def run_changes(given: Mapping[str, Any]) -> None:
         files = pass_over(listing, plan, pool, progress.advance)
         store = Store(files.vocabulary, Budget())
         for rows in files.each(lambda commit, rows: rows):
-            store.append(Rows(rows.vocabulary, rows.height, rows.names - {"line"}, rows.stored))
+            store.append(rows)
             store.keep_to_budget(files.ledger.ends.bulk(int(time.time())))
         account, review = files.account(), Review()
         if account.formats and "minute" not in account.schema.dimensions:

@@ -12,7 +12,8 @@ import polars as pl
 from aggregators.moments import is_time_of_day
 from aggregators.rows import Rows
 from aggregators.visits import Visits
-from logtop.batch import Pass, pass_over
+from logtop.batch import pass_over
+from logtop.batch.passes import Pass
 from logtop.cli.arguments import on_the_last_day, options_from
 from logtop.cli.listing import listing_for
 from logtop.cli.output import emit, tell, tell_about

@@ -9,11 +9,13 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from dataclasses import replace
 from threading import Thread
 from typing import Any
 
 from aggregators.selection import Selection
+from logtop.batch.store_pass import summarise_the_opening
 from logtop.cli.arguments import options_from, parse_size, span_of
 from logtop.cli.output import emit, tell_about, tell_notice
 from logtop.cli.reporter import reports
@@ -26,17 +28,21 @@ from logtop.ingest.formats.servers import configured_logs
 from logtop.ingest.pipeline import WORKERS
 from logtop.outputs.data import as_json
 from logtop.planning.disguise import without_folders
+from logtop.planning.holdings import Holdings
 from logtop.planning.options import Options
 from logtop.planning.plan import Plan
 from logtop.planning.report import Report
+from logtop.planning.summary import OPENING, Summaries, for_the_opening
 from logtop.service.engine import Engine
 from logtop.service.inputs import Inputs
 from logtop.service.intake import Intake
 from logtop.service.recording import Recording, holdings_of, take_over_when_free
 from logtop.service.service import Service
+from logtop.store.folder import Folder
 from logtop.store.retention import KeepNothing, KeepRecent, KeepRows
 from logtop.store.store import Budget
 
+_SETTLING_SECONDS, _SUMMARY_SECONDS = 0.5, 900
 _NO_TERMINAL = "the dashboard needs a terminal. For a pipe or a script, use --output json."
 
 
@@ -56,7 +62,9 @@ def run_watch(given: Mapping[str, Any], signals: list[int], name: str | None = N
     inputs = Inputs(paths, options.hints.encoding, given["tail"], stdin, recorder.journal if recorder else None)
     pool, keep = ThreadPoolExecutor(WORKERS), min(filter(None, (keep, retain)), default=None)
     if recorder:
-        intake: Intake = (recording := Recording(inputs.feed, plan, pool, recorder, holdings_of(recorder)))
+        earlier, is_whole = holdings_of(recorder), plan.is_open_ended and not keep
+        summary = Summaries(earlier, for_the_opening(options), OPENING).find() if is_whole else None
+        intake: Intake = (recording := Recording(inputs.feed, plan, pool, recorder, earlier, summary))
         if paths and not recorder.shelf.folder.is_ours_to_write:
             take_over_when_free(recording, paths, retain)
     else:
@@ -69,6 +77,8 @@ def run_watch(given: Mapping[str, Any], signals: list[int], name: str | None = N
     if recorder and keep and not str(options.selection) and (end := recorder.shelf.end(int(time.time()))):
         engine.coverage.horizon = end - keep  # so that older parts are never read
     service = Service(engine, inputs, without_folders(name, paths) if options.is_anonymous else name)
+    if recorder and plan.is_open_ended and not keep:
+        Thread(target=_prepare_for_questions, args=(service, given["store"], options), daemon=True).start()
     if is_json:
         service.start()
         _print_reports(
@@ -76,6 +86,18 @@ def run_watch(given: Mapping[str, Any], signals: list[int], name: str | None = N
         )
     else:
         _show_dashboard(service, inputs, options, opening, given, signals)
+
+
+def _prepare_for_questions(service: Service, store: str, options: Options) -> None:
+    """Once the first screen is up: reads the columns that a summary has spared, and keeps the next one's up to date."""
+    while not service.status.has_loaded:
+        time.sleep(_SETTLING_SECONDS)
+    time.sleep(_SETTLING_SECONDS)
+    service.submit(lambda engine: engine.store).result().make_ready()
+    while True:
+        with suppress(InputError), closing(folder := Folder(store)):  # the watch itself tells what is wrong
+            summarise_the_opening(Holdings([], [], store, folder.read().parts), options, workers=1)
+        time.sleep(_SUMMARY_SECONDS)
 
 
 def _print_reports(stream: Iterator[Report]) -> None:

@@ -17,6 +17,9 @@ from aggregators.spans import Span
 from logtop.client.display import plural
 from logtop.client.notices import Notice, Topic, about
 
+#: The rows that a panel asks for at first; more follow when the cursor needs them.
+FIRST_DEPTH = 60
+
 
 @dataclass(frozen=True)
 class Opening:

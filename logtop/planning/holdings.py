@@ -11,7 +11,7 @@ from aggregators.moments import Moment
 from aggregators.query import Lines
 from aggregators.rows import Rows
 from aggregators.selection import Selection
-from aggregators.spans import Ends
+from aggregators.spans import Ends, Span
 from aggregators.stamps import DAY
 from aggregators.vocabulary import Vocabulary
 from logtop.ingest.commits import Commit
@@ -49,14 +49,14 @@ class Holdings(Listing):
         return plan.settled(
             self.fields,
             self.parts[0].formats[0].main,
-            lambda vocabulary: self._rows(part, vocabulary).take(slice(_WORTH_SKIPPING)),
+            lambda vocabulary: self.rows(part, vocabulary).take(slice(_WORTH_SKIPPING)),
         )
 
     def recall(self, part: Part, plan: Plan, vocabulary: Vocabulary, since: int | None = None) -> tuple[Commit, Sifted]:
         """Requests from before the Unix time `since` may come back as filtered. Safe to call from several threads."""
         commit = Commit(Rows.of(vocabulary, 0, {}), fields=set(part.fields), stored_formats=part.formats)
         if part.first is None or part.last is None or _is_needed(part, part.first, part.last, plan, since):
-            commit.rows = self._rows(part, vocabulary)
+            commit.rows = self.rows(part, vocabulary)
             return commit, plan.sift(commit)
         times = np.repeat(np.array([part.first, part.last], np.uint32), _WORTH_SKIPPING // 2)
         ends = Ends.of(Rows.of(vocabulary, len(times), {"time": times, "clock": np.full(len(times), part.clock)}))
@@ -73,8 +73,11 @@ class Holdings(Listing):
                 )
                 start, taken = end, 0
 
-    def _rows(self, part: Part, vocabulary: Vocabulary) -> Rows:
-        return StoredRows.in_file(vocabulary, part.height, part.columns, part.read(self.folder))
+    def rows(self, part: Part, vocabulary: Vocabulary) -> StoredRows:
+        rows = StoredRows.in_file(vocabulary, part.height, part.columns, part.read(self.folder))
+        if part.first is not None and part.last is not None and "is_local_time" not in part.columns:
+            rows.span = Span(part.first, part.last, part.clock)
+        return rows
 
 
 def _is_needed(part: Part, first: int, last: int, plan: Plan, since: int | None) -> bool:

@@ -6,16 +6,16 @@ from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from aggregators.dictionary import Derivation
 from aggregators.measures import MEASURES
 from aggregators.misses import Misses
 from aggregators.moments import reading
+from aggregators.per_key import Derivation
 from aggregators.query import Lines
 from aggregators.spans import Ends, Span
 from logtop.client.display import plural
 from logtop.client.notices import Notice, Topic, about
 from logtop.errors import InputError
-from logtop.ingest.commits import Commit, Reject
+from logtop.ingest.commits import Commit, Reject, StoredFormat
 from logtop.ingest.formats.base import WEB_TABLES
 from logtop.ingest.formats.values.secrets import hidden_in
 from logtop.ingest.formats.values.texts import PRIVATE_NETWORKS
@@ -61,15 +61,18 @@ class Ledger:
     def add(self, commit: Commit, sifted: Sifted) -> None:
         """In the order that the pieces were read."""
         self.lines += sifted.lines
-        self.fields |= commit.fields
         self.ends += sifted.ends
         self.misses += sifted.misses
-        for stored in commit.stored_formats:
+        self.add_stored(commit.fields, commit.stored_formats)
+        if commit.pieces:
+            self._add_text(commit)
+
+    def add_stored(self, fields: Iterable[str], formats: Iterable[StoredFormat]) -> None:
+        self.fields = self.fields.union(fields)
+        for stored in formats:
             self.formats.setdefault(stored.name, stored.main)
             self.doubts[f"\0{stored.name}"] = stored.doubts
             self.trusting |= {"the store"} if stored.is_proxied else set()
-        if commit.pieces:
-            self._add_text(commit)
 
     def _add_text(self, commit: Commit) -> None:
         self.first_rejects += commit.rejects[: _FIRST_KEPT - len(self.first_rejects)]

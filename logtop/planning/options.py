@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from aggregators.dictionary import Derivation
 from aggregators.fields import AMOUNTS, DERIVATIONS, DIMENSIONS, needs_visits
 from aggregators.having import Having
 from aggregators.measures import MEASURES
 from aggregators.pairs import parts_of
+from aggregators.per_key import Derivation
 from aggregators.schema import Schema
 from aggregators.selection import Selection
 from aggregators.visits import DEFAULT_GAP

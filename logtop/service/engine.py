@@ -1,10 +1,11 @@
 """The state of a watch, and the answers to queries about it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from aggregators.changes.findings import Review
+from aggregators.contract import BeyondSummary
 from aggregators.moments import Moment
 from aggregators.query import Lines, Query, Snapshot
 from aggregators.rows import Rows
@@ -19,10 +20,11 @@ from logtop.planning.ledger import Ledger
 from logtop.planning.options import Options
 from logtop.planning.plan import Sifted
 from logtop.planning.report import Account
+from logtop.planning.summary import Summary
+from logtop.planning.variety import Variety
 from logtop.service.coverage import Coverage
 from logtop.service.intake import Intake
 from logtop.service.pulse import PulseTaker
-from logtop.service.variety import Variety
 from logtop.service.view import ROWS_TO_SPREAD, View
 from logtop.service.visit_book import VisitBook
 from logtop.store.retention import KeepRecent, KeepRows
@@ -88,6 +90,9 @@ class Engine:
         has_read, is_held, self._is_reading_held = False, self._is_reading_held, False
         if is_held:
             return False
+        if head_start := self.intake.head_start(self.store.vocabulary):
+            self._begin_with(*head_start)
+            has_read = True
         for commit, sifted in self.intake.step(self.store.vocabulary, self.coverage.horizon):
             self._absorb(commit, sifted)
             has_read = True
@@ -103,7 +108,7 @@ class Engine:
             slack = 0 if has_just_loaded and not is_recent else keep // _FORGETTING_STEPS if self.has_loaded else keep
             oldest = min(self.coverage.counted.first, self.store.first_time(self.coverage.log))
             if self.coverage.end - keep > oldest + slack:
-                self._forget_before(self.coverage.end - keep, self._retention)
+                self._forget_before(self.coverage.end - keep)
         if has_just_loaded or not self.has_loaded:
             self._pulse.begin_again()
         self._pulse.note_arrivals(self.store)
@@ -145,7 +150,12 @@ class Engine:
             notes += misses.advice(query.selection, self.options.labels)
         is_much = self.store.end_row - view.answered_at > ROWS_TO_SPREAD
         spread, view.answered_at = self.intake.pool.map if is_much else map, self.store.end_row
-        snapshot = view.reduction.snapshot(query, baseline.reduction if baseline else None, axis, spread, coverage.log)
+        before = baseline.reduction if baseline else None
+        try:
+            snapshot = view.reduction.snapshot(query, before, axis, spread, coverage.log)
+        except BeyondSummary as lack:
+            view.release(lack.aggregator)
+            return self._answer(query, should_pause)
         is_partial = any(part.is_partial(aggregators, coverage.clock) for part in (view, baseline) if part)
         return replace(snapshot, whole_after=whole_after if is_partial else None, notes=tuple(notes))
 
@@ -179,6 +189,14 @@ class Engine:
             del self._views[stale]
         return view
 
+    def _begin_with(self, summary: Summary, parts: Iterable[Rows]) -> None:
+        self.ledger, self.variety.varied = summary.restore(self.store.vocabulary), summary.varied
+        for rows in parts:
+            self.store.append(rows)
+            self._retention.trim(self.store, None)
+        self._view(self._root).begin_with(summary, self.intake.plan.aggregators(self.ledger.fields))
+        self._count_from(self.store.end_row)
+
     def _absorb(self, commit: Commit, sifted: Sifted) -> None:
         if self.ledger.fields and "pv" in commit.fields - self.ledger.fields:  # requests take the place of results
             self.ledger, self.store, self._views = Ledger(), Store(self.store.vocabulary, self.store.budget), {}
@@ -189,7 +207,7 @@ class Engine:
             rows, too_old = recent.apply(rows), sifted.rows.height - recent.apply(sifted.rows).height
             sifted = replace(sifted, lines=sifted.lines + Lines(-too_old, too_old))
         self.ledger.add(commit, sifted)
-        self.store.append(Rows(rows.vocabulary, rows.height, rows.names - {"line"}, rows.stored))
+        self.store.append(rows)
         self._count_from(first_row)
         if self.intake.plan.is_open_ended:
             self.variety.add(sifted.rows, self.options.schema_of(commit.fields, rows.vocabulary.derivations, ()))
@@ -202,13 +220,13 @@ class Engine:
         self.coverage.update(self.ledger.ends, root.reduction.state(Extremes()))
         return root
 
-    def _forget_before(self, horizon: int, retention: KeepRecent) -> None:
+    def _forget_before(self, horizon: int) -> None:
         for commit, sifted in self.intake.drain():  # these were encoded with the dictionaries that are about to go
             self._absorb(commit, sifted)
         self._views.clear()
         self._pulse.begin_again()
         self.coverage.horizon = horizon = max(horizon, (self.store.whole_after or 0) + 1)
         vocabulary = self.options.vocabulary(self.store.vocabulary.derivations)
-        self.store = retention.move(self.store, vocabulary, horizon, self.coverage.log)
+        self.store = self.store.since(horizon, vocabulary, self.coverage.log)
         forgotten = self.ledger.lines.counted - self._count_from(0).reduction.row_count
         self.ledger.lines += Lines(-forgotten, forgotten)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import Executor
 
+from aggregators.rows import Rows
 from aggregators.vocabulary import Vocabulary
 from logtop.client.notices import Notice, Topic, about
 from logtop.errors import InputError, explained
@@ -14,6 +15,7 @@ from logtop.ingest.pipeline import WORKERS, Pipeline
 from logtop.ingest.sources.blocks import Origin
 from logtop.ingest.sources.feed import Feed, FeedStatus
 from logtop.planning.plan import Plan, Sifted
+from logtop.planning.summary import Summary
 
 
 class Intake:
@@ -41,6 +43,10 @@ class Intake:
     @property
     def notices(self) -> list[Notice]:
         return [*self._failures, *self.feed.status().notices, *self._reader.notices]
+
+    def head_start(self, vocabulary: Vocabulary) -> tuple[Summary, Iterator[Rows]] | None:
+        """Once, before the first step: what has been counted already, if anything, and the rows of that."""
+        return None
 
     def step(self, vocabulary: Vocabulary, horizon: int | None = None) -> Iterator[tuple[Commit, Sifted]]:
         """Rows from before the Unix time `horizon` are of no use.

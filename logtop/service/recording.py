@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from itertools import filterfalse
 from threading import Thread
 
 from aggregators.query import Lines
+from aggregators.rows import Rows
 from aggregators.vocabulary import Vocabulary
 from logtop.client.display import plural
 from logtop.client.notices import Notice, Topic, about, warnings
@@ -22,8 +24,10 @@ from logtop.planning.holdings import Holdings
 from logtop.planning.ledger import Ledger
 from logtop.planning.options import Options
 from logtop.planning.plan import Plan, Sifted
+from logtop.planning.summary import Summary
 from logtop.service.inputs import Inputs, is_pipe
 from logtop.service.intake import Intake
+from logtop.store.columns import stays_text
 from logtop.store.folder import Folder
 from logtop.store.parts import Part
 from logtop.store.recorder import Recorder
@@ -34,19 +38,29 @@ _TAKEOVER_SECONDS = 1.0
 
 
 class Recording(Intake):
-    """An intake that adds its commits to a store. Those of the `earlier` parts come out too, the latest first."""
+    """An intake that adds its commits to a store. Those of the `earlier` parts come out too, the latest first.
+
+    The parts that a `summary` covers do not: they are its `head_start`.
+    """
 
     def __init__(
-        self, feed: Feed, plan: Plan, pool: Executor, recorder: Recorder, earlier: Holdings | None = None
+        self,
+        feed: Feed,
+        plan: Plan,
+        pool: Executor,
+        recorder: Recorder,
+        earlier: Holdings | None = None,
+        summary: Summary | None = None,
     ) -> None:
         plan = replace(plan, is_stored=True)
         super().__init__(feed, earlier.settle(plan) if earlier else plan, pool, REQUESTS)
         self._is_settled = bool(earlier and earlier.parts)
-        self.recorder, self._earlier = recorder, earlier
-        self._unrecalled = list(earlier.parts if earlier else ())
+        self.recorder, self._earlier, self._summary = recorder, earlier, summary
+        covered = {part.name for part in summary.parts} if summary else ()
+        self._unrecalled = [part for part in (earlier.parts if earlier else ()) if part.name not in covered]
         self._recalling: deque[Future[tuple[Commit, Sifted]]] = deque()
         self._recalled_size, self._size = 0, sum(part.size for part in self._unrecalled)
-        self._rejected_earlier = recorder.shelf.facts.rejected if earlier else 0
+        self._rejected_earlier = recorder.shelf.facts.rejected if earlier and not summary else 0
         #: What must be said of the store itself. Another thread may replace it.
         self.remarks: Sequence[Notice] = ()
 
@@ -59,6 +73,13 @@ class Recording(Intake):
     @property
     def notices(self) -> list[Notice]:
         return [*self.remarks, *super().notices, *self.recorder.notices]
+
+    def head_start(self, vocabulary: Vocabulary) -> tuple[Summary, Iterator[Rows]] | None:
+        summary, earlier, self._summary = self._summary, self._earlier, None
+        if not summary or not earlier:
+            return None
+        summary = replace(summary, rejected=self.recorder.shelf.facts.rejected)
+        return summary, (earlier.rows(part, vocabulary) for part in summary.parts)
 
     def step(self, vocabulary: Vocabulary, horizon: int | None = None) -> Iterator[tuple[Commit, Sifted]]:
         vocabulary.own_sites = self.plan.options.sites or ()
@@ -98,7 +119,7 @@ class Recording(Intake):
         self, earlier: Holdings, part: Part, vocabulary: Vocabulary, horizon: int | None
     ) -> tuple[Commit, Sifted]:
         commit, sifted = earlier.recall(part, self.plan, vocabulary, horizon)
-        for name in commit.rows.names if not horizon or (part.last or 0) >= horizon else ():
+        for name in filterfalse(stays_text, commit.rows.names) if not horizon or (part.last or 0) >= horizon else ():
             commit.rows.stored(name)  # here, and not on the service's one thread
         return commit, sifted
 

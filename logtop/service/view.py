@@ -12,6 +12,7 @@ from aggregators.misses import Misses
 from aggregators.reduction import Reduction, Spread, map_rows
 from aggregators.rows import Rows
 from aggregators.selection import Selection
+from logtop.planning.summary import Summary
 from logtop.store.store import Store
 
 _MOST_AGGREGATORS = 80
@@ -41,12 +42,22 @@ class View:
         #: How many of the store's dropped segments the cursors allow for.
         self._drops_seen = 0
         self._misses, self._missed_until = Misses(), 0
+        #: What has been counted of the store's first rows, and the aggregators that have had their turn at it.
+        self._summary: Summary | None = None
+        self._summarised: set[Aggregator[Any]] = set()
+
+    def begin_with(self, summary: Summary, standing: list[Aggregator[Any]]) -> None:
+        """The store holds just the rows that it covers."""
+        self._summary, standing = summary, list(filterfalse(self._needs_visits, standing))
+        self.catch_up(standing)
+        self._standing.update(standing)
 
     def need(self, aggregators: list[Aggregator[Any]]) -> None:
         """Gives each a place in the store, and lets go of those that have long been unused."""
         lost_until, self._drops_seen = max(self._store.dropped[self._drops_seen :], default=0), len(self._store.dropped)
         for aggregator in [aggregator for aggregator, cursor in self._cursors.items() if cursor < lost_until]:
             self.release(aggregator)  # it can no longer be made whole, so it begins again on what is kept
+        self._take_from_the_summary([each for each in aggregators if each not in self._cursors])
         for aggregator in aggregators:
             if aggregator not in self._cursors and self._store.dropped:
                 self._partial.add(aggregator)
@@ -54,6 +65,15 @@ class View:
         for aggregator in list(self._cursors)[: -max(_MOST_AGGREGATORS, len(aggregators))]:
             if aggregator not in self._standing:
                 self.release(aggregator)
+
+    def _take_from_the_summary(self, aggregators: list[Aggregator[Any]]) -> None:
+        if not (summary := self._summary) or max(self._store.dropped, default=0) > summary.height:
+            return
+        new = [each for each in aggregators if each not in self._summarised]
+        self._summarised.update(new)
+        for aggregator, state in zip(new, self._spread(summary.state, new), strict=True):
+            if state is not None:
+                self.reduction.states[aggregator], self._cursors[aggregator] = state, summary.height
 
     def release(self, aggregator: Aggregator[Any]) -> None:
         """Stops counting for it, and frees its state."""

@@ -20,7 +20,8 @@ from aggregators.query import Query, Snapshot
 from aggregators.rows import Rows
 from aggregators.spans import Span
 from aggregators.visits import Visits
-from logtop.batch import Pass, StorePass, TextPass
+from logtop.batch.passes import Pass, TextPass
+from logtop.batch.store_pass import StorePass
 from logtop.client.notices import Notice, warnings
 from logtop.errors import InputError
 from logtop.ingest.formats.reader import Reader

@@ -1,1 +1,1 @@
-"""The raw rows that a watch keeps."""
+"""Raw rows as Parquet: in a folder that lasts, or nameless for as long as a watch runs."""

@@ -1,14 +1,17 @@
 """Raw rows as the plain columns of a store's files, and back."""
 
-from collections.abc import Callable, Iterable
-from functools import cache, partial
+import io
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
+from typing import cast
 
 import numpy as np
 import polars as pl
 
-from aggregators.arrays import Ints, constant
+from aggregators.arrays import Ints, Mask, constant, extent
 from aggregators.fields import FIELDS, NO_DURATION, NO_TIME, Kind, field_named
 from aggregators.rows import Column, Rows
+from aggregators.spans import Span
 from aggregators.vocabulary import Vocabulary
 
 #: A stored row has no line to lead back to.
@@ -22,6 +25,25 @@ _STATUSES = (None, *map(str, range(1000)))
 def as_frame(rows: Rows) -> pl.DataFrame:
     names = sorted(rows.names - _OF_THE_TEXT - {"time", "clock"})
     return pl.DataFrame({name: _written(rows, name) for name in ("time", "clock", *names)})
+
+
+def as_passing_frame(rows: Rows) -> pl.DataFrame:
+    """For a file that only this process will read: every column, as it is."""
+
+    def written(name: str) -> Column:
+        column = rows.stored(name)
+        is_ids = field_named(name).holds_keys and not isinstance(column, pl.Series)
+        return _categories(rows, name) if is_ids else column
+
+    return pl.DataFrame({name: written(name) for name in rows.names})
+
+
+def as_parquet(frame: pl.DataFrame) -> bytes:
+    # The schema calls categories plain strings, for every reader's sake.
+    frame.clear().cast({pl.Categorical: pl.String}).write_parquet(empty := io.BytesIO())
+    schema = {"ARROW:schema": pl.read_parquet_metadata(io.BytesIO(empty.getvalue()))["ARROW:schema"]}
+    frame.write_parquet(file := io.BytesIO(), compression_level=1, row_group_size=len(frame), metadata=schema)
+    return file.getvalue()
 
 
 def with_the_usual_columns(frame: pl.DataFrame) -> pl.DataFrame:
@@ -42,7 +64,7 @@ def _written(rows: Rows, name: str) -> pl.Series:
         numbers = rows.vocabulary.per_key(name, "number", lambda keys: keys.cast(pl.Int32).fill_null(1000).to_numpy())
         return pl.Series(numbers(values), dtype=pl.Int16).replace(1000, None)
     if field.holds_keys:
-        return rows.vocabulary.dictionary(name).categories(values)
+        return _categories(rows, name)
     if name == "time":
         return (pl.Series(values.astype(np.int64)).replace(NO_TIME, None) * 1000).cast(pl.Datetime("ms", "UTC"))
     if field.kind is Kind.MARK:
@@ -51,40 +73,79 @@ def _written(rows: Rows, name: str) -> pl.Series:
     return column.replace(NO_DURATION, None) if name == "duration_ms" else column
 
 
+def _categories(rows: Rows, name: str) -> pl.Series:
+    """Polars writes these far faster than their text."""
+    ids = rows.raw(name)
+    codes = np.zeros(extent(ids), np.uint32)
+    codes[ids] = 1
+    present = np.flatnonzero(codes)
+    codes[present] = np.arange(len(present))
+    keys = rows.vocabulary.dictionary(name).decode(present)
+    return keys.cast(pl.Categorical(pl.Categories.random())).gather(codes.take(ids))
+
+
 class StoredRows(Rows):
     """Rows of a Parquet file. Keys are encoded last, so that the rows which a filter drops never are."""
 
+    #: Set if these are all the rows of a file: its bytes, its columns, and its times if those are known unread.
+    file: bytes | None = None
+    names_in_file: frozenset[str] = frozenset()
+    span: Span | None = None
+
     def __init__(
-        self, vocabulary: Vocabulary, height: int, names: frozenset[str], read: Callable[[str], pl.Series]
+        self, vocabulary: Vocabulary, height: int, names: frozenset[str], read: Callable[[str], pl.Series | None]
     ) -> None:
-        super().__init__(vocabulary, height, names, cache(partial(_column, vocabulary, height, read)))
+        #: The columns that have been read so far.
+        self.loaded: dict[str, Column] = {}
+        super().__init__(vocabulary, height, names, partial(_loaded, self.loaded, vocabulary, height, read))
         self._read = read
 
     @classmethod
-    def in_file(cls, vocabulary: Vocabulary, height: int, columns: Iterable[str], data: bytes) -> "StoredRows":
-        def read(name: str) -> pl.Series:
-            if name in ("line", "position"):
-                return pl.int_range(height, dtype=pl.UInt32, eager=True)
-            return pl.read_parquet(data, columns=[name]).to_series()
+    def in_file(cls, vocabulary: Vocabulary, height: int, columns: Collection[str], data: bytes) -> "StoredRows":
+        def read(name: str) -> pl.Series | None:
+            return pl.read_parquet(data, columns=[name]).to_series() if name in columns else None
 
-        return cls(vocabulary, height, _OF_THE_TEXT.union(columns), read)
+        rows = cls(vocabulary, height, _OF_THE_TEXT.union(columns), read)
+        rows.file, rows.names_in_file = data, frozenset(columns)
+        return rows
+
+    def has_key(self, dimension: str, key: str | None) -> Mask:
+        """By its text, where that is what is shown, since comparing costs far less than encoding."""
+        is_plain = dimension not in self.vocabulary.lens or (dimension == "ip" and "forwarded" not in self.names)
+        if is_plain and dimension not in self.loaded and dimension in self.names - {"status"}:
+            column = self._read(dimension)
+            return np.array(cast(pl.Series, column).cast(pl.String).eq_missing(key))
+        return super().has_key(dimension, key)
 
     def take(self, places: Ints | slice) -> Rows:
         if isinstance(places, slice) or 2 * len(places) > self.height:
             return super().take(places)
         read = self._read
-        return StoredRows(self.vocabulary, len(places), self.names, lambda name: read(name)[places])
+        return StoredRows(
+            self.vocabulary, len(places), self.names, lambda name: None if (all := read(name)) is None else all[places]
+        )
 
 
-def _column(vocabulary: Vocabulary, height: int, read: Callable[[str], pl.Series], name: str) -> Column:
-    if name == "origin":
-        return constant(NO_ORIGIN, height)
-    column, field = read(name), field_named(name)
-    if name == "status":
+def _loaded(
+    loaded: dict[str, Column], vocabulary: Vocabulary, height: int, read: Callable[[str], pl.Series | None], name: str
+) -> Column:
+    if name not in loaded:
+        loaded[name] = _column(vocabulary, height, read(name), name)
+    return loaded[name]
+
+
+def stays_text(name: str) -> bool:
+    """As when it was parsed."""
+    return name not in FIELDS or name in ("query", "search_term")
+
+
+def _column(vocabulary: Vocabulary, height: int, column: pl.Series | None, name: str) -> Column:
+    if column is None:
+        return np.arange(height, dtype=np.uint32) if name == "line" else constant(NO_ORIGIN, height)
+    if (field := field_named(name)).holds_keys and column.dtype.is_integer():
         return vocabulary.dictionary(name).ids_of(_STATUSES).take((column + 1).fill_null(0).to_numpy())
     if field.holds_keys:
-        stays_text = name not in FIELDS or name in ("query", "search_term")  # as when it was parsed
-        return column if stays_text else vocabulary.dictionary(name).encode(column)
-    if name == "time":
+        return column if stays_text(name) else vocabulary.dictionary(name).encode(column)
+    if column.dtype.is_temporal():
         return (column.to_physical() // 1000).fill_null(NO_TIME).cast(pl.UInt32).to_numpy()
     return (column.cast(pl.Int8) if field.kind is Kind.MARK else column).fill_null(field.missing).to_numpy()

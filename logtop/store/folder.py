@@ -17,6 +17,7 @@ from logtop.ingest.sources.bookmarks import Bookmark
 from logtop.store import manifest
 from logtop.store.manifest import Contents, Facts
 from logtop.store.parts import REQUESTS, WORK, Part
+from logtop.store.summary_files import SUMMARIES
 
 _MANIFEST, _WRITER, _READERS = "manifest.sqlite", "writer.lock", "readers.lock"
 #: What a folder may hold before it is a store.
@@ -40,7 +41,7 @@ class Folder:
             names = set(os.listdir(self.path)) - _HARMLESS
             if _MANIFEST in names:
                 return True
-            if names == {REQUESTS, WORK}:
+            if names - {SUMMARIES} == {REQUESTS, WORK}:
                 raise InputError(f"{self._manifest}: missing. Restore the store from a backup.")
             if names:
                 raise InputError(

@@ -1,6 +1,5 @@
 """One Parquet file of a store: some requests of one day."""
 
-import io
 import os
 from dataclasses import dataclass, field
 from typing import cast
@@ -12,7 +11,7 @@ from isal.isal_zlib import crc32
 from logtop.errors import InputError
 from logtop.ingest.commits import StoredFormat
 from logtop.ingest.sources.paths import NO_PARTITION_KEY
-from logtop.store.columns import with_the_usual_columns
+from logtop.store.columns import as_parquet, with_the_usual_columns
 
 REQUESTS, WORK = "requests", "work"
 
@@ -46,7 +45,7 @@ class Part:
             seconds = frame["time"].dt.epoch("s")
             first, last, clock = cast(int, seconds.min()), seconds[latest], frame["clock"][latest]
             day = str(frame["time"][latest].date())
-        data = _as_parquet(with_the_usual_columns(frame))
+        data = as_parquet(with_the_usual_columns(frame))
         name = f"{uuid4().hex}.parquet"
         columns = tuple(frame.columns)
         return cls(name, day, len(frame), first, last, clock, len(data), crc32(data), columns, fields, formats, data)
@@ -80,11 +79,3 @@ class Part:
 
 class DamagedPart(InputError):
     """A file of a store is gone, or is not as it was written."""
-
-
-def _as_parquet(frame: pl.DataFrame) -> bytes:
-    # Keys are written fastest from their ids. The schema calls them plain strings, for every reader's sake.
-    frame.clear().cast({pl.Categorical: pl.String}).write_parquet(empty := io.BytesIO())
-    schema = {"ARROW:schema": pl.read_parquet_metadata(io.BytesIO(empty.getvalue()))["ARROW:schema"]}
-    frame.write_parquet(file := io.BytesIO(), compression_level=1, row_group_size=len(frame), metadata=schema)
-    return file.getvalue()

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from aggregators.moments import Moment
+from aggregators.rows import Rows
 from aggregators.vocabulary import Vocabulary
 from logtop.client.notices import Notice, Topic, about
 from logtop.ingest.commits import Commit, StoredFormat
@@ -31,16 +32,12 @@ _RETAINING_STEPS = 24
 class _Batch:
     """Rows of one shape and one vocabulary that wait to be saved."""
 
-    frames: list[pl.DataFrame] = field(default_factory=list)
+    rows: list[Rows] = field(default_factory=list)
     fields: set[str] = field(default_factory=set)
     formats: dict[StoredFormat, None] = field(default_factory=dict)
 
     def parts(self) -> Iterator[Part]:
-        # A log's own field may be ids in one commit and text in the next.
-        kinds = {(name, kind) for frame in self.frames for name, kind in frame.schema.items()}
-        texts = {name for name, kind in kinds if kind == pl.String}
-        frames = (frame.cast(dict.fromkeys(texts.intersection(frame.columns), pl.String)) for frame in self.frames)
-        days = pl.concat(frames, how="diagonal").with_columns(_day=pl.col("time").dt.date())
+        days = as_frame(Rows.concat(self.rows)).with_columns(_day=pl.col("time").dt.date())
         for frame in days.partition_by("_day", include_key=False):
             yield Part.of(frame, frozenset(self.fields), tuple(self.formats))
 
@@ -76,7 +73,7 @@ class Recorder:
         for format, (rows, fields) in zip(commit.formats, commit.by_format, strict=True):
             if rows.height:
                 batch = self._batches[rows.vocabulary, shape_of(rows.names)]
-                batch.frames.append(as_frame(rows))
+                batch.rows.append(Rows(rows.vocabulary, rows.height, rows.names, rows.stored))
                 batch.fields |= fields
                 batch.formats[_stored(format)] = None
         self._offsets |= {origin.bookmark: at.offset for origin, at in commit.positions.items() if origin.bookmark}

@@ -1,10 +1,13 @@
-"""Kept rows, packed small, in memory or in a spill file."""
+"""Kept rows, in memory or in a spill file."""
 
 import io
 import os
 import tempfile
 import weakref
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import filterfalse
+from threading import Lock
 
 import numpy as np
 import polars as pl
@@ -13,6 +16,7 @@ from aggregators.arrays import Ints
 from aggregators.rows import Column, Rows
 from aggregators.spans import Ends, Span
 from aggregators.vocabulary import Vocabulary
+from logtop.store.columns import StoredRows, as_parquet, as_passing_frame, stays_text
 
 #: With the least and the most that each holds, the narrowest first.
 _TYPES = [(np.dtype(name), np.iinfo(name).min, np.iinfo(name).max) for name in ("u1", "i2", "u2", "i4", "u4", "i8")]
@@ -38,69 +42,117 @@ class SpillFile:
 
 
 @dataclass(frozen=True)
-class _Packed:
-    """One column: numbers in the narrowest type that holds them, or compressed text."""
+class _PackedText:
+    """A column that has not been encoded, compressed."""
 
-    #: None for text.
-    dtype: np.dtype | None
-    size: int
-    #: The bytes, or where they are.
-    place: memoryview | tuple[SpillFile, int]
+    data: bytes
 
     @classmethod
-    def of(cls, column: Column) -> "_Packed":
-        if isinstance(column, pl.Series):
-            buffer = io.BytesIO()
-            column.alias("text").to_frame().write_ipc(buffer, compression="lz4", compat_level=pl.CompatLevel.oldest())
-            return cls(None, buffer.tell(), memoryview(buffer.getvalue()))
-        low, high = (column[0], column[0]) if column.strides == (0,) else (column.min(), column.max())
-        dtype = next(dtype for dtype, least, most in _TYPES if least <= low and high <= most)
-        narrow = (column[:1] if low == high else column).astype(dtype)
-        return cls(narrow.dtype, narrow.nbytes, narrow.data.cast("B"))
+    def of(cls, column: pl.Series) -> "_PackedText":
+        frame = column.alias("text").to_frame()
+        frame.write_ipc(buffer := io.BytesIO(), compression="lz4", compat_level=pl.CompatLevel.oldest())
+        return cls(buffer.getvalue())
 
-    def unpack(self, height: int) -> Column:
-        data = self.place if isinstance(self.place, memoryview) else self.place[0].read(self.place[1], self.size)
-        if self.dtype is None:
-            return pl.read_ipc(bytes(data)).to_series()
-        numbers: Ints = np.frombuffer(data, self.dtype)
-        return numbers if len(numbers) == height else np.broadcast_to(numbers[0], (height,))
+    @property
+    def nbytes(self) -> int:
+        return len(self.data)
 
 
-@dataclass(frozen=True)
+def _packed(column: Column) -> Ints | _PackedText:
+    """Numbers in the narrowest type that holds them, and only once if they are all the same."""
+    if isinstance(column, pl.Series):
+        return _PackedText.of(column)
+    low, high = (column[0], column[0]) if column.strides == (0,) else (column.min(), column.max())
+    narrow = (column[:1] if low == high else column).astype(
+        next(dtype for dtype, least, most in _TYPES if least <= low and high <= most)
+    )
+    narrow.flags.writeable = False
+    return narrow
+
+
 class Segment:
-    """A run of stored rows. It never changes."""
+    """A run of kept rows. They never change, and any thread may read them.
 
-    #: Rows are numbered from the first that was ever kept.
-    first_row: int
-    height: int
-    span: Span | None
-    ends: Ends
-    columns: dict[str, _Packed]
-    spilled_to: SpillFile | None = None
+    They are a Parquet file, as a lasting store's are, in memory or spilled; or columns, ready for counting; or both.
+    Each is made from the other when it is needed.
+    """
+
+    def __init__(self, first_row: int, height: int, names: frozenset[str], vocabulary: Vocabulary) -> None:
+        #: Rows are numbered from the first that was ever kept.
+        self.first_row, self.end_row, self.height = first_row, first_row + height, height
+        self.span: Span | None = None
+        self.spilled_to: SpillFile | None = None
+        self._names, self._vocabulary = names, vocabulary
+        self._columns: dict[str, Ints | _PackedText] = {}
+        #: The Parquet file's bytes, or their start and size in the spill file.
+        self._file: bytes | tuple[int, int] | None = None
+        self._names_in_file = names
+        self._lock = Lock()
 
     @classmethod
     def of(cls, rows: Rows, first_row: int) -> "Segment":
-        columns = {name: _Packed.of(rows.stored(name)) for name in rows.names}
-        ends = Ends.of(rows)
-        return cls(first_row, rows.height, ends.span(), ends, columns)
+        segment = cls(first_row, rows.height, rows.names - {"line"}, rows.vocabulary)
+        if isinstance(rows, StoredRows) and rows.file:
+            segment._file, segment._names_in_file, segment.span = rows.file, rows.names_in_file, rows.span
+            ready = {name: column for name, column in rows.loaded.items() if not stays_text(name) and name != "line"}
+        else:
+            ready = {name: rows.stored(name) for name in segment._names}
+        segment._columns = {name: _packed(column) for name, column in ready.items()}
+        segment.span = segment.span or segment.ends.span()
+        return segment
 
-    @property
-    def end_row(self) -> int:
-        return self.first_row + self.height
+    @cached_property
+    def ends(self) -> Ends:
+        return Ends.of(self.rows())
 
     @property
     def size(self) -> int:
-        return sum(column.size for column in self.columns.values())
+        """The bytes that it takes in memory."""
+        in_file = len(file) if isinstance(file := self._file, bytes) else 0
+        return in_file + sum(column.nbytes for column in list(self._columns.values()))
 
-    def rows(self, vocabulary: Vocabulary) -> Rows:
-        return Rows(
-            vocabulary, self.height, frozenset(self.columns), lambda name: self.columns[name].unpack(self.height)
-        )
+    def rows(self) -> Rows:
+        if self.spilled_to:
+            return self._from_file()
+        return Rows(self._vocabulary, self.height, self._names, self._column)
 
-    def spilled(self, file: SpillFile) -> "Segment":
-        columns = {
-            name: replace(column, place=(file, file.append(column.place)))
-            for name, column in self.columns.items()
-            if isinstance(column.place, memoryview)
-        }
-        return replace(self, columns=columns, spilled_to=file)
+    def make_ready(self) -> None:
+        """So that the next question need not wait for its file to be read."""
+        for name in filterfalse(stays_text, self._names):
+            if not self.spilled_to:
+                self._column(name)
+
+    def parquet(self) -> bytes:
+        if self._file is None:
+            self._file = as_parquet(as_passing_frame(self.rows()))
+        if isinstance(file := self._file, bytes):
+            return file
+        assert self.spilled_to
+        return self.spilled_to.read(*file)
+
+    def spill(self, file: SpillFile) -> None:
+        """Raises OSError, and is then as it was."""
+        start = file.append(memoryview(data := self.parquet()))
+        with self._lock:
+            self.spilled_to, self._file, self._columns = file, (start, len(data)), {}
+
+    def moved(self, first_row: int, vocabulary: Vocabulary) -> "Segment":
+        """The same file, with no columns. Its keys are text, so it owes nothing to the old vocabulary."""
+        moved = Segment(first_row, self.height, self._names, vocabulary)
+        moved._file, moved.spilled_to = self._file or self.parquet(), self.spilled_to
+        moved._names_in_file, moved.span, moved.ends = self._names_in_file, self.span, self.ends
+        return moved
+
+    def _from_file(self) -> Rows:
+        return StoredRows.in_file(self._vocabulary, self.height, self._names_in_file, self.parquet())
+
+    def _column(self, name: str) -> Column:
+        if (packed := self._columns.get(name)) is None:
+            if stays_text(name) or self.spilled_to:
+                return self._from_file().stored(name)
+            with self._lock:
+                if (packed := self._columns.get(name)) is None:
+                    packed = self._columns[name] = _packed(self._from_file().stored(name))
+        if isinstance(packed, _PackedText):
+            return pl.read_ipc(packed.data).to_series()
+        return packed if len(packed) == self.height else np.broadcast_to(packed[0], (self.height,))

@@ -1,4 +1,4 @@
-"""The rows that drill-downs replay. Past a memory budget they spill to disk, and past a cap the oldest go."""
+"""The nameless store that drill-downs replay. Past a memory budget it spills to disk, and past a cap rows go."""
 
 import os
 import shutil
@@ -6,10 +6,12 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from aggregators.moments import Moment
 from aggregators.rows import Rows
 from aggregators.selection import Selection
 from aggregators.spans import Span
 from aggregators.vocabulary import Vocabulary
+from logtop.store.columns import StoredRows
 from logtop.store.segment import Segment, SpillFile
 
 _SEGMENT_ROWS = 1 << 18
@@ -41,7 +43,8 @@ class Store:
         self.whole_after: int | None = None
         #: Where each segment that had to go ended, in the order that they went.
         self.dropped: list[int] = []
-        self._spilled_count = self._small_count = self._memory = 0
+        #: How many of the last segments are yet to be joined into one.
+        self._small_count = 0
         self._files: list[SpillFile] = []
 
     @property
@@ -58,36 +61,58 @@ class Store:
     def append(self, rows: Rows) -> None:
         if not rows.height:
             return
-        self._push(Segment.of(rows, self.end_row))
+        if is_a_file := isinstance(rows, StoredRows) and bool(rows.file):
+            self._seal()
+        self.segments.append(Segment.of(rows, self.end_row))
         self.end_row += rows.height
+        if is_a_file:
+            return
         self._small_count += 1
         small = self.segments[-self._small_count :]
-        is_full = (
+        if (
             self.end_row - small[0].first_row >= _SEGMENT_ROWS
             or sum(part.size for part in small) > self.budget.memory // 8
-        )
-        if is_full or len(small) > _MOST_SMALL_SEGMENTS:
-            del self.segments[-len(small) :]
-            self._memory -= sum(part.size for part in small)
-            self._push(Segment.of(Rows.concat([part.rows(self.vocabulary) for part in small]), small[0].first_row))
-            self._small_count = 0 if is_full else 1
+        ):
+            self._seal()
+        elif len(small) > _MOST_SMALL_SEGMENTS:
+            self._seal()
+            self._small_count = 1
 
     def keep_to_budget(self, log: Span | None) -> None:
         """May drop rows, so whatever must count every row has to be up to date first. Strays lie outside `log`."""
-        while self._memory > self.budget.memory and self._spilled_count < len(self.segments) - self._small_count:
-            if not self._spill_next():
+        while in_memory := [each for each in self._sealed if not each.spilled_to]:
+            if sum(each.size for each in self.segments if not each.spilled_to) <= self.budget.memory:
+                break
+            if not self._spill(in_memory[0]):
                 self._drop_oldest(log)
 
+    def make_ready(self) -> None:
+        """Reads the columns of the latest files, while there is memory for them. For any thread."""
+        for segment in (segments := self.segments[::-1]):
+            if sum(each.size for each in segments) < self.budget.memory * 3 // 4:
+                segment.make_ready()
+
     def clear(self) -> None:
-        self.segments, self._files = [], []
-        self._spilled_count = self._small_count = self._memory = 0
+        self.segments, self._files, self._small_count = [], [], 0
 
     def drain(self) -> Iterator[Rows]:
         """Every segment, oldest first, each freed as the next is asked for."""
-        segments = self.segments[::-1]
-        self.clear()
-        while segments:
-            yield segments.pop().rows(self.vocabulary)
+        return (segment.rows() for segment in self._taken_out())
+
+    def since(self, horizon: int, vocabulary: Vocabulary, log: Span | None) -> "Store":
+        """Empties it into a store with new dictionaries, so that old keys and visitors are freed with their rows."""
+        new, recent = Store(vocabulary, self.budget), Selection(since=Moment(horizon))
+        self._seal()
+        for segment in self._taken_out():
+            if not segment.span or segment.span.last < horizon:
+                continue
+            if segment.span.first < horizon or segment.ends.count < segment.height:
+                segment = Segment.of(recent.apply(segment.rows()), 0)
+            new.segments.append(segment.moved(new.end_row, vocabulary))
+            new.end_row += segment.height
+        new._files = list(dict.fromkeys(filter(None, (segment.spilled_to for segment in new.segments))))
+        new.keep_to_budget(log)
+        return new
 
     def selected(self, selection: Selection, from_row: int = 0) -> Iterator[tuple[Rows | None, int]]:
         """For each segment, its selected rows if it may have any, and the row after it."""
@@ -106,31 +131,43 @@ class Store:
         is_timed = selection.since or selection.until
         if is_timed and not (segment.span and selection.may_overlap(segment.span.first, segment.span.last)):
             return None
-        rows = segment.rows(self.vocabulary)
+        rows = segment.rows()
         if from_row > segment.first_row:
             rows = rows.take(slice(from_row - segment.first_row, None))
         rows = selection.apply(rows)
         return rows if rows.height else None
 
-    def _push(self, segment: Segment) -> None:
-        self.segments.append(segment)
-        self._memory += segment.size
+    @property
+    def _sealed(self) -> list[Segment]:
+        return self.segments[: len(self.segments) - self._small_count]
 
-    def _spill_next(self) -> bool:
+    def _seal(self) -> None:
+        if self._small_count > 1:
+            small = self.segments[-self._small_count :]
+            self.segments[-len(small) :] = [
+                Segment.of(Rows.concat([part.rows() for part in small]), small[0].first_row)
+            ]
+        self._small_count = 0
+
+    def _taken_out(self) -> Iterator[Segment]:
+        segments = self.segments[::-1]
+        self.clear()
+        while segments:
+            yield segments.pop()
+
+    def _spill(self, segment: Segment) -> bool:
         """False if the cap or the disk leaves no room for it."""
-        segment = self.segments[self._spilled_count]
-        if sum(file.size for file in self._files) + segment.size > self.budget.spill:
+        size = len(segment.parquet())
+        if sum(file.size for file in self._files) + size > self.budget.spill:
             return False
         try:
             disk = shutil.disk_usage(self.budget.folder)
-            if disk.free - segment.size <= min(_DISK_RESERVE, disk.total // 20):
+            if disk.free - size <= min(_DISK_RESERVE, disk.total // 20):
                 return False
-            self.segments[self._spilled_count] = segment.spilled(self._file())
+            segment.spill(self._file())
         except OSError:
             self._files = [file for file in self._files if any(kept.spilled_to is file for kept in self.segments)]
             return False
-        self._spilled_count += 1
-        self._memory -= segment.size
         return True
 
     def _file(self) -> SpillFile:
@@ -144,14 +181,11 @@ class Store:
         def last_time(segments: list[Segment]) -> int:
             return max((span.last for segment in segments if (span := segment.ends.span(log))), default=0)
 
-        sealed = self.segments[: len(self.segments) - self._small_count]
+        sealed = self._sealed
         in_files = ([segment for segment in sealed if segment.spilled_to is file] for file in self._files)
-        going = min([*in_files, *([segment] for segment in sealed[self._spilled_count :])], key=last_time)
+        going = min([*in_files, *([segment] for segment in sealed if not segment.spilled_to)], key=last_time)
         if file := going[0].spilled_to:
             self._files.remove(file)
-            self._spilled_count -= len(going)
-        else:
-            self._memory -= going[0].size
         self.whole_after = max(self.whole_after or 0, min(last_time(going), log.last if log else 0))
         self.dropped += (ends := [segment.end_row for segment in going])
         self.segments = [segment for segment in self.segments if segment.end_row not in ends]

@@ -1,7 +1,7 @@
 """The changes to a store that add no request: merging small files, removing old requests, giving up damaged ones."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -12,6 +12,7 @@ import polars as pl
 from aggregators.moments import Moment
 from aggregators.spans import MOST_STRAYS, ONE_STRAY_IN
 from aggregators.stamps import DAY
+from logtop.store import summary_files
 from logtop.store.columns import shape_of
 from logtop.store.folder import Folder
 from logtop.store.manifest import Facts, Gap
@@ -20,6 +21,21 @@ from logtop.store.parts import DamagedPart, Part
 #: A file with this many requests or bytes is merged no further.
 _LARGE_HEIGHT, _LARGE_SIZE = 1 << 19, 16 << 20
 _FILES_PER_MERGE = 8
+
+
+def _is_large(part: Part) -> bool:
+    return part.height >= _LARGE_HEIGHT or part.size >= _LARGE_SIZE
+
+
+def lasting_parts(parts: Sequence[Part]) -> list[Part]:
+    """Those that are unlikely to be merged: the large ones, and the only small one of a day that is over."""
+    last_day = max((part.day or "" for part in parts), default="")
+    small = Counter((part.day, shape_of(part.columns)) for part in parts if not _is_large(part))
+    return [
+        part
+        for part in parts
+        if _is_large(part) or ((part.day or last_day) < last_day and small[part.day, shape_of(part.columns)] == 1)
+    ]
 
 
 class Shelf:
@@ -51,6 +67,8 @@ class Shelf:
         gaps = tuple(gap for gap in self.facts.gaps if gap.noticed >= until.utc(0))
         if removed or gaps != self.facts.gaps:
             self._swap(removed, kept, replace(self.facts, gaps=gaps))
+        if removed:
+            summary_files.remove_all(self.folder.path)
         return sum(part.height for part in removed) - sum(part.height for part in kept)
 
     def end(self, now: int) -> int | None:
@@ -86,7 +104,7 @@ class Shelf:
     def _mergeable(self, busy_days: set[str | None]) -> Iterator[list[Part]]:
         groups: defaultdict[object, list[Part]] = defaultdict(list)
         for part in self.parts:
-            if part.height < _LARGE_HEIGHT and part.size < _LARGE_SIZE:
+            if not _is_large(part):
                 tier = (part.height.bit_length() - 1) // 3 if part.day in busy_days else None
                 groups[part.day, shape_of(part.columns), tier].append(part)
         for group in groups.values():

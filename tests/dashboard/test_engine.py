@@ -124,7 +124,7 @@ def test_keep_forgets_rows_visitors_and_keys(tmp_path):
         totals = read_all(engine).answer(TOTALS).totals
     assert totals["pv"] == totals["uv"] == engine.ledger.lines.counted == 11
     assert engine.ledger.lines.read == 62
-    assert max(segment.rows(engine.store.vocabulary)["page"].max() for segment in engine.store.segments) < 16
+    assert max(segment.rows()["page"].max() for segment in engine.store.segments) < 16
 
 
 def test_requests_are_newest_first_whatever_order_files_are_read_in(save, tmp_path):

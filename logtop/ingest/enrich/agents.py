@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from aggregators.dictionary import Derivation
+from aggregators.per_key import Derivation
 from logtop.ingest.enrich.crawlers import LONGEST_AGENT, are_bots
 
 #: The first that fits counts. An Android that does not say Mobile is a tablet.

@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 
 import polars as pl
 
-from aggregators.dictionary import Derivation
+from aggregators.per_key import Derivation
 
 #: Agents are untrusted, and no rule looks further than this.
 LONGEST_AGENT = 512

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from aggregators.dictionary import Derivation
+from aggregators.per_key import Derivation
 from logtop.errors import InputError
 from logtop.folders import data_folder
 

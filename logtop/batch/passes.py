@@ -1,4 +1,4 @@
-"""One pass over files that have an end, or over a store."""
+"""One pass over some input that has an end."""
 
 from abc import ABC, abstractmethod
 from collections import deque
@@ -10,17 +10,13 @@ from typing import TypeVar
 from aggregators.rows import Rows
 from logtop.client.notices import Notice, warnings
 from logtop.ingest.commits import Commit
-from logtop.ingest.files import kind_to_read, pieces_of
 from logtop.ingest.formats.reader import Piece, Reader
 from logtop.ingest.parsing import Parser
-from logtop.ingest.pipeline import WORKERS, Pipeline
-from logtop.ingest.sources.paths import Listing
-from logtop.planning.holdings import Holdings
+from logtop.ingest.pipeline import Pipeline
 from logtop.planning.ledger import Ledger
 from logtop.planning.plan import Plan, Sifted
 from logtop.planning.report import Account, Report
 from logtop.planning.tabulation import Tabulation
-from logtop.store.parts import Part
 
 Result = TypeVar("Result")
 #: Is told how many more bytes have been read.
@@ -53,8 +49,17 @@ class Pass(ABC):
         notices = [*self.notices, *warnings(self.vocabulary.troubles)]
         return self.ledger.final_account(self.plan, self.vocabulary.derivations, notices)
 
-    def tabulate(self) -> Tabulation:
-        tabulation = Tabulation(self.plan, self.vocabulary)
+    def report(self) -> Report:
+        return self._report_of(self.tabulate())
+
+    def _report_of(self, tabulation: Tabulation) -> Report:
+        account = self.account()
+        tabulation.finish_visits(query := self.plan.query(account.schema), self._pool.map)
+        return Report.of(account, tabulation.snapshot(query, account.log, self._pool.map))
+
+    def tabulate(self, tabulation: Tabulation | None = None) -> Tabulation:
+        """Goes on with the one that is given."""
+        tabulation = tabulation or Tabulation(self.plan, self.vocabulary)
         # Now and then a merge sorts millions of pairs. On a thread of its own, it does not starve the parsers.
         with ThreadPoolExecutor(1) as merger:
             merges: deque[Future[None]] = deque()
@@ -88,50 +93,3 @@ class TextPass(Pass):
             return commit, (sifted, work(commit, sifted.rows))
 
         return chain(pipeline.feed(self._pieces, parse), pipeline.drain())
-
-
-class StorePass(Pass):
-    """A pass over the parts of a store."""
-
-    def __init__(self, holdings: Holdings, plan: Plan, pool: Executor, on_read: OnRead = lambda size: None) -> None:
-        super().__init__(plan, pool)
-        self._holdings, self._on_read = holdings, on_read
-        self.ledger.join(holdings.ledger, 0)
-
-    @property
-    def notices(self) -> list[Notice]:
-        return self._holdings.notices
-
-    def _commits(self, work: Callable[[Commit, Rows], Result]) -> Iterator[tuple[Commit, tuple[Sifted, Result]]]:
-        def recall(part: Part) -> tuple[Commit, tuple[Sifted, Result]]:
-            commit, sifted = self._holdings.recall(part, self.plan, self.vocabulary)
-            return commit, (sifted, work(commit, sifted.rows))
-
-        running: deque[Future[tuple[Commit, tuple[Sifted, Result]]]] = deque()
-        for part in self._holdings.parts:
-            running.append(self._pool.submit(recall, part))
-            if len(running) > WORKERS:
-                yield running.popleft().result()
-            self._on_read(part.size)
-        while running:
-            yield running.popleft().result()
-
-
-def pass_over(listing: Listing, plan: Plan, pool: Executor, on_read: OnRead = lambda size: None) -> Pass:
-    """Over whole files or a whole store, whose first requests settle the plan."""
-    if isinstance(listing, Holdings):
-        return StorePass(listing, listing.settle(plan), pool, on_read)
-    reader = Reader(plan.options.hints, kind_to_read(listing.inputs, plan.options.hints))
-    pieces: Iterator[Piece] = chain.from_iterable(pieces_of(item, reader, on_read) for item in listing.inputs)
-    if first := next(pieces, None):
-        plan, pieces = plan.settled_by(first), chain([first], pieces)
-    return TextPass(pieces, reader, plan, pool, listing.notices)
-
-
-def run(listing: Listing, plan: Plan, on_read: OnRead = lambda size: None) -> Report:
-    """Counts on this machine."""
-    with ThreadPoolExecutor(WORKERS) as pool:
-        files = pass_over(listing, plan, pool, on_read)
-        tabulation, account = files.tabulate(), files.account()
-        tabulation.finish_visits(query := files.plan.query(account.schema), pool.map)
-        return Report.of(account, tabulation.snapshot(query, account.log, pool.map))

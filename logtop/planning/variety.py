@@ -7,6 +7,11 @@ _BUILT_IN = ("route", "host", "source", "referrer_site", "province", "browser", 
 _SAMPLE = 500
 
 
+def candidates(schema: Schema) -> list[str]:
+    """The dimensions that get a panel if they vary."""
+    return [name for name in (*_BUILT_IN, *schema.upstreams) if name in schema.dimensions]
+
+
 class Variety:
     """Looks at a sample of each commit, in the dimensions that have not yet shown two keys."""
 
@@ -16,7 +21,7 @@ class Variety:
 
     def add(self, rows: Rows, schema: Schema) -> None:
         sample = rows.take(slice(None, None, 1 + rows.height // _SAMPLE * 2))  # an odd step, since upstreams take turns
-        unseen = {*_BUILT_IN, *schema.upstreams}.intersection(schema.dimensions) - self.varied
+        unseen = set(candidates(schema)) - self.varied
         self.varied |= {name for name in unseen if self._varies(sample, name)}
 
     def _varies(self, sample: Rows, name: str) -> bool:

@@ -1,0 +1,158 @@
+"""What was counted of a store's lasting parts, saved so that the same question need count only the rest."""
+
+import hashlib
+import io
+import json
+import os
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib import metadata
+from typing import Any
+
+import cramjam
+import numpy as np
+import polars as pl
+
+from aggregators.arrays import Ints
+from aggregators.contract import ALL, Aggregator, BeyondSummary
+from aggregators.fields import with_sources
+from aggregators.query import Lines, Query
+from aggregators.reduction import Reduction, Spread
+from aggregators.spans import Extremes
+from aggregators.vocabulary import Vocabulary
+from logtop import __version__
+from logtop.planning.holdings import Holdings
+from logtop.planning.ledger import Ledger
+from logtop.planning.options import Options
+from logtop.store import summary_files
+from logtop.store.parts import Part
+from logtop.store.upkeep import lasting_parts
+
+#: Fewer requests than this are counted about as soon as a summary is written.
+LEAST_HEIGHT = 300_000
+#: The question that a watch begins with.
+OPENING = "opening"
+#: Browsers and crawlers are known by the lists in these packages.
+_LISTS = ("ua-parser-builtins", "crawler-user-agents")
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The states of some aggregators over `parts`, and the dictionaries that their ids belong to."""
+
+    parts: Sequence[Part]
+    #: As in `Variety`.
+    varied: frozenset[str]
+    _members: Mapping[str, bytes]
+    #: Lines to account for besides.
+    rejected: int = 0
+
+    @property
+    def height(self) -> int:
+        return sum(part.height for part in self.parts)
+
+    def restore(self, vocabulary: Vocabulary) -> Ledger:
+        """Before anything has been encoded in it. Gives the account of the parts."""
+        for name, keys in self._under("keys").items():
+            vocabulary.dictionary(name).restore(pl.read_ipc(keys).to_series())
+        ledger = Ledger(Lines(self.height, 0, self.rejected), ends=self.state(Extremes()))
+        for part in self.parts:
+            ledger.add_stored(part.fields, part.formats)
+        return ledger
+
+    def state(self, aggregator: Aggregator[Any]) -> Any:
+        """None if it has none."""
+        arrays = {name: _unpacked(data) for name, data in self._under(repr(aggregator)).items()}
+        return aggregator.of_summary(arrays) if arrays else None
+
+    def _under(self, folder: str) -> dict[str, bytes]:
+        start = f"{folder}/"
+        return {name.removeprefix(start): data for name, data in self._members.items() if name.startswith(start)}
+
+
+class Summaries:
+    """The place of one question's summary in a store. `question` is anything whose `repr` says what is counted."""
+
+    def __init__(self, holdings: Holdings, options: Options, question: object) -> None:
+        self._holdings, self._options, self._question = holdings, options, question
+        self.lasting = lasting_parts(holdings.parts)
+
+    @property
+    def is_worth_having(self) -> bool:
+        """A filter may hold a time that moves, and in any case makes counting quick."""
+        options = self._options
+        # Channels rest on a guess at the site, which a dashboard makes after it has looked for its summary.
+        is_plain = not str(options.selection) and "channel" not in with_sources(
+            options.lens.visitor, options.definitions
+        )
+        return is_plain and sum(part.height for part in self.lasting) >= LEAST_HEIGHT
+
+    def find(self) -> Summary | None:
+        """None unless all the parts that it covers are still there."""
+        if not self.is_worth_having or not (members := summary_files.read(self._holdings.folder, self._name())):
+            return None
+        about, parts = json.loads(members["about"]), {part.name: part for part in self._holdings.parts}
+        if not parts.keys() >= set(about["parts"]):
+            return None
+        return Summary([parts[name] for name in about["parts"]], frozenset(about["varied"]), members)
+
+    def is_due(self, found: Summary | None) -> bool:
+        beyond = sum(part.height for part in self.lasting) - (found.height if found else 0)
+        return self.is_worth_having and beyond >= LEAST_HEIGHT and os.access(self._holdings.folder, os.W_OK)
+
+    def save(
+        self, parts: Sequence[Part], reduction: Reduction, query: Query, varied: Collection[str], spread: Spread
+    ) -> None:
+        """Of a reduction that has counted just these parts. If it cannot be saved, the next run counts them again."""
+        vocabulary, folder = reduction.vocabulary, self._holdings.folder
+        keys = {table.dimension: reduction.contenders(table) for table in query.tables}
+
+        def members_of(aggregator: Aggregator[Any]) -> dict[str, bytes]:
+            wanted = keys[aggregator.dimension] if aggregator.dimension else np.array([ALL])
+            arrays = aggregator.summary(reduction.states[aggregator], wanted)
+            return {f"{aggregator!r}/{name}": _packed(array) for name, array in arrays.items()}
+
+        members = {"about": json.dumps({"parts": [part.name for part in parts], "varied": list(varied)}).encode()}
+        with suppress(BeyondSummary, OSError):
+            for more in spread(members_of, [each for each in reduction.states if each.dimension in (None, *keys)]):
+                members |= more
+            for name, texts in vocabulary.saved(["visitor", *keys]).items():
+                texts.to_frame().write_ipc(
+                    data := io.BytesIO(), compression="zstd", compat_level=pl.CompatLevel.oldest()
+                )
+                members[f"keys/{name}"] = data.getvalue()
+            if not vocabulary.troubles:
+                summary_files.write(folder, self._name(), members)
+            if not all(os.path.exists(part.path_in(folder)) for part in parts):  # some were pruned meanwhile
+                summary_files.remove_all(folder)
+
+    def _name(self) -> str:
+        """From everything that has a say in a key or a figure."""
+        options = self._options
+        databases = [(os.path.realpath(path), *_stamp(path)) for path in options.geoip]
+        lists = list(map(metadata.version, _LISTS))
+        defined = {name: (each.source, getattr(each.compute, "args", ())) for name, each in options.definitions.items()}
+        facts = self._question, options.lens, options.is_anonymous, options.language, defined, databases, lists
+        return f"{hashlib.sha256(repr((__version__, facts)).encode()).hexdigest()[:32]}.zip"
+
+
+def for_the_opening(options: Options) -> Options:
+    """Without the command line's question, so that every dashboard finds the same summary."""
+    return replace(options, by=(), top=None, sort=None, per=None, having=(), measures=())
+
+
+def _stamp(path: str) -> tuple[int, int]:
+    with suppress(OSError):
+        return (status := os.stat(path)).st_size, status.st_mtime_ns
+    return 0, 0
+
+
+def _packed(array: Ints) -> bytes:
+    np.save(data := io.BytesIO(), array)
+    return bytes(cramjam.zstd.compress(data.getvalue(), 1))
+
+
+def _unpacked(data: bytes) -> Ints:
+    array: Ints = np.load(io.BytesIO(cramjam.zstd.decompress(data)))
+    return array

@@ -1,0 +1,56 @@
+"""The files in which a store keeps figures that have been counted before. Any of them may be deleted at any time."""
+
+import io
+import os
+import zipfile
+from collections.abc import Mapping
+from contextlib import suppress
+from glob import escape, glob
+from uuid import uuid4
+
+SUMMARIES = "summaries"
+_MOST_FILES = 4
+
+
+def read(folder: str, name: str) -> dict[str, bytes] | None:
+    """Its members. None if it is missing or damaged."""
+    path = os.path.join(folder, SUMMARIES, name)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = {member: archive.read(member) for member in archive.namelist()}
+    except Exception:  # damage has many classes of error, and all mean the same
+        return None
+    with suppress(OSError):
+        os.utime(path)
+    return members
+
+
+def write(folder: str, name: str, members: Mapping[str, bytes]) -> None:
+    """It appears whole or not at all, in the place of the least recently used. Raises OSError."""
+    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+        for member, content in members.items():
+            archive.writestr(member, content)
+    os.makedirs(home := os.path.join(folder, SUMMARIES), 0o700, exist_ok=True)
+    draft = os.path.join(home, f"{uuid4().hex}.new")
+    try:
+        with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.write(data.getbuffer())
+        os.rename(draft, os.path.join(home, name))
+    finally:
+        _remove([draft])
+    _remove(sorted(_files(folder), key=os.path.getmtime)[:-_MOST_FILES])
+
+
+def remove_all(folder: str) -> None:
+    """They name the visitors and pages of requests, and must not outlive those."""
+    _remove(_files(folder))
+
+
+def _files(folder: str) -> list[str]:
+    return glob(os.path.join(escape(folder), SUMMARIES, "*"))
+
+
+def _remove(paths: list[str]) -> None:
+    for path in paths:
+        with suppress(FileNotFoundError):
+            os.unlink(path)
