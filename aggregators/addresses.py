@@ -8,6 +8,8 @@ import numpy as np
 import polars as pl
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+_NETWORKS_PER_REGEX = 50
 
 
 def packed_address(address: str | None) -> bytes:
@@ -26,9 +28,24 @@ def ipv6_network(address: str) -> str | None:
 
 
 def in_networks(addresses: pl.Series, networks: Iterable[Network]) -> pl.Series:
-    packed = list(map(packed_address, addresses.to_list()))
-    inside = np.zeros(len(packed), np.bool_)
-    for network in networks:
-        low, high = network.network_address.packed, network.broadcast_address.packed
-        inside |= np.array([len(address) == len(low) and low <= address <= high for address in packed], np.bool_)
+    networks, inside = list(networks), np.zeros(len(addresses), np.bool_)
+    patterns = [_pattern(network) for network in networks if network.version == 4]
+    for first in range(0, len(patterns), _NETWORKS_PER_REGEX):
+        pattern = f"^(?:{'|'.join(patterns[first : first + _NETWORKS_PER_REGEX])})$"
+        inside |= addresses.str.contains(pattern).fill_null(False).to_numpy()
+    if bounds := [
+        (each.network_address.packed, each.broadcast_address.packed) for each in networks if each.version == 6
+    ]:
+        places = addresses.str.contains(":", literal=True).arg_true()
+        packed = map(packed_address, addresses.gather(places))
+        inside[places] = [
+            len(address) == 16 and any(low <= address <= high for low, high in bounds) for address in packed
+        ]
     return pl.Series(inside)
+
+
+def _pattern(network: Network) -> str:
+    """For the addresses of an IPv4 network. A regex tests them many times faster than they can be parsed."""
+    octets = zip(network.network_address.packed, network.broadcast_address.packed, strict=True)
+    choices = (OCTET if high - low == 255 else "|".join(map(str, range(low, high + 1))) for low, high in octets)
+    return r"\.".join(f"(?:{choice})" for choice in choices)

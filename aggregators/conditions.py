@@ -110,7 +110,7 @@ class Condition:
             if rows.vocabulary.disguise(self.field):  # a key that was shown must select its row
                 holds |= rows[self.field] == int(rows.vocabulary.dictionary(self.field).ids_of((key,))[0])
         else:
-            memo = rows.vocabulary.per_key(self.field, (self._test, self.value), self._test_keys)
+            memo = rows.vocabulary.per_key(self.field, (self._test, self.value), self._test_keys, is_cheap=True)
             holds = memo(rows.plain(self.field)) != 0
             if self._test == "=" and rows.vocabulary.disguise(self.field):
                 holds |= memo(rows[self.field]) != 0
@@ -253,3 +253,6 @@ class Condition:
             member = f"{choice[0]}[0-9][0-9]" if is_class else re.sub(r"([.\[\]])", r"\\\1", choice)
             return keys.str.contains(f"(?:^|, ?| : ){member}(?:$|,| : )")
         return keys == as_key(self.field, choice)
+
+
+NO_BOTS, NO_ASSETS = Condition("bot", "=", "false"), Condition("static", "=", "false")

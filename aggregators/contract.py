@@ -33,6 +33,7 @@ class Aggregator(ABC, Generic[State]):
     dimension: str | None = None
     #: The columns that it reads, besides its dimension.
     reads: ClassVar[tuple[str, ...]] = ()
+    can_subtract: ClassVar[bool] = False
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -64,13 +65,17 @@ class Aggregator(ABC, Generic[State]):
     def of_columns(self, columns: Mapping[str, Ints]) -> State:
         """From that table. If it has ids, any of its rows will do."""
 
-    def summary(self, state: State, keys: Ints) -> dict[str, Ints]:
-        """Enough of the state to go on counting for these keys, where it can, and new ones. Raises BeyondSummary."""
+    def summary(self, state: State, keys: Ints, present: Ints) -> dict[str, Ints]:
+        """Enough to go on counting `keys`, where it can, and all that are not `present`. Raises BeyondSummary."""
         return self.columns(state)
 
     def of_summary(self, arrays: Mapping[str, Ints]) -> State:
         """For a vocabulary that gives its keys the same ids. Its `result` may raise BeyondSummary."""
         return self.of_columns(arrays)
+
+    def without(self, whole: State, part: State) -> State:
+        """A new state, of the rows of `whole` that are not those of `part`. Only if `can_subtract`."""
+        raise NotImplementedError
 
     def may_have_fallen(self, state: State) -> bool:
         """Whether rows were seen that lower a result which otherwise only grows."""

@@ -50,7 +50,7 @@ class Dictionary:
 
     def decode(self, ids: Ints) -> pl.Series:
         with self._lock:
-            return self._keys.gather(ids.astype(np.uint32, copy=False))
+            return self._keys[pl.Series(ids.astype(np.uint32, copy=False))]
 
     def saved(self) -> pl.Series:
         """By id."""
@@ -70,7 +70,7 @@ class Dictionary:
             self._enlarge(2 * self._count + len(keys))
         tags, places = self._tags_and_places(hashes)
         ids = self._probe(keys, tags, places)
-        if (proposed := self._keys.gather(ids)).equals(keys):
+        if (proposed := self._keys[pl.Series(ids)]).equals(keys):
             return ids
         wrong = np.flatnonzero(proposed.ne_missing(keys).to_numpy())
         while len(wrong):  # another key has the same tag, so the search goes on past it
@@ -95,7 +95,7 @@ class Dictionary:
             left, wanted = left[others], wanted[others]
             at = self._next(at[others], wanted)
         if newcomers:
-            self._keep(first_id, keys.gather(np.concatenate(newcomers)))
+            self._keep(first_id, keys[pl.Series(np.concatenate(newcomers).astype(np.uint32))])
         return found.astype(np.uint32)
 
     def _takers(self, places: Ints) -> Ints:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from aggregators.arrays import LOW_HALF, Ints, constant, extent, narrowed
+from aggregators.arrays import LOW_HALF, Ints, Mask, constant, extent, narrowed
 from aggregators.bitmaps import Bitmaps, Sightings
 from aggregators.contract import Aggregator, BeyondSummary
 from aggregators.pair_sets import PairSet
@@ -33,8 +33,8 @@ class Audiences:
     counted: Tally = field(default_factory=Tally)
     #: The keys that were asked for, complete but for `waiting[_shown:]`.
     bitmaps: Bitmaps = field(default_factory=Bitmaps)
-    #: The keys below this have visitors from a summary, so they are known only if `bitmaps` follows them.
-    summarised: int = 0
+    #: After a summary: for each key, whether it has visitors that only `bitmaps` can know of. The last is False.
+    summarised: Mask | None = None
     _shown: int = 0
 
     @classmethod
@@ -59,17 +59,17 @@ class Audiences:
         return self
 
     def sizes(self, keys: Ints) -> Ints:
-        if len(self.bitmaps.keys) > 2 * len(keys) and not self.summarised and not self.bitmaps.follows(keys).all():
+        if len(self.bitmaps.keys) > 2 * len(keys) and self.summarised is None and not self.bitmaps.follows(keys).all():
             self.bitmaps = Bitmaps()  # most of its keys have left the table
         is_cheap = self.height >= _LEAST_FOR_BITMAPS and self._fits(keys, _BITS_PER_SIGHTING * self.height)
-        if not len(keys) or self.summarised or is_cheap or self.bitmaps.follows(keys).all():
+        if not len(keys) or self.summarised is not None or is_cheap or self.bitmaps.follows(keys).all():
             return self.following(keys).sizes(keys)
         return self.sort_in().settle().sizes.of(keys)
 
     def following(self, keys: Ints) -> Bitmaps:
         """Up to date, and with these keys among others. Raises BeyondSummary."""
         new = np.unique(keys[self.bitmaps.follows(keys) == 0])
-        if len(new) and (not self._fits(keys, _MOST_BITS) or new[0] < self.summarised):
+        if len(new) and (not self._fits(keys, _MOST_BITS) or self.lacks(new).any()):
             raise BeyondSummary
         self.bitmaps.add(self.waiting[self._shown :])
         self._shown = len(self.waiting)
@@ -79,15 +79,20 @@ class Audiences:
         return self.bitmaps
 
     def sort_in(self) -> PairSet:
-        if self.summarised:  # no set of pairs could be complete
+        if self.summarised is not None:  # no set of pairs could be complete
             self.bitmaps.add(self.waiting[self._shown :])
-            self.waiting, self.summarised = [], self.key_extent
+            self.summarised = np.pad(self.summarised, (0, max(0, self.key_extent + 1 - len(self.summarised))))
+            while self.waiting:
+                self.summarised[self.waiting.pop()[0]] = True
         elif len(self.bitmaps.keys):
             self.bitmaps = Bitmaps()
         while self.waiting:
             self.pairs.absorb(PairSet([self.waiting.pop()]))
         self.height = self._shown = 0
         return self.pairs
+
+    def lacks(self, keys: Ints) -> Mask:
+        return np.zeros(len(keys), np.bool_) if self.summarised is None else self.summarised.take(keys, mode="clip")
 
     def _fits(self, keys: Ints, bits: int) -> bool:
         count = len(self.bitmaps.keys) + int(np.count_nonzero(self.bitmaps.follows(keys) == 0))
@@ -121,17 +126,14 @@ class Distinct(Aggregator[Audiences]):
             return Audiences.of(columns["key"], columns["visitor"])
         return Audiences(counted=Sum().of_columns(columns))
 
-    def summary(self, state: Audiences, keys: Ints) -> dict[str, Ints]:
-        bitmaps = state.following(keys[keys >= state.summarised])
-        return {
-            "key": bitmaps.keys,
-            "bits": bitmaps.bits,
-            "extents": np.array([state.key_extent, state.visitor_extent]),
-        }
+    def summary(self, state: Audiences, keys: Ints, present: Ints) -> dict[str, Ints]:
+        bitmaps, is_present = state.following(keys[~state.lacks(keys)]), np.zeros(extent(present) + 1, np.uint8)
+        is_present[present] = 1
+        return {"key": bitmaps.keys, "bits": bitmaps.bits, "present": is_present}
 
     def of_summary(self, arrays: Mapping[str, Ints]) -> Audiences:
-        keys, visitors = arrays["extents"].tolist()
-        return Audiences([], 0, keys, visitors, bitmaps=Bitmaps(arrays["key"], arrays["bits"]), summarised=keys)
+        bitmaps, present = Bitmaps(arrays["key"], arrays["bits"]), arrays["present"] != 0
+        return Audiences([], 0, len(present) - 1, 8 * bitmaps.bits.shape[1], bitmaps=bitmaps, summarised=present)
 
 
 class Viewers(Distinct):

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from aggregators import urls
-from aggregators.addresses import ipv6_network
+from aggregators.addresses import OCTET, ipv6_network
 from aggregators.arrays import Ints, constant, distinct, run_starts
 from aggregators.calendars import spelled
 from aggregators.channels import channels
@@ -33,7 +33,6 @@ SECRET_PARTS = (
 SECRET_WORDS = "auth|authentication|sid|sess|pwd|pass|otp|sig|hmac|x[-_]key"
 #: `@START/STEP` is the field that numbers a chart's buckets.
 BUCKET_PREFIX, _MOST_BUCKETS = "@", 10_000
-_OCTET = "(?:25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])"
 #: `query.NAME` is one parameter of the query string.
 PARAMETER_PREFIX = "query."
 #: The second and later numbers in a row of an earlier job's output.
@@ -112,7 +111,7 @@ class Field:
 
 
 def _networks(addresses: pl.Series) -> pl.Series:
-    networks = addresses.str.extract(rf"^((?:{_OCTET}\.){{3}}){_OCTET}$") + "0/24"
+    networks = addresses.str.extract(rf"^((?:{OCTET}\.){{3}}){OCTET}$") + "0/24"
     if len(places := addresses.str.contains(":", literal=True).arg_true()):
         networks = networks.scatter(places, pl.Series(map(ipv6_network, addresses.gather(places)), dtype=pl.String))
     return networks

@@ -12,9 +12,13 @@ from aggregators.dictionary import Dictionary
 
 
 class PerKey:
-    """Turns ids into small whole numbers, calling `compute` once for each key ever seen."""
+    """Turns ids into small whole numbers, calling `compute` once for each key ever seen.
 
-    def __init__(self, dictionary: Dictionary, compute: Callable[[pl.Series], Ints]) -> None:
+    If it `is_cheap`, it may also be called for keys that are not asked about, which saves finding those that are.
+    """
+
+    def __init__(self, dictionary: Dictionary, compute: Callable[[pl.Series], Ints], *, is_cheap: bool = False) -> None:
+        self._is_cheap = is_cheap
         self._dictionary = dictionary
         self._compute = compute
         self._answers_plus_one: Ints = np.zeros(0, np.int32)
@@ -27,7 +31,8 @@ class PerKey:
         if not found.all():
             with self._lock:
                 answers = self._answers_plus_one
-                new = distinct(ids[found == 0])
+                is_many = self._is_cheap and 8 * len(ids) > extent(ids)
+                new = np.flatnonzero(answers[: extent(ids)] == 0) if is_many else distinct(ids[found == 0])
                 if len(new := new[answers[new] == 0]):
                     answers[new] = self._compute(self._dictionary.decode(new)) + 1
             found = answers.take(ids)

@@ -1,7 +1,7 @@
 """A frozen question, and its frozen answer."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import polars as pl
@@ -14,6 +14,8 @@ from aggregators.selection import Selection
 from aggregators.spans import Extremes, Span
 from aggregators.sums import Sum
 from aggregators.timeline import Buckets, Chart, Timeline
+
+_LEADS = ("pv", "total", "count")
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,17 @@ class Query:
     def buckets(self, axis: Span | None) -> Buckets | None:
         return Buckets.covering(axis, self.chart_buckets) if self.chart_buckets and axis else None
 
+    def ranks_only(self) -> "Query":
+        """With just what orders its rows and gives their shares, which takes far less counting than UV does."""
+
+        def lean(table: Table) -> Table:
+            needed = (*_LEADS, table.sort, *table.measures[:1])
+            return replace(table, measures=tuple(name for name in table.measures if name in needed))
+
+        tables = tuple(map(lean, self.tables))
+        totals = tuple(name for name in self.totals if name in _LEADS or any(name in each.measures for each in tables))
+        return Query(totals, tables, self.selection, chart_buckets=0 if self.chart_measure else self.chart_buckets)
+
     def aggregators(self, axis: Span | None = None) -> list[Aggregator[Any]]:
         """A `chart_measure` can be counted only once the `axis` is known."""
         needed: list[Aggregator[Any]] = [Sum(None), Extremes()]
@@ -128,3 +141,10 @@ class Snapshot:
     review: Review | None = None
     #: How many requests the query selects.
     requests: int = 0
+    #: Some figures are still being worked out. They are missing from `totals`, and their columns from the rankings.
+    is_pending: bool = False
+
+    def ahead_of(self, query: Query) -> "Snapshot":
+        """The answer to `query.ranks_only()`, as the first part of the answer to `query`."""
+        rankings = (replace(each, table=table) for each, table in zip(self.rankings, query.tables, strict=True))
+        return replace(self, query=query, rankings=tuple(rankings), is_pending=True)

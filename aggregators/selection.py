@@ -82,6 +82,14 @@ class Selection:
         return not too_old and not too_new and (not self.outer or self.outer.may_overlap(first, last))
 
 
+class Complement(Selection):
+    """The requests of `outer` that fail some condition. It has no range."""
+
+    def apply(self, rows: Rows) -> Rows:
+        rows = self.outer.apply(rows) if self.outer else rows
+        return _keep(rows, ~np.logical_and.reduce([condition.mask(rows) for condition in self.conditions]))
+
+
 def _keep(rows: Rows, mask: Mask) -> Rows:
     return rows if mask.all() else rows.take(np.flatnonzero(mask))
 

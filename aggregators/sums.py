@@ -86,6 +86,7 @@ class Sum(Aggregator[Tally]):
     """Adds up a column per key, or with no column counts the rows."""
 
     column: str | None = None
+    can_subtract = True
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -125,6 +126,11 @@ class Sum(Aggregator[Tally]):
 
     def of_columns(self, columns: Mapping[str, Ints]) -> Tally:
         return Tally.of_amounts(columns["key"], columns["amount"])
+
+    def without(self, whole: Tally, part: Tally) -> Tally:
+        sums, keys = whole.settle().sums.copy(), part.present()
+        (sums := grown(sums, extent(keys)))[keys] -= part.of(keys)
+        return Tally(sums=sums, magnitude=whole.magnitude, has_negatives=whole.has_negatives)
 
     def may_have_fallen(self, state: Tally) -> bool:
         return state.has_negatives

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aggregators.arrays import LOW_HALF, Ints, pack
+from aggregators.arrays import LOW_HALF, Ints, extent, pack
 from aggregators.fields import BUCKET_PREFIX, CLIENT_ERROR, NO_TIME, OTHER, SERVER_ERROR
-from aggregators.histogram import Counting, Histogram
+from aggregators.histogram import Counting, Histogram, Run
 from aggregators.rows import Rows
 from aggregators.spans import Span
 
@@ -25,11 +25,21 @@ class Timeline(Counting):
     """Counts the requests of each second, with their outcome as the key."""
 
     reads = ("time", "outcome")
+    can_subtract = True
+
+    def without(self, whole: Histogram, part: Histogram) -> Histogram:
+        return Histogram(runs=[*whole.settle().runs, *(Run(run.values, -run.before) for run in part.settle().runs)])
 
     def map(self, rows: Rows) -> Histogram:
         if "time" not in rows.names:
             return Histogram()
-        return Histogram([pack(rows["outcome"], rows["time"])[rows["time"] != NO_TIME]])
+        time, outcome = rows["time"], rows["outcome"]
+        if rows.height and (first := int(time.min())) != NO_TIME and (length := extent(time) - first) < rows.height:
+            # With many requests to a second, counting them is far quicker than sorting them.
+            counts = np.bincount(outcome.astype(np.int64) * length + time - first)
+            outcomes, seconds = np.divmod(cells := np.flatnonzero(counts), length)
+            return Histogram(runs=[Run(pack(outcomes, seconds + first), np.append(0, np.cumsum(counts[cells])))])
+        return Histogram([pack(outcome, time)[time != NO_TIME]])
 
     def result(self, state: Histogram, keys: Ints) -> Ints:
         """A row per outcome, with the requests between each two neighbouring times of `keys`."""

@@ -71,10 +71,14 @@ class Vocabulary:
         names = {_SHARED.get(name, name) for whole in dimensions for name in (whole, *parts_of(whole))}
         return {name: self.dictionary(name).saved() for name in names}
 
-    def per_key(self, dimension: str, purpose: object, compute: Callable[[pl.Series], Ints]) -> PerKey:
+    def per_key(
+        self, dimension: str, purpose: object, compute: Callable[[pl.Series], Ints], *, is_cheap: bool = False
+    ) -> PerKey:
         """The memo for this purpose. The least recently used ones are dropped."""
         with self._lock:
-            memo = self._memos.pop((dimension, purpose), None) or PerKey(self.dictionary(dimension), compute)
+            memo = self._memos.pop((dimension, purpose), None) or PerKey(
+                self.dictionary(dimension), compute, is_cheap=is_cheap
+            )
             self._memos[dimension, purpose] = memo
             if len(self._memos) > _MEMOS_KEPT:
                 del self._memos[next(iter(self._memos))]

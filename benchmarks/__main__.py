@@ -16,6 +16,7 @@ BENCHMARKS: dict[str, Callable[[], Iterable[tuple[str, str]]]] = {
     "dashboard": terminal.dashboard,
     "store": store.ten_million,
     "month": store.month,
+    "retained": store.retained,
     "weeks": live.weeks,
     "incidents": incidents.measure,
     "spark": spark.shuffle,

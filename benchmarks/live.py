@@ -94,9 +94,12 @@ def ticks_and_drills() -> Iterator[tuple[str, str]]:
                 f"{_tick(watch, fresh if rest else fresh[:25_000]) * 1000:.1f} ms",
             )
     for text in _DRILLS:
-        seconds, query = watch.seconds_to_answer(*Condition.parse_all(text)), watch.query(*Condition.parse_all(text))
-        snapshot = watch.engine.answer(query)
-        yield f"drill-down {text}", f"{seconds * 1000:,.0f} ms, {snapshot and snapshot.totals['pv']:,} rows"
+        query, start = watch.query(*Condition.parse_all(text)), time.perf_counter()
+        watch.engine.answer(watch.engine.ranks_first(query) or query)
+        ranked = time.perf_counter() - start
+        snapshot, whole = watch.engine.answer(query), time.perf_counter() - start
+        rows = snapshot.requests if snapshot else 0
+        yield f"drill-down {text}", f"ranks {ranked * 1000:,.0f} ms, all {whole * 1000:,.0f} ms; {rows:,} rows"
     yield "Esc", f"{watch.seconds_to_answer() * 1000:.0f} ms"
 
 

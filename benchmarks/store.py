@@ -1,32 +1,47 @@
 """The store, against reading the text in the same run."""
 
+import io
 import json
+import os
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
+from itertools import islice
 from pathlib import Path
 
 import polars as pl
 
+from aggregators.query import Query, Table
 from benchmarks import logs
 from benchmarks.batch import MILLION, seven_tables
 from benchmarks.live import resident_mib
 from benchmarks.terminal import Dashboard, total_text
 from benchmarks.timing import LOGTOP, once, race
+from logtop.ingest.pipeline import WORKERS
+from logtop.planning.options import Options
+from logtop.planning.plan import Plan
+from logtop.service.engine import Engine
+from logtop.service.inputs import Inputs
+from logtop.service.recording import Recording, holdings_of
 from logtop.store.folder import Folder
+from logtop.store.manifest import Contents
 from logtop.store.parts import Part
+from logtop.store.recorder import Recorder
+from logtop.store.retention import KeepRecent
 
 _LINES = 10 * MILLION
 
 
 def _on_screen(count: int, *arguments: str | Path) -> Iterator[str]:
+    """`count` is the UV, which is the last figure to show."""
     screen = Dashboard(*arguments)
     try:
         seconds = screen.seconds_until(total_text(count))
-        screen.idle(6)
         yield f"{seconds:.1f} s, {resident_mib(screen.process.pid, 'VmHWM'):,.0f} MiB"
+        screen.idle(15)
         yield f"{screen.share_of_a_core(10):.1%} of a core"
     finally:
         screen.process.kill()
@@ -39,15 +54,27 @@ def ten_million() -> Iterator[tuple[str, str]]:
         times = race({"text": seven_tables(path), "text, 5xx": seven_tables(path, *errors[2:])}, 1)
         filling = once([LOGTOP, "batch", path, "--store", store, "--by", "status", "--measures", "pv"])
         yield "filling", f"{filling}, {filling.cpu_seconds / times['text'].cpu_seconds:.2f}× the text's CPU time"
-        info = json.loads(once([LOGTOP, "store", "info", store, "--output", "json"]).output)
-        yield "size", f"{info['bytes'] / info['requests']:.1f} bytes a request"
+        yield "seven tables, the first time", str(once(seven_tables(path, *errors[:2])))
         again = race({"text": seven_tables(path, *errors[:2]), "text, 5xx": seven_tables(path, *errors)}, 3)
         for name, timed in again.items():
             if timed.output != times[name].output:
                 sys.exit("the store and the text disagree")
             speed = times[name].seconds / timed.seconds
             yield name.replace("text", "seven tables"), f"{timed}, {speed:.1f} times as fast as {times[name]}"
-        yield from zip(("the dashboard, whole", "idle"), _on_screen(_LINES, path, "--store", store), strict=True)
+        opening = (json.loads(times["text"].output)["totals"]["uv"], path, "--store", store)
+        yield from zip(("the dashboard, the first time", "idle"), _on_screen(*opening), strict=True)
+        for _ in range(3):
+            yield "the dashboard again", next(_on_screen(*opening))
+        size = sum(file.stat().st_size for file in Path(store).rglob("*") if file.is_file())
+        yield "size, with both summaries", f"{size / _LINES:.1f} bytes a request"
+        more = Path(store).with_suffix(".log")
+        more.write_bytes(next(logs.chunks("combined", _LINES, seed=2, start=logs.START + 259_200)))
+        try:
+            once([LOGTOP, "batch", more, "--store", store, "--by", "status"])
+        finally:
+            more.unlink()
+        yield "seven tables, after 250,000 more", str(last := once(seven_tables(path, *errors[:2])))
+        yield "the dashboard, after those", next(_on_screen(json.loads(last.output)["totals"]["uv"], *opening[1:]))
 
 
 def month() -> Iterator[tuple[str, str]]:
@@ -64,5 +91,29 @@ def month() -> Iterator[tuple[str, str]]:
         since = ("--since", f"{pl.from_epoch(pl.Series([logs.START + 2 * 86_400]))[0]:%Y-%m-%dT%H:%M:%SZ}")
         last_day = once([LOGTOP, "batch", "--store", store, *since, "--output", "json"])
         yield "the last day's report", str(last_day)
-        count = json.loads(last_day.output)["totals"]["pv"]
+        count = json.loads(last_day.output)["totals"]["uv"]
         yield "the last day's dashboard", next(_on_screen(count, "--store", store, "--keep", "24h"))
+
+
+def retained() -> Iterator[tuple[str, str]]:
+    """A month of requests, 3 a second, through the engine of a watch with --retain 3d. Each hour comes at once."""
+    span, now = 3 * 86_400, float(logs.START)
+    with tempfile.TemporaryDirectory(dir=logs.FOLDER) as home:
+        (log := Path(home, "access.log")).touch()
+        folder = Folder(f"{home}/store")
+        recorder = Recorder(folder, folder.begin_writing() or Contents(), span, lambda: now)
+        inputs, plan = Inputs([str(log)], "utf-8", None, journal=recorder.journal), Plan(Options(), is_open_ended=True)
+        recording = Recording(inputs.feed, plan, ThreadPoolExecutor(WORKERS), recorder, holdings_of(recorder))
+        engine = Engine(recording, KeepRecent(seconds=span), lambda: now)
+        lines = (line for chunk in logs.chunks("combined", 8_000_000, per_second=3) for line in io.BytesIO(chunk))
+        for hour in range(1, 30 * 24 + 1):
+            with log.open("ab") as file:
+                file.writelines(islice(lines, 3 * 3600))
+            now = logs.START + hour * 3600
+            while engine.step() or recording.is_busy:
+                pass
+            engine.answer(Query(("pv", "uv"), (Table("page", ("pv", "uv"), "pv", 60),)))
+            if hour % (5 * 24) == 0:
+                files = list(Path(folder.path).rglob("*.parquet"))
+                size = sum(file.stat().st_size for file in files) / 2**20
+                yield f"day {hour // 24}", f"{len(files)} files of {size:.0f} MiB; {resident_mib(os.getpid()):,.0f} MiB"

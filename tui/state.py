@@ -14,7 +14,6 @@ from logtop.client.protocol import FIRST_DEPTH, Opening
 from tui.windows import Now, Window
 
 MOST_PANELS = 9
-NO_BOTS, NO_ASSETS = Condition("bot", "=", "false"), Condition("static", "=", "false")
 #: After the pages, addresses and statuses come the upstreams, and then these.
 _MORE_WEB_PANELS = ("route", "host", "source", "province", "referrer_site", "browser", "agent", "method")
 #: What the chart can show: its name, its key in the menu, and the measure that a log needs for it.

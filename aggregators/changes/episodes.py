@@ -21,7 +21,6 @@ from aggregators.selection import Selection
 from aggregators.vocabulary import Vocabulary
 
 Replay = Callable[[Selection], Iterable[Rows]]
-NO_ASSETS = Condition("static", "=", "false")
 _MOST_FINE_BUCKETS = 20_000
 _LEAST_QUIET_REQUESTS, _MOST_QUIET_REQUESTS = 2000, 50_000
 _MOST_CAUSES = 4

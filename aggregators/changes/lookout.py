@@ -6,12 +6,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from aggregators.changes.episodes import NO_ASSETS, Inquiry, Replay
+from aggregators.changes.episodes import Inquiry, Replay
 from aggregators.changes.findings import Cause, ChangeKind, Episode, Review
 from aggregators.changes.retries import first_tried
 from aggregators.changes.survey import Survey
 from aggregators.changes.suspects import Suspect
 from aggregators.changes.vitals import Grid, Vitals
+from aggregators.conditions import NO_ASSETS
 from aggregators.contract import Aggregator
 from aggregators.dictionary import UNKNOWN
 from aggregators.reduction import Reduction

@@ -75,9 +75,16 @@ class Explorer:
         return report.snapshot if (report := self._subscription.report) else None
 
     def ask(self, query: Query, on_answer: Callable[[], object]) -> None:
-        first = [on_answer]
+        unanswered = True
+
+        def on_news(subscription: Subscription) -> None:
+            nonlocal unanswered
+            if unanswered:
+                unanswered = bool(subscription.report and subscription.report.snapshot.is_pending)
+                on_answer()
+
         self._subscription.cancel()
-        pulse, self._subscription = self._subscription.pulse, Subscription(query, lambda _: first and first.pop()())
+        pulse, self._subscription = self._subscription.pulse, Subscription(query, on_news, is_impatient=True)
         self._subscription.pulse = pulse  # until the new one is known, so that the header does not flash to 0
         self._service.subscribe(self._subscription)
 

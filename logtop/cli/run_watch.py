@@ -77,8 +77,10 @@ def run_watch(given: Mapping[str, Any], signals: list[int], name: str | None = N
     if recorder and keep and not str(options.selection) and (end := recorder.shelf.end(int(time.time()))):
         engine.coverage.horizon = end - keep  # so that older parts are never read
     service = Service(engine, inputs, without_folders(name, paths) if options.is_anonymous else name)
-    if recorder and plan.is_open_ended and not keep:
-        Thread(target=_prepare_for_questions, args=(service, given["store"], options), daemon=True).start()
+    if recorder and plan.is_open_ended:
+        Thread(
+            target=_prepare_for_questions, args=(service, None if keep else given["store"], options), daemon=True
+        ).start()
     if is_json:
         service.start()
         _print_reports(
@@ -88,13 +90,13 @@ def run_watch(given: Mapping[str, Any], signals: list[int], name: str | None = N
         _show_dashboard(service, inputs, options, opening, given, signals)
 
 
-def _prepare_for_questions(service: Service, store: str, options: Options) -> None:
-    """Once the first screen is up: reads the columns that a summary has spared, and keeps the next one's up to date."""
+def _prepare_for_questions(service: Service, store: str | None, options: Options) -> None:
+    """Once the first screen is up: reads the columns that it did not need, and keeps the summary of `store` fresh."""
     while not service.status.has_loaded:
         time.sleep(_SETTLING_SECONDS)
     time.sleep(_SETTLING_SECONDS)
     service.submit(lambda engine: engine.store).result().make_ready()
-    while True:
+    while store:
         with suppress(InputError), closing(folder := Folder(store)):  # the watch itself tells what is wrong
             summarise_the_opening(Holdings([], [], store, folder.read().parts), options, workers=1)
         time.sleep(_SUMMARY_SECONDS)
@@ -163,6 +165,8 @@ def _take_keyboard(*, is_reading_stdin: bool) -> int:
 def _show_dashboard(
     service: Service, inputs: Inputs, options: Options, opening: Opening, given: Mapping[str, Any], signals: list[int]
 ) -> None:
+    if given["store"]:  # it is read outside the interpreter, and so beside the imports below
+        service.start()
     from logtop.cli.explorer import Explorer
     from tui.app import LogtopApp
 
@@ -171,7 +175,8 @@ def _show_dashboard(
     app.should_exit = lambda: bool(signals) or explorer.has_refused
     stderr = os.dup(2)
     os.dup2(1, 2)  # Textual draws on stderr, which may have been sent elsewhere
-    service.start()  # only now: reading would slow the imports above, and so the first screen
+    if not given["store"]:  # only now: parsing would slow the imports above, and so the first screen
+        service.start()
     Thread(target=_hang_up_with_the_terminal, daemon=True).start()
     try:
         app.run()

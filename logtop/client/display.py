@@ -15,6 +15,8 @@ _UNSAFE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\xad\u061c\u200b-\u200f\u2028-\u202e\u2060-\u206f\ud800-\udfff\ufeff\ufff9-\ufffb"
     rf"\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e007f{BLANK_LETTERS}]"
 )
+#: In the place of a figure that is still being worked out.
+PENDING = "…"
 EIGHTHS_UP = " ▁▂▃▄▅▆▇█"
 
 

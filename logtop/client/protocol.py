@@ -146,7 +146,7 @@ class Source(Protocol):
     def status(self) -> Status: ...
 
     def ask(self, query: Query, on_answer: Callable[[], object]) -> None:
-        """Replaces the standing query. `on_answer` is called, from any thread, when its first snapshot is ready."""
+        """Replaces the standing query. `on_answer` is called, from any thread, for its snapshots until one is whole."""
 
     def snapshot(self) -> Snapshot | None:
         """The latest, which may still answer an earlier query."""

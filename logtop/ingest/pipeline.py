@@ -1,12 +1,12 @@
 """The one way from pieces of text to commits, for live, batch and Spark runs alike."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from typing import Generic, TypeVar
 from weakref import WeakKeyDictionary
 
+from logtop.cores import usable_cores
 from logtop.ingest.commits import Commit, Position, Reject
 from logtop.ingest.formats.reader import Piece
 from logtop.ingest.sources.blocks import Origin
@@ -14,7 +14,7 @@ from logtop.ingest.sources.blocks import Origin
 Result = TypeVar("Result")
 #: Parses some pieces, and does whatever else with their rows is best done on the same thread.
 Work = Callable[[list[Piece]], tuple[Commit, Result]]
-WORKERS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+WORKERS = min(8, usable_cores())
 
 
 class Pipeline(Generic[Result]):

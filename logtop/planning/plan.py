@@ -44,6 +44,11 @@ class Sifted:
     ends: Ends
     misses: Misses
 
+    def within(self, recent: Selection) -> "Sifted":
+        """The others count as filtered."""
+        too_old = self.rows.height - (rows := recent.apply(self.rows)).height
+        return replace(self, rows=rows, lines=self.lines + Lines(-too_old, too_old))
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -138,7 +143,9 @@ class Plan:
         schema = self.options.schema_of(fields, {}, ())
         if self.is_open_ended:
             # The first look for changes needs these at once, and they cost least while the rows are at hand.
-            for_changes = [Sum("route"), Sum("route", "errors"), Sum("static")] if {"page", "time"} <= {*fields} else []
+            # A store's first screen must not wait for them.
+            is_early = {"page", "time"} <= {*fields} and not self.is_stored
+            for_changes = [Sum("route"), Sum("route", "errors"), Sum("static")] if is_early else []
             return [*Query(schema.at_hand, chart_buckets=1).aggregators(), *for_changes]
         return self.query(replace(schema, main=self.tables)).aggregators()
 

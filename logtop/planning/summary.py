@@ -20,6 +20,7 @@ from aggregators.fields import with_sources
 from aggregators.query import Lines, Query
 from aggregators.reduction import Reduction, Spread
 from aggregators.spans import Extremes
+from aggregators.sums import Sum
 from aggregators.vocabulary import Vocabulary
 from logtop import __version__
 from logtop.planning.holdings import Holdings
@@ -107,10 +108,11 @@ class Summaries:
         """Of a reduction that has counted just these parts. If it cannot be saved, the next run counts them again."""
         vocabulary, folder = reduction.vocabulary, self._holdings.folder
         keys = {table.dimension: reduction.contenders(table) for table in query.tables}
+        present = {name: reduction.state(Sum(name)).present() for name in (None, *keys)}
 
         def members_of(aggregator: Aggregator[Any]) -> dict[str, bytes]:
             wanted = keys[aggregator.dimension] if aggregator.dimension else np.array([ALL])
-            arrays = aggregator.summary(reduction.states[aggregator], wanted)
+            arrays = aggregator.summary(reduction.states[aggregator], wanted, present[aggregator.dimension])
             return {f"{aggregator!r}/{name}": _packed(array) for name, array in arrays.items()}
 
         members = {"about": json.dumps({"parts": [part.name for part in parts], "varied": list(varied)}).encode()}

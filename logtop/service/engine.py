@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from aggregators.changes.findings import Review
+from aggregators.conditions import NO_ASSETS, NO_BOTS
 from aggregators.contract import BeyondSummary
 from aggregators.moments import Moment
 from aggregators.query import Lines, Query, Snapshot
@@ -35,6 +36,7 @@ _VIEWS_KEPT = 5
 _FORGETTING_STEPS = 12
 #: Loading ends with one such step; but not on a live log that had one within so many seconds.
 _RECENT = 10
+_ROWS_TO_WAIT_FOR = 500_000
 
 
 class Engine:
@@ -112,6 +114,8 @@ class Engine:
         if has_just_loaded or not self.has_loaded:
             self._pulse.begin_again()
         self._pulse.note_arrivals(self.store)
+        for selection in filter(self._is_always_kept, self._views) if has_read and self.has_loaded else ():
+            self._views[selection].stay_within(_ROWS_TO_WAIT_FOR // 4)
         return has_read
 
     def save(self) -> None:
@@ -126,6 +130,22 @@ class Engine:
         self._is_reading_held |= needs_visits and not snapshot
         return snapshot
 
+    def ranks_first(self, query: Query) -> Query | None:
+        """What to answer meanwhile, if the whole answer would take long, or hold up the reading of a store."""
+        if query.wants_review or query.baseline or self.needs_visits(query) or (lean := query.ranks_only()) == query:
+            return None
+        if self.store.end_row < _ROWS_TO_WAIT_FOR:
+            return None
+        view = self._view(self.narrowed(query.selection))
+        if self.is_opening_a_store:
+            view.need(query.aggregators())
+        is_slow = self.is_opening_a_store or view.rows_behind(query.aggregators()) >= _ROWS_TO_WAIT_FOR
+        return lean if is_slow else None
+
+    @property
+    def is_opening_a_store(self) -> bool:
+        return self.intake.plan.is_stored and not self.has_loaded
+
     def _answer(self, query: Query, should_pause: Callable[[], bool]) -> Snapshot | None:
         if query.wants_review:
             review = self._review(query.selection, should_pause)
@@ -139,6 +159,9 @@ class Engine:
         )
         baseline = self._view(self.narrowed(query.baseline)) if query.baseline and not is_uncovered else None
         view = self._view(self.narrowed(query.selection))
+        is_large = self.store.end_row >= _ROWS_TO_WAIT_FOR and view.selection.outer == self._root.outer
+        if is_large and not view.subtract_from(self._view(self._root), aggregators, should_pause):
+            return None
         if not view.catch_up(aggregators, should_pause):
             return None
         if baseline and not baseline.catch_up(replace(query, chart_buckets=0).aggregators(), should_pause):
@@ -148,8 +171,8 @@ class Engine:
             if (misses := view.misses(should_pause)) is None:
                 return None
             notes += misses.advice(query.selection, self.options.labels)
-        is_much = self.store.end_row - view.answered_at > ROWS_TO_SPREAD
-        spread, view.answered_at = self.intake.pool.map if is_much else map, self.store.end_row
+        is_much = self.store.end_row - view.answered_at.get(query.totals, 0) > ROWS_TO_SPREAD
+        spread, view.answered_at[query.totals] = self.intake.pool.map if is_much else map, self.store.end_row
         before = baseline.reduction if baseline else None
         try:
             snapshot = view.reduction.snapshot(query, before, axis, spread, coverage.log)
@@ -185,9 +208,14 @@ class Engine:
         # Views are keyed with the command line's filter too, since that is re-read once the log's fields are known.
         view = self._views.pop(whole, None) or View(whole, self.store, self.intake.pool.map)
         self._views[whole] = view
-        for stale in [other for other in self._views if other != self._root][:-_VIEWS_KEPT]:
+        for stale in [other for other in self._views if not self._is_always_kept(other)][:-_VIEWS_KEPT]:
             del self._views[stale]
         return view
+
+    def _is_always_kept(self, selection: Selection) -> bool:
+        """The whole log, and that without its bots or its assets, which are never more than a key or two away."""
+        is_whole_log = not (selection.since or selection.until) and selection.outer == self._root.outer
+        return is_whole_log and {*selection.conditions} <= {NO_BOTS, NO_ASSETS}
 
     def _begin_with(self, summary: Summary, parts: Iterable[Rows]) -> None:
         self.ledger, self.variety.varied = summary.restore(self.store.vocabulary), summary.varied
@@ -204,8 +232,7 @@ class Engine:
         rows, first_row = commit.rows, self.store.end_row
         if self.coverage.horizon:
             recent = Selection(since=Moment(self.coverage.horizon))
-            rows, too_old = recent.apply(rows), sifted.rows.height - recent.apply(sifted.rows).height
-            sifted = replace(sifted, lines=sifted.lines + Lines(-too_old, too_old))
+            rows, sifted = recent.apply(rows), sifted.within(recent)
         self.ledger.add(commit, sifted)
         self.store.append(rows)
         self._count_from(first_row)

@@ -1,16 +1,20 @@
 """Reading with a store: what it holds comes first, and whatever the logs have beyond that is added to it."""
 
+import random
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
-from itertools import filterfalse
+from itertools import filterfalse, takewhile
 from threading import Thread
 
+from aggregators.fields import FIELDS
+from aggregators.moments import Moment
 from aggregators.query import Lines
 from aggregators.rows import Rows
+from aggregators.selection import Selection
 from aggregators.vocabulary import Vocabulary
 from logtop.client.display import plural
 from logtop.client.notices import Notice, Topic, about, warnings
@@ -27,7 +31,7 @@ from logtop.planning.plan import Plan, Sifted
 from logtop.planning.summary import Summary
 from logtop.service.inputs import Inputs, is_pipe
 from logtop.service.intake import Intake
-from logtop.store.columns import stays_text
+from logtop.store.columns import StoredRows, stays_text
 from logtop.store.folder import Folder
 from logtop.store.parts import Part
 from logtop.store.recorder import Recorder
@@ -35,6 +39,7 @@ from logtop.store.recorder import Recorder
 #: Filling begins new dictionaries after so many requests, so that its memory is bounded.
 _ROWS_PER_VOCABULARY = 4_000_000
 _TAKEOVER_SECONDS = 1.0
+_ON_THE_FIRST_SCREEN = frozenset(filterfalse(stays_text, FIELDS)) - {"file"}
 
 
 class Recording(Intake):
@@ -83,10 +88,12 @@ class Recording(Intake):
 
     def step(self, vocabulary: Vocabulary, horizon: int | None = None) -> Iterator[tuple[Commit, Sifted]]:
         vocabulary.own_sites = self.plan.options.sites or ()
+        if horizon and not self._recalled_size:  # a part that must be cut takes longest, so it is begun first
+            self._unrecalled.sort(key=lambda part: (part.first or 0) < horizon <= (part.last or 0))
         while self._unrecalled and len(self._recalling) <= WORKERS and self._earlier:
             self._recalled_size += (part := self._unrecalled.pop()).size
             self._recalling.append(self.pool.submit(self._recall, self._earlier, part, vocabulary, horizon))
-        yield from self._recalled(1)
+        yield from self._recalled(max(1, len(list(takewhile(Future.done, self._recalling)))))
         try:
             yield from self._added(super().step(vocabulary, horizon))
         except InputError:
@@ -119,8 +126,17 @@ class Recording(Intake):
         self, earlier: Holdings, part: Part, vocabulary: Vocabulary, horizon: int | None
     ) -> tuple[Commit, Sifted]:
         commit, sifted = earlier.recall(part, self.plan, vocabulary, horizon)
-        for name in filterfalse(stays_text, commit.rows.names) if not horizon or (part.last or 0) >= horizon else ():
-            commit.rows.stored(name)  # here, and not on the service's one thread
+        if horizon:
+            is_unfiltered, sifted = (
+                sifted.rows is commit.rows,
+                sifted.within(recent := Selection(since=Moment(horizon))),
+            )
+            commit.rows = sifted.rows if is_unfiltered else recent.apply(commit.rows)
+        # Here, and not on the service's one thread. In any order, or all workers would wait for one dictionary.
+        is_a_file = isinstance(commit.rows, StoredRows) and commit.rows.file  # its other columns can be read later
+        names = list(commit.rows.names & _ON_THE_FIRST_SCREEN if is_a_file else commit.rows.names)
+        for name in random.sample(names, len(names)):
+            commit.rows.stored(name)
         return commit, sifted
 
     def _recalled(self, count: int) -> Iterator[tuple[Commit, Sifted]]:

@@ -32,7 +32,8 @@ class Subscription:
     """A standing query, or a way to make one for the log's schema. Only the service writes to it; anyone may read.
 
     It is answered whenever its figures may have changed, or else `every` so many seconds. `on_news` is called on
-    the service's thread after each answer, and if it fails, after which it is answered no more.
+    the service's thread after each answer, and if it fails, after which it is answered no more. With `is_impatient`,
+    an answer that is pending may come first.
     """
 
     def __init__(
@@ -40,8 +41,10 @@ class Subscription:
         query: Query | Callable[[Schema], Query],
         on_news: Callable[["Subscription"], object] = lambda subscription: None,
         every: float | None = None,
+        *,
+        is_impatient: bool = False,
     ) -> None:
-        self.query, self.on_news, self.every = query, on_news, every
+        self.query, self.on_news, self.every, self.is_impatient = query, on_news, every, is_impatient
         self.report: Report | None = None
         self.failure: Exception | None = None
         #: How much of the replay behind it is done, while one is under way.
@@ -184,11 +187,18 @@ class Service:
         account = engine.account()
         subscription.begun = started if subscription.progress is None else subscription.begun
         query = subscription.query if isinstance(subscription.query, Query) else subscription.query(account.schema)
+        may_pend = subscription.is_impatient and (not subscription.report or engine.is_opening_a_store)
+        lean = engine.ranks_first(query) if may_pend else None
         snapshot = engine.answer(
-            query, lambda: not self._joining.empty() or time.monotonic() > started + _SLICE_SECONDS
+            lean or query, lambda: not self._joining.empty() or time.monotonic() > started + _SLICE_SECONDS
         )
-        subscription.progress = None if snapshot else engine.progress(query)
-        if snapshot:
+        subscription.progress = None if snapshot else engine.progress(lean or query)
+        if snapshot and lean and not engine.is_opening_a_store:  # the rest follows at once
+            report, subscription.progress = Report.of(account, snapshot.ahead_of(query)), 0
+            self._take_pulse(subscription, report)
+            subscription.report = report
+        elif snapshot:
+            snapshot = snapshot.ahead_of(query) if lean else snapshot
             cost = time.monotonic() - started
             rest = min(_LONGEST_REST, cost * (_REST_FACTOR if engine.has_loaded else _REST_FACTOR_LOADING))
             rest = min(max(cost * _BACKGROUND_FACTOR, _REVIEW_REST[0]), _REVIEW_REST[1]) if query.wants_review else rest

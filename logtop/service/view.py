@@ -11,7 +11,7 @@ from aggregators.fields import needs_visits
 from aggregators.misses import Misses
 from aggregators.reduction import Reduction, Spread, map_rows
 from aggregators.rows import Rows
-from aggregators.selection import Selection
+from aggregators.selection import Complement, Selection
 from logtop.planning.summary import Summary
 from logtop.store.store import Store
 
@@ -28,8 +28,8 @@ class View:
         self.selection = selection
         self.reduction = Reduction(store.vocabulary)
         self.lookout = Lookout(self, lambda part: store.replay(replace(part, outer=selection)))
-        #: The end of the store when a snapshot was last read.
-        self.answered_at = 0
+        #: The end of the store when a snapshot with these totals was last read.
+        self.answered_at: dict[tuple[str, ...], int] = {}
         self._store, self._spread = store, spread
         #: The next row for each aggregator, the least recently needed first.
         self._cursors: dict[Aggregator[Any], int] = {}
@@ -45,6 +45,8 @@ class View:
         #: What has been counted of the store's first rows, and the aggregators that have had their turn at it.
         self._summary: Summary | None = None
         self._summarised: set[Aggregator[Any]] = set()
+        #: The rows that it leaves out, while those are being counted.
+        self._rest: View | None = None
 
     def begin_with(self, summary: Summary, standing: list[Aggregator[Any]]) -> None:
         """The store holds just the rows that it covers."""
@@ -136,6 +138,45 @@ class View:
         if failed := next((each for each in aggregators if each in self._failures), None):
             raise self._failures[failed]
         return is_done
+
+    def subtract_from(
+        self, whole: "View", aggregators: list[Aggregator[Any]], should_pause: Callable[[], bool]
+    ) -> bool:
+        """Begins new sums as those of `whole` less the rows that this view leaves out, if those are the fewer.
+
+        `whole` must select what this view's `outer` does. False if it paused.
+        """
+        store, selection = self._store, self.selection
+        wanted = [each for each in aggregators if each.can_subtract and not self._cursors.get(each)]
+        wanted = [each for each in wanted if whole.is_up_to_date(each) and not self._needs_visits(each)]
+        if not wanted or store.dropped or selection.since or selection.until or not selection.conditions:
+            return True
+        if not self._rest:
+            rest = Complement(selection.conditions, outer=selection.outer)
+            samples = [
+                each.rows().take(slice(None, None, 101)) for each in store.segments[:: len(store.segments) // 3 + 1]
+            ]
+            if sum(rest.apply(rows).height - selection.apply(rows).height for rows in samples) >= 0:
+                return True
+            self._rest = View(rest, store, self._spread)
+        if not self._rest.catch_up(wanted, should_pause):
+            return False
+        self.need(wanted)
+        for each in wanted:
+            self.reduction.states[each] = each.without(whole.reduction.state(each), self._rest.reduction.state(each))
+            self._cursors[each] = store.end_row
+        self._rest = None
+        return True
+
+    def stay_within(self, rows: int) -> None:
+        """Of the store's end, for a view that nobody is asking about just now."""
+        aggregators = list(filterfalse(self._needs_visits, self._cursors))
+        if rows < self.rows_behind(aggregators) < 4 * rows:  # more is a replay, which must be able to pause
+            self.need(aggregators)
+            self._replay(aggregators, lambda: False)
+
+    def is_up_to_date(self, aggregator: Aggregator[Any]) -> bool:
+        return self._cursors.get(aggregator) == self._store.end_row and aggregator not in self._failures
 
     def _replay(self, aggregators: list[Aggregator[Any]], should_pause: Callable[[], bool]) -> bool:
         for cursor in sorted(

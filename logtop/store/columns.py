@@ -118,12 +118,17 @@ class StoredRows(Rows):
         return super().has_key(dimension, key)
 
     def take(self, places: Ints | slice) -> Rows:
-        if isinstance(places, slice) or 2 * len(places) > self.height:
+        height = len(range(self.height)[places]) if isinstance(places, slice) else len(places)
+        if 2 * height > self.height:
             return super().take(places)
         read = self._read
-        return StoredRows(
-            self.vocabulary, len(places), self.names, lambda name: None if (all := read(name)) is None else all[places]
-        )
+
+        def read_some(name: str) -> pl.Series | None:
+            return None if (column := read(name)) is None else column[places]
+
+        some = StoredRows(self.vocabulary, height, self.names, read_some)
+        some.loaded |= {name: column[places] for name, column in list(self.loaded.items())}
+        return some
 
 
 def _loaded(
@@ -144,8 +149,12 @@ def _column(vocabulary: Vocabulary, height: int, column: pl.Series | None, name:
         return np.arange(height, dtype=np.uint32) if name == "line" else constant(NO_ORIGIN, height)
     if (field := field_named(name)).holds_keys and column.dtype.is_integer():
         return vocabulary.dictionary(name).ids_of(_STATUSES).take((column + 1).fill_null(0).to_numpy())
+    if field.holds_keys and stays_text(name):
+        return column
     if field.holds_keys:
-        return column if stays_text(name) else vocabulary.dictionary(name).encode(column)
+        is_constant = height > 0 and column[0] == column[-1] and column.eq_missing(column[0]).all()
+        ids = vocabulary.dictionary(name).encode(column[:1] if is_constant else column)
+        return constant(int(ids[0]), height) if is_constant else ids
     if column.dtype.is_temporal():
-        return (column.to_physical() // 1000).fill_null(NO_TIME).cast(pl.UInt32).to_numpy()
+        return np.asarray(column.to_physical().fill_null(1000 * NO_TIME).to_numpy() // 1000, np.uint32)
     return (column.cast(pl.Int8) if field.kind is Kind.MARK else column).fill_null(field.missing).to_numpy()

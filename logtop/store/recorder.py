@@ -38,7 +38,8 @@ class _Batch:
 
     def parts(self) -> Iterator[Part]:
         days = as_frame(Rows.concat(self.rows)).with_columns(_day=pl.col("time").dt.date())
-        for frame in days.partition_by("_day", include_key=False):
+        is_one_day = not days["_day"].has_nulls() and days["_day"].min() == days["_day"].max()
+        for frame in [days.drop("_day")] if is_one_day else days.partition_by("_day", include_key=False):
             yield Part.of(frame, frozenset(self.fields), tuple(self.formats))
 
 

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from live import engine_on, read_all
-from support import SAMPLES, batch, hit, stamp
+from support import SAMPLES, append, batch, hit, stamp, table
 
-from aggregators.conditions import Condition
+from aggregators.conditions import NO_ASSETS, NO_BOTS, Condition
 from aggregators.moments import spell
 from aggregators.query import Query, Table
 from aggregators.selection import Selection
@@ -19,7 +19,7 @@ from logtop.client.notices import Topic, about
 from logtop.client.protocol import RequestQuery
 from logtop.service.requests import fields_of, listed
 from logtop.store.store import Budget
-from tui.state import NO_ASSETS, NO_BOTS, Place, panel_for, query_for
+from tui.state import Place, panel_for, query_for
 from tui.windows import Day, Last, Now
 
 LINES = (SAMPLES / "access.log").read_text().splitlines(keepends=True)
@@ -80,6 +80,23 @@ def test_any_path_gives_the_numbers_of_batch(spilled, data):
     assert all(report["totals"][name] == snapshot.totals[name] for name in measures if name in snapshot.totals)
     expected = [tuple(row[name] for name in ("key", *measures)) for row in report["tables"][panel.dimension]]
     assert snapshot.rankings[0].rows.select("key", *measures).rows() == expected
+
+
+@pytest.mark.parametrize("where", ["bot=false", "status=200 static=false", "ip=192.0.0.0/4", "status=5xx"])
+def test_ranks_come_first_and_the_rest_is_pending_until_it_is_exact(tmp_path, monkeypatch, where):
+    monkeypatch.setattr("logtop.service.engine._ROWS_TO_WAIT_FOR", 100)
+    engine = fed_in_ticks(path := tmp_path / "access.log", LINES[:-500], 2000)
+    engine.answer(replace(TOTALS, chart_buckets=30))
+    query = replace(TOTALS, selection=Selection(Condition.parse_all(where)), chart_buckets=30)
+    while not (early := engine.answer(engine.ranks_first(query), lambda: True)):
+        pass
+    report = batch(path, "--where", where, "--by", "page", "--top", "5", "--measures", "pv")
+    assert early.ahead_of(query).is_pending and early.totals == {"pv": report["totals"]["pv"]}
+    assert early.rankings[0].rows.to_dicts() == report["tables"]["page"]
+    append(path, "".join(LINES[-500:]))
+    whole, report = read_all(engine).answer(query), batch(path, "--where", where, "--by", "page,status", "--top", "5")
+    assert whole.totals.items() <= report["totals"].items() and sum(whole.chart.requests) == whole.totals["pv"]
+    assert whole.rankings[0].rows.rows() == table(report, "page", "pv", "uv") and not engine.ranks_first(query)
 
 
 def test_a_paused_replay_goes_on_where_it_stopped(spilled):

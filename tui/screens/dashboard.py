@@ -11,7 +11,7 @@ from textual.message import Message
 from textual.screen import Screen
 from textual.widget import Widget
 
-from aggregators.conditions import Condition
+from aggregators.conditions import NO_ASSETS, NO_BOTS, Condition
 from aggregators.moments import Moment
 from aggregators.pairs import parts_of, split_key
 from aggregators.query import Query, Snapshot
@@ -25,7 +25,7 @@ from tui.screens.changes import ChangesScreen, Target
 from tui.screens.help import help_entries
 from tui.screens.requests import RejectedScreen, RequestsScreen
 from tui.screens.text import TextScreen
-from tui.state import NO_ASSETS, NO_BOTS, Place, first_panels, query_for
+from tui.state import Place, first_panels, query_for
 from tui.typed_time import TypedTime
 from tui.widgets.board import Board
 from tui.widgets.chart import MARGIN, TrafficChart
@@ -146,9 +146,10 @@ class Dashboard(Screen[None]):
                 self._add_panels(status.schema)
         snapshot = self.source.snapshot()
         is_answer = snapshot is not None and snapshot.query == self._query
-        if snapshot and is_answer and (self.is_stale or (snapshot is not self.snapshot and not self._paused_at)):
+        is_frozen = self._paused_at and not (self.snapshot and self.snapshot.is_pending)
+        if snapshot and is_answer and (self.is_stale or (snapshot is not self.snapshot and not is_frozen)):
             self._show(snapshot)
-        if is_answer or not self._query:
+        if (snapshot and is_answer and not snapshot.is_pending) or not self._query:
             self._ask(is_by_user=False)  # a window that slides is not moved on before it has been counted
         self._paint_frame()
 

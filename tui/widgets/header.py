@@ -7,13 +7,14 @@ from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
 
+from aggregators.conditions import NO_ASSETS, NO_BOTS
 from aggregators.measures import MEASURES
 from aggregators.moments import reading, zone_name
 from aggregators.query import Snapshot
 from logtop.client.changes import brief_text
-from logtop.client.display import change_share, figure, fit, percent, plural, rate_text, thin_bar, visible
+from logtop.client.display import PENDING, change_share, figure, fit, percent, plural, rate_text, thin_bar, visible
 from logtop.client.protocol import Status
-from tui.state import NO_ASSETS, NO_BOTS, Place
+from tui.state import Place
 from tui.widgets.painted import Line, Painted, apart, length_of, wrapped
 from tui.windows import Now
 
@@ -85,10 +86,10 @@ class Header(Painted):
             ]
         line: Line = []
         pulse = self._pulse(headline, width)
-        ranks = {name: rank for name in snapshot.totals if (rank := MEASURES[name].look.rank) is not None}
+        ranks = {name: rank for name in snapshot.query.totals if (rank := MEASURES[name].look.rank) is not None}
         chosen = headline.status.schema.chosen if headline.status.schema else ()
         for name in chosen or sorted(ranks, key=ranks.__getitem__):
-            figures = self._total(name, snapshot, headline) if name in snapshot.totals else []
+            figures = self._total(name, snapshot, headline) if name in snapshot.query.totals else []
             if length_of(line) + length_of(figures) + length_of(pulse) <= width:
                 line += figures
         return apart(line, pulse, width)
@@ -124,6 +125,8 @@ class Header(Painted):
     def _total(self, name: str, snapshot: Snapshot, headline: Headline) -> Line:
         colours = self.colours
         style: Style = colours.dim if headline.is_stale else colours.strong
+        if name not in snapshot.totals:
+            return [Segment(f" {MEASURES[name].title} {PENDING}  ", colours.dim)]
         value = snapshot.totals[name]
         text = figure(name, value)
         if MEASURES[name].look.is_bad:

@@ -11,7 +11,7 @@ from rich.style import Style
 from aggregators.fields import field_named
 from aggregators.measures import MEASURES
 from aggregators.query import Ranking
-from logtop.client.display import change_text, figure, fit, part_texts, thin_bar, visible
+from logtop.client.display import PENDING, change_text, figure, fit, part_texts, thin_bar, visible
 from logtop.client.shares import Shares
 from tui.palette import PLAIN
 from tui.state import Cursor, PanelState
@@ -143,7 +143,9 @@ class Panel(RowList):
 
     def _measure_column(self, name: str, rows: list[dict[str, Any]], is_sorted: bool) -> _Column:
         colours = self.colours
-        if MEASURES[name].look.is_bad:
+        if name not in rows[0]:
+            cells = [(PENDING.rjust(5), colours.dim)] * len(rows)
+        elif MEASURES[name].look.is_bad:
             cells = [(figure(name, row[name]), colours.bad) if row[name] else ("·", colours.line) for row in rows]
         else:
             cells = [

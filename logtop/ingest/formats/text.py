@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -112,9 +112,17 @@ def patch(column: pl.Series, where: pl.Series, mend: Callable[[pl.Series], pl.Se
     return column.clone().scatter(places, mend(column.gather(places)))
 
 
+def split_at(column: pl.Series, mark: str) -> tuple[pl.Series, pl.Series]:
+    """The text before the first mark, and that from it on; both null if there is none. No text is copied."""
+    places: Any = (data := column.cast(pl.Binary)).bin.find(mark.encode())  # Polars' types allow only one number
+    return data.bin.head(places).cast(pl.String), data.bin.slice(places).cast(pl.String)
+
+
 def before(column: pl.Series, mark: str) -> pl.Series:
-    marked = column.str.contains(mark, literal=True)
-    return patch(column, marked, lambda texts: texts.str.splitn(mark, 2).struct.unnest().to_series())
+    places: Any = (data := column.cast(pl.Binary)).bin.find(mark.encode())
+    if places.null_count() == len(places):
+        return column
+    return data.bin.head(places.fill_null(1 << 30) if places.has_nulls() else places).cast(pl.String)
 
 
 def without(column: pl.Series, blanks: tuple[str, ...]) -> pl.Series:

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
+import numpy as np
 import polars as pl
 
 from logtop.ingest.formats.base import Wants
 from logtop.ingest.formats.splitting.layout import CLF_TIME_WIDTH, Layout, Slot, Token, escape, word_pattern
-from logtop.ingest.formats.text import cut_at, is_missing, surely
+from logtop.ingest.formats.text import cut_at, is_missing, split_at, surely
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,35 @@ class Shortcut:
                     if target and wants(target):
                         fields[target] = cell
                 case _:
-                    fits &= cell.str.contains(_strict_pattern(tokens))
-                    fields |= _peel(tokens, cell, wants)
+                    found, is_fitting = _cut(tokens, cell, wants)
+                    fields |= found
+                    fits &= is_fitting
         return fields, surely(fits)
+
+
+def _cut(tokens: list[Token], cell: pl.Series, wants: Wants) -> tuple[dict[str, pl.Series], pl.Series]:
+    """The wanted fields of one stretch, and whether it fits."""
+    match tokens:
+        case [Slot(target="ip"), str(space), *more] if space[0] == " " and any(map(_is_a_time, more)):
+            # In a busy log, what follows the client is the same for a whole second, and need be cut only once.
+            client, rest = split_at(cell, " ")
+            fields, fits = _cut_runs(tokens[1:], rest, wants)
+            fits &= (client != "") & ~client.str.contains(",", literal=True)
+            return fields | ({"ip": client} if wants("ip") else {}), fits
+    return _peel(tokens, cell, wants), cell.str.contains(_strict_pattern(tokens))
+
+
+def _cut_runs(tokens: list[Token], cell: pl.Series, wants: Wants) -> tuple[dict[str, pl.Series], pl.Series]:
+    lengths, values = (runs := cell.rle().struct.unnest())["len"], runs["value"]
+    if 2 * len(runs) > len(cell):
+        return _cut(tokens, cell, wants)
+    fields, fits = _cut(tokens, values, wants)
+    places = pl.Series(np.repeat(np.arange(len(runs), dtype=np.uint32), lengths.to_numpy()))
+    return {name: column[places] for name, column in fields.items()}, fits[places]
+
+
+def _is_a_time(token: Token) -> bool:
+    return isinstance(token, Slot) and token.target == "time"
 
 
 def _strict_pattern(tokens: list[Token]) -> str:

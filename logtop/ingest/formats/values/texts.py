@@ -15,6 +15,7 @@ _METHODS = ("GET", "POST", "HEAD", "PUT", "DELETE", "OPTIONS", "PATCH")
 _PROTOCOLS = ("HTTP/1.1", "HTTP/2.0", "HTTP/1.0", "HTTP/3.0", "HTTP/2", "HTTP/3")
 _REQUEST = r"^([A-Za-z][A-Za-z_-]*) +([^ ].*?) +[A-Z]+/[0-9.]+ *$|^([A-Z]+) +((?:[/*]|[a-z]+://|[\w.-]+:[0-9]+$).*?) *$"
 _SCHEME = f"^{SCHEME}"
+_ODD_IN_A_URL = r"#;&(@%\\"
 #: Each with a regex for how its addresses begin.
 PRIVATE_NETWORKS = {
     "10.0.0.0/8": r"10\.",
@@ -60,8 +61,11 @@ def urls(texts: pl.Series) -> pl.Series:
         known = escaped.unique()
         return escaped.replace_strict(known, pl.Series(list(map(readable, known.to_list())), dtype=pl.String))
 
-    bare = before(texts, "?")
-    return patch(bare, bare.str.contains(r"[#;&(@%\\]"), tidy)
+    def without_query(odd: pl.Series) -> pl.Series:
+        bare = before(odd, "?")
+        return patch(bare, bare.str.contains(f"[{_ODD_IN_A_URL}]"), tidy)
+
+    return patch(texts, texts.str.contains(f"[?{_ODD_IN_A_URL}]"), without_query)
 
 
 def queries(targets: pl.Series) -> pl.Series | None:
