@@ -81,6 +81,8 @@ class Query:
     chart_measure: str | None = None
     #: Asks only what changed.
     wants_review: bool = False
+    #: If no request passes, the answer says what may have been meant. That takes a look at every request.
+    wants_advice: bool = True
 
     def buckets(self, axis: Span | None) -> Buckets | None:
         return Buckets.covering(axis, self.chart_buckets) if self.chart_buckets and axis else None

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 from aggregators.fields import AMOUNTS, DIMENSIONS, FIELDS, PARAMETER_PREFIX, field_named
 from aggregators.measures import MEASURES
@@ -37,16 +38,20 @@ class Schema:
 
     @classmethod
     def of(cls, fields: Iterable[str], derivations: Mapping[str, Derivation], main: Iterable[str]) -> "Schema":
-        present = {*(logged := frozenset(fields)), "file"}
+        sources = tuple((name, rule.source) for name, rule in derivations.items())
+        return cls._of(frozenset(fields), sources, tuple(main))
+
+    @classmethod
+    @lru_cache(maxsize=64)  # a watch asks at every step
+    def _of(cls, logged: frozenset[str], derived_from: tuple[tuple[str, str], ...], main: tuple[str, ...]) -> "Schema":
+        present = {*logged, "file"}
         if "time" in present and "day" not in present:  # a log of dates alone names `day` itself
             present.add("minute")
-        sources: dict[str, tuple[str, ...]] = {name: (rule.source,) for name, rule in derivations.items()}
+        sources: dict[str, tuple[str, ...]] = {name: (source,) for name, source in derived_from}
         sources |= {
             each.name: (each.source, *each.needs) for each in FIELDS.values() if each.source and each.name in _FROM_ROWS
         }
-        sources |= {
-            rule.source: ("query",) for rule in derivations.values() if rule.source.startswith(PARAMETER_PREFIX)
-        }
+        sources |= {source: ("query",) for _, source in derived_from if source.startswith(PARAMETER_PREFIX)}
         while derived := {name for name, needed in sources.items() if present.issuperset(needed)} - present:
             present |= derived
         # A name that begins with _ is a step on the way to other dimensions.

@@ -1,6 +1,6 @@
 """All that a set of rows shares."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field
 from threading import Lock
@@ -44,7 +44,7 @@ class Vocabulary:
     #: Set once they have been formed. Until then no request is in one.
     visits: "Visits | None" = None
     _dictionaries: dict[str, Dictionary] = field(default_factory=dict)
-    _memos: dict[object, PerKey] = field(default_factory=dict)
+    _memos: dict[tuple[str, object], PerKey] = field(default_factory=dict)
     _lock: Lock = field(default_factory=Lock)
 
     @property
@@ -65,6 +65,12 @@ class Vocabulary:
             return self._dictionaries.setdefault(dimension, Dictionary())
         pairs = PairDictionary(dimension, list(map(self.dictionary, parts)), self.pair_memory)
         return self._dictionaries.setdefault(dimension, pairs)
+
+    def keep_only_pairs(self, in_use: Container[str | None]) -> None:
+        with self._lock:
+            for name in [name for name in list(self._dictionaries) if "+" in name and name not in in_use]:
+                del self._dictionaries[name]
+                self._memos = {key: memo for key, memo in self._memos.items() if key[0] != name}
 
     def saved(self, dimensions: Iterable[str]) -> dict[str, pl.Series]:
         """The dictionaries behind the ids of these dimensions."""

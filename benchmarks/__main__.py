@@ -4,7 +4,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterable
 
-from benchmarks import batch, incidents, live, places, spark, store, terminal
+from benchmarks import batch, incidents, live, places, serve, spark, store, terminal
 
 BENCHMARKS: dict[str, Callable[[], Iterable[tuple[str, str]]]] = {
     "peers": batch.peers,
@@ -17,6 +17,7 @@ BENCHMARKS: dict[str, Callable[[], Iterable[tuple[str, str]]]] = {
     "store": store.ten_million,
     "month": store.month,
     "retained": store.retained,
+    "serve": serve.under_load,
     "weeks": live.weeks,
     "incidents": incidents.measure,
     "spark": spark.shuffle,

@@ -65,7 +65,7 @@ class _Watch:
 
     def seconds_to_answer(self, *conditions: Condition) -> float:
         start = time.perf_counter()
-        self.engine.answer(self.query(*conditions))
+        self.engine.answers.to(self.query(*conditions))
         return time.perf_counter() - start
 
 
@@ -95,9 +95,9 @@ def ticks_and_drills() -> Iterator[tuple[str, str]]:
             )
     for text in _DRILLS:
         query, start = watch.query(*Condition.parse_all(text)), time.perf_counter()
-        watch.engine.answer(watch.engine.ranks_first(query) or query)
+        watch.engine.answers.to(watch.engine.answers.ranks_first(query) or query)
         ranked = time.perf_counter() - start
-        snapshot, whole = watch.engine.answer(query), time.perf_counter() - start
+        snapshot, whole = watch.engine.answers.to(query), time.perf_counter() - start
         rows = snapshot.requests if snapshot else 0
         yield f"drill-down {text}", f"ranks {ranked * 1000:,.0f} ms, all {whole * 1000:,.0f} ms; {rows:,} rows"
     yield "Esc", f"{watch.seconds_to_answer() * 1000:.0f} ms"

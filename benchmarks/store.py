@@ -112,7 +112,7 @@ def retained() -> Iterator[tuple[str, str]]:
             now = logs.START + hour * 3600
             while engine.step() or recording.is_busy:
                 pass
-            engine.answer(Query(("pv", "uv"), (Table("page", ("pv", "uv"), "pv", 60),)))
+            engine.answers.to(Query(("pv", "uv"), (Table("page", ("pv", "uv"), "pv", 60),)))
             if hour % (5 * 24) == 0:
                 files = list(Path(folder.path).rglob("*.parquet"))
                 size = sum(file.stat().st_size for file in files) / 2**20

@@ -43,13 +43,14 @@ class Dashboard:
                 os.read(self._terminal, 1 << 16)
 
     def share_of_a_core(self, seconds: float) -> float:
-        def used() -> float:
-            fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-            return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-        before = used()
+        before = cpu_seconds(self.process.pid)
         self.idle(seconds)
-        return (used() - before) / seconds
+        return (cpu_seconds(self.process.pid) - before) / seconds
+
+
+def cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def total_text(count: int) -> str:

@@ -61,6 +61,13 @@ _PAGES = {
     "GET /static/logo.png": (6, 1, 12_000),
     "GET /favicon.ico": (3, 1, 1_100),
 }
+_UPSTREAMS = ("10.0.0.7:8080", "10.0.0.8:8080", "10.0.0.9:8080")
+#: What `logtop demo` is given.
+OPTIONS = {
+    "alert": ("error_pct>20 over 2m per upstream_addr",),
+    "by": ("page,ip,upstream_addr,status,entry_page,channel,province,browser",),
+    "measures": "pv,errors,visits,uv,bounce_pct,p95_ms",
+}
 HAMMERER = "203.0.113.66"
 STUCK_BUYERS = ("198.51.100.23", "198.51.100.87", "192.0.2.140")
 
@@ -83,6 +90,8 @@ class Story:
     hammering: range
     failing: range
     clock: int = 0
+    #: The servers that take turns at answering. The last is the one that fails.
+    upstreams: tuple[str, ...] = ()
 
 
 class Shop:
@@ -148,9 +157,11 @@ class Shop:
             f"{reading(second, clock):%d/%b/%Y:%H:%M:%S} "
             f"{'-' if clock < 0 else '+'}{abs(clock) // 3600:02}{abs(clock) % 3600 // 60:02}"
         )
+        upstreams = self._story.upstreams[-1:] if status in (502, 504) else self._story.upstreams
+        upstream = f" upstream_addr={self._random.choice(upstreams)}" if upstreams else ""
         return (
             f'{visitor.ip} - - [{when}] "{request} HTTP/1.1" {status} {size} "{referrer}" "{visitor.agent}"'
-            f" rt={seconds:.3f} province={visitor.province}\n"
+            f" rt={seconds:.3f} province={visitor.province}{upstream}\n"
         )
 
 
@@ -158,7 +169,7 @@ def write_forever(path: str) -> Iterator[None]:
     """Writes some hours of history and yields; the next step goes on in real time, and never ends."""
     second = int(time.time())
     hammering, failing = range(second - 5400, second - 4500), range(second - 420, second + 600)
-    shop = Shop(Story(1.5, hammering, failing, time.localtime().tm_gmtoff))
+    shop = Shop(Story(1.5, hammering, failing, time.localtime().tm_gmtoff, _UPSTREAMS))
     with open(path, "a", encoding="utf-8") as log:
         log.writelines(line for past in range(second - 3 * 3600, second) for line in shop.lines(past))
         log.flush()

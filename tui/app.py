@@ -40,6 +40,11 @@ class LogtopApp(App[int]):
         self.theme = LIGHT.name if self.current_theme.dark else DARK.name
 
     async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key | events.MouseDown) and not event.is_forwarded:
+            is_enter = isinstance(event, events.Key) and event.key == "enter" and self.screen is self.dashboard
+            if (alert := self.dashboard.alarm.hears_the_user()) and is_enter:
+                self.dashboard.open_alert(alert)
+                return
         # A menu takes its letters here, before the next key is read, as bindings with priority do.
         is_typing = isinstance(event, events.Key) and (event.is_printable or event.key == "backspace")
         if isinstance(event, events.Key) and is_typing and isinstance(self.screen, Picker):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from itertools import chain
 
-from logtop.batch.passes import OnRead, Pass, TextPass
+from logtop.batch.passes import Onlooker, OnRead, Pass, TextPass
 from logtop.batch.store_pass import StorePass
 from logtop.ingest.files import kind_to_read, pieces_of
 from logtop.ingest.formats.reader import Piece, Reader
@@ -26,7 +26,9 @@ def pass_over(listing: Listing, plan: Plan, pool: Executor, on_read: OnRead = la
     return TextPass(pieces, reader, plan, pool, listing.notices)
 
 
-def run(listing: Listing, plan: Plan, on_read: OnRead = lambda size: None) -> Report:
+def run(listing: Listing, plan: Plan, on_read: OnRead = lambda size: None, onlooker: Onlooker | None = None) -> Report:
     """Counts on this machine."""
     with ThreadPoolExecutor(WORKERS) as pool:
-        return pass_over(listing, plan, pool, on_read).report()
+        files = pass_over(listing, plan, pool, on_read)
+        files.onlooker = onlooker
+        return files.report()

@@ -21,6 +21,7 @@ from logtop.planning.tabulation import Tabulation
 Result = TypeVar("Result")
 #: Is told how many more bytes have been read.
 OnRead = Callable[[int], None]
+Onlooker = Callable[[Commit], None]
 _MERGES_AHEAD = 10
 
 
@@ -30,6 +31,8 @@ class Pass(ABC):
     def __init__(self, plan: Plan, pool: Executor) -> None:
         self.plan, self.vocabulary, self.ledger = plan, plan.options.vocabulary(), Ledger()
         self._pool = pool
+        #: Is shown each commit, in the order of the input.
+        self.onlooker: Onlooker | None = None
 
     @property
     @abstractmethod
@@ -42,6 +45,8 @@ class Pass(ABC):
         """What `work` makes of each commit and its selected rows, in the order of the input. It runs in the pool."""
         for commit, (sifted, result) in self._commits(work):
             self.ledger.add(commit, sifted)
+            if self.onlooker:
+                self.onlooker(commit)
             yield result
 
     def account(self) -> Account:

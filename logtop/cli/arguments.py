@@ -4,7 +4,7 @@ import codecs
 import ipaddress
 import re
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import partial
@@ -14,9 +14,8 @@ import polars as pl
 
 from aggregators.addresses import Network
 from aggregators.channels import bare_sites
-from aggregators.conditions import Condition, regex_mistake
-from aggregators.fields import AMOUNTS, FIELDS, PARAMETER_PREFIX, field_named
-from aggregators.having import Having
+from aggregators.conditions import regex_mistake
+from aggregators.fields import FIELDS, field_named
 from aggregators.keys import as_key, first_group, valid_text
 from aggregators.measures import MEASURES
 from aggregators.moments import is_time_of_day, parse_span, parse_when
@@ -34,22 +33,20 @@ from logtop.ingest.formats.servers import configured_logs
 from logtop.ingest.formats.splitting.cells import SEPARATORS, cells_of
 from logtop.ingest.formats.values.names import ROLES
 from logtop.ingest.sources.paths import unreadable
+from logtop.planning.disguise import without_folders
 from logtop.planning.lens import Lens
 from logtop.planning.options import Options
+from logtop.planning.question import asking, listed
+from logtop.planning.rules import Rule
 
 _SIZE_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
 def options_from(given: Mapping[str, Any]) -> Options:
     output.is_anonymous = bool(given.get("anonymize"))
-    if given.get("sort") not in (None, "key", *MEASURES):
-        raise UsageError(f"cannot sort by '{given['sort']}'. Pick from: key, {', '.join(MEASURES)}")
-    measures = tuple(dict.fromkeys(filter(None, _list(given.get("measures")))))
-    if unknown := next((name for name in measures if name not in MEASURES), None):
-        raise UsageError(f"unknown measure '{unknown}'. Pick from: {', '.join(MEASURES)}")
     hints = Hints(
         given["format"] and valid_text(given["format"]),
-        _list(given["columns"]),
+        listed(given["columns"]),
         tuple(map(_field, given["field"])),
         given["date_order"],
         _encoding(given["encoding"]),
@@ -59,25 +56,20 @@ def options_from(given: Mapping[str, Any]) -> Options:
         named = given.get("server_config")
         hints = replace(hints, configured=given.get("configured") or (configured_logs(named) if named else None))
     databases = tuple(given.get("geoip", ()))
-    visitor = _list(given.get("visitor"), "+")
-    proxies = [text for texts in given.get("trust_proxy", ()) for text in _list(texts)]
+    visitor = listed(given.get("visitor"), "+")
+    proxies = [text for texts in given.get("trust_proxy", ()) for text in listed(texts)]
     options = Options(
-        by=tuple(dict.fromkeys(map(_table, filter(None, _list(",".join(given.get("by", ()))))))),
-        per=_per(given.get("per")),
-        having=_having(given.get("having", ())),
-        select=tuple(dict.fromkeys(filter(None, _list(given.get("select"))))),
+        select=tuple(dict.fromkeys(filter(None, listed(given.get("select"))))),
         is_comparing=bool(given.get("compare")),
-        definitions=(definitions := _definitions(given.get("define", ()))),
+        definitions=_definitions(given.get("define", ())),
         visit_gap=span_of("--visit-gap", given.get("visit_gap"), "30m") or DEFAULT_GAP,
-        sites=tuple(bare_sites(sites(pl.Series(_list(",".join(given["site"])))))) if given.get("site") else None,
+        sites=tuple(bare_sites(sites(pl.Series(listed(",".join(given["site"])))))) if given.get("site") else None,
         is_anonymous=bool(given.get("anonymize")),
         language={"zh": "zh-CN", "zh-cn": "zh-CN", "pt": "pt-BR"}.get(
             (language := given.get("lang") or "en").lower().replace("_", "-"), language
         ),
-        top=given.get("top"),
-        sort=given.get("sort"),
-        selection=_selection(given, definitions),
-        measures=measures,
+        metric_labels=tuple(filter(None, listed(given.get("labels")))),
+        rules=_rules(given.get("alert", ())),
         lens=Lens(
             () if visitor == ("guid",) else visitor,
             _zone(given["tz"]),
@@ -88,16 +80,10 @@ def options_from(given: Mapping[str, Any]) -> Options:
         is_geoip_found=not databases,
         labels=dict(map(_labels, given.get("names", ()))),
     )
-    for name in options.named_fields:
-        if not field_named(name).is_dimension and (name not in AMOUNTS or name in options.dimensions):
-            raise UsageError(
-                f"'{name}' is not a dimension.{' Use minute, hour, day or --since.' if name == 'time' else ''}"
-            )
-        if name.startswith(("_", "@")) or name == PARAMETER_PREFIX:
-            raise UsageError(f"unknown field '{name}'.")
+    options = asking(options, given)
     if options.needs_visits(visitor):
         raise UsageError("--visitor cannot be a field of visits, since those are formed by visitor.")
-    named = tuple(name for name in options.named_fields if name not in definitions)
+    named = tuple(name for name in options.named_fields if name not in options.definitions)
     by_address = bool(databases) and "province" not in options.labels
     return replace(options, hints=replace(hints, dimensions=named, places_by_address=by_address))
 
@@ -111,6 +97,13 @@ def on_the_last_day(selection: Selection, given: Mapping[str, Any], log: Span) -
         for name, typed in (("since", selection.since), ("until", selection.until))
     )
     return replace(selection, since=since, until=until).on(log.clock)
+
+
+def name_of(given: Mapping[str, Any], options: Options) -> str:
+    """What the input is called, in brief."""
+    paths = given["paths"] or (given["store"],)
+    name = ("(stdin)" if paths[0] == "-" else paths[0]) + (f" +{len(paths) - 1}" if len(paths) > 1 else "")
+    return without_folders(name, paths) if options.is_anonymous else name
 
 
 def span_of(option: str, text: str | None, example: str) -> int | None:
@@ -128,43 +121,11 @@ def parse_size(option: str, text: str) -> int:
     return int(float(match[1]) * 1024 ** _SIZE_UNITS[match[2]])
 
 
-def _list(text: str | None, separator: str = ",") -> tuple[str, ...]:
-    return tuple(part.strip() for part in valid_text(text).split(separator)) if text else ()
-
-
-def _selection(given: Mapping[str, Any], defined: Collection[str]) -> Selection:
-    now = int(time.time())
+def _rules(texts: Iterable[str]) -> tuple[Rule, ...]:
     try:
-        conditions = tuple(
-            condition for text in given.get("where", ()) for condition in Condition.parse_all(text, defined)
-        )
-        since, until = (parse_when(given[name], now).start if given.get(name) else None for name in ("since", "until"))
+        return tuple(dict.fromkeys(Rule.parse(valid_text(text)) for text in texts))
     except ValueError as mistake:
-        raise UsageError(f"{mistake}.") from None
-    if since and until and since.on_log_clock == until.on_log_clock and since.utc(0) > until.utc(0):
-        raise UsageError("--since is later than --until, so nothing would be counted.")
-    if given.get("compare") and not since:
-        raise UsageError("--compare needs --since: it counts the equal span just before that.")
-    return Selection(conditions, since, until)
-
-
-def _table(text: str) -> str:
-    if not all(parts := _list(text, "+")) or len(set(parts)) < len(parts):
-        raise UsageError(f"--by: '{text}' is not a pair of different dimensions, as in route+status.")
-    return "+".join(parts)
-
-
-def _per(text: str | None) -> str | None:
-    if text and re.search("[+,]", text):
-        raise UsageError("--per takes one dimension. Put any others in --by, as in --by country+page.")
-    return text.strip() if text else None
-
-
-def _having(texts: Iterable[str]) -> tuple[Having, ...]:
-    try:
-        return tuple(test for text in texts for test in Having.parse_all(valid_text(text)))
-    except ValueError as mistake:
-        raise UsageError(f"--having: {mistake}.") from None
+        raise UsageError(f"--alert: {mistake}.") from None
 
 
 def _definitions(texts: Iterable[str]) -> dict[str, Derivation]:

@@ -81,9 +81,9 @@ _question = _all_of(
     _option("--sort M", "A measure (pv, uv, bytes, p95_ms…) or key.", shell_complete=_complete),
     _option("--measures A,B", "The measures to report, in this order: pv,uv,error_pct…", shell_complete=_complete),
     _option("--having EXPR", "Only rows whose measure passes, as in pv>=100. Repeatable.", multiple=True),
-    _flag("--compare", "Also count the equal span just before --since."),
     _option("--names DIM=FILE", "Labels for keys, from key<TAB>label lines. Repeatable.", multiple=True),
 )
+_compare = _flag("--compare", "Also count the equal span just before --since.")
 _filters = _all_of(
     _option("--where EXPR", "Only these requests: status=5xx, ip=10.0.0.0/8, page~^/api. Repeatable.", multiple=True),
     _option("--since T", "From a date, a time, today, yesterday, or a span back from now (15m)."),
@@ -102,6 +102,21 @@ _filters = _all_of(
 _storing = _all_of(
     _option("--store DIR", "Add what is new to this store, and answer from all that it holds.", type=_FILE),
     _option("--retain SPAN", "Remove stored requests older than this, such as 90d."),
+)
+_alerts = _all_of(
+    _option("--alert RULE", "As in 'error_pct>5 over 5m per route', or changes. Repeatable.", multiple=True),
+    _option(
+        "--notify URL", "Where events go: a webhook, or a chat or mail URL of Apprise's. Repeatable.", multiple=True
+    ),
+    _option(
+        "--exec COMMAND", "Is run for each event, which it gets as JSON on standard input. Repeatable.", multiple=True
+    ),
+)
+_following = _all_of(
+    _option("--tail N", "Start N lines from the end; 0 counts new lines only.", type=_COUNT),
+    _option("--memory SIZE", "Memory for kept rows before they spill to disk. Default: 512MiB.", default="512MiB"),
+    _option("--spill SIZE", "Disk for spilled rows before the oldest go. Default: 4GiB.", default="4GiB"),
+    _option("--keep SPAN", "Forget requests older than this, such as 24h."),
 )
 _reading = _all_of(
     _option(
@@ -154,15 +169,17 @@ def logtop(context: click.Context) -> None:
 @logtop.command()
 @_paths
 @_question
+@_compare
 @_filters
 @_choice("--output", "The form of the report.", "table", "json", "csv", "tsv", "html", "parquet", "keys")
 @_option("--title TEXT", "The heading of the HTML report.")
 @_option("--output-dir D", "Write D/<dimension>/part-r-00000, as Hadoop does. May be hdfs://…", type=_FILE)
 @_choice("--engine", "Where to count.", "local", "spark")
 @_option("--master URL", "Spark's master, such as yarn or spark://host:7077. Default: local[*].")
+@_alerts
 @_storing
 @_reading
-def batch(**given: Any) -> None:
+def batch(**given: Any) -> int:
     """Count files once, and print a report.
 
     A PATH is a file, a folder, a glob, - for standard input, or an hdfs:// URL.
@@ -179,7 +196,7 @@ def batch(**given: Any) -> None:
     """
     from logtop.cli.run_batch import run_batch
 
-    run_batch(_with_input(given))
+    return run_batch(_with_input(given))
 
 
 @logtop.command()
@@ -231,14 +248,13 @@ def changes(**given: Any) -> None:
 @logtop.command()
 @_paths
 @_question
+@_compare
 @_filters
 @_choice("--output", "json prints reports, one per line, instead of the dashboard.", "table", "json")
 @_option("--interval S", "Seconds between JSON reports. Default: 1.", type=click.FloatRange(0.01, 86_400), default=1.0)
-@_option("--tail N", "Start N lines from the end; 0 counts new lines only.", type=_COUNT)
-@_option("--memory SIZE", "Memory for kept rows before they spill to disk. Default: 512MiB.", default="512MiB")
-@_option("--spill SIZE", "Disk for spilled rows before the oldest go. Default: 4GiB.", default="4GiB")
-@_option("--keep SPAN", "Forget requests older than this, such as 24h.")
 @_theme
+@_following
+@_alerts
 @_storing
 @_reading
 def watch(**given: Any) -> None:
@@ -256,6 +272,34 @@ def watch(**given: Any) -> None:
     _watch(given, click.get_current_context())
 
 
+@logtop.command()
+@_paths
+@_option("--listen HOST:PORT", "Where to listen. Default: 127.0.0.1:7575.", default="127.0.0.1:7575")
+@_option("--labels A,B", "Dimensions to label the metrics with, besides status.", shell_complete=_complete)
+@_option("--title TEXT", "The heading of the page.")
+@_question
+@_filters
+@_following
+@_alerts
+@_storing
+@_reading
+def serve(**given: Any) -> None:
+    """Watch with no screen: alerts, a live page and metrics.
+
+    All but /healthz need a token. That is LOGTOP_TOKEN, or a new one, which is shown in a link.
+
+    \b
+    Examples:
+      logtop serve /var/log/nginx/access.log --keep 24h
+      logtop serve access.log --store ~/site --alert changes --notify https://hooks.example/x
+    """
+    signals = _collect_signals()
+    from logtop.cli.run_serve import run_serve
+    from logtop.cli.watching import with_the_servers_logs
+
+    run_serve(_with_input(given if given["paths"] or given["store"] else with_the_servers_logs(given)), signals)
+
+
 def _with_input(given: dict[str, Any]) -> dict[str, Any]:
     if not given["paths"] and not given["store"]:
         raise click.UsageError("Missing argument 'PATH...'", click.get_current_context())
@@ -265,7 +309,8 @@ def _with_input(given: dict[str, Any]) -> dict[str, Any]:
 def _watch(given: dict[str, Any], context: click.Context) -> None:
     """With nothing to watch, shows the help of `context`."""
     signals = _collect_signals()
-    from logtop.cli.run_watch import run_watch, with_the_servers_logs
+    from logtop.cli.run_watch import run_watch
+    from logtop.cli.watching import with_the_servers_logs
 
     if not given["paths"] and not given["store"] and not (given := with_the_servers_logs(given))["paths"]:
         raise click.exceptions.NoArgsIsHelpError(context)

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from aggregators.changes.findings import Review
 from aggregators.moments import Moment
@@ -25,10 +25,14 @@ from logtop.outputs.folder import new_file
 from logtop.outputs.rows import as_frame, usual_columns, write_frames
 from logtop.planning.disguise import masked, without_folders
 from logtop.service.engine import Engine
-from logtop.service.inputs import Inputs, is_pipe
+from logtop.service.inputs import Inputs
 from logtop.service.requests import fields_of, listed, raw_line
-from logtop.service.service import Service, Subscription
+from logtop.service.service import Service
+from logtop.service.subscription import Subscription
 from logtop.store.columns import NO_ORIGIN
+
+if TYPE_CHECKING:
+    from logtop.alerts.sentry import Sentry
 
 _LEFT_OUT = RawLine(*["(lines are left out by --anonymize)"] * 2)
 _NOT_STORED = RawLine(*["(a store keeps no lines)"] * 2)
@@ -38,8 +42,14 @@ class Explorer:
     """A `Source` with a subscription for the view and one for changes. `given` are the command line's options."""
 
     def __init__(
-        self, service: Service, inputs: Inputs, labels: Mapping[str, Mapping[str, str]], given: Mapping[str, Any]
+        self,
+        service: Service,
+        inputs: Inputs,
+        labels: Mapping[str, Mapping[str, str]],
+        given: Mapping[str, Any],
+        sentry: "Sentry | None" = None,
     ) -> None:
+        self._sentry = sentry
         self._service, self._inputs, self.labels, self._given = service, inputs, labels, given
         self._subscription = Subscription(Query())
         self._lookout: Subscription | None = None
@@ -48,12 +58,13 @@ class Explorer:
     @property
     def failure(self) -> Exception | None:
         of_inputs = (InputError(notice.text) for notice in about(self._service.status.notices, Topic.FAILURE))
-        return self._service.failure or self._subscription.failure or next(of_inputs, None)
+        refusal = self._sentry.refusal if self._sentry else None
+        return refusal or self._service.failure or self._subscription.failure or next(of_inputs, None)
 
     @property
     def has_refused(self) -> bool:
         """The input or the options proved unusable at the start, so there is nothing to explore."""
-        failure, status = self._service.failure, self._service.status
+        failure, status = (self._sentry and self._sentry.refusal) or self._service.failure, self._service.status
         return isinstance(failure, UsageError) or bool(status.failure and not status.has_loaded)
 
     def now(self) -> int:
@@ -67,6 +78,7 @@ class Explorer:
         if self._lookout and self._lookout.failure:
             failed.append(Notice(Topic.FAILURE, f"changes are no longer looked for: {self._lookout.failure}"))
         review = report.snapshot.review if self._lookout and (report := self._lookout.report) else None
+        status = self._sentry.added_to(status) if self._sentry else status
         return replace(
             status, counting=own.progress, pulse=own.pulse, review=review, notices=(*failed, *status.notices)
         )
@@ -84,13 +96,16 @@ class Explorer:
                 on_answer()
 
         self._subscription.cancel()
-        pulse, self._subscription = self._subscription.pulse, Subscription(query, on_news, is_impatient=True)
+        pulse, self._subscription = self._subscription.pulse, Subscription(query, on_news, is_on_screen=True)
         self._subscription.pulse = pulse  # until the new one is known, so that the header does not flash to 0
         self._service.subscribe(self._subscription)
 
     def requests(self, asked: RequestQuery) -> Future[list[Request]]:
         def find(engine: Engine) -> list[Request]:
-            schema, narrowed = engine.account().schema, replace(asked, selection=engine.narrowed(asked.selection))
+            schema, narrowed = (
+                engine.account().schema,
+                replace(asked, selection=engine.answers.narrowed(asked.selection)),
+            )
             if not (rows := listed(engine.store, narrowed, schema, self._service.give_way)):
                 return []
             places = zip(rows["origin"].tolist(), rows["position"].tolist(), strict=True)
@@ -100,7 +115,7 @@ class Explorer:
 
     def holders(self, selection: Selection, text: str, unless_in: str) -> Future[list[Holder]]:
         def find(engine: Engine) -> list[Holder]:
-            replay = partial(engine.store.replay, engine.narrowed(selection), between=self._service.give_way)
+            replay = partial(engine.store.replay, engine.answers.narrowed(selection), between=self._service.give_way)
             if any(found_in(rows, unless_in, text).any() for rows in replay()):
                 return []
             return holders(replay(), engine.account().schema.logged, text)
@@ -146,7 +161,7 @@ class Explorer:
     def export_requests(self, asked: RequestQuery, path: str, *, may_replace: bool) -> Future[tuple[int, str]]:
         def write(engine: Engine) -> tuple[int, str]:
             account, store = engine.account(), engine.store
-            parts = store.replay(engine.narrowed(asked.selection), between=self._service.give_way)
+            parts = store.replay(engine.answers.narrowed(asked.selection), between=self._service.give_way)
             found = (with_text(rows, account.schema.logged, asked.search) if asked.search else rows for rows in parts)
             frames = (
                 as_frame(rows, usual_columns(account.schema))
@@ -165,16 +180,9 @@ class Explorer:
                 until = Moment(max(span.last + 1, selection.since.utc(clock)))
             whole = engine.account().selection.within(selection.since, until, clock)
             whole = replace(whole, conditions=whole.conditions + selection.conditions)
-            rotated, is_some_lost = self._inputs.follower.other_files if self._inputs.follower else ((), False)
-            paths, has_pipes = [*self._inputs.paths, *rotated], self._inputs.has_pipes
-            if self._given.get("store"):  # it holds them all, or gets them from the logs
-                paths, has_pipes, is_some_lost = (
-                    [path for path in self._inputs.paths if not is_pipe(path)],
-                    False,
-                    False,
-                )
+            paths, is_some_lost = self._inputs.to_read_again(is_stored=(is_stored := bool(self._given.get("store"))))
             caveats = {
-                "Pipe the same lines into it.": has_pipes,
+                "Pipe the same lines into it.": self._inputs.has_pipes and not is_stored,
                 "It reads whole files, where this watch began with --tail.": self._given.get("tail") is not None,
                 "Some of the lines counted here are no longer on disk.": is_some_lost,
                 "It lists every key; the search is not carried over.": bool(table.search),

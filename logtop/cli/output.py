@@ -17,13 +17,13 @@ _MOST_WARNINGS = 20
 is_anonymous = False
 
 
-def emit(text: str | bytes) -> None:
+def emit(text: str | bytes, status_if_unread: int = 0) -> None:
     """In UTF-8, whatever the locale. Ends the run quietly once the reader has gone, as under `| head`."""
     try:
         sys.stdout.buffer.write(text.encode(errors="backslashreplace") if isinstance(text, str) else text)
         sys.stdout.buffer.flush()
     except BrokenPipeError:
-        os._exit(0)
+        os._exit(status_if_unread)
 
 
 def tell(message: str, *below: str) -> None:

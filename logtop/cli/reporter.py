@@ -7,37 +7,35 @@ from threading import Event
 
 from aggregators.query import Query
 from aggregators.schema import Schema
+from logtop.cli.watching import Watch
 from logtop.client.notices import Notice, Topic
 from logtop.errors import InputError
 from logtop.planning.report import Report
-from logtop.service.engine import Engine
-from logtop.service.inputs import Inputs
-from logtop.service.service import Service, Subscription
+from logtop.service.subscription import Subscription
 
-#: Seconds for reading what was written just before the signal to stop, and between looks for that signal.
-_LAST_READ, _GLANCE = 1.0, 0.05
+#: Seconds for delivering the last events once the input has ended, and between looks for the signal to stop.
+_LAST_DELIVERY, _GLANCE = 20, 0.05
 _LOADING = Notice(Topic.NOTE, "still reading what was already there")
 
 
-def reports(
-    service: Service, inputs: Inputs, ask: Callable[[Schema], Query], interval: float, should_stop: Callable[[], bool]
-) -> Iterator[Report]:
+def reports(watch: Watch, interval: float, should_stop: Callable[[], bool]) -> Iterator[Report]:
     """Until it should stop, or every pipe has ended. Raises what stopped the reading or the counting."""
+    service, inputs, sentry = watch.service, watch.inputs, watch.sentry
+
+    def ask(schema: Schema) -> Query:
+        return watch.engine.intake.plan.query(schema)
 
     def goes_on() -> bool:
-        return not (should_stop() or service.failure or (service.status.has_ended and inputs.has_pipes))
+        return not (
+            should_stop()
+            or service.failure
+            or (sentry and sentry.refusal)
+            or (service.status.has_ended and inputs.has_pipes)
+        )
 
     def annotated(report: Report) -> Report:
         notices = [each for each in report.notices if each.topic is not Topic.ENDED or not service.status.has_ended]
         return replace(report, notices=[_LOADING, *notices] if report.is_loading else notices)
-
-    def read_the_rest(engine: Engine) -> None:
-        deadline = time.monotonic() + _LAST_READ
-        service.read()
-        while engine.intake.is_busy and not service.failure and time.monotonic() < deadline:
-            service.read()
-        if not service.failure:
-            engine.save()
 
     # The first is held back a moment, so that a small log's first report is already its whole count.
     due = time.monotonic() + min(interval, 1.0)
@@ -51,8 +49,10 @@ def reports(
             assert subscription.report
             yield annotated(subscription.report)
     subscription.cancel()
-    service.submit(read_the_rest).result()
-    failure, status = service.failure, service.status
+    watch.read_the_rest()
+    if sentry:
+        sentry.finish(2 if should_stop() else _LAST_DELIVERY)
+    failure, status = (sentry and sentry.refusal) or service.failure, service.status
     # One input's failure does not take away the count of the others.
     if not failure or (
         isinstance(failure, InputError) and len(inputs.paths) > 1 and status.has_ended and status.lines.read

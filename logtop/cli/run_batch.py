@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -13,9 +13,11 @@ from aggregators.fields import with_sources
 from aggregators.moments import Moment
 from aggregators.spans import IDLE
 from logtop import batch
+from logtop.batch.passes import Onlooker
 from logtop.cli.arguments import on_the_last_day, options_from
 from logtop.cli.listing import listing_for
 from logtop.cli.output import Progress, emit, tell, tell_about
+from logtop.client.alerts import FORGEABLE, Alert
 from logtop.client.display import plural
 from logtop.client.notices import Topic
 from logtop.errors import UsageError
@@ -29,12 +31,13 @@ from logtop.planning.options import Options
 from logtop.planning.plan import Plan
 from logtop.planning.report import Report
 
-_SPARKLINE_BUCKETS = 56
+_SPARKLINE_BUCKETS, _MOST_ALERTS, _A_RULE_HOLDS = 56, 20, 3
 #: These hold one table, and all its rows unless --top says otherwise.
 _ONE_TABLE = ("csv", "tsv", "parquet", "keys")
 
 
-def run_batch(given: Mapping[str, Any]) -> None:
+def run_batch(given: Mapping[str, Any]) -> int:
+    """Gives the exit status."""
     options, output, output_dir = _checked(options_from(given), given), given["output"], given["output_dir"]
     is_for_a_person = output == "table" and not output_dir
     width = shutil.get_terminal_size().columns if is_for_a_person and sys.stdout.isatty() else None
@@ -43,25 +46,33 @@ def run_batch(given: Mapping[str, Any]) -> None:
     )
     is_open = not (options.by or options.per or options.measures or options.sort or options.having or output_dir)
     plan = Plan(options, chart_buckets, is_overview=output == "html" and is_open, end=int(time.time()))
+    verdict = None
+    if options.rules:
+        from logtop.cli.verdict import Verdict
+
+        verdict = Verdict(options, given)
     with listing_for(given, options) as listing:
-        report = _count(listing, given, plan)
+        report = _count(listing, given, plan, verdict.keep if verdict else None)
+        alerts = verdict.judge(listing, report) if verdict else None
     listed = [ranking.table.dimension for ranking in report.snapshot.rankings[:1] if output == "keys"]
     if report.is_trust_assumed and "ip" in with_sources(listed, options.definitions):
-        raise UsageError(
-            "these clients were taken from X-Forwarded-For, which can be forged. For a list to act on, say which"
-            " proxies to believe with --trust-proxy CIDR, or --trust-proxy none."
-        )
+        raise UsageError(FORGEABLE.format("a list"))
     if output_dir:
         _write_folder(report, output_dir)
-    text = "" if output == "table" and output_dir else _rendered(report, listing, options, given, width)
+    text = "" if output == "table" and output_dir else _rendered(report, listing, options, given, width, alerts)
     if (output in _ONE_TABLE or output_dir) and (options.selection.since or options.selection.until):
         tell(f"counted {report.selection}")
     if width:
         emit(text)
     # Said first where the report may be cut off by `| head`, and last where it would scroll this away.
     tell_about(report, Topic.GAP, Topic.WARNING, *([] if is_for_a_person else [Topic.NOTE]))
+    for alert in alerts[:_MOST_ALERTS] if alerts else ():
+        tell(f"alert: {alert.text}")
+    if verdict:
+        verdict.finish()
     if not width:
-        emit(text)
+        emit(text, status_if_unread=_A_RULE_HOLDS if alerts else 0)
+    return _A_RULE_HOLDS if alerts else 0
 
 
 def _checked(options: Options, given: Mapping[str, Any]) -> Options:
@@ -89,7 +100,12 @@ def _write_folder(report: Report, path: str) -> None:
 
 
 def _rendered(
-    report: Report, listing: Listing, options: Options, given: Mapping[str, Any], width: int | None
+    report: Report,
+    listing: Listing,
+    options: Options,
+    given: Mapping[str, Any],
+    width: int | None,
+    alerts: Sequence[Alert] | None,
 ) -> str | bytes:
     output, names = (
         given["output"],
@@ -103,7 +119,7 @@ def _rendered(
     if output == "html":
         return page.as_html(report, source, given["title"], credit_for(options.geoip))
     if output == "json":
-        return data.as_json(report)
+        return data.as_json(report, alerts=alerts)
     ranking = report.snapshot.rankings[0]
     if output == "parquet":
         return data.as_parquet(report, ranking)
@@ -114,9 +130,9 @@ def _rendered(
     )
 
 
-def _count(listing: Listing, given: Mapping[str, Any], plan: Plan) -> Report:
+def _count(listing: Listing, given: Mapping[str, Any], plan: Plan, onlooker: Onlooker | None) -> Report:
     """Counts again if the log proves to be history, and a time depends on where it ends."""
-    report, asked = _count_once(listing, given, plan), plan.options.selection
+    report, asked = _count_once(listing, given, plan, onlooker), plan.options.selection
     if not report.log or listing.size is None:
         return report
     selection = on_the_last_day(asked, given, report.log)
@@ -125,13 +141,13 @@ def _count(listing: Listing, given: Mapping[str, Any], plan: Plan) -> Report:
         selection = replace(selection, until=Moment(report.log.last + 1) if has_begun else None)
     if selection == asked.on(report.log.clock):
         return report
-    return _count_once(listing, given, replace(plan, options=replace(plan.options, selection=selection)))
+    return _count_once(listing, given, replace(plan, options=replace(plan.options, selection=selection)), onlooker)
 
 
-def _count_once(listing: Listing, given: Mapping[str, Any], plan: Plan) -> Report:
+def _count_once(listing: Listing, given: Mapping[str, Any], plan: Plan, onlooker: Onlooker | None) -> Report:
     if given["engine"] == "spark":
         from logtop.spark.driver import run
 
         return run(listing, plan, given["master"] or "local[*]")
     with closing(Progress.over(listing)) as progress:
-        return batch.run(listing, plan, progress.advance)
+        return batch.run(listing, plan, progress.advance, onlooker)

@@ -31,6 +31,8 @@ class Notice:
     file: str = ""
     #: A line of the input, to show below it.
     excerpt: str = ""
+    #: It is a warning that an input cannot be read just now, and is being tried again.
+    is_outage: bool = False
 
 
 def about(notices: Iterable[Notice], *topics: Topic) -> list[Notice]:
@@ -39,3 +41,7 @@ def about(notices: Iterable[Notice], *topics: Topic) -> list[Notice]:
 
 def warnings(texts: Iterable[str]) -> list[Notice]:
     return [Notice(Topic.WARNING, text) for text in texts]
+
+
+def outages(texts: Iterable[str]) -> list[Notice]:
+    return [Notice(Topic.WARNING, text, is_outage=True) for text in texts]

@@ -14,6 +14,7 @@ from aggregators.schema import Schema
 from aggregators.search import Holder
 from aggregators.selection import Selection
 from aggregators.spans import Span
+from logtop.client.alerts import Alert
 from logtop.client.display import plural
 from logtop.client.notices import Notice, Topic, about
 
@@ -79,6 +80,14 @@ class Status:
     has_loaded: bool = False
     #: Nothing more can come, and all has been counted.
     has_ended: bool = False
+    #: The rules that hold.
+    alerts: tuple[Alert, ...] = ()
+
+    @property
+    def unread_inputs(self) -> list[str]:
+        """Why some input is not being read, if any is not."""
+        notices = (each for each in self.notices if each.is_outage or each.topic in (Topic.FAILURE, Topic.ENDED))
+        return list(dict.fromkeys([*filter(None, [self.failure]), *(each.text for each in notices)]))
 
     @property
     def gaps(self) -> list[str]:

@@ -31,14 +31,14 @@ _CARRIED_OVER = (
 )
 
 
-def batch_command(paths: Iterable[str], given: Mapping[str, Any], selection: Selection, table: Table) -> str:
+def batch_command(paths: Iterable[str], given: Mapping[str, Any], selection: Selection, table: Table | None) -> str:
     words = ["logtop", "batch", *(f"./{path}" if path.startswith("-") and path != "-" else path for path in paths)]
     for flag, value in _options(given, selection, table):
         words += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
     return " ".join(map(_quoted, [*words, *(["--anonymize"] if given.get("anonymize") else [])]))
 
 
-def _options(given: Mapping[str, Any], selection: Selection, table: Table) -> Iterator[tuple[str, str]]:
+def _options(given: Mapping[str, Any], selection: Selection, table: Table | None) -> Iterator[tuple[str, str]]:
     for name in _CARRIED_OVER:
         values = given.get(name) or ()
         yield from (
@@ -50,17 +50,23 @@ def _options(given: Mapping[str, Any], selection: Selection, table: Table) -> It
     for flag, moment in (("--since", selection.since), ("--until", selection.until)):
         if moment:
             yield flag, spell(moment)
+    if not table:
+        return
     yield from (("--having", str(test)) for test in table.having)
     yield from [("--per", table.per)] if table.per else []
     yield from (("--by", table.name), ("--sort", table.sort), ("--top", str(table.top)))
 
 
 def _printable(condition: Condition) -> str:
-    """A key with control characters becomes a regex that spells them out, which is safe to paste in any shell."""
-    if visible(condition.value) == condition.value or condition.op.lstrip("!") not in ("=", "=="):
-        return str(condition)
-    spelled = re.sub(r"[^A-Za-z0-9/_]", lambda match: f"\\x{{{ord(match[0]):x}}}", condition.value)
-    return f"{condition.field}{'!~' if condition.op.startswith('!') else '~'}^{spelled}$"
+    return str(condition if visible(condition.value) == condition.value else spelled_out(condition))
+
+
+def spelled_out(condition: Condition) -> Condition:
+    """A key as a regex that gives its odd characters by number, which is safe to paste in any shell or chat."""
+    if condition.op.lstrip("!") not in ("=", "=="):
+        return condition
+    spelled = re.sub(r"[^A-Za-z0-9/]", lambda match: f"\\x{{{ord(match[0]):x}}}", condition.value)
+    return Condition(condition.field, "!~" if condition.op.startswith("!") else "~", f"^{spelled}$")
 
 
 def _quoted(word: str) -> str:

@@ -13,6 +13,7 @@ from aggregators.moments import reading, spell
 from aggregators.pairs import parts_of, split_key, split_keys
 from aggregators.query import Ranking
 from aggregators.selection import Selection
+from logtop.client.alerts import Alert
 from logtop.client.display import visible
 from logtop.client.notices import Topic
 from logtop.ingest.formats.text import patch
@@ -44,10 +45,10 @@ def _range(selection: Selection) -> dict[str, str]:
     return {name: spell(moment) for name, moment in (("since", selection.since), ("until", selection.until)) if moment}
 
 
-def as_json(report: Report, noted: Sequence[Topic] = (Topic.NOTE,)) -> str:
+def as_json(report: Report, noted: Sequence[Topic] = (Topic.NOTE,), alerts: Sequence[Alert] | None = None) -> str:
     """One line, in ASCII: the escapes keep every key as it is, and none can reach a terminal raw.
 
-    `noted` are the topics that go under "notes".
+    `noted` are the topics that go under "notes". `alerts` are None if there are no rules.
     """
     lines, snapshot = report.lines, report.snapshot
     totals: dict[str, object] = dict(snapshot.totals)
@@ -63,12 +64,16 @@ def as_json(report: Report, noted: Sequence[Topic] = (Topic.NOTE,)) -> str:
         "gaps": [{"file": each.file, "reason": each.text} for each in report.about(Topic.GAP)],
         "notes": [each.text for each in report.about(*noted)],
     }
-    document = {
+    document: dict[str, object] = {
         "lines": {"read": lines.read, "counted": lines.counted, "filtered": lines.filtered, "rejected": lines.rejected},
         "totals": totals,
         "tables": {ranking.table.name: json_rows(report, ranking) for ranking in snapshot.rankings},
         **{name: value for name, value in where_there_are_any.items() if value},
     }
+    if alerts is not None:
+        document["alerts"] = [
+            {name: getattr(each, name) for name in ("rule", "key", "value", "text")} for each in alerts
+        ]
     return json.dumps(document) + "\n"
 
 

@@ -21,6 +21,7 @@ from logtop.ingest.formats.detection.sample import Hints
 from logtop.planning.disguise import disguise_of
 from logtop.planning.lens import Lens
 from logtop.planning.memory import memory_size
+from logtop.planning.rules import Rule
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,11 @@ class Options:
     geoip: tuple[str, ...] = ()
     is_geoip_found: bool = False
     language: str = "en"
+    rules: tuple[Rule, ...] = ()
+    #: The dimensions of `logtop serve --labels`.
+    metric_labels: tuple[str, ...] = ()
+    #: The most bytes that a table of pairs may take, if less than the machine allows.
+    pair_memory: int = 1 << 62
     #: For each dimension, the label of each key.
     labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
@@ -60,13 +66,20 @@ class Options:
         """Those that the options name where an amount would not do."""
         defined_on = (definition.source for definition in self.definitions.values())
         tables = (part for name in (*self.by, *filter(None, [self.per])) for part in parts_of(name))
-        return [*tables, *self.lens.visitor, *defined_on]
+        return [
+            *tables,
+            *self.lens.visitor,
+            *defined_on,
+            *self.metric_labels,
+            *(rule.per for rule in self.rules if rule.per),
+        ]
 
     @property
     def named_fields(self) -> tuple[str, ...]:
         return (
             *self.dimensions,
             *self.selection.fields,
+            *(name for rule in self.rules for name in rule.fields),
             *(name for name in self.select if name not in ("time", "visit")),
         )
 
@@ -75,8 +88,21 @@ class Options:
         return [
             *self.measures,
             *(test.measure for test in self.having),
+            *(rule.test.measure for rule in self.rules if rule.test),
             *([self.sort] if self.sort in MEASURES else []),
         ]
+
+    @property
+    def rules_reach(self) -> int | None:
+        """How many seconds back from now the rules look; None if they need every request."""
+        read = (
+            name
+            for rule in self.rules
+            for name in (*rule.fields, MEASURES[rule.test.measure].needs if rule.test else "")
+        )
+        if not all(rule.test for rule in self.rules) or self.needs_visits(read):
+            return None
+        return max((2 * rule.seconds + 60 for rule in self.rules), default=0)
 
     def needs_visits(self, fields: Iterable[str]) -> bool:
         return needs_visits(fields, self.definitions)
@@ -101,7 +127,10 @@ class Options:
             derivations = DERIVATIONS | AGENT_DERIVATIONS | CRAWLER_DERIVATIONS | places | dict(self.definitions)
         pair_tables = max(1, sum("+" in name or bool(self.per) for name in self.by))
         vocabulary = Vocabulary(
-            derivations, self.lens.rules(), own_sites=self.sites or (), pair_memory=memory_size() // 2 // pair_tables
+            derivations,
+            self.lens.rules(),
+            own_sites=self.sites or (),
+            pair_memory=min(self.pair_memory, memory_size() // 2 // pair_tables),
         )
         return replace(vocabulary, disguise=disguise_of) if self.is_anonymous else vocabulary
 
@@ -115,7 +144,9 @@ class Options:
         require_fields(
             [*(each.source for each in self.definitions.values()), *self.dimensions], schema, allow_amounts=False
         )
-        require_fields(self.selection.fields, schema, allow_amounts=True)
+        require_fields(
+            [*self.selection.fields, *(name for rule in self.rules for name in rule.fields)], schema, allow_amounts=True
+        )
         if taken := next(iter(schema.own & self.definitions.keys()), None):
             raise UsageError(f"--define: this log has a field '{taken}' of its own. Choose another name.")
         for verb, names, others in (("sort by", [self.sort], ("key",)), ("report", self.named_measures, ())):
@@ -128,6 +159,8 @@ class Options:
                 raise UsageError(problem)
         if (self.selection.since or self.selection.until) and not schema.has_time:
             raise UsageError("--since and --until need times, and this log has none.")
+        if self.rules and "minute" not in schema.dimensions:
+            raise UsageError("--alert needs the time of day, and this log has none.")
 
 
 def require_fields(names: Iterable[str], schema: Schema, *, allow_amounts: bool) -> None:

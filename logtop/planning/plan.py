@@ -121,7 +121,8 @@ class Plan:
 
     def wants(self, name: str) -> bool:
         """Whether a field, by its role or its name, is to be read."""
-        if (self.is_open_ended or self.is_stored) and not is_credential(name):
+        looks_for_changes = not all(rule.test for rule in self.options.rules)
+        if (self.is_open_ended or self.is_stored or looks_for_changes) and not is_credential(name):
             return True
         return not self._needed.isdisjoint(gives(name)) or ("host" in self._needed and "page" in gives(name))
 

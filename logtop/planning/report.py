@@ -52,7 +52,9 @@ class Account:
             self,
             selection=replace(self.selection, conditions=conditions),
             rejects=[replace(reject, file=hide(reject.file)) for reject in self.rejects],
-            notices=[Notice(notice.topic, hide(notice.text), hide(notice.file)) for notice in self.notices],
+            notices=[
+                replace(notice, text=hide(notice.text), file=hide(notice.file), excerpt="") for notice in self.notices
+            ],
             site_note=hide(self.site_note),
         )
 

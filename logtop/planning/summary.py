@@ -141,7 +141,7 @@ class Summaries:
 
 def for_the_opening(options: Options) -> Options:
     """Without the command line's question, so that every dashboard finds the same summary."""
-    return replace(options, by=(), top=None, sort=None, per=None, having=(), measures=())
+    return replace(options, by=(), top=None, sort=None, per=None, having=(), measures=(), rules=())
 
 
 def _stamp(path: str) -> tuple[int, int]:

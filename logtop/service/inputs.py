@@ -66,6 +66,13 @@ class Inputs:
                 files += list_inputs([path]).inputs
         return files
 
+    def to_read_again(self, *, is_stored: bool) -> tuple[list[str], bool]:
+        """The paths that a batch run would need for the same lines, and whether some are no longer in any."""
+        if is_stored:  # the store holds them all, or gets them from the logs
+            return [path for path in self.paths if not is_pipe(path)], False
+        rotated, is_some_lost = self.follower.other_files if self.follower else ([], False)
+        return [*self.paths, *rotated], is_some_lost
+
     def wait(self, has_read: bool, is_behind: bool, longest: float = TICK) -> None:
         if has_read:
             self._read_at = time.monotonic()
@@ -74,7 +81,7 @@ class Inputs:
         if is_behind:
             self._has_news.wait(0 if has_read or self.follower else 0.02)
         elif has_read and not self.feed.status().ended:
-            self._is_wanted.wait(min(longest, TICK))
+            self._is_wanted.wait(longest)
         elif not has_read and self._has_news.wait(min(longest, TICK)) and not self._is_wanted.is_set():
             self._is_wanted.wait(0.02)  # a neighbour's busy log must not keep us polling
         self._has_news.clear()

@@ -1,6 +1,7 @@
 """The thread that owns a watch's engine, and serves its subscribers."""
 
 import time
+import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
@@ -8,14 +9,14 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import TypeVar
 
-from aggregators.query import Query
-from aggregators.schema import Schema
-from logtop.client.protocol import Pulse
+from aggregators.query import Query, Snapshot
 from logtop.errors import explained
 from logtop.planning.report import Report
+from logtop.service.answers import Asker
 from logtop.service.engine import Engine
 from logtop.service.inputs import TICK, Inputs
 from logtop.service.status import status_of
+from logtop.service.subscription import Question, Subscription
 
 Result = TypeVar("Result")
 #: A replay gives way to reading, and to other subscribers, this often.
@@ -26,40 +27,8 @@ _REST_FACTOR, _REST_FACTOR_LOADING, _LONGEST_REST = 3, 12, 5.0
 _BACKGROUND_FACTOR, _REVIEW_REST = 40, (2.0, 15.0)
 #: The chart's axis moves with the clock even when nothing arrives.
 _AXIS_SECONDS = 10
-
-
-class Subscription:
-    """A standing query, or a way to make one for the log's schema. Only the service writes to it; anyone may read.
-
-    It is answered whenever its figures may have changed, or else `every` so many seconds. `on_news` is called on
-    the service's thread after each answer, and if it fails, after which it is answered no more. With `is_impatient`,
-    an answer that is pending may come first.
-    """
-
-    def __init__(
-        self,
-        query: Query | Callable[[Schema], Query],
-        on_news: Callable[["Subscription"], object] = lambda subscription: None,
-        every: float | None = None,
-        *,
-        is_impatient: bool = False,
-    ) -> None:
-        self.query, self.on_news, self.every, self.is_impatient = query, on_news, every, is_impatient
-        self.report: Report | None = None
-        self.failure: Exception | None = None
-        #: How much of the replay behind it is done, while one is under way.
-        self.progress: float | None = None
-        #: The last minute of its selection, if its query has totals.
-        self.pulse = Pulse()
-        self.is_cancelled = False
-        #: When its answer and its pulse may next be worked out, and the state of the watch that it last saw.
-        self.due = self.pulse_due = 0.0
-        #: When the replay behind its latest answer began.
-        self.begun = 0.0
-        self.seen: tuple[object, ...] = ()
-
-    def cancel(self) -> None:
-        self.is_cancelled = True
+#: A step costs about the same for ten lines as for a thousand, so at such rates it is taken less often.
+_STEADY_LINES, _STEADY_TICK = range(10, 20_000), 0.7
 
 
 class Service:
@@ -78,6 +47,8 @@ class Service:
         self._joining: SimpleQueue[Subscription] = SimpleQueue()
         self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._is_stopping = False
+        #: When its thread last went round.
+        self.heard_at = time.monotonic()
         self._thread = Thread(target=self._run, name="service", daemon=True)
 
     def start(self) -> None:
@@ -94,17 +65,27 @@ class Service:
         self._inputs.interrupt()
         return subscription
 
-    def answer_once(self, query: Query | Callable[[Schema], Query]) -> Future[Report]:
+    def answer_once(self, query: Question, asker: Asker | None = None) -> Future[Report]:
+        """Cancelling it stops its replay."""
         future: Future[Report] = Future()
 
         def take(subscription: Subscription) -> None:
             subscription.cancel()
+            if not future.set_running_or_notify_cancel():
+                return
             if subscription.report:
                 future.set_result(subscription.report)
             else:
                 future.set_exception(subscription.failure)
 
-        self.subscribe(Subscription(query, take))
+        # Weakly, or the future and the subscription would keep each other, and the asker's views, for long.
+        subscribed = weakref.ref(self.subscribe(Subscription(query, take, asker=asker)))
+
+        def unsubscribe(done: Future[Report]) -> None:
+            if subscription := subscribed():
+                subscription.cancel()
+
+        future.add_done_callback(unsubscribe)
         return future
 
     def submit(self, work: Callable[[Engine], Result]) -> Future[Result]:
@@ -144,8 +125,12 @@ class Service:
         return has_read
 
     def _run(self) -> None:
+        read_due, has_read = 0.0, False
         while not self._is_stopping:
-            has_read = self.read()
+            self.heard_at = time.monotonic()
+            if self.heard_at >= read_due:  # however often it is woken
+                lines, has_read = self.status.lines.read, self.read()
+                read_due = time.monotonic() + self._rest_after(self.status.lines.read - lines) if has_read else 0
             while not self._jobs.empty():
                 self._jobs.get()()
             while not self._joining.empty():
@@ -153,11 +138,16 @@ class Service:
             self._subscriptions = [each for each in self._subscriptions if not each.is_cancelled]
             is_replaying = sum(map(self._serve, self._subscriptions))
             if not is_replaying and self._joining.empty() and self._jobs.empty():
-                waits = (each.due - time.monotonic() for each in self._subscriptions if each.every and not each.failure)
-                self._inputs.wait(
-                    has_read, self._engine.intake.is_busy and not self.failure, max(0, min(waits, default=TICK))
-                )
+                dues = [each.due for each in self._subscriptions if each.every and not each.failure]
+                longest = min([read_due if has_read else time.monotonic() + TICK, *dues]) - time.monotonic()
+                self._inputs.wait(has_read, self._engine.intake.is_busy and not self.failure, max(0, longest))
         self._inputs.close()
+
+    def _rest_after(self, lines: int) -> float:
+        if self._engine.intake.is_busy or self._engine.intake.status.ended:
+            return 0
+        tick = _STEADY_TICK if lines in _STEADY_LINES else TICK
+        return min([tick, *(each.every for each in self._subscriptions if each.every)])
 
     def _serve(self, subscription: Subscription) -> bool:
         """True while its replay is under way."""
@@ -177,6 +167,8 @@ class Service:
 
     def _answer(self, subscription: Subscription) -> None:
         engine, started = self._engine, time.monotonic()
+        if subscription.is_patient and self.status.loading is not None:
+            return
         if subscription.report and started >= subscription.pulse_due:
             self._take_pulse(subscription, subscription.report)
         state = engine.has_loaded, engine.ledger.lines, engine.coverage.log_end or self.now() // _AXIS_SECONDS
@@ -184,35 +176,47 @@ class Service:
         is_due = started >= subscription.due or (state[:1] != subscription.seen[:1] and not subscription.every)
         if not is_due or (state == subscription.seen and not subscription.every):
             return
-        account = engine.account()
-        subscription.begun = started if subscription.progress is None else subscription.begun
-        query = subscription.query if isinstance(subscription.query, Query) else subscription.query(account.schema)
-        may_pend = subscription.is_impatient and (not subscription.report or engine.is_opening_a_store)
-        lean = engine.ranks_first(query) if may_pend else None
-        snapshot = engine.answer(
-            lean or query, lambda: not self._joining.empty() or time.monotonic() > started + _SLICE_SECONDS
-        )
-        subscription.progress = None if snapshot else engine.progress(lean or query)
-        if snapshot and lean and not engine.is_opening_a_store:  # the rest follows at once
-            report, subscription.progress = Report.of(account, snapshot.ahead_of(query)), 0
+        account, answers, earlier = engine.account(), engine.answers, subscription.report
+        if subscription.progress is None:  # a window that slides is not moved on before it has been counted
+            query, subscription.begun = subscription.query, started
+            subscription.asked = query if isinstance(query, Query) else query(account.schema)
+        query, is_hurried = subscription.asked, engine.is_opening_a_store
+        may_pend = subscription.is_on_screen and (not earlier or is_hurried)
+        lean = answers.ranks_first(query, is_hurried=is_hurried) if may_pend else None
+        if earlier and state == subscription.seen and query == earlier.snapshot.query:
+            snapshot: Snapshot | None = earlier.snapshot
+        else:
+            snapshot = answers.to(
+                lean or query,
+                lambda: not self._joining.empty() or time.monotonic() > started + _SLICE_SECONDS,
+                subscription.asker,
+            )
+        if not snapshot:
+            subscription.progress = answers.progress(lean or query)
+            return
+        report = Report.of(account, snapshot.ahead_of(query) if lean else snapshot)
+        if not earlier:
             self._take_pulse(subscription, report)
-            subscription.report = report
-        elif snapshot:
-            snapshot = snapshot.ahead_of(query) if lean else snapshot
-            cost = time.monotonic() - started
-            rest = min(_LONGEST_REST, cost * (_REST_FACTOR if engine.has_loaded else _REST_FACTOR_LOADING))
-            rest = min(max(cost * _BACKGROUND_FACTOR, _REVIEW_REST[0]), _REVIEW_REST[1]) if query.wants_review else rest
-            if engine.needs_visits(query):  # it is counted afresh each time, over several slices
-                cost = time.monotonic() - subscription.begun
-                rest = cost * _REST_FACTOR
-            subscription.due = started + (max(subscription.every, 2 * cost) if subscription.every else cost + rest)
-            report = Report.of(account, snapshot)
-            if not subscription.report:
-                self._take_pulse(subscription, report)
-            subscription.report, subscription.seen = report, state
+        if lean and not is_hurried:  # the rest follows at once
+            subscription.progress, subscription.report = 0, report
+        else:
+            subscription.due = self._next_due(subscription, started)
+            subscription.progress, subscription.report, subscription.seen = None, report, state
+
+    def _next_due(self, subscription: Subscription, started: float) -> float:
+        engine, query, cost = self._engine, subscription.asked, time.monotonic() - started
+        rest = min(_LONGEST_REST, cost * (_REST_FACTOR if engine.has_loaded else _REST_FACTOR_LOADING))
+        if query.wants_review:
+            rest = min(max(cost * _BACKGROUND_FACTOR, _REVIEW_REST[0]), _REVIEW_REST[1])
+        elif engine.answers.needs_visits(query):  # it is counted afresh each time, over several slices
+            cost = time.monotonic() - subscription.begun
+            rest = cost * _REST_FACTOR
+        if every := subscription.every:  # on round times, so that one waking serves many
+            return max((started // every + 1) * every, started + cost + (rest if subscription.asker else cost))
+        return started + cost + rest
 
     def _take_pulse(self, subscription: Subscription, report: Report) -> None:
         query, started = report.snapshot.query, time.monotonic()
-        if query.totals and not subscription.every:
+        if query.totals and subscription.is_on_screen:
             subscription.pulse = self._engine.pulse(query.selection, report.schema)
         subscription.pulse_due = started + min(_LONGEST_REST, max(1, _BACKGROUND_FACTOR * (time.monotonic() - started)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cached_property
 from itertools import filterfalse, product
 from typing import Any
 
@@ -27,7 +28,6 @@ class View:
     def __init__(self, selection: Selection, store: Store, spread: Spread) -> None:
         self.selection = selection
         self.reduction = Reduction(store.vocabulary)
-        self.lookout = Lookout(self, lambda part: store.replay(replace(part, outer=selection)))
         #: The end of the store when a snapshot with these totals was last read.
         self.answered_at: dict[tuple[str, ...], int] = {}
         self._store, self._spread = store, spread
@@ -47,6 +47,11 @@ class View:
         self._summarised: set[Aggregator[Any]] = set()
         #: The rows that it leaves out, while those are being counted.
         self._rest: View | None = None
+
+    @cached_property
+    def lookout(self) -> Lookout:
+        """Not made until it is needed, since the two refer to each other and are then slow to be freed."""
+        return Lookout(self, lambda part: self._store.replay(replace(part, outer=self.selection)))
 
     def begin_with(self, summary: Summary, standing: list[Aggregator[Any]]) -> None:
         """The store holds just the rows that it covers."""

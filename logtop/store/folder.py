@@ -84,7 +84,7 @@ class Folder:
             if self.exists:
                 manifest.read(self._manifest)  # so that a later logtop's store is refused untouched
             os.makedirs(self.path, 0o700, exist_ok=True)
-            self._writer_lock = _locked(os.path.join(self.path, _WRITER))
+            self._writer_lock = locked(os.path.join(self.path, _WRITER))
             if self._writer_lock is None:
                 return None
             os.close(os.open(os.path.join(self.path, _READERS), os.O_CREAT, 0o600))
@@ -136,7 +136,7 @@ class Folder:
 
     def sweep(self) -> None:
         """Deletes the files that were replaced or never committed, unless a reader may still need them."""
-        if self._has_leftovers and (lock := _locked(os.path.join(self.path, _READERS))) is not None:
+        if self._has_leftovers and (lock := locked(os.path.join(self.path, _READERS))) is not None:
             try:
                 for path in glob(os.path.join(escape(self.path), WORK, _PART_NAME)):
                     os.unlink(path)
@@ -177,7 +177,7 @@ class Folder:
             ) from None
 
 
-def _locked(path: str) -> int | None:
+def locked(path: str) -> int | None:
     """The lock ends with its descriptor, and so with the process, however that ends."""
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:

@@ -1,5 +1,6 @@
 """Which rows a watch holds on to, once they have been counted."""
 
+import time
 from dataclasses import dataclass, field
 
 from aggregators.spans import Span
@@ -21,6 +22,17 @@ class KeepNothing(KeepRows):
 
     def trim(self, store: Store, log: Span | None) -> None:
         store.clear()
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeepForRules(KeepRows):
+    """For such a watch with alerts: only what lies within `seconds` of now. The running figures lose nothing."""
+
+    seconds: int
+
+    def trim(self, store: Store, log: Span | None) -> None:
+        store.drop_before(int(time.time()) - self.seconds)
+        super().trim(store, log)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -86,6 +86,11 @@ class Store:
             if not self._spill(in_memory[0]):
                 self._drop_oldest(log)
 
+    def drop_before(self, time: int) -> None:
+        """The segments that have no later row."""
+        if going := [segment for segment in self._sealed if not segment.span or segment.span.last < time]:
+            self._drop(going, max(segment.span.last if segment.span else 0 for segment in going))
+
     def make_ready(self) -> None:
         """Reads the columns of the latest files, while there is memory for them. For any thread."""
         for segment in (segments := self.segments[::-1]):
@@ -166,7 +171,7 @@ class Store:
                 return False
             segment.spill(self._file())
         except OSError:
-            self._files = [file for file in self._files if any(kept.spilled_to is file for kept in self.segments)]
+            self._close_unused_files()
             return False
         return True
 
@@ -184,8 +189,13 @@ class Store:
         sealed = self._sealed
         in_files = ([segment for segment in sealed if segment.spilled_to is file] for file in self._files)
         going = min([*in_files, *([segment] for segment in sealed if not segment.spilled_to)], key=last_time)
-        if file := going[0].spilled_to:
-            self._files.remove(file)
-        self.whole_after = max(self.whole_after or 0, min(last_time(going), log.last if log else 0))
-        self.dropped += (ends := [segment.end_row for segment in going])
-        self.segments = [segment for segment in self.segments if segment.end_row not in ends]
+        self._drop(going, min(last_time(going), log.last if log else 0))
+
+    def _drop(self, going: list[Segment], last_time: int) -> None:
+        self.whole_after = max(self.whole_after or 0, last_time)
+        self.dropped += [segment.end_row for segment in going]
+        self.segments = [segment for segment in self.segments if segment not in going]
+        self._close_unused_files()
+
+    def _close_unused_files(self) -> None:
+        self._files = [file for file in self._files if any(kept.spilled_to is file for kept in self.segments)]

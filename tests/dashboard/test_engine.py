@@ -32,7 +32,7 @@ def fed_in_ticks(path, lines, size, **more):
     for start in range(0, len(lines), size):
         with path.open("a") as log:
             log.writelines(lines[start : start + size])
-        read_all(engine).answer(TOTALS)
+        read_all(engine).answers.to(TOTALS)
     return engine
 
 
@@ -54,7 +54,7 @@ def test_any_path_gives_the_numbers_of_batch(spilled, data):
             data.draw(st.sampled_from(schema.dimensions)), schema, data.draw(st.sampled_from(["key", *schema.measures]))
         )
         place = replace(place, panels=(replace(panel, depth=0),))
-        keys = engine.answer(query_for(place, schema, now, {0: 200}, 0)).rankings[0].rows["key"].to_list()
+        keys = engine.answers.to(query_for(place, schema, now, {0: 200}, 0)).rankings[0].rows["key"].to_list()
         rows = [
             Condition.for_key(panel.dimension, key, exclude=exclude)
             for key in keys[:3] + keys[-1:]
@@ -67,7 +67,7 @@ def test_any_path_gives_the_numbers_of_batch(spilled, data):
         ]
         place = data.draw(st.sampled_from(steps))
     query = query_for(replace(place, panels=(replace(panel, depth=0),)), schema, now, {0: 200}, 0)
-    snapshot, selection = engine.answer(query), query.selection
+    snapshot, selection = engine.answers.to(query), query.selection
     options = [word for condition in selection.conditions for word in ("--where", str(condition))]
     options += [
         word
@@ -84,27 +84,30 @@ def test_any_path_gives_the_numbers_of_batch(spilled, data):
 
 @pytest.mark.parametrize("where", ["bot=false", "status=200 static=false", "ip=192.0.0.0/4", "status=5xx"])
 def test_ranks_come_first_and_the_rest_is_pending_until_it_is_exact(tmp_path, monkeypatch, where):
-    monkeypatch.setattr("logtop.service.engine._ROWS_TO_WAIT_FOR", 100)
+    monkeypatch.setattr("logtop.service.answers._ROWS_TO_WAIT_FOR", 100)
     engine = fed_in_ticks(path := tmp_path / "access.log", LINES[:-500], 2000)
-    engine.answer(replace(TOTALS, chart_buckets=30))
+    engine.answers.to(replace(TOTALS, chart_buckets=30))
     query = replace(TOTALS, selection=Selection(Condition.parse_all(where)), chart_buckets=30)
-    while not (early := engine.answer(engine.ranks_first(query), lambda: True)):
+    while not (early := engine.answers.to(engine.answers.ranks_first(query), lambda: True)):
         pass
     report = batch(path, "--where", where, "--by", "page", "--top", "5", "--measures", "pv")
     assert early.ahead_of(query).is_pending and early.totals == {"pv": report["totals"]["pv"]}
     assert early.rankings[0].rows.to_dicts() == report["tables"]["page"]
     append(path, "".join(LINES[-500:]))
-    whole, report = read_all(engine).answer(query), batch(path, "--where", where, "--by", "page,status", "--top", "5")
+    whole, report = (
+        read_all(engine).answers.to(query),
+        batch(path, "--where", where, "--by", "page,status", "--top", "5"),
+    )
     assert whole.totals.items() <= report["totals"].items() and sum(whole.chart.requests) == whole.totals["pv"]
-    assert whole.rankings[0].rows.rows() == table(report, "page", "pv", "uv") and not engine.ranks_first(query)
+    assert whole.rankings[0].rows.rows() == table(report, "page", "pv", "uv") and not engine.answers.ranks_first(query)
 
 
 def test_a_paused_replay_goes_on_where_it_stopped(spilled):
     engine, _ = spilled
     query, pauses = replace(TOTALS, selection=Selection((Condition("status", "!=", "999"),))), 0
-    while not (snapshot := engine.answer(query, lambda: True)):
+    while not (snapshot := engine.answers.to(query, lambda: True)):
         pauses += 1
-    assert pauses > 2 and snapshot.totals == engine.answer(TOTALS).totals
+    assert pauses > 2 and snapshot.totals == engine.answers.to(TOTALS).totals
 
 
 def test_the_spill_has_no_name_and_is_private(spilled):
@@ -122,10 +125,10 @@ def test_when_rows_must_go_the_totals_stay_exact_and_a_drill_down_says_so(tmp_pa
         monkeypatch.setattr(os, "pwrite", no_space)
     path = tmp_path / "access.log"
     engine = fed_in_ticks(path, LINES, 300, budget=Budget(50_000, 60_000, str(tmp_path)))
-    whole = engine.answer(TOTALS)
+    whole = engine.answers.to(TOTALS)
     assert engine.store.dropped and sum(segment.size for segment in engine.store.segments) <= 110_000
     assert whole.whole_after is None and whole.totals.items() <= batch(path)["totals"].items()
-    drilled = engine.answer(replace(TOTALS, selection=Selection((Condition("status", "!=", "999"),))))
+    drilled = engine.answers.to(replace(TOTALS, selection=Selection((Condition("status", "!=", "999"),))))
     assert drilled.totals["pv"] == engine.store.height and drilled.whole_after <= drilled.span.first
 
 
@@ -133,12 +136,12 @@ def test_keep_forgets_rows_visitors_and_keys(tmp_path):
     now, path = [time.time() // 60 * 60], tmp_path / "access.log"
     path.write_text(hit("/ancient", time=stamp(now[0] - 7200)) + hit("/first", time=stamp(now[0])))
     engine, _ = engine_on(path, keep=600, now=lambda: now[0])
-    assert read_all(engine).answer(TOTALS).rankings[0].rows["key"].to_list() == ["/first"]
+    assert read_all(engine).answers.to(TOTALS).rankings[0].rows["key"].to_list() == ["/first"]
     for minute in range(60):
         now[0] += 60
         with path.open("a") as log:
             log.write(hit(f"/{minute}", f"192.0.2.{minute}", time=stamp(now[0])))
-        totals = read_all(engine).answer(TOTALS).totals
+        totals = read_all(engine).answers.to(TOTALS).totals
     assert totals["pv"] == totals["uv"] == engine.ledger.lines.counted == 11
     assert engine.ledger.lines.read == 62
     assert max(segment.rows()["page"].max() for segment in engine.store.segments) < 16
@@ -169,7 +172,7 @@ def test_requests_are_newest_first_whatever_order_files_are_read_in(save, tmp_pa
     ids=["csv", "w3c"],
 )
 def test_tail_still_knows_the_header(save, text):
-    assert read_all(engine_on(save(text), tail=1)[0]).answer(TOTALS).rankings[0].rows["key"].to_list() == ["/b"]
+    assert read_all(engine_on(save(text), tail=1)[0]).answers.to(TOTALS).rankings[0].rows["key"].to_list() == ["/b"]
 
 
 def test_a_log_that_begins_with_a_greeting_or_only_its_header(tmp_path):

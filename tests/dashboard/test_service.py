@@ -26,7 +26,8 @@ from logtop.errors import InputError
 from logtop.ingest.parsing import Parser
 from logtop.planning.lens import Lens
 from logtop.planning.options import Options
-from logtop.service.service import Service, Subscription
+from logtop.service.service import Service
+from logtop.service.subscription import Subscription
 from logtop.store.store import Budget
 
 START = 1_709_632_800
@@ -100,7 +101,7 @@ class Watch(RuleBasedStateMachine):
 
     @rule(dimension=st.sampled_from(["page", "ip", "status"]))
     def pause(self, dimension):
-        self.engine.answer(query_on(dimension), lambda: True)
+        self.engine.answers.to(query_on(dimension), lambda: True)
 
     @rule()
     def refresh(self):
@@ -113,7 +114,7 @@ class Watch(RuleBasedStateMachine):
     @invariant()
     def accounts_for_every_line(self):
         assert self.engine.ledger.lines.read == len(self.written)
-        assert self.engine.answer(PV).totals["pv"] == self.engine.ledger.lines.counted
+        assert self.engine.answers.to(PV).totals["pv"] == self.engine.ledger.lines.counted
 
     def check(self, subscription):
         assert not subscription.failure
@@ -145,8 +146,8 @@ def test_an_aggregator_that_missed_dropped_rows_begins_again(tmp_path):
         append(path, lines_of(request(number, START + tick) for number in range(50)))
         read_all(engine)
         if tick == 0:
-            engine.answer(drilled)
-    snapshot = engine.answer(drilled)
+            engine.answers.to(drilled)
+    snapshot = engine.answers.to(drilled)
     assert snapshot.whole_after and snapshot.totals["pv"] == engine.store.height < 550
 
 
@@ -158,7 +159,7 @@ def test_rows_that_are_being_parsed_survive_forgetting(save, monkeypatch):
     old = [request(number, START + number // 20) | {"page": f"/old/{number}"} for number in range(300)]
     new = [request(number, START + 900 + number // 20) for number in range(900)]
     engine = read_all(engine_on(save(lines_of(old + new)), keep=100, now=lambda: START + 950)[0])
-    assert counts(engine.answer(query_on("page"))) == Counter(each["page"] for each in new)
+    assert counts(engine.answers.to(query_on("page"))) == Counter(each["page"] for each in new)
 
 
 @pytest.fixture
@@ -216,10 +217,10 @@ def test_new_rows_do_not_finish_a_paused_replay_of_the_whole_log(tmp_path):
     for _ in range(4):
         append(path, lines_of(map(request, range(5))))
         read_all(engine)
-    assert not engine.answer(query_on("page"), lambda: True)
+    assert not engine.answers.to(query_on("page"), lambda: True)
     append(path, hit())
-    assert read_all(engine).progress(query_on("page")) < 0.5
-    assert sum(counts(engine.answer(query_on("page"))).values()) == 21
+    assert read_all(engine).answers.progress(query_on("page")) < 0.5
+    assert sum(counts(engine.answers.to(query_on("page"))).values()) == 21
 
 
 def test_an_input_that_fails_stops_only_itself(save, tmp_path):
@@ -243,7 +244,7 @@ def test_a_file_that_cannot_be_parsed_stops_only_itself(tmp_path, monkeypatch):
     for name in "abc":
         (tmp_path / f"{name}.log").write_text(hit(page=f"/{name}"))
     engine = read_all(engine_on(tmp_path)[0])
-    assert counts(engine.answer(query_on("page"))) == {"/a": 1, "/c": 1}
+    assert counts(engine.answers.to(query_on("page"))) == {"/a": 1, "/c": 1}
     assert [notice.topic for notice in engine.account().notices] == [Topic.FAILURE]
 
 
@@ -255,7 +256,7 @@ def test_stored_rows_are_raw(save, monkeypatch):
     (rows,) = engine.store.replay(Selection())
     assert rows.vocabulary.dictionary("ip").decode(rows.raw("ip")).to_list() == ["10.0.0.1"] * 2
     assert (rows.raw("clock").tolist(), "visitor" in rows.names) == ([0, 0], False)
-    snapshot = engine.answer(query_on("ip"))
+    snapshot = engine.answers.to(query_on("ip"))
     assert (counts(snapshot), snapshot.totals["uv"], snapshot.span.clock) == ({"203.0.113.9": 1}, 1, 8 * 3600)
 
 
@@ -263,10 +264,14 @@ def test_a_log_that_was_empty_takes_the_place_of_results_beside_it(tmp_path):
     (tmp_path / "access.log").touch()
     (tmp_path / "counts.tsv").write_text("/a\t5\n/b\t7\n")
     engine = read_all(engine_on(tmp_path)[0])
-    assert engine.answer(Query(("count",))).totals == {"count": 12}
+    assert engine.answers.to(Query(("count",))).totals == {"count": 12}
     append(tmp_path / "access.log", hit() * 3)
     account = read_all(engine).account()
-    assert (account.lines.read, engine.answer(PV).totals, "count" in account.schema.measures) == (3, {"pv": 3}, False)
+    assert (account.lines.read, engine.answers.to(PV).totals, "count" in account.schema.measures) == (
+        3,
+        {"pv": 3},
+        False,
+    )
     assert [os.path.basename(notice.file) for notice in account.notices] == ["counts.tsv"]
 
 
@@ -275,7 +280,7 @@ def test_keep_counts_back_from_the_end_of_a_log_whose_first_lines_are_all_filter
     monkeypatch.setattr("logtop.ingest.sources.follow.follower.BLOCK_SIZE", 8000)
     requests = [request(1, START + second) | {"page": "/late" if second >= 900 else "/a"} for second in range(1000)]
     options = Options(selection=Selection((Condition("page", "=", "/late"),)))
-    assert read_all(engine_on(save(lines_of(requests)), options, keep=50)[0]).answer(PV).totals == {"pv": 50}
+    assert read_all(engine_on(save(lines_of(requests)), options, keep=50)[0]).answers.to(PV).totals == {"pv": 50}
 
 
 @pytest.mark.parametrize(
@@ -295,4 +300,4 @@ def test_several_pipes_hide_no_error(save, arguments, status, told):
 def test_keep_forgets_rows_that_the_budget_has_dropped(save):
     path = save(lines_of(request(number, START + number) for number in range(300)))
     engine = read_all(engine_on(path, budget=Budget(1, 1), keep=100)[0])
-    assert engine.coverage.horizon and engine.answer(PV).totals == {"pv": 0}
+    assert engine.coverage.horizon and engine.answers.to(PV).totals == {"pv": 0}

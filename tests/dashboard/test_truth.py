@@ -50,7 +50,7 @@ def test_a_stray_file_is_skipped_and_named(save, tmp_path, stray):
     save(stray, "stray")
     read_all(engine)
     append(log, hit(time="01/02/2024:10:00:00 +0000") + hit())
-    assert (read_all(engine).ledger.lines.read, engine.answer(PV).totals["pv"]) == (3, 3)
+    assert (read_all(engine).ledger.lines.read, engine.answers.to(PV).totals["pv"]) == (3, 3)
     assert [os.path.basename(each.file) for each in engine.intake.notices] == ["stray"]
 
 
@@ -61,12 +61,12 @@ def test_a_new_file_may_begin_with_the_servers_messages(save):
     for text in ("2024/03/05 10:00:00 [notice] 1#1: reopening logs\n", hit("/b", more=" 81000"), EXAMPLES["caddy"][0]):
         append(log, text)
         read_all(engine)
-    assert (engine.answer(Query(("pv", "bytes"))).totals, engine.intake.notices) == ({"pv": 202, "bytes": 2522}, [])
+    assert (engine.answers.to(Query(("pv", "bytes"))).totals, engine.intake.notices) == ({"pv": 202, "bytes": 2522}, [])
 
 
 def test_one_line_from_the_future_does_not_make_keep_forget(save):
     engine = read_all(engine_on(save(steady(NOON, 900) + hit(time=stamp(NOON + 8 * 3600))), keep=600)[0])
-    snapshot = engine.answer(Query(("pv",), chart_buckets=60))
+    snapshot = engine.answers.to(Query(("pv",), chart_buckets=60))
     assert (snapshot.totals["pv"], snapshot.chart.step) == (601, 10)
 
 
@@ -88,9 +88,9 @@ def over_the_cap(save, tmp_path, monkeypatch):
 @pytest.mark.parametrize("keep", [None, 3000])
 def test_at_the_cap_the_oldest_go_whichever_was_read_first(over_the_cap, keep):
     engine = read_all(engine_on(over_the_cap[0], budget=over_the_cap[1], keep=keep)[0])
-    last = engine.answer(Query(("pv",), selection=Selection(since=Moment(NOON + 3000), until=Moment(NOON + 6000))))
+    last = engine.answers.to(Query(("pv",), selection=Selection(since=Moment(NOON + 3000), until=Moment(NOON + 6000))))
     assert (last.totals["pv"], last.whole_after) == (3000, None)
-    assert keep or engine.answer(Query(("pv",), selection=Selection((Condition("page", "=", "/a"),)))).whole_after
+    assert keep or engine.answers.to(Query(("pv",), selection=Selection((Condition("page", "=", "/a"),)))).whole_after
 
 
 async def test_an_export_of_a_partial_view_says_so(over_the_cap, tmp_path):

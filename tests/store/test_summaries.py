@@ -132,7 +132,7 @@ def test_a_watch_opens_on_one_and_answers_anything(site, recalled, budget):
         for dimension, top, where in (("page", 5, ""), ("page", 200, ""), ("hour", 0, ""), ("ip", 5, "page=/p1")):
             selection = Selection(Condition.parse_all(where) if where else ())
             table = Table(dimension, ("pv", "uv", "bytes"), "pv", top)
-            snapshot = engine.answer(Query(table.measures, (table,), selection, chart_buckets=20))
+            snapshot = engine.answers.to(Query(table.measures, (table,), selection, chart_buckets=20))
             report = batch(log, "--by", dimension, "--top", top, "--sort", "pv", *(["--where", where] if where else []))
             assert snapshot.rankings[0].rows.to_dicts() == report["tables"][dimension]
             assert snapshot.totals.items() <= report["totals"].items()

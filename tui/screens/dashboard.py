@@ -16,10 +16,13 @@ from aggregators.moments import Moment
 from aggregators.pairs import parts_of, split_key
 from aggregators.query import Query, Snapshot
 from aggregators.schema import Schema
+from logtop.client.alerts import Alert
 from logtop.client.display import visible
 from logtop.client.protocol import Opening, Source
+from tui.alarm import Alarm
 from tui.grid import chart_height
 from tui.screens import dialogs
+from tui.screens.alerts import AlertsScreen
 from tui.screens.base import MOVES, key
 from tui.screens.changes import ChangesScreen, Target
 from tui.screens.help import help_entries
@@ -63,6 +66,7 @@ class Dashboard(Screen[None]):
         key("shift+left,H", "sideways(-1, True)"),
         key("enter", "drill", "drill"),
         key("escape", "back", "back"),
+        key("exclamation_mark", "alerts", "alerts"),
         key("w", "changes", "what changed"),
         key("slash", "filter", "filter"),
         key("l", "requests", "lines"),
@@ -102,6 +106,7 @@ class Dashboard(Screen[None]):
         self._paused_at: Now | None = None
         self._wants_last_row = False
         self._typed_time: TypedTime | None = None
+        self.alarm = Alarm()
         self.header, self.chart, self.board = Header(), TrafficChart(), Board(source.labels)
         self.footer = Footer(always=(("?", "help"), ("q", "quit")))
 
@@ -139,7 +144,8 @@ class Dashboard(Screen[None]):
         self._paint_frame()
 
     def _pull(self) -> None:
-        status = self.source.status()
+        if self.alarm.rings_for((status := self.source.status()).alerts):
+            self.app.bell()
         if not self._paused_at or status.failure:
             old, self._status = self._status, status
             if status.schema and (status.schema, status.varied) != (old.schema, old.varied):
@@ -207,7 +213,16 @@ class Dashboard(Screen[None]):
         self.chart.repaint()
 
     def _paint_frame(self) -> None:
-        headline = Headline(self._status, self.place, self.now, self.snapshot, self.is_stale, bool(self._paused_at))
+        headline = Headline(
+            self._status,
+            self.place,
+            self.now,
+            self.snapshot,
+            self.is_stale,
+            bool(self._paused_at),
+            self.alarm.alerts,
+            self.alarm.takes_enter,
+        )
         detail = self.chart.describe_choice() if self.chart.choice else self.panel.cut_key
         if headline != self.header.headline or detail != self.footer.detail or self.chart.choice:
             self.header.headline = headline
@@ -216,7 +231,7 @@ class Dashboard(Screen[None]):
             self.footer.repaint()
 
     def _hints(self) -> list[Hint]:
-        shown_as = {"enter": "⏎", "escape": "Esc", "slash": "/", "plus": "+", "space": "Space"}
+        shown_as = {"enter": "⏎", "escape": "Esc", "slash": "/", "plus": "+", "space": "Space", "exclamation_mark": "!"}
         hints = [
             (shown_as.get(binding.key, binding.key), binding.description)
             for binding in self.BINDINGS
@@ -229,6 +244,8 @@ class Dashboard(Screen[None]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "back":
             return bool(self._history or self.place.is_zoomed or self.chart.choice or self.place.is_comparing)
+        if action == "alerts":
+            return bool(self.alarm.alerts)
         schema = self._status.schema
         if action in ("export", "command") and schema and not schema.has(self.place.panel.dimension):
             return False
@@ -405,6 +422,14 @@ class Dashboard(Screen[None]):
             self.go(self.place.narrowed(*conditions).within(window))
 
         await self.app.push_screen(ChangesScreen(lambda: self.source.changes(self.place.selection(self.now)), open_it))
+
+    async def action_alerts(self) -> None:
+        await self.app.push_screen(AlertsScreen(self.alarm.alerts, self.open_alert))
+
+    def open_alert(self, alert: Alert) -> None:
+        selection = alert.selection
+        window = Last(alert.seconds) if alert.seconds else Between(selection.since or Moment(0), selection.until)
+        self.go(replace(self.place, conditions=()).narrowed(*selection.conditions).within(window))
 
     async def action_help(self) -> None:
         await self.app.push_screen(TextScreen("Keys", lambda: help_entries(self._status)))

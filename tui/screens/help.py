@@ -17,6 +17,7 @@ KEYS = (
     ("v  o", "What the chart shows; load the older rotations beside the log"),
     ("c", "Compare with the window before"),
     ("w", "What changed: every episode, whether it is over, and its causes"),
+    ("!", "The rules of --alert that hold"),
     ("s  d  +  z", "Sort measure; the panel's dimension; split by another; zoom"),
     ("b  a", "Hide bots; hide static assets"),
     ("e  y", "Export the panel in full; copy the batch command for this view"),

@@ -13,6 +13,7 @@ _KEY_NAMES = {
     "Esc": "escape",
     "/": "slash",
     "+": "plus",
+    "!": "exclamation_mark",
     "?": "question_mark",
     "Space": "space",
     "Tab": "tab",

@@ -11,6 +11,7 @@ from aggregators.conditions import NO_ASSETS, NO_BOTS
 from aggregators.measures import MEASURES
 from aggregators.moments import reading, zone_name
 from aggregators.query import Snapshot
+from logtop.client.alerts import Alert
 from logtop.client.changes import brief_text
 from logtop.client.display import PENDING, change_share, figure, fit, percent, plural, rate_text, thin_bar, visible
 from logtop.client.protocol import Status
@@ -18,7 +19,7 @@ from tui.state import Place
 from tui.widgets.painted import Line, Painted, apart, length_of, wrapped
 from tui.windows import Now
 
-_MOST_NOTES = 3
+_MOST_NOTES, _MOST_ALERTS = 3, 2
 #: An episode that is over stays in the banner for this many seconds, in case it flaps.
 _AFTERMATH = 300
 _CRUMB_NAMES = {NO_BOTS: "no bots", NO_ASSETS: "no assets"}
@@ -35,6 +36,9 @@ class Headline:
     #: The numbers on screen are still those of the view before.
     is_stale: bool = False
     is_paused: bool = False
+    #: The newest first. They show during a pause too.
+    alerts: tuple[Alert, ...] = ()
+    enter_opens_an_alert: bool = False
 
 
 class Header(Painted):
@@ -49,7 +53,7 @@ class Header(Painted):
         band = self.colours.band
         title = [Segment(text, band + style if style else band) for text, style, _ in self._title(headline, width)]
         lines = [title, self._totals(headline, width), self._crumbs(headline, width)]
-        return [*lines, *self._banner(headline, width), *self._notes(headline, width)]
+        return [*lines, *self._alerts(headline, width), *self._banner(headline, width), *self._notes(headline, width)]
 
     def _title(self, headline: Headline, width: int) -> Line:
         colours, status = self.colours, headline.status
@@ -106,10 +110,19 @@ class Header(Painted):
             line += [Segment("  p95 ", colours.dim), Segment(figure("p95_ms", pulse.p95_ms), style)]
         return [*line, Segment(" ")]
 
+    def _alerts(self, headline: Headline, width: int) -> list[Line]:
+        lines, alerts = [], headline.alerts
+        for place, alert in enumerate(shown := alerts[:_MOST_ALERTS]):
+            more = f"+{len(alerts) - len(shown):,} more  " if len(alerts) > place + 1 == len(shown) else ""
+            hint = f"  {more}{'⏎: open' if headline.enter_opens_an_alert and not place else '!: list'} "
+            text = fit(f" ▲ {visible(alert.text)}", width - len(hint)) + hint
+            lines.append([Segment(text, self.colours.bad + Style(reverse=True, bold=True))])
+        return lines
+
     def _banner(self, headline: Headline, width: int) -> list[Line]:
         """What is going wrong in all requests, whatever the view."""
         colours, review = self.colours, headline.status.review
-        if not review:
+        if not review or any(not alert.seconds for alert in headline.alerts[:_MOST_ALERTS]):  # an alert says it already
             return []
         going = [episode for episode in review.episodes if episode.end is None]
         going = [each for each in going if not each.is_taken_over or each.start > review.end - _AFTERMATH]

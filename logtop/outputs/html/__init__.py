@@ -1,1 +1,1 @@
-"""The report as one HTML page that fetches nothing and runs nothing."""
+"""The report as one HTML page that fetches nothing from elsewhere."""

@@ -52,7 +52,7 @@ def bar_chart(heading: str, bars: Sequence[Bar], spell: Callable[[float], str] =
 
     every = -(-count // _MOST_TICKS)
     places = [place for place in range(0, count, every) if place == 0 or count - place >= count / _MOST_TICKS - 0.01]
-    ticks = "".join(f'<span style="left:{100 * place / count:.2f}%">{bars[place].label}</span>' for place in places)
+    ticks = "".join(f'<span class="at{round(100 * place / count)}">{bars[place].label}</span>' for place in places)
     scale = "".join(f"<span>{spell(value)}</span>" for value in (top, top / 2, 0))
     name, axis = heading.partition(" <")[0], "axis many" if len(places) > 4 else "axis"
     return (

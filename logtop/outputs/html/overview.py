@@ -49,7 +49,7 @@ def overview_sections(report: Report) -> str:
     rankings = {ranking.table.dimension: ranking for ranking in report.snapshot.rankings}
     tables = "".join(_table(report, rankings[name]) for name in _SECTIONS if name in rankings)
     lead, requests = "".join(_over_time(report, rankings)), requests_chart(report.snapshot.chart)
-    return f'{lead}<main style="--measures:1">\n{tables}</main>{requests}'
+    return f'{lead}<main class="wide1">\n{tables}</main>{requests}'
 
 
 def _table(report: Report, ranking: Ranking) -> str:

@@ -1,7 +1,7 @@
 """The page as a whole: its heading, totals, sections and definitions."""
 
 from collections.abc import Iterator
-from importlib.resources import files
+from dataclasses import dataclass
 
 from aggregators.measures import MEASURES
 from aggregators.moments import reading
@@ -11,16 +11,25 @@ from logtop.client.display import figure
 from logtop.client.notices import Topic
 from logtop.ingest.enrich.geo import GEO_DIMENSIONS
 from logtop.outputs.html.charts import requests_chart
+from logtop.outputs.html.document import document
 from logtop.outputs.html.overview import is_overview, overview_sections
-from logtop.outputs.html.tables import change, table_section, text, title_of
+from logtop.outputs.html.tables import Link, change, table_section, text, title_of
 from logtop.planning.report import Report
 
 CHART_BUCKETS = 160
 
 
-def as_html(report: Report, source: str, title: str | None = None, credit: str = "") -> str:
+@dataclass(frozen=True)
+class Live:
+    """What a served page has besides the report: HTML above the figures, and a link for each row."""
+
+    top: str
+    link: Link
+
+
+def as_html(report: Report, source: str, title: str | None = None, credit: str = "", live: Live | None = None) -> str:
     """`credit` is given if places are shown."""
-    snapshot = report.snapshot
+    snapshot, link = report.snapshot, live.link if live else None
     about = (
         source if title else "",
         ", ".join(report.formats),
@@ -37,29 +46,21 @@ def as_html(report: Report, source: str, title: str | None = None, credit: str =
     if is_overview(report):
         body = overview_sections(report)
     else:
-        sections = (table_section(report, *section) for each in snapshot.rankings for section in report.sections(each))
-        tables = f'<main style="--measures:{len(snapshot.totals)}">\n{"".join(sections)}</main>'
+        sections = (
+            table_section(report, *section, link=link)
+            for each in snapshot.rankings
+            for section in report.sections(each)
+        )
+        tables = f'<main class="wide{len(snapshot.totals)}">\n{"".join(sections)}</main>'
         body = requests_chart(snapshot.chart) + tables
-    return f"""<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{text(title or f"{source} · logtop")}</title>
-<style>{files(__package__).joinpath("page.css").read_text()}</style>
-</head>
-<body>
-<h1>{text(title or source)}</h1>
+    whole = f"""<h1>{text(title or source)}</h1>
 <p class="about">{text(" · ".join(filter(None, about)))}{_compared_with(report)}</p>
-{notes}
+{live.top if live else ""}{notes}
 <dl class="totals">{"".join(_totals(report))}</dl>
 {body}
 <footer><dl>{"".join(_definitions(report))}</dl>
-Counted exactly by logtop {__version__}. {text(credit) if has_places else ""}</footer>
-</body>
-</html>
-"""
+Counted exactly by logtop {__version__}. {text(credit) if has_places else ""}</footer>"""
+    return document(title or f"{source} · logtop", whole, is_live=bool(live))
 
 
 def _compared_with(report: Report) -> str:

@@ -1,13 +1,16 @@
 """Tables, and the text in them."""
 
+from collections.abc import Callable
 from html import escape
 
 from aggregators.measures import MEASURES
-from aggregators.query import Ranking
+from aggregators.query import Ranking, Table
 from logtop.client.display import change_share, figure, visible
 from logtop.client.shares import Shares
 from logtop.planning.report import Report
 
+#: From a row to the address that narrows a live page to it.
+Link = Callable[[Table, str | None], str]
 #: In a report for a site's owner, these read better than the short titles.
 _LONG_TITLES = {
     "pv": "Requests",
@@ -40,7 +43,12 @@ def change(report: Report, measure: str, now: float | None, before: float | None
 
 
 def table_section(
-    report: Report, title: str, ranking: Ranking, keys: list[list[str]] | None = None, remark: str = ""
+    report: Report,
+    title: str,
+    ranking: Ranking,
+    keys: list[list[str]] | None = None,
+    remark: str = "",
+    link: Link | None = None,
 ) -> str:
     """`keys` are how each row's key reads, and `remark` stands beside the title, if not as usual."""
     table, rows = ranking.table, ranking.rows
@@ -61,8 +69,9 @@ def table_section(
             cells.append(escape(shares.texts[place]))
         bar = shares.bars[place] if shares else max(0, row[table.compared] or 0) / most
         key = escape(parts[0]) + "".join(f" <small>{escape(part)}</small>" for part in parts[1:])
+        key = f'<a href="{escape(link(table, row["key"]))}">{key}</a>' if link else key
         lines.append(
-            f'<tr><td style="--bar:{100 * bar:.1f}%">{key}</td>{"".join(f"<td>{cell}</td>" for cell in cells)}</tr>\n'
+            f'<tr><td class="bar{round(100 * bar)}">{key}</td>{"".join(f"<td>{cell}</td>" for cell in cells)}</tr>\n'
         )
     remark = remark or f"{len(rows):,} of {ranking.key_count:,}" * (not table.per and keys is None)
     head = "".join(f"<th>{name}</th>" for name in titles)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from logtop.client.display import plural
-from logtop.client.notices import Notice, warnings
+from logtop.client.notices import Notice, outages, warnings
 from logtop.errors import InputError
 from logtop.ingest.sources.blocks import BLOCK_SIZE, Block, LineCutter, Origin
 from logtop.ingest.sources.feed import FeedStatus
@@ -120,7 +120,7 @@ class Follower:
         return blocks
 
     def status(self) -> FeedStatus:
-        own = warnings([*self._unreadable.values(), *self._tail_notes])
+        own = [*outages(self._unreadable.values()), *warnings(self._tail_notes)]
         backlog = max(1, self._backlog) if self._round or self._is_at_start else 0
         return FeedStatus(
             backlog, self._consumed, False, (*self._gaps.shown, *self._scan.notices, *own), True, self._older_files

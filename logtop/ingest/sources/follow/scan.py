@@ -5,7 +5,7 @@ import stat
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from logtop.client.notices import Notice, warnings
+from logtop.client.notices import Notice, outages
 from logtop.ingest.sources.follow.names import earlier_names, family_of
 from logtop.ingest.sources.paths import is_hadoop_part, is_pattern, local_files, unreadable
 
@@ -90,10 +90,10 @@ class Scanner:
             try:
                 files = list(local_files(path, scan.notices))
             except OSError as error:
-                scan.notices += warnings([str(unreadable(error.filename or path, error))])
+                scan.notices += outages([str(unreadable(error.filename or path, error))])
                 continue
             if not files:
-                scan.notices += warnings([f"waiting for a file {'that matches' if is_pattern(path) else 'in'} {path}"])
+                scan.notices += outages([f"waiting for a file {'that matches' if is_pattern(path) else 'in'} {path}"])
             if os.path.isdir(path):
                 scan.folders.add(path)
             yield from files
@@ -110,7 +110,7 @@ class Scanner:
         except OSError as error:
             if path in self._paths:
                 is_absent = isinstance(error, FileNotFoundError | NotADirectoryError)
-                scan.notices += warnings(
+                scan.notices += outages(
                     [f"waiting for {path} to appear" if is_absent else str(unreadable(path, error))]
                 )
             return

@@ -1,0 +1,1 @@
+"""Rules that are judged as a log is read, and the events that they send."""

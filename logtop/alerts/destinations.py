@@ -1,0 +1,136 @@
+"""Where events go. A URL is a secret, so no message here ever holds one, nor a library's words about one."""
+
+import json
+import os
+import shlex
+import shutil
+import signal
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+from urllib.parse import urlsplit
+
+from logtop.alerts.events import Event
+from logtop.client.display import fit
+from logtop.errors import UsageError
+
+#: Seconds for one attempt.
+REQUEST_DEADLINE, COMMAND_DEADLINE = 10, 30
+_SECRET_VARIABLES = ("LOGTOP_NOTIFY", "LOGTOP_TOKEN")
+
+
+class Undelivered(Exception):
+    """An attempt failed. If it `is_refusal`, the same event will most likely fail again."""
+
+    def __init__(self, reason: str, *, is_refusal: bool = False) -> None:
+        super().__init__(reason)
+        self.is_refusal = is_refusal
+
+
+@dataclass(frozen=True)
+class Destination:
+    """`send` raises Undelivered."""
+
+    #: For messages.
+    name: str
+    #: As it was typed.
+    address: str = field(repr=False)
+    send: Callable[[Event], None] = field(repr=False)
+    deadline: float = REQUEST_DEADLINE
+    is_command: bool = False
+
+
+def destinations_of(urls: Sequence[str], commands: Sequence[str]) -> list[Destination]:
+    """Raises UsageError."""
+
+    def name(flag: str, number: int, count: int) -> str:
+        return f"{flag} number {number}" if count > 1 else flag
+
+    urls, commands = list(dict.fromkeys(urls)), list(dict.fromkeys(commands))
+    return [
+        *(_of_url(name("--notify", number, len(urls)), url) for number, url in enumerate(urls, 1)),
+        *(_of_command(name("--exec", number, len(commands)), text) for number, text in enumerate(commands, 1)),
+    ]
+
+
+def _of_url(name: str, url: str) -> Destination:
+    with suppress(ValueError):
+        if (parts := urlsplit(url.strip())).scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return Destination(name, url, partial(_post, url.strip()))
+        from apprise import Apprise
+
+        if parts.scheme not in ("http", "https") and (services := Apprise()).add(url):
+            return Destination(name, url, partial(_notify, services))
+    raise UsageError(f"{name} is neither an http(s) URL nor one that Apprise knows, such as slack://… or mailto://….")
+
+
+def _post(url: str, event: Event) -> None:
+    import requests
+
+    try:
+        with requests.post(url, json=event, timeout=REQUEST_DEADLINE, allow_redirects=False, stream=True) as reply:
+            status = reply.status_code
+    except requests.exceptions.SSLError:
+        raise Undelivered("its TLS certificate was not accepted") from None
+    except requests.Timeout:
+        raise Undelivered(f"no answer in {REQUEST_DEADLINE} s") from None
+    except requests.RequestException:
+        raise Undelivered("it could not be reached") from None
+    if status >= 300:
+        raise Undelivered(f"it answered {status}", is_refusal=status < 500 and status not in (408, 429))
+
+
+def _notify(services: Any, event: Event) -> None:
+    kind = "failure" if event["state"] == "firing" else "success"
+    body, title = f"{event['text']}\n{event['command']}", f"logtop, {event['state']}: {event['rule']}"
+    if not services.notify(body, title, notify_type=kind, body_format="text"):
+        raise Undelivered("Apprise could not send it")
+
+
+def _of_command(name: str, text: str) -> Destination:
+    try:
+        words = [text] if os.path.isfile(text) else shlex.split(text)
+    except ValueError:
+        raise UsageError(f"{name}: a quote is not closed.") from None
+    if not words or not (program := shutil.which(os.path.expanduser(words[0]))):
+        raise UsageError(f"{name}: '{''.join(words[:1])}' is not a program that can be run. Check its path and mode.")
+    return Destination(
+        name, text, partial(_run, os.path.abspath(program), words), COMMAND_DEADLINE + 1, is_command=True
+    )
+
+
+def _run(program: str, words: list[str], event: Event) -> None:
+    with tempfile.TemporaryFile(buffering=0) as given, tempfile.TemporaryFile(buffering=0) as errors:
+        given.write(f"{json.dumps(event)}\n".encode())
+        given.seek(0)
+        files = [
+            (os.POSIX_SPAWN_DUP2, given.fileno(), 0),
+            (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
+            (os.POSIX_SPAWN_DUP2, errors.fileno(), 2),
+        ]
+        variables = {name: value for name, value in os.environ.items() if name not in _SECRET_VARIABLES}
+        try:  # unlike subprocess, this can undo the signals that a watch blocks
+            child = os.posix_spawn(
+                program, words, variables, file_actions=files, setsid=True, setsigmask=(), setsigdef=[signal.SIGPIPE]
+            )
+        except OSError as error:
+            raise Undelivered(f"it cannot be run: {(error.strerror or '').lower()}", is_refusal=True) from None
+        if status := _exit_status(child):
+            errors.seek(max(0, errors.seek(0, os.SEEK_END) - 4096))
+            said = errors.read().decode(errors="backslashreplace").strip().rpartition("\n")[2]
+            raise Undelivered(f"it exited with {status}{said and ': '}{fit(said, 200).rstrip()}", is_refusal=True)
+
+
+def _exit_status(child: int) -> int:
+    deadline = time.monotonic() + COMMAND_DEADLINE
+    while not (ended := os.waitpid(child, os.WNOHANG))[0]:
+        if time.monotonic() > deadline:
+            os.killpg(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+            raise Undelivered(f"it was stopped after {COMMAND_DEADLINE} s", is_refusal=True)
+        time.sleep(0.02)
+    return os.waitstatus_to_exitcode(ended[1])

@@ -1,0 +1,123 @@
+"""Judges the rule `changes`: each episode is news once, however its edges and causes move as it goes on."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from aggregators.changes.findings import Episode, Review
+from aggregators.moments import Moment
+from aggregators.selection import Selection
+from logtop.alerts.events import News, State, harmless_key
+from logtop.client.alerts import Alert
+from logtop.client.changes import scope_conditions, whole_text
+from logtop.outputs.changes import json_episode
+from logtop.planning.report import Report
+from logtop.planning.rules import Rule
+
+#: Episodes this many seconds apart are one, so one is not over until it has been gone for as long.
+_GAP = 60
+#: One that ended longer ago than this is history, and those that were told of need not be remembered.
+_HISTORY = 900
+
+
+@dataclass
+class _Told:
+    """An episode that has been told of."""
+
+    kind: str
+    #: Its scope and its main causes, each as `dimension=key`.
+    marks: list[str]
+    start: int
+    #: The last time that it is known to have reached.
+    reach: int
+    key: str | None
+    value: float
+    is_over: bool = False
+
+    def is_same_as(self, episode: Episode, review: Review) -> bool:
+        if episode.start > self.reach + (0 if self.is_over else _GAP) or (episode.end or review.end) < self.start:
+            return False
+        marks = _marks(episode)
+        # A failing server also answers slowly and loses its traffic, which is the same news.
+        if {*marks} & {*self.marks}:
+            return self.kind in (episode.kind, "5xx")
+        return episode.kind == self.kind and not (marks and self.marks)
+
+
+def _marks(episode: Episode) -> list[str]:
+    causes = [(each.dimension, each.key) for each in episode.causes if each.share >= 0.8 * episode.causes[0].share]
+    return [f"{dimension}={key}" for dimension, key in (*filter(None, [episode.scope]), *causes)]
+
+
+def _key(episode: Episode) -> str | None:
+    return episode.causes[0].key if episode.causes else episode.scope[1] if episode.scope else None
+
+
+class Episodes:
+    """The episodes that have been told of. Those that ended before the Unix time `since` never are."""
+
+    doubt = ""
+
+    def __init__(self, rule: Rule, saved: dict[str, Any], since: int) -> None:
+        self.rule, self._since = rule, saved.get("judged", since)
+        self._told = [_Told(**each) for each in saved.get("told", ())]
+        self._untold: list[News] = []
+        self._going: list[Alert] = []
+
+    def saved(self) -> dict[str, Any]:
+        return {"judged": self._since, "told": list(map(asdict, self._told))}
+
+    def alerts(self, *, is_once: bool = False) -> Iterator[Alert]:
+        return iter(self._going)
+
+    def judge(self, report: Report, now: float, known_from: int) -> None:
+        review, since = report.snapshot.review or Review(), max(self._since, now - _HISTORY)
+        recent = [each for each in review.episodes if (each.end or review.end) >= since]
+        latest: dict[int, Episode] = {}
+        for episode in recent:
+            told = next((each for each in self._told if each.is_same_as(episode, review)), None)
+            if not told or (told.is_over and not episode.end):
+                self._told = [each for each in self._told if each is not told]
+                self._told.append(told := _Told(episode.kind, [], episode.start, 0, _key(episode), episode.excess))
+                self._untold.append(self._news("firing", told, episode, review))
+            told.marks = list(dict.fromkeys([*told.marks, *_marks(episode)]))[:20]
+            told.reach = max(told.reach, episode.end or review.end)
+            latest.setdefault(id(told), episode)
+        for told in self._told:
+            if not told.is_over and now - told.reach >= _GAP:
+                told.is_over = True
+                self._untold.append(self._news("resolved", told, latest.get(id(told)), review))
+        self._told = [told for told in self._told if told.reach > now - 2 * _HISTORY]
+        self._going = [
+            Alert(self.rule.text, _key(each), each.excess, whole_text(each, review), self._requests_of(each))
+            for each in recent
+            if not each.end and review.end > now - _GAP
+        ]
+
+    def news(self, now: float, *, is_last: bool = False) -> Iterator[News]:
+        untold, self._untold = self._untold, []
+        return iter(untold)
+
+    def _requests_of(self, episode: Episode) -> Selection:
+        end = Moment(episode.end) if episode.end else None
+        return Selection((*self.rule.conditions, *scope_conditions(episode)), Moment(episode.start), end)
+
+    def _news(self, state: State, told: _Told, episode: Episode | None, review: Review) -> News:
+        if not episode:
+            about = f" at {harmless_key(told.key)}" if told.key else ""
+            window = Selection(self.rule.conditions, Moment(told.start), Moment(told.reach))
+            return News(
+                self.rule.text,
+                state,
+                told.key,
+                told.value,
+                f"the {told.kind} episode{about} no longer stands out.",
+                window,
+            )
+        causes = tuple(replace(each, key=each.key and harmless_key(each.key)) for each in episode.causes)
+        scope = episode.scope and (episode.scope[0], harmless_key(episode.scope[1]))
+        text = whole_text(replace(episode, causes=causes, scope=scope), review)
+        facts = {
+            name: value for name, value in json_episode(episode, review).items() if name not in ("text", "requests")
+        }
+        return News(self.rule.text, state, told.key, episode.excess, text, self._requests_of(episode), more=facts)

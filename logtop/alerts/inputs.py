@@ -1,0 +1,36 @@
+"""An input that ends or fails is news too, since no rule can see what is no longer read."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from logtop.alerts.events import News, harmless
+from logtop.client.display import visible
+
+RULE = "input"
+#: A rotation leaves a log missing for a moment.
+_PATIENCE_SECONDS = 3
+_MOST_NAMED = 3
+
+
+class InputWatch:
+    """Whether some input has been told of as not being read."""
+
+    def __init__(self, saved: dict[str, Any]) -> None:
+        self._told: list[str] = saved.get("told", [])
+        self._seen: list[str] = []
+        self._seen_since = 0.0
+
+    def saved(self) -> dict[str, Any]:
+        return {"told": self._told}
+
+    def news(self, reasons: Sequence[str], now: float, *, is_last: bool) -> Iterator[News]:
+        if list(reasons) != self._seen:
+            self._seen, self._seen_since = list(reasons), now
+        if not is_last and now - self._seen_since < _PATIENCE_SECONDS:
+            return
+        if new := [reason for reason in reasons if reason not in self._told]:
+            text = harmless(visible("; ".join(reason.removesuffix(".") for reason in new[:_MOST_NAMED])))
+            yield News(RULE, "firing", None, len(reasons), f"not every input is being read: {text}.")
+        elif self._told and not reasons:
+            yield News(RULE, "resolved", None, 0, "every input is being read again.")
+        self._told = list(reasons)

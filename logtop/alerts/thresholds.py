@@ -1,0 +1,166 @@
+"""Judges a rule with a limit, and says when it begins and ceases to hold."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from aggregators.conditions import Condition
+from aggregators.measures import MEASURES
+from aggregators.selection import Selection
+from logtop.alerts.events import News, State, harmless_key, plain_key
+from logtop.client.alerts import Alert
+from logtop.client.changes import length_text
+from logtop.client.display import figure
+from logtop.planning.report import Report
+from logtop.planning.rules import LEAST_REQUESTS, Rule
+
+Key = str | None
+#: Of one rule, so many keys a minute get an event each. Others are gathered, and told of at most this often.
+_SINGLES_A_MINUTE, _GATHERING_SECONDS = 10, 30
+_MOST_LISTED, _MOST_NAMED, _MOST_SHOWN = 10_000, 3, 1000
+_WORDS = {">": "above", ">=": "at least", "<": "below", "<=": "at most", "=": "exactly", "!=": "other than"}
+_TITLES = {"pv": "PV", "errors": "the 5xx count", "error_pct": "the 5xx share"}
+
+
+@dataclass
+class _Firing:
+    """A key that has been told of, and since when it has not held, and not been near to that."""
+
+    value: float | None
+    clear_since: float | None = None
+    far_since: float | None = None
+
+
+class Threshold:
+    """The keys of one rule that are firing. A rule with no `per` has the one key None."""
+
+    def __init__(self, rule: Rule, saved: dict[str, Any]) -> None:
+        assert rule.test
+        self.rule, self._test = rule, rule.test
+        self._firing: dict[Key, _Firing] = {key: _Firing(*rest) for key, *rest in saved.get("firing", ())}
+        #: The keys that have begun and ceased to fire, and have yet to be told of.
+        self._untold: dict[State, dict[Key, float | None]] = {
+            "firing": dict(saved.get("untold firing", ())),
+            "resolved": dict(saved.get("untold resolved", ())),
+        }
+        self._told_at: list[float] = []
+        self._gathered_at = float("-inf")
+        self._selection = Selection(rule.conditions)
+        #: Those that passed the test when it was last judged.
+        self.holding: dict[Key, float | None] = {}
+        #: Why it cannot be judged, if it cannot.
+        self.doubt = ""
+
+    def saved(self) -> dict[str, Any]:
+        firing = [[key, each.value, each.clear_since, each.far_since] for key, each in self._firing.items()]
+        return {"firing": firing, **{f"untold {state}": list(keys.items()) for state, keys in self._untold.items()}}
+
+    def alerts(self, *, is_once: bool = False) -> Iterator[Alert]:
+        """Those that are firing; or for a rule that is judged once, those that hold."""
+        values = self.holding if is_once else {key: each.value for key, each in self._firing.items()}
+        for key in self._worst_first(values)[:_MOST_SHOWN]:
+            text = self._sentence(key, values[key], plain_key, is_holding=key in self.holding)
+            yield Alert(self.rule.text, key, values[key], text, self._requests_of(key), self.rule.seconds)
+
+    def judge(self, report: Report, now: float, known_from: int) -> None:
+        """The log is known to be whole from the Unix time `known_from`."""
+        snapshot, rule = report.snapshot, self.rule
+        self._selection = selection = snapshot.query.selection
+        assert selection.since
+        is_known = snapshot.whole_after is None and known_from <= selection.since.seconds
+        self.doubt = "" if is_known or rule.is_ceiling or rule.least_requests else "the log does not cover its span"
+        if self.doubt:
+            return
+        rows = self._figures(report)
+        values, near = dict(rows.rows()), set(rows["key"].filter(rule.near.mask(rows["value"])))
+        self.holding = dict(rows.filter(self._test.mask(rows["value"])).rows())
+        if rule.holds_in_silence and rule.per:  # such a key is in neither span by now
+            silent = self._firing.keys() - values.keys()
+            self.holding |= dict.fromkeys(silent, 0)
+        for key, value in self.holding.items():
+            if key in self._untold["resolved"]:  # nobody has heard that it ceased
+                del self._untold["resolved"][key]
+            elif key not in self._firing:
+                self._untold["firing"][key] = value
+            self._firing[key] = _Firing(value)
+        for key in self._firing.keys() - self.holding.keys():
+            if self._has_settled(self._firing[key], values.get(key), now, is_near=key in near):
+                self._untold["resolved"][key] = self._firing.pop(key).value
+
+    def news(self, now: float, *, is_last: bool = False) -> Iterator[News]:
+        self._told_at = [time for time in self._told_at if time > now - 60]
+        count = sum(map(len, self._untold.values()))
+        are_few = not self.rule.per or count + len(self._told_at) <= _SINGLES_A_MINUTE
+        if not count or not (are_few or is_last or now >= self._gathered_at + _GATHERING_SECONDS):
+            return
+        self._gathered_at = self._gathered_at if are_few else now
+        self._told_at += [now] * min(count, _SINGLES_A_MINUTE)
+        for state, values in self._untold.items():
+            keys, self._untold[state] = self._worst_first(values), {}
+            if are_few or len(keys) < 2:
+                yield from (self._one(state, key, values[key]) for key in keys)
+            else:
+                yield self._many(state, keys, values)
+
+    def _figures(self, report: Report) -> pl.DataFrame:
+        if self.rule.per:
+            return report.snapshot.rankings[0].rows.select("key", value=self._test.measure)
+        totals = report.snapshot.totals
+        value = totals[self._test.measure] if (totals.get("pv") or 0) >= self.rule.least_requests else None
+        return pl.DataFrame({"key": [None], "value": [value]}).drop_nulls("value").cast({pl.Null: pl.Float64})
+
+    def _has_settled(self, firing: _Firing, value: float | None, now: float, *, is_near: bool) -> bool:
+        """A figure that hovers at the limit must stay off it for far longer than one that has left it behind."""
+        firing.value, firing.clear_since = value, firing.clear_since or now
+        firing.far_since = None if is_near else firing.far_since or now
+        if firing.far_since and now - firing.far_since >= min(max(self.rule.seconds / 2, 5), 15):
+            return True
+        return now - firing.clear_since >= min(max(self.rule.seconds, 30), 300)
+
+    def _worst_first(self, values: dict[Key, float | None]) -> list[Key]:
+        sign = -1 if self.rule.is_ceiling else 1
+        return sorted(values, key=lambda key: (sign * (values[key] or 0), key or ""))
+
+    def _requests_of(self, key: Key) -> Selection:
+        own = [Condition.for_key(self.rule.per, key)] if self.rule.per else []
+        return replace(self._selection, conditions=(*self._selection.conditions, *own))
+
+    def _one(self, state: State, key: Key, value: float | None) -> News:
+        text = self._sentence(key, value, harmless_key, is_holding=state == "firing")
+        return News(self.rule.text, state, key, value, text, self._requests_of(key), self._test.measure)
+
+    def _many(self, state: State, keys: list[Key], values: dict[Key, float | None]) -> News:
+        named = ", ".join(
+            harmless_key(key) + (f" ({figure(self._test.measure, values[key])})" if state == "firing" else "")
+            for key in keys[:_MOST_NAMED]
+        )
+        verb, others = "is" if state == "firing" else "is no longer", " and others" if len(keys) > _MOST_NAMED else ""
+        text = f"{self._subject()} {verb} {self._limit()} for {len(keys):,} keys of {self.rule.per}: {named}{others}."
+        listed = [{"key": key, "value": values[key]} for key in keys[:_MOST_LISTED]]
+        more = {"count": len(keys), "keys": listed}
+        return News(
+            self.rule.text, state, None, values[keys[0]], text, self._selection, self._test.measure, self.rule.per, more
+        )
+
+    def _sentence(self, key: Key, value: float | None, spell: Callable[[Key], str], *, is_holding: bool) -> str:
+        subject = self._subject(f" for {self.rule.per} {spell(key)}" if self.rule.per else "")
+        if value is not None:
+            limit = self._limit() if is_holding else f"no longer {self._limit()}"
+            return f"{subject} is {figure(self._test.measure, value)}, {limit}."
+        if self.rule.per:
+            too_few = f", or has under {LEAST_REQUESTS} requests" if self.rule.least_requests else ""
+            return f"{subject} is no longer {self._limit()}{too_few}."
+        return f"{subject} can no longer be judged: there were under {LEAST_REQUESTS} requests."
+
+    def _subject(self, whose: str = "") -> str:
+        name = self._test.measure
+        where = f" where {' '.join(map(str, self.rule.conditions))}" if self.rule.conditions else ""
+        return f"{_TITLES.get(name, MEASURES[name].title)}{whose}{where} over the last {length_text(self.rule.seconds)}"
+
+    def _limit(self) -> str:
+        unit = {"percent": "%", "ms": " ms", "bytes": " bytes", "seconds": " s"}.get(
+            MEASURES[self._test.measure].look.unit, ""
+        )
+        return f"{_WORDS[self._test.op]} {self._test.limit}{unit}"

@@ -1,0 +1,64 @@
+"""The alerter for a command line: where its events go, what they call the log, and the command that they carry."""
+
+import os
+import socket
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from aggregators.measures import MEASURES
+from aggregators.query import Table
+from logtop.alerts.alerter import Alerter
+from logtop.alerts.destinations import Destination, destinations_of
+from logtop.alerts.events import News, harmless
+from logtop.alerts.sentry import Sentry
+from logtop.cli.arguments import name_of
+from logtop.ingest.sources.paths import STDIN, is_hdfs
+from logtop.outputs.command import batch_command, spelled_out
+from logtop.planning.disguise import without_folders
+from logtop.planning.options import Options
+from logtop.service.inputs import Inputs
+from logtop.service.service import Service
+
+_TOP = 20
+
+
+def destinations_in(given: Mapping[str, Any]) -> list[Destination]:
+    return destinations_of(given["notify"], given["exec"])
+
+
+def sentry_for(
+    service: Service, inputs: Inputs, options: Options, given: Mapping[str, Any], destinations: Sequence[Destination]
+) -> Sentry:
+    def paths() -> list[str]:
+        return service.submit(lambda engine: inputs.to_read_again(is_stored=bool(given["store"]))[0]).result()
+
+    return Sentry(service, alerter_for(options, given, destinations, paths))
+
+
+def alerter_for(
+    options: Options, given: Mapping[str, Any], destinations: Sequence[Destination], paths: Callable[[], Iterable[str]]
+) -> Alerter:
+    def command(news: News) -> str:
+        return _command(news, list(map(_absolute, paths())), options, given)
+
+    source = name_of(given, options) if options.is_anonymous else f"{socket.gethostname()}, {name_of(given, options)}"
+    return Alerter(options, destinations, source, command, given["store"])
+
+
+def _command(news: News, paths: list[str], options: Options, given: Mapping[str, Any]) -> str:
+    """It is pasted in another folder, and from a chat."""
+    own = (each if harmless(each.value) == each.value else spelled_out(each) for each in news.selection.conditions)
+    selection = replace(news.selection, conditions=(*options.selection.conditions, *own))
+    is_unusual = news.measure and not MEASURES[news.measure].is_standard
+    whole = {
+        "store": given["store"] and _absolute(given["store"]),
+        "measures": f"pv,{news.measure}" if is_unusual else None,
+    }
+    table = Table(news.per, (), news.measure, _TOP) if news.per and news.measure else None
+    command = batch_command(paths, {**given, **whole}, selection, table)
+    return without_folders(command, [*paths, *options.geoip, whole["store"] or ""]) if options.is_anonymous else command
+
+
+def _absolute(path: str) -> str:
+    return path if path == STDIN or is_hdfs(path) else os.path.abspath(path)

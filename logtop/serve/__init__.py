@@ -1,0 +1,1 @@
+"""A watch over HTTP: the live page, its JSON, and metrics."""

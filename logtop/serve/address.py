@@ -1,0 +1,75 @@
+"""A view as the query string of its address, and the addresses that lead on from it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlencode
+
+from aggregators.conditions import Condition
+from aggregators.moments import spell
+from aggregators.pairs import parts_of, split_key
+from aggregators.query import Table
+from aggregators.selection import Selection
+from logtop.errors import UsageError
+
+_REPEATABLE = ("where", "by", "having")
+PARAMETERS = (*_REPEATABLE, "per", "top", "sort", "measures", "since", "until")
+_MOST_PARAMETERS = 40
+
+
+@dataclass(frozen=True)
+class Address:
+    """Names and values, in order."""
+
+    pairs: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def of(cls, pairs: Iterable[tuple[str, str]]) -> "Address":
+        return cls(tuple(dict.fromkeys((name, value) for name, value in pairs if value.strip() and name != "token")))
+
+    def __str__(self) -> str:
+        """Relative, so that it holds behind a proxy's prefix too."""
+        return f"?{urlencode(self.pairs, safe='/:,')}" if self.pairs else "./"
+
+    def values(self, name: str) -> list[str]:
+        return [value for other, value in self.pairs if other == name]
+
+    def as_options(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
+        """As a command line would give them. Raises UsageError."""
+        if unknown := next((name for name, _ in self.pairs if name not in PARAMETERS), None):
+            raise UsageError(f"unknown parameter '{unknown}'. Pick from: {', '.join(PARAMETERS)}")
+        if len(self.pairs) > _MOST_PARAMETERS:
+            raise UsageError(f"an address may have {_MOST_PARAMETERS} parameters at most.")
+        given = {
+            name: defaults[name] for name in PARAMETERS if name in defaults and name not in ("where", "since", "until")
+        }
+        given |= {name: self.values(name) if name in _REPEATABLE else value for name, value in self.pairs}
+        # The + of a pair arrives as a space, unless it was escaped.
+        given["by"] = [
+            ",".join("+".join(table.replace("+", " ").split()) for table in text.split(","))
+            for text in given.get("by", ())
+        ]
+        if isinstance(top := given.get("top"), str):
+            if not (top.isascii() and top.isdigit() and len(top) < 10):
+                raise UsageError("top is a number of rows.")
+            given["top"] = int(top)
+        return given
+
+    def without(self, name: str, value: str | None = None) -> "Address":
+        return Address(tuple(pair for pair in self.pairs if pair[0] != name or value not in (None, pair[1])))
+
+    def within(self, since: str | None, until: str | None = None) -> "Address":
+        bounds = ("since", since or ""), ("until", until or "")
+        return Address.of((*self.without("since").without("until").pairs, *bounds))
+
+    def narrowed(self, conditions: Iterable[Condition]) -> "Address":
+        return Address.of((*self.pairs, *(("where", str(condition)) for condition in conditions)))
+
+    def of_row(self, table: Table, key: str | None) -> str:
+        return str(self.narrowed(map(Condition.for_key, parts_of(table.dimension), split_key(key, table.dimension))))
+
+    def showing(self, selection: Selection, seconds: int | None = None) -> "Address":
+        """Only these requests. With `seconds`, in a window that slides."""
+        since, until = (spell(moment) if moment else None for moment in (selection.since, selection.until))
+        address = self.without("where").narrowed(selection.conditions)
+        return address.within(f"{seconds}s") if seconds else address.within(since, until)

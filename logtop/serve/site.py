@@ -1,0 +1,195 @@
+"""The paths that `logtop serve` answers. Each only reads, and none names a file."""
+
+import asyncio
+import json
+import time
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+from zlib import crc32
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from prometheus_client import CollectorRegistry
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from aggregators.query import Query
+from logtop.client.notices import Notice, Topic
+from logtop.client.protocol import Status
+from logtop.errors import InputError, UsageError
+from logtop.outputs.data import as_json
+from logtop.outputs.html.document import document, policy
+from logtop.outputs.html.page import Live, as_html
+from logtop.outputs.html.tables import text
+from logtop.serve.access import Access, refusal
+from logtop.serve.address import Address
+from logtop.serve.metrics import Metrics
+from logtop.serve.questions import DEADLINE_SECONDS, Questions
+from logtop.serve.top import navigation, top_of
+from logtop.service.service import Service
+from logtop.service.subscription import Subscription
+
+if TYPE_CHECKING:
+    from logtop.alerts.sentry import Sentry
+
+#: Browsers at one address share a page for at least so many seconds, and for so many times what it took to make.
+_SHARED_SECONDS, _REST_FACTOR = 0.4, 3
+_PAGES_KEPT = 50
+#: The watch is stuck if its thread has not been heard from for so many seconds.
+_STUCK_SECONDS = 60
+_BUSY = f"This could not be counted in {DEADLINE_SECONDS} s. Counting goes on each time that it is asked for."
+
+
+@dataclass(frozen=True)
+class Heading:
+    """What the page says of itself."""
+
+    source: str
+    title: str | None
+    credit: str
+
+
+@dataclass
+class _Page:
+    """One rendering of an address, and the state of the watch that it shows."""
+
+    html: "asyncio.Task[str]"
+    state: object
+    due: float = float("inf")
+
+
+class Site:
+    """Its handlers run on the event loop, which never counts or renders."""
+
+    def __init__(
+        self,
+        service: Service,
+        questions: Questions,
+        metrics: Metrics,
+        access: Access,
+        heading: Heading,
+        sentry: "Sentry | None",
+    ) -> None:
+        self._service, self._questions, self._access, self._heading, self._sentry = (
+            service,
+            questions,
+            access,
+            heading,
+            sentry,
+        )
+        self._registry = CollectorRegistry()
+        self._registry.register(metrics)
+        self._lookout = service.subscribe(Subscription(Query(wants_review=True), is_patient=True))
+        self._pages: dict[Address, _Page] = {}
+
+    def application(self) -> web.Application:
+        application = web.Application(
+            middlewares=[web.middleware(lambda request, handler: self._guard(request, handler))]
+        )
+        routes = {"/": self._page, "/report.json": self._report, "/metrics": self._metrics, "/healthz": self._health}
+        application.add_routes(web.get(path, handler) for path, handler in routes.items())
+        return application
+
+    async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        response: web.StreamResponse
+        if request.path != "/healthz" and not self._access.allows(request):
+            response = refusal(request)
+        elif request.path == "/" and "token" in request.query:
+            response = web.Response(status=303, headers={"Location": str(Address.of(request.query.items()))})
+        else:
+            try:
+                response = await handler(request)
+            except web.HTTPException as error:
+                response = web.Response(status=error.status, text=f"{error.reason}\n")
+        if self._access.has_token_in_address(request):
+            self._access.give_cookie(request, response)
+        response.headers.update(
+            {
+                "Content-Security-Policy": f"{policy(is_live=True)}; frame-ancestors 'none'",
+                "Cache-Control": "no-store",
+                "Referrer-Policy": "no-referrer",
+                "X-Content-Type-Options": "nosniff",
+                "Server": "logtop",
+            }
+        )
+        return response
+
+    async def _page(self, request: web.Request) -> web.Response:
+        address = Address.of(request.query.items())
+        try:
+            html = await asyncio.shield(self._shared_page(address).html)
+        except (UsageError, InputError, TimeoutError) as error:
+            status, message = _explained(error)
+            kind = "note" if status == 503 else "note still"  # the script asks again, unless that cannot help
+            body = f'<h1>{text(self._heading.title or self._heading.source)}</h1><p class="{kind}">{text(message)}</p>'
+            page = document("logtop", body + navigation(address), is_live=True)
+            return web.Response(status=status, text=page, content_type="text/html")
+        version = f'"{crc32(data := html.encode(errors="backslashreplace")):x}"'
+        if request.headers.get("If-None-Match") == version:
+            return web.Response(status=304, headers={"ETag": version})
+        return web.Response(body=data, content_type="text/html", charset="utf-8", headers={"ETag": version})
+
+    def _shared_page(self, address: Address) -> _Page:
+        status, now = self._status(), time.monotonic()
+        # The chart's axis moves with the clock.
+        state = status, self._questions.window_of(address, is_page=True), now // 10
+        page = self._pages.pop(address, None)
+        if not page or (now >= page.due and state != page.state):
+            page = new = _Page(asyncio.create_task(self._render(address)), state)
+
+            def rest(task: "asyncio.Task[str]") -> None:
+                done, is_made = time.monotonic(), not task.cancelled() and not task.exception()
+                new.due = now + max(_SHARED_SECONDS, min(_REST_FACTOR * (done - now), 1 + done - now)) if is_made else 0
+                new.state = state if is_made else None
+
+            page.html.add_done_callback(rest)
+        self._pages = dict([*list(self._pages.items())[1 - _PAGES_KEPT :], (address, page)])
+        return page
+
+    async def _render(self, address: Address) -> str:
+        report, heading = await self._questions.report(address, is_page=True), self._heading
+        status = self._status()
+        told = {notice.text for notice in report.about(Topic.NOTE, Topic.SKIPPED)}  # the report has these itself
+        status = replace(status, notices=tuple(notice for notice in status.notices if notice.text not in told))
+        return await asyncio.to_thread(
+            lambda: as_html(
+                report, heading.source, heading.title, heading.credit, Live(top_of(address, status), address.of_row)
+            )
+        )
+
+    async def _report(self, request: web.Request) -> web.Response:
+        try:
+            report = await self._questions.report(Address.of(request.query.items()), is_page=False)
+        except (UsageError, InputError, TimeoutError) as error:
+            status, message = _explained(error)
+            return web.Response(
+                status=status, text=json.dumps({"error": message}) + "\n", content_type="application/json"
+            )
+        sentry, topics = self._sentry, (Topic.FAILURE, Topic.WARNING, Topic.NOTE, Topic.ENDED)
+        failures = [Notice(Topic.FAILURE, failure) for failure in filter(None, [self._service.status.failure])]
+        report = replace(report, notices=[*failures, *(sentry.notices if sentry else ()), *report.notices])
+        data = await asyncio.to_thread(as_json, report, topics, sentry.alerts if sentry else None)
+        return web.Response(text=data, content_type="application/json")
+
+    async def _metrics(self, request: web.Request) -> web.Response:
+        if self._service.status.loading is not None and not self._service.status.has_loaded:
+            return web.Response(status=503, text="Still reading what was there, which would look like traffic.\n")
+        data = await asyncio.to_thread(generate_latest, self._registry)
+        return web.Response(body=data, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+
+    async def _health(self, request: web.Request) -> web.Response:
+        """Anyone may ask, so it gives no reason."""
+        is_stuck = time.monotonic() - self._service.heard_at > _STUCK_SECONDS
+        if is_stuck or self._service.status.unread_inputs:
+            return web.Response(status=503, text="not every input is being read\n")
+        return web.Response(text="ok\n")
+
+    def _status(self) -> Status:
+        status, report = self._service.status, self._lookout.report
+        status = self._sentry.added_to(status) if self._sentry else status
+        return replace(status, review=report.snapshot.review if report and not self._lookout.failure else None)
+
+
+def _explained(error: Exception) -> tuple[int, str]:
+    if isinstance(error, TimeoutError):
+        return 503, _BUSY
+    return 500 if str(error).startswith("internal error") else 400, str(error)

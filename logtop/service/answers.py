@@ -1,0 +1,181 @@
+"""The answers to queries about the rows in one store."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+from aggregators.changes.findings import Review
+from aggregators.conditions import NO_ASSETS, NO_BOTS
+from aggregators.contract import BeyondSummary
+from aggregators.query import Query, Snapshot
+from aggregators.reduction import Spread
+from aggregators.schema import Schema
+from aggregators.selection import Selection
+from aggregators.spans import Span
+from logtop.planning.options import Options
+from logtop.service.coverage import Coverage
+from logtop.service.view import ROWS_TO_SPREAD, View
+from logtop.service.visit_book import VisitBook
+from logtop.store.store import Store
+
+_VIEWS_KEPT = 5
+_ROWS_TO_WAIT_FOR = 500_000
+Pause = Callable[[], bool]
+Views = dict[Selection, View]
+
+
+class Asker:
+    """Someone whose views are their own, so that they push out nobody else's. They last as long as this object."""
+
+
+class Answers:
+    """Keeps a view for each selection that was asked about lately. For one thread.
+
+    `options` and `schema` give those of the moment, since both are settled by what is read.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        coverage: Coverage,
+        spread: Spread,
+        options: Callable[[], Options],
+        schema: Callable[[], Schema],
+    ) -> None:
+        self.store, self._coverage, self._spread, self._options, self._schema = store, coverage, spread, options, schema
+        #: A replay about visits is under way. New rows would make it begin again, so they should wait for a step.
+        self.holds_reading = False
+        self._shared: Views = {}
+        self._own: WeakKeyDictionary[Asker, Views] = WeakKeyDictionary()
+        self._visits: VisitBook | None = None
+
+    @property
+    def root(self) -> View:
+        return self._view(self._root_selection, None)
+
+    def narrowed(self, selection: Selection) -> Selection:
+        """Stored rows are raw, so whatever reads them must apply the command line's filter too."""
+        selection = selection if selection.is_whole else replace(selection, outer=self._options().selection)
+        if self._options().needs_visits(selection.fields):
+            self._form_visits()
+        return selection
+
+    def needs_visits(self, query: Query) -> bool:
+        read, options = (name for aggregator in query.aggregators() for name in aggregator.fields), self._options()
+        return options.needs_visits({*read, *query.selection.fields, *options.selection.fields})
+
+    def to(self, query: Query, should_pause: Pause = lambda: False, asker: Asker | None = None) -> Snapshot | None:
+        """None if it paused before the replay was complete; asking again goes on with it."""
+        needs_visits = self.needs_visits(query)
+        is_ready = not needs_visits or self._form_visits(should_pause)
+        snapshot = self._answer(query, should_pause, asker) if is_ready else None
+        self.holds_reading |= needs_visits and not snapshot
+        return snapshot
+
+    def ranks_first(self, query: Query, *, is_hurried: bool = False) -> Query | None:
+        """What to answer meanwhile, if the whole answer would take long. If it `is_hurried`, any would."""
+        if self.store.end_row < _ROWS_TO_WAIT_FOR or query.wants_review or query.baseline or self.needs_visits(query):
+            return None
+        view, lean = self._view(self.narrowed(query.selection), None), query.ranks_only()
+        if is_hurried:
+            view.need(query.aggregators())  # so that they miss no rows
+        is_slow = is_hurried or view.rows_behind(query.aggregators()) >= _ROWS_TO_WAIT_FOR
+        return lean if is_slow and lean != query else None
+
+    def progress(self, query: Query) -> float:
+        view = self._shared.get(replace(query.selection, outer=self._options().selection))
+        return 1 - (view.rows_behind(query.aggregators()) if view else self.store.end_row) / max(self.store.end_row, 1)
+
+    def stay_near(self) -> None:
+        """Lets none of the views that are always kept fall far behind."""
+        for selection in filter(self._is_always_kept, self._shared):
+            self._shared[selection].stay_within(_ROWS_TO_WAIT_FOR // 4)
+
+    def forget(self) -> None:
+        self._shared.clear()
+        self._own.clear()
+
+    def _form_visits(self, should_pause: Pause = lambda: False) -> bool:
+        """False if it paused."""
+        self._visits = self._visits or VisitBook(self.store, self._options().visit_gap)
+        if not self._visits.read_on(should_pause):
+            return False
+        for view in self._all_views() if self._visits.settle() else ():
+            view.release_visits()
+        return True
+
+    def _answer(self, query: Query, should_pause: Pause, asker: Asker | None) -> Snapshot | None:
+        if query.wants_review:
+            review = self._review(query.selection, should_pause, asker)
+            return Snapshot(query, {}, (), review=review) if review else None
+        whole_after, coverage, options = self.store.whole_after, self._coverage, self._options()
+        aggregators = query.aggregators(axis := coverage.axis(query.selection))
+        is_uncovered = (
+            query.baseline is not None
+            and not query.baseline.is_whole
+            and not coverage.covers_alike(query.selection, query.baseline, options.selection, whole_after or 0)
+        )
+        baseline = self._view(self.narrowed(query.baseline), asker) if query.baseline and not is_uncovered else None
+        view = self._view(self.narrowed(query.selection), asker, 2 if baseline else 1)
+        is_large = self.store.end_row >= _ROWS_TO_WAIT_FOR and view.selection.outer == self._root_selection.outer
+        if is_large and not view.subtract_from(self.root, aggregators, should_pause):
+            return None
+        if not view.catch_up(aggregators, should_pause):
+            return None
+        if baseline and not baseline.catch_up(replace(query, chart_buckets=0).aggregators(), should_pause):
+            return None
+        notes = ["Nothing is compared: the log does not cover as much of both windows"] if is_uncovered else []
+        if query.wants_advice and query.selection.conditions and not view.reduction.row_count:
+            if (misses := view.misses(should_pause)) is None:
+                return None
+            notes += misses.advice(query.selection, options.labels)
+        is_much = not asker and self.store.end_row - view.answered_at.get(query.totals, 0) > ROWS_TO_SPREAD
+        spread, view.answered_at[query.totals] = self._spread if is_much else map, self.store.end_row
+        before = baseline.reduction if baseline else None
+        try:
+            snapshot = view.reduction.snapshot(query, before, axis, spread, coverage.log)
+        except BeyondSummary as lack:
+            view.release(lack.aggregator)
+            return self._answer(query, should_pause, asker)
+        is_partial = any(part.is_partial(aggregators, coverage.clock) for part in (view, baseline) if part)
+        return replace(snapshot, whole_after=whole_after if is_partial else None, notes=tuple(notes))
+
+    def _review(self, selection: Selection, should_pause: Pause, asker: Asker | None) -> Review | None:
+        """A window only chooses among the episodes: what is usual is learnt from the whole log."""
+        coverage, schema = self._coverage, self._schema()
+        if not coverage.counted or "minute" not in schema.dimensions:
+            return Review()
+        first = max(coverage.counted.first, self.store.whole_after or 0)
+        span = Span(first, max(first, coverage.last_moment), coverage.clock)
+        view = self._view(self.narrowed(Selection(selection.conditions)), asker)
+        return view.lookout.review(span, selection, schema, should_pause)
+
+    @property
+    def _root_selection(self) -> Selection:
+        return Selection(outer=self._options().early_selection)
+
+    def _view(self, whole: Selection, asker: Asker | None, kept: int = 2) -> View:
+        """An asker has only its last few `kept`."""
+        if asker and asker not in self._own:
+            self._free_pairs()
+        # Views are keyed with the command line's filter too, since that is re-read once the log's fields are known.
+        views = self._own.setdefault(asker, {}) if asker else self._shared
+        views[whole] = view = views.pop(whole, None) or View(whole, self.store, self._spread)
+        others = [each for each in views if asker or not self._is_always_kept(each)]
+        for stale in others[: -kept if asker else -_VIEWS_KEPT]:
+            del views[stale]
+        return view
+
+    def _is_always_kept(self, selection: Selection) -> bool:
+        """The whole log, and that without its bots or its assets, which are never more than a key or two away."""
+        is_whole_log = not (selection.since or selection.until) and selection.outer == self._root_selection.outer
+        return is_whole_log and {*selection.conditions} <= {NO_BOTS, NO_ASSETS}
+
+    def _all_views(self) -> list[View]:
+        return [view for views in (self._shared, *self._own.values()) for view in views.values()]
+
+    def _free_pairs(self) -> None:
+        """Each pair that anyone has asked for has a dictionary, which may be large."""
+        self.store.vocabulary.keep_only_pairs(
+            {each.dimension for view in self._all_views() for each in view.reduction.states}
+        )

@@ -1,0 +1,40 @@
+"""What a store remembers of alerts, so that a restart neither repeats an event nor loses one."""
+
+import json
+import os
+from typing import Any
+
+from logtop.store.folder import locked
+
+ALERTS = "alerts"
+_VERSION = 1
+
+
+class AlertFile:
+    """One JSON document, which one process at a time may have. Its methods raise OSError."""
+
+    def __init__(self, folder: str, name: str) -> None:
+        self.path = os.path.join(folder, ALERTS, f"{name}.json")
+        self._written = ""
+
+    def take(self) -> dict[str, Any] | None:
+        """For as long as the process lives. None if another has it."""
+        os.makedirs(os.path.dirname(self.path), 0o700, exist_ok=True)
+        if locked(f"{self.path}.lock") is None:
+            return None
+        try:
+            with open(self.path, "rb") as file:
+                saved = json.load(file)
+        except (FileNotFoundError, ValueError):  # at worst, what holds is told once more
+            return {}
+        return saved if isinstance(saved, dict) and saved.get("version") == _VERSION else {}
+
+    def save(self, document: dict[str, Any]) -> None:
+        if (text := json.dumps({"version": _VERSION, **document})) == self._written:
+            return
+        with open(f"{self.path}.new", "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        os.rename(f"{self.path}.new", self.path)
+        self._written = text

@@ -1,0 +1,44 @@
+"""The rules that hold, each of which opens its requests."""
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+from rich.segment import Segment
+from textual.binding import BindingType
+
+from logtop.client.alerts import Alert
+from logtop.client.display import fit, visible
+from tui.screens.base import MOVES, ListScreen, PaintedList, key
+from tui.widgets.footer import Footer, Hint
+from tui.widgets.painted import Line
+
+
+class AlertsScreen(ListScreen):
+    """As they were when it opened, so that no row moves from under the cursor."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [*MOVES, key("exclamation_mark", "back"), key("q", "app.quit")]
+    HINTS: ClassVar[Sequence[Hint]] = (("⏎", "open these requests"), ("↑↓", "move"), ("Esc", "back"))
+
+    def __init__(self, alerts: Sequence[Alert], open_it: Callable[[Alert], None]) -> None:
+        super().__init__()
+        self._alerts, self._open = alerts, open_it
+        self.rows = PaintedList([Segment(" Alerts ")], self._lines)
+
+    def on_mount(self) -> None:
+        self._show_in_full()
+
+    def action_move(self, step: str) -> None:
+        self.rows.move(step)
+        self._show_in_full()
+
+    async def action_choose(self) -> None:
+        self.dismiss()
+        self._open(self._alerts[self.rows.cursor])
+
+    def _lines(self, width: int) -> list[Line]:
+        return [[Segment(fit(visible(alert.text), width))] for alert in self._alerts]
+
+    def _show_in_full(self) -> None:
+        alert, footer = self._alerts[self.rows.cursor], self.query_one(Footer)
+        footer.detail = visible(f"{alert.rule}: {alert.text}")
+        footer.repaint()
