@@ -3,6 +3,7 @@
 import operator
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -36,5 +37,11 @@ class Having:
         return f"{self.measure}{self.op}{self.limit}"
 
     def mask(self, figures: pl.Series) -> Mask:
-        limit = float(self.limit) if "." in self.limit else int(self.limit)
-        return np.asarray(_TESTS[self.op](figures, limit).fill_null(False))
+        return np.asarray(_TESTS[self.op](figures, self._number).fill_null(False))
+
+    def passes(self, figure: float | None) -> bool:
+        return figure is not None and bool(_TESTS[self.op](figure, self._number))
+
+    @cached_property
+    def _number(self) -> float:
+        return float(self.limit) if "." in self.limit else int(self.limit)

@@ -1,6 +1,7 @@
 """The order of a table's rows, and the top N of a table that keeps growing."""
 
 import heapq
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from aggregators.query import Table
 
 #: With more candidates than this, one vectorised sort beats a heap in Python.
 _HEAP_LIMIT = 2000
+_NUMBER = re.compile(NUMBER)
 
 
 def scores_of(figures: pl.Series) -> Ints:
@@ -35,14 +37,19 @@ def _key_order(keys: pl.Series) -> list[pl.Series]:
     return [keys.is_null(), pl.Series(values), keys]
 
 
+def _order_of(key: str | None) -> tuple[bool, float, str]:
+    """The same for one key, which spares a small table the price of calling Polars."""
+    return key is None, float(key) if key and _NUMBER.fullmatch(key) else np.inf, key or ""
+
+
 def ranked(keys: pl.Series, scores: Ints, table: Table) -> Ints:
     """The places of the table's rows: highest score first, ties by key."""
+    if table.top and len(keys) <= _HEAP_LIMIT and "+" not in table.dimension and table.dimension != "weekday":
+        rows = zip((-scores).tolist(), map(_order_of, keys.to_list()), range(len(keys)), strict=True)
+        return np.array([row[-1] for row in heapq.nsmallest(table.top, rows)], np.int64)
     parts = [_key_order(part) for part in split_keys(keys, table.dimension)]
     group = parts.pop(0) if table.has_per else []
     columns, top = [*group, pl.Series(-scores), *(column for part in parts for column in part)], table.top
-    if top and not group and len(keys) <= _HEAP_LIMIT:
-        rows = zip(*(column.to_list() for column in columns), range(len(keys)), strict=True)
-        return np.array([row[-1] for row in heapq.nsmallest(top, rows)], np.int64)
     order = [str(place) for place in range(len(columns))]
     frame = pl.DataFrame(dict(zip(order, columns, strict=True))).with_row_index()
     frame = (frame.bottom_k(top, by=order) if top and not group else frame).sort(order)

@@ -58,9 +58,9 @@ class _Site:
     """A served log with an hour of history, which goes on growing."""
 
     def __init__(self, folder: str) -> None:
-        self.log, self._start = Path(folder, "access.log"), int(time.time()) + 25
+        self.log, self._start = Path(folder, "access.log"), int(time.time()) + _HISTORY // 150
         chunks = logs.chunks("combined", _RATE * (_HISTORY + 600), per_second=_RATE, start=self._start - _HISTORY)
-        self._lines = (line for chunk in chunks for line in chunk.splitlines(keepends=True))
+        self._lines: Iterator[bytes] = (line for chunk in chunks for line in chunk.splitlines(keepends=True))
         self.written = 0
         self._write(_RATE * _HISTORY)
         self._lines = iter(list(self._lines))

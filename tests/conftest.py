@@ -3,6 +3,7 @@ import time
 
 import pytest
 from hypothesis import HealthCheck, settings
+from serving import Hook, Served
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -23,6 +24,23 @@ def own_home(tmp_path_factory, monkeypatch):
     monkeypatch.setattr("logtop.ingest.enrich.geo._SYSTEM_FOLDERS", ())
     monkeypatch.setattr("logtop.ingest.formats.servers._USUAL_FILES", ())
     return home
+
+
+@pytest.fixture
+def hook(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with Hook() as server:
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def serve():
+    started = []
+    yield lambda *arguments, **more: started.append(Served(*arguments, **more)) or started[-1]
+    for each in started:
+        each.process.kill()
+        each.process.wait()
 
 
 @pytest.fixture

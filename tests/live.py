@@ -5,6 +5,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
+from logtop.alerts.alerter import Alerter
+from logtop.alerts.sentry import Sentry
 from logtop.cli.explorer import Explorer
 from logtop.planning.options import Options
 from logtop.planning.plan import Plan
@@ -72,7 +74,8 @@ class User:
 async def dashboard(path, size=(80, 24), options=None, **more):
     engine, inputs = engine_on(path, options, **more)
     service = Service(read_all(engine), inputs, str(path))
-    source = Explorer(service, inputs, engine.options.labels, {})
+    sentry = Sentry(service, Alerter(options, [], "test", str)) if options and options.rules else None
+    source = Explorer(service, inputs, engine.options.labels, {}, sentry)
     service.start()
     try:
         async with LogtopApp(source).run_test(size=size) as pilot:
@@ -81,4 +84,6 @@ async def dashboard(path, size=(80, 24), options=None, **more):
             await pilot.pause()
             yield user
     finally:
+        if sentry:
+            sentry.finish(1)
         service.stop(10)

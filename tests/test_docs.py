@@ -8,7 +8,7 @@ from support import ROOT, printed
 
 from aggregators.fields import DIMENSIONS
 from aggregators.measures import MEASURES
-from logtop.cli.commands import batch, changes, rows, watch
+from logtop.cli.commands import batch, changes, rows, serve, watch
 from logtop.ingest.formats.detection.detect import FORMATS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -29,7 +29,9 @@ def test_the_tables_follow_the_catalog():
 
 
 def test_every_option_is_listed():
-    options = {param.opts[0] for command in (batch, changes, rows, watch) for param in command.params} - {"paths"}
+    options = {param.opts[0] for command in (batch, changes, rows, serve, watch) for param in command.params} - {
+        "paths"
+    }
     assert set(first_column("commands.md", "Options")) == options
 
 

@@ -42,6 +42,11 @@ class Sentry:
     def notices(self) -> list[Notice]:
         return warnings([*self._failures.values(), *self.alerter.troubles])
 
+    @property
+    def lookout(self) -> Subscription | None:
+        """The one that looks for changes in all requests, if a rule needs that."""
+        return next((each for rule, each in self._subscriptions.items() if not rule.test and not rule.conditions), None)
+
     def added_to(self, status: Status) -> Status:
         return replace(status, alerts=self.alerts, notices=(*self.notices, *status.notices))
 

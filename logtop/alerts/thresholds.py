@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import polars as pl
-
 from aggregators.conditions import Condition
 from aggregators.measures import MEASURES
 from aggregators.selection import Selection
@@ -73,9 +71,8 @@ class Threshold:
         self.doubt = "" if is_known or rule.is_ceiling or rule.least_requests else "the log does not cover its span"
         if self.doubt:
             return
-        rows = self._figures(report)
-        values, near = dict(rows.rows()), set(rows["key"].filter(rule.near.mask(rows["value"])))
-        self.holding = dict(rows.filter(self._test.mask(rows["value"])).rows())
+        values, near = self._figures(report), rule.near
+        self.holding = {key: value for key, value in values.items() if self._test.passes(value)}
         if rule.holds_in_silence and rule.per:  # such a key is in neither span by now
             silent = self._firing.keys() - values.keys()
             self.holding |= dict.fromkeys(silent, 0)
@@ -86,7 +83,7 @@ class Threshold:
                 self._untold["firing"][key] = value
             self._firing[key] = _Firing(value)
         for key in self._firing.keys() - self.holding.keys():
-            if self._has_settled(self._firing[key], values.get(key), now, is_near=key in near):
+            if self._has_settled(self._firing[key], values.get(key), now, is_near=near.passes(values.get(key))):
                 self._untold["resolved"][key] = self._firing.pop(key).value
 
     def news(self, now: float, *, is_last: bool = False) -> Iterator[News]:
@@ -104,12 +101,11 @@ class Threshold:
             else:
                 yield self._many(state, keys, values)
 
-    def _figures(self, report: Report) -> pl.DataFrame:
+    def _figures(self, report: Report) -> dict[Key, float | None]:
+        totals, measure = report.snapshot.totals, self._test.measure
         if self.rule.per:
-            return report.snapshot.rankings[0].rows.select("key", value=self._test.measure)
-        totals = report.snapshot.totals
-        value = totals[self._test.measure] if (totals.get("pv") or 0) >= self.rule.least_requests else None
-        return pl.DataFrame({"key": [None], "value": [value]}).drop_nulls("value").cast({pl.Null: pl.Float64})
+            return dict(zip((rows := report.snapshot.rankings[0].rows)["key"], rows[measure], strict=True))
+        return {None: totals[measure]} if (totals.get("pv") or 0) >= self.rule.least_requests else {}
 
     def _has_settled(self, firing: _Firing, value: float | None, now: float, *, is_near: bool) -> bool:
         """A figure that hovers at the limit must stay off it for far longer than one that has left it behind."""
@@ -117,7 +113,7 @@ class Threshold:
         firing.far_since = None if is_near else firing.far_since or now
         if firing.far_since and now - firing.far_since >= min(max(self.rule.seconds / 2, 5), 15):
             return True
-        return now - firing.clear_since >= min(max(self.rule.seconds, 30), 300)
+        return now - firing.clear_since >= min(max(5 * self.rule.seconds, 30), 900)
 
     def _worst_first(self, values: dict[Key, float | None]) -> list[Key]:
         sign = -1 if self.rule.is_ceiling else 1

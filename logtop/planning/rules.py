@@ -4,8 +4,6 @@ import re
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-import polars as pl
-
 from aggregators.conditions import Condition
 from aggregators.having import Having
 from aggregators.measures import MEASURES
@@ -69,7 +67,7 @@ class Rule:
 
     @property
     def holds_in_silence(self) -> bool:
-        return bool(self.test and not self.least_requests and self.test.mask(pl.Series([0]))[0])
+        return bool(self.test and not self.least_requests and self.test.passes(0))
 
     @property
     def near(self) -> Having:

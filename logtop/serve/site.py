@@ -78,7 +78,9 @@ class Site:
         )
         self._registry = CollectorRegistry()
         self._registry.register(metrics)
-        self._lookout = service.subscribe(Subscription(Query(wants_review=True), is_patient=True))
+        self._lookout = (sentry and sentry.lookout) or service.subscribe(
+            Subscription(Query(wants_review=True), is_patient=True)
+        )
         self._pages: dict[Address, _Page] = {}
 
     def application(self) -> web.Application:

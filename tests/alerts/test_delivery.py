@@ -1,0 +1,135 @@
+"""Events on their way out, from the installed command and from a courier alone."""
+
+import json
+import socket
+import subprocess
+
+import pytest
+from serving import lately
+from support import LOGTOP, append, batch, command, free_ports, wait_until
+
+from logtop.alerts import courier, destinations
+from logtop.alerts.courier import Courier
+from logtop.alerts.destinations import destinations_of
+from logtop.errors import UsageError
+
+NASTY = "/<!channel>@here*$(touch${IFS}ran)'`id`"
+EVENT = {"state": "firing", "rule": "pv>1 over 1m", "text": "words", "command": "logtop batch x"}
+
+
+@pytest.fixture
+def courier_to(monkeypatch):
+    monkeypatch.setattr(courier, "_FIRST_WAIT", 0.01)
+    monkeypatch.setattr(destinations, "COMMAND_DEADLINE", 0.2)
+    return lambda urls=(), commands=(): Courier(destinations_of(urls, commands)[0], lambda: None)
+
+
+def test_retries_keep_the_order_and_a_refused_event_is_given_up(courier_to, hook):
+    hook.statuses = [503, 429, 200, 400, 400, 400, 400, 500]
+    sender = courier_to([hook.url])
+    sender.take({"number": number} for number in range(4))
+    assert sender.wait_until_done(60) and hook.events == [{"number": 0}, {"number": 2}, {"number": 3}]
+    assert sender.troubles == ["--notify: gave up 1 event, since it answered 400"]
+
+
+def test_a_server_that_never_answers_meets_the_deadline(courier_to, monkeypatch):
+    monkeypatch.setattr(courier, "_MOST_ATTEMPTS", 2)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        sender = courier_to([f"http://127.0.0.1:{silent.getsockname()[1]}/s3cret"])
+        object.__setattr__(sender.destination, "deadline", 0.1)
+        sender.take([EVENT])
+        assert wait_until(lambda: sender.troubles) and "s3cret" not in sender.troubles[0]
+        assert sender.wait_until_done(60) and "no answer" in sender.troubles[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "told"), [("sleep 60", "stopped after"), ("sh -c 'echo no >&2; exit 7'", "with 7: no")]
+)
+def test_a_command_that_fails_is_shown(courier_to, text, told):
+    (sender := courier_to(commands=[text])).take([EVENT])
+    assert sender.wait_until_done(60) and told in sender.troubles[0]
+
+
+def test_apprise_sends_the_text_and_the_command(courier_to, hook):
+    (sender := courier_to([hook.url.replace("http", "json")])).take([EVENT])
+    assert sender.wait_until_done(60) and hook.events[0]["message"] == "words\nlogtop batch x"
+
+
+@pytest.mark.parametrize("url", ["nope://s3cret", "s3cret", "https:///s3cret", "http://a:s3cret/", "slack://s3cret"])
+def test_a_bad_url_is_refused_unquoted(url):
+    with pytest.raises(UsageError) as refusal:
+        destinations_of([url], [])
+    assert "s3cret" not in str(refusal.value)
+
+
+def test_an_event_is_harmless_and_its_command_shows_its_requests(save, hook, tmp_path):
+    log = save(lately(9, NASTY, ago=300) + lately(12, NASTY, status=502) + lately(30))
+    rule = ("--alert", "errors>10 over 1m per page")
+    done = command("batch", log, *rule, "--notify", hook.url, "--exec", f"tee {tmp_path}/heard", "--output", "json")
+    (event,) = hook.events
+    assert (done.returncode, event["key"], event["value"]) == (3, NASTY, 12)
+    assert (
+        json.loads((tmp_path / "heard").read_text()) == event and json.loads(done.stdout)["alerts"][0]["key"] == NASTY
+    )
+    assert not {*event["text"] + event["command"]} & {*"<@*`"}
+    again = subprocess.check_output(
+        event["command"].replace("logtop", LOGTOP, 1) + " --output json", shell=True, cwd=tmp_path
+    )
+    assert json.loads(again)["totals"]["errors"] == 12 and not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("rule", "holding"),
+    [("pv>=7 over 5m", [7]), ("pv>7 over 5m", []), ("uv>1 over 2h where page=/old", []), ("pv<1 over 30s", [0]),
+     ("pv<99 over 3h", []), ("visits>=2 over 2h", [2]), ("changes", [])],
+)  # fmt: skip
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_batch_judges_as_of_now(save, tmp_path, rule, holding, is_stored):
+    log = save(lately(5, "/old", ago=4000) + lately(7, ago=100))
+    report = batch(log, "--alert", rule, *(["--store", tmp_path / "store"] if is_stored else []))
+    assert [alert["value"] for alert in report["alerts"]] == holding and report["totals"]["pv"] == 12
+
+
+def test_forged_addresses_reach_no_command(save):
+    log = save("".join(lately(1, ip="10.0.0.1", more=f' "203.0.113.{number % 3}"') for number in range(60)))
+    arguments = (log, "--alert", "pv>5 over 1m per ip", "--exec", "true", "--output", "json")
+    for verb in ("batch", "watch"):
+        done = command(verb, *arguments)
+        assert (done.returncode, "--trust-proxy" in done.stderr) == (2, True)
+    assert command("batch", *arguments, "--trust-proxy", "10.0.0.0/8").returncode == 3
+
+
+def test_the_end_of_a_pipe_is_an_event_after_its_last_lines(hook):
+    done = command(
+        "watch", "-", "--output", "json", "--alert", "pv>2 over 1m", "--notify", hook.url, stdin=lately(3).encode()
+    )
+    assert [(event["rule"], event["state"]) for event in hook.events] == [
+        ("pv>2 over 1m", "firing"),
+        ("input", "firing"),
+    ]
+    assert json.loads(done.stdout.splitlines()[-1])["alerts"][0]["value"] == 3
+
+
+def test_with_a_store_a_kill_neither_repeats_an_event_nor_loses_one(save, serve, hook, tmp_path):
+    log = save(lately(3, "/first"))
+    arguments = (log, "--store", tmp_path / "store", "--alert", "pv>2 over 10m per page", "--notify", hook.url)
+    first = serve(*arguments)
+    hook.hears(1)
+    hook.statuses = [503] * 99
+    append(log, lately(3, "/second"))
+    assert wait_until(lambda: "answered 503" in " ".join(first.report().get("notes", ())))
+    assert "s3cret" not in first.told + first.get("/")[1] + first.get("/metrics")[1]
+    first.process.kill()
+    first.process.wait()
+    hook.statuses = []
+    append(log, lately(3, "/third"))
+    assert serve(*arguments).reaches(9) and [event["key"] for event in hook.hears(3)] == ["/first", "/second", "/third"]
+    files = [file for file in (tmp_path / "store").rglob("*") if file.is_file()]
+    assert not any(file.stat().st_mode & 0o077 or b"s3cret" in file.read_bytes() for file in files)
+
+
+def test_an_unreachable_hook_is_told_and_the_status_is_still_the_rules(save, monkeypatch, capsys):
+    monkeypatch.setattr("logtop.cli.verdict._DELIVERY_SECONDS", 0.5)
+    url = f"http://127.0.0.1:{free_ports(1)[0]}/s3cret"
+    assert batch(save(lately(3)), "--alert", "pv>2 over 1m", "--notify", url)["alerts"]
+    assert "could not be reached" in (told := capsys.readouterr().err) and "s3cret" not in told
