@@ -9,8 +9,7 @@ from aggregators.measures import MEASURES
 from aggregators.selection import Selection
 from logtop.alerts.events import News, State, harmless_key, plain_key
 from logtop.client.alerts import Alert
-from logtop.client.changes import length_text
-from logtop.client.display import figure
+from logtop.client.display import figure, span_text
 from logtop.planning.report import Report
 from logtop.planning.rules import LEAST_REQUESTS, Rule
 
@@ -19,7 +18,7 @@ Key = str | None
 _SINGLES_A_MINUTE, _GATHERING_SECONDS = 10, 30
 _MOST_LISTED, _MOST_NAMED, _MOST_SHOWN = 10_000, 3, 1000
 _WORDS = {">": "above", ">=": "at least", "<": "below", "<=": "at most", "=": "exactly", "!=": "other than"}
-_TITLES = {"pv": "PV", "errors": "the 5xx count", "error_pct": "the 5xx share"}
+_TITLES = {"errors": "5xx count", "error_pct": "5xx share"}
 
 
 @dataclass
@@ -133,7 +132,8 @@ class Threshold:
             for key in keys[:_MOST_NAMED]
         )
         verb, others = "is" if state == "firing" else "is no longer", " and others" if len(keys) > _MOST_NAMED else ""
-        text = f"{self._subject()} {verb} {self._limit()} for {len(keys):,} keys of {self.rule.per}: {named}{others}."
+        scope = self._scope(f" for {len(keys):,} keys of {self.rule.per}")
+        text = f"{self._title} {verb} {self._limit()}{scope}: {named}{others}."
         listed = [{"key": key, "value": values[key]} for key in keys[:_MOST_LISTED]]
         more = {"count": len(keys), "keys": listed}
         return News(
@@ -141,19 +141,23 @@ class Threshold:
         )
 
     def _sentence(self, key: Key, value: float | None, spell: Callable[[Key], str], *, is_holding: bool) -> str:
-        subject = self._subject(f" for {self.rule.per} {spell(key)}" if self.rule.per else "")
+        """The figure and the key come first, since a screen may cut the rest."""
+        scope = self._scope(f" for {self.rule.per} {spell(key)}" if self.rule.per else "")
         if value is not None:
             limit = self._limit() if is_holding else f"no longer {self._limit()}"
-            return f"{subject} is {figure(self._test.measure, value)}, {limit}."
+            return f"{self._title} is {figure(self._test.measure, value)}{scope}, {limit}."
         if self.rule.per:
-            too_few = f", or has under {LEAST_REQUESTS} requests" if self.rule.least_requests else ""
-            return f"{subject} is no longer {self._limit()}{too_few}."
-        return f"{subject} can no longer be judged: there were under {LEAST_REQUESTS} requests."
+            too_few = f", or it has under {LEAST_REQUESTS} requests" if self.rule.least_requests else ""
+            return f"{self._title} is no longer {self._limit()}{scope}{too_few}."
+        return f"{self._title}{scope} can no longer be judged: there are under {LEAST_REQUESTS} requests."
 
-    def _subject(self, whose: str = "") -> str:
-        name = self._test.measure
+    @property
+    def _title(self) -> str:
+        return _TITLES.get(self._test.measure, MEASURES[self._test.measure].title)
+
+    def _scope(self, whose: str) -> str:
         where = f" where {' '.join(map(str, self.rule.conditions))}" if self.rule.conditions else ""
-        return f"{_TITLES.get(name, MEASURES[name].title)}{whose}{where} over the last {length_text(self.rule.seconds)}"
+        return f"{whose}{where} over the last {span_text(self.rule.seconds)}"
 
     def _limit(self) -> str:
         unit = {"percent": "%", "ms": " ms", "bytes": " bytes", "seconds": " s"}.get(

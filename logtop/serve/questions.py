@@ -31,6 +31,7 @@ DEADLINE_SECONDS, _MOST_AT_ONCE = 10, 4
 _MOST_TABLES, _MOST_ROWS, _MOST_PER_KEYS, _MOST_PARTS = 12, 10_000, 1000, 3
 #: The views of so many addresses are kept, each for so many seconds after it was last asked for.
 _ASKERS_KEPT, _ASKER_SECONDS = 24, 120
+#: The page shows the first four that the log has.
 _PAGE_MEASURES = ("pv", "uv", "error_pct", "p95_ms", "bytes")
 #: On the page they follow the log's main tables, if they have more than one key.
 _PAGE_TABLES = ("route", "host", "source", "referrer_site")
@@ -99,7 +100,7 @@ class Questions:
         chosen, main = options.measures, schema.main
         if is_page and "status" in schema.dimensions and "page" in main:
             varied = self._service.status.varied
-            chosen = chosen or tuple(name for name in _PAGE_MEASURES if name in schema.measures)
+            chosen = chosen or tuple(name for name in _PAGE_MEASURES if name in schema.measures)[:4]
             main = tuple(
                 dict.fromkeys([*main, *(name for name in (*schema.upstreams, *_PAGE_TABLES) if name in varied)])
             )

@@ -15,7 +15,7 @@ async def test_an_alert_rings_and_enter_opens_its_requests(save):
     async with dashboard(log, options=OPTIONS) as user:
         user.app.bell = lambda: rings.append(True)
         append(log, lately(12, "/login", ip="203.0.113.66"))
-        await user.sees("▲ PV for ip 203.0.113.66", "⏎: open")
+        await user.sees("▲ PV is 12 for ip 203.0.113.66", "⏎: open")
         await user.press("enter")
         assert user.rows(1).select("key", "pv").rows() == [("/login", 12)] and rings == [True]
         await user.sees("ip=203.0.113.66 › last 5 min", "!: list")
