@@ -12,7 +12,7 @@ demo: $(VENV)/.app
 	$(BIN)/logtop demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest -q -rs
+	$(BIN)/pytest -q -rs --numprocesses auto --maxprocesses 8 --dist worksteal
 
 test-cluster: $(VENV)/.all
 	$(BIN)/pytest -q -m cluster
@@ -23,7 +23,7 @@ lint: $(VENV)/.all
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.all
+bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ONLY)
 
 pictures: $(VENV)/.app
@@ -41,3 +41,6 @@ $(VENV)/.test: pyproject.toml | $(BIN)/python
 
 $(VENV)/.all: pyproject.toml | $(BIN)/python
 	$(INSTALL) --editable '.[test,dev,spark]' && touch $@
+
+$(VENV)/.bench: $(VENV)/.all
+	$(INSTALL) --editable '.[bench]' && touch $@

@@ -16,7 +16,7 @@ from aggregators.pairs import PairDictionary, split_keys
 from aggregators.query import Table
 
 #: With more candidates than this, one vectorised sort beats a heap in Python.
-_HEAP_LIMIT = 2000
+_HEAP_LIMIT, _LONG_KEY = 2000, 200
 _NUMBER = re.compile(NUMBER)
 
 
@@ -34,7 +34,9 @@ def _key_order(keys: pl.Series) -> list[pl.Series]:
         values[is_number] = numbers.to_numpy()[is_number]
     for place, day in enumerate(WEEKDAYS if keys.name == "weekday" else ()):
         values[keys.eq_missing(day).to_numpy()] = place
-    return [keys.is_null(), pl.Series(values), keys]
+    # A sort by several columns copies them, so long keys go in by their rank.
+    is_long = keys.str.len_bytes().sum() > _LONG_KEY * len(keys)
+    return [keys.is_null(), pl.Series(values), keys.rank("dense") if is_long else keys]
 
 
 def _order_of(key: str | None) -> tuple[bool, float, str]:
@@ -44,7 +46,8 @@ def _order_of(key: str | None) -> tuple[bool, float, str]:
 
 def ranked(keys: pl.Series, scores: Ints, table: Table) -> Ints:
     """The places of the table's rows: highest score first, ties by key."""
-    if table.top and len(keys) <= _HEAP_LIMIT and "+" not in table.dimension and table.dimension != "weekday":
+    is_small = len(keys) <= _HEAP_LIMIT and keys.estimated_size() <= _HEAP_LIMIT * _LONG_KEY
+    if table.top and is_small and "+" not in table.dimension and table.dimension != "weekday":
         rows = zip((-scores).tolist(), map(_order_of, keys.to_list()), range(len(keys)), strict=True)
         return np.array([row[-1] for row in heapq.nsmallest(table.top, rows)], np.int64)
     parts = [_key_order(part) for part in split_keys(keys, table.dimension)]

@@ -6,7 +6,7 @@ from urllib.parse import quote, unquote_plus
 
 import polars as pl
 
-_ID_SEGMENT = r"^(?:[0-9]+|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[0-9a-fA-F]{16,})$"
+_ID = r"(?:[0-9]+|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[0-9a-fA-F]{16,})"
 _STATIC = (
     r"(?i)\.(?:css|m?js|map|png|jpe?g|gif|svg|ico|webp|avif|bmp|tiff?|woff2?|ttf|otf|eot"
     r"|mp[34]|webm|og[gv]|wav|flv|swf|wasm|webmanifest)$"
@@ -15,7 +15,10 @@ _SCHEME = r"(?:[A-Za-z][A-Za-z0-9+.-]*://)"
 
 
 def routes(pages: pl.Series) -> pl.Series:
-    return pages.str.split("/").list.eval(pl.element().str.replace(_ID_SEGMENT, ":id")).list.join("/")
+    if not len(places := pages.str.contains(f"(?:^|/){_ID}(?:/|$)").arg_true()):
+        return pages
+    segments = pages.gather(places).str.split("/")
+    return pages.clone().scatter(places, segments.list.eval(pl.element().str.replace(f"^{_ID}$", ":id")).list.join("/"))
 
 
 def sections(pages: pl.Series) -> pl.Series:

@@ -20,6 +20,7 @@ _MEMOS_KEPT = 128
 #: These hold keys of another dimension. Visitors are nearly always addresses, and then the two columns are one.
 _SHARED = {
     "visitor": "ip",
+    "route": "page",
     "entry_page": "page",
     "exit_page": "page",
     "_missing_page": "page",

@@ -4,13 +4,14 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterable
 
-from benchmarks import batch, incidents, live, places, serve, spark, store, terminal
+from benchmarks import batch, incidents, live, long_keys, places, serve, spark, store, terminal
 
 BENCHMARKS: dict[str, Callable[[], Iterable[tuple[str, str]]]] = {
     "peers": batch.peers,
     "formats": batch.formats,
     "visits": batch.visits,
     "start": batch.start,
+    "keys": long_keys.memory,
     "places": places.look_ups,
     "engine": live.ticks_and_drills,
     "dashboard": terminal.dashboard,

@@ -1,4 +1,4 @@
-"""Batch runs: beside DuckDB and GoAccess, and each format beside the combined one."""
+"""Batch runs: beside ClickHouse, DuckDB and GoAccess, and each format beside the combined one."""
 
 import json
 import shutil
@@ -11,31 +11,30 @@ from benchmarks.timing import LOGTOP, Command, Timed, once, race
 
 MILLION = 1_000_000
 TABLES = "page,ip,status,method,referrer,agent,hour"
+_PEERS = {"ClickHouse": "clickhouse.py", "DuckDB": "duck.py"}
 
 
 def seven_tables(path: Path, *more: str) -> Command:
     return [LOGTOP, "batch", path, "--by", TABLES, "--top", "20", "--output", "json", *more]
 
 
-def _check(ours: Timed, theirs: Timed) -> None:
+def _check(ours: Timed, peer: str, theirs: Timed) -> None:
     report = json.loads(ours.output)
     tables = {"totals": [report["totals"]], **report["tables"]}
     figures = {name: [[row["pv"], row["uv"], row["bytes"]] for row in rows] for name, rows in tables.items()}
     if figures != json.loads(theirs.output):
-        sys.exit("logtop and DuckDB disagree")
+        sys.exit(f"logtop and {peer} disagree")
 
 
 def peers() -> Iterator[tuple[str, str]]:
     for kind, lines, runs in (("combined", MILLION, 7), ("wide", MILLION, 5), ("combined", 10 * MILLION, 3)):
         path = logs.log(kind, lines)
-        times = race(
-            {
-                "logtop": seven_tables(path),
-                "DuckDB": [sys.executable, Path(__file__).with_name("duck.py"), path, TABLES],
-            },
-            runs,
-        )
-        _check(times["logtop"], times["DuckDB"])
+        scripts: dict[str, Command] = {
+            peer: [sys.executable, Path(__file__).with_name(name), path, TABLES] for peer, name in _PEERS.items()
+        }
+        times = race({"logtop": seven_tables(path), **scripts}, runs)
+        for peer in _PEERS:
+            _check(times["logtop"], peer, times[peer])
         if (kind, lines) == ("combined", MILLION) and shutil.which("goaccess"):
             times["GoAccess"] = once(
                 ["goaccess", path, "--no-global-config", "--log-format=COMBINED", "--no-progress", "-o", "json"]
@@ -43,7 +42,8 @@ def peers() -> Iterator[tuple[str, str]]:
         for name, timed in times.items():
             yield (
                 f"{lines:,} {kind} lines, {name}",
-                f"{timed}, {timed.seconds / times['logtop'].seconds:.2f}× logtop's time",
+                f"{timed}, {timed.seconds / times['logtop'].seconds:.2f}× logtop's time,"
+                f" {timed.cpu_seconds / times['logtop'].cpu_seconds:.2f}× its CPU time",
             )
 
 

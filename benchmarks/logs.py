@@ -138,6 +138,24 @@ def log(kind: str, lines: int) -> Path:
     return _made(f"{kind}-{lines}.log", write)
 
 
+def long_urls(count: int, size: int) -> Path:
+    """Each is different, and they differ only at the end, so that every comparison reads them whole."""
+
+    def write(path: Path) -> None:
+        with path.open("w") as file:
+            for number in range(count):
+                url, agent = f"/a/{number:x>{size - 3}}", "Mozilla/5.0 (X11; Linux x86_64) Firefox/133.0"
+                fields = {
+                    "ip": f"192.0.2.{number % 250}",
+                    "clf": "05/Mar/2024:10:00:00 +0000",
+                    "status": 200,
+                    "bytes": 9,
+                }
+                print(_COMBINED.format(**fields, method="GET", url=url, referrer="-", agent=agent), file=file)
+
+    return _made(f"long-{count}-{size}.log", write)
+
+
 def gzipped(lines: int) -> Path:
     def write(path: Path) -> None:
         with log("combined", lines).open("rb") as plain, gzip.open(path, "wb", 6) as packed:

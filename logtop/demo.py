@@ -66,7 +66,7 @@ _UPSTREAMS = ("10.0.0.7:8080", "10.0.0.8:8080", "10.0.0.9:8080")
 OPTIONS = {
     "alert": ("error_pct>20 over 2m per upstream_addr",),
     "by": ("page,ip,upstream_addr,status,entry_page,channel,province,browser",),
-    "measures": "pv,errors,visits,uv,bounce_pct,p95_ms",
+    "measures": "pv,errors,uv,visits,p95_ms,bounce_pct",
 }
 HAMMERER = "203.0.113.66"
 STUCK_BUYERS = ("198.51.100.23", "198.51.100.87", "192.0.2.140")

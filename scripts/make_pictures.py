@@ -1,24 +1,23 @@
-"""Draws the pictures in docs/ from the real dashboard, on the sample log."""
+"""Draws the pictures in docs/ from the real dashboard, on the sample log and on the demo's."""
 
 import asyncio
 import re
-from concurrent.futures import ThreadPoolExecutor
+import tempfile
 from pathlib import Path
+from threading import Thread
 
+from logtop import demo
+from logtop.cli.arguments import options_from
+from logtop.cli.commands import unset_options
 from logtop.cli.explorer import Explorer
-from logtop.planning.options import Options
+from logtop.cli.watching import new_watch
+from logtop.client.protocol import Opening
 from logtop.planning.plan import Plan
-from logtop.service.engine import Engine
-from logtop.service.inputs import Inputs
-from logtop.service.intake import Intake
-from logtop.service.service import Service
-from logtop.store.retention import KeepRows
 from tui.app import LogtopApp
 
-FOLDER = Path("docs/pictures")
+FOLDER, SAMPLE = Path("docs/pictures"), "sample_logs/access.log"
 #: Each with its size and the keys that lead to it.
 PICTURES = {
-    "dashboard": ((132, 36), ()),
     "start": ((80, 24), ()),
     "changes": ((80, 24), ("w",)),
     "drilled": ((80, 24), ("w", "enter")),
@@ -26,14 +25,14 @@ PICTURES = {
 }
 
 
-async def draw(size: tuple[int, int], keys: tuple[str, ...]) -> str:
-    inputs = Inputs(["sample_logs/access.log"], "utf-8", None)
-    intake = Intake(inputs.feed, Plan(Options(), is_open_ended=True), ThreadPoolExecutor())
-    service = Service(Engine(intake, KeepRows()), inputs, inputs.paths[0])
-    service.start()
-    app = LogtopApp(Explorer(service, inputs, {}, {}))
+async def draw(log: str, name: str, size: tuple[int, int], keys: tuple[str, ...], **more: object) -> str:
+    given = {**unset_options(), "paths": (log,), **more}
+    options = options_from(given)
+    watch = new_watch(given, Plan(options, is_open_ended=True), name=name)
+    (service := watch.service).start()
+    app = LogtopApp(Explorer(service, watch.inputs, {}, given, watch.sentry), Opening(options.by))
     async with app.run_test(size=size) as pilot:
-        await pilot.pause(1.5)
+        await pilot.pause(3)
         for key in keys:
             await pilot.press(key)
             await pilot.pause(0.7)
@@ -43,6 +42,10 @@ async def draw(size: tuple[int, int], keys: tuple[str, ...]) -> str:
 
 
 if __name__ == "__main__":
-    FOLDER.mkdir(exist_ok=True)
-    for name, (size, keys) in PICTURES.items():
-        (FOLDER / f"{name}.svg").write_text(asyncio.run(draw(size, keys)), encoding="utf-8")
+    pictures = {name: asyncio.run(draw(SAMPLE, SAMPLE, *how)) for name, how in PICTURES.items()}
+    with tempfile.TemporaryDirectory() as folder:
+        next(writer := demo.write_forever(log := f"{folder}/access.log"))
+        Thread(target=next, args=(writer,), daemon=True).start()
+        pictures["dashboard"] = asyncio.run(draw(log, "demo shop", (132, 38), (), **demo.OPTIONS))
+    for name, picture in pictures.items():
+        (FOLDER / f"{name}.svg").write_text(picture, encoding="utf-8")

@@ -24,8 +24,8 @@ def first_column(page, heading):
 
 def test_the_tables_follow_the_catalog():
     assert first_column("formats.md", "Formats") == list(FORMATS)
-    assert first_column("formats.md", "Dimensions") == list(DIMENSIONS)
-    assert first_column("formats.md", "Measures") == list(MEASURES)
+    assert first_column("fields.md", "Dimensions") == list(DIMENSIONS)
+    assert first_column("fields.md", "Measures") == list(MEASURES)
 
 
 def test_every_option_is_listed():
@@ -46,5 +46,6 @@ def test_examples_run(example, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)(?:#([^)]+))?\)", page.read_text()):
+        assert (path := page.parent / target if target else page).exists()
+        assert not anchor or re.search(f"(?im)^#+ {anchor.replace('-', '[ -]')}$", path.read_text()), (target, anchor)

@@ -1,8 +1,7 @@
-"""The commands and their options."""
+"""The commands."""
 
 import signal
 import sys
-from collections.abc import Callable
 from contextlib import closing
 from threading import Thread
 from typing import Any
@@ -10,137 +9,9 @@ from typing import Any
 import click
 
 from logtop import __version__
-from logtop.cli.config import load_config
+from logtop.cli import options
 
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _DB_IP = "https://download.db-ip.com/free"
-
-
-class _Text(click.types.StringParamType):
-    """The type of an option that is text."""
-
-    #: A repeatable option takes one value per line of its variable, since values may hold spaces.
-    envvar_list_splitter = "\n"
-
-
-def _option(usage: str, text: str, **more: Any) -> Decorator:
-    """`usage` is as --help shows it, such as `--top N`."""
-    flag, _, metavar = usage.partition(" ")
-    variable = "LOGTOP_" + flag.removeprefix("--").replace("-", "_").upper()
-    return click.option(flag, metavar=metavar or None, help=text, envvar=variable, **{"type": _Text(), **more})
-
-
-def _flag(flag: str, text: str) -> Decorator:
-    return _option(flag, text, type=bool, is_flag=True)
-
-
-def _choice(flag: str, text: str, default: str, *others: str) -> Decorator:
-    return _option(flag, text, type=click.Choice([default, *others]), default=default)
-
-
-def _complete(context: click.Context, option: click.Parameter, typed: str) -> list[str]:
-    """The last name in a list of dimensions, measures or formats."""
-    from aggregators.fields import DIMENSIONS
-    from aggregators.measures import MEASURES
-
-    names = {
-        "measures": list(MEASURES),
-        "sort": ["key", *MEASURES],
-    }
-    if option.name == "format":  # slower to import than the others
-        from logtop.ingest.formats.detection.detect import FORMATS
-
-        names["format"] = list(FORMATS)
-    done, comma, last = typed.rpartition(",")
-    return [done + comma + name for name in names.get(str(option.name), DIMENSIONS) if name.startswith(last)]
-
-
-def _all_of(*decorators: Decorator) -> Decorator:
-    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
-
-    return decorate
-
-
-_COUNT = click.IntRange(0)
-_FILE = click.Path(readable=False)
-_PATH = click.Path(readable=False, allow_dash=True)
-_paths = click.argument("paths", nargs=-1, type=_PATH, metavar="[PATH]...")
-_theme = _choice("--theme", "The dashboard's colours.", "dark", "light")
-_question = _all_of(
-    _option(
-        "--by A,B",
-        "One table per dimension (page, ip, hour…) or pair (route+status).",
-        multiple=True,
-        shell_complete=_complete,
-    ),
-    _option("--per D", "Every table once for each key of this dimension.", shell_complete=_complete),
-    _option("--top N", "Rows per table; 0 is all. Default: 10, or all in csv, tsv and time tables.", type=_COUNT),
-    _option("--sort M", "A measure (pv, uv, bytes, p95_ms…) or key.", shell_complete=_complete),
-    _option("--measures A,B", "The measures to report, in this order: pv,uv,error_pct…", shell_complete=_complete),
-    _option("--having EXPR", "Only rows whose measure passes, as in pv>=100. Repeatable.", multiple=True),
-    _option("--names DIM=FILE", "Labels for keys, from key<TAB>label lines. Repeatable.", multiple=True),
-)
-_compare = _flag("--compare", "Also count the equal span just before --since.")
-_filters = _all_of(
-    _option("--where EXPR", "Only these requests: status=5xx, ip=10.0.0.0/8, page~^/api. Repeatable.", multiple=True),
-    _option("--since T", "From a date, a time, today, yesterday, or a span back from now (15m)."),
-    _option("--until T", "Up to, and not including, this time."),
-    _option("--visitor F", "What identifies a visitor: ip (default), ip+agent, or any field."),
-    _option("--visit-gap SPAN", "The longest pause within a visit. Default: 30m."),
-    _option("--define NAME=FIELD~REGEX", "A new dimension: the regex's first group. Repeatable.", multiple=True),
-    _option("--site HOST", "The site's own host, whose links are internal. Repeatable.", multiple=True),
-    _flag("--anonymize", "Mask addresses and phones, and leave out folders and raw lines."),
-    _option("--lang L", "The language of place names, such as zh-CN. Default: en."),
-    _option("--geoip FILE", "An .mmdb database. Repeatable.", multiple=True, type=_FILE),
-    _option(
-        "--trust-proxy CIDR", "Believe X-Forwarded-For from these addresses, or from none. Repeatable.", multiple=True
-    ),
-)
-_storing = _all_of(
-    _option("--store DIR", "Add what is new to this store, and answer from all that it holds.", type=_FILE),
-    _option("--retain SPAN", "Remove stored requests older than this, such as 90d."),
-)
-_alerts = _all_of(
-    _option("--alert RULE", "As in 'error_pct>5 over 5m per route', or changes. Repeatable.", multiple=True),
-    _option(
-        "--notify URL", "Where events go: a webhook, or a chat or mail URL of Apprise's. Repeatable.", multiple=True
-    ),
-    _option(
-        "--exec COMMAND", "Is run for each event, which it gets as JSON on standard input. Repeatable.", multiple=True
-    ),
-)
-_following = _all_of(
-    _option("--tail N", "Start N lines from the end; 0 counts new lines only.", type=_COUNT),
-    _option("--memory SIZE", "Memory for kept rows before they spill to disk. Default: 512MiB.", default="512MiB"),
-    _option("--spill SIZE", "Disk for spilled rows before the oldest go. Default: 4GiB.", default="4GiB"),
-    _option("--keep SPAN", "Forget requests older than this, such as 24h."),
-)
-_reading = _all_of(
-    _option(
-        "--format F", "A name from `logtop formats`, or a pasted log_format or LogFormat.", shell_complete=_complete
-    ),
-    _option("--field ROLE=NAME", "The column or JSON key that holds page, ip, time… Repeatable.", multiple=True),
-    _option(
-        "--server-config FILE",
-        "nginx's or Apache's configuration, which names logs and formats. Default: the usual ones.",
-        type=_FILE,
-    ),
-    _option("--columns A,B", "Names for the columns of a table with no header."),
-    _option("--date-order", "How to read 01/02/2024.", type=click.Choice(["dmy", "mdy"])),
-    _option("--tz ZONE", "Show times in this zone. Default: the clock as written in the log."),
-    _option("--encoding E", "The files' encoding, such as gbk or utf-16. Default: utf-8.", default="utf-8"),
-    _option(
-        "--config FILE",
-        "Defaults for these options, in TOML.",
-        type=_FILE,
-        is_eager=True,
-        expose_value=False,
-        callback=load_config,
-    ),
-)
 
 
 @click.group(
@@ -156,6 +27,7 @@ def logtop(context: click.Context) -> None:
       logtop                                      the dashboard, on this machine's nginx or Apache
       logtop demo                                 the dashboard, on made-up traffic
       logtop watch /var/log/nginx/access.log      the dashboard, on your log
+      logtop serve access.log --alert changes     alerts, a live page and metrics
       logtop batch request.dat --top 5            one report, then exit
     """
     if context.invoked_subcommand:
@@ -166,19 +38,21 @@ def logtop(context: click.Context) -> None:
         _watch(watching.params, context)
 
 
-@logtop.command()
-@_paths
-@_question
-@_compare
-@_filters
-@_choice("--output", "The form of the report.", "table", "json", "csv", "tsv", "html", "parquet", "keys")
-@_option("--title TEXT", "The heading of the HTML report.")
-@_option("--output-dir D", "Write D/<dimension>/part-r-00000, as Hadoop does. May be hdfs://…", type=_FILE)
-@_choice("--engine", "Where to count.", "local", "spark")
-@_option("--master URL", "Spark's master, such as yarn or spark://host:7077. Default: local[*].")
-@_alerts
-@_storing
-@_reading
+@logtop.command(cls=options.Command)
+@options.paths
+@options.question
+@options.compare
+@options.filters
+@options.choice("--output", "The form of the report.", "table", "json", "csv", "tsv", "html", "parquet", "keys")
+@options.option("--title TEXT", "The heading of the HTML report.")
+@options.option(
+    "--output-dir D", "Write D/<dimension>/part-r-00000, as Hadoop does. May be hdfs://…", type=options.FILE
+)
+@options.choice("--engine", "Where to count.", "local", "spark")
+@options.option("--master URL", "Spark's master, such as yarn or spark://host:7077. Default: local[*].")
+@options.alerts
+@options.storing
+@options.reading
 def batch(**given: Any) -> int:
     """Count files once, and print a report.
 
@@ -199,17 +73,19 @@ def batch(**given: Any) -> int:
     return run_batch(_with_input(given))
 
 
-@logtop.command()
-@_paths
-@_filters
-@_option("--select A,B", "The columns. Default: time, and all that the log has.", shell_complete=_complete)
-@_option(
+@logtop.command(cls=options.Command)
+@options.paths
+@options.filters
+@options.option(
+    "--select A,B", "The columns. Default: time, and all that the log has.", shell_complete=options.complete
+)
+@options.option(
     "--output",
     "The form of the rows. Default: lines, as they were logged.",
     type=click.Choice(["lines", "csv", "tsv", "json", "parquet"]),
 )
-@_storing
-@_reading
+@options.storing
+@options.reading
 def rows(**given: Any) -> None:
     """Write the requests that pass the filters.
 
@@ -224,12 +100,12 @@ def rows(**given: Any) -> None:
     run_rows(_with_input(given))
 
 
-@logtop.command()
-@_paths
-@_filters
-@_choice("--output", "The form of the findings.", "table", "json")
-@_storing
-@_reading
+@logtop.command(cls=options.Command)
+@options.paths
+@options.filters
+@options.choice("--output", "The form of the findings.", "table", "json")
+@options.storing
+@options.reading
 def changes(**given: Any) -> None:
     """Say what went wrong, since when, and why.
 
@@ -245,18 +121,20 @@ def changes(**given: Any) -> None:
     run_changes(_with_input(given))
 
 
-@logtop.command()
-@_paths
-@_question
-@_compare
-@_filters
-@_choice("--output", "json prints reports, one per line, instead of the dashboard.", "table", "json")
-@_option("--interval S", "Seconds between JSON reports. Default: 1.", type=click.FloatRange(0.01, 86_400), default=1.0)
-@_theme
-@_following
-@_alerts
-@_storing
-@_reading
+@logtop.command(cls=options.Command)
+@options.paths
+@options.question
+@options.compare
+@options.filters
+@options.choice("--output", "json prints reports, one per line, instead of the dashboard.", "table", "json")
+@options.option(
+    "--interval S", "Seconds between JSON reports. Default: 1.", type=click.FloatRange(0.01, 86_400), default=1.0
+)
+@options.theme
+@options.following
+@options.alerts
+@options.storing
+@options.reading
 def watch(**given: Any) -> None:
     """Read what is there, then follow it in the dashboard.
 
@@ -272,17 +150,19 @@ def watch(**given: Any) -> None:
     _watch(given, click.get_current_context())
 
 
-@logtop.command()
-@_paths
-@_option("--listen HOST:PORT", "Where to listen. Default: 127.0.0.1:7575.", default="127.0.0.1:7575")
-@_option("--labels A,B", "Dimensions to label the metrics with, besides status.", shell_complete=_complete)
-@_option("--title TEXT", "The heading of the page.")
-@_question
-@_filters
-@_following
-@_alerts
-@_storing
-@_reading
+@logtop.command(cls=options.Command)
+@options.paths
+@options.option("--listen HOST:PORT", "Where to listen. Default: 127.0.0.1:7575.", default="127.0.0.1:7575")
+@options.option(
+    "--labels A,B", "Dimensions to label the metrics with, besides status.", shell_complete=options.complete
+)
+@options.option("--title TEXT", "The heading of the page.")
+@options.question
+@options.filters
+@options.following
+@options.alerts
+@options.storing
+@options.reading
 def serve(**given: Any) -> None:
     """Watch with no screen: alerts, a live page and metrics.
 
@@ -317,19 +197,23 @@ def _watch(given: dict[str, Any], context: click.Context) -> None:
     run_watch(given, signals)
 
 
-@logtop.command()
-@_theme
+@logtop.command(cls=options.Command)
+@options.theme
 def demo(theme: str) -> None:
     """Open the dashboard on made-up live traffic."""
     signals = _collect_signals()
     from logtop.cli.run_watch import run_demo
 
     # The user's own defaults, such as a --format, are for the user's own logs.
-    defaults = {
+    run_demo({**unset_options(), "theme": theme}, signals)
+
+
+def unset_options() -> dict[str, Any]:
+    """Those of `watch`, with no settings or variables."""
+    return {
         str(param.name): param.default if isinstance(param.default, str) else () if param.multiple else None
         for param in watch.params
     }
-    run_demo({**defaults, "theme": theme}, signals)
 
 
 def _collect_signals() -> list[int]:
@@ -341,9 +225,9 @@ def _collect_signals() -> list[int]:
     return signals
 
 
-@logtop.command()
-@_paths
-@_reading
+@logtop.command(cls=options.Command)
+@options.paths
+@options.reading
 def formats(**given: Any) -> None:
     """List the formats, or show how a file is read.
 
@@ -362,7 +246,7 @@ def store() -> None:
     """Look after a store, the history that --store keeps."""
 
 
-_folder = click.argument("folder", type=_FILE, metavar="DIR")
+_folder = click.argument("folder", type=options.FILE, metavar="DIR")
 
 
 @store.command()
@@ -416,7 +300,7 @@ def download(url: str) -> None:
     tell(f"saved {path}", db_ip.ATTRIBUTION)
 
 
-@logtop.command()
+@logtop.command(cls=options.Command)
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion(shell: str) -> None:
     """Print the script that completes commands and options.

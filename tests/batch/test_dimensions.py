@@ -34,6 +34,8 @@ def test_a_parameter_is_its_first_value_decoded(save):
 def test_a_credential_is_hidden_unless_it_is_named(save):
     path = save(hit("/?code=C0DE&Access_Token=T0K&x=1"))
     assert keys(path, "query") == ["code=(hidden)&Access_Token=(hidden)&x=1"]
+    odd = save(hit("/a?%74oken=S3CRET&password=a;S3CRET&x=%41"), "odd.log")
+    assert keys(odd, "query") == ["%74oken=(hidden)&password=(hidden)&x=%41"]
     report = batch(path, "--by", "query.code,query")
     assert table(report, "query.code") == [("C0DE", 1)] and "C0DE" not in table(report, "query")[0][0]
     assert "T0K" not in json.dumps(batch(path, "--define", "all=query~(.*)", "--by", "all"))

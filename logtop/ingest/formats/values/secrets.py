@@ -11,10 +11,11 @@ from logtop.ingest.formats.text import patch
 
 HIDDEN = "(hidden)"
 _NAME = rf"(?i:[\w.-]*(?:{SECRET_PARTS})[\w.-]*|(?:[\w.-]*[-_.])?(?:{SECRET_WORDS})(?:[-_.][\w.-]*)?)"
-#: In a URL, `key` and `code` are secrets too.
+_ESCAPED_LETTER = "%(?:[46][1-9A-F]|[57][0-9A])"
+#: In a URL, `key` and `code` are secrets too; and so may be any name with a letter that is needlessly escaped.
 _PARAMETER = (
     rf"((?:^|[?&;#, \t|\"=\[]|\\u0026|(?i:%26|%3[BF]|%5B)){_NAME}(?i:[\[\]]|%5[BD])*(?i:=|%3D)"
-    r"|(?:^|[?&#]|\\u0026)(?i:key|code|ticket)=)(?:[^&;#\s\"\\|]|\\[^u\"])+"
+    rf"|(?:^|[?&#]|\\u0026)(?i:key|code|ticket|[\w.%-]*{_ESCAPED_LETTER}[\w.%-]*)=)(?:[^&#\s\"\\|]|\\[^u\"])+"
 )
 #: A JSON value, and a URL's user and password, as they stand in a parameter or a field.
 _MEMBER = rf'((?:"|%22){_NAME}(?:"|%22)(?::|(?i:%3A))(?:[ +]|%20)?(?:"|%22))(?:[^"%\\&]|\\.|%[^2]|%2[^2])+'

@@ -1,0 +1,172 @@
+"""The options that several commands share, in the groups that --help shows."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from logtop.cli.config import load_config
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+class _Option(click.Option):
+    """An option that knows its heading in --help."""
+
+    heading = "Options"
+
+
+class Command(click.Command):
+    """Its help lists its own options first, and then each group."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {_Option.heading: []}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                groups.setdefault(getattr(parameter, "heading", _Option.heading), []).append(record)
+        for heading, records in groups.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
+
+
+class _Text(click.types.StringParamType):
+    """The type of an option that is text."""
+
+    #: A repeatable option takes one value per line of its variable, since values may hold spaces.
+    envvar_list_splitter = "\n"
+
+
+def option(usage: str, text: str, **more: Any) -> Decorator:
+    """`usage` is as --help shows it, such as `--top N`."""
+    flag, _, metavar = usage.partition(" ")
+    variable = "LOGTOP_" + flag.removeprefix("--").replace("-", "_").upper()
+    return click.option(
+        flag, cls=_Option, metavar=metavar or None, help=text, envvar=variable, **{"type": _Text(), **more}
+    )
+
+
+def _flag(flag: str, text: str) -> Decorator:
+    return option(flag, text, type=bool, is_flag=True)
+
+
+def choice(flag: str, text: str, default: str, *others: str) -> Decorator:
+    return option(flag, text, type=click.Choice([default, *others]), default=default)
+
+
+def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    """The last name in a list of dimensions, measures or formats."""
+    from aggregators.fields import DIMENSIONS
+    from aggregators.measures import MEASURES
+
+    names = {
+        "measures": list(MEASURES),
+        "sort": ["key", *MEASURES],
+    }
+    if parameter.name == "format":  # slower to import than the others
+        from logtop.ingest.formats.detection.detect import FORMATS
+
+        names["format"] = list(FORMATS)
+    done, comma, last = typed.rpartition(",")
+    return [done + comma + name for name in names.get(str(parameter.name), DIMENSIONS) if name.startswith(last)]
+
+
+def _group(heading: str, *decorators: Decorator) -> Decorator:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+            vars(command)["__click_params__"][-1].heading = heading
+        return command
+
+    return decorate
+
+
+_COUNT = click.IntRange(0)
+FILE = click.Path(readable=False)
+_PATH = click.Path(readable=False, allow_dash=True)
+paths = click.argument("paths", nargs=-1, type=_PATH, metavar="[PATH]...")
+theme = choice("--theme", "The dashboard's colours.", "dark", "light")
+question = _group(
+    "Tables",
+    option(
+        "--by A,B",
+        "One table per dimension (page, ip, hour…) or pair (route+status).",
+        multiple=True,
+        shell_complete=complete,
+    ),
+    option("--per D", "Every table once for each key of this dimension.", shell_complete=complete),
+    option("--top N", "Rows per table; 0 is all. Default: 10, or all in csv, tsv and time tables.", type=_COUNT),
+    option("--sort M", "A measure (pv, uv, bytes, p95_ms…) or key.", shell_complete=complete),
+    option("--measures A,B", "The measures to report, in this order: pv,uv,error_pct…", shell_complete=complete),
+    option("--having EXPR", "Only rows whose measure passes, as in pv>=100. Repeatable.", multiple=True),
+    option("--names DIM=FILE", "Labels for keys, from key<TAB>label lines. Repeatable.", multiple=True),
+)
+compare = _group("Tables", _flag("--compare", "Also count the equal span just before --since."))
+_which = _group(
+    "Which requests",
+    option("--where EXPR", "Only these requests: status=5xx, ip=10.0.0.0/8, page~^/api. Repeatable.", multiple=True),
+    option("--since T", "From a date, a time, today, yesterday, or a span back from now (15m)."),
+    option("--until T", "Up to, and not including, this time."),
+)
+_keys = _group(
+    "Visitors and keys",
+    option("--visitor F", "What identifies a visitor: ip (default), ip+agent, or any field."),
+    option("--visit-gap SPAN", "The longest pause within a visit. Default: 30m."),
+    option("--define NAME=FIELD~REGEX", "A new dimension: the regex's first group. Repeatable.", multiple=True),
+    option("--site HOST", "The site's own host, whose links are internal. Repeatable.", multiple=True),
+    _flag("--anonymize", "Mask addresses and phones, and leave out folders and raw lines."),
+    option("--lang L", "The language of place names, such as zh-CN. Default: en."),
+    option("--geoip FILE", "An .mmdb database. Repeatable.", multiple=True, type=FILE),
+    option(
+        "--trust-proxy CIDR", "Believe X-Forwarded-For from these addresses, or from none. Repeatable.", multiple=True
+    ),
+)
+
+
+def filters(command: Callable[..., Any]) -> Callable[..., Any]:
+    return _which(_keys(command))
+
+
+storing = _group(
+    "The store",
+    option("--store DIR", "Add what is new to this store, and answer from all that it holds.", type=FILE),
+    option("--retain SPAN", "Remove stored requests older than this, such as 90d."),
+)
+alerts = _group(
+    "Alerts",
+    option("--alert RULE", "As in 'error_pct>5 over 5m per route', or changes. Repeatable.", multiple=True),
+    option(
+        "--notify URL", "Where events go: a webhook, or a chat or mail URL of Apprise's. Repeatable.", multiple=True
+    ),
+    option(
+        "--exec COMMAND", "Is run for each event, which it gets as JSON on standard input. Repeatable.", multiple=True
+    ),
+)
+following = _group(
+    "What is kept",
+    option("--tail N", "Start N lines from the end; 0 counts new lines only.", type=_COUNT),
+    option("--memory SIZE", "Memory for kept rows before they spill to disk. Default: 512MiB.", default="512MiB"),
+    option("--spill SIZE", "Disk for spilled rows before the oldest go. Default: 4GiB.", default="4GiB"),
+    option("--keep SPAN", "Forget requests older than this, such as 24h."),
+)
+reading = _group(
+    "Reading the logs",
+    option("--format F", "A name from `logtop formats`, or a pasted log_format or LogFormat.", shell_complete=complete),
+    option("--field ROLE=NAME", "The column or JSON key that holds page, ip, time… Repeatable.", multiple=True),
+    option(
+        "--server-config FILE",
+        "nginx's or Apache's configuration, which names logs and formats. Default: the usual ones.",
+        type=FILE,
+    ),
+    option("--columns A,B", "Names for the columns of a table with no header."),
+    option("--date-order", "How to read 01/02/2024.", type=click.Choice(["dmy", "mdy"])),
+    option("--tz ZONE", "Show times in this zone. Default: the clock as written in the log."),
+    option("--encoding E", "The files' encoding, such as gbk or utf-16. Default: utf-8.", default="utf-8"),
+    option(
+        "--config FILE",
+        "Defaults for these options, in TOML.",
+        type=FILE,
+        is_eager=True,
+        expose_value=False,
+        callback=load_config,
+    ),
+)
