@@ -120,6 +120,7 @@ class Answers:
         is_large = self.store.end_row >= _ROWS_TO_WAIT_FOR and view.selection.outer == self._root_selection.outer
         if is_large and not view.subtract_from(self.root, aggregators, should_pause):
             return None
+        view.align(aggregators)
         if not view.catch_up(aggregators, should_pause):
             return None
         if baseline and not baseline.catch_up(replace(query, chart_buckets=0).aggregators(), should_pause):

@@ -37,8 +37,8 @@ class View:
         self._standing: set[Aggregator[Any]] = set()
         self._is_about_visits: dict[Aggregator[Any], bool] = {}
         self._failures: dict[Aggregator[Any], Exception] = {}
-        #: Those that began after rows had been dropped.
-        self._partial: set[Aggregator[Any]] = set()
+        #: Those that began after rows had been dropped, each with how many segments had been.
+        self._partial: dict[Aggregator[Any], int] = {}
         #: How many of the store's dropped segments the cursors allow for.
         self._drops_seen = 0
         self._misses, self._missed_until = Misses(), 0
@@ -67,11 +67,25 @@ class View:
         self._take_from_the_summary([each for each in aggregators if each not in self._cursors])
         for aggregator in aggregators:
             if aggregator not in self._cursors and self._store.dropped:
-                self._partial.add(aggregator)
+                self._partial[aggregator] = len(self._store.dropped)
             self._cursors[aggregator] = self._cursors.pop(aggregator, 0)
         for aggregator in list(self._cursors)[: -max(_MOST_AGGREGATORS, len(aggregators))]:
             if aggregator not in self._standing:
                 self.release(aggregator)
+
+    def align(self, aggregators: list[Aggregator[Any]]) -> None:
+        """All figures of one table must be of the same rows, so if some have begun on fewer, all begin again."""
+        self.need(aggregators)
+        for dimension in {each.dimension for each in aggregators if each in self._partial}:
+            group = [
+                each
+                for each in aggregators
+                if each.dimension == dimension and (dimension or each not in self._standing)
+            ]
+            if len({self._partial.get(each) for each in group}) > 1:
+                self._summarised.update(group)
+                for each in group:
+                    self.release(each)
 
     def _take_from_the_summary(self, aggregators: list[Aggregator[Any]]) -> None:
         if not (summary := self._summary) or max(self._store.dropped, default=0) > summary.height:
@@ -86,6 +100,7 @@ class View:
         """Stops counting for it, and frees its state."""
         self._cursors.pop(aggregator, None)
         self._is_about_visits.pop(aggregator, None)
+        self._partial.pop(aggregator, None)
         self.reduction.forget(aggregator)
 
     def release_visits(self) -> None:
@@ -124,7 +139,7 @@ class View:
     def is_partial(self, aggregators: Iterable[Aggregator[Any]], clock: int) -> bool:
         """Whether some began after rows had been dropped that the selection may have let through."""
         since = self.selection.since
-        return not self._partial.isdisjoint(aggregators) and (
+        return not self._partial.keys().isdisjoint(aggregators) and (
             not since or since.utc(clock) <= (self._store.whole_after or 0)
         )
 

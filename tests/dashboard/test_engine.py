@@ -132,6 +132,13 @@ def test_when_rows_must_go_the_totals_stay_exact_and_a_drill_down_says_so(tmp_pa
     assert drilled.totals["pv"] == engine.store.height and drilled.whole_after <= drilled.span.first
 
 
+def test_the_figures_of_a_row_are_of_the_same_requests_once_some_have_gone(tmp_path):
+    engine = fed_in_ticks(tmp_path / "access.log", LINES, 300, budget=Budget(50_000, 60_000, str(tmp_path)))
+    wider = engine.answers.to(Query((), (Table("page", ("pv", "uv", "bytes"), "pv", 5),)))
+    afresh = engine.answers.to(replace(wider.query, selection=Selection((Condition("status", "!=", "999"),))))
+    assert wider.whole_after and wider.rankings[0].rows.equals(afresh.rankings[0].rows)
+
+
 def test_keep_forgets_rows_visitors_and_keys(tmp_path):
     now, path = [time.time() // 60 * 60], tmp_path / "access.log"
     path.write_text(hit("/ancient", time=stamp(now[0] - 7200)) + hit("/first", time=stamp(now[0])))

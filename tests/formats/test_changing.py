@@ -91,3 +91,31 @@ def test_a_file_of_ambiguous_dates_is_skipped_whole(save, tmp_path, small_blocks
     assert report["totals"]["pv"] == 1 and "--date-order" in report["skipped"][0]["reason"]
     with pytest.raises(InputError, match="--date-order"):
         batch(save("time,url\n" + "01/01/2024,/b\n" * 5000 + "01/02/2024,/b\n" * 5000))
+
+
+def csv_rows(columns, count, note="x"):
+    def row(number):
+        cells = {"time": "2024-03-05 10:00:00", "ip": f"192.0.2.{number % 9}", "url": f"/p{number % 3}", "note": note}
+        return ",".join((cells | {"status": "200", "bytes": str(1000 + number)})[name] for name in columns.split())
+
+    return "".join(f"{line}\n" for line in [columns.replace(" ", ","), *map(row, range(count))])
+
+
+@pytest.mark.parametrize("first", [1, 3, 30, 100])
+def test_columns_that_move_soon_after_the_top(save, first):
+    orders = ("time ip url status bytes", first), ("ip status time bytes url", 2), ("url bytes ip time status", 300)
+    totals = batch(save("".join(csv_rows(*each) for each in orders), "log.csv"))["totals"]
+    assert (totals["pv"], totals["bytes"]) == (first + 302, sum(1000 + n for _, count in orders for n in range(count)))
+
+
+@pytest.mark.parametrize("columns", ["note time ip url status bytes", "time ip note url status bytes"])
+def test_every_row_has_a_cell_that_spans_lines(save, columns):
+    assert batch(save(csv_rows(columns, 200, '"a\nb, c"'), "log.csv")) == batch(
+        save(csv_rows(columns, 200), "plain.csv")
+    )
+
+
+@pytest.mark.parametrize("key", ["^a.*$", "*"])
+def test_a_json_key_that_looks_like_a_pattern(save, key):
+    line = json.dumps({"remote_addr": "192.0.2.1", "uri": "/a", "status": 200, key: "x", "headers": {key: "y"}})
+    assert table(batch(save(f"{line}\n" * 20)), "page") == [("/a", 20)]

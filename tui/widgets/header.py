@@ -198,7 +198,7 @@ class Header(Painted):
             )
             notes.append(
                 (
-                    f"Older rows were dropped to stay within --spill: this view reaches back to {back_to}",
+                    f"Older rows were dropped to stay within --spill: this view is whole only back to {back_to}",
                     colours.warning,
                 )
             )

@@ -1,7 +1,7 @@
 """Follows a file's format as it changes: a new header, new JSON keys, or dates that settle their order at last."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from logtop.ingest.formats.base import Format
@@ -13,7 +13,8 @@ from logtop.ingest.formats.splitting.cells import cells_of
 from logtop.ingest.formats.splitting.jsonlines import JsonFormat
 from logtop.ingest.formats.splitting.records import is_about_requests
 from logtop.ingest.formats.splitting.tables import FIELDS_DIRECTIVE, TableFormat, W3cFormat
-from logtop.ingest.formats.text import BOM, clean, joined
+from logtop.ingest.formats.text import BOM, clean, joined, text_of
+from logtop.ingest.formats.values.names import role_of
 from logtop.ingest.formats.values.times import date_order_of
 from logtop.ingest.sources.blocks import Block, software_line
 
@@ -35,6 +36,16 @@ def with_date_order(format: Format, text: bytes, hints: Hints) -> Format:
         orders = (date_order_of(fields[name]) for name in ("date", "time") if name in fields)
         order = next((order for order in orders if order is not None), order)
     return format if order == format.date_order else replace(format, date_order=order)
+
+
+def before_a_new_header(text: bytes, separator: str, columns: Sequence[str], hints: Hints) -> bytes:
+    """Of a table's text, as much as its first header holds for. The rows under another say nothing of its columns."""
+    for match in re.finditer(b"\n" + _WORDS_ALONE, text):
+        if separator.encode() in match[0]:
+            cells = [cell.strip() for cell in cells_of(match[0].decode(errors="replace").strip(), separator)]
+            if cells != list(columns) and sum(map(bool, map(role_of, cells))) > 1 and is_header(cells, hints):
+                return text[: match.start() + 1]
+    return text
 
 
 class Changes:
@@ -96,7 +107,8 @@ class Changes:
         if isinstance(format, W3cFormat):
             new = w3c_format(line, self._software + lines, self._hints)
         elif is_header(cells := cells_of(line, format.separator), self._hints):
-            new = table_format(TableFormat, cells, format.separator, list(filter(None, lines)), self._hints)
+            rows = before_a_new_header(text_of(lines), format.separator, cells, self._hints).decode().split("\n")
+            new = table_format(TableFormat, cells, format.separator, list(filter(None, rows)), self._hints)
         else:
             return format
         if not is_about_requests(new.binding):

@@ -124,7 +124,7 @@ def records_in(lines: Iterable[str]) -> list[dict[str, Any]]:
 def leaves(value: object, path: Path = ()) -> Iterator[tuple[Path, str]]:
     if isinstance(value, dict) and len(path) < _DEEPEST:
         for key, inner in value.items():
-            if key.isprintable():
+            if key.isprintable() and not re.fullmatch(r"\*|\^.*\$", key):  # Polars would take it for a pattern
                 yield from leaves(inner, (*path, key))
     else:
         first = value[0] if isinstance(value, list) and value else value

@@ -15,7 +15,7 @@ from logtop.ingest.formats.detection.diagnose import diagnose
 from logtop.ingest.formats.detection.fitting import is_proxied
 from logtop.ingest.formats.detection.sample import Detected, Hints, Sample, is_filled
 from logtop.ingest.formats.envelopes.headings import begins_with_heading, under_headings
-from logtop.ingest.formats.following import Changes, opened, with_date_order
+from logtop.ingest.formats.following import Changes, before_a_new_header, opened, with_date_order
 from logtop.ingest.formats.servers import configured_logs
 from logtop.ingest.formats.splitting.tables import TableFormat
 from logtop.ingest.formats.text import clean, line_starts, lines_of, text_of
@@ -225,6 +225,9 @@ class Reader:
                 detected = detect(text_of(likely), self.hints, only_requests=True)
         if not detected:
             return None
+        if type(table := detected.format) is TableFormat and table.has_header:
+            own = before_a_new_header(text, table.separator, table.columns, self.hints)
+            detected = (len(own) < len(text) and detect(own, self.hints, configured)) or detected
         format = with_date_order(detected.format, text, self.hints)
         return replace(detected, format=self._with_proxies(format, text))
 

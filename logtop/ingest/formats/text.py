@@ -16,6 +16,8 @@ BOM = b"\xef\xbb\xbf"
 #: One of a terminal's colour codes.
 COLOUR_CODE = r"(?:\x1b\[[0-9;]*m)"
 _COLOUR_AROUND_A_LINE = re.compile(rf"(?m)^{COLOUR_CODE}+|\x1b\[0?m$".encode())
+#: A search goes through so many bytes at a time, whose marks stay in the processor's cache.
+_CACHED_BYTES = 1 << 19
 
 
 class Cleaned(NamedTuple):
@@ -52,10 +54,17 @@ def clean(data: bytes) -> Cleaned:
 def line_starts(data: bytes) -> Ints:
     """Where each line begins, and last of all the length of `data`."""
     codes = np.frombuffer(data, np.uint8)
-    is_end = codes == ord("\n")
+
+    def places_of(mark: str) -> Ints:
+        steps = range(0, len(codes), _CACHED_BYTES)
+        found = (np.flatnonzero(codes[start : start + _CACHED_BYTES] == ord(mark)) + start for start in steps)
+        return np.concatenate([np.zeros(0, np.intp), *found])
+
+    ends = places_of("\n")
     if b"\r" in data:
-        is_end |= (codes == ord("\r")) & np.append(~is_end[1:], True)
-    return np.concatenate([[0], np.flatnonzero(is_end) + 1])
+        returns = places_of("\r")
+        ends = np.sort(np.append(ends, returns[codes.take(returns + 1, mode="clip") != ord("\n")]))
+    return np.concatenate([[0], ends + 1])
 
 
 def _as_plain_text(text: bytes) -> tuple[bytes, int]:

@@ -11,7 +11,7 @@ from logtop.ingest.formats.detection.fixed import CLOUDFRONT_FIELDS, IIS_FIELDS
 from logtop.ingest.formats.detection.sample import Detected, Hints, Sample, is_filled
 from logtop.ingest.formats.inference.layouts import table_columns
 from logtop.ingest.formats.inference.roles import Chosen, give_roles
-from logtop.ingest.formats.splitting.cells import SEPARATORS, cells_of
+from logtop.ingest.formats.splitting.cells import SEPARATORS, cells_of, rows_on_one_line
 from logtop.ingest.formats.splitting.records import anchors_in, is_about_requests
 from logtop.ingest.formats.splitting.tables import FIELDS_DIRECTIVE, TableFormat, W3cFormat, single_spaced
 from logtop.ingest.formats.text import text_of
@@ -36,6 +36,13 @@ def table_format(
     names: list[str] = []
     for place, name in enumerate(map(str.strip, header), 1):
         names.append(name if name and name not in names else f"{name or 'column'}_{place}")
+    if (whole := rows_on_one_line(text := text_of(rows), separator, len(names))) is not text:
+        # Of a row whose cell spans lines, a sample may have caught only a part.
+        rows = [
+            row
+            for row in whole.decode().split("\n")
+            if len(cells_of(row, separator)) == len(names) and not row.count('"') % 2
+        ]
     columns = table_columns(rows, separator, len(names))
     for column, name in zip(columns, names, strict=True):
         column.label = column.name = name
