@@ -3,6 +3,8 @@
 import hashlib
 import time
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, zip_longest
+from operator import itemgetter
 from threading import RLock
 from typing import Any
 
@@ -11,7 +13,8 @@ from logtop.alerts.courier import Courier
 from logtop.alerts.destinations import Destination
 from logtop.alerts.episodes import Episodes
 from logtop.alerts.events import News, as_events
-from logtop.alerts.inputs import InputWatch
+from logtop.alerts.inputs import INPUT, InputWatch
+from logtop.alerts.skew import Skew
 from logtop.alerts.thresholds import Threshold
 from logtop.client.alerts import FORGEABLE, Alert
 from logtop.errors import UsageError
@@ -20,11 +23,13 @@ from logtop.planning.report import Report
 from logtop.planning.rules import Rule
 from logtop.store.alert_files import AlertFile
 
+_SHORTEST_EPISODE = 60
+
 
 class Alerter:
     """`source` names the log in an event, and `command` gives the one that shows its requests.
 
-    With a `store`, it goes on from where the last alerter with these destinations and this filter stopped.
+    With a `store`, each rule goes on from where the last alerter with it, these destinations and this filter stopped.
     """
 
     def __init__(
@@ -34,26 +39,40 @@ class Alerter:
         source: str,
         command: Callable[[News], str],
         store: str | None = None,
+        *,
+        is_once: bool = False,
     ) -> None:
         self.rules, self._options, self._source, self._command = options.rules, options, source, command
         self.couriers = [Courier(destination, self._save) for destination in destinations]
-        self._started, self._lock = int(time.time()), RLock()
-        self._begin({})
+        self.on_news: Callable[[News], None] = lambda news: None
+        #: Nobody read the input for some time before the start, so the requests that a store has are not all.
+        self.has_missed_lines = False
+        self._started, self._lock, self._is_once, self._skew = int(time.time()), RLock(), is_once, Skew()
+        self._inputs, self._judges = InputWatch({}), {rule: self._judge_of(rule, {}) for rule in self.rules}
         sending = sorted(each.address for each in destinations), list(map(str, options.selection.conditions))
-        self._file = AlertFile(store, _digest(repr(sending))) if store and destinations else None
-        self._has_file, self._file_trouble = False, ""
+        names = [*(rule.text for rule in self.rules), *([] if is_once else [INPUT])] if destinations else []
+        #: By rule: the files that this process has, and those that it has yet to get.
+        self._files: dict[str, AlertFile] = {}
+        self._awaited = {name: AlertFile(store, _digest(repr((sending, name)))) for name in names} if store else {}
+        self._file_trouble, self._has_judged = "", False
         self._are_addresses_forgeable = False
 
     @property
     def troubles(self) -> list[str]:
-        doubts = (f"'{rule.text}' is not judged: {judge.doubt}" for rule, judge in self._judges.items() if judge.doubt)
+        with self._lock:
+            remarks = [f"'{rule.text}' {judge.remark}" for rule, judge in self._judges.items() if judge.remark]
+            taken = [name for name in self._awaited if self._has_judged and name != INPUT]
+        remarks += (f"another logtop is sending '{name}', so this one only shows it" for name in taken)
         withheld = [f"--exec gets no events about addresses: {FORGEABLE.format('it')}"] * self._are_addresses_forgeable
         of_couriers = (trouble for courier in self.couriers for trouble in courier.troubles)
-        return [*of_couriers, *withheld, *filter(None, [self._file_trouble]), *doubts]
+        skew = self._skew.warning(min(rule.seconds or _SHORTEST_EPISODE for rule in self.rules))
+        return [*of_couriers, *withheld, *filter(None, [self._file_trouble, skew]), *remarks]
 
-    def alerts(self, *, is_once: bool = False) -> tuple[Alert, ...]:
+    def alerts(self) -> tuple[Alert, ...]:
+        """The worst of each rule first, so that a short list lacks no rule."""
         with self._lock:
-            return tuple(alert for judge in self._judges.values() for alert in judge.alerts(is_once=is_once))
+            rounds = zip_longest(*(judge.alerts() for judge in self._judges.values()))
+            return tuple(filter(None, chain.from_iterable(rounds)))
 
     def check_trust(self, is_trust_assumed: bool) -> None:
         """Raises UsageError if a command would be given addresses that anyone can forge."""
@@ -68,15 +87,19 @@ class Alerter:
         """`unread` says why some inputs are not being read; None if they were never meant to go on."""
         now = time.time()
         with self._lock:
-            is_ours = self._take_file()
+            self._take_files()
             for rule, report in reports.items():
                 # A log with no line in it is known to be silent, but a watch knows that only since it began.
-                known_from = report.log.first if report.log else 0 if unread is None else self._started
-                self._judges[rule].judge(report, now, min(known_from, self._started))
+                first = report.log.first if report.log else 0 if self._is_once else self._started
+                known_from = self._started if self.has_missed_lines else min(first, self._started)
+                self._skew.note(report, now)
+                self._judges[rule].judge(report, now, known_from, self._skew)
             news = [each for judge in self._judges.values() for each in judge.news(now, is_last=is_last)]
             news += self._inputs.news(unread, now, is_last=is_last) if unread is not None else ()
-            if is_ours and self.couriers and (news or is_last):
-                self._send(news, int(now))
+            for each in news:
+                self.on_news(each)
+            if self.couriers and (news or is_last):
+                self._send([each for each in news if each.rule not in self._awaited], int(now))
 
     def finish(self, seconds: float) -> None:
         """Gives what is still waiting so long to be delivered."""
@@ -85,36 +108,30 @@ class Alerter:
             courier.wait_until_done(max(0, deadline - time.monotonic()))
         self._save()
 
-    def _begin(self, saved: dict[str, Any]) -> None:
-        of_rules = saved.get("rules", {})
-        self._inputs = InputWatch(saved.get("inputs", {}))
-        self._judges: dict[Rule, Threshold | Episodes] = {
-            rule: Threshold(rule, of_rules.get(rule.text, {}))
-            if rule.test
-            else Episodes(rule, of_rules.get(rule.text, {}), self._started - 60)
-            for rule in self.rules
-        }
-        #: Another command may have rules of its own, and the same destinations.
-        self._of_other_rules = dict(of_rules)
-        for courier in self.couriers:
-            courier.take(saved.get("waiting", {}).get(_digest(courier.destination.address), ()))
+    def _judge_of(self, rule: Rule, saved: dict[str, Any]) -> Threshold | Episodes:
+        if rule.test:
+            return Threshold(rule, saved, is_once=self._is_once)
+        return Episodes(rule, saved, self._started - 60)
 
-    def _take_file(self) -> bool:
-        """False while another process is sending these alerts."""
-        if not self._file or self._has_file:
-            return True
-        try:
-            saved = self._file.take()
-        except OSError as error:
-            self._file, self._file_trouble = None, _not_remembered(error)
-            return True
-        self._has_file = saved is not None
-        self._file_trouble = (
-            "" if self._has_file else "another logtop is sending these alerts, so this one only shows them"
-        )
-        if saved is not None:
-            self._begin(saved)
-        return self._has_file
+    def _take_files(self) -> None:
+        """Those that no other process has. The one that has a rule's file sends its events."""
+        taken, self._has_judged = dict[str, dict[str, Any]](), True
+        for name, file in list(self._awaited.items()):
+            try:
+                if (saved := file.take()) is None:
+                    continue
+                self._files[name], taken[name] = file, saved
+            except OSError as error:
+                self._file_trouble = _not_remembered(error)
+            del self._awaited[name]
+        for rule in (rule for rule in self.rules if rule.text in taken):
+            self._judges[rule] = self._judge_of(rule, taken[rule.text].get("state", {}))
+        if INPUT in taken:
+            self._inputs = InputWatch(taken[INPUT].get("state", {}))
+        for courier in self.couriers if taken else ():
+            address = _digest(courier.destination.address)
+            events = (event for saved in taken.values() for event in saved.get("waiting", {}).get(address, ()))
+            courier.take(sorted(events, key=itemgetter("time")))
 
     def _send(self, news: Sequence[News], now: int) -> None:
         events = as_events(news, self._source, now, self._command)
@@ -129,13 +146,13 @@ class Alerter:
 
     def _save(self) -> None:
         with self._lock:
-            if not self._file or not self._has_file:
-                return
-            rules = self._of_other_rules | {rule.text: judge.saved() for rule, judge in self._judges.items()}
+            states = {INPUT: self._inputs.saved} | {rule.text: judge.saved for rule, judge in self._judges.items()}
             waiting = {_digest(courier.destination.address): courier.waiting for courier in self.couriers}
             try:
-                self._file.save({"rules": rules, "inputs": self._inputs.saved(), "waiting": waiting})
-                self._file_trouble = ""
+                for name, file in self._files.items():
+                    own = {to: [each for each in events if each["rule"] == name] for to, events in waiting.items()}
+                    file.save({"state": states[name](), "waiting": own})
+                self._file_trouble = "" if self._files else self._file_trouble
             except OSError as error:
                 self._file_trouble = _not_remembered(error)
 

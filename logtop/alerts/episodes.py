@@ -8,6 +8,7 @@ from aggregators.changes.findings import Episode, Review
 from aggregators.moments import Moment
 from aggregators.selection import Selection
 from logtop.alerts.events import News, State, harmless_key
+from logtop.alerts.skew import Skew
 from logtop.client.alerts import Alert
 from logtop.client.changes import scope_conditions, whole_text
 from logtop.outputs.changes import json_episode
@@ -56,7 +57,7 @@ def _key(episode: Episode) -> str | None:
 class Episodes:
     """The episodes that have been told of. Those that ended before the Unix time `since` never are."""
 
-    doubt = ""
+    remark = ""
 
     def __init__(self, rule: Rule, saved: dict[str, Any], since: int) -> None:
         self.rule, self._since = rule, saved.get("judged", since)
@@ -67,10 +68,10 @@ class Episodes:
     def saved(self) -> dict[str, Any]:
         return {"judged": self._since, "told": list(map(asdict, self._told))}
 
-    def alerts(self, *, is_once: bool = False) -> Iterator[Alert]:
+    def alerts(self) -> Iterator[Alert]:
         return iter(self._going)
 
-    def judge(self, report: Report, now: float, known_from: int) -> None:
+    def judge(self, report: Report, now: float, known_from: int, skew: Skew) -> None:
         review, since = report.snapshot.review or Review(), max(self._since, now - _HISTORY)
         recent = [each for each in review.episodes if (each.end or review.end) >= since]
         latest: dict[int, Episode] = {}

@@ -15,7 +15,10 @@ State = Literal["firing", "resolved"]
 Event = dict[str, Any]
 _WIDEST_KEY = 120
 #: What some chat reads as a mention, a link, an emoji or formatting. An _ inside a word is none of those.
-_MARKUP = re.compile(r"[@<>*~`\[\]|\\&#${}^!]|(?<![^\W_])_|_(?![^\W_])|:(?=//|[a-zA-Z_+-][\w+-]*:)|(?<=www)\.")
+_MARKUP = re.compile(
+    r"[@<>*~`\[\]|\\&#${}^!]|(?<![^\W_])_|_(?![^\W_])|"
+    r":(?=//|[a-zA-Z_+-][\w+-]*:)|(?<!\w):(?=\d+:)|(?<=www)\."
+)
 
 
 def harmless(text: str) -> str:

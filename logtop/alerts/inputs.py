@@ -6,7 +6,7 @@ from typing import Any
 from logtop.alerts.events import News, harmless
 from logtop.client.display import visible
 
-RULE = "input"
+INPUT = "input"
 #: A rotation leaves a log missing for a moment.
 _PATIENCE_SECONDS = 3
 _MOST_NAMED = 3
@@ -30,7 +30,7 @@ class InputWatch:
             return
         if new := [reason for reason in reasons if reason not in self._told]:
             text = harmless(visible("; ".join(reason.removesuffix(".") for reason in new[:_MOST_NAMED])))
-            yield News(RULE, "firing", None, len(reasons), f"not every input is being read: {text}.")
+            yield News(INPUT, "firing", None, len(reasons), f"not every input is being read: {text}.")
         elif self._told and not reasons:
-            yield News(RULE, "resolved", None, 0, "every input is being read again.")
+            yield News(INPUT, "resolved", None, 0, "every input is being read again.")
         self._told = list(reasons)

@@ -55,7 +55,9 @@ class Sentry:
         self._is_finished, reports = True, {}
         for rule in self.alerter.rules if self._is_caught_up and not self.refusal else ():
             with suppress(Exception):  # it has been told already
-                reports[rule] = self._service.answer_once(partial(_query, rule), Asker()).result(seconds)
+                reports[rule] = self._service.answer_once(partial(_query, rule), Asker(has_own_window=True)).result(
+                    seconds
+                )
         self._judge(reports, is_last=True)
         self.alerter.finish(seconds)
 
@@ -65,7 +67,10 @@ class Sentry:
         return self._service.status.loading is None and not self._service.failure
 
     def _subscribe(self, rule: Rule) -> Subscription:
-        every, asker = _EVERY if rule.test else None, Asker() if rule.test or rule.conditions else None
+        every, asker = (
+            _EVERY if rule.test else None,
+            Asker(has_own_window=True) if rule.test or rule.conditions else None,
+        )
         return self._service.subscribe(
             Subscription(partial(_query, rule), lambda _: self._has_news.set(), every, asker=asker, is_patient=True)
         )

@@ -4,14 +4,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+import polars as pl
+
 from aggregators.conditions import Condition
 from aggregators.measures import MEASURES
 from aggregators.selection import Selection
 from logtop.alerts.events import News, State, harmless_key, plain_key
+from logtop.alerts.skew import Skew
 from logtop.client.alerts import Alert
 from logtop.client.display import figure, span_text
 from logtop.planning.report import Report
-from logtop.planning.rules import LEAST_REQUESTS, Rule
+from logtop.planning.rules import Rule
 
 Key = str | None
 #: Of one rule, so many keys a minute get an event each. Others are gathered, and told of at most this often.
@@ -31,11 +34,14 @@ class _Firing:
 
 
 class Threshold:
-    """The keys of one rule that are firing. A rule with no `per` has the one key None."""
+    """The keys of one rule that are firing. A rule with no `per` has the one key None.
 
-    def __init__(self, rule: Rule, saved: dict[str, Any]) -> None:
+    If it `is_once`, this process will not judge it again.
+    """
+
+    def __init__(self, rule: Rule, saved: dict[str, Any], *, is_once: bool = False) -> None:
         assert rule.test
-        self.rule, self._test = rule, rule.test
+        self.rule, self._test, self._is_once = rule, rule.test, is_once
         self._firing: dict[Key, _Firing] = {key: _Firing(*rest) for key, *rest in saved.get("firing", ())}
         #: The keys that have begun and ceased to fire, and have yet to be told of.
         self._untold: dict[State, dict[Key, float | None]] = {
@@ -50,24 +56,36 @@ class Threshold:
         #: Why it cannot be judged, if it cannot.
         self.doubt = ""
 
+    @property
+    def remark(self) -> str:
+        if self.doubt:
+            return f"is not judged: {self.doubt}"
+        count = 0 if self._is_once else len(self._firing)
+        return f"holds for {count:,} keys, of which the worst {_MOST_SHOWN:,} are listed" if count > _MOST_SHOWN else ""
+
     def saved(self) -> dict[str, Any]:
         firing = [[key, each.value, each.clear_since, each.far_since] for key, each in self._firing.items()]
         return {"firing": firing, **{f"untold {state}": list(keys.items()) for state, keys in self._untold.items()}}
 
-    def alerts(self, *, is_once: bool = False) -> Iterator[Alert]:
+    def alerts(self) -> Iterator[Alert]:
         """Those that are firing; or for a rule that is judged once, those that hold."""
-        values = self.holding if is_once else {key: each.value for key, each in self._firing.items()}
-        for key in self._worst_first(values)[:_MOST_SHOWN]:
+        values = self.holding if self._is_once else {key: each.value for key, each in self._firing.items()}
+        keys = self._worst_first(values)[: None if self._is_once else _MOST_SHOWN]
+        for key in keys:
             text = self._sentence(key, values[key], plain_key, is_holding=key in self.holding)
-            yield Alert(self.rule.text, key, values[key], text, self._requests_of(key), self.rule.seconds)
+            count = len(values) - len(keys) + 1 if key == keys[-1] else 1
+            yield Alert(self.rule.text, key, values[key], text, self._requests_of(key), self.rule.seconds, count)
 
-    def judge(self, report: Report, now: float, known_from: int) -> None:
+    def judge(self, report: Report, now: float, known_from: int, skew: Skew) -> None:
         """The log is known to be whole from the Unix time `known_from`."""
         snapshot, rule = report.snapshot, self.rule
         self._selection = selection = snapshot.query.selection
         assert selection.since
         is_known = snapshot.whole_after is None and known_from <= selection.since.seconds
-        self.doubt = "" if is_known or rule.is_ceiling or rule.least_requests else "the log does not cover its span"
+        doubt = "the lines are not stamped with this time" if skew.hides(rule.seconds, now) else ""
+        self.doubt = (
+            "" if rule.is_ceiling or rule.least_requests else doubt if is_known else "the log does not cover its span"
+        )
         if self.doubt:
             return
         values, near = self._figures(report), rule.near
@@ -101,16 +119,23 @@ class Threshold:
                 yield self._many(state, keys, values)
 
     def _figures(self, report: Report) -> dict[Key, float | None]:
-        totals, measure = report.snapshot.totals, self._test.measure
-        if self.rule.per:
-            return dict(zip((rows := report.snapshot.rankings[0].rows)["key"], rows[measure], strict=True))
-        return {None: totals[measure]} if (totals.get("pv") or 0) >= self.rule.least_requests else {}
+        """A rate over a few requests cannot begin to fire; but an outage that drives traffic away is not over."""
+        totals, measure, least = report.snapshot.totals, self._test.measure, self.rule.least_requests
+        if not self.rule.per:
+            return (
+                {None: totals[measure]} if (totals.get("pv") or 0) >= (min(least, 1) if self._firing else least) else {}
+            )
+        rows = report.snapshot.rankings[0].rows
+        if least:
+            is_firing = pl.col("key").is_in(pl.Series(list(self._firing), dtype=pl.String).implode(), nulls_equal=True)
+            rows = rows.filter((pl.col("pv") >= least) | is_firing)
+        return dict(zip(rows["key"], rows[measure], strict=True))
 
     def _has_settled(self, firing: _Firing, value: float | None, now: float, *, is_near: bool) -> bool:
         """A figure that hovers at the limit must stay off it for far longer than one that has left it behind."""
         firing.value, firing.clear_since = value, firing.clear_since or now
         firing.far_since = None if is_near else firing.far_since or now
-        if firing.far_since and now - firing.far_since >= min(max(self.rule.seconds / 2, 5), 15):
+        if firing.far_since and (self._is_once or now - firing.far_since >= min(max(self.rule.seconds / 2, 5), 15)):
             return True
         return now - firing.clear_since >= min(max(5 * self.rule.seconds, 30), 900)
 
@@ -147,9 +172,8 @@ class Threshold:
             limit = self._limit() if is_holding else f"no longer {self._limit()}"
             return f"{self._title} is {figure(self._test.measure, value)}{scope}, {limit}."
         if self.rule.per:
-            too_few = f", or it has under {LEAST_REQUESTS} requests" if self.rule.least_requests else ""
-            return f"{self._title} is no longer {self._limit()}{scope}{too_few}."
-        return f"{self._title}{scope} can no longer be judged: there are under {LEAST_REQUESTS} requests."
+            return f"{self._title} is no longer {self._limit()}{scope}."
+        return f"{self._title}{scope} can no longer be judged: there are no requests."
 
     @property
     def _title(self) -> str:

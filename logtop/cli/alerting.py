@@ -33,17 +33,24 @@ def sentry_for(
     def paths() -> list[str]:
         return service.submit(lambda engine: inputs.to_read_again(is_stored=bool(given["store"]))[0]).result()
 
-    return Sentry(service, alerter_for(options, given, destinations, paths))
+    alerter = alerter_for(options, given, destinations, paths)
+    alerter.has_missed_lines = inputs.has_pipes and bool(given["store"])
+    return Sentry(service, alerter)
 
 
 def alerter_for(
-    options: Options, given: Mapping[str, Any], destinations: Sequence[Destination], paths: Callable[[], Iterable[str]]
+    options: Options,
+    given: Mapping[str, Any],
+    destinations: Sequence[Destination],
+    paths: Callable[[], Iterable[str]],
+    *,
+    is_once: bool = False,
 ) -> Alerter:
     def command(news: News) -> str:
         return _command(news, list(map(_absolute, paths())), options, given)
 
     source = name_of(given, options) if options.is_anonymous else f"{socket.gethostname()}, {name_of(given, options)}"
-    return Alerter(options, destinations, source, command, given["store"])
+    return Alerter(options, destinations, source, command, given["store"], is_once=is_once)
 
 
 def _command(news: News, paths: list[str], options: Options, given: Mapping[str, Any]) -> str:
@@ -51,13 +58,17 @@ def _command(news: News, paths: list[str], options: Options, given: Mapping[str,
     own = (each if harmless(each.value) == each.value else spelled_out(each) for each in news.selection.conditions)
     selection = replace(news.selection, conditions=(*options.selection.conditions, *own))
     is_unusual = news.measure and not MEASURES[news.measure].is_standard
-    whole = {
-        "store": given["store"] and _absolute(given["store"]),
+    whole: dict[str, Any] = {
+        **{name: given[name] and _absolute(given[name]) for name in ("store", "server_config")},
+        "geoip": list(map(_absolute, given["geoip"])),
+        "names": [f"{name}={_absolute(path)}" for name, _, path in (each.partition("=") for each in given["names"])],
         "measures": f"pv,{news.measure}" if is_unusual else None,
     }
     table = Table(news.per, (), news.measure, _TOP) if news.per and news.measure else None
     command = batch_command(paths, {**given, **whole}, selection, table)
-    return without_folders(command, [*paths, *options.geoip, whole["store"] or ""]) if options.is_anonymous else command
+    labels = (each.partition("=")[2] for each in whole["names"])
+    files = [*paths, *whole["geoip"], *labels, whole["store"] or "", whole["server_config"] or ""]
+    return without_folders(command, files) if options.is_anonymous else command
 
 
 def _absolute(path: str) -> str:

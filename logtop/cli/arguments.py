@@ -32,7 +32,7 @@ from logtop.ingest.formats.detection.sample import Hints
 from logtop.ingest.formats.servers import configured_logs
 from logtop.ingest.formats.splitting.cells import SEPARATORS, cells_of
 from logtop.ingest.formats.values.names import ROLES
-from logtop.ingest.sources.paths import unreadable
+from logtop.ingest.sources.paths import is_hdfs, unreadable
 from logtop.planning.disguise import without_folders
 from logtop.planning.lens import Lens
 from logtop.planning.options import Options
@@ -44,6 +44,8 @@ _SIZE_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 def options_from(given: Mapping[str, Any]) -> Options:
     output.is_anonymous = bool(given.get("anonymize"))
+    if given.get("notify") and any(re.match(r"[\w+.-]+://", path) and not is_hdfs(path) for path in given["paths"]):
+        raise UsageError("a URL stands where a log's path should. Give each URL a --notify of its own.")
     hints = Hints(
         given["format"] and valid_text(given["format"]),
         listed(given["columns"]),

@@ -59,6 +59,8 @@ def run_batch(given: Mapping[str, Any]) -> int:
         raise UsageError(FORGEABLE.format("a list"))
     if output_dir:
         _write_folder(report, output_dir)
+    if verdict and output == "json":  # other forms need not wait for the delivery
+        report = replace(report, notices=[*report.notices, *verdict.finish()])
     text = "" if output == "table" and output_dir else _rendered(report, listing, options, given, width, alerts)
     if (output in _ONE_TABLE or output_dir) and (options.selection.since or options.selection.until):
         tell(f"counted {report.selection}")
@@ -68,8 +70,8 @@ def run_batch(given: Mapping[str, Any]) -> int:
     tell_about(report, Topic.GAP, Topic.WARNING, *([] if is_for_a_person else [Topic.NOTE]))
     for alert in alerts[:_MOST_ALERTS] if alerts else ():
         tell(f"alert: {alert.text}")
-    if verdict:
-        verdict.finish()
+    for trouble in verdict.finish() if verdict and output != "json" else ():
+        tell(trouble.text)
     if not width:
         emit(text, status_if_unread=_A_RULE_HOLDS if alerts else 0)
     return _A_RULE_HOLDS if alerts else 0

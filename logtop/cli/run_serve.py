@@ -49,6 +49,8 @@ def run_serve(given: Mapping[str, Any], signals: list[int]) -> None:
     questions = Questions(watch.service, options, given)
     site = Site(watch.service, questions, metrics, Access(token, port), heading, watch.sentry)
     logging.getLogger("aiohttp").setLevel(logging.CRITICAL)  # it would quote bad requests, tokens and all
+    if watch.sentry:
+        watch.sentry.alerter.on_news = lambda news: tell(f"{news.state}: {news.text}")
     watch.service.start()
     tell(f"serving on {link}")
     if not ipaddress.ip_address(host.partition("%")[0]).is_loopback:

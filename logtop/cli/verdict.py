@@ -10,8 +10,8 @@ from aggregators.moments import Moment
 from aggregators.selection import Selection
 from logtop.batch import pass_over
 from logtop.cli.alerting import alerter_for, destinations_in
-from logtop.cli.output import tell
 from logtop.client.alerts import Alert
+from logtop.client.notices import Notice, Topic
 from logtop.ingest.commits import Commit
 from logtop.ingest.pipeline import WORKERS
 from logtop.ingest.sources.paths import Listing
@@ -31,7 +31,7 @@ class Verdict:
 
     def __init__(self, options: Options, given: Mapping[str, Any]) -> None:
         self._options, self._is_on_spark, self._now = options, given["engine"] == "spark", int(time.time())
-        self._alerter = alerter_for(options, given, destinations_in(given), lambda: given["paths"])
+        self._alerter = alerter_for(options, given, destinations_in(given), lambda: given["paths"], is_once=True)
         reach = options.rules_reach
         self._recent = Selection() if reach is None else Selection(since=Moment(max(0, self._now - reach)))
         self._store = Store(options.vocabulary(), Budget())
@@ -56,16 +56,16 @@ class Verdict:
                 plan = Plan(replace(options, selection=self._recent, is_comparing=False))
                 for commit in pass_over(listing, plan, pool).each(lambda commit, rows: commit):
                     self.keep(commit)
-            options = replace(options, selection=options.selection.knowing(report.schema.own))
+            options = replace(options, selection=Selection(options.selection.conditions).knowing(report.schema.own))
             answers = Answers(self._store, coverage, pool.map, lambda: options, lambda: report.schema)
             snapshots = {
                 rule: answers.to(rule.query(report.schema, self._now, is_sliding=False)) for rule in options.rules
             }
         reports = {rule: replace(report, snapshot=snapshot) for rule, snapshot in snapshots.items() if snapshot}
         self._alerter.judge(reports, None, is_last=True)
-        return self._alerter.alerts(is_once=True)
+        return self._alerter.alerts()
 
-    def finish(self) -> None:
+    def finish(self) -> list[Notice]:
+        """Waits for the events to be delivered, and gives what went wrong."""
         self._alerter.finish(_DELIVERY_SECONDS)
-        for trouble in self._alerter.troubles:
-            tell(trouble)
+        return [Notice(Topic.NOTE, trouble) for trouble in self._alerter.troubles]

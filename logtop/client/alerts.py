@@ -1,5 +1,7 @@
 """A rule that holds, as the screens and the reports show it."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from aggregators.selection import Selection
@@ -23,3 +25,13 @@ class Alert:
     selection: Selection
     #: The length of its window, if that slides.
     seconds: int | None = None
+    #: How many keys it stands for. The last of a rule that has too many to list stands for the rest too.
+    count: int = 1
+
+
+def key_counts(alerts: Iterable[Alert]) -> dict[str, int]:
+    """For each rule."""
+    counts = Counter[str]()
+    for alert in alerts:
+        counts[alert.rule] += alert.count
+    return counts

@@ -1,6 +1,7 @@
 """What a store holds, as an input: its parts come out as commits, like those of a log's text."""
 
 import os
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -88,5 +89,7 @@ def _is_needed(part: Part, first: int, last: int, plan: Plan, since: int | None)
     if not Selection(since=Moment(since or 0)).may_overlap(first, last):
         return False
     if plan.needs_visits or plan.is_open_ended:  # visits are formed before any filter
+        return True
+    if (reach := plan.options.rules_reach) != 0 and (reach is None or last >= time.time() - reach):
         return True
     return any(each.may_overlap(first, last) for each in (plan.options.selection, plan.baseline) if each)

@@ -43,6 +43,8 @@ class Sifted:
     #: Of all requests, selected or not.
     ends: Ends
     misses: Misses
+    #: An earlier run read them, into a store.
+    is_recalled: bool = False
 
     def within(self, recent: Selection) -> "Sifted":
         """The others count as filtered."""

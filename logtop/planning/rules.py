@@ -90,8 +90,7 @@ class Rule:
         measures = tuple(dict.fromkeys([self.test.measure, *(["pv"] if self.least_requests else [])]))
         if not self.per:
             return Query(measures, selection=selection, wants_advice=False)
-        enough = [Having("pv", ">=", str(self.least_requests))] if self.least_requests else []
-        table = Table(self.per, measures, measures[0], having=(*enough, self.near))
+        table = Table(self.per, measures, measures[0], having=(self.near,))
         if not self.holds_in_silence:
             return Query((), (table,), selection, wants_advice=False)
         # A key that has fallen silent is known only from the span before.

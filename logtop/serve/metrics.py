@@ -20,6 +20,7 @@ from aggregators.query import Lines, Query
 from aggregators.rows import Rows
 from aggregators.schema import Schema
 from aggregators.selection import Selection
+from logtop.client.alerts import key_counts
 from logtop.client.display import visible
 from logtop.client.notices import Notice, Topic, about
 from logtop.planning.plan import Sifted
@@ -101,7 +102,7 @@ class Metrics(Collector):
 
     def __init__(self, service: Service, dimensions: Sequence[str], keep: int | None, sentry: "Sentry | None") -> None:
         self._service, self._sentry, self._series = service, sentry, Series(dimensions)
-        self._lines, self._gaps = Lines(), set[Notice]()
+        self._lines, self._gaps, self._keep = Lines(), set[Notice](), keep
         spans = {window: parse_span(window) or 0 for window in _WINDOWS}
         self._visitors = {
             window: service.subscribe(
@@ -112,6 +113,8 @@ class Metrics(Collector):
         }
 
     def count(self, sifted: Sifted) -> None:
+        if sifted.is_recalled and self._keep:  # they would be fewer than last time, which Prometheus reads as all new
+            return
         self._lines += sifted.lines
         if sifted.rows.height:
             self._series.add(sifted.rows)
@@ -137,9 +140,7 @@ class Metrics(Collector):
             visitors,
         )
         if sentry := self._sentry:
-            firing = {
-                rule.text: sum(alert.rule == rule.text for alert in sentry.alerts) for rule in sentry.alerter.rules
-            }
+            firing = {rule.text: 0 for rule in sentry.alerter.rules} | key_counts(sentry.alerts)
             yield _filled(
                 GaugeMetricFamily("logtop_alerts", "Keys of each rule that are firing.", labels=["rule"]), firing
             )

@@ -7,6 +7,7 @@ from itertools import islice
 from aggregators.changes.findings import Episode, Review
 from aggregators.moments import Moment
 from aggregators.selection import Selection
+from logtop.client.alerts import key_counts
 from logtop.client.changes import key_condition, scope_conditions, state_text, what_text, when_text
 from logtop.client.display import fit, key_text, percent
 from logtop.client.protocol import Status
@@ -61,7 +62,9 @@ def _alerts(address: Address, status: Status) -> str:
         return ""
     links = ((_link(address.showing(each.selection, each.seconds), _cut(each.text)), each.rule) for each in alerts)
     lines = [f"<p>{link} <small>{text(rule)}</small></p>" for link, rule in islice(links, _MOST_ALERTS)]
-    more = f"<small>{_MOST_ALERTS} of {len(alerts):,}</small>" if len(alerts) > _MOST_ALERTS else ""
+    more = (
+        f"<small>{_MOST_ALERTS} of {sum(key_counts(alerts).values()):,}</small>" if len(alerts) > _MOST_ALERTS else ""
+    )
     return f'<section class="news going"><h2>Alerts {more}</h2>{"".join(lines)}</section>\n'
 
 

@@ -27,6 +27,10 @@ Views = dict[Selection, View]
 class Asker:
     """Someone whose views are their own, so that they push out nobody else's. They last as long as this object."""
 
+    def __init__(self, *, has_own_window: bool = False) -> None:
+        #: The command line's --since and --until do not cut its questions.
+        self.has_own_window = has_own_window
+
 
 class Answers:
     """Keeps a view for each selection that was asked about lately. For one thread.
@@ -53,9 +57,11 @@ class Answers:
     def root(self) -> View:
         return self._view(self._root_selection, None)
 
-    def narrowed(self, selection: Selection) -> Selection:
+    def narrowed(self, selection: Selection, asker: Asker | None = None) -> Selection:
         """Stored rows are raw, so whatever reads them must apply the command line's filter too."""
-        selection = selection if selection.is_whole else replace(selection, outer=self._options().selection)
+        outer = self._options().selection
+        outer = Selection(outer.conditions) if asker and asker.has_own_window else outer
+        selection = selection if selection.is_whole else replace(selection, outer=outer)
         if self._options().needs_visits(selection.fields):
             self._form_visits()
         return selection
@@ -115,8 +121,9 @@ class Answers:
             and not query.baseline.is_whole
             and not coverage.covers_alike(query.selection, query.baseline, options.selection, whole_after or 0)
         )
-        baseline = self._view(self.narrowed(query.baseline), asker) if query.baseline and not is_uncovered else None
-        view = self._view(self.narrowed(query.selection), asker, 2 if baseline else 1)
+        before = query.baseline
+        baseline = self._view(self.narrowed(before, asker), asker) if before and not is_uncovered else None
+        view = self._view(self.narrowed(query.selection, asker), asker, 2 if baseline else 1)
         is_large = self.store.end_row >= _ROWS_TO_WAIT_FOR and view.selection.outer == self._root_selection.outer
         if is_large and not view.subtract_from(self.root, aggregators, should_pause):
             return None
@@ -132,9 +139,10 @@ class Answers:
             notes += misses.advice(query.selection, options.labels)
         is_much = not asker and self.store.end_row - view.answered_at.get(query.totals, 0) > ROWS_TO_SPREAD
         spread, view.answered_at[query.totals] = self._spread if is_much else map, self.store.end_row
-        before = baseline.reduction if baseline else None
         try:
-            snapshot = view.reduction.snapshot(query, before, axis, spread, coverage.log)
+            snapshot = view.reduction.snapshot(
+                query, baseline.reduction if baseline else None, axis, spread, coverage.log
+            )
         except BeyondSummary as lack:
             view.release(lack.aggregator)
             return self._answer(query, should_pause, asker)

@@ -143,7 +143,7 @@ class Recording(Intake):
         for _ in range(min(count, len(self._recalling))):
             commit, sifted = self._recalling.popleft().result()
             rejected, self._rejected_earlier = Lines(rejected=self._rejected_earlier), 0
-            yield commit, replace(sifted, lines=sifted.lines + rejected)
+            yield commit, replace(sifted, lines=sifted.lines + rejected, is_recalled=True)
         if not self._recalling and not self._unrecalled:
             self.recorder.shelf.folder.stop_reading()
 

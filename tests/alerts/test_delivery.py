@@ -133,3 +133,49 @@ def test_an_unreachable_hook_is_told_and_the_status_is_still_the_rules(save, mon
     url = f"http://127.0.0.1:{free_ports(1)[0]}/s3cret"
     assert batch(save(lately(3)), "--alert", "pv>2 over 1m", "--notify", url)["alerts"]
     assert "could not be reached" in (told := capsys.readouterr().err) and "s3cret" not in told
+
+
+@pytest.mark.parametrize("verb", ["batch", "watch"])
+@pytest.mark.parametrize("window", [("--since", "1m"), ("--until", "10m")])
+def test_a_window_does_not_cut_the_span_of_a_rule(verb, window):
+    lines = lately(2, ago=900) + lately(5, ago=200) + lately(3)
+    rules = ("--alert", "pv<8 over 5m", "--alert", "pv>7 over 5m")
+    done = command(verb, "-", *rules, *window, "--output", "json", stdin=lines.encode())
+    assert [(each["rule"], each["value"]) for each in json.loads(done.stdout.splitlines()[-1])["alerts"]] == [
+        ("pv>7 over 5m", 8)
+    ]
+
+
+def test_a_second_url_is_not_taken_for_a_log(save, hook):
+    done = command("serve", save(lately(1)), "--alert", "changes", "--notify", hook.url, f"{hook.url}/other")
+    assert (done.returncode, "s3cret" in done.stderr, hook.events) == (2, False, [])
+
+
+def test_the_command_names_its_files_from_any_folder(save, hook, tmp_path, monkeypatch):
+    log = save(lately(3))
+    (tmp_path / "names.tsv").write_text("200\tfine\n")
+    monkeypatch.chdir(tmp_path)
+    batch(log, "--names", "status=names.tsv", "--alert", "pv>2 over 1m", "--notify", hook.url)
+    assert f"status={tmp_path}/names.tsv" in hook.events[0]["command"]
+
+
+def test_runs_from_cron_resolve_at_once_and_beside_a_service(save, serve, hook, tmp_path):
+    log = save(lately(20, status=502))
+    shared = (log, "--store", tmp_path / "store", "--notify", hook.url)
+    serve(*shared, "--alert", "errors>1 over 10m")
+    hook.hears(1)
+    rules = ("--alert", "error_pct>50 over 10m", "--alert", "errors>1 over 10m", "--alert", "pv<1 over 5h")
+    notes = batch(*shared, *rules)["notes"]
+    assert "another logtop is sending 'errors>1" in notes[1] and "'pv<1 over 5h' is not judged" in notes[0]
+    append(log, lately(200))
+    batch(*shared, *rules)
+    assert [(event["rule"][:7], event["state"]) for event in hook.events[1:]] == [
+        ("error_p", "firing"),
+        ("error_p", "resolved"),
+    ]
+
+
+def test_the_time_between_two_pipes_is_not_silence(tmp_path):
+    arguments = ("watch", "-", "--store", tmp_path / "store", "--output", "json", "--alert", "pv<25 over 1m")
+    command(*arguments, stdin=lately(30, ago=100).encode())
+    assert not json.loads(command(*arguments, stdin=lately(3).encode()).stdout.splitlines()[-1])["alerts"]

@@ -9,7 +9,9 @@ from support import FIREFOX, append, hit, stamp
 
 from logtop.alerts.episodes import Episodes
 from logtop.alerts.events import harmless
+from logtop.alerts.skew import Skew
 from logtop.alerts.thresholds import Threshold
+from logtop.client.alerts import key_counts
 from logtop.planning.report import Report
 from logtop.planning.rules import Rule
 from logtop.service.answers import Asker
@@ -20,6 +22,7 @@ START = 1_709_632_800
 class Timeline:
     def __init__(self, path, rule):
         self.path, self.rule, self.now, self.news, self.asker = path, Rule.parse(rule), START, [], Asker()
+        self.skew = Skew()
         path.touch()
         self.engine, _ = engine_on(path, now=lambda: self.now)
         self.restart({})
@@ -38,7 +41,8 @@ class Timeline:
         self.now += seconds
         account = read_all(self.engine).account()
         snapshot = self.engine.answers.to(self.rule.query(account.schema, self.now, is_sliding=True), asker=self.asker)
-        self.judge.judge(Report.of(account, snapshot), self.now, START)
+        self.skew.note(account, self.now)
+        self.judge.judge(Report.of(account, snapshot), self.now, START, self.skew)
         self.news += self.judge.news(self.now)
         return [(each.state, each.key) for each in self.news]
 
@@ -81,6 +85,22 @@ def test_a_rate_needs_twenty_requests(timeline, rule):
     assert log.passes(1, log.lines(1)) and log.news[0].value == 95
 
 
+@pytest.mark.parametrize("rule", ["error_pct>5 over 10s", "error_pct>5 over 10s per page"])
+def test_an_outage_that_drives_traffic_away_is_not_over(timeline, rule):
+    log = timeline(rule)
+    log.passes(1, log.lines(25, status=500))
+    assert [len(log.passes(5, log.lines(2, status=500))) for _ in range(20)] == [1] * 20
+    assert [len(log.passes(5, log.lines(2))) for _ in range(5)][-1] == 2
+
+
+@pytest.mark.parametrize(("ago", "told"), [(-45, "40 s ahead of"), (8 * 3600, "8 h behind")])
+def test_a_wrong_clock_is_told_and_is_not_silence(timeline, ago, told):
+    log = timeline("pv<1 over 10s")
+    log.passes(1, log.lines(30, ago))
+    assert not [log.passes(2, log.lines(5, ago)) for _ in range(15)][-1] and told in log.skew.warning(10)
+    assert [log.passes(10) for _ in range(7)][-1] == [("firing", None)]
+
+
 def test_old_and_future_lines_are_no_news(timeline):
     log = timeline("errors>3 over 1m")
     assert not log.passes(
@@ -110,6 +130,7 @@ def test_a_thousand_keys_are_one_summary_even_if_they_trickle_in(timeline):
     assert [(each.state, each.more["count"]) for each in log.news] == [("firing", 1000)]
     for number in range(40):
         log.passes(1, log.lines(2, page=f"/late/{number}"))
+    assert key_counts(log.judge.alerts()) == {log.rule.text: 1040} and "1,040 keys" in log.judge.remark
     for _ in range(20):
         log.passes(10)
     told = [(each.state, entry["key"]) for each in log.news for entry in each.more.get("keys") or [{"key": each.key}]]
@@ -153,10 +174,22 @@ def test_an_episode_is_told_once_with_its_cause(timeline):
 
 @pytest.mark.parametrize(
     "text",
-    ["<!channel>", "@everyone", "<at id=all>", "[a](http://b)", "*a*", "_a_", "`a`", "~a~", ":smile:", "||a||"],
+    [
+        "<!channel>",
+        "@everyone",
+        "<at id=all>",
+        "[a](http://b)",
+        "*a*",
+        "_a_",
+        "`a`",
+        "~a~",
+        ":smile:",
+        "||a||",
+        ":100:",
+    ],
 )
 def test_no_chat_finds_markup(text):
-    assert not {*harmless(text)} & {*"<>@[]*_`~|"} and "://" not in harmless(text) and ":smile:" not in harmless(text)
+    assert not {*harmless(text)} & {*"<>@[]*_`~|"} and "://" not in harmless(text) and harmless(text).count(":") < 2
 
 
 @pytest.mark.parametrize("text", ["/api/user_list/7", "10.0.0.9:8080", "2001:db8:abc:def::1", "/面", "shop.example"])

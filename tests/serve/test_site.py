@@ -109,6 +109,14 @@ def test_sigterm_stores_the_last_lines(save, serve, tmp_path):
     assert served.stop() == 0 and batch("--store", tmp_path / "store")["totals"]["pv"] == 7
 
 
+def test_a_restart_with_a_store_adds_nothing_to_a_rate(save, serve, tmp_path):
+    log = save(lately(5))
+    batch(log, "--store", tmp_path / "store")
+    append(log, lately(2))
+    served = serve(log, "--store", tmp_path / "store", "--keep", "1h").reaches(7)
+    assert sum(served.metric("logtop_requests_total").values()) == 2
+
+
 def test_it_outlives_its_pipe(serve):
     served = serve("-", stdin=subprocess.PIPE)
     served.process.stdin.write(lately(4).encode())

@@ -113,7 +113,11 @@ class Header(Painted):
     def _alerts(self, headline: Headline, width: int) -> list[Line]:
         lines, alerts = [], headline.alerts
         for place, alert in enumerate(shown := alerts[:_MOST_ALERTS]):
-            more = f"+{len(alerts) - len(shown):,} more  " if len(alerts) > place + 1 == len(shown) else ""
+            more = (
+                f"+{sum(each.count for each in alerts) - len(shown):,} more  "
+                if len(alerts) > place + 1 == len(shown)
+                else ""
+            )
             hint = f"  {more}{'⏎: open' if headline.enter_opens_an_alert and not place else '!: list'} "
             text = fit(f" ▲ {visible(alert.text)}", width - len(hint)) + hint
             lines.append([Segment(text, self.colours.bad + Style(reverse=True, bold=True))])

@@ -1,0 +1,43 @@
+"""Rules count back from now, so they go wrong on a log whose clock is not this machine's."""
+
+from logtop.client.display import span_text
+from logtop.planning.report import Account
+
+_LEAST_SECONDS = 5
+
+
+class Skew:
+    """How far from now the newest line was stamped, when lines last came."""
+
+    def __init__(self) -> None:
+        self._read: int | None = None
+        self._ahead = self._behind = 0
+        self._came_at = 0.0
+
+    def note(self, account: Account, now: float) -> None:
+        read = account.lines.counted + account.lines.filtered
+        if account.log and self._read is not None and read > self._read:
+            self._behind, self._came_at = int(now) - account.log.last, now
+        self._ahead = account.log.last - int(now) if account.log else 0
+        self._read = max(read, self._read or 0)
+
+    def hides(self, span: int, now: float) -> bool:
+        """Whether the last `span` seconds may look quieter than they were. Once no lines come, they are quiet."""
+        return self._is_ahead(span) or (self._is_behind(span) and now - self._came_at < span)
+
+    def warning(self, span: int) -> str:
+        """For rules of which the shortest has that span."""
+        if not self._is_ahead(span) and not self._is_behind(span):
+            return ""
+        seconds, way = (self._ahead, "ahead of") if self._is_ahead(span) else (self._behind, "behind")
+        step = 900 if seconds > 3000 else 60 if seconds > 60 else 10  # so that it reads the same for a while
+        return (
+            f"new lines are stamped about {span_text(round(seconds / step) * step)} {way} this machine's clock,"
+            " so rules see them late or never. Check the clocks, and --tz"
+        )
+
+    def _is_ahead(self, span: int) -> bool:
+        return self._ahead > max(_LEAST_SECONDS, span // 10)
+
+    def _is_behind(self, span: int) -> bool:
+        return self._behind > max(_LEAST_SECONDS, span)
