@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from pathlib import Path
 
-from aggregators.conditions import Condition
+from aggregators.conditions import NO_ASSETS, NO_BOTS, Condition
 from aggregators.query import Query
 from benchmarks import logs
 from logtop.client.protocol import Opening
@@ -100,6 +100,12 @@ def ticks_and_drills() -> Iterator[tuple[str, str]]:
         snapshot, whole = watch.engine.answers.to(query), time.perf_counter() - start
         rows = snapshot.requests if snapshot else 0
         yield f"drill-down {text}", f"ranks {ranked * 1000:,.0f} ms, all {whole * 1000:,.0f} ms; {rows:,} rows"
+    for key, condition in (("b", NO_BOTS), ("a", NO_ASSETS)):
+        watch.seconds_to_answer(condition)
+        watch.read([b"".join(fresh[:1000])])
+        watch.seconds_to_answer()
+        yield f"{key} again, 1,000 lines later", f"{watch.seconds_to_answer(condition) * 1000:.0f} ms"
+    watch.seconds_to_answer()
     yield "Esc", f"{watch.seconds_to_answer() * 1000:.0f} ms"
 
 

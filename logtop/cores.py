@@ -5,3 +5,10 @@ import os
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def limit_library_threads() -> None:
+    """Before NumPy and Polars are imported."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a thread per core that we never use
+    # Our own workers keep the cores busy, and every call into Polars pays for waking its threads.
+    os.environ.setdefault("POLARS_MAX_THREADS", str(max(1, usable_cores() // 2)))

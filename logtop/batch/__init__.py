@@ -5,7 +5,6 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from itertools import chain
 
 from logtop.batch.passes import Onlooker, OnRead, Pass, TextPass
-from logtop.batch.store_pass import StorePass
 from logtop.ingest.files import kind_to_read, pieces_of
 from logtop.ingest.formats.reader import Piece, Reader
 from logtop.ingest.pipeline import WORKERS
@@ -18,6 +17,8 @@ from logtop.planning.report import Report
 def pass_over(listing: Listing, plan: Plan, pool: Executor, on_read: OnRead = lambda size: None) -> Pass:
     """Over whole files or a whole store, whose first requests settle the plan."""
     if isinstance(listing, Holdings):
+        from logtop.batch.store_pass import StorePass
+
         return StorePass(listing, listing.settle(plan), pool, on_read)
     reader = Reader(plan.options.hints, kind_to_read(listing.inputs, plan.options.hints))
     pieces: Iterator[Piece] = chain.from_iterable(pieces_of(item, reader, on_read) for item in listing.inputs)

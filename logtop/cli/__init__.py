@@ -9,16 +9,14 @@ import sys
 import click
 
 from logtop.cli.commands import logtop
-from logtop.cores import usable_cores
+from logtop.cores import limit_library_threads
 from logtop.errors import InputError, UsageError
 
 _OPEN_FILES, _FEWEST_OPEN_FILES = 1024, 20
 
 
 def main() -> None:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a thread per core that we never use
-    # Our own workers keep the cores busy, and every call into Polars pays for waking its threads.
-    os.environ.setdefault("POLARS_MAX_THREADS", str(max(1, usable_cores() // 2)))
+    limit_library_threads()
     os.environ.setdefault("POLARS_IMPORT_INTERVAL_AS_STRUCT", "1")  # or such a Parquet column makes Polars panic
     gc.set_threshold(50_000)  # imports make many objects and no garbage
     _prepare_process()

@@ -165,10 +165,10 @@ def test_runs_from_cron_resolve_at_once_and_beside_a_service(save, serve, hook, 
     serve(*shared, "--alert", "errors>1 over 10m")
     hook.hears(1)
     rules = ("--alert", "error_pct>50 over 10m", "--alert", "errors>1 over 10m", "--alert", "pv<1 over 5h")
-    notes = batch(*shared, *rules)["notes"]
+    notes = json.loads(command("batch", *shared, *rules, "--output", "json").stdout)["notes"]
     assert "another logtop is sending 'errors>1" in notes[1] and "'pv<1 over 5h' is not judged" in notes[0]
     append(log, lately(200))
-    batch(*shared, *rules)
+    command("batch", *shared, *rules)
     assert [(event["rule"][:7], event["state"]) for event in hook.events[1:]] == [
         ("error_p", "firing"),
         ("error_p", "resolved"),

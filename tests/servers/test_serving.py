@@ -39,7 +39,7 @@ def test_the_page_in_chromium(save, serve, browser):
     served = serve(log, "--alert", "error_pct>5 over 5m").reaches(1234)
     browser.get(f"{served.url}/?since=1h")
     browser.find_element("name", "token").send_keys(f"{TOKEN}\n")
-    assert browser.shows("14.53%, above 5%") and browser.current_url == f"{served.url}/?since=1h"
+    assert browser.shows("5xx share is 14.53%") and browser.current_url == f"{served.url}/?since=1h"
     click(browser, "nav a", "All")
     assert browser.shows("/old") and browser.current_url == f"{served.url}/"
     browser.find_element("name", "where").send_keys("half typ")
