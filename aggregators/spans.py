@@ -57,6 +57,8 @@ class Ends:
             return cls(len(time), every[:_KEPT].copy(), every[-_KEPT:].copy())
         # To avoid sorting all: the earliest N times cannot be later than the latest of any N. Likewise for the last.
         low, high = min(time[:_KEPT].max(), time[-_KEPT:].max()), max(time[:_KEPT].min(), time[-_KEPT:].min())
+        if np.count_nonzero(time >= high) + np.count_nonzero(time <= low) > 8 * _KEPT:  # they are out of order
+            low, high = np.partition(time, _KEPT)[_KEPT], np.partition(time, -_KEPT)[-_KEPT]
         earliest, latest = packed(np.flatnonzero(time <= low)), packed(np.flatnonzero(time >= high))
         return cls(len(time), earliest[:_KEPT].copy(), latest[-_KEPT:].copy())
 

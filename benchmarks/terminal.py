@@ -108,15 +108,16 @@ def dashboard() -> Iterator[tuple[str, str]]:
             screen.idle(2)
             yield "1,000 lines a second", f"{screen.share_of_a_core(19):.1%} of a core"
             writer.join()
-            writer, keys = _writer(path, fresh, 200_000, 10), list[float]()
-            while writer.is_alive():
-                for key, footnote in ((b"j", " 2 of "), (b"k", " 1 of ")):
-                    screen.idle(0.07)
-                    keys.append(screen.seconds_until(footnote, key))
-            behind = screen.seconds_until(total_text(count + 22_000 + 2_000_000))
-            yield (
-                "200,000 lines a second",
-                f"{behind:.2f} s behind at the end; keys p95 {percentile(keys, 95) * 1000:.0f} ms",
-            )
+            keys, lags = list[float](), list[float]()
+            for burst in range(1, 4):
+                writer = _writer(path, fresh, 200_000, 10)
+                while writer.is_alive():
+                    for key, footnote in ((b"j", " 2 of "), (b"k", " 1 of ")):
+                        screen.idle(0.07)
+                        keys.append(screen.seconds_until(footnote, key))
+                lags.append(screen.seconds_until(total_text(count + 22_000 + 2_000_000 * burst)))
+                screen.idle(2)
+            behind = ", ".join(f"{lag:.2f}" for lag in lags)
+            yield "200,000 lines a second", f"{behind} s behind; keys p95 {percentile(keys, 95) * 1000:.0f} ms"
         finally:
             screen.process.kill()

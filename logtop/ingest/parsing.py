@@ -1,8 +1,9 @@
 """From pieces of text to raw rows."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, islice
 
 import numpy as np
 import polars as pl
@@ -18,7 +19,7 @@ from logtop.ingest.formats.detection.sample import Hints
 from logtop.ingest.formats.envelopes.opening import joined_names
 from logtop.ingest.formats.mixed import Reading, read_text
 from logtop.ingest.formats.reader import Piece
-from logtop.ingest.formats.text import clean, line_starts, lines_at
+from logtop.ingest.formats.text import clean, line_starts
 from logtop.ingest.formats.values.columns import make_columns
 from logtop.ingest.formats.values.names import dimension_name
 
@@ -55,7 +56,8 @@ class Parser:
             lines = shown[bounds[place] : bounds[place + 1]] - first_lines[place]
             rejects: list[tuple[int, str | None]] = [(line, None) for line in each.too_long]
             if len(lines):
-                rejects += zip(lines.tolist(), lines_at(each.text, lines).str.head(_REJECT_WIDTH), strict=True)
+                head = list(islice(io.BytesIO(each.text), int(lines[-1]) + 1))
+                rejects += ((line, head[line].decode().removesuffix("\n")[:_REJECT_WIDTH]) for line in lines.tolist())
             commit.pieces.append(
                 PieceOutcome(piece, int(first_lines[place + 1] - first_lines[place]), rejects, each.is_mended)
             )

@@ -85,7 +85,10 @@ class Answers:
         view, lean = self._view(self.narrowed(query.selection), None), query.ranks_only()
         if is_hurried:
             view.need(query.aggregators())  # so that they miss no rows
-        is_slow = is_hurried or view.rows_behind(query.aggregators()) >= _ROWS_TO_WAIT_FOR
+        is_slow = is_hurried or (
+            view.rows_behind(query.aggregators()) >= _ROWS_TO_WAIT_FOR
+            and (query.selection.since is not None or view.likely_rows >= _ROWS_TO_WAIT_FOR // 2)
+        )
         return lean if is_slow and lean != query else None
 
     def progress(self, query: Query) -> float:

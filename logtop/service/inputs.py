@@ -19,6 +19,8 @@ from logtop.ingest.sources.pipe import PipeFeed, fifo_writers, pipe_input
 
 #: Seconds between polls. On a busy log nothing shortens it, so that the cost of ticks stays small.
 TICK = 0.25
+#: Soon after a line, when no change on disk wakes the reader.
+BRISK_TICK = 0.1
 _QUIET_SECONDS = 2.0
 
 
@@ -78,11 +80,12 @@ class Inputs:
             self._read_at = time.monotonic()
         is_quiet = time.monotonic() - self._read_at > _QUIET_SECONDS
         self._waker.watch(self.follower.folders if self.follower and is_quiet else ())
+        tick = TICK if is_quiet else BRISK_TICK
         if is_behind:
             self._has_news.wait(0 if has_read or self.follower else 0.02)
         elif has_read and not self.feed.status().ended:
             self._is_wanted.wait(longest)
-        elif not has_read and self._has_news.wait(min(longest, TICK)) and not self._is_wanted.is_set():
+        elif not has_read and self._has_news.wait(min(longest, tick)) and not self._is_wanted.is_set():
             self._is_wanted.wait(0.02)  # a neighbour's busy log must not keep us polling
         self._has_news.clear()
         self._is_wanted.clear()

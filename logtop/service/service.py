@@ -14,7 +14,7 @@ from logtop.errors import explained
 from logtop.planning.report import Report
 from logtop.service.answers import Asker
 from logtop.service.engine import Engine
-from logtop.service.inputs import TICK, Inputs
+from logtop.service.inputs import BRISK_TICK, TICK, Inputs
 from logtop.service.status import status_of
 from logtop.service.subscription import Question, Subscription
 
@@ -27,8 +27,8 @@ _REST_FACTOR, _REST_FACTOR_LOADING, _LONGEST_REST = 3, 12, 5.0
 _BACKGROUND_FACTOR, _REVIEW_REST = 40, (2.0, 15.0)
 #: The chart's axis moves with the clock even when nothing arrives.
 _AXIS_SECONDS = 10
-#: A step costs about the same for ten lines as for a thousand, so at such rates it is taken less often.
-_STEADY_LINES, _STEADY_TICK = range(10, 20_000), 0.7
+#: A step costs about the same for one line as for a thousand, so while they trickle in, it is taken less often.
+_TRICKLE_LINES, _TRICKLE_STEPS, _TRICKLE_TICK = 20_000, 3, 0.7
 
 
 class Service:
@@ -47,6 +47,7 @@ class Service:
         self._joining: SimpleQueue[Subscription] = SimpleQueue()
         self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._is_stopping = False
+        self._lines_at_rest = self._steps_in_a_row = 0
         #: When its thread last went round.
         self.heard_at = time.monotonic()
         self._thread = Thread(target=self._run, name="service", daemon=True)
@@ -129,8 +130,9 @@ class Service:
         while not self._is_stopping:
             self.heard_at = time.monotonic()
             if self.heard_at >= read_due:  # however often it is woken
-                lines, has_read = self.status.lines.read, self.read()
-                read_due = time.monotonic() + self._rest_after(self.status.lines.read - lines) if has_read else 0
+                has_read = self.read()
+                self._steps_in_a_row *= has_read
+                read_due = time.monotonic() + self._rest() if has_read else 0
             while not self._jobs.empty():
                 self._jobs.get()()
             while not self._joining.empty():
@@ -143,10 +145,12 @@ class Service:
                 self._inputs.wait(has_read, self._engine.intake.is_busy and not self.failure, max(0, longest))
         self._inputs.close()
 
-    def _rest_after(self, lines: int) -> float:
+    def _rest(self) -> float:
         if self._engine.intake.is_busy or self._engine.intake.status.ended:
             return 0
-        tick = _STEADY_TICK if lines in _STEADY_LINES else TICK
+        lines, self._lines_at_rest = self.status.lines.read - self._lines_at_rest, self.status.lines.read
+        self._steps_in_a_row = self._steps_in_a_row + 1 if lines < _TRICKLE_LINES else 0
+        tick = _TRICKLE_TICK if self._steps_in_a_row >= _TRICKLE_STEPS else BRISK_TICK if lines < 10 else TICK
         return min([tick, *(each.every for each in self._subscriptions if each.every)])
 
     def _serve(self, subscription: Subscription) -> bool:

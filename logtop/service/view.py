@@ -172,13 +172,9 @@ class View:
         if not wanted or store.dropped or selection.since or selection.until or not selection.conditions:
             return True
         if not self._rest:
-            rest = Complement(selection.conditions, outer=selection.outer)
-            samples = [
-                each.rows().take(slice(None, None, 101)) for each in store.segments[:: len(store.segments) // 3 + 1]
-            ]
-            if sum(rest.apply(rows).height - selection.apply(rows).height for rows in samples) >= 0:
+            if self.likely_rows * 2 <= self._likely(Selection(outer=selection.outer)):
                 return True
-            self._rest = View(rest, store, self._spread)
+            self._rest = View(Complement(selection.conditions, outer=selection.outer), store, self._spread)
         if not self._rest.catch_up(wanted, should_pause):
             return False
         self.need(wanted)
@@ -187,6 +183,17 @@ class View:
             self._cursors[each] = store.end_row
         self._rest = None
         return True
+
+    @cached_property
+    def likely_rows(self) -> float:
+        """About how many it selects. Only for choosing how to count them."""
+        return self._likely(self.selection)
+
+    def _likely(self, selection: Selection) -> float:
+        segments = self._store.segments
+        samples = [each.rows().take(slice(None, None, 101)) for each in segments[::-1][:: len(segments) // 3 + 1]]
+        share = sum(selection.apply(rows).height for rows in samples) / max(1, sum(rows.height for rows in samples))
+        return share * self._store.end_row
 
     def stay_within(self, rows: int) -> None:
         """Of the store's end, for a view that nobody is asking about just now."""

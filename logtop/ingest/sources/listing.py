@@ -81,7 +81,7 @@ def report_table(path: str) -> str | None:
 
 def _read_file(name: str, path: str, size: int | None, offset: int, step: int) -> Iterator[bytes]:
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0 if size else -1) as file:
             # With no size it is a pipe; or a file that, like those in /proc, may have text all the same.
             yield from _line_aligned(file.fileno(), size, offset, step) if size else iter(partial(file.read, step), b"")
     except OSError as error:
