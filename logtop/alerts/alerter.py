@@ -1,10 +1,8 @@
 """Turns the reports of some rules into events, and sees them delivered."""
 
-import hashlib
 import time
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, zip_longest
-from operator import itemgetter
 from threading import RLock
 from typing import Any
 
@@ -14,6 +12,7 @@ from logtop.alerts.destinations import Destination
 from logtop.alerts.episodes import Episodes
 from logtop.alerts.events import News, as_events
 from logtop.alerts.inputs import INPUT, InputWatch
+from logtop.alerts.memory import Memory
 from logtop.alerts.skew import Skew
 from logtop.alerts.thresholds import Threshold
 from logtop.client.alerts import FORGEABLE, Alert
@@ -21,7 +20,6 @@ from logtop.errors import UsageError
 from logtop.planning.options import Options
 from logtop.planning.report import Report
 from logtop.planning.rules import Rule
-from logtop.store.alert_files import AlertFile
 
 _SHORTEST_EPISODE = 60
 
@@ -49,24 +47,22 @@ class Alerter:
         self.has_missed_lines = False
         self._started, self._lock, self._is_once, self._skew = int(time.time()), RLock(), is_once, Skew()
         self._inputs, self._judges = InputWatch({}), {rule: self._judge_of(rule, {}) for rule in self.rules}
-        sending = sorted(each.address for each in destinations), list(map(str, options.selection.conditions))
-        names = [*(rule.text for rule in self.rules), *([] if is_once else [INPUT])] if destinations else []
-        #: By rule: the files that this process has, and those that it has yet to get.
-        self._files: dict[str, AlertFile] = {}
-        self._awaited = {name: AlertFile(store, _digest(repr((sending, name)))) for name in names} if store else {}
-        self._file_trouble, self._has_judged = "", False
+        names = [*(rule.text for rule in self.rules), *([] if is_once else [INPUT])]
+        self._memory = Memory(store, names, self.couriers, list(map(str, options.selection.conditions)))
+        #: The rules whose events another process sends.
+        self._sent_by_another: list[str] = []
         self._are_addresses_forgeable = False
 
     @property
     def troubles(self) -> list[str]:
         with self._lock:
             remarks = [f"'{rule.text}' {judge.remark}" for rule, judge in self._judges.items() if judge.remark]
-            taken = [name for name in self._awaited if self._has_judged and name != INPUT]
+        taken = (name for name in self._sent_by_another if name != INPUT)
         remarks += (f"another logtop is sending '{name}', so this one only shows it" for name in taken)
         withheld = [f"--exec gets no events about addresses: {FORGEABLE.format('it')}"] * self._are_addresses_forgeable
         of_couriers = (trouble for courier in self.couriers for trouble in courier.troubles)
         skew = self._skew.warning(min(rule.seconds or _SHORTEST_EPISODE for rule in self.rules))
-        return [*of_couriers, *withheld, *filter(None, [self._file_trouble, skew]), *remarks]
+        return [*of_couriers, *withheld, *filter(None, [self._memory.trouble, skew]), *remarks]
 
     def alerts(self) -> tuple[Alert, ...]:
         """The worst of each rule first, so that a short list lacks no rule."""
@@ -87,7 +83,7 @@ class Alerter:
         """`unread` says why some inputs are not being read; None if they were never meant to go on."""
         now = time.time()
         with self._lock:
-            self._take_files()
+            self._recall()
             for rule, report in reports.items():
                 # A log with no line in it is known to be silent, but a watch knows that only since it began.
                 first = report.log.first if report.log else 0 if self._is_once else self._started
@@ -99,7 +95,7 @@ class Alerter:
             for each in news:
                 self.on_news(each)
             if self.couriers and (news or is_last):
-                self._send([each for each in news if each.rule not in self._awaited], int(now))
+                self._send([each for each in news if each.rule not in self._sent_by_another], int(now))
 
     def finish(self, seconds: float) -> None:
         """Gives what is still waiting so long to be delivered."""
@@ -113,25 +109,12 @@ class Alerter:
             return Threshold(rule, saved, is_once=self._is_once)
         return Episodes(rule, saved, self._started - 60)
 
-    def _take_files(self) -> None:
-        """Those that no other process has. The one that has a rule's file sends its events."""
-        taken, self._has_judged = dict[str, dict[str, Any]](), True
-        for name, file in list(self._awaited.items()):
-            try:
-                if (saved := file.take()) is None:
-                    continue
-                self._files[name], taken[name] = file, saved
-            except OSError as error:
-                self._file_trouble = _not_remembered(error)
-            del self._awaited[name]
-        for rule in (rule for rule in self.rules if rule.text in taken):
-            self._judges[rule] = self._judge_of(rule, taken[rule.text].get("state", {}))
-        if INPUT in taken:
-            self._inputs = InputWatch(taken[INPUT].get("state", {}))
-        for courier in self.couriers if taken else ():
-            address = _digest(courier.destination.address)
-            events = (event for saved in taken.values() for event in saved.get("waiting", {}).get(address, ()))
-            courier.take(sorted(events, key=itemgetter("time")))
+    def _recall(self) -> None:
+        states = self._memory.take()
+        self._sent_by_another = list(self._memory.awaited)
+        self._judges |= {rule: self._judge_of(rule, states[rule.text]) for rule in self.rules if rule.text in states}
+        if INPUT in states:
+            self._inputs = InputWatch(states[INPUT])
 
     def _send(self, news: Sequence[News], now: int) -> None:
         events = as_events(news, self._source, now, self._command)
@@ -146,23 +129,8 @@ class Alerter:
 
     def _save(self) -> None:
         with self._lock:
-            states = {INPUT: self._inputs.saved} | {rule.text: judge.saved for rule, judge in self._judges.items()}
-            waiting = {_digest(courier.destination.address): courier.waiting for courier in self.couriers}
-            try:
-                for name, file in self._files.items():
-                    own = {to: [each for each in events if each["rule"] == name] for to, events in waiting.items()}
-                    file.save({"state": states[name](), "waiting": own})
-                self._file_trouble = "" if self._files else self._file_trouble
-            except OSError as error:
-                self._file_trouble = _not_remembered(error)
+            of_rules = {rule.text: judge.saved for rule, judge in self._judges.items()}
+            self._memory.save({INPUT: self._inputs.saved, **of_rules})
 
     def _names_addresses(self, rule: Rule) -> bool:
         return not rule.test or "ip" in with_sources(filter(None, [rule.per]), self._options.definitions)
-
-
-def _digest(secret: str) -> str:
-    return hashlib.sha256(secret.encode(errors="surrogateescape")).hexdigest()[:16]
-
-
-def _not_remembered(error: OSError) -> str:
-    return f"the store cannot remember alerts ({(error.strerror or '').lower()}), so a restart may repeat them"

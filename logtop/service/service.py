@@ -209,7 +209,8 @@ class Service:
 
     def _next_due(self, subscription: Subscription, started: float) -> float:
         engine, query, cost = self._engine, subscription.asked, time.monotonic() - started
-        rest = min(_LONGEST_REST, cost * (_REST_FACTOR if engine.has_loaded else _REST_FACTOR_LOADING))
+        usual, subscription.cost = min(cost, subscription.cost), cost  # one slow answer says little of the next
+        rest = min(_LONGEST_REST, usual * (_REST_FACTOR if engine.has_loaded else _REST_FACTOR_LOADING))
         if query.wants_review:
             rest = min(max(cost * _BACKGROUND_FACTOR, _REVIEW_REST[0]), _REVIEW_REST[1])
         elif engine.answers.needs_visits(query):  # it is counted afresh each time, over several slices

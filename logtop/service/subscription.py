@@ -42,8 +42,8 @@ class Subscription:
         self.is_cancelled = False
         #: When its answer and its pulse may next be worked out, and the state of the watch that it last saw.
         self.due = self.pulse_due = 0.0
-        #: When the replay behind its latest answer began.
-        self.begun = 0.0
+        #: When the replay behind its latest answer began, and the seconds that its last step took.
+        self.begun, self.cost = 0.0, float("inf")
         self.seen: tuple[object, ...] = ()
 
     def cancel(self) -> None:
