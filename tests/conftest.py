@@ -1,3 +1,4 @@
+import gc
 import os
 import time
 
@@ -5,12 +6,23 @@ import pytest
 from hypothesis import HealthCheck, settings
 from serving import Hook, Served
 
+from logtop.cores import limit_library_threads, usable_cores
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 os.environ["TZ"] = "UTC"
 time.tzset()
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of commands compiles logtop anew
+limit_library_threads()  # in time for xdist's workers
+gc.set_threshold(50_000)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Many tests wait for a server or a timer."""
+    return usable_cores() + 1
 
 
 @pytest.fixture(autouse=True)

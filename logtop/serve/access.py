@@ -49,8 +49,8 @@ def refusal(request: web.Request) -> web.Response:
         return web.Response(status=401, headers=headers, text="This needs the token, as Authorization: Bearer.\n")
     form = (
         f'<form class="still">{hidden_fields(Address.of(request.query.items()))}'
-        '<input type="password" name="token" aria-label="Token" placeholder="Token" autofocus>'
-        "<button>Open</button></form>"
+        '<input type="password" name="token" aria-label="Token" placeholder="Token" autofocus'
+        ' autocomplete="current-password"><button>Open</button></form>'
     )
     page = document("logtop", f'<h1>logtop</h1><p class="about">This page needs its token.</p>{form}', is_live=True)
     return web.Response(status=401, headers=headers, text=page, content_type="text/html")

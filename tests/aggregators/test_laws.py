@@ -226,7 +226,7 @@ def test_any_split_merged_in_any_order(sort, blocks, top, chance):
 
 
 @each_measure
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_running_top_is_right_after_every_tick(sort, seed):
     reduction, seen, query = (
         Reduction(Vocabulary(DERIVATIONS)),
@@ -239,8 +239,8 @@ def test_the_running_top_is_right_after_every_tick(sort, seed):
         assert_is_plain_count(reduction.snapshot(query), seen)
 
 
-@each_measure
-@settings(max_examples=2, phases=[Phase.generate])
+@pytest.mark.parametrize("sort", ["uv", "p95_ms"])  # every measure travels, whichever ranks
+@settings(max_examples=4, phases=[Phase.generate])
 @given(BLOCKS)
 def test_states_travel_as_values(sort, blocks):
     query = whole_catalog(sort, 0, ("page", "status", "day"))

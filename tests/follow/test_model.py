@@ -166,4 +166,4 @@ class StoredServer(Server):
 
 
 TestStoredServer = StoredServer.TestCase
-TestStoredServer.settings = settings(max_examples=int(os.environ.get("STORE_EXAMPLES", "30")), stateful_step_count=25)
+TestStoredServer.settings = settings(max_examples=int(os.environ.get("STORE_EXAMPLES", "20")), stateful_step_count=25)

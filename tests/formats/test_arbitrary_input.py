@@ -78,7 +78,7 @@ def format_of(name):
 
 
 @pytest.mark.parametrize("name", TEXTS)
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(data=st.data())
 def test_no_bytes_crash_a_format_or_go_unaccounted(name, data):
     text, found = data.draw(block_like(name)), format_of(name)

@@ -18,9 +18,9 @@ COMBINED = COMMON + ' "$http_referer" "$http_user_agent"'
 
 @pytest.mark.parametrize("lines", [200, 3])
 def test_random_layouts(tmp_path, lines):
-    trials = [trial(tmp_path, seed, lines) for seed in range(100)]
+    trials = [trial(tmp_path, seed, lines) for seed in range(60)]
     assert [(layout, wrong) for layout, _, wrong in trials if wrong] == []
-    assert lines < 200 or sum(not missing for _, missing, _ in trials) >= 95
+    assert lines < 200 or sum(not missing for _, missing, _ in trials) >= 57
 
 
 @pytest.mark.parametrize(

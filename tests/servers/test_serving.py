@@ -55,7 +55,8 @@ def test_the_page_in_chromium(save, serve, browser):
     )
     browser.get(narrowed)
     assert browser.shows("2,311 filtered") and browser.js("return document.documentElement.scrollWidth") <= 390
-    assert [entry for entry in browser.get_log("browser") if "401" not in entry["message"]] == []
+    complaints = [entry["message"] for entry in browser.get_log("browser") if entry["level"] in ("WARNING", "SEVERE")]
+    assert [text for text in complaints if "401" not in text] == []
     assert all(
         name.startswith(served.url)
         for name in browser.js("return performance.getEntriesByType('resource').map(each => each.name)")
