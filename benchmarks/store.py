@@ -92,7 +92,8 @@ def month() -> Iterator[tuple[str, str]]:
         last_day = once([LOGTOP, "batch", "--store", store, *since, "--output", "json"])
         yield "the last day's report", str(last_day)
         count = json.loads(last_day.output)["totals"]["uv"]
-        yield "the last day's dashboard", next(_on_screen(count, "--store", store, "--keep", "24h"))
+        for _ in range(5):
+            yield "the last day's dashboard", next(_on_screen(count, "--store", store, "--keep", "24h"))
 
 
 def retained() -> Iterator[tuple[str, str]]:
