@@ -46,7 +46,7 @@ def option(usage: str, text: str, **more: Any) -> Decorator:
 
 
 def _flag(flag: str, text: str) -> Decorator:
-    return option(flag, text, type=bool, is_flag=True)
+    return option(flag, text, type=bool, is_flag=True, flag_value=True)  # or Click 8.2.0 ignores the flag
 
 
 def choice(flag: str, text: str, default: str, *others: str) -> Decorator:
