@@ -115,7 +115,7 @@ def _run(program: str, words: list[str], event: Event) -> None:
         variables = {name: value for name, value in os.environ.items() if name not in _SECRET_VARIABLES}
         try:  # unlike subprocess, this can undo the signals that a watch blocks
             child = os.posix_spawn(
-                program, words, variables, file_actions=files, setsid=True, setsigmask=(), setsigdef=[signal.SIGPIPE]
+                program, words, variables, file_actions=files, setpgroup=0, setsigmask=(), setsigdef=[signal.SIGPIPE]
             )
         except OSError as error:
             raise Undelivered(f"it cannot be run: {(error.strerror or '').lower()}", is_refusal=True) from None
