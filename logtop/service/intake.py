@@ -62,7 +62,7 @@ class Intake:
             self.plan = self.plan if self._is_settled else self.plan.settled_by(pieces[0])
             vocabulary.own_sites = self.plan.options.sites or ()
             self._parser = Parser(self._hints, self.plan.wants, locates_lines=self.plan.is_open_ended)
-        self._judge_refusals(is_caught_up=not status.backlog, has_ended=status.ended)
+        self._judge_refusals(is_caught_up=not status.backlog)
         for piece in pieces if self.plan.is_open_ended else ():
             self.origins[piece.block.origin.number] = piece.block.origin, piece.format
         parser, plan = self._parser, self.plan
@@ -74,8 +74,8 @@ class Intake:
 
         yield from self._pipeline.feed(pieces, work)
         yield from self._pipeline.drain(WORKERS if status.backlog and blocks else 0)
-        if status.ended and (failures := about(self.notices, Topic.FAILURE)):
-            raise InputError(failures[0].text, failures[0].excerpt)
+        if status.ended:
+            self._judge_ending()
 
     def drain(self) -> Iterator[tuple[Commit, Sifted]]:
         return self._pipeline.drain()
@@ -87,11 +87,19 @@ class Intake:
     def _give_up(self, origin: Origin, error: BaseException) -> None:
         self._failures.append(Notice(Topic.FAILURE, f"{origin.name}: {explained(error)}"))
 
-    def _judge_refusals(self, *, is_caught_up: bool, has_ended: bool) -> None:
-        """A file is judged by what it held at the start, and a pipe when it ends."""
+    def _judge_refusals(self, *, is_caught_up: bool) -> None:
+        """A file is judged by what it held at the start. A pipe may yet bring requests, so it has until its end."""
         is_at_start, self._has_caught_up = not self._has_caught_up, self._has_caught_up or is_caught_up
         for origin, refusal in self._reader.refusals.items():
-            is_due = has_ended or (is_at_start and (is_caught_up or refusal.is_evident) and not origin.is_pipe)
+            is_due = is_at_start and (is_caught_up or refusal.is_evident) and not origin.is_pipe
             is_hopeless = origin.is_pipe and self._reader.has_abandoned(origin) and not self._parser
             if origin.required and (is_due or is_hopeless):
+                self._reader.insist_on(origin)
+
+    def _judge_ending(self) -> None:
+        """Only after the last lines have been counted, so that one input's fault does not cost the others theirs."""
+        if failures := about(self.notices, Topic.FAILURE):
+            raise InputError(failures[0].text, failures[0].excerpt)
+        for origin in self._reader.refusals:
+            if origin.required:
                 self._reader.insist_on(origin)
