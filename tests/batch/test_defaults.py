@@ -12,6 +12,7 @@ from places import database, place
 from support import LOGTOP, batch, command, hit, printed, stamp, table
 
 from aggregators.keys import as_key
+from benchmarks.timing import once
 from logtop.errors import InputError, UsageError
 from logtop.ingest.formats.values.secrets import hidden_in
 
@@ -263,10 +264,8 @@ def test_other_makers_databases(save, tmp_path, kind, record):
 
 def test_short_lines_take_little_memory(save):
     path = save(gzip.compress(hit().encode() * 300 + b"\n" * (12 << 20)))
-    process = subprocess.Popen([LOGTOP, "batch", path], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = status
-    assert status == 0 and usage.ru_maxrss < (500 << 20 if os.uname().sysname == "Darwin" else 500 << 10)
+    # A direct child would inherit the peak of this process, which depends on the tests that ran before.
+    assert once([LOGTOP, "batch", path]).peak_mib < (500 << 10 if os.uname().sysname == "Darwin" else 500)
 
 
 @pytest.mark.parametrize(

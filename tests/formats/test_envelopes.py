@@ -123,3 +123,10 @@ def test_a_cell_may_span_lines(step):
 
 def test_no_line_read_is_a_failure(save):
     assert command("batch", save("#Fields: date time cs-uri-stem sc-status\nnonsense\n")).returncode == 1
+
+
+@pytest.mark.parametrize("message", ["[1,,2]", "[007]", "[,]", f"[{'9' * 5000}]"], ids=range(4))
+def test_a_message_that_only_looks_like_journalds_bytes_costs_only_itself(save, message):
+    wrap = ENVELOPES["journald"][0]
+    odd = json.dumps({"MESSAGE": message, "_HOSTNAME": "web1", "__REALTIME_TIMESTAMP": "1709632801000000"})
+    assert batch(save("\n".join([*[wrap(hit().strip())] * 3, odd])))["totals"]["pv"] == 3

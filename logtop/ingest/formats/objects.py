@@ -100,8 +100,14 @@ def _read_each(objects: pl.Series, schema: dict[str, Any], *, is_sifted: bool = 
 
 def _respelled(objects: pl.Series) -> pl.Series:
     """With numbers as strings. Polars refuses some valid JSON, such as a number of 40 digits."""
-    texts = (json.dumps(_loaded(text), ensure_ascii=False) for text in objects)
-    return pl.Series([text.encode(errors="replace").decode() for text in texts], dtype=pl.String)
+    return pl.Series([_dumped(_loaded(text)).encode(errors="replace").decode() for text in objects], dtype=pl.String)
+
+
+def _dumped(record: dict[str, Any]) -> str:
+    try:
+        return json.dumps(record, ensure_ascii=False)
+    except RecursionError:  # some Pythons can read deeper than they can write
+        return "{}"
 
 
 def _loaded(text: str, *, is_mended: bool = False) -> dict[str, Any]:

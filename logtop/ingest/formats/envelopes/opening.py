@@ -1,6 +1,5 @@
 """Takes the envelopes off a block, and keeps what they say. Every line keeps its number."""
 
-import json
 import re
 from dataclasses import dataclass, replace
 
@@ -114,7 +113,7 @@ def _unwrap(wrapper: Wrapper, opened: Opened) -> Opened:
 
 def _from_byte_list(lists: pl.Series) -> pl.Series:
     """journald's spelling of a message that is not plain text."""
-    texts = (bytes(code & 255 for code in json.loads(text.replace(" ", ""))) for text in lists)
+    texts = (bytes(int(code) & 255 for code in re.findall("[0-9]{1,3}", text)) for text in lists)
     return pl.Series([text.decode(errors="backslashreplace") for text in texts], dtype=pl.String)
 
 
