@@ -35,7 +35,7 @@ class StorePass(Pass):
 
     @property
     def notices(self) -> list[Notice]:
-        return self._holdings.notices
+        return list(self._holdings.notices)
 
     def report(self) -> Report:
         """With the help of this question's summary, which it also keeps up to date."""

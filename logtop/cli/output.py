@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from logtop.client.notices import Notice, Topic
 
 if TYPE_CHECKING:
-    from logtop.ingest.sources.paths import Listing
+    from logtop.planning.holdings import Material
     from logtop.planning.report import Account
 
 _QUIET_SECONDS = 0.6
@@ -59,8 +59,8 @@ class Progress:
         self._bar: Any = None
 
     @classmethod
-    def over(cls, listing: "Listing") -> "Progress":
-        return cls("Reading", listing.size)
+    def over(cls, material: "Material") -> "Progress":
+        return cls("Reading", material.size)
 
     def advance(self, size: int, total: int | None = None) -> None:
         self._done += size

@@ -15,18 +15,18 @@ from aggregators.spans import IDLE
 from logtop import batch
 from logtop.batch.passes import Onlooker
 from logtop.cli.arguments import on_the_last_day, options_from
-from logtop.cli.listing import listing_for
+from logtop.cli.material import material_for
 from logtop.cli.output import Progress, emit, tell, tell_about
 from logtop.client.alerts import FORGEABLE, Alert
 from logtop.client.display import plural
 from logtop.client.notices import Topic
 from logtop.errors import UsageError
 from logtop.ingest.enrich.geo import credit_for
-from logtop.ingest.sources.paths import Listing, is_hdfs
+from logtop.ingest.sources.paths import is_hdfs
 from logtop.outputs import data, folder, hive, terminal
 from logtop.outputs.html import page
 from logtop.planning.disguise import without_folders
-from logtop.planning.holdings import Holdings
+from logtop.planning.holdings import Holdings, Material
 from logtop.planning.options import Options
 from logtop.planning.plan import Plan
 from logtop.planning.report import Report
@@ -51,9 +51,9 @@ def run_batch(given: Mapping[str, Any]) -> int:
         from logtop.cli.verdict import Verdict
 
         verdict = Verdict(options, given)
-    with listing_for(given, options) as listing:
-        report = _count(listing, given, plan, verdict.keep if verdict else None)
-        alerts = verdict.judge(listing, report) if verdict else None
+    with material_for(given, options) as material:
+        report = _count(material, given, plan, verdict.keep if verdict else None)
+        alerts = verdict.judge(material, report) if verdict else None
     listed = [ranking.table.dimension for ranking in report.snapshot.rankings[:1] if output == "keys"]
     if report.is_trust_assumed and "ip" in with_sources(listed, options.definitions):
         raise UsageError(FORGEABLE.format("a list"))
@@ -61,7 +61,7 @@ def run_batch(given: Mapping[str, Any]) -> int:
         _write_folder(report, output_dir)
     if verdict and output == "json":  # other forms need not wait for the delivery
         report = replace(report, notices=[*report.notices, *verdict.finish()])
-    text = "" if output == "table" and output_dir else _rendered(report, listing, options, given, width, alerts)
+    text = "" if output == "table" and output_dir else _rendered(report, material, options, given, width, alerts)
     if (output in _ONE_TABLE or output_dir) and (options.selection.since or options.selection.until):
         tell(f"counted {report.selection}")
     if width:
@@ -103,7 +103,7 @@ def _write_folder(report: Report, path: str) -> None:
 
 def _rendered(
     report: Report,
-    listing: Listing,
+    material: Material,
     options: Options,
     given: Mapping[str, Any],
     width: int | None,
@@ -111,7 +111,7 @@ def _rendered(
 ) -> str | bytes:
     output, names = (
         given["output"],
-        [listing.folder] if isinstance(listing, Holdings) else [item.name for item in listing.inputs],
+        [material.folder] if isinstance(material, Holdings) else [item.name for item in material.inputs],
     )
     source = names[0] if len(names) == 1 else plural(len(names) - len(report.about(Topic.SKIPPED)), "file")
     source = without_folders(source, names) if options.is_anonymous else source
@@ -132,10 +132,10 @@ def _rendered(
     )
 
 
-def _count(listing: Listing, given: Mapping[str, Any], plan: Plan, onlooker: Onlooker | None) -> Report:
+def _count(material: Material, given: Mapping[str, Any], plan: Plan, onlooker: Onlooker | None) -> Report:
     """Counts again if the log proves to be history, and a time depends on where it ends."""
-    report, asked = _count_once(listing, given, plan, onlooker), plan.options.selection
-    if not report.log or listing.size is None:
+    report, asked = _count_once(material, given, plan, onlooker), plan.options.selection
+    if not report.log or material.size is None:
         return report
     selection = on_the_last_day(asked, given, report.log)
     if plan.options.is_comparing and not selection.until and report.log.last < time.time() - IDLE:
@@ -143,13 +143,13 @@ def _count(listing: Listing, given: Mapping[str, Any], plan: Plan, onlooker: Onl
         selection = replace(selection, until=Moment(report.log.last + 1) if has_begun else None)
     if selection == asked.on(report.log.clock):
         return report
-    return _count_once(listing, given, replace(plan, options=replace(plan.options, selection=selection)), onlooker)
+    return _count_once(material, given, replace(plan, options=replace(plan.options, selection=selection)), onlooker)
 
 
-def _count_once(listing: Listing, given: Mapping[str, Any], plan: Plan, onlooker: Onlooker | None) -> Report:
+def _count_once(material: Material, given: Mapping[str, Any], plan: Plan, onlooker: Onlooker | None) -> Report:
     if given["engine"] == "spark":
         from logtop.spark.driver import run
 
-        return run(listing, plan, given["master"] or "local[*]")
-    with closing(Progress.over(listing)) as progress:
-        return batch.run(listing, plan, progress.advance, onlooker)
+        return run(material, plan, given["master"] or "local[*]")
+    with closing(Progress.over(material)) as progress:
+        return batch.run(material, plan, progress.advance, onlooker)

@@ -14,7 +14,7 @@ from aggregators.selection import Selection
 from aggregators.spans import IDLE
 from logtop.batch import pass_over
 from logtop.cli.arguments import on_the_last_day, options_from
-from logtop.cli.listing import listing_for
+from logtop.cli.material import material_for
 from logtop.cli.output import Progress, emit, tell_about
 from logtop.client.changes import length_text
 from logtop.client.notices import Topic, about
@@ -35,11 +35,11 @@ def run_changes(given: Mapping[str, Any]) -> None:
     # What is usual is learnt from outside the window too.
     plan = Plan(replace(options, selection=Selection(options.selection.conditions)), is_open_ended=True)
     with (
-        listing_for(given, options) as listing,
+        material_for(given, options) as material,
         ThreadPoolExecutor(WORKERS) as pool,
-        closing(Progress.over(listing)) as progress,
+        closing(Progress.over(material)) as progress,
     ):
-        files = pass_over(listing, plan, pool, progress.advance)
+        files = pass_over(material, plan, pool, progress.advance)
         store = Store(files.vocabulary, Budget())
         for rows in files.each(lambda commit, rows: rows):
             store.append(rows)

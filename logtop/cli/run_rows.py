@@ -15,17 +15,16 @@ from aggregators.visits import Visits
 from logtop.batch import pass_over
 from logtop.batch.passes import Pass
 from logtop.cli.arguments import on_the_last_day, options_from
-from logtop.cli.listing import listing_for
+from logtop.cli.material import material_for
 from logtop.cli.output import emit, tell, tell_about
 from logtop.client.display import visible
 from logtop.client.notices import Topic
 from logtop.errors import UsageError
 from logtop.ingest.files import fields_at_top
 from logtop.ingest.pipeline import WORKERS
-from logtop.ingest.sources.paths import Listing
 from logtop.outputs.lines import logged_lines
 from logtop.outputs.rows import VISIT, as_frame, usual_columns, write_frames
-from logtop.planning.holdings import Holdings
+from logtop.planning.holdings import Holdings, Material
 from logtop.planning.options import Options, require_fields
 from logtop.planning.plan import Plan
 
@@ -43,33 +42,33 @@ def run_rows(given: Mapping[str, Any]) -> None:
         raise UsageError(f"--select takes single fields. Use {pair.replace('+', ',')}.")
     if form == "parquet" and sys.stdout.isatty():
         raise UsageError("Parquet is not for a terminal. Send it to a file: > requests.parquet")
-    with listing_for(given, options) as listing, ThreadPoolExecutor(WORKERS) as pool:
-        files = _prepared(listing, options, given, form, pool)
+    with material_for(given, options) as material, ThreadPoolExecutor(WORKERS) as pool:
+        files = _prepared(material, options, given, form, pool)
         if form == "lines":
             for text in files.each(lambda commit, rows: logged_lines(commit, _in_order(files, rows)["line"])):
                 lines = text.decode(errors="backslashreplace").splitlines() if sys.stdout.isatty() else None
                 emit("".join(f"{visible(line)}\n" for line in lines) if lines else text)
         else:
-            write_frames(_frames(files, listing), form, sys.stdout.buffer, lambda: files.ledger.ends.only_clock)
+            write_frames(_frames(files, material), form, sys.stdout.buffer, lambda: files.ledger.ends.only_clock)
         tell_about(files.account(), Topic.GAP, Topic.WARNING, Topic.NOTE)
 
 
-def _prepared(listing: Listing, options: Options, given: Mapping[str, Any], form: str, pool: Executor) -> Pass:
+def _prepared(material: Material, options: Options, given: Mapping[str, Any], form: str, pool: Executor) -> Pass:
     """Visits, and the day that a time of day is on, are known only after a first reading."""
     options = replace(options, by=("file",))
     plan = Plan(options, is_open_ended=form != "lines" and not options.select)
-    has_pipes = listing.size is None
+    has_pipes = material.size is None
     if plan.needs_visits and has_pipes:
         raise UsageError("visits need the log read twice, which a pipe cannot be. Save it to a file first.")
     if has_pipes or not (plan.needs_visits or any(is_time_of_day(given[name] or "") for name in ("since", "until"))):
-        return pass_over(listing, plan, pool)
-    first, gap = pass_over(listing, replace(plan, is_open_ended=False), pool), options.visit_gap
+        return pass_over(material, plan, pool)
+    first, gap = pass_over(material, replace(plan, is_open_ended=False), pool), options.visit_gap
     parts = list(
         first.each(lambda commit, rows: Visits.of(commit.rows if plan.needs_visits else rows.take(slice(0)), gap))
     )
     if log := first.account().log:
         plan = replace(plan, options=replace(options, selection=on_the_last_day(options.selection, given, log)))
-    second = pass_over(listing, plan, pool)
+    second = pass_over(material, plan, pool)
     second.vocabulary = first.vocabulary
     second.vocabulary.visits = Visits.joined(parts, gap, first.vocabulary)
     return second
@@ -81,10 +80,10 @@ def _in_order(files: Pass, rows: Rows) -> Rows:
     return rows if (np.diff(rows["line"]) >= 0).all() else rows.take(np.argsort(rows["line"], kind="stable"))
 
 
-def _frames(files: Pass, listing: Listing) -> Iterator[pl.DataFrame]:
+def _frames(files: Pass, material: Material) -> Iterator[pl.DataFrame]:
     """A table's columns cannot change, so they are those that the top of any file has."""
     options, columns = files.plan.options, list[str]()
-    at_top = listing.fields if isinstance(listing, Holdings) else fields_at_top(listing.inputs, options.hints)
+    at_top = material.fields if isinstance(material, Holdings) else fields_at_top(material.inputs, options.hints)
     for fields, rows in files.each(lambda commit, rows: (commit.fields, _in_order(files, rows))):
         columns = columns or _columns(files, {*at_top, *fields})
         yield as_frame(rows, columns)

@@ -16,7 +16,7 @@ from logtop.cli.output import Progress, emit, tell
 from logtop.client.display import plural, size_text, visible
 from logtop.errors import InputError, UsageError
 from logtop.ingest.formats.values.secrets import is_credential, is_secret_parameter
-from logtop.ingest.sources.paths import Listing
+from logtop.planning.holdings import Holdings
 from logtop.planning.options import Options
 from logtop.service.recording import fill, open_store, why_not_written
 from logtop.store.folder import Folder
@@ -25,7 +25,7 @@ from logtop.store.recorder import Recorder
 
 
 @contextmanager
-def filled_store(given: Mapping[str, Any], options: Options) -> Iterator[Listing]:
+def filled_store(given: Mapping[str, Any], options: Options) -> Iterator[Holdings]:
     recorder = store_for(given, options)
     with closing(folder := recorder.shelf.folder):
         with closing(Progress("Storing", None)) as progress:

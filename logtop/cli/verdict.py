@@ -14,8 +14,7 @@ from logtop.client.alerts import Alert
 from logtop.client.notices import Notice, Topic
 from logtop.ingest.commits import Commit
 from logtop.ingest.pipeline import WORKERS
-from logtop.ingest.sources.paths import Listing
-from logtop.planning.holdings import Holdings
+from logtop.planning.holdings import Holdings, Material
 from logtop.planning.options import Options
 from logtop.planning.plan import Plan
 from logtop.planning.report import Report
@@ -45,16 +44,16 @@ class Verdict:
         self._store.append(self._recent.apply(commit.rows))
         self._store.keep_to_budget(None)
 
-    def judge(self, listing: Listing, report: Report) -> tuple[Alert, ...]:
+    def judge(self, material: Material, report: Report) -> tuple[Alert, ...]:
         """Those that hold. Raises UsageError."""
         self._alerter.check_trust(report.is_trust_assumed)
         coverage, options = Coverage(lambda: self._now), self._options
         coverage.log = coverage.counted = report.log
         with ThreadPoolExecutor(WORKERS) as pool:
-            if self._is_on_spark or isinstance(listing, Holdings):  # the report's rows did not all pass by here
+            if self._is_on_spark or isinstance(material, Holdings):  # the report's rows did not all pass by here
                 self._is_keeping = True
                 plan = Plan(replace(options, selection=self._recent, is_comparing=False))
-                for commit in pass_over(listing, plan, pool).each(lambda commit, rows: commit):
+                for commit in pass_over(material, plan, pool).each(lambda commit, rows: commit):
                     self.keep(commit)
             options = replace(options, selection=Selection(options.selection.conditions).knowing(report.schema.own))
             answers = Answers(self._store, coverage, pool.map, lambda: options, lambda: report.schema)

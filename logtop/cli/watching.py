@@ -136,7 +136,7 @@ def _prepare_for_questions(service: Service, store: str | None, options: Options
     service.submit(lambda engine: engine.store).result().make_ready()
     while store:
         with suppress(InputError), closing(folder := Folder(store)):  # the watch itself tells what is wrong
-            summarise_the_opening(Holdings([], [], store, folder.read().parts), options, workers=1)
+            summarise_the_opening(Holdings(store, folder.read().parts), options, workers=1)
         time.sleep(_SUMMARY_SECONDS)
 
 

@@ -15,6 +15,7 @@ from aggregators.selection import Selection
 from aggregators.spans import Ends, Span
 from aggregators.stamps import DAY
 from aggregators.vocabulary import Vocabulary
+from logtop.client.notices import Notice
 from logtop.ingest.commits import Commit
 from logtop.ingest.sources.paths import Listing
 from logtop.planning.ledger import Ledger
@@ -27,13 +28,14 @@ _WORTH_SKIPPING = 10_000
 
 
 @dataclass(frozen=True)
-class Holdings(Listing):
-    """The parts of a store at one moment. They take the place of `inputs`."""
+class Holdings:
+    """The parts of a store at one moment."""
 
     folder: str
     parts: Sequence[Part]
     #: What is known of the lines besides their rows, such as how many were rejected.
     ledger: Ledger = field(default_factory=Ledger)
+    notices: Sequence[Notice] = ()
 
     @property
     def size(self) -> int:
@@ -69,9 +71,7 @@ class Holdings(Listing):
         start = taken = 0
         for end, part in enumerate(self.parts, 1):
             if (taken := taken + part.height) >= height or end == len(self.parts):
-                yield Holdings(
-                    [], [], os.path.abspath(self.folder), self.parts[start:end], Ledger() if start else self.ledger
-                )
+                yield Holdings(os.path.abspath(self.folder), self.parts[start:end], Ledger() if start else self.ledger)
                 start, taken = end, 0
 
     def rows(self, part: Part, vocabulary: Vocabulary) -> StoredRows:
@@ -79,6 +79,10 @@ class Holdings(Listing):
         if part.first is not None and part.last is not None and "is_local_time" not in part.columns:
             rows.span = Span(part.first, part.last, part.clock)
         return rows
+
+
+#: What a batch run counts: files, or a store.
+Material = Listing | Holdings
 
 
 def _is_needed(part: Part, first: int, last: int, plan: Plan, since: int | None) -> bool:

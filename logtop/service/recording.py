@@ -172,7 +172,7 @@ def holdings_of(recorder: Recorder, notices: Sequence[Notice] = (), ledger: Ledg
     shelf = recorder.shelf
     shelf.folder.start_reading()
     parts = sorted(shelf.parts, key=lambda part: part.first or 0)
-    return Holdings([], list(notices), shelf.folder.path, parts, ledger or Ledger())
+    return Holdings(shelf.folder.path, parts, ledger or Ledger(), notices)
 
 
 def fill(

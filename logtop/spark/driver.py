@@ -21,8 +21,7 @@ from logtop.errors import InputError, UsageError
 from logtop.ingest.files import kind_to_read
 from logtop.ingest.formats.reader import Reader
 from logtop.ingest.formats.servers import configured_logs
-from logtop.ingest.sources.paths import Listing
-from logtop.planning.holdings import Holdings
+from logtop.planning.holdings import Holdings, Material
 from logtop.planning.ledger import Ledger
 from logtop.planning.plan import Plan
 from logtop.planning.report import Report
@@ -40,14 +39,17 @@ _ON_THIS_MACHINE = {
 }
 
 
-def run(listing: Listing, plan: Plan, master: str) -> Report:
+def run(material: Material, plan: Plan, master: str) -> Report:
     """As `batch.run`, on Spark."""
-    if (total := listing.size) is None:
+    if (total := material.size) is None:
         raise UsageError("Spark's executors cannot read a pipe. Give files that they can all reach.")
     hints = plan.options.hints
-    reader = Reader(hints, kind := kind_to_read(listing.inputs, hints))
-    first = next(chain.from_iterable(Split(item).pieces(reader) for item in listing.inputs), None)
-    plan = listing.settle(plan) if isinstance(listing, Holdings) else plan.settled_by(first) if first else plan
+    if isinstance(material, Holdings):
+        kind, plan = None, material.settle(plan)
+    else:
+        reader = Reader(hints, kind := kind_to_read(material.inputs, hints))
+        first = next(chain.from_iterable(Split(item).pieces(reader) for item in material.inputs), None)
+        plan = plan.settled_by(first) if first else plan
     options = plan.options
     derivations = options.vocabulary().derivations
     hints = replace(hints, configured=configured_logs(None)) if hints.configured is None else hints
@@ -57,9 +59,9 @@ def run(listing: Listing, plan: Plan, master: str) -> Report:
         even_share = max(_SMALLEST_SPLIT, min(_LARGEST_SPLIT, total // context.defaultParallelism + 1))
         split_size = int(context.getConf().get("spark.logtop.splitBytes", str(even_share)))
         tasks: Sequence[list[Split] | Holdings] = (
-            list(listing.shares(split_size // _BYTES_PER_LINE))
-            if isinstance(listing, Holdings)
-            else plan_tasks(listing.inputs, split_size, hints)
+            list(material.shares(split_size // _BYTES_PER_LINE))
+            if isinstance(material, Holdings)
+            else plan_tasks(material.inputs, split_size, hints)
         )
         buckets = max(context.defaultParallelism, len(tasks) // _TASKS_PER_BUCKET)
         counted = context.parallelize(list(enumerate(tasks)), max(1, len(tasks))).flatMap(
@@ -68,7 +70,7 @@ def run(listing: Listing, plan: Plan, master: str) -> Report:
         # Both jobs read this one shuffle, so the input is read once.
         shuffled = counted.partitionBy(buckets + 1, int)
         receipts = sorted((each for _, each in context.runJob(shuffled, iter, [buckets])), key=lambda each: each.number)
-        notices = list(dict.fromkeys([*listing.notices, *(notice for each in receipts for notice in each.notices)]))
+        notices = list(dict.fromkeys([*material.notices, *(notice for each in receipts for notice in each.notices)]))
         account = _joined_ledger(receipts, tasks).final_account(plan, derivations, notices)
         query = plan.query(account.schema)
         by_key = shuffled.mapPartitions(

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from logtop.client.notices import Notice, outages
@@ -12,6 +12,8 @@ from logtop.ingest.sources.paths import is_hadoop_part, is_pattern, local_files,
 Inode = tuple[int, int]
 #: Size and modification time.
 Signature = tuple[int, int]
+#: A scan of a large folder is repeated seldom enough to keep an idle watch idle.
+_SECONDS_PER_ENTRY, _FREE_ENTRIES = 0.002, 50
 
 
 def inode_of(status: os.stat_result) -> Inode:
@@ -119,3 +121,24 @@ class Scanner:
             is_required = path in self._paths or is_hadoop_part(path)
             sighting = Sighting(path, inode_of(status), signature_of(status), is_asked, is_live, is_required, is_stray)
             scan.sightings.setdefault(sighting.inode, sighting)
+
+
+class Scans:
+    """The latest scan, when the next is due, and which of its files could not be read."""
+
+    def __init__(self, scanner: Scanner, now: Callable[[], float]) -> None:
+        self._scanner, self._now = scanner, now
+        self.latest, self._due = Scan(), float("-inf")
+        #: Why, for each.
+        self.unreadable: dict[Inode, str] = {}
+
+    @property
+    def is_due(self) -> bool:
+        return self._now() >= self._due
+
+    def hurry(self) -> None:
+        self._due = float("-inf")
+
+    def renew(self, known: Collection[Inode]) -> None:
+        self.latest = self._scanner.scan(known)
+        self._due = self._now() + (self.latest.effort - _FREE_ENTRIES) * _SECONDS_PER_ENTRY

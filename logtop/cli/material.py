@@ -5,11 +5,12 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from logtop.ingest.sources.listing import list_inputs
-from logtop.ingest.sources.paths import Listing, is_hdfs
+from logtop.ingest.sources.paths import is_hdfs
+from logtop.planning.holdings import Material
 from logtop.planning.options import Options
 
 
-def listing_for(given: Mapping[str, Any], options: Options) -> AbstractContextManager[Listing]:
+def material_for(given: Mapping[str, Any], options: Options) -> AbstractContextManager[Material]:
     """The files to read; or with --store, what that holds once they have been added to it."""
     listing = list_inputs(given["paths"])
     if not given["store"] and not given["retain"]:
