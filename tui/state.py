@@ -77,6 +77,14 @@ class Place:
         number = self.focus if number is None else number
         return replace(self, panels=(*self.panels[:number], panel, *self.panels[number + 1 :]))
 
+    def filled_out(self, panels: tuple[PanelState, ...]) -> "Place":
+        """With these panels, its own among them staying as they are; unless the user has chosen others."""
+        names, own = [panel.dimension for panel in panels], {panel.dimension: panel for panel in self.panels}
+        if not own.keys() <= set(names):
+            return self
+        focus = names.index(self.panel.dimension) if own else 0
+        return replace(self, panels=tuple(own.get(panel.dimension, panel) for panel in panels), focus=focus)
+
     def narrowed(self, *conditions: Condition) -> "Place":
         return replace(self._afresh(), conditions=tuple(dict.fromkeys(self.conditions + conditions)), is_zoomed=False)
 

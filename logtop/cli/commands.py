@@ -28,7 +28,7 @@ def logtop(context: click.Context) -> None:
       logtop demo                                 the dashboard, on made-up traffic
       logtop watch /var/log/nginx/access.log      the dashboard, on your log
       logtop serve access.log --alert changes     alerts, a live page and metrics
-      logtop batch request.dat --top 5            one report, then exit
+      logtop batch access.log --top 5             one report, then exit
     """
     if context.invoked_subcommand:
         return
@@ -43,7 +43,17 @@ def logtop(context: click.Context) -> None:
 @options.question
 @options.compare
 @options.filters
-@options.choice("--output", "The form of the report.", "table", "json", "csv", "tsv", "html", "parquet", "keys")
+@options.choice(
+    "--output",
+    "The form of the report. keys is one table's keys alone, as for a block list.",
+    "table",
+    "json",
+    "csv",
+    "tsv",
+    "html",
+    "parquet",
+    "keys",
+)
 @options.option("--title TEXT", "The heading of the HTML report.")
 @options.option(
     "--output-dir D", "Write D/<dimension>/part-r-00000, as Hadoop does. May be hdfs://…", type=options.FILE
@@ -58,9 +68,12 @@ def batch(**given: Any) -> int:
 
     A PATH is a file, a folder, a glob, - for standard input, or an hdfs:// URL.
 
+    pv counts requests, uv distinct visitors, and views the requests that are page views. `logtop formats FILE` lists
+    the fields that a log has.
+
     \b
     Examples:
-      logtop batch request.dat --top 5
+      logtop batch access.log --top 5
       logtop batch 'access.log*' --where status=5xx --by route,ip --since 1h
       logtop batch access.log --by route+status --sort p95_ms --having 'pv>=100'
       logtop batch access.log --by page --per day --top 3 --measures views,visits,bounce_pct

@@ -94,7 +94,7 @@ question = _group(
         shell_complete=complete,
     ),
     option("--per D", "Every table once for each key of this dimension.", shell_complete=complete),
-    option("--top N", "Rows per table; 0 is all. Default: 10, or all in csv, tsv and time tables.", type=_COUNT),
+    option("--top N", "Rows per table; 0 is all. Default: 10, or all in csv, tsv and tables by time.", type=_COUNT),
     option("--sort M", "A measure (pv, uv, bytes, p95_ms…) or key.", shell_complete=complete),
     option("--measures A,B", "The measures to report, in this order: pv,uv,error_pct…", shell_complete=complete),
     option("--having EXPR", "Only rows whose measure passes, as in pv>=100. Repeatable.", multiple=True),

@@ -59,9 +59,7 @@ class Answers:
 
     def narrowed(self, selection: Selection, asker: Asker | None = None) -> Selection:
         """Stored rows are raw, so whatever reads them must apply the command line's filter too."""
-        outer = self._options().selection
-        outer = Selection(outer.conditions) if asker and asker.has_own_window else outer
-        selection = selection if selection.is_whole else replace(selection, outer=outer)
+        selection = self._with_outer(selection, asker)
         if self._options().needs_visits(selection.fields):
             self._form_visits()
         return selection
@@ -92,7 +90,7 @@ class Answers:
         return lean if is_slow and lean != query else None
 
     def progress(self, query: Query) -> float:
-        view = self._shared.get(replace(query.selection, outer=self._options().selection))
+        view = self._shared.get(self._with_outer(query.selection, None))
         return 1 - (view.rows_behind(query.aggregators()) if view else self.store.end_row) / max(self.store.end_row, 1)
 
     def stay_near(self) -> None:
@@ -103,6 +101,11 @@ class Answers:
     def forget(self) -> None:
         self._shared.clear()
         self._own.clear()
+
+    def _with_outer(self, selection: Selection, asker: Asker | None) -> Selection:
+        outer = self._options().selection
+        outer = Selection(outer.conditions) if asker and asker.has_own_window else outer
+        return selection if selection.is_whole else replace(selection, outer=outer)
 
     def _form_visits(self, should_pause: Pause = lambda: False) -> bool:
         """False if it paused."""

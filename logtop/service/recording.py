@@ -198,7 +198,7 @@ def fill(
             on_read(status.consumed - consumed, 0 if inputs.has_pipes else status.consumed + status.backlog)
             consumed = status.consumed
             if not status.ended:
-                inputs.wait(ledger.lines != lines, is_behind=recording.is_busy, longest=0.05)
+                inputs.pace.wait(0.05, has_read=ledger.lines != lines, is_behind=recording.is_busy)
         for commit, sifted in recording.save():
             ledger.add(commit, sifted)
         recorder.keep_to_retention(is_due=True)

@@ -14,7 +14,8 @@ from logtop.errors import explained
 from logtop.planning.report import Report
 from logtop.service.answers import Asker
 from logtop.service.engine import Engine
-from logtop.service.inputs import BRISK_TICK, TICK, Inputs
+from logtop.service.inputs import Inputs
+from logtop.service.pace import TICK
 from logtop.service.status import status_of
 from logtop.service.subscription import Question, Subscription
 
@@ -27,8 +28,6 @@ _REST_FACTOR, _REST_FACTOR_LOADING, _LONGEST_REST = 3, 12, 5.0
 _BACKGROUND_FACTOR, _REVIEW_REST = 40, (2.0, 15.0)
 #: The chart's axis moves with the clock even when nothing arrives.
 _AXIS_SECONDS = 10
-#: A step costs about the same for one line as for a thousand, so while they trickle in, it is taken less often.
-_TRICKLE_LINES, _TRICKLE_STEPS, _TRICKLE_TICK = 20_000, 3, 0.7
 
 
 class Service:
@@ -38,7 +37,7 @@ class Service:
     """
 
     def __init__(self, engine: Engine, inputs: Inputs, name: str) -> None:
-        self._engine, self._inputs, self._name = engine, inputs, name
+        self._engine, self._inputs, self._pace, self._name = engine, inputs, inputs.pace, name
         self.now = engine.coverage.now
         #: Why reading has stopped. What has been counted can still be asked about.
         self.failure: Exception | None = None
@@ -47,7 +46,6 @@ class Service:
         self._joining: SimpleQueue[Subscription] = SimpleQueue()
         self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._is_stopping = False
-        self._lines_at_rest = self._steps_in_a_row = 0
         #: When its thread last went round.
         self.heard_at = time.monotonic()
         self._thread = Thread(target=self._run, name="service", daemon=True)
@@ -57,13 +55,13 @@ class Service:
 
     def stop(self, patience: float = 0.5) -> None:
         self._is_stopping = True
-        self._inputs.interrupt()
+        self._pace.interrupt()
         self._thread.join(patience)
 
     def subscribe(self, subscription: Subscription) -> Subscription:
         """Its first answer comes before any other replay goes on."""
         self._joining.put(subscription)
-        self._inputs.interrupt()
+        self._pace.interrupt()
         return subscription
 
     def answer_once(self, query: Question, asker: Asker | None = None) -> Future[Report]:
@@ -101,7 +99,7 @@ class Service:
                     future.set_exception(explained(error))
 
         self._jobs.put(job)
-        self._inputs.interrupt()
+        self._pace.interrupt()
         return future
 
     def give_way(self) -> None:
@@ -130,8 +128,8 @@ class Service:
         while not self._is_stopping:
             self.heard_at = time.monotonic()
             if self.heard_at >= read_due:  # however often it is woken
-                has_read = self.read()
-                self._steps_in_a_row *= has_read
+                if not (has_read := self.read()):
+                    self._pace.note_a_lull()
                 read_due = time.monotonic() + self._rest() if has_read else 0
             while not self._jobs.empty():
                 self._jobs.get()()
@@ -142,15 +140,14 @@ class Service:
             if not is_replaying and self._joining.empty() and self._jobs.empty():
                 dues = [each.due for each in self._subscriptions if each.every and not each.failure]
                 longest = min([read_due if has_read else time.monotonic() + TICK, *dues]) - time.monotonic()
-                self._inputs.wait(has_read, self._engine.intake.is_busy and not self.failure, max(0, longest))
+                is_behind, longest = self._engine.intake.is_busy and not self.failure, max(0, longest)
+                self._pace.wait(longest, has_read=has_read, is_behind=is_behind, has_ended=self.status.has_ended)
         self._inputs.close()
 
     def _rest(self) -> float:
         if self._engine.intake.is_busy or self._engine.intake.status.ended:
             return 0
-        lines, self._lines_at_rest = self.status.lines.read - self._lines_at_rest, self.status.lines.read
-        self._steps_in_a_row = self._steps_in_a_row + 1 if lines < _TRICKLE_LINES else 0
-        tick = _TRICKLE_TICK if self._steps_in_a_row >= _TRICKLE_STEPS else BRISK_TICK if lines < 10 else TICK
+        tick = self._pace.rest_after(self.status.lines.read)
         return min([tick, *(each.every for each in self._subscriptions if each.every)])
 
     def _serve(self, subscription: Subscription) -> bool:

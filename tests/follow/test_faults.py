@@ -9,7 +9,7 @@ import pytest
 from support import wait_until
 
 from logtop.errors import InputError
-from logtop.ingest.sources.follow import follower, registry
+from logtop.ingest.sources.follow import placing, registry
 from logtop.ingest.sources.follow.waker import Waker
 
 
@@ -103,11 +103,11 @@ def test_unreadable_for_a_while_and_then_for_good(scene, monkeypatch):
 
     scene.write(5)
     with monkeypatch.context() as patch:  # permissions do not stop root, which CI is
-        patch.setattr(follower, "Handle", refuse)
+        patch.setattr(placing, "Handle", refuse)
         scene.start()
         assert "permission denied" in scene.told()[0].text
     scene.assert_exact()
-    monkeypatch.setattr(follower, "Handle", refuse)
+    monkeypatch.setattr(placing, "Handle", refuse)
     scene.rotate()
     scene.poll()
     scene.log.unlink()

@@ -163,16 +163,8 @@ class Dashboard(Screen[None]):
         """Fields may turn up in later lines."""
         if not any(schema.has(panel.dimension) for panel in self.place.panels):
             self.place, self._history = self._first_place, []
-        panels, known = first_panels(schema, self._status.varied, self._opening), self.place.panels
-        names = [panel.dimension for panel in panels]
-        if not self._history and all(panel.dimension in names for panel in known):
-            kept, focus = (
-                {panel.dimension: panel for panel in known},
-                names.index(self.place.panel.dimension) if known else 0,
-            )
-            self.place = replace(
-                self.place, panels=tuple(kept.get(panel.dimension, panel) for panel in panels), focus=focus
-            )
+        if not self._history:
+            self.place = self.place.filled_out(first_panels(schema, self._status.varied, self._opening))
         self._ask(is_by_user=True)
 
     def _ask(self, *, is_by_user: bool) -> None:

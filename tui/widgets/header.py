@@ -11,7 +11,7 @@ from aggregators.conditions import NO_ASSETS, NO_BOTS
 from aggregators.measures import MEASURES
 from aggregators.moments import reading, zone_name
 from aggregators.query import Snapshot
-from logtop.client.alerts import Alert
+from logtop.client.alerts import Alert, key_counts
 from logtop.client.changes import brief_text
 from logtop.client.display import PENDING, change_share, figure, fit, percent, plural, rate_text, thin_bar, visible
 from logtop.client.protocol import Status
@@ -114,7 +114,7 @@ class Header(Painted):
         lines, alerts = [], headline.alerts
         for place, alert in enumerate(shown := alerts[:_MOST_ALERTS]):
             more = (
-                f"+{sum(each.count for each in alerts) - len(shown):,} more  "
+                f"+{sum(key_counts(alerts).values()) - len(shown):,} more  "
                 if len(alerts) > place + 1 == len(shown)
                 else ""
             )
