@@ -32,6 +32,8 @@ class Records:
     lines: Ints
     rejected: Ints
     line_count: int
+    #: The text of the rejected lines, if it was at hand.
+    rejected_text: pl.Series | None = None
 
     @classmethod
     def sift(cls, fields: dict[str, pl.Series], accepted: pl.Series, ignored: pl.Series) -> "Records":

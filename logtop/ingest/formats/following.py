@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import polars as pl
+
 from logtop.ingest.formats.base import Format
 from logtop.ingest.formats.detection.fitting import fitted
 from logtop.ingest.formats.detection.headers import is_header, table_format, w3c_format
@@ -21,7 +23,7 @@ from logtop.ingest.sources.blocks import Block, software_line
 _DIRECTIVE = re.compile(rb"#Fields:[ \t]*[^\r\n\t ][^\r\n]*")
 #: A row has a digit or a slash somewhere, and a comment begins with #.
 _WORDS_ALONE = rb"(?!#)[^0-9/\r\n]{3,2000}(?=\r?\n)"
-_DAY_OR_MONTH_FIRST = re.compile(rb"\b\d\d?[-/]\d\d?[-/]\d\d")
+_DAY_OR_MONTH_FIRST = r"\b\d\d?[-/]\d\d?[-/]\d\d"
 
 
 def opened(format: Format, text: bytes) -> bytes:
@@ -31,11 +33,23 @@ def opened(format: Format, text: bytes) -> bytes:
 def with_date_order(format: Format, text: bytes, hints: Hints) -> Format:
     """Raises Ambiguous if most dates of the text need an order, and none of them tells it."""
     order = hints.date_order or format.date_order
-    if not order and _DAY_OR_MONTH_FIRST.search(Sample.of(text, hints).text):
-        fields = format.split(opened(format, text), lambda name: name in ("date", "time")).fields
-        orders = (date_order_of(fields[name]) for name in ("date", "time") if name in fields)
+    if not order and _may_need_an_order(format, Sample.of(text, hints).text):
+        orders = map(date_order_of, _stamps(format, text))
         order = next((order for order in orders if order is not None), order)
     return format if order == format.date_order else replace(format, date_order=order)
+
+
+def _may_need_an_order(format: Format, sample: bytes) -> bool:
+    """Other fields, such as a MAC address or a path, may look like such a date too."""
+    if not re.search(_DAY_OR_MONTH_FIRST.encode(), sample):
+        return False
+    stamps = _stamps(format, sample)
+    return not any(map(len, stamps)) or any(each.str.contains(_DAY_OR_MONTH_FIRST).any() for each in stamps)
+
+
+def _stamps(format: Format, text: bytes) -> list[pl.Series]:
+    fields = format.split(opened(format, text), lambda name: name in ("date", "time")).fields
+    return [fields[name] for name in ("date", "time") if name in fields]
 
 
 def before_a_new_header(text: bytes, separator: str, columns: Sequence[str], hints: Hints) -> bytes:

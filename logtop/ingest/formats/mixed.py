@@ -26,7 +26,7 @@ def read_text(main: Format, text: bytes, wants: Wants, others: OtherFormats | No
     text = joined(opened.lines) if opened else text
     records = main.split(text, wants)
     readings, left = [Reading(main, records)], records.rejected
-    lines = lines_at(text, left)
+    lines = lines_at(text, left) if records.rejected_text is None else records.rejected_text
 
     def attempt(format: Format, among: pl.Series, *, is_open: bool = False) -> None:
         """Reads the marked ones of the lines that are left, and takes out those that fit."""

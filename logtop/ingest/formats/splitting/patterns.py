@@ -102,8 +102,9 @@ class PatternFormat(Format):
             left, lines = left[~is_record[left]], lines.filter(~fits)
         if len(left):
             fields = {name: column.filter(is_record) for name, column in fields.items()}
-            left = left[~lines.str.contains(_EMPTY_ROW).to_numpy()]
-        return Records(fields, np.flatnonzero(is_record), left, len(is_record))
+            is_filled = ~lines.str.contains(_EMPTY_ROW)
+            left, lines = left[is_filled.to_numpy()], lines.filter(is_filled)
+        return Records(fields, np.flatnonzero(is_record), left, len(is_record), lines)
 
     def why_rejected(self, line: str) -> str:
         if not self.layout:
