@@ -119,11 +119,17 @@ class View:
     def keep_up(self, standing: list[Aggregator[Any]], first_row: int) -> None:
         """Counts the rows from `first_row` on, in `standing` and in all others that had got that far.
 
-        One that is new to `standing` begins here: the field that it counts has only now turned up.
+        A field that turns up late brings new ones, which must have the earlier rows too.
         """
-        for aggregator in set(filterfalse(self._needs_visits, standing)) - self._standing:
-            self._standing.add(aggregator)
-            self._cursors[aggregator] = first_row
+        new = [each for each in filterfalse(self._needs_visits, standing) if each not in self._standing]
+        if new and not self._store.dropped:
+            self.need(new)
+            self._standing.update(new)
+            self._replay(new, lambda: False)
+        elif totals := [each for each in new if not each.dimension]:
+            # Rows that lacked a field add nothing to its total. They would have a row in a table.
+            self._standing.update(totals)
+            self._cursors |= dict.fromkeys(totals, first_row)
         in_step = [aggregator for aggregator, cursor in self._cursors.items() if cursor == first_row]
         self._replay(list(filterfalse(self._needs_visits, in_step)), lambda: False)
 

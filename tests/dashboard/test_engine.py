@@ -193,3 +193,15 @@ def test_a_log_that_begins_with_a_greeting_or_only_its_header(tmp_path):
             engine.ledger.lines.rejected,
             about(engine.intake.notices, Topic.SKIPPED),
         ) == (2, rejected, [])
+
+
+@pytest.mark.parametrize("is_dropping", [False, True])
+def test_a_field_that_turns_up_late_costs_no_table_its_earlier_rows(tmp_path, is_dropping):
+    untimed = [f'INFO:     10.0.0.1:5000 - "GET /users/{number} HTTP/1.1" 500 OK\n' for number in range(3000)]
+    budget = Budget(5000, 5000, str(tmp_path)) if is_dropping else None
+    engine = fed_in_ticks(tmp_path / "access.log", [*untimed, *[hit("/users/1")] * 100], 300, budget=budget)
+    for name in ("route", "static"):
+        snapshot = engine.answers.to(Query(("pv", "bytes"), (Table(name, ("pv", "errors"), "pv", 5),)))
+        kept = engine.store.height if is_dropping else 3100
+        assert snapshot.rankings[0].rows.select("pv", "errors").rows() == [(kept, kept - 100)]
+        assert (snapshot.totals, snapshot.whole_after is not None) == ({"pv": 3100, "bytes": 1000}, is_dropping)
