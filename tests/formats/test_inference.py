@@ -132,3 +132,20 @@ def test_nor_can_a_user_name(save):
         batch(save(text))["totals"].items() >= {"pv": 51, "uv": 1}.items()
         and "max_ms" not in batch(save(text))["totals"]
     )
+
+
+@pytest.mark.parametrize("layout", [COMBINED, "$request|$status|$msec|$remote_addr|$body_bytes_sent"])
+@pytest.mark.parametrize("stray", [{"time_local": "-", "msec": "-"}, {"status": "-"}, {"status": "50,3"}], ids=str)
+def test_one_damaged_line_costs_the_others_no_field(save, layout, stray):
+    whole = batch(save(write_in(layout, REQUESTS)), "--by", "hour,status")
+    report = batch(save(write_in(layout, [*REQUESTS[:7], REQUESTS[7] | stray, *REQUESTS[7:]])), "--by", "hour,status")
+    for name in ("hour", "status"):
+        counted = dict(table(report, name))
+        assert all(count <= counted[key] <= count + 1 for key, count in table(whole, name))
+
+
+@pytest.mark.parametrize("more", ["", ' "-"', ' note="a b" 7', ' "cut sho'])
+@pytest.mark.parametrize("agent", ['Foo "bar" Googlebot/2.1', 'Googlebot/2.1 "a" "b" c'])
+def test_quotes_that_nobody_escaped_stay_in_the_agent(save, agent, more):
+    report = batch(save(hit() * 300 + hit(agent=agent, more=more)), "--by", "agent,bot")
+    assert (table(report, "agent")[1], table(report, "bot")[1]) == ((agent, 1), ("true", 1))

@@ -135,6 +135,11 @@ class Sampled:
     def has_blanks(self) -> bool:
         return len(self.filled) < len(self.cells)
 
+    @property
+    def is_often_blank(self) -> bool:
+        """More often than a damaged line or two would explain."""
+        return len(self.cells) - len(self.filled) > max(len(self.cells) >= 3, len(self.cells) // 20)
+
     @cached_property
     def has_lists(self) -> bool:
         return any("," in text or " : " in text for text in self.distinct)

@@ -31,8 +31,8 @@ def give_roles(columns: Sequence[Sampled], chosen: Chosen, known: Chosen = (), *
 def _time(casting: Casting) -> None:
     if (clock := casting["time"]) and clock.kind is not ValueKind.CLOCK and clock.cells:
         return
-    times = [column for column in casting.free(ValueKind.TIME) if not column.has_blanks]
-    epochs = list(filter(_is_close_together, casting.free(ValueKind.EPOCH, hint="time|ts|date|epoch|msec|at$")))
+    times = _fullest(casting.free(ValueKind.TIME))
+    epochs = _fullest(filter(_is_close_together, casting.free(ValueKind.EPOCH, hint="time|ts|date|epoch|msec|at$")))
     dates, clocks = casting.free(ValueKind.DATE), casting.free(ValueKind.CLOCK)
     if times and not clock:
         zoned = [column for column in times if column.share(r"(?:Z|[+-][0-9]{2}:?[0-9]{2})$") > 0.5]
@@ -45,10 +45,16 @@ def _time(casting: Casting) -> None:
         casting.give("time", clocks[0], "its values are times of day")
 
 
+def _fullest(columns: Iterable[Sampled]) -> list[Sampled]:
+    """Those that every line has; or else nearly every line, so that a stray one does not cost the others a role."""
+    seldom_blank = [column for column in columns if not column.is_often_blank]
+    return [column for column in seldom_blank if not column.has_blanks] or seldom_blank
+
+
 def _is_close_together(epochs: Sampled) -> bool:
     """Unlike ids that happen to have as many digits."""
     seconds = sorted(int(text[:10]) for text in epochs.filled.values() if text[:10].isdigit())
-    return not epochs.has_blanks and seconds[-1 - len(seconds) // 10] - seconds[len(seconds) // 10] < 2 * 365 * 86_400
+    return seconds[-1 - len(seconds) // 10] - seconds[len(seconds) // 10] < 2 * 365 * 86_400
 
 
 def _request(casting: Casting) -> None:
@@ -98,7 +104,7 @@ def _requested(paths: list[Sampled], casting: Casting) -> tuple[Sampled, str] | 
 def _status(casting: Casting) -> None:
     candidates = [column for column in casting.free(ValueKind.INTEGER) if column.holds_statuses and not column.unit]
     if casting.lacks("status"):
-        own = list(filter(_may_be_status, candidates))
+        own = _fullest(filter(_may_be_status, candidates))
         usual = casting.beside(casting["request"] or casting["url"], 1)
         usual = casting.beside(usual, 1) if usual and usual.kind is ValueKind.PROTOCOL else usual
         is_open = casting["request"] and not candidates and usual in casting.free(ValueKind.INTEGER, ValueKind.TEXT)
@@ -119,7 +125,7 @@ def _status(casting: Casting) -> None:
 
 
 def _may_be_status(column: Sampled) -> bool:
-    if column.has_blanks or column.has_lists:
+    if column.share("(?:[0-9]{3}|-)(?:, ?| : )(?:[0-9]{3}|-)"):  # an upstream's, with its retries
         return False
     is_proven = len(column.cells) >= ENOUGH and len(column.distinct) > 1
     return is_proven or len(column.label) <= 2 or bool(re.search("(?i)stat|code|resp|状态", column.label))

@@ -17,6 +17,8 @@ CLF_TIME_WIDTH = 26
 _QUOTED = r'(?:[^"\\]|\\.|"[^ \t|,;"\\])*?'
 #: The same for a server that escapes nothing. It could swallow the fields after it, so it is a last resort.
 _ANYTHING_QUOTED = r"(?:[^\\]|\\.)*?"
+#: Each quote among them opens a field or closes one. Any other belongs to the layout's last field.
+_MORE_FIELDS = r'(?:[ \t][^"]*|(?:[ \t](?:[^"]*[ \t=:])?"(?:[^"\\]|\\.)*(?:"|$))+[^"]*)?$'
 _CLIENTS = r'[^ ,"]+(?:, ?[^ ,"]+)*'
 _NUMBER = r"[+-]?[0-9]+(?:\.[0-9]+)?|-"
 _PATTERNS = {
@@ -106,8 +108,8 @@ class Layout:
         return tuple((name, target) for name, target in aliases if name not in self.targets)
 
     def whole_pattern(self, leeway: Leeway = Leeway.NONE, *, may_go_on: bool = False) -> str:
-        """For a line that has every field, and with `may_go_on` perhaps more."""
-        ending = r"(?:[ \t].*)?$" if may_go_on or leeway is Leeway.ANY else r"[ \t]*$"
+        """For a line that has every field, and with `may_go_on` perhaps anything more."""
+        ending = r"(?:[ \t].*)?$" if may_go_on else _MORE_FIELDS if leeway is Leeway.ANY else r"[ \t]*$"
         return r"^[ \t]*?" + "".join(self._pieces(leeway)) + ending
 
     def cut_pattern(self, leeway: Leeway = Leeway.NONE) -> str:

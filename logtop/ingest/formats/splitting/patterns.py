@@ -70,9 +70,10 @@ class PatternFormat(Format):
     def _lenient(self) -> Format | None:
         if not (layout := self.layout):
             return None
-        patterns = [*map(layout.whole_pattern, (Leeway.LABELLED, Leeway.ANY)), layout.cut_pattern(Leeway.ANY)]
+        patterns = [*map(layout.whole_pattern, (Leeway.LABELLED, Leeway.ANY))]
+        patterns += [layout.whole_pattern(Leeway.ANY, may_go_on=True), layout.cut_pattern(Leeway.ANY)]
         if self.beginning:
-            patterns.append(self.beginning.whole_pattern(Leeway.ANY))
+            patterns.append(self.beginning.whole_pattern(Leeway.ANY, may_go_on=True))
         untried = tuple(pattern for pattern in patterns if pattern not in self.patterns)
         return replace(self, patterns=untried, shortcut=None)
 
