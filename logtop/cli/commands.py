@@ -10,6 +10,7 @@ import click
 
 from logtop import __version__
 from logtop.cli import options
+from logtop.cli.tuning import tune_for_one_pass
 
 _DB_IP = "https://download.db-ip.com/free"
 
@@ -81,6 +82,7 @@ def batch(**given: Any) -> int:
       logtop batch 'access.log*' --store ~/site --by month
       logtop batch access.log --output html > report.html
     """
+    tune_for_one_pass()
     from logtop.cli.run_batch import run_batch
 
     return run_batch(_with_input(given))

@@ -32,12 +32,9 @@ class Cleaned(NamedTuple):
 
 
 def clean(data: bytes) -> Cleaned:
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if b"\0" in data:
-        data = data.replace(b"\0", b"")
-    if b"\x1b" in data:
-        data = _COLOUR_AROUND_A_LINE.sub(b"", data)
+    is_plain = len(data) > _CACHED_BYTES and _is_plain(data)
+    if not is_plain:
+        data = _without_controls(data)
     too_long = []
     # A quick test: a line over the limit must cover a whole half-limit stretch with no line end in it.
     half = LINE_LIMIT // 2
@@ -45,10 +42,25 @@ def clean(data: bytes) -> Cleaned:
         lines = data.split(b"\n")
         too_long = [number for number, line in enumerate(lines) if len(line) > LINE_LIMIT]
         data = b"\n".join(b"" if len(line) > LINE_LIMIT else line for line in lines)
-    if data.isascii():
+    if is_plain or data.isascii():
         return Cleaned(data, too_long, False)
     valid = data.decode(errors="backslashreplace").encode()
     return Cleaned(valid.removeprefix(BOM).replace(b"\n" + BOM, b"\n"), too_long, len(valid) != len(data))
+
+
+def _is_plain(data: bytes) -> bool:
+    """Whether it is ASCII with no CR, NUL or escape. One pass tells that, and other threads can run meanwhile."""
+    # XOR with 21 takes those three below 28, and leaves tab and LF above. As signed bytes, all but ASCII are negative.
+    codes = np.frombuffer(data, np.int8)
+    return all((codes[start : start + _CACHED_BYTES] ^ 21).min() >= 28 for start in range(0, len(codes), _CACHED_BYTES))
+
+
+def _without_controls(data: bytes) -> bytes:
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if b"\0" in data:
+        data = data.replace(b"\0", b"")
+    return _COLOUR_AROUND_A_LINE.sub(b"", data) if b"\x1b" in data else data
 
 
 def line_starts(data: bytes) -> Ints:
@@ -119,6 +131,12 @@ def patch(column: pl.Series, where: pl.Series, mend: Callable[[pl.Series], pl.Se
     if len(places) == len(column):
         return mend(column)
     return column.clone().scatter(places, mend(column.gather(places)))
+
+
+def holds_any(column: pl.Series, marks: str) -> bool:
+    """Whether some value has one of these characters. If they are short, that is far quicker than asking each."""
+    text: str = column.str.join("").item()
+    return any(mark in text for mark in marks)
 
 
 def split_at(column: pl.Series, mark: str) -> tuple[pl.Series, pl.Series]:

@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count, pairwise
 
 BLOCK_SIZE = 16 << 20
@@ -71,7 +72,7 @@ class Block:
     def end(self) -> int:
         return self.offset + len(self.data) + self.omitted
 
-    @property
+    @cached_property
     def fullness(self) -> float:
         """Roughly what share it is of as much as should be parsed at once, by its bytes or by its lines."""
         step = 8191 if len(self.data) > 1 << 22 else 61  # primes, so that no rhythm of short lines is missed

@@ -12,7 +12,7 @@ import polars as pl
 
 from logtop.ingest.formats.base import Wants
 from logtop.ingest.formats.splitting.layout import CLF_TIME_WIDTH, Layout, Slot, Token, escape, word_pattern
-from logtop.ingest.formats.text import cut_at, is_missing, split_at, surely
+from logtop.ingest.formats.text import cut_at, holds_any, is_missing, split_at, surely
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,9 @@ def _cut(tokens: list[Token], cell: pl.Series, wants: Wants) -> tuple[dict[str, 
             # In a busy log, what follows the client is the same for a whole second, and need be cut only once.
             client, rest = split_at(cell, " ")
             fields, fits = _cut_runs(tokens[1:], rest, wants)
-            fits &= (client != "") & ~client.str.contains(",", literal=True)
+            fits &= client != ""
+            if holds_any(client, ","):
+                fits &= ~client.str.contains(",", literal=True)
             return fields | ({"ip": client} if wants("ip") else {}), fits
     return _peel(tokens, cell, wants), cell.str.contains(_strict_pattern(tokens))
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from aggregators.addresses import Network, in_networks
 from aggregators.keys import ESCAPED_TEXT, MAPPED_ADDRESS, SESSION_PARAMETER, USER_AND_PASSWORD, readable
-from logtop.ingest.formats.text import before, is_among, patch, surely
+from logtop.ingest.formats.text import before, holds_any, is_among, patch, surely
 from logtop.ingest.formats.values.numbers import integers
 from logtop.ingest.formats.values.shapes import SCHEME
 
@@ -97,6 +97,8 @@ def addresses(clients: pl.Series) -> pl.Series:
         first = first.str.replace(r"^(?:\[([^\]%]*).*|([^:]+):[0-9]+|([^%]*)%.*|(.*:.*\.[0-9]+):[0-9]+)$", "$1$2$3$4")
         return first.str.replace(MAPPED_ADDRESS, "${1}")
 
+    if not holds_any(clients, ',%[" :'):
+        return clients
     return patch(clients, clients.str.contains(r'[,%\[" ]|^[^:]+:[0-9]+$|\.[0-9]+:[0-9]+$|:[0-9]+\.'), bare)
 
 

@@ -1,0 +1,13 @@
+"""Settings of the interpreter that make a run with an end faster, and that would let a long one hold more memory."""
+
+import gc
+
+#: The largest buffer from which glibc still learns; any other allocator takes no notice.
+_LARGE_BUFFER = 31 << 20
+
+
+def tune_for_one_pass() -> None:
+    """Before the heavy imports."""
+    gc.set_threshold(500_000)
+    # Once it has freed a buffer this large, glibc keeps the memory of one block for the next, rather than ask anew.
+    bytes(_LARGE_BUFFER)
