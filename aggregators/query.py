@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
 
-from aggregators.changes.findings import Review
 from aggregators.contract import Aggregator
 from aggregators.having import Having
 from aggregators.measures import MEASURES
@@ -14,6 +13,9 @@ from aggregators.selection import Selection
 from aggregators.spans import Extremes, Span
 from aggregators.sums import Sum
 from aggregators.timeline import Buckets, Chart, Timeline
+
+if TYPE_CHECKING:  # a batch run starts sooner without it
+    from aggregators.changes.findings import Review
 
 _LEADS = ("pv", "total", "count")
 
@@ -140,7 +142,7 @@ class Snapshot:
     whole_after: int | None = None
     #: Sentences about this answer alone, such as why its filter lets nothing through.
     notes: tuple[str, ...] = ()
-    review: Review | None = None
+    review: "Review | None" = None
     #: How many requests the query selects.
     requests: int = 0
     #: Some figures are still being worked out. They are missing from `totals`, and their columns from the rankings.

@@ -23,8 +23,7 @@ from logtop.client.notices import Topic
 from logtop.errors import UsageError
 from logtop.ingest.enrich.geo import credit_for
 from logtop.ingest.sources.paths import is_hdfs
-from logtop.outputs import data, folder, hive, terminal
-from logtop.outputs.html import page
+from logtop.outputs import data, folder, hive, html, terminal
 from logtop.planning.disguise import without_folders
 from logtop.planning.holdings import Holdings, Material
 from logtop.planning.options import Options
@@ -42,7 +41,7 @@ def run_batch(given: Mapping[str, Any]) -> int:
     is_for_a_person = output == "table" and not output_dir
     width = shutil.get_terminal_size().columns if is_for_a_person and sys.stdout.isatty() else None
     chart_buckets = (
-        page.CHART_BUCKETS if output == "html" else max(8, min(_SPARKLINE_BUCKETS, width - 26)) if width else 0
+        html.CHART_BUCKETS if output == "html" else max(8, min(_SPARKLINE_BUCKETS, width - 26)) if width else 0
     )
     is_open = not (options.by or options.per or options.measures or options.sort or options.having or output_dir)
     plan = Plan(options, chart_buckets, is_overview=output == "html" and is_open, end=int(time.time()))
@@ -119,6 +118,8 @@ def _rendered(
         has_colour = bool(width) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         return terminal.as_text(report, source, width, has_colour)
     if output == "html":
+        from logtop.outputs.html import page
+
         return page.as_html(report, source, given["title"], credit_for(options.geoip))
     if output == "json":
         return data.as_json(report, alerts=alerts)

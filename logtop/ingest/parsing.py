@@ -19,7 +19,7 @@ from logtop.ingest.formats.detection.sample import Hints
 from logtop.ingest.formats.envelopes.opening import joined_names
 from logtop.ingest.formats.mixed import Reading, read_text
 from logtop.ingest.formats.reader import Piece
-from logtop.ingest.formats.text import clean, line_starts
+from logtop.ingest.formats.text import clean_all, line_starts
 from logtop.ingest.formats.values.columns import make_columns
 from logtop.ingest.formats.values.names import dimension_name
 
@@ -41,9 +41,8 @@ class Parser:
 
     def parse(self, pieces: Sequence[Piece], vocabulary: Vocabulary) -> Commit:
         """The pipeline fills in the positions."""
-        cleaned = [clean(piece.block.data) for piece in pieces]
-        texts = [each.text for each in cleaned]
-        readings, rejected, first_lines = self._read(pieces, texts)
+        cleaned, whole = clean_all([piece.block.data for piece in pieces])
+        readings, rejected, first_lines = self._read(pieces, [each.text for each in cleaned], whole)
         commit = Commit(Rows.of(vocabulary, 0, {}), formats=[reading.format for reading in readings])
         commit.rows = Rows.concat([self._rows(reading, pieces, first_lines, commit) for reading in readings])
         if len(readings) > 1 and self._locates_lines:
@@ -63,16 +62,18 @@ class Parser:
             )
         return commit
 
-    def _read(self, pieces: Sequence[Piece], texts: list[bytes]) -> tuple[list[Reading], Ints, Ints]:
+    def _read(self, pieces: Sequence[Piece], texts: list[bytes], whole: bytes) -> tuple[list[Reading], Ints, Ints]:
         """The readings, the rejected lines, and each piece's first line. Lines are numbered through all pieces."""
         if len(pieces) == 1:
             readings, rejected = self._read_text(pieces[0].format, texts[0])
             return readings, rejected, np.array([0, readings[0].records.line_count])
-        first_lines = np.cumsum([0, *(text.count(b"\n") for text in texts)])
+        first_lines = line_starts(whole).searchsorted(np.cumsum([0, *map(len, texts)]))
         by_format: dict[Format, list[int]] = {}
         for _, run in groupby(range(len(pieces)), lambda place: id(pieces[place].format)):
             places = list(run)
             by_format.setdefault(pieces[places[0]].format, []).extend(places)
+        if len(by_format) == 1:
+            return *self._read_text(pieces[0].format, whole), first_lines
         readings, all_rejected = [], []
         for format, places in by_format.items():
             numbers = np.concatenate([np.arange(first_lines[place], first_lines[place + 1]) for place in places])

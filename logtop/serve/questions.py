@@ -17,7 +17,7 @@ from aggregators.selection import Selection
 from logtop.client.notices import Notice, Topic
 from logtop.errors import UsageError
 from logtop.outputs.export import lack_text
-from logtop.outputs.html.page import CHART_BUCKETS
+from logtop.outputs.html import CHART_BUCKETS
 from logtop.planning.disguise import disguise_of
 from logtop.planning.options import Options
 from logtop.planning.plan import Plan

@@ -13,7 +13,7 @@ from logtop.ingest.formats.base import everything
 from logtop.ingest.formats.detection.detect import detect
 from logtop.ingest.formats.detection.sample import Hints
 from logtop.ingest.formats.reader import Piece, Reader
-from logtop.ingest.formats.text import clean
+from logtop.ingest.formats.text import clean, clean_all
 from logtop.ingest.parsing import Parser
 from logtop.ingest.pipeline import Pipeline
 from logtop.ingest.sources.blocks import LineCutter, Origin, cut_blocks
@@ -145,3 +145,11 @@ def test_lines_are_the_same_however_the_bytes_arrive(chunks):
     if b"\0" not in whole:
         assert all(whole[block.offset :].startswith(block.data[:-1]) for block in blocks)
         assert sum(clean(block.data)[0].count(b"\n") for block in blocks) == len(whole.splitlines())
+
+
+def test_blocks_are_cleaned_alike_whether_large_small_or_together():
+    padding = (b"x" * 999 + b"\n") * 600
+    for odd in (bytes([code]) + b"[0mGET /\n" for code in range(256)):
+        expected = padding + clean(odd).text
+        assert clean(padding + odd).text == expected
+        assert clean_all([padding, odd]) == ([clean(padding), clean(odd)], expected)

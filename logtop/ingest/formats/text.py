@@ -48,6 +48,14 @@ def clean(data: bytes) -> Cleaned:
     return Cleaned(valid.removeprefix(BOM).replace(b"\n" + BOM, b"\n"), too_long, len(valid) != len(data))
 
 
+def clean_all(blocks: list[bytes]) -> tuple[list[Cleaned], bytes]:
+    """Each of them, and their texts joined. Many small ones are seen to be clean far sooner together."""
+    if len(blocks) > 1 and clean(whole := b"".join(blocks)).text == whole:
+        return [Cleaned(data, [], False) for data in blocks], whole
+    cleaned = list(map(clean, blocks))
+    return cleaned, b"".join(each.text for each in cleaned)
+
+
 def _is_plain(data: bytes) -> bool:
     """Whether it is ASCII with no CR, NUL or escape. One pass tells that, and other threads can run meanwhile."""
     # XOR with 21 takes those three below 28, and leaves tab and LF above. As signed bytes, all but ASCII are negative.
@@ -167,7 +175,7 @@ def surely(condition: pl.Series) -> pl.Series:
 
 def is_missing(column: pl.Series) -> pl.Series:
     nulls = column.null_count()
-    return pl.Series(np.full(len(column), bool(nulls))) if nulls in (0, len(column)) else column.is_null()
+    return pl.Series([bool(nulls)]).new_from_index(0, len(column)) if nulls in (0, len(column)) else column.is_null()
 
 
 def is_among(column: pl.Series, usual: tuple[str, ...]) -> pl.Series:

@@ -81,9 +81,11 @@ def report_table(path: str) -> str | None:
 
 def _read_file(name: str, path: str, size: int | None, offset: int, step: int) -> Iterator[bytes]:
     try:
-        with open(path, "rb", buffering=0 if size else -1) as file:
-            # With no size it is a pipe; or a file that, like those in /proc, may have text all the same.
-            yield from _line_aligned(file.fileno(), size, offset, step) if size else iter(partial(file.read, step), b"")
+        if size:
+            yield from _line_aligned(path, size, offset, step)
+        else:  # a pipe; or a file that, like those in /proc, may have text all the same
+            with open(path, "rb") as file:
+                yield from iter(partial(file.read, step), b"")
     except OSError as error:
         raise unreadable(name, error) from None
 
@@ -92,16 +94,19 @@ def _read_checked(name: str, path: str, size: int | None, offset: int, step: int
     return checked(name, checksum_file(path), size or 0, offset, _read_file(name, path, size, offset, step))
 
 
-def _line_aligned(descriptor: int, size: int, offset: int, step: int) -> Iterator[bytes]:
+def _line_aligned(path: str, size: int, offset: int, step: int) -> Iterator[bytes]:
     """The file as long as it was when listed. A chunk that ends with a line need not be copied to make a block."""
-    while offset < size:
-        length = (
-            size - offset if size - offset <= step else step + os.pread(descriptor, 1024, offset + step).find(b"\n") + 1
-        )
-        if not (chunk := os.pread(descriptor, length, offset)):
-            raise OSError(errno.EIO, "it was truncated while being read; try again")
-        yield chunk
-        offset += len(chunk)
+    descriptor = os.open(path, os.O_RDONLY)  # a file object costs as much as reading a small part
+    try:
+        while offset < size:
+            is_last = size - offset <= step
+            length = size - offset if is_last else step + os.pread(descriptor, 1024, offset + step).find(b"\n") + 1
+            if not (chunk := os.pread(descriptor, length, offset)):
+                raise OSError(errno.EIO, "it was truncated while being read; try again")
+            yield chunk
+            offset += len(chunk)
+    finally:
+        os.close(descriptor)
 
 
 def _read_stdin(offset: int, step: int) -> Iterator[bytes]:

@@ -1,1 +1,3 @@
 """The report as one HTML page that fetches nothing from elsewhere."""
+
+CHART_BUCKETS = 160

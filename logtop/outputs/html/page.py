@@ -16,8 +16,6 @@ from logtop.outputs.html.overview import is_overview, overview_sections
 from logtop.outputs.html.tables import Link, change, table_section, text, title_of
 from logtop.planning.report import Report
 
-CHART_BUCKETS = 160
-
 
 @dataclass(frozen=True)
 class Live:

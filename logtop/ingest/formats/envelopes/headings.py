@@ -5,11 +5,12 @@ import re
 from logtop.ingest.sources.blocks import Block
 
 _HEADING = re.compile(rb"==> ([^\r\n]+) <==(?=\r?\n)")
+_FIRST_HEADING = re.compile(rb"(?:\s|\xef\xbb\xbf|tail: [^\n]*\n)*" + _HEADING.pattern)
 
 
 def begins_with_heading(data: bytes) -> bool:
     """After any complaints, where tail's errors go the same way."""
-    return bool(re.match(rb"(?:\s|\xef\xbb\xbf|tail: [^\n]*\n)*" + _HEADING.pattern, data[:8192]))
+    return bool(_FIRST_HEADING.match(data, 0, 8192))
 
 
 def under_headings(block: Block, heading: str) -> list[Block]:
