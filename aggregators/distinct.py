@@ -1,5 +1,6 @@
 """Exact UV. A table shows few of its keys, so only their visitors are counted for as long as that is cheaper."""
 
+import random
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -36,6 +37,8 @@ class Audiences:
     #: After a summary: for each key, whether it has visitors that only `bitmaps` can know of. The last is False.
     summarised: Mask | None = None
     _shown: int = 0
+    #: Tables fill at the same rate. Were they all to sort at the same moment, a watch would stall for a second.
+    _patience: float = field(default_factory=lambda: random.uniform(1, 1.3), compare=False)
 
     @classmethod
     def of(cls, keys: Ints, visitors: Ints) -> "Audiences":
@@ -52,9 +55,8 @@ class Audiences:
         if other.pairs.settle().runs:
             self.sort_in()
             self.pairs.absorb(other.pairs)
-        if self.height > (_MOST_WAITING if not self.pairs.runs else _MOST_WAITING // 4) or (
-            len(self.waiting) > _MOST_ARRAYS
-        ):
+        most = self._patience * (_MOST_WAITING // 4 if self.pairs.runs else _MOST_WAITING)
+        if self.height > most or len(self.waiting) > _MOST_ARRAYS:
             self.sort_in()
         return self
 

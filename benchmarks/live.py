@@ -25,7 +25,16 @@ from tui.grid import arrange
 from tui.state import Place, first_panels, query_for
 from tui.windows import Now
 
-_DRILLS = ("ip=0.0.0.0", "page=/catalog/0-item", "status=5xx", "status=200", "page~item$", "ip=0.0.0.0/1", "bot=false")
+_DRILLS = (
+    "ip=0.0.0.0",
+    "page=/catalog/0-item",
+    "status=5xx",
+    "status=200",
+    "page~item$",
+    "ip=0.0.0.0/1",
+    "ip!=10.0.0.0/8",
+    "bot=false",
+)
 
 
 class _Watch:

@@ -23,8 +23,8 @@ from logtop.ingest.formats.text import clean_all, line_starts
 from logtop.ingest.formats.values.columns import make_columns
 from logtop.ingest.formats.values.names import dimension_name
 
-#: At most this many of a job's rejected lines are kept to be shown, cut to this length.
-REJECTS_KEPT, _REJECT_WIDTH = 200, 2000
+#: How many of a job's rejected lines are kept to be shown in the dashboard, and in a report; and at what length.
+REJECTS_KEPT, REJECTS_REPORTED, _REJECT_WIDTH = 200, 5, 2000
 #: A table that is partitioned by one of these no longer has it in its files.
 _MOVED_TO_FOLDERS = ("status", "method", "host")
 
@@ -49,7 +49,7 @@ class Parser:
             commit.rows = commit.rows.take(np.argsort(commit.rows["line"], kind="stable"))
         unlisted = sum(len(each.too_long) for each in cleaned) + sum(piece.rejected_before for piece in pieces)
         commit.rejected = len(rejected) + unlisted
-        shown = rejected[:REJECTS_KEPT]
+        shown = rejected[: REJECTS_KEPT if self._locates_lines else REJECTS_REPORTED]
         bounds = shown.searchsorted(first_lines).tolist()
         for place, (piece, each) in enumerate(zip(pieces, cleaned, strict=True)):
             lines = shown[bounds[place] : bounds[place + 1]] - first_lines[place]

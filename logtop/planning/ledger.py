@@ -19,12 +19,11 @@ from logtop.ingest.commits import Commit, Reject, StoredFormat
 from logtop.ingest.formats.base import WEB_TABLES
 from logtop.ingest.formats.values.secrets import hidden_in
 from logtop.ingest.formats.values.texts import PRIVATE_NETWORKS
-from logtop.ingest.parsing import REJECTS_KEPT
+from logtop.ingest.parsing import REJECTS_KEPT, REJECTS_REPORTED
 from logtop.planning.options import Options
 from logtop.planning.plan import Plan, Sifted
 from logtop.planning.report import Account
 
-_FIRST_KEPT = 5
 _MOST_DOUBTS = 4
 #: Until a line has been read, a log is taken for the commonest kind.
 _FIELDS_OF_NOTHING = frozenset(
@@ -75,7 +74,7 @@ class Ledger:
             self.trusting |= {"the store"} if stored.is_proxied else set()
 
     def _add_text(self, commit: Commit) -> None:
-        self.first_rejects += commit.rejects[: _FIRST_KEPT - len(self.first_rejects)]
+        self.first_rejects += commit.rejects[: REJECTS_REPORTED - len(self.first_rejects)]
         self.last_rejects += commit.rejects
         self.lines_passed = commit.positions[commit.pieces[-1].piece.block.origin].lines
         for format in commit.formats:
@@ -111,7 +110,7 @@ class Ledger:
         renumbered = [
             replace(reject, line=reject.line and reject.line + lines_before) for reject in later.first_rejects
         ]
-        self.first_rejects = (self.first_rejects + renumbered)[:_FIRST_KEPT]
+        self.first_rejects = (self.first_rejects + renumbered)[:REJECTS_REPORTED]
         self.proxied, self.a_proxy = self.proxied + later.proxied, self.a_proxy or later.a_proxy
         self.doubts |= later.doubts
         self.trusting |= later.trusting

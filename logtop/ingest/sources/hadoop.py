@@ -63,8 +63,8 @@ def framed_blocks(codec: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def checksum_file(path: str) -> str:
-    folder, name = os.path.split(path)
-    return os.path.join(folder, f".{name}.crc")
+    folder, slash, name = path.rpartition("/")
+    return f"{folder}{slash}.{name}.crc"
 
 
 def checked(name: str, side_file: str, size: int, offset: int, chunks: Iterator[bytes]) -> Iterator[bytes]:

@@ -53,12 +53,13 @@ def _inputs_of(path: str, notices: list[Notice]) -> Iterator[tuple[object, Input
             raise InputError(f"{path}: no file matches. Check the pattern.")
         if not files:
             notices.append(Notice(Topic.WARNING, f"{path} holds no files to read"))
+        here = "" if os.path.isabs(path) else f"{os.getcwd()}/"  # an executor has another
         for file in files:
             status = os.stat(file)
             size = status.st_size if stat.S_ISREG(status.st_mode) else None
             is_part = is_hadoop_part(file)
             reader = _read_checked if is_part and os.access(checksum_file(file), os.R_OK) else _read_file
-            read = partial(reader, file, os.path.abspath(file), size)
+            read = partial(reader, file, here + file, size)
             item = Input(file, size, read, file == path or is_part, partitions_of(file))
             yield (status.st_dev, status.st_ino), item
     except OSError as error:
