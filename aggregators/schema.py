@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from aggregators.fields import AMOUNTS, DIMENSIONS, FIELDS, PARAMETER_PREFIX, field_named
 from aggregators.measures import MEASURES
@@ -89,11 +89,11 @@ class Schema:
         """The log's own fields that name the server which a request was passed on to."""
         return tuple(filter(_UPSTREAM.fullmatch, self.dimensions))[:3]
 
-    @property
+    @cached_property
     def reported(self) -> tuple[str, ...]:
         return self.chosen or tuple(name for name in self.measures if MEASURES[name].is_standard)
 
-    @property
+    @cached_property
     def lead_measure(self) -> str:
         """The one to sort by unasked."""
         return next((name for name in ("total", "pv", "count") if name in self.reported), self.reported[0])

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from aggregators.arrays import Ints, constant
+from aggregators.dictionary import Dictionary
 from aggregators.keys import valid_text
 from aggregators.rows import Column, Rows
 from aggregators.vocabulary import Vocabulary
@@ -124,12 +125,12 @@ def _of_pieces(pieces: Sequence[Piece], heights: Ints, taken: set[str], vocabula
             if name in taken or name != key.lower():
                 name = f"partition_{key.lower()}"
             values.setdefault(name, [None] * len(origins))[place] = value or None
-    return {name: _spread(vocabulary.dictionary(name).encode(_texts(keys)), heights) for name, keys in values.items()}
+    return {name: _spread(_ids(keys, vocabulary.dictionary(name)), heights) for name, keys in values.items()}
 
 
-def _texts(keys: list[str | None]) -> pl.Series:
-    """File names need not be valid UTF-8."""
-    return pl.Series([key and valid_text(key) for key in keys], dtype=pl.String)
+def _ids(keys: list[str | None], dictionary: Dictionary) -> Ints:
+    texts = tuple(key and valid_text(key) for key in keys)  # file names need not be valid UTF-8
+    return dictionary.ids_of(texts) if len(texts) == 1 else dictionary.encode(pl.Series(texts, dtype=pl.String))
 
 
 def _spread(values: Ints, heights: Ints) -> Ints:
