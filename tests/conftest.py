@@ -4,6 +4,7 @@ import time
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 from serving import Hook, Served
 
 from logtop.cores import limit_library_threads, usable_cores
@@ -12,6 +13,8 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# Hypothesis would also draw on constants in whichever of our modules earlier tests have imported, seed or no seed.
+providers.is_local_module_file = lambda path: False
 os.environ["TZ"] = "UTC"
 time.tzset()
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of commands compiles logtop anew
@@ -22,7 +25,7 @@ gc.set_threshold(50_000)
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     """Many tests wait for a server or a timer."""
-    return usable_cores() + 1
+    return usable_cores() + 2
 
 
 @pytest.fixture(autouse=True)

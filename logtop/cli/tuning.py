@@ -1,11 +1,13 @@
 """Settings of the interpreter that make a run with an end faster, and that would let a long one hold more memory."""
 
 import gc
+from functools import cache
 
 #: The largest buffer from which glibc still learns; any other allocator takes no notice.
 _LARGE_BUFFER = 31 << 20
 
 
+@cache
 def tune_for_one_pass() -> None:
     """Before the heavy imports."""
     gc.set_threshold(500_000)
