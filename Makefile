@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet $(PIP_FLAGS)
+PYTEST := $(BIN)/pytest -q -rsf --numprocesses auto --maxprocesses 8 --dist worksteal
 
-.PHONY: run demo test lint test-cluster bench pictures
+.PHONY: run demo test lint test-thorough test-cluster bench pictures
 
 run: $(VENV)/.app
 	$(BIN)/logtop watch sample_logs/access.log
@@ -12,7 +13,10 @@ demo: $(VENV)/.app
 	$(BIN)/logtop demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest -q -rs --numprocesses auto --maxprocesses 8 --dist worksteal
+	$(PYTEST)
+
+test-thorough: $(VENV)/.test
+	$(PYTEST) -m thorough
 
 test-cluster: $(VENV)/.all
 	$(BIN)/pytest -q -m cluster

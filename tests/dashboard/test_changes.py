@@ -37,12 +37,14 @@ def spans(found):
     return [(each["start"][11:16], each["end"] and each["end"][11:16]) for each in found["changes"]]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", STORIES)
 def test_planted_incidents_are_found_and_explained(name):
     some = list(islice(trials(STORIES[name], made_up, 0), 2))
     assert sum(trial.hits for trial in some) >= max(1, sum(len(trial.spans) for trial in some) // 2)
 
 
+@pytest.mark.thorough
 def test_quiet_traffic_raises_no_alarm():
     assert [episodes_in(made_up(np.random.default_rng(seed))) for seed in range(8)] == [()] * 8
 

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import pytest
 from following import Scene
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -165,5 +166,5 @@ class StoredServer(Server):
             self.scene.poll(0.1)
 
 
-TestStoredServer = StoredServer.TestCase
-TestStoredServer.settings = settings(max_examples=int(os.environ.get("STORE_EXAMPLES", "20")), stateful_step_count=25)
+TestStoredServer = pytest.mark.thorough(StoredServer.TestCase)
+TestStoredServer.settings = settings(max_examples=int(os.environ.get("STORE_EXAMPLES", "40")), stateful_step_count=25)

@@ -77,8 +77,9 @@ def format_of(name):
     return detect(TEXTS[name], Hints("words" if name == "words.txt" else None)).format
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", TEXTS)
-@settings(max_examples=4)
+@settings(max_examples=10)
 @given(data=st.data())
 def test_no_bytes_crash_a_format_or_go_unaccounted(name, data):
     text, found = data.draw(block_like(name)), format_of(name)

@@ -16,6 +16,7 @@ COMMON = '$remote_addr - $remote_user [$time_local] "$request" $status $body_byt
 COMBINED = COMMON + ' "$http_referer" "$http_user_agent"'
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("lines", [200, 3])
 def test_random_layouts(tmp_path, lines):
     trials = [trial(tmp_path, seed, lines) for seed in range(60)]

@@ -11,6 +11,7 @@ from support import LOGTOP, batch, program
 SECONDS = float(os.environ.get("DRILL_SECONDS", "6"))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("method", ["create", "copytruncate"])
 def test_every_request_is_stored_once(server, tmp_path, method):
     logrotate, rules, store, chance = (
