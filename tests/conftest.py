@@ -25,7 +25,7 @@ gc.set_threshold(50_000)
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     """Many tests wait for a server or a timer."""
-    return usable_cores() + 1
+    return usable_cores() + 2
 
 
 @pytest.fixture(autouse=True)
