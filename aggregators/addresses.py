@@ -29,6 +29,11 @@ def ipv6_network(address: str) -> str | None:
 
 def in_networks(addresses: pl.Series, networks: Iterable[Network]) -> pl.Series:
     networks, inside = list(networks), np.zeros(len(addresses), np.bool_)
+    if len(networks) == 1 and networks[0].version == 4 and networks[0].prefixlen >= 8:
+        # Its first octet rules out most addresses, and far sooner than the regex does.
+        places = addresses.str.starts_with(f"{networks[0].network_address.packed[0]}.").arg_true()
+        inside[places] = addresses.gather(places).str.contains(f"^{_pattern(networks[0])}$").to_numpy()
+        return pl.Series(inside)
     patterns = [_pattern(network) for network in networks if network.version == 4]
     for first in range(0, len(patterns), _NETWORKS_PER_REGEX):
         pattern = f"^(?:{'|'.join(patterns[first : first + _NETWORKS_PER_REGEX])})$"

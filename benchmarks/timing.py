@@ -1,6 +1,7 @@
 """Times whole commands, in turn, so that a slow minute falls on all of them alike."""
 
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -33,7 +34,8 @@ class Timed:
 
 
 def once(command: Command) -> Timed:
-    return Timed(*json.loads(subprocess.check_output([sys.executable, "-c", _STOPWATCH, *command])))
+    env = {name: value for name, value in os.environ.items() if name != "POLARS_MAX_THREADS"}  # it sets its own
+    return Timed(*json.loads(subprocess.check_output([sys.executable, "-c", _STOPWATCH, *command], env=env)))
 
 
 def race(commands: Mapping[str, Command], runs: int = 5) -> dict[str, Timed]:

@@ -1,6 +1,9 @@
 """How many cores there are to work on."""
 
 import os
+import sys
+
+_HAS_USER_CHOSEN = "POLARS_MAX_THREADS" in os.environ
 
 
 def usable_cores() -> int:
@@ -12,3 +15,9 @@ def limit_library_threads() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a thread per core that we never use
     # Our own workers keep the cores busy, and every call into Polars pays for waking its threads.
     os.environ.setdefault("POLARS_MAX_THREADS", str(max(1, usable_cores() // 2)))
+
+
+def give_polars_every_core() -> None:
+    """For a run whose work is nearly all in a few long calls. It has no effect once Polars is imported."""
+    if not _HAS_USER_CHOSEN and "polars" not in sys.modules:
+        os.environ["POLARS_MAX_THREADS"] = str(usable_cores())

@@ -11,6 +11,7 @@ import click
 from logtop import __version__
 from logtop.cli import options
 from logtop.cli.tuning import tune_for_one_pass
+from logtop.cores import give_polars_every_core
 
 _DB_IP = "https://download.db-ip.com/free"
 
@@ -83,6 +84,8 @@ def batch(**given: Any) -> int:
       logtop batch access.log --output html > report.html
     """
     tune_for_one_pass()
+    if given["store"] and given["where"]:  # little is left to do but decode Parquet
+        give_polars_every_core()
     from logtop.cli.run_batch import run_batch
 
     return run_batch(_with_input(given))

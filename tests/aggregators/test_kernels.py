@@ -1,5 +1,6 @@
 """The dictionary and the bitmaps, against plain Python."""
 
+import ipaddress
 import random
 from collections import defaultdict
 
@@ -8,6 +9,7 @@ import polars as pl
 import pytest
 
 from aggregators import bitmaps, dictionary, distinct
+from aggregators.addresses import in_networks
 from aggregators.contract import BeyondSummary
 from aggregators.dictionary import Dictionary
 from aggregators.distinct import Audiences, Distinct
@@ -61,3 +63,13 @@ def test_any_keys_at_any_time_have_their_own_visitors(seed, monkeypatch):
         except BeyondSummary:
             assert turn >= 20
     assert answers > 20
+
+
+@pytest.mark.parametrize("length", [0, 1, 7, 8, 12, 24, 30, 32])
+def test_a_network_holds_what_the_standard_library_says(length):
+    chance = random.Random(length)
+    addresses = [".".join(chance.choice(["1", "10", "11", "100"]) for _ in range(4)) for _ in range(1000)]
+    network = ipaddress.ip_network(f"10.1.100.10/{length}", strict=False)
+    expected = [ipaddress.ip_address(address) in network for address in addresses]
+    others = [None, "10.example", "10.1.100.10.1", "::1"]
+    assert in_networks(pl.Series([*addresses, *others]), [network]).to_list() == expected + [False] * len(others)
