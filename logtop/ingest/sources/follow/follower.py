@@ -7,8 +7,8 @@ from logtop.client.notices import Notice, outages, warnings
 from logtop.ingest.sources.blocks import BLOCK_SIZE, Block
 from logtop.ingest.sources.feed import FeedStatus
 from logtop.ingest.sources.follow.gaps import Gaps
-from logtop.ingest.sources.follow.placing import Placing
-from logtop.ingest.sources.follow.reading import Reading, Steps
+from logtop.ingest.sources.follow.placing import Placer
+from logtop.ingest.sources.follow.reading import GenerationReader, Steps
 from logtop.ingest.sources.follow.registry import Registry
 from logtop.ingest.sources.follow.scan import Scanner, Scans
 from logtop.ingest.sources.journal import Journal
@@ -34,8 +34,8 @@ class Follower:
         self._tail_lines, self._now = tail_lines, now
         self._known, self._gaps = Registry(), Gaps(now)
         self._scans = Scans(Scanner(paths, follows_links=bool(journal)), now)
-        self._reading = Reading(self._known, self._scans, self._gaps, journal, encoding, now)
-        self._placing = Placing(self._reading, self._known, self._scans, self._gaps, journal, tail_lines, now)
+        self._reader = GenerationReader(self._known, self._scans, self._gaps, journal, encoding, now)
+        self._placer = Placer(self._reader, self._known, self._scans, self._gaps, journal, tail_lines, now)
         self._older_files = 0
         self._round: Steps | None = None
 
@@ -57,7 +57,7 @@ class Follower:
 
     def take_in_older_files(self) -> None:
         """From now on, rotations from before the watch are read too."""
-        self._placing.wants_history = self._tail_lines is None
+        self._placer.wants_history = self._tail_lines is None
         self._scans.hurry()
 
     def poll(self) -> list[Block]:
@@ -69,14 +69,14 @@ class Follower:
             work += BLOCK_SIZE if step is None else sum(len(block.data) for block in step) + _STEP_COST
             if work >= BLOCK_SIZE // 2:
                 return blocks
-        self._round, self._reading.backlog = None, 0
+        self._round, self._reader.backlog = None, 0
         return blocks
 
     def status(self) -> FeedStatus:
-        own = [*outages(self._scans.unreadable.values()), *warnings(self._placing.tail_notes)]
-        backlog = max(1, self._reading.backlog) if self._round or self._placing.is_at_start else 0
+        own = [*outages(self._scans.unreadable.values()), *warnings(self._placer.tail_notes)]
+        backlog = max(1, self._reader.backlog) if self._round or self._placer.is_at_start else 0
         notices = (*self._gaps.shown, *self._scans.latest.notices, *own)
-        return FeedStatus(backlog, self._reading.consumed, False, notices, True, self._older_files)
+        return FeedStatus(backlog, self._reader.consumed, False, notices, True, self._older_files)
 
     def close(self) -> None:
         while self._known.open:
@@ -88,9 +88,9 @@ class Follower:
         if is_scanning:
             self._look()
         for generation in list(self._known.open):
-            yield from self._reading.read_on(generation)
+            yield from self._reader.read_on(generation)
         if is_scanning:
-            yield from self._placing.place_all()
+            yield from self._placer.place_all()
             # After --tail, they would leave a hole between them and what is counted.
             self._older_files = sum(
                 not (each.cutter or each.origin.resume_at) and bool(each.paths)
@@ -98,10 +98,10 @@ class Follower:
                 if self._tail_lines is None
             )
             self._gaps.review()
-        yield self._reading.tidy(self._known if is_scanning else list(self._known.open))
+        yield self._reader.tidy(self._known if is_scanning else list(self._known.open))
 
     def _look(self) -> None:
-        for generation in self._known if self._placing.wants_history else ():
+        for generation in self._known if self._placer.wants_history else ():
             if not generation.cutter:
                 self._known.forget(generation)
         self._scans.renew(self._known.by_inode)
@@ -110,8 +110,8 @@ class Follower:
         for generation in self._known:
             if generation.was_live and not generation.is_live:
                 self._gaps.suspect_lost_rotation(generation, lambda: self._scans.latest.sightings.values())
-        self._placing.forget_the_vanished()
+        self._placer.forget_the_vanished()
         for inode in self._scans.unreadable.keys() - sightings.keys():
             file = self._scans.unreadable.pop(inode).partition(": ")[0]
             self._gaps.suspect(file, "it was removed while it could not be read", lambda: True)
-        self._reading.backlog = sum(map(self._placing.unread_size, sightings.values()))
+        self._reader.backlog = sum(map(self._placer.unread_size, sightings.values()))

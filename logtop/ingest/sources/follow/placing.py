@@ -17,7 +17,7 @@ from logtop.ingest.sources.follow.generation import Generation
 from logtop.ingest.sources.follow.handle import Handle
 from logtop.ingest.sources.follow.lineage import Relation, Verdict
 from logtop.ingest.sources.follow.names import is_draft_of
-from logtop.ingest.sources.follow.reading import SETTLE, Reading, Steps
+from logtop.ingest.sources.follow.reading import SETTLE, GenerationReader, Steps
 from logtop.ingest.sources.follow.registry import Family, Registry, families_of
 from logtop.ingest.sources.follow.scan import Inode, Scans, Sighting, Signature
 from logtop.ingest.sources.follow.tail import skip_shared, skip_to_tail
@@ -39,12 +39,12 @@ class _Undecided:
     is_outdated: bool = False
 
 
-class Placing:
+class Placer:
     """Gives each sighted file its generation, and has what is new in it read."""
 
     def __init__(
         self,
-        reading: Reading,
+        reader: GenerationReader,
         known: Registry,
         scans: Scans,
         gaps: Gaps,
@@ -52,7 +52,7 @@ class Placing:
         tail_lines: int | None,
         now: Callable[[], float],
     ) -> None:
-        self._reading, self._known, self._scans, self._gaps, self._journal = reading, known, scans, gaps, journal
+        self._reader, self._known, self._scans, self._gaps, self._journal = reader, known, scans, gaps, journal
         self._tail_lines, self._now = tail_lines, now
         self._checksums = Checksums(gaps)
         self._undecided: dict[Inode, _Undecided] = {}
@@ -92,7 +92,7 @@ class Placing:
         if journal := self._journal:
             yield from journal.assign(list(filter(self._is_to_be_judged, sightings)), self._known)
             if self.is_at_start:
-                yield from journal.look_for_edits(sightings if self._reading.encoding == "utf-8" else ())
+                yield from journal.look_for_edits(sightings if self._reader.encoding == "utf-8" else ())
                 journal.note_the_start(sightings)
             sightings.sort(key=journal.turn_of)
         put_off: list[Sighting] = []  # filled by the first pass, for the second
@@ -159,7 +159,7 @@ class Placing:
             yield from self._adopt(known, sighting, handle, has_more=True)
         else:
             is_truncated = is_plain and known.was_live and sighting.is_live and known.read.length > 0
-            self._reading.lose(known, sighting.inode, is_truncated=is_truncated)
+            self._reader.lose(known, sighting.inode, is_truncated=is_truncated)
 
     def _place(
         self, sighting: Sighting, handle: Handle, earlier: _Undecided | None, put_off: list[Sighting] | None
@@ -217,7 +217,7 @@ class Placing:
                 return verdict
             # It has more than we read from the original, which may have grown meanwhile.
             length = verdict.of.read.length
-            yield from self._reading.read_on(verdict.of)
+            yield from self._reader.read_on(verdict.of)
             if verdict.of.handle and verdict.of.read.length == length:
                 return verdict
 
@@ -241,7 +241,7 @@ class Placing:
             self._began_ns |= dict.fromkeys(families_of(sighting.path), sighting.signature[1])
         elif not sighting.is_live and not self._is_history(sighting):
             self._gaps.suspect_deleted_rotations(self._known.relatives(sighting.path))
-        generation = self._reading.begin(sighting.path, is_required=sighting.is_required and self.is_at_start)
+        generation = self._reader.begin(sighting.path, is_required=sighting.is_required and self.is_at_start)
         is_before_tail = tail_lines is not None and (handle.is_archive or not sighting.is_live)
         claim = self._journal.claim(sighting, handle) if self._journal else None
         is_history = claim.bookmark.is_left_out if claim else self._is_history(sighting)
@@ -249,8 +249,8 @@ class Placing:
             generation.cutter, generation.read = None, beginning
             if sighting.is_asked:
                 self.tail_notes["rotated and compressed files are left out (--tail)"] = None
-        elif tail_lines is not None and skip_to_tail(generation, handle.descriptor, tail_lines, self._reading.encoding):
-            self._reading.backlog -= generation.read.length
+        elif tail_lines is not None and skip_to_tail(generation, handle.descriptor, tail_lines, self._reader.encoding):
+            self._reader.backlog -= generation.read.length
             where = f"{plural(tail_lines, 'line')} from the end" if tail_lines else "at the end"
             self.tail_notes[f"counting began {where} (--tail)"] = None
         elif not claim and original and shared >= (1 if is_draft_of(sighting.path, original.log_name) else EDGE):
@@ -259,7 +259,7 @@ class Placing:
             yield from skip_shared(generation, handle, shared)
         if self._journal and claim:
             shared = min(shared, original.cutter.whole_lines_end) if original and original.cutter else 0
-            self._journal.resume(generation, handle, claim, shared, self._reading.encoding)
+            self._journal.resume(generation, handle, claim, shared, self._reader.encoding)
         elif self._journal:
             self._journal.follow(generation, sighting.path, original)
         yield from self._adopt(generation, sighting, handle, has_more=True, is_judged=bool(beginning.head))
@@ -278,10 +278,10 @@ class Placing:
             return
         if not handle.is_archive:
             self._known.hold(generation, handle)
-            yield from self._reading.read_on(generation, is_judged=is_judged)
+            yield from self._reader.read_on(generation, is_judged=is_judged)
             return
         try:
-            yield from self._reading.read_archive(generation, handle)
+            yield from self._reader.read_archive(generation, handle)
         except InputError as error:
             self._known.unlink(generation, sighting.inode)
             self._undecided[sighting.inode] = _Undecided(sighting.signature, self._now())

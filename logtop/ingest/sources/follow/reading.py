@@ -19,7 +19,7 @@ SETTLE = 5.0
 Steps = Iterator[list[Block] | None]
 
 
-class Reading:
+class GenerationReader:
     """Takes what is new from known files, notices when one is overwritten, and counts the bytes."""
 
     def __init__(
