@@ -146,7 +146,54 @@ def test_one_damaged_line_costs_the_others_no_field(save, layout, stray):
 
 
 @pytest.mark.parametrize("more", ["", ' "-"', ' note="a b" 7', ' "cut sho'])
-@pytest.mark.parametrize("agent", ['Foo "bar" Googlebot/2.1', 'Googlebot/2.1 "a" "b" c'])
+@pytest.mark.parametrize("agent", ['Foo "bar" Googlebot/2.1', 'Googlebot/2.1 "a" "b" c', 'Googlebot/2.1 "a"'])
 def test_quotes_that_nobody_escaped_stay_in_the_agent(save, agent, more):
     report = batch(save(hit() * 300 + hit(agent=agent, more=more)), "--by", "agent,bot")
     assert (table(report, "agent")[1], table(report, "bot")[1]) == ((agent, 1), ("true", 1))
+
+
+def test_many_lines_with_stray_quotes_make_no_format_of_their_own(save):
+    agents = ['Foo" bar', 'Foo"', '"Mozilla/5.0 quoted"', 'A 5" screen', 'A "b", c'] * 4
+    text = hit(more=" 0.010") * 300 + "".join(hit("/odd", agent=agent, more=" 0.777") for agent in agents)
+    report = batch(save(text), "--by", "agent", "--where", "page=/odd")
+    assert sorted(table(report, "agent", "pv", "max_ms")) == sorted((agent, 4, 777) for agent in set(agents))
+
+
+@pytest.mark.parametrize("damaged", ["", "time", "modified"])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        COMBINED + ' "$modified"',
+        '$msec $remote_addr "$request" $status "$modified"',
+        '$time_iso8601 $remote_addr "$request" $status "$modified"',
+    ],
+)
+def test_last_modified_is_not_the_time(save, layout, damaged):
+    chance = random.Random(1)
+    requests = [each | {"modified": f"2021-0{chance.randint(1, 9)}-14T00:00:00Z"} for each in REQUESTS]
+    requests[1] |= dict.fromkeys(["time_local", "msec", "time_iso8601"] if damaged == "time" else [damaged], "-")
+    months = dict(table(batch(save(write_in(layout, requests)), "--by", "month"), "month"))
+    assert months.pop(REQUESTS[0]["time_iso8601"][:7]) == len(REQUESTS) - (damaged == "time")
+    assert set(months) <= {None}
+
+
+@pytest.mark.parametrize("blanks", [0, 0.3])
+def test_an_upstreams_status_is_neither_the_status_nor_the_size(save, blanks):
+    chance = random.Random(1)
+    requests = [
+        each
+        | {"status": chance.choice([200, 302, 500]), "body_bytes_sent": chance.randrange(90_000)}
+        | {"theirs": "-" if chance.random() < blanks else chance.choice([200, 304])}
+        for each in REQUESTS
+    ]
+    requests = [each | {"theirs": "-"} if blanks and each["status"] == 302 else each for each in requests]
+    requests[1]["status"] = "-"
+    totals = batch(save(write_in(COMBINED + " $theirs", requests)), "--measures", "errors,bytes")["totals"]
+    assert totals["errors"] == sum(each["status"] == 500 for each in requests)
+    assert totals["bytes"] == sum(each["body_bytes_sent"] for each in requests)
+
+
+def test_a_date_that_does_not_exist_settles_no_order(save):
+    days = ["13/02/2024", "02/31/2024", "01/02/2024"]
+    text = "time,ip,url,status\n" + "".join(f"{day} 10:00:00,192.0.2.1,/a,200\n" for day in days)
+    assert table(batch(save(text), "--by", "day"), "day") == [("2024-02-01", 1), ("2024-02-13", 1), (None, 1)]

@@ -11,6 +11,9 @@ from logtop.ingest.formats.detection.others import OtherFormats, may_be_requests
 from logtop.ingest.formats.envelopes.opening import Opened, joined_names
 from logtop.ingest.formats.text import joined, lines_at
 
+#: Each quote opens a field after a separator, or closes one before the next.
+_WELL_QUOTED = r'^(?:(?:[^"]*[ \t|,;=:\[{])?"(?:[^"\\]|\\.)*"(?:[ \t|,;:\]}]|$))*[^"]*$'
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -40,6 +43,10 @@ def read_text(main: Format, text: bytes, wants: Wants, others: OtherFormats | No
             stays[places[more.lines]] = False
             left, lines = left[stays], lines.filter(pl.Series(stays))
 
+    # No layout can be learnt from a line with stray quotes, so the main one has the first try at it.
+    lenient = main.lenient() if len(left) else None
+    if lenient and (has_strays := ~lines.str.contains(_WELL_QUOTED)).any():
+        attempt(lenient, has_strays, is_open=True)
     tried = 0
     while others and len(left) and (likely := may_be_requests(lines)).any():
         if tried == len(others.known) and not others.discover(lines.filter(likely), tried):
@@ -47,7 +54,7 @@ def read_text(main: Format, text: bytes, wants: Wants, others: OtherFormats | No
         others.refine(others.known[tried], lines.filter(likely))
         attempt(others.known[tried].format, likely)
         tried += 1
-    if len(left) and (lenient := main.lenient()):
+    if len(left) and lenient:
         attempt(lenient, lines.is_not_null(), is_open=True)
     return [Reading(each.format, _with_envelope(each.records, opened, each.format)) for each in readings], left
 

@@ -14,6 +14,7 @@ from logtop.ingest.formats.envelopes.opening import Envelope, Opened, remove
 from logtop.ingest.formats.objects import leaves
 from logtop.ingest.formats.values.names import is_label, roles_in
 from logtop.ingest.formats.values.shapes import IPV4, KNOWN_DOMAIN, LIKE_A_REQUEST, METHOD, TIME
+from logtop.ingest.formats.values.times import are_in_order
 
 _DEEPEST = 6
 #: Words that begin the lines of some layouts, and name no server.
@@ -62,7 +63,10 @@ def _is_no_column(prefix: Prefix, matches: list[re.Match[str]]) -> bool:
         return sum(bool(re.search(pattern, rest)) for rest in rests) > len(rests) / 2
 
     if prefix.name == "timestamps":  # runtimes write nanoseconds, and servers do not
-        return mostly(_OWN_TIME) or any(re.search(r"\.[0-9]{7,}", match["time"]) for match in matches)
+        own = (found[0] for found in map(_OWN_TIME.search, rests) if found)
+        return (mostly(_OWN_TIME) and are_in_order(own)) or any(
+            re.search(r"\.[0-9]{7,}", match["time"]) for match in matches
+        )
     if prefix.name == "line numbers":  # not the start of an IPv6 address, or of a time
         are_distinct = len({match[0] for match in matches}) > max(1, 0.3 * len(matches))
         return not mostly(r"^\d\d:\d\d") and (are_distinct or not mostly(r"^(?::|\w+:\w*:)"))

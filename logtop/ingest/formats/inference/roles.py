@@ -10,6 +10,7 @@ from logtop.ingest.formats.inference.durations import give_duration
 from logtop.ingest.formats.inference.named import give_by_name, give_chosen
 from logtop.ingest.formats.inference.sizes import give_size, is_stock
 from logtop.ingest.formats.values.shapes import KNOWN_DOMAIN, SCHEME
+from logtop.ingest.formats.values.times import are_in_order
 
 Chosen = Iterable[tuple[str, str]]
 _USUAL_AGENTS = "^Mozilla/|^curl/"
@@ -31,9 +32,12 @@ def give_roles(columns: Sequence[Sampled], chosen: Chosen, known: Chosen = (), *
 def _time(casting: Casting) -> None:
     if (clock := casting["time"]) and clock.kind is not ValueKind.CLOCK and clock.cells:
         return
-    times = _fullest(casting.free(ValueKind.TIME))
-    epochs = _fullest(filter(_is_close_together, casting.free(ValueKind.EPOCH, hint="time|ts|date|epoch|msec|at$")))
+    epochs = list(filter(_is_close_together, casting.free(ValueKind.EPOCH, hint="time|ts|date|epoch|msec|at$")))
+    likeliest = _likeliest_times([each for each in (*casting.free(ValueKind.TIME), *epochs) if not each.is_often_blank])
+    times, epochs = ([each for each in likeliest if each.kind is kind] for kind in (ValueKind.TIME, ValueKind.EPOCH))
     dates, clocks = casting.free(ValueKind.DATE), casting.free(ValueKind.CLOCK)
+    if dates and clocks:
+        times = [each for each in times if not each.has_blanks and are_in_order(each.filled.values())]
     if times and not clock:
         zoned = [column for column in times if column.share(r"(?:Z|[+-][0-9]{2}:?[0-9]{2})$") > 0.5]
         casting.give("time", (zoned or times)[0], "its values are dates with times")
@@ -45,10 +49,13 @@ def _time(casting: Casting) -> None:
         casting.give("time", clocks[0], "its values are times of day")
 
 
-def _fullest(columns: Iterable[Sampled]) -> list[Sampled]:
-    """Those that every line has; or else nearly every line, so that a stray one does not cost the others a role."""
-    seldom_blank = [column for column in columns if not column.is_often_blank]
-    return [column for column in seldom_blank if not column.has_blanks] or seldom_blank
+def _likeliest_times(columns: list[Sampled]) -> list[Sampled]:
+    """A request's time goes on from line to line, and only a damaged line lacks it."""
+    if len(columns) > 1:
+        columns = [column for column in columns if are_in_order(column.filled.values())] or columns
+    if any(column.has_blanks for column in columns):
+        columns = [column for column in columns if len(column.distinct) > 1] or columns
+    return [column for column in columns if not column.has_blanks] or columns
 
 
 def _is_close_together(epochs: Sampled) -> bool:
@@ -104,7 +111,8 @@ def _requested(paths: list[Sampled], casting: Casting) -> tuple[Sampled, str] | 
 def _status(casting: Casting) -> None:
     candidates = [column for column in casting.free(ValueKind.INTEGER) if column.holds_statuses and not column.unit]
     if casting.lacks("status"):
-        own = _fullest(filter(_may_be_status, candidates))
+        own = list(filter(_may_be_status, candidates))
+        own = [column for column in own if not any(_is_a_gappy_copy(column, other) for other in own)]
         usual = casting.beside(casting["request"] or casting["url"], 1)
         usual = casting.beside(usual, 1) if usual and usual.kind is ValueKind.PROTOCOL else usual
         is_open = casting["request"] and not candidates and usual in casting.free(ValueKind.INTEGER, ValueKind.TEXT)
@@ -124,8 +132,14 @@ def _status(casting: Casting) -> None:
                 casting.variables[column] = "upstream_status"
 
 
+def _is_a_gappy_copy(column: Sampled, other: Sampled) -> bool:
+    """As an upstream's status is of the response's."""
+    alike = sum(text == other.cells.get(line) for line, text in column.filled.items())
+    return len(column.filled) < len(other.filled) and alike >= 0.7 * len(column.filled)
+
+
 def _may_be_status(column: Sampled) -> bool:
-    if column.share("(?:[0-9]{3}|-)(?:, ?| : )(?:[0-9]{3}|-)"):  # an upstream's, with its retries
+    if column.is_often_blank or column.share("(?:[0-9]{3}|-)(?:, ?| : )(?:[0-9]{3}|-)"):  # an upstream's
         return False
     is_proven = len(column.cells) >= ENOUGH and len(column.distinct) > 1
     return is_proven or len(column.label) <= 2 or bool(re.search("(?i)stat|code|resp|状态", column.label))

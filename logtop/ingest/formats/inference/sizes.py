@@ -128,8 +128,9 @@ def give_size(casting: Casting) -> None:
     integers = casting.free(ValueKind.INTEGER, hint=_HINT)
     free = [column for column in integers if not column.has_lists and not column.unit]
     own = [column for column in free if not casting.is_apart(column, "bytes") and not _EITHERS.search(column.label)]
-    candidates = [Numbers(column, casting) for column in own]
     following = casting.beside(casting["status"], 1)
+    codes = [column for column in own if column.holds_statuses and len(column.distinct) > 1]  # such as an upstream's
+    candidates = [Numbers(column, casting) for column in own if column is following or column not in codes]
     usual = next((numbers for numbers in candidates if numbers.column is following), None)
     hinted = [numbers for numbers in candidates if len(numbers.column.label) > 2]
     if len(hinted) == 1 and (hinted[0].is_proven or not any(numbers.is_proven for numbers in candidates)):

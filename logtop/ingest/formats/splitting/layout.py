@@ -13,8 +13,8 @@ from logtop.ingest.formats.values.shapes import CLOCK, LIST_SEPARATOR, TIME
 
 CLF_TIME = r"[0-9]{2}/[A-Za-z]{3}/[0-9]{4}:[0-9:]{8} [+-][0-9]{4}"
 CLF_TIME_WIDTH = 26
-#: Up to the closing quote, past any that Apache escaped, and any that is in the midst of a word.
-_QUOTED = r'(?:[^"\\]|\\.|"[^ \t|,;"\\])*?'
+#: Up to the closing quote, past any that Apache escaped, any in the midst of a word, and any "pair".
+_QUOTED = r'(?:[^"\\]|\\.|"[^ \t|,;"\\]|[ (=]"[^ \t|,;"\\][^"\\]*")*?'
 #: The same for a server that escapes nothing. It could swallow the fields after it, so it is a last resort.
 _ANYTHING_QUOTED = r"(?:[^\\]|\\.)*?"
 #: Each quote among them opens a field or closes one. Any other belongs to the layout's last field.
@@ -24,7 +24,7 @@ _NUMBER = r"[+-]?[0-9]+(?:\.[0-9]+)?|-"
 _PATTERNS = {
     "status": r"[0-9]{3}|0|-1?",
     "bytes": r"\+?[0-9]+|-",
-    "time": rf"{TIME}|[0-9]{{9,}}(?:\.[0-9]+)?|[0-9]+[-/][0-9A-Za-z/.:,+-]{{6,}}(?: [0-9]{{2}}:[0-9]{{2}})?|{CLOCK}",
+    "time": rf"{TIME}|[0-9]{{9,}}(?:\.[0-9]+)?|[0-9]+[-/][0-9A-Za-z/.:,+-]{{6,}}(?: [0-9]{{2}}:[0-9]{{2}})?|{CLOCK}|-",
     **dict.fromkeys(DURATIONS, _NUMBER),
     "duration": r"(?:[0-9.]+[a-zµμ]{1,2})+|-",
 }

@@ -1,9 +1,10 @@
 """Timestamps in any common spelling, as Unix seconds and the offset of the clock that they were written on."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, timedelta, tzinfo
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -24,6 +25,9 @@ _FIXED = (
     (re.compile(r"\d{4}/\d\d/\d\d \d\d:\d\d:\d\d"), 19, "%Y/%m/%d %H:%M:%S"),
 )
 _SERIAL_OF_1970 = 25_569
+_MONTH_LENGTHS = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
+#: Seconds. Slow requests are logged late, and so less than this is no disorder.
+_OUT_OF_ORDER = 3600
 _FRACTION = "0123456789.,"
 _EPOCH_NUMBER = r"^(?:[0-9]{9,10}|[0-9]{12,13}|[0-9]{15,16}|[0-9]{18,19})(?:\.[0-9]*)?$"
 #: A spreadsheet's count of days, with the time as its fraction.
@@ -39,11 +43,25 @@ def date_order_of(stamps: pl.Series) -> str | None:
     first, second = (part.cast(pl.Int32) for part in stamps.str.extract_groups(_EITHER_ORDER).struct.unnest())
     if 2 * first.count() <= stamps.count():
         return None
-    if (is_day_first := (first > 12).any()) != (second > 12).any():
+    if (is_day_first := _proves_a_day(first, second)) != _proves_a_day(second, first):
         return "dmy" if is_day_first else "mdy"
     if len(unclear := stamps.filter((first != second) & (first <= 12) & (second <= 12))):
         raise Ambiguous(f"the date {unclear[0]} may be day/month or month/day. Say which with --date-order dmy or mdy.")
     return ""
+
+
+def _proves_a_day(days: pl.Series, months: pl.Series) -> bool:
+    """A date that does not exist, such as the 31st of February, proves nothing."""
+    lengths = months.replace_strict(range(1, 13), _MONTH_LENGTHS, default=0)
+    return bool(((days > 12) & (days <= lengths)).any())
+
+
+def are_in_order(stamps: Iterable[str]) -> bool:
+    """As a log's own times nearly are, either way round; unlike those of a header such as Last-Modified."""
+    seconds = (int(text[:10]) if text[:10].isdigit() else _read_one(text, None)[0] for text in stamps)
+    steps = [later - earlier for earlier, later in pairwise(each for each in seconds if each >= 0)]
+    back, forth = (sum(sign * step > _OUT_OF_ORDER for step in steps) for sign in (-1, 1))
+    return min(back, forth) <= max(1, len(steps) // 10)
 
 
 def _read_one(text: str, date_order: str | None) -> tuple[int, int]:
