@@ -122,7 +122,7 @@ def update(
 @contextmanager
 def _opened(path: str) -> Iterator[sqlite3.Connection]:
     try:
-        with closing(sqlite3.connect(path, _PATIENCE_SECONDS, isolation_level=None)) as database:
+        with closing(sqlite3.connect(path, timeout=_PATIENCE_SECONDS, isolation_level=None)) as database:
             yield database
     except sqlite3.OperationalError as error:
         way_out = "Make room on its disk, or check its permissions; nothing that was stored is lost"
