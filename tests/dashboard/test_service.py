@@ -224,22 +224,22 @@ def test_new_rows_do_not_finish_a_paused_replay_of_the_whole_log(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"),
+    ("content", "cause", "told_in"),
     [
-        (gzip.compress(b"no end to this line" * 9, 0)[:30], "gzip"),
-        (gzip.compress(b"a line\nand more of them\n" * 9, 0)[:30], "gzip"),
-        (b"not a request\n", "no line is recognised"),
+        (gzip.compress(b"no end to this line" * 9, 0)[:30], "gzip", "notes"),
+        (gzip.compress(b"a line\nand more of them\n" * 9, 0)[:30], "gzip", "notes"),
+        (b"not a request\n", "no line is recognised", "skipped"),
     ],
     ids=["cut within a line", "cut after a line", "no log"],
 )
-def test_an_input_that_fails_stops_only_itself(save, tmp_path, content, cause):
+def test_an_input_that_fails_stops_only_itself(save, tmp_path, content, cause, told_in):
     (broken := tmp_path / "broken").write_bytes(content)
     script = '"$0" watch <(sleep 1; cat "$1") <(cat "$2") --output json'
     done = subprocess.run(["bash", "-c", script, LOGTOP, save(hit() * 3), broken], capture_output=True, text=True)
     report = json.loads(done.stdout.splitlines()[-1])
     assert (done.returncode, report["totals"]["pv"]) == (1, 3)
     assert cause in done.stderr
-    assert cause in str([report.get("notes"), report.get("skipped")])
+    assert any(cause in str(entry) for entry in report[told_in])
 
 
 def test_a_file_that_cannot_be_parsed_stops_only_itself(tmp_path, monkeypatch):

@@ -63,10 +63,9 @@ def _is_no_column(prefix: Prefix, matches: list[re.Match[str]]) -> bool:
         return sum(bool(re.search(pattern, rest)) for rest in rests) > len(rests) / 2
 
     if prefix.name == "timestamps":  # runtimes write nanoseconds, and servers do not
-        own = (found[0] for found in map(_OWN_TIME.search, rests) if found)
-        return (mostly(_OWN_TIME) and are_in_order(own)) or any(
-            re.search(r"\.[0-9]{7,}", match["time"]) for match in matches
-        )
+        if any(re.search(r"\.[0-9]{7,}", match["time"]) for match in matches):
+            return True
+        return mostly(_OWN_TIME) and are_in_order(found[0] for found in map(_OWN_TIME.search, rests) if found)
     if prefix.name == "line numbers":  # not the start of an IPv6 address, or of a time
         are_distinct = len({match[0] for match in matches}) > max(1, 0.3 * len(matches))
         return not mostly(r"^\d\d:\d\d") and (are_distinct or not mostly(r"^(?::|\w+:\w*:)"))

@@ -9,12 +9,13 @@ from logtop.ingest.formats.inference.column import ENOUGH, Sampled, ValueKind
 from logtop.ingest.formats.inference.durations import give_duration
 from logtop.ingest.formats.inference.named import give_by_name, give_chosen
 from logtop.ingest.formats.inference.sizes import give_size, is_stock
-from logtop.ingest.formats.values.shapes import KNOWN_DOMAIN, SCHEME
+from logtop.ingest.formats.values.shapes import KNOWN_DOMAIN, LIST_SEPARATOR, SCHEME
 from logtop.ingest.formats.values.times import are_in_order
 
 Chosen = Iterable[tuple[str, str]]
 _USUAL_AGENTS = "^Mozilla/|^curl/"
 _LOCAL_DOMAIN = r"\.(?:local|internal|lan|svc|localdomain)(?::[0-9]+)?$"
+_RETRIES = f"(?:[0-9]{{3}}|-){LIST_SEPARATOR}(?:[0-9]{{3}}|-)"
 _COMBINED = "it stands where the combined format has it"
 
 
@@ -139,7 +140,7 @@ def _is_a_gappy_copy(column: Sampled, other: Sampled) -> bool:
 
 
 def _may_be_status(column: Sampled) -> bool:
-    if column.is_often_blank or column.share("(?:[0-9]{3}|-)(?:, ?| : )(?:[0-9]{3}|-)"):  # an upstream's
+    if column.is_often_blank or column.share(_RETRIES):  # an upstream's
         return False
     is_proven = len(column.cells) >= ENOUGH and len(column.distinct) > 1
     return is_proven or len(column.label) <= 2 or bool(re.search("(?i)stat|code|resp|状态", column.label))

@@ -86,8 +86,7 @@ class PatternFormat(Format):
         else:
             lines = lines_of(text)
             fields, is_record, left = {}, np.zeros(len(lines), np.bool_), np.arange(len(lines))
-        arbitrary = set(fields)  # where the shortcut did not fit
-        for pattern in self.patterns:
+        for number, pattern in enumerate(self.patterns):
             if not len(left):
                 break
             matched, *groups = lines.str.extract_groups(_capturing(pattern, wants)).struct.unnest()
@@ -95,10 +94,10 @@ class PatternFormat(Format):
             for group in groups:
                 if len(left) == len(is_record):
                     fields[group.name] = group
-                elif group.name in arbitrary or group.null_count() < len(group):
+                # The first pattern also overwrites what the shortcut made of the lines that did not fit it.
+                elif (not number and group.name in fields) or group.null_count() < len(group):
                     column = fields.get(group.name, group.clear(len(is_record)))
                     fields[group.name] = column.scatter(left, group)
-            arbitrary.clear()
             is_record[left] = fits.to_numpy()
             left, lines = left[~is_record[left]], lines.filter(~fits)
         if len(left):
