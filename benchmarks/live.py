@@ -8,19 +8,19 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from pathlib import Path
 
-from aggregators.conditions import NO_ASSETS, NO_BOTS, Condition
-from aggregators.query import Query
+from aggregators.query.conditions import NO_ASSETS, NO_BOTS, Condition
+from aggregators.query.query import Query
 from benchmarks import logs
 from logtop.client.protocol import Opening
-from logtop.ingest.pipeline import WORKERS
-from logtop.ingest.sources.blocks import BLOCK_SIZE, Block, LineCutter, Origin
-from logtop.ingest.sources.feed import FeedStatus
-from logtop.planning.options import Options
-from logtop.planning.plan import Plan
-from logtop.service.engine import Engine
-from logtop.service.intake import Intake
+from logtop.engine.intake import Intake
+from logtop.engine.live.engine import Engine
+from logtop.engine.options import Options
+from logtop.engine.plan import Plan
+from logtop.parse.pipeline import WORKERS
+from logtop.sources.blocks import BLOCK_SIZE, Block, LineCutter, Origin
+from logtop.sources.feed import FeedStatus
 from logtop.store.retention import KeepRecent, KeepRows
-from logtop.store.store import Budget
+from logtop.store.row_buffer import Budget
 from tui.grid import arrange
 from tui.state import Place, first_panels, query_for
 from tui.windows import Now
@@ -67,7 +67,7 @@ class _Watch:
                 self.engine.step()
 
     def query(self, *conditions: Condition) -> Query:
-        schema = self.engine.account().schema
+        schema = self.engine.ingest_report().schema
         place = Place(first_panels(schema, self.engine.variety.varied, Opening()), conditions=conditions)
         widths = {number: box.width for number, box in arrange(len(place.panels), 0, 160, 36, 48).items()}
         return query_for(place, schema, Now(0, 0, True), widths, 150)
@@ -132,4 +132,4 @@ def weeks() -> Iterator[tuple[str, str]]:
         watch.seconds_to_answer()
         peaks.append(resident_mib(os.getpid()))
         if number % 20 == 0:
-            yield f"{number // 4}M lines", f"{max(peaks[-20:]):,.0f} MiB, {watch.engine.ledger.lines.counted:,} counted"
+            yield f"{number // 4}M lines", f"{max(peaks[-20:]):,.0f} MiB, {watch.engine.stats.lines.counted:,} counted"

@@ -10,7 +10,7 @@ import maxminddb
 import polars as pl
 
 from benchmarks import logs
-from logtop.ingest.enrich.mmdb import Database
+from logtop.enrich.mmdb import Database
 
 
 def _city(record: Any) -> str | None:

@@ -14,23 +14,23 @@ from pathlib import Path
 
 import polars as pl
 
-from aggregators.query import Query, Table
+from aggregators.query.query import Query, Table
 from benchmarks import logs
 from benchmarks.batch import MILLION, seven_tables
 from benchmarks.live import resident_mib
 from benchmarks.terminal import Dashboard, total_text
 from benchmarks.timing import LOGTOP, once, race
-from logtop.ingest.pipeline import WORKERS
-from logtop.planning.options import Options
-from logtop.planning.plan import Plan
-from logtop.service.engine import Engine
-from logtop.service.inputs import Inputs
-from logtop.service.recording import Recording, holdings_of
-from logtop.store.folder import Folder
+from logtop.engine.inputs import Inputs
+from logtop.engine.live.engine import Engine
+from logtop.engine.options import Options
+from logtop.engine.plan import Plan
+from logtop.engine.recording import Recording, snapshot_of
+from logtop.parse.pipeline import WORKERS
 from logtop.store.manifest import Contents
 from logtop.store.parts import Part
 from logtop.store.recorder import Recorder
 from logtop.store.retention import KeepRecent
+from logtop.store.store import Store
 
 _LINES = 10 * MILLION
 
@@ -100,12 +100,12 @@ def month() -> Iterator[tuple[str, str]]:
     """The three days of the 10M log, ten times over."""
     with tempfile.TemporaryDirectory(dir=logs.FOLDER) as store:
         once([LOGTOP, "batch", logs.log("combined", _LINES), "--store", store, "--by", "status"])
-        with closing(Folder(store)) as folder:
+        with closing(Store(store)) as folder:
             for part in contents.parts if (contents := folder.begin_writing()) else ():
                 frame = pl.read_parquet(part.read(store), columns=list(part.columns))
                 frame = frame.with_columns(pl.col(pl.String).cast(pl.Categorical))
                 copies = (frame.with_columns(pl.col("time") - timedelta(days=3 * turn)) for turn in range(1, 10))
-                folder.commit([folder.stage(Part.of(copy, part.fields, part.formats)) for copy in copies])
+                folder.apply([folder.stage(Part.of(copy, part.fields, part.formats)) for copy in copies])
         yield "100M requests, by month", str(once([LOGTOP, "batch", "--store", store, "--by", "month"]))
         since = ("--since", f"{pl.from_epoch(pl.Series([logs.START + 2 * 86_400]))[0]:%Y-%m-%dT%H:%M:%SZ}")
         last_day = once([LOGTOP, "batch", "--store", store, *since, "--output", "json"])
@@ -120,10 +120,10 @@ def retained() -> Iterator[tuple[str, str]]:
     span, now = 3 * 86_400, float(logs.START)
     with tempfile.TemporaryDirectory(dir=logs.FOLDER) as home:
         (log := Path(home, "access.log")).touch()
-        folder = Folder(f"{home}/store")
+        folder = Store(f"{home}/store")
         recorder = Recorder(folder, folder.begin_writing() or Contents(), span, lambda: now)
         inputs, plan = Inputs([str(log)], "utf-8", None, tracker=recorder.tracker), Plan(Options(), is_open_ended=True)
-        recording = Recording(inputs.feed, plan, ThreadPoolExecutor(WORKERS), recorder, holdings_of(recorder))
+        recording = Recording(inputs.feed, plan, ThreadPoolExecutor(WORKERS), recorder, snapshot_of(recorder))
         engine = Engine(recording, KeepRecent(seconds=span), lambda: now)
         lines = (line for chunk in logs.chunks("combined", 8_000_000, per_second=3) for line in io.BytesIO(chunk))
         for hour in range(1, 30 * 24 + 1):

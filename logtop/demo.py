@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
-from aggregators.moments import reading
+from aggregators.columns.moments import reading
 
 _WEBKIT = "AppleWebKit/537.36 (KHTML, like Gecko)"
 _BROWSERS = {
@@ -89,7 +89,7 @@ class Story:
     rate: float
     hammering: range
     failing: range
-    clock: int = 0
+    utc_offset: int = 0
     #: The servers that take turns at answering. The last is the one that fails.
     upstreams: tuple[str, ...] = ()
 
@@ -114,7 +114,7 @@ class Shop:
     def lines(self, second: int) -> Iterator[str]:
         """The requests of one second."""
         story, chance = self._story, self._random.random
-        hour = (second + story.clock) % 86_400 / 3600
+        hour = (second + story.utc_offset) % 86_400 / 3600
         usual = story.rate * (1 + 0.6 * math.sin((hour - 10) * math.pi / 12))
         for _ in range(self._count(usual)):
             is_bot = chance() < 0.07
@@ -152,10 +152,10 @@ class Shop:
         size = 0 if status == 304 else 160 if status >= 400 else int(size * self._random.uniform(0.9, 1.1))
         request = request.format(100 + int(self._random.paretovariate(0.45)) % 400)
         referrer = self._pick(_REFERRERS) if visitor.agent in _BROWSERS else "-"
-        clock = self._story.clock
+        utc_offset = self._story.utc_offset
         when = (
-            f"{reading(second, clock):%d/%b/%Y:%H:%M:%S} "
-            f"{'-' if clock < 0 else '+'}{abs(clock) // 3600:02}{abs(clock) % 3600 // 60:02}"
+            f"{reading(second, utc_offset):%d/%b/%Y:%H:%M:%S} "
+            f"{'-' if utc_offset < 0 else '+'}{abs(utc_offset) // 3600:02}{abs(utc_offset) % 3600 // 60:02}"
         )
         upstreams = self._story.upstreams[-1:] if status in (502, 504) else self._story.upstreams
         upstream = f" upstream_addr={self._random.choice(upstreams)}" if upstreams else ""

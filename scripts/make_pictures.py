@@ -12,7 +12,7 @@ from logtop.cli.commands import unset_options
 from logtop.cli.explorer import Explorer
 from logtop.cli.watching import new_watch
 from logtop.client.protocol import Opening
-from logtop.planning.plan import Plan
+from logtop.engine.plan import Plan
 from tui.app import LogtopApp
 
 FOLDER, SAMPLE = Path("docs/pictures"), "sample_logs/access.log"
@@ -30,7 +30,7 @@ async def draw(log: str, name: str, size: tuple[int, int], keys: tuple[str, ...]
     options = options_from(given)
     watch = new_watch(given, Plan(options, is_open_ended=True), name=name)
     (service := watch.service).start()
-    app = LogtopApp(Explorer(service, watch.inputs, {}, given, watch.sentry), Opening(options.by))
+    app = LogtopApp(Explorer(service, watch.inputs, {}, given, watch.monitor), Opening(options.by))
     async with app.run_test(size=size) as pilot:
         await pilot.pause(3)
         for key in keys:

@@ -5,7 +5,7 @@ import random
 from datetime import UTC, datetime
 from pathlib import Path
 
-from aggregators.moments import reading
+from aggregators.columns.moments import reading
 from logtop.demo import Shop, Story
 
 FOLDER = Path(__file__).resolve().parent.parent / "sample_logs"

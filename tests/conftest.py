@@ -3,6 +3,7 @@ import os
 import time
 
 import pytest
+from following import Scene
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 from serving import Hook, Served
@@ -36,8 +37,8 @@ def own_home(tmp_path_factory, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
     monkeypatch.setenv("XDG_DATA_HOME", str(home / "data"))
-    monkeypatch.setattr("logtop.ingest.enrich.geo._SYSTEM_FOLDERS", ())
-    monkeypatch.setattr("logtop.ingest.formats.servers._USUAL_FILES", ())
+    monkeypatch.setattr("logtop.enrich.geo._SYSTEM_FOLDERS", ())
+    monkeypatch.setattr("logtop.formats.servers._USUAL_FILES", ())
     return home
 
 
@@ -67,3 +68,19 @@ def save(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def scene(tmp_path):
+    (tmp_path / "logs").mkdir()
+    scene = Scene(tmp_path / "logs")
+    yield scene
+    if scene.follower:
+        scene.follower.close()
+
+
+@pytest.fixture
+def started(scene):
+    scene.write(300)
+    scene.start()
+    return scene

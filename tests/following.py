@@ -6,7 +6,7 @@ import shutil
 from collections import Counter
 
 from logtop.client.notices import Topic, about
-from logtop.ingest.sources.follow.follower import Follower
+from logtop.sources.follow.follower import Follower
 
 
 class Scene:

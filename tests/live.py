@@ -6,17 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
 from logtop.alerts.alerter import Alerter
-from logtop.alerts.sentry import Sentry
+from logtop.alerts.monitor import AlertMonitor
 from logtop.cli.explorer import Explorer
-from logtop.planning.options import Options
-from logtop.planning.plan import Plan
-from logtop.service.engine import Engine
-from logtop.service.inputs import Inputs
-from logtop.service.intake import Intake
-from logtop.service.recording import Recording, holdings_of
-from logtop.service.service import Service
+from logtop.engine.inputs import Inputs
+from logtop.engine.intake import Intake
+from logtop.engine.live.engine import Engine
+from logtop.engine.live.service import Service
+from logtop.engine.options import Options
+from logtop.engine.plan import Plan
+from logtop.engine.recording import Recording, snapshot_of
 from logtop.store.retention import KeepRecent, KeepRows
-from logtop.store.store import Budget
+from logtop.store.row_buffer import Budget
 from tui.app import LogtopApp
 from tui.widgets.painted import Painted
 
@@ -26,7 +26,7 @@ POOL = ThreadPoolExecutor(2)
 def engine_on(path, options=None, budget=None, tail=None, keep=None, recorder=None, **more):
     inputs, budget = Inputs([str(path)], "utf-8", tail, tracker=recorder and recorder.tracker), budget or Budget()
     reading = inputs.feed, Plan(options or Options(), is_open_ended=True), POOL
-    intake = Recording(*reading, recorder, holdings_of(recorder)) if recorder else Intake(*reading)
+    intake = Recording(*reading, recorder, snapshot_of(recorder)) if recorder else Intake(*reading)
     return Engine(intake, KeepRecent(budget, seconds=keep) if keep else KeepRows(budget), **more), inputs
 
 
@@ -74,16 +74,16 @@ class User:
 async def dashboard(path, size=(80, 24), options=None, **more):
     engine, inputs = engine_on(path, options, **more)
     service = Service(read_all(engine), inputs, str(path))
-    sentry = Sentry(service, Alerter(options, [], "test", str)) if options and options.rules else None
-    source = Explorer(service, inputs, engine.options.labels, {}, sentry)
+    monitor = AlertMonitor(service, Alerter(options, [], "test", str)) if options and options.rules else None
+    source = Explorer(service, inputs, engine.options.labels, {}, monitor)
     service.start()
     try:
         async with LogtopApp(source).run_test(size=size) as pilot:
             user = User(pilot, source)
-            await user.until(lambda: not user.dashboard.is_stale or not engine.ledger.formats)
+            await user.until(lambda: not user.dashboard.is_stale or not engine.stats.formats)
             await pilot.pause()
             yield user
     finally:
-        if sentry:
-            sentry.finish(1)
+        if monitor:
+            monitor.finish(1)
         service.stop(10)

@@ -13,19 +13,19 @@ from following import Scene
 from live import POOL
 from support import hit, stamp
 
-from aggregators.vocabulary import Vocabulary
+from aggregators.columns.dictionaries import Dictionaries
 from logtop.client.notices import Topic, about
-from logtop.ingest.formats.detection.sample import Hints
-from logtop.ingest.sources.follow.follower import Follower
-from logtop.planning.options import Options
-from logtop.planning.plan import Plan
-from logtop.service.engine import Engine
-from logtop.service.intake import Intake
-from logtop.service.recording import Recording
+from logtop.engine.intake import Intake
+from logtop.engine.live.engine import Engine
+from logtop.engine.options import Options
+from logtop.engine.plan import Plan
+from logtop.engine.recording import Recording
+from logtop.formats.detection.sample import Hints
+from logtop.sources.follow.follower import Follower
 from logtop.store import manifest
-from logtop.store.folder import Folder
 from logtop.store.recorder import Recorder
 from logtop.store.retention import KeepRows
+from logtop.store.store import Store
 
 NOON = 1_709_640_000
 OPTIONS = Options(hints=Hints("combined"))
@@ -57,7 +57,7 @@ def crashing_after(steps):
 
 
 def stored_frames(path):
-    with contextlib.closing(Folder(str(path))) as folder:
+    with contextlib.closing(Store(str(path))) as folder:
         return [pl.read_parquet(part.read(folder.path)) for part in folder.read().parts]
 
 
@@ -96,7 +96,7 @@ class WatchScene(RequestScene):
         self.engine.step()
 
     def frames(self):
-        for rows in (segment.rows() for segment in self.engine.store.segments):
+        for rows in (segment.rows() for segment in self.engine.buffer.segments):
             yield pl.DataFrame({"page": rows.text("page"), "ip": rows.text("ip"), "time": rows["time"]})
 
 
@@ -105,7 +105,7 @@ class StoreScene(RequestScene):
 
     def __init__(self, folder):
         super().__init__(folder)
-        self.store = Folder(tempfile.mkdtemp())
+        self.store = Store(tempfile.mkdtemp())
         self.paths, self.recording = [], None
 
     def frames(self):
@@ -117,19 +117,19 @@ class StoreScene(RequestScene):
 
     def step(self):
         if not self.recording:
-            self.store = Folder(self.store.path)
+            self.store = Store(self.store.path)
             recorder = Recorder(self.store, self.store.begin_writing(), now=lambda: self.now)
             self.follower = Follower(self.paths, now=lambda: self.now, tracker=recorder.tracker)
-            self.vocabulary = Vocabulary({})
+            self.dictionaries = Dictionaries({})
             self.recording = Recording(self.follower, Plan(OPTIONS), POOL, recorder)
-        list(self.recording.step(self.vocabulary))
+        list(self.recording.step(self.dictionaries))
 
     def poll(self, seconds=1.0):
         super().poll(seconds)
         list(self.recording.save())
 
     def close(self):
-        """As a kill between two commits would."""
+        """As a kill between two batches would."""
         if self.recording:
             self.follower.close()
         self.store.close()

@@ -6,10 +6,10 @@ import shlex
 import pytest
 from support import ROOT, printed
 
-from aggregators.fields import DIMENSIONS
-from aggregators.measures import MEASURES
+from aggregators.columns.fields import DIMENSIONS
+from aggregators.measures.catalog import MEASURES
 from logtop.cli.commands import batch, changes, rows, serve, watch
-from logtop.ingest.formats.detection.detect import FORMATS
+from logtop.formats.detection.detect import FORMATS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = [each for page in PAGES for each in re.findall(r"logtop (\w+ sample_logs/[^`#\n]+)", page.read_text())]

@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from aggregators.conditions import Condition
-from aggregators.fields import field_named
-from aggregators.having import Having
-from aggregators.measures import MEASURES
-from aggregators.query import Query, Table
-from aggregators.schema import Schema
-from aggregators.selection import Selection
+from aggregators.columns.fields import field_named
+from aggregators.measures.catalog import MEASURES
+from aggregators.query.conditions import Condition
+from aggregators.query.having import Having
+from aggregators.query.query import Query, Table
+from aggregators.query.schema import Schema
+from aggregators.query.selection import Selection
 from logtop.client.protocol import FIRST_DEPTH, Opening
 from tui.windows import Between, Now, Window
 
@@ -106,10 +106,10 @@ class Place:
         if not self.window or not self.is_comparing:
             return None
         if isinstance(self.window, Between):
-            return replace(self.selection(now).before(self.window.end(now), now.clock), is_whole=False)
+            return replace(self.selection(now).before(self.window.end(now), now.utc_offset), is_whole=False)
         start, (since, until) = self.window.bounds(now)[0], self.window.before(now)
         assert start and since
-        return Selection(self.conditions, since, until, shift=start.utc(now.clock) - since.utc(now.clock))
+        return Selection(self.conditions, since, until, shift=start.utc(now.utc_offset) - since.utc(now.utc_offset))
 
     def _afresh(self) -> "Place":
         return replace(

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from aggregators.moments import Moment, is_time_of_day, parse_span, parse_when, reading
-from aggregators.stamps import DAY, LATEST
+from aggregators.columns.moments import Moment, is_time_of_day, parse_span, parse_when, reading
+from aggregators.columns.timestamps import DAY, LATEST
 from logtop.client.display import span_text
 
 Bounds = tuple[Moment | None, Moment | None]
@@ -15,7 +15,7 @@ class Now:
     """The moment that windows count back from, and the log's offset from UTC."""
 
     seconds: int
-    clock: int
+    utc_offset: int
     is_log_end: bool
 
 
@@ -46,13 +46,13 @@ class Day:
     days_ago: int
 
     def bounds(self, now: Now) -> Bounds:
-        midnight = Moment((self._reading(now) // DAY - self.days_ago) * DAY, on_log_clock=True)
+        midnight = Moment((self._reading(now) // DAY - self.days_ago) * DAY, is_local=True)
         return midnight, midnight.shifted(DAY)
 
     def before(self, now: Now) -> Bounds:
         """A day that is not over is compared with as much of the one before."""
         since, until = Day(self.days_ago + 1).bounds(now)
-        so_far = Moment(self._reading(now) // 60 * 60 + 60 - DAY, on_log_clock=True)
+        so_far = Moment(self._reading(now) // 60 * 60 + 60 - DAY, is_local=True)
         return since, until if self.days_ago else so_far
 
     def label(self, now: Now) -> str:
@@ -61,7 +61,7 @@ class Day:
 
     @staticmethod
     def _reading(now: Now) -> int:
-        return now.seconds - now.is_log_end + now.clock
+        return now.seconds - now.is_log_end + now.utc_offset
 
 
 @dataclass(frozen=True)
@@ -79,12 +79,12 @@ class Between:
         return now.seconds + -now.seconds % 10 * (not now.is_log_end)
 
     def label(self, now: Now) -> str:
-        since = reading(self.since.utc(now.clock), now.clock)
+        since = reading(self.since.utc(now.utc_offset), now.utc_offset)
         if not self.until:
             return f"since {since:%b %d %H:%M:%S}".removesuffix(":00")
-        until = reading(self.until.utc(now.clock), now.clock)
-        clock = "%H:%M:%S" if since.second or until.second else "%H:%M"
-        return f"{since:%b %d {clock}} to {until:{'' if until.date() == since.date() else '%b %d '}{clock}}"
+        until = reading(self.until.utc(now.utc_offset), now.utc_offset)
+        pattern = "%H:%M:%S" if since.second or until.second else "%H:%M"
+        return f"{since:%b %d {pattern}} to {until:{'' if until.date() == since.date() else '%b %d '}{pattern}}"
 
 
 Window = Last | Day | Between
@@ -99,20 +99,28 @@ def parse_window(text: str, now: Now) -> Window:
     for part in parts if parts[-1] else parts[:1]:
         # A time of day is on the day that the window begins, which at first is the last of the log.
         is_on_that_day = bool(moments) and is_time_of_day(part)
-        today = moments[0].utc(now.clock) if is_on_that_day else now.seconds - (now.is_log_end and not parse_span(part))
+        today = (
+            moments[0].utc(now.utc_offset)
+            if is_on_that_day
+            else now.seconds - (now.is_log_end and not parse_span(part))
+        )
         period = parse_when(part, today)
-        moments.append(period.start.on(now.clock))
+        moments.append(period.start.on(now.utc_offset))
         if len(parts) == 1 and period.seconds >= DAY:
             moments.append(moments[0].shifted(period.seconds))
-    if is_time_of_day(parts[0]) and moments[0].utc(now.clock) > now.seconds:  # at one in the night, 22:10 is past
+    if is_time_of_day(parts[0]) and moments[0].utc(now.utc_offset) > now.seconds:  # at one in the night, 22:10 is past
         moments = [
             moment.shifted(-DAY) if is_time_of_day(part) else moment
             for moment, part in zip(moments, parts, strict=False)
         ]
-    if len(moments) == 2 and is_time_of_day(parts[-1]) and moments[1].utc(now.clock) < moments[0].utc(now.clock):
+    if (
+        len(moments) == 2
+        and is_time_of_day(parts[-1])
+        and moments[1].utc(now.utc_offset) < moments[0].utc(now.utc_offset)
+    ):
         moments[1] = moments[1].shifted(DAY)
     if moments[0].seconds >= LATEST:
         raise ValueError("logtop knows times from 1970 to 2105")
-    if len(moments) == 2 and moments[1].utc(now.clock) <= moments[0].utc(now.clock):
+    if len(moments) == 2 and moments[1].utc(now.utc_offset) <= moments[0].utc(now.utc_offset):
         raise ValueError("the window ends before it begins")
     return Between(*moments)

@@ -1,1 +1,1 @@
-"""What changed. Counts over time suggest stretches (`suspects`), and the rows then give their edges and causes."""
+"""What changed. Counts over time suggest stretches (`candidates`), and the rows then give their edges and causes."""

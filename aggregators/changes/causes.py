@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aggregators.arrays import Ints, Mask, distinct
 from aggregators.changes.evidence import Floats, share_evidence
 from aggregators.changes.findings import Cause
 from aggregators.changes.retries import first_tried_ids
-from aggregators.conditions import Condition
-from aggregators.dictionary import UNKNOWN
-from aggregators.fields import FIELDS
-from aggregators.rows import Rows
-from aggregators.vocabulary import Vocabulary
+from aggregators.columns.arrays import Ints, Mask, distinct
+from aggregators.columns.dictionaries import Dictionaries
+from aggregators.columns.dictionary import UNKNOWN
+from aggregators.columns.fields import FIELDS
+from aggregators.columns.rows import Rows
+from aggregators.query.conditions import Condition
 
 #: The dimensions of one family name one thing in several ways, the narrowest first. Only one of them is given.
 _FAMILIES = (
@@ -47,19 +47,19 @@ class Sample:
     weight: float
 
     @classmethod
-    def of(cls, parts: Sequence[Rows], hit: Sequence[Condition], vocabulary: Vocabulary) -> "Sample":
+    def of(cls, parts: Sequence[Rows], hit: Sequence[Condition], dictionaries: Dictionaries) -> "Sample":
         weight = max(1, sum(rows.height for rows in parts) / _SAMPLE)
         if weight > 1:
             # Drawn by chance, since every second request might be one upstream's. The seed keeps the answer steady.
             draw = np.random.default_rng(0).integers
             parts = [rows.take(np.sort(draw(0, rows.height or 1, round(rows.height / weight)))) for rows in parts]
-        rows = Rows.concat(parts or [Rows.of(vocabulary, 0, {})])
+        rows = Rows.concat(parts or [Rows.of(dictionaries, 0, {})])
         return cls(rows, hit[0].mask(rows) if hit else np.ones(rows.height, np.bool_), weight)
 
     def main_status(self) -> str | None:
         """That of more than half the hits."""
         counts = np.bincount(self.rows["status"][self.is_hit], minlength=1)
-        main: str | None = self.rows.vocabulary.dictionary("status").decode(np.array([counts.argmax()]))[0]
+        main: str | None = self.rows.dictionaries.dictionary("status").decode(np.array([counts.argmax()]))[0]
         return main if 2 * counts.max() > counts.sum() else None
 
 
@@ -127,7 +127,7 @@ class Contrast:
         places = [
             place for place in np.argsort(-contrasts)[:_KEYS_PER_DIMENSION] if contrasts[place] >= _LEAST_CONTRAST
         ]
-        keys = self.during.rows.vocabulary.dictionary(dimension).decode(ids[places])
+        keys = self.during.rows.dictionaries.dictionary(dimension).decode(ids[places])
         return [
             (float(contrasts[place]), Cause(dimension, key, float(shares[place])))
             for place, key in zip(places, keys, strict=True)
@@ -147,7 +147,7 @@ class Contrast:
 
 def _has(rows: Rows, cause: Cause) -> Mask:
     has: Mask = (
-        first_tried_ids(rows, cause.dimension) == rows.vocabulary.dictionary(cause.dimension).ids_of((cause.key,))[0]
+        first_tried_ids(rows, cause.dimension) == rows.dictionaries.dictionary(cause.dimension).ids_of((cause.key,))[0]
     )
     return has
 

@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from aggregators.changes.candidates import Candidate, Scope
 from aggregators.changes.causes import Contrast, Sample
 from aggregators.changes.evidence import Floats, Stretch, best_stretch, rate_scores
 from aggregators.changes.findings import LATELY, Cause, Episode
 from aggregators.changes.retries import with_first
 from aggregators.changes.shares import Series
 from aggregators.changes.survey import Survey
-from aggregators.changes.suspects import Scope, Suspect
 from aggregators.changes.vitals import Grid
-from aggregators.conditions import Condition
-from aggregators.fields import NO_DURATION, OTHER
-from aggregators.moments import Moment
-from aggregators.rows import Rows
-from aggregators.selection import Selection
-from aggregators.vocabulary import Vocabulary
+from aggregators.columns.dictionaries import Dictionaries
+from aggregators.columns.fields import NO_DURATION, OTHER
+from aggregators.columns.moments import Moment
+from aggregators.columns.rows import Rows
+from aggregators.query.conditions import Condition
+from aggregators.query.selection import Selection
 
 Replay = Callable[[Selection], Iterable[Rows]]
 _MOST_FINE_BUCKETS = 20_000
@@ -56,136 +56,140 @@ class Inquiry:
     grid: Grid
     #: The time at which the survey ends.
     end: int
-    suspects: Sequence[Suspect]
+    candidates: Sequence[Candidate]
     replay: Replay
-    vocabulary: Vocabulary
+    dictionaries: Dictionaries
     dimensions: Sequence[str]
     #: The requests by which surges and drops are judged.
     pages: tuple[Condition, ...]
 
-    def episodes(self, suspect: Suspect) -> list[Episode]:
+    def episodes(self, candidate: Candidate) -> list[Episode]:
         """None, if a closer look clears it."""
         # Far enough on to see a recovery.
-        after = max(2, int(2 * self.survey.least_gap) + 1) if suspect.rule else 1
-        start, end = self.grid.time(max(0, suspect.start - 1)), min(self.end, self.grid.time(suspect.end + after))
+        after = max(2, int(2 * self.survey.least_gap) + 1) if candidate.rule else 1
+        start, end = self.grid.time(max(0, candidate.start - 1)), min(self.end, self.grid.time(candidate.end + after))
         step = next((step for step in (1, 2, 10, 60) if end - start <= step * _MOST_FINE_BUCKETS), self.grid.step)
-        close = CloseUp(self._requests(suspect, start, end), Grid(start, step), end)
-        found = self._of_share(suspect, close) if suspect.rule else self._of_rate(suspect, close)
-        explained = (self._explained(episode, suspect, close) for episode in found if episode.excess > 0)
+        close = CloseUp(self._requests(candidate, start, end), Grid(start, step), end)
+        found = self._of_share(candidate, close) if candidate.rule else self._of_rate(candidate, close)
+        explained = (self._explained(episode, candidate, close) for episode in found if episode.excess > 0)
         return [episode for episode in explained if episode]
 
-    def rivals(self, suspect: Suspect) -> tuple[tuple[tuple[str, str], bool], ...]:
+    def rivals(self, candidate: Candidate) -> tuple[tuple[tuple[str, str], bool], ...]:
         """The keys of other dimensions with the same trouble at the same time, and whether each has more evidence."""
         others = (
             each
-            for each in self.suspects
-            if each.kind == suspect.kind and each.overlap(suspect) and not suspect.newcomer
+            for each in self.candidates
+            if each.kind == candidate.kind and each.overlap(candidate) and not candidate.newcomer
         )
-        mine = suspect.scope and suspect.scope[0]
+        mine = candidate.scope and candidate.scope[0]
         return tuple(
-            (each.scope, each.evidence > suspect.evidence) for each in others if each.scope and each.scope[0] != mine
+            (each.scope, each.evidence > candidate.evidence) for each in others if each.scope and each.scope[0] != mine
         )
 
     def _only(self, scope: Scope, *, exclude: bool = False) -> tuple[Condition, ...]:
         return (
-            (with_first(*scope, is_disguised=bool(self.vocabulary.disguise(scope[0])), exclude=exclude),)
+            (with_first(*scope, is_anonymized=bool(self.dictionaries.anonymizer(scope[0])), exclude=exclude),)
             if scope
             else ()
         )
 
-    def _without_rivals(self, suspect: Suspect, close: CloseUp) -> CloseUp:
+    def _without_rivals(self, candidate: Candidate, close: CloseUp) -> CloseUp:
         """So that a route which fails on every upstream does not lengthen the trouble of one of them."""
-        for scope, is_stronger in self.rivals(suspect):
+        for scope, is_stronger in self.rivals(candidate):
             parts = list(map(Selection(self._only(scope, exclude=True)).apply, close.parts))
             if is_stronger or 5 * sum(rows.height for rows in parts) >= sum(rows.height for rows in close.parts):
                 close = replace(close, parts=parts)
         return close
 
-    def _of_share(self, suspect: Suspect, close: CloseUp) -> Iterator[Episode]:
-        assert suspect.rule
+    def _of_share(self, candidate: Candidate, close: CloseUp) -> Iterator[Episode]:
+        assert candidate.rule
         least_gap = self.survey.least_gap * self.grid.step / close.grid.step
-        own, hit = self._without_rivals(suspect, close), (*suspect.conditions, *self._only(suspect.newcomer))
-        series = Series(own.counts(*hit), own.counts(), suspect.usual, suspect.rule, least_gap)
+        own, hit = self._without_rivals(candidate, close), (*candidate.conditions, *self._only(candidate.newcomer))
+        series = Series(own.counts(*hit), own.counts(), candidate.usual, candidate.rule, least_gap)
         whole = series if own is close else replace(series, hits=close.counts(*hit), trials=close.counts())
-        low, high = (close.grid.bucket(self.grid.time(bucket)) for bucket in (suspect.start, suspect.end))
+        low, high = (close.grid.bucket(self.grid.time(bucket)) for bucket in (candidate.start, candidate.end))
         stretches = [
             stretch
             for stretch in series.stretches()
-            if stretch[0] < high and stretch[1] > low and series.totals(stretch)[0] >= 0.8 * suspect.rule.least_hits
+            if stretch[0] < high and stretch[1] > low and series.totals(stretch)[0] >= 0.8 * candidate.rule.least_hits
         ]
-        for stretch in stretches or [(low, min(high, len(series.hits)))] * (not suspect.newcomer and own is close):
+        for stretch in stretches or [(low, min(high, len(series.hits)))] * (not candidate.newcomer and own is close):
             (hits, trials), (start, end) = whole.totals(stretch), close.times(stretch)
-            is_over = any(stretch < later for later in stretches) or self._is_over(suspect, series, stretch, end)
-            usual = suspect.observed
+            is_over = any(stretch < later for later in stretches) or self._is_over(candidate, series, stretch, end)
+            usual = candidate.observed
             excess = round(hits - (usual or 0) * trials)
             episode = Episode(
-                suspect.kind, suspect.scope, start, end if is_over else None, usual, whole.level(stretch), excess
+                candidate.kind, candidate.scope, start, end if is_over else None, usual, whole.level(stretch), excess
             )
-            if suspect.kind == "surge":
+            if candidate.kind == "surge":
                 yield replace(episode, usual=(trials - excess) / (end - start), level=trials / (end - start))
             else:
                 latest = whole.totals((max(stretch[0], len(whole.hits) - LATELY // close.grid.step), len(whole.hits)))
-                is_told = not is_over and latest[1] >= 30 and not suspect.newcomer
-                yield replace(episode, conditions=suspect.conditions, latest=latest[0] / latest[1] if is_told else None)
+                is_told = not is_over and latest[1] >= 30 and not candidate.newcomer
+                yield replace(
+                    episode, conditions=candidate.conditions, latest=latest[0] / latest[1] if is_told else None
+                )
 
-    def _is_over(self, suspect: Suspect, series: Series, stretch: Stretch, end: int) -> bool:
+    def _is_over(self, candidate: Candidate, series: Series, stretch: Stretch, end: int) -> bool:
         if series.has_recovered(stretch, (stretch[1], len(series.hits))):
             return True
         # Its key may have had few requests since. Then it is over once the log has gone on for long without a hit.
-        whole, during, since = self.survey.whole, slice(suspect.start, suspect.end), slice(suspect.end, None)
+        whole, during, since = self.survey.whole, slice(candidate.start, candidate.end), slice(candidate.end, None)
         expected = max(
-            2 * series.level(stretch) * self.survey.counts(suspect.scope)[since].sum(),
+            2 * series.level(stretch) * self.survey.counts(candidate.scope)[since].sum(),
             series.totals(stretch)[0] / whole[during].sum() * whole[since].sum(),
         )
         return bool(expected >= 20) and self.end - end >= self.survey.least_gap * self.grid.step
 
-    def _of_rate(self, suspect: Suspect, close: CloseUp) -> Iterator[Episode]:
-        counts, sign = close.counts(), 1 if suspect.kind == "surge" else -1
+    def _of_rate(self, candidate: Candidate, close: CloseUp) -> Iterator[Episode]:
+        counts, sign = close.counts(), 1 if candidate.kind == "surge" else -1
         seconds = np.diff(np.minimum(close.end - close.grid.start, close.grid.step * np.arange(len(counts) + 1)))
-        level = suspect.usual + sign * suspect.size / self.survey.seconds[suspect.start : suspect.end].sum()
-        scores = rate_scores(counts, seconds.astype(float), suspect.usual, max(0, level))
+        level = candidate.usual + sign * candidate.size / self.survey.seconds[candidate.start : candidate.end].sum()
+        scores = rate_scores(counts, seconds.astype(float), candidate.usual, max(0, level))
         # Only the edges are in doubt.
-        low, high = (close.grid.bucket(self.grid.time(bucket)) for bucket in (suspect.start + 2, suspect.end - 2))
+        low, high = (close.grid.bucket(self.grid.time(bucket)) for bucket in (candidate.start + 2, candidate.end - 2))
         scores[low : max(low, high)] = np.abs(scores).max()
         start, end = close.times(best_stretch(scores)[:2])
-        is_over = suspect.end < len(self.survey.seconds)
+        is_over = candidate.end < len(self.survey.seconds)
         end = end if is_over else self.end
         level = sum(rows.height for rows in close.between(start, end)) / max(1, end - start)
-        excess = round(sign * (level - suspect.usual) * (end - start))
-        yield Episode(suspect.kind, suspect.scope, start, end if is_over else None, suspect.usual, level, excess)
+        excess = round(sign * (level - candidate.usual) * (end - start))
+        yield Episode(candidate.kind, candidate.scope, start, end if is_over else None, candidate.usual, level, excess)
 
-    def _requests(self, suspect: Suspect, start: int, end: int) -> list[Rows]:
+    def _requests(self, candidate: Candidate, start: int, end: int) -> list[Rows]:
         """Those of these times that the suspect's kind of change is measured on."""
-        conditions = self._only(suspect.scope) or (() if suspect.conditions else self.pages)
+        conditions = self._only(candidate.scope) or (() if candidate.conditions else self.pages)
         parts = list(self.replay(Selection(conditions, Moment(start), Moment(end))))
-        if suspect.kind == "slow":
+        if candidate.kind == "slow":
             masks = ((rows["outcome"] == OTHER) & (rows["duration_ms"] != NO_DURATION) for rows in parts)
             return [rows.take(np.flatnonzero(mask)) for rows, mask in zip(parts, masks, strict=True)]
         return parts
 
-    def _quiet_times(self, suspect: Suspect) -> list[Stretch]:
+    def _quiet_times(self, candidate: Candidate) -> list[Stretch]:
         """The nearest buckets with nothing like it, earlier ones first: as many as its own, within limits."""
         is_quiet = np.ones(len(self.survey.seconds), np.bool_)
-        for other in self.suspects:
+        for other in self.candidates:
             # What looks like a drop may be the calm after a newcomer that the log began with.
-            is_alike = other.kind == suspect.kind or not (other.scope or (other.kind == "drop" and suspect.newcomer))
+            is_alike = other.kind == candidate.kind or not (
+                other.scope or (other.kind == "drop" and candidate.newcomer)
+            )
             if is_alike and not other.is_throughout and not other.is_doubtful:
                 is_quiet[max(0, other.start - 1) : other.end + 1] = False
         quiet = np.flatnonzero(is_quiet)
-        nearest = np.concatenate([quiet[quiet < suspect.start - 1][::-1], quiet[quiet > suspect.end]])
-        counts = self.survey.counts(suspect.scope).sum(axis=1)
+        nearest = np.concatenate([quiet[quiet < candidate.start - 1][::-1], quiet[quiet > candidate.end]])
+        counts = self.survey.counts(candidate.scope).sum(axis=1)
         enough = np.cumsum(counts[nearest]).searchsorted([_LEAST_QUIET_REQUESTS, _MOST_QUIET_REQUESTS]) + 1
-        chosen = np.sort(nearest[: np.clip(suspect.end - suspect.start, *enough)])
+        chosen = np.sort(nearest[: np.clip(candidate.end - candidate.start, *enough)])
         runs = np.split(chosen, np.flatnonzero(np.diff(chosen) > 1) + 1) if len(chosen) else []
         return [(self.grid.time(int(run[0])), min(self.end, self.grid.time(int(run[-1]) + 1))) for run in runs]
 
-    def _explained(self, episode: Episode, suspect: Suspect, close: CloseUp) -> Episode | None:
-        times, end = [] if suspect.is_throughout else self._quiet_times(suspect), episode.end or close.end
+    def _explained(self, episode: Episode, candidate: Candidate, close: CloseUp) -> Episode | None:
+        times, end = [] if candidate.is_throughout else self._quiet_times(candidate), episode.end or close.end
         parts, calm = (
             close.between(episode.start, end),
-            [rows for each in times for rows in self._requests(suspect, *each)],
+            [rows for each in times for rows in self._requests(candidate, *each)],
         )
-        during, quiet = (Sample.of(side, episode.conditions, self.vocabulary) for side in (parts, calm))
+        during, quiet = (Sample.of(side, episode.conditions, self.dictionaries) for side in (parts, calm))
         scale = during.rows.height / max(1, quiet.rows.height)
         if not episode.conditions:
             scale = (
@@ -194,28 +198,28 @@ class Inquiry:
         contrast = Contrast(during, quiet, scale, is_rate=not episode.conditions)
         episode = replace(
             episode,
-            causes=self._causes(suspect, contrast),
-            is_doubtful=suspect.is_doubtful,
-            is_taken_over=suspect.is_taken_over,
+            causes=self._causes(candidate, contrast),
+            is_doubtful=candidate.is_doubtful,
+            is_taken_over=candidate.is_taken_over,
         )
         if episode.kind == "slow":
-            is_real = quiet.rows.height and contrast.slowdown() >= suspect.least_slowdown
+            is_real = quiet.rows.height and contrast.slowdown() >= candidate.least_slowdown
             return replace(episode, medians=(_median(calm), _median(parts))) if is_real else None
-        if suspect.newcomer and episode.conditions and quiet.rows.height:  # the shares to tell are those of all 4xx
+        if candidate.newcomer and episode.conditions and quiet.rows.height:  # the shares to tell are those of all 4xx
             episode = replace(episode, usual=float(quiet.is_hit.mean()), level=float(during.is_hit.mean()))
         if episode.conditions:
             return replace(episode, status=during.main_status())
-        if suspect.rule:  # a key's share also grows when all others go away
+        if candidate.rule:  # a key's share also grows when all others go away
             return (
                 episode if during.rows.height >= 1.2 * scale * quiet.rows.height or end - episode.start > 3600 else None
             )
         has_cause = any(cause.share >= 0.5 and cause.dimension != "method" for cause in episode.causes)
-        return episode if has_cause or not suspect.needs_cause else None
+        return episode if has_cause or not candidate.needs_cause else None
 
-    def _causes(self, suspect: Suspect, contrast: Contrast) -> tuple[Cause, ...]:
+    def _causes(self, candidate: Candidate, contrast: Contrast) -> tuple[Cause, ...]:
         """The key that it was seen in, then what narrows that down, then other keys that had it too."""
-        keys = [each for each in (suspect, *(() if self.rivals(suspect) else suspect.peers)) if each.scope]
-        whole = max(suspect.size / suspect.share, sum(each.size for each in keys))
+        keys = [each for each in (candidate, *(() if self.rivals(candidate) else candidate.peers)) if each.scope]
+        whole = max(candidate.size / candidate.share, sum(each.size for each in keys))
         known = [Cause(each.scope[0], each.scope[1], each.size / whole) for each in keys[:3] if each.scope]
         part = known[0].share if known else 1
         within = [replace(cause, share=cause.share * part) for cause in contrast.causes(self.dimensions, known[:1])]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from aggregators.conditions import Condition
+from aggregators.query.conditions import Condition
 
 ChangeKind = Literal["5xx", "4xx", "surge", "drop", "slow"]
 #: How much one request of each kind of episode counts as harm. A failed or lost request is the worst.
@@ -86,7 +86,7 @@ class Review:
     #: The stretch looked at, its end excluded, and the log's offset from UTC.
     start: int = 0
     end: int = 0
-    clock: int = 0
+    utc_offset: int = 0
     requests: int = 0
     #: The part of it that was asked about. The rest served only to learn what is usual.
     window: tuple[int, int] = (0, 0)

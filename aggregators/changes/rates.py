@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from aggregators.arrays import Ints
 from aggregators.changes.evidence import Floats, Stretch, best_stretch, rate_evidence, rate_scores, running
+from aggregators.columns.arrays import Ints
 
 #: The evidence that an episode needs, that an edge needs to be looked into, and that the way back needs.
 _CERTAIN, _SUGGESTIVE, _RECOVERED = 34, 14, 6

@@ -4,10 +4,10 @@ import re
 
 import polars as pl
 
-from aggregators.arrays import Ints
-from aggregators.conditions import Condition
-from aggregators.fields import FIELDS
-from aggregators.rows import Rows
+from aggregators.columns.arrays import Ints
+from aggregators.columns.fields import FIELDS
+from aggregators.columns.rows import Rows
+from aggregators.query.conditions import Condition
 
 _ADDRESS = r"[\w.\[\]:/-]*:[\w./-]+"
 
@@ -19,8 +19,8 @@ def first_tried(dimension: str, keys: pl.Series) -> pl.Series:
 def first_tried_ids(rows: Rows, dimension: str) -> Ints:
     if dimension in FIELDS:
         return rows[dimension]
-    encode = rows.vocabulary.dictionary(dimension).encode
-    return rows.vocabulary.per_key(dimension, "first tried", lambda keys: encode(first_tried(dimension, keys)))(
+    encode = rows.dictionaries.dictionary(dimension).encode
+    return rows.dictionaries.per_key(dimension, "first tried", lambda keys: encode(first_tried(dimension, keys)))(
         rows[dimension]
     )
 
@@ -29,9 +29,9 @@ def is_upstream(dimension: str, key: str | None) -> bool:
     return dimension not in FIELDS and bool(re.fullmatch(_ADDRESS, key or ""))
 
 
-def with_first(dimension: str, key: str, *, is_disguised: bool, exclude: bool = False) -> Condition:
+def with_first(dimension: str, key: str, *, is_anonymized: bool, exclude: bool = False) -> Condition:
     """A regex is tested on the plain keys, so it cannot find a disguised one."""
     negation = "!" if exclude else ""
-    if is_upstream(dimension, key) and not is_disguised:
+    if is_upstream(dimension, key) and not is_anonymized:
         return Condition(dimension, f"{negation}~", f'^"?{re.escape(key)}(?:$|, | : )')
     return Condition(dimension, f"{negation}==", key)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from aggregators.changes.evidence import Floats, Stretch, running
-from aggregators.stamps import DAY
+from aggregators.columns.timestamps import DAY
 
 _HOUR = 3600
 #: An hourly burst longer than this many seconds must have recurred more often to be believed a job.

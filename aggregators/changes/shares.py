@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aggregators.arrays import Ints
 from aggregators.changes.evidence import Floats, Stretch, best_stretch, chunked, share_evidence, share_scores
+from aggregators.columns.arrays import Ints
 
 #: The evidence that an episode needs, that a stretch needs to be looked into, and that a recovery needs.
 _CERTAIN, _SUGGESTIVE, _RECOVERED = 34, 7, 5

@@ -6,14 +6,14 @@ from functools import cache
 
 import numpy as np
 
-from aggregators.arrays import Ints
+from aggregators.changes.candidates import Candidate, Scope, one_for_each_trouble
 from aggregators.changes.evidence import Floats, Stretch, share_evidence
 from aggregators.changes.findings import ChangeKind
 from aggregators.changes.rates import Traffic
 from aggregators.changes.routine import is_routine
 from aggregators.changes.shares import BRIEF_QUIET, Rule, Series, in_chunks, quiet_share, usual_share
-from aggregators.changes.suspects import Scope, Suspect, one_for_each_trouble
 from aggregators.changes.vitals import CLIENT_ERRORS, LIMITS, SERVER_ERRORS, UNTIMED
+from aggregators.columns.arrays import Ints
 
 #: For each kind of error: its class, its rule for all traffic, and its rule for one key.
 _ERRORS: dict[ChangeKind, tuple[int, Rule, Rule]] = {
@@ -59,7 +59,7 @@ class Survey:
     step: int
     least_gap: float
 
-    def suspects(self) -> tuple[list[Suspect], int]:
+    def candidates(self) -> tuple[list[Candidate], int]:
         """And how many more were passed over as routine."""
         found = [each for scope in (None, *self.keys) for each in (*self._errors(scope), *self._slowness(scope))]
         found += [*self._steps(None, self.pages), *self._newcomers(), *self._drops_in_keys()]
@@ -68,21 +68,25 @@ class Survey:
         news = [each for each in told if self._is_news(each, [other for other in sure if other.kind == each.kind])]
         return news, len({*sure} - {*news})
 
-    def may_go_on(self, suspect: Suspect) -> bool:
-        return suspect.end + max(3, 2 * self.least_gap) > len(self.seconds)
+    def may_go_on(self, candidate: Candidate) -> bool:
+        return candidate.end + max(3, 2 * self.least_gap) > len(self.seconds)
 
-    def _is_news(self, suspect: Suspect, of_its_kind: list[Suspect]) -> bool:
-        if suspect.kind == "5xx" or (suspect.kind == "4xx" and self.may_go_on(suspect)):
+    def _is_news(self, candidate: Candidate, of_its_kind: list[Candidate]) -> bool:
+        if candidate.kind == "5xx" or (candidate.kind == "4xx" and self.may_go_on(candidate)):
             return True
-        is_common = suspect.kind != "slow" and len(of_its_kind) >= _COMMON
-        if is_common and suspect.size < _OUTDOES * np.median([other.size for other in of_its_kind]):
-            return not suspect.is_routine and (suspect.end - suspect.start) * self.step >= 300 and suspect.size >= 100
-        return not suspect.is_routine
+        is_common = candidate.kind != "slow" and len(of_its_kind) >= _COMMON
+        if is_common and candidate.size < _OUTDOES * np.median([other.size for other in of_its_kind]):
+            return (
+                not candidate.is_routine
+                and (candidate.end - candidate.start) * self.step >= 300
+                and candidate.size >= 100
+            )
+        return not candidate.is_routine
 
     def counts(self, scope: Scope) -> Ints:
         return self.keys[scope] if scope else self.whole
 
-    def _errors(self, scope: Scope) -> Iterator[Suspect]:
+    def _errors(self, scope: Scope) -> Iterator[Candidate]:
         counts = self.counts(scope)
         for kind, (place, *rules) in _ERRORS.items():
             rule, hits = rules[bool(scope)], counts[:, place].astype(float)
@@ -96,17 +100,17 @@ class Survey:
             if kind == "5xx" and usual >= (_NEVER_USUAL_IN_A_KEY if scope else _NEVER_USUAL):
                 yield from self._throughout(scope, replace(series, usual=0.01), rises, *rest)
 
-    def _throughout(self, scope: Scope, series: Series, rises: list[Suspect], *rest: Floats) -> Iterator[Suspect]:
+    def _throughout(self, scope: Scope, series: Series, rises: list[Candidate], *rest: Floats) -> Iterator[Candidate]:
         for start, end in replace(series, least_gap=len(series.hits)).stretches():
             hits = series.totals((start, end))[0]
             # One broken link in a busy site is no incident.
             is_felt = hits >= max(2 * series.rule.least_hits, 0.005 * self.whole[start:end].sum())
             if is_felt and not any(rise.end >= end > rise.start for rise in rises):
-                suspect = self._suspect("5xx", scope, series, (start, end), hits, *rest)
+                candidate = self._candidate("5xx", scope, series, (start, end), hits, *rest)
                 others = rest[0][start:end].sum() / max(1, rest[1][start:end].sum())
-                yield replace(suspect, spread=others / series.level((start, end)))
+                yield replace(candidate, spread=others / series.level((start, end)))
 
-    def _slowness(self, scope: Scope) -> Iterator[Suspect]:
+    def _slowness(self, scope: Scope) -> Iterator[Candidate]:
         counts = self.counts(scope)[:, :UNTIMED]
         if (trials := counts.sum(axis=1, dtype=float)).sum() < 3 * _LEAST_REQUESTS:
             return
@@ -135,33 +139,33 @@ class Survey:
                         rise, limit=LIMITS[place], least_slowdown=least_slowdown, is_doubtful=not least_slowdown
                     )
 
-    def _rises(self, kind: ChangeKind, scope: Scope, series: Series, *rest: Floats) -> Iterator[Suspect]:
+    def _rises(self, kind: ChangeKind, scope: Scope, series: Series, *rest: Floats) -> Iterator[Candidate]:
         certain, (hits, trials) = series.certain(series.stretches())
         usual = (hits + 0.5) / (trials + 1)
         for stretch, evidence in certain:
-            suspect = self._suspect(kind, scope, replace(series, usual=usual), stretch, evidence, *rest)
+            candidate = self._candidate(kind, scope, replace(series, usual=usual), stretch, evidence, *rest)
             yield replace(
-                suspect, observed=hits / trials, is_routine=is_routine(series.hits, series.trials, stretch, self.step)
+                candidate, observed=hits / trials, is_routine=is_routine(series.hits, series.trials, stretch, self.step)
             )
 
-    def _suspect(
+    def _candidate(
         self, kind: ChangeKind, scope: Scope, series: Series, stretch: Stretch, evidence: float, *rest: Floats
-    ) -> Suspect:
+    ) -> Candidate:
         """`rest` are the hits and the trials of all other keys."""
         part = slice(*stretch)
         excess = series.hits[part] - series.usual * series.trials[part]
-        suspect = Suspect(kind, scope, *stretch, series.usual, excess, evidence, series.rule)
+        candidate = Candidate(kind, scope, *stretch, series.usual, excess, evidence, series.rule)
         hits, trials = (float(values[part].sum()) for values in rest)
         if not scope or not trials:
-            return suspect
+            return candidate
         chunk_trials, chunk_hits = in_chunks(rest[1], rest[0])
         usual = quiet_share(chunk_hits, chunk_trials, series.rule.quiet_part)
         if hits <= usual * trials or share_evidence(hits, trials, usual * rest[1].sum(), rest[1].sum()) < 10:
-            return suspect
+            return candidate
         spread = (hits / trials - usual) / (series.level(stretch) - series.usual)
-        return replace(suspect, spread=spread, share=suspect.size / (suspect.size + hits - usual * trials))
+        return replace(candidate, spread=spread, share=candidate.size / (candidate.size + hits - usual * trials))
 
-    def _steps(self, scope: Scope, counts: Floats) -> Iterator[Suspect]:
+    def _steps(self, scope: Scope, counts: Floats) -> Iterator[Candidate]:
         width = self._steady_width(counts)
         starts = np.arange(0, len(counts), width)
         traffic = Traffic(
@@ -171,7 +175,7 @@ class Survey:
             start, end = step.start * width, min(len(counts), step.end * width)
             sign = 1 if step.level > step.usual else -1
             excess = sign * (counts[start:end] - step.usual * self.seconds[start:end])
-            yield Suspect(
+            yield Candidate(
                 "surge" if sign > 0 else "drop",
                 scope,
                 start,
@@ -184,7 +188,7 @@ class Survey:
                 needs_cause=max(step.level, step.usual) < _UNEXPLAINED_STEP * min(step.level, step.usual),
             )
 
-    def _newcomers(self) -> Iterator[Suspect]:
+    def _newcomers(self) -> Iterator[Candidate]:
         """A key that caused a surge or a run of 4xx shows when it came and went far better than all traffic does."""
         trials = self.whole.sum(axis=1, dtype=float)
         for scope in sorted(self.culprits & self.keys.keys()):
@@ -211,7 +215,7 @@ class Survey:
                 break
         return width
 
-    def _drops_in_keys(self) -> Iterator[Suspect]:
+    def _drops_in_keys(self) -> Iterator[Candidate]:
         """A host, an upstream or a source that falls silent while others go on."""
         every = self.whole.sum(axis=1, dtype=float)
         series = {

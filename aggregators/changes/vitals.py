@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from aggregators.arrays import Ints, constant, grown
 from aggregators.changes.retries import first_tried
-from aggregators.fields import CLIENT_ERROR, NO_DURATION, OTHER, SERVER_ERROR
-from aggregators.rows import Rows
-from aggregators.sums import Sum, Tally
+from aggregators.columns.arrays import Ints, constant, grown
+from aggregators.columns.fields import CLIENT_ERROR, NO_DURATION, OTHER, SERVER_ERROR
+from aggregators.columns.rows import Rows
+from aggregators.measures.sums import Sum, Tally
 
 #: The durations, in ms, from which a request can be called slow.
 LIMITS = (*(digit * scale for scale in (1, 10, 100) for digit in (10, 15, 20, 30, 40, 50, 70)), 10_000, 15_000, 30_000)
@@ -47,7 +47,7 @@ class Vitals(Sum):
         cells = (rows["time"].astype(np.int64) - self.grid.start) // self.grid.step
         is_on_grid = (cells >= 0) & (cells < _MOST_BUCKETS)
         cells *= len(self.keys) + 1
-        cells += rows.vocabulary.per_key(self.dimension, self.keys, self._places)(rows[self.dimension])
+        cells += rows.dictionaries.per_key(self.dimension, self.keys, self._places)(rows[self.dimension])
         cells *= CLASSES
         cells += _classes(rows)
         cells = cells if is_on_grid.all() else cells[is_on_grid]

@@ -14,16 +14,16 @@ import numpy as np
 import polars as pl
 
 from aggregators.changes.findings import Episode
-from aggregators.fields import DERIVATIONS
-from aggregators.rows import Rows
-from aggregators.schema import Schema
-from aggregators.selection import Selection
-from aggregators.spans import Ends, Span
-from aggregators.vocabulary import Vocabulary
+from aggregators.columns.dictionaries import Dictionaries
+from aggregators.columns.fields import DERIVATIONS
+from aggregators.columns.rows import Rows
+from aggregators.measures.spans import Ends, Span
+from aggregators.query.schema import Schema
+from aggregators.query.selection import Selection
 from benchmarks.incidents.stories import LEAST_AFFECTED, PLAIN, STORIES, Planted, Story
 from benchmarks.incidents.traffic import made_up, real
-from logtop.service.view import View
-from logtop.store.store import Budget, Store
+from logtop.engine.live.view import View
+from logtop.store.row_buffer import Budget, RowBuffer
 
 _TOLERANCE = 180
 #: The rules were tuned, and are tested, on seeds below this.
@@ -57,14 +57,14 @@ class Trial:
 
 def episodes_in(log: pl.DataFrame, last: int | None = None) -> tuple[Episode, ...]:
     """`last` is the time until which the log was watched."""
-    store = Store(Vocabulary(DERIVATIONS), Budget())
-    encode = store.vocabulary.dictionary
+    buffer = RowBuffer(Dictionaries(DERIVATIONS), Budget())
+    encode = buffer.dictionaries.dictionary
     columns = {c.name: encode(c.name).encode(c) if c.dtype == pl.String else c.to_numpy() for c in log}
-    store.append(rows := Rows.of(store.vocabulary, len(log), columns))
+    buffer.append(rows := Rows.of(buffer.dictionaries, len(log), columns))
     span = Ends.of(rows).bulk(now=2**32)
     assert span
-    lookout = View(Selection(), store, map).lookout
-    review = lookout.review(
+    detector = View(Selection(), buffer, map).detector
+    review = detector.review(
         Span(span.first, last or span.last, 0), Selection(), Schema.of({"pv", *rows.names}, DERIVATIONS, ())
     )
     assert review

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from aggregators.fields import DERIVATIONS
+from aggregators.columns.fields import DERIVATIONS
 
 #: An episode has at least this many requests more or less than usual, or the next seed is tried.
 LEAST_AFFECTED = {"5xx": 20, "slow": 40, "4xx": 60, "surge": 200, "drop": 200}

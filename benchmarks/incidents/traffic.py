@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from aggregators.rows import Rows
-from aggregators.vocabulary import Vocabulary
-from logtop.ingest.files import pieces_of
-from logtop.ingest.formats.detection.sample import Hints
-from logtop.ingest.formats.reader import Reader
-from logtop.ingest.parsing import Parser
-from logtop.ingest.sources.listing import list_inputs
+from aggregators.columns.dictionaries import Dictionaries
+from aggregators.columns.rows import Rows
+from logtop.formats.detection.sample import Hints
+from logtop.formats.reader import Reader
+from logtop.parse.files import chunks_of
+from logtop.parse.parser import Parser
+from logtop.sources.listing import list_inputs
 
 START = 1_740_000_000
 _ROUTES = 40
@@ -69,8 +69,8 @@ def made_up(chance: np.random.Generator) -> pl.DataFrame:
 
 def real(path: Path) -> pl.DataFrame:
     """The requests of any log that logtop can read."""
-    reader, vocabulary = Reader(Hints()), Vocabulary({})
-    pieces = list(pieces_of(list_inputs([str(path)]).inputs[0], reader))
-    rows: Rows = Parser(Hints(), lambda name: True).parse(pieces, vocabulary).rows
+    reader, dictionaries = Reader(Hints()), Dictionaries({})
+    pieces = list(chunks_of(list_inputs([str(path)]).inputs[0], reader))
+    rows: Rows = Parser(Hints(), lambda name: True).parse(pieces, dictionaries).rows
     texts = {name: rows.text(name) for name in ("page", "ip", "agent", "status")}
     return pl.DataFrame({"time": rows["time"].astype(np.int64), **texts}).filter(pl.col("time") > 0).sort("time")

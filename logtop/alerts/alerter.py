@@ -6,21 +6,21 @@ from itertools import chain, zip_longest
 from threading import RLock
 from typing import Any
 
-from aggregators.fields import with_sources
-from logtop.alerts.courier import Courier
+from aggregators.columns.fields import with_sources
 from logtop.alerts.destinations import Destination
 from logtop.alerts.episodes import Episodes
 from logtop.alerts.events import AlertId, News, as_events
 from logtop.alerts.inputs import INPUT, InputWatch
 from logtop.alerts.memory import Memory
+from logtop.alerts.notifier import Notifier
 from logtop.alerts.outbox import Delivery
 from logtop.alerts.skew import Skew
 from logtop.alerts.thresholds import Threshold
 from logtop.client.alerts import FORGEABLE, Alert
+from logtop.engine.options import Options
+from logtop.engine.report import Report
+from logtop.engine.rules import Rule
 from logtop.errors import UsageError
-from logtop.planning.options import Options
-from logtop.planning.report import Report
-from logtop.planning.rules import Rule
 
 _SHORTEST_EPISODE = 60
 
@@ -42,14 +42,14 @@ class Alerter:
         is_once: bool = False,
     ) -> None:
         self.rules, self._options, self._source, self._command = options.rules, options, source, command
-        self.couriers = [Courier(destination, self._save) for destination in destinations]
+        self.notifiers = [Notifier(destination, self._save) for destination in destinations]
         self.on_news: Callable[[News], None] = lambda news: None
         #: Nobody read the input for some time before the start, so the requests that a store has are not all.
         self.has_missed_lines = False
         self._started, self._lock, self._is_once, self._skew = int(time.time()), RLock(), is_once, Skew()
         self._inputs, self._judges = InputWatch({}), {rule: self._judge_of(rule, {}) for rule in self.rules}
         names = [*(rule.text for rule in self.rules), *([] if is_once else [INPUT])]
-        self._memory = Memory(store, names, self.couriers, list(map(str, options.selection.conditions)))
+        self._memory = Memory(store, names, self.notifiers, list(map(str, options.selection.conditions)))
         #: The rules whose events another process sends.
         self._sent_by_another: list[str] = []
         self._are_addresses_forgeable = False
@@ -61,8 +61,8 @@ class Alerter:
         taken = (name for name in self._sent_by_another if name != INPUT)
         remarks += (f"another logtop is sending '{name}', so this one only shows it" for name in taken)
         withheld = [f"--exec gets no events about addresses: {FORGEABLE.format('it')}"] * self._are_addresses_forgeable
-        of_couriers = (trouble for courier in self.couriers for trouble in courier.troubles)
-        return [*of_couriers, *withheld, *filter(None, [self._memory.trouble, self._skew_warning]), *remarks]
+        of_notifiers = (trouble for notifier in self.notifiers for trouble in notifier.troubles)
+        return [*of_notifiers, *withheld, *filter(None, [self._memory.trouble, self._skew_warning]), *remarks]
 
     @property
     def has_doubts(self) -> bool:
@@ -81,7 +81,7 @@ class Alerter:
 
     def check_trust(self, is_trust_assumed: bool) -> None:
         """Raises UsageError if a command would be given addresses that anyone can forge."""
-        has_commands = any(courier.destination.is_command for courier in self.couriers)
+        has_commands = any(notifier.destination.is_command for notifier in self.notifiers)
         self._are_addresses_forgeable = (
             is_trust_assumed and has_commands and any(map(self._names_addresses, self.rules))
         )
@@ -104,14 +104,14 @@ class Alerter:
             news += self._inputs.news(unread, now, is_last=is_last) if unread is not None else ()
             for each in news:
                 self.on_news(each)
-            if self.couriers and (news or is_last):
+            if self.notifiers and (news or is_last):
                 self._send([each for each in news if each.rule not in self._sent_by_another], int(now))
 
     def finish(self, seconds: float) -> None:
         """Gives what is still waiting so long to be delivered."""
         deadline = time.monotonic() + seconds
-        for courier in self.couriers:
-            courier.wait_until_done(max(0, deadline - time.monotonic()))
+        for notifier in self.notifiers:
+            notifier.wait_until_done(max(0, deadline - time.monotonic()))
         self._save()
 
     def _judge_of(self, rule: Rule, saved: dict[str, Any]) -> Threshold | Episodes:
@@ -134,9 +134,9 @@ class Alerter:
         of_addresses = {
             rule.text for rule in self.rules if self._are_addresses_forgeable and self._names_addresses(rule)
         }
-        for courier in self.couriers:
-            withheld = of_addresses if courier.destination.is_command else ()
-            courier.take(each for each in deliveries if each.event["rule"] not in withheld)
+        for notifier in self.notifiers:
+            withheld = of_addresses if notifier.destination.is_command else ()
+            notifier.take(each for each in deliveries if each.event["rule"] not in withheld)
         self._save()
 
     def _save(self) -> None:

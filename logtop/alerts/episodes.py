@@ -6,15 +6,15 @@ from typing import Any
 from uuid import uuid4
 
 from aggregators.changes.findings import Episode, Review
-from aggregators.moments import Moment
-from aggregators.selection import Selection
+from aggregators.columns.moments import Moment
+from aggregators.query.selection import Selection
 from logtop.alerts.events import AlertId, News, State, harmless_key
 from logtop.alerts.skew import Skew
 from logtop.client.alerts import Alert
 from logtop.client.changes import scope_conditions, whole_text
+from logtop.engine.report import Report
+from logtop.engine.rules import Rule
 from logtop.outputs.changes import json_episode
-from logtop.planning.report import Report
-from logtop.planning.rules import Rule
 
 #: Episodes this many seconds apart are one, so one is not over until it has been gone for as long.
 _GAP = 60

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 from urllib.parse import quote
 
-from aggregators.addresses import packed_address
-from aggregators.moments import Moment, spell
-from aggregators.selection import Selection
+from aggregators.columns.addresses import packed_address
+from aggregators.columns.moments import Moment, spell
+from aggregators.query.selection import Selection
 from logtop.client.display import fit, key_text, plural
 
 State = Literal["firing", "resolved"]

@@ -4,33 +4,35 @@ import hashlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from logtop.alerts.courier import Courier
 from logtop.alerts.events import AlertId, Event
+from logtop.alerts.notifier import Notifier
 from logtop.store.alert_files import AlertFile
 
 State = dict[str, Any]
 
 
 class Memory:
-    """A file for each rule in `names`, as sent by these couriers for this `where`. Whoever has the file sends."""
+    """A file for each rule in `names`, as sent by these notifiers for this `where`. Whoever has the file sends."""
 
-    def __init__(self, store: str | None, names: Iterable[str], couriers: Sequence[Courier], where: list[str]) -> None:
-        self._couriers = {_digest(courier.destination.address): courier for courier in couriers}
+    def __init__(
+        self, store: str | None, names: Iterable[str], notifiers: Sequence[Notifier], where: list[str]
+    ) -> None:
+        self._notifiers = {_digest(notifier.destination.address): notifier for notifier in notifiers}
         self._files: dict[str, AlertFile] = {}
         #: The files that this process has yet to get.
         self.awaited: dict[str, AlertFile] = {}
-        if store and couriers:
+        if store and notifiers:
             self.awaited = {
-                name: AlertFile(store, _digest(repr((sorted(self._couriers), where, name)))) for name in names
+                name: AlertFile(store, _digest(repr((sorted(self._notifiers), where, name)))) for name in names
             }
         self.trouble = ""
 
     def take(self, resume: Callable[[str, State], Collection[AlertId]]) -> None:
-        """Takes the files that no other process has, and hands their events to the couriers.
+        """Takes the files that no other process has, and hands their events to the notifiers.
 
         `resume` is given each one's rule and state, and gives the alerts that are firing by that state.
         """
-        outboxes: dict[str, dict[str, State]] = {address: {} for address in self._couriers}
+        outboxes: dict[str, dict[str, State]] = {address: {} for address in self._notifiers}
         for name, file in list(self.awaited.items()):
             try:
                 if (saved := file.take()) is None:
@@ -45,12 +47,12 @@ class Memory:
                 of_rules[name] = outbox or _outbox_of_version_1(saved.get("waiting", {}).get(address, []), announced)
         for address, of_rules in outboxes.items():
             if of_rules:
-                self._couriers[address].restore(of_rules)
+                self._notifiers[address].restore(of_rules)
 
     def save(self, states: Mapping[str, Callable[[], State]]) -> None:
         try:
             for name, file in self._files.items():
-                outboxes = {address: courier.saved(name) for address, courier in self._couriers.items()}
+                outboxes = {address: notifier.saved(name) for address, notifier in self._notifiers.items()}
                 file.save({"state": states[name](), "outboxes": outboxes})
                 self.trouble = ""
         except OSError as error:

@@ -1,7 +1,7 @@
 """Rules count back from now, so they go wrong on a log whose clock is not this machine's."""
 
 from logtop.client.display import span_text
-from logtop.planning.report import Account
+from logtop.engine.report import IngestReport
 
 _LEAST_SECONDS = 5
 
@@ -14,11 +14,11 @@ class Skew:
         self._ahead = self._behind = 0
         self._came_at = 0.0
 
-    def note(self, account: Account, now: float) -> None:
-        read = account.lines.counted + account.lines.filtered
-        if account.log and self._read is not None and read > self._read:
-            self._behind, self._came_at = int(now) - account.log.last, now
-        self._ahead = account.log.last - int(now) if account.log else 0
+    def note(self, ingest_report: IngestReport, now: float) -> None:
+        read = ingest_report.lines.counted + ingest_report.lines.filtered
+        if ingest_report.log and self._read is not None and read > self._read:
+            self._behind, self._came_at = int(now) - ingest_report.log.last, now
+        self._ahead = ingest_report.log.last - int(now) if ingest_report.log else 0
         self._read = max(read, self._read or 0)
 
     def hides(self, span: int, now: float) -> bool:

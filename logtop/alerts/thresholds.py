@@ -6,15 +6,15 @@ from typing import Any
 
 import polars as pl
 
-from aggregators.conditions import Condition
-from aggregators.measures import MEASURES
-from aggregators.selection import Selection
+from aggregators.measures.catalog import MEASURES
+from aggregators.query.conditions import Condition
+from aggregators.query.selection import Selection
 from logtop.alerts.events import MOST_LISTED, MOST_NAMED, AlertId, News, State, harmless_key, plain_key
 from logtop.alerts.skew import Skew
 from logtop.client.alerts import Alert
 from logtop.client.display import figure, span_text
-from logtop.planning.report import Report
-from logtop.planning.rules import Rule
+from logtop.engine.report import Report
+from logtop.engine.rules import Rule
 
 Key = str | None
 #: Of one rule, so many keys a minute get an event each. Others are gathered, and told of at most this often.

@@ -16,36 +16,45 @@ _OPEN_FILES, _FEWEST_OPEN_FILES = 1024, 20
 
 
 def main() -> None:
+    """Runs the process's command line, and ends the process."""
     limit_library_threads()
     os.environ.setdefault("POLARS_IMPORT_INTERVAL_AS_STRUCT", "1")  # or such a Parquet column makes Polars panic
     gc.set_threshold(50_000)  # imports make many objects and no garbage
     _prepare_process()
+    status = run(sys.argv[1:])
+    # A reader may be blocked on a pipe or a NameNode, and freeing millions of keys one by one helps nobody.
+    os._exit(status)
+
+
+def run(arguments: list[str]) -> int:
+    """Runs one command, tells any failure on stderr, and returns the exit status."""
     try:
         if sys.stdout is None:
             raise InputError("standard output is closed, so there is nowhere to report.")
-        status = logtop.main(prog_name="logtop", standalone_mode=False)
+        status = logtop.main(arguments, prog_name="logtop", standalone_mode=False)
         sys.stdout.flush()
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         status = error.exit_code
     except click.ClickException as error:
-        status = _fail(_usage_message(error), error.exit_code)
+        status = _fail(arguments, _usage_message(arguments, error), error.exit_code)
     except (InputError, UsageError) as error:
-        status = _fail(str(error), error.exit_status, error.excerpt)
+        status = _fail(arguments, str(error), error.exit_status, error.excerpt)
     except OverflowError as error:
-        status = _fail(str(error), 1)
+        status = _fail(arguments, str(error), 1)
     except (click.Abort, KeyboardInterrupt):
         status = 130
     except BrokenPipeError:
         status = 0
     except OSError as error:
         way_out = " Raise the limit with ulimit -n." if error.errno == errno.EMFILE else ""
-        status = _fail(f"{error.filename or 'output'}: {(error.strerror or str(error)).lower()}.{way_out}", 1)
+        status = _fail(
+            arguments, f"{error.filename or 'output'}: {(error.strerror or str(error)).lower()}.{way_out}", 1
+        )
     except MemoryError:
-        status = _fail("out of memory. Ask for fewer tables with --by, or use --engine spark.", 1)
+        status = _fail(arguments, "out of memory. Ask for fewer tables with --by, or use --engine spark.", 1)
     sys.stderr.flush()
-    # A reader may be blocked on a pipe or a NameNode, and freeing millions of keys one by one helps nobody.
-    os._exit(status or 0)
+    return status or 0
 
 
 def _prepare_process() -> None:
@@ -63,25 +72,25 @@ def _prepare_process() -> None:
         sys.exit(f"logtop: only {most} files may be open, and it needs {_FEWEST_OPEN_FILES}. Raise ulimit -n.")
 
 
-def _fail(message: str, status: int, excerpt: str = "") -> int:
+def _fail(arguments: list[str], message: str, status: int, excerpt: str = "") -> int:
     from logtop.cli import output
 
     if output.is_anonymous:
-        from logtop.planning.disguise import without_folders
+        from logtop.engine.anonymizer import without_folders
 
-        message, excerpt = without_folders(message, sys.argv[2:]), ""
+        message, excerpt = without_folders(message, arguments[1:]), ""
     output.tell(message, excerpt)
     return status
 
 
-def _usage_message(error: click.ClickException) -> str:
+def _usage_message(arguments: list[str], error: click.ClickException) -> str:
     message = error.format_message()
     message += "." if not message.endswith((".", "?")) else ""
     if isinstance(error, click.BadParameter) and isinstance(error.param, click.Option) and error.param.envvar:
         flag, variable = error.param.opts[0], str(error.param.envvar)
-        if not any(word.startswith(flag) for word in sys.argv):
+        if not any(word.startswith(flag) for word in arguments):
             return f"{message} It comes from {variable if variable in os.environ else 'the config file'}."
-    if message.startswith("No such command") and os.path.exists(sys.argv[1]):
+    if message.startswith("No such command") and os.path.exists(arguments[0]):
         return f"{message} To read that file, put `watch` or `batch` before it."
     context = getattr(error, "ctx", None)
     return f"{message} See `{context.command_path} --help`." if context else message

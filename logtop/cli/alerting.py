@@ -6,19 +6,19 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from aggregators.measures import MEASURES
-from aggregators.query import Table
+from aggregators.measures.catalog import MEASURES
+from aggregators.query.query import Table
 from logtop.alerts.alerter import Alerter
 from logtop.alerts.destinations import Destination, destinations_of
 from logtop.alerts.events import News, harmless
-from logtop.alerts.sentry import Sentry
+from logtop.alerts.monitor import AlertMonitor
 from logtop.cli.arguments import name_of
-from logtop.ingest.sources.paths import STDIN, is_hdfs
+from logtop.engine.anonymizer import without_folders
+from logtop.engine.inputs import Inputs
+from logtop.engine.live.service import Service
+from logtop.engine.options import Options
 from logtop.outputs.command import batch_command, spelled_out
-from logtop.planning.disguise import without_folders
-from logtop.planning.options import Options
-from logtop.service.inputs import Inputs
-from logtop.service.service import Service
+from logtop.sources.paths import STDIN, is_hdfs
 
 _TOP = 20
 
@@ -27,15 +27,15 @@ def destinations_in(given: Mapping[str, Any]) -> list[Destination]:
     return destinations_of(given["notify"], given["exec"])
 
 
-def sentry_for(
+def monitor_for(
     service: Service, inputs: Inputs, options: Options, given: Mapping[str, Any], destinations: Sequence[Destination]
-) -> Sentry:
+) -> AlertMonitor:
     def paths() -> list[str]:
         return service.submit(lambda engine: inputs.to_read_again(is_stored=bool(given["store"]))[0]).result()
 
     alerter = alerter_for(options, given, destinations, paths)
     alerter.has_missed_lines = inputs.has_pipes and bool(given["store"])
-    return Sentry(service, alerter)
+    return AlertMonitor(service, alerter)
 
 
 def alerter_for(

@@ -15,33 +15,33 @@ from typing import Any
 
 import polars as pl
 
-from aggregators.addresses import Network
-from aggregators.channels import bare_sites
-from aggregators.conditions import BadCondition, Condition, regex_mistake
-from aggregators.fields import FIELDS, field_named, with_sources
-from aggregators.keys import as_key, first_group, valid_text
-from aggregators.measures import MEASURES
-from aggregators.moments import is_time_of_day, parse_span, parse_when
-from aggregators.per_key import Derivation
-from aggregators.selection import Selection
-from aggregators.spans import IDLE, Span
-from aggregators.urls import sites
-from aggregators.visits import DEFAULT_GAP
+from aggregators.columns.addresses import Network
+from aggregators.columns.channels import bare_sites
+from aggregators.columns.fields import FIELDS, field_named, with_sources
+from aggregators.columns.keys import as_key, first_group, valid_text
+from aggregators.columns.moments import is_time_of_day, parse_span, parse_when
+from aggregators.columns.per_key import Derivation
+from aggregators.columns.urls import sites
+from aggregators.columns.visits import DEFAULT_GAP
+from aggregators.measures.catalog import MEASURES
+from aggregators.measures.spans import IDLE, Span
+from aggregators.query.conditions import BadCondition, Condition, regex_mistake
+from aggregators.query.selection import Selection
 from logtop.cli import output
+from logtop.engine.anonymizer import without_folders
+from logtop.engine.options import Options
+from logtop.engine.question import asking, listed
+from logtop.engine.rules import Rule
+from logtop.engine.transforms import Transforms
+from logtop.enrich.geo import installed_databases
 from logtop.errors import InputError, UsageError
-from logtop.ingest.enrich.geo import installed_databases
-from logtop.ingest.formats.detection.detect import check_format
-from logtop.ingest.formats.detection.sample import Hints
-from logtop.ingest.formats.servers import configured_logs
-from logtop.ingest.formats.splitting.cells import SEPARATORS, cells_of
-from logtop.ingest.formats.values.names import ROLES
-from logtop.ingest.formats.values.proxies import NAMED_PROXIES
-from logtop.ingest.sources.paths import STDIN, is_hdfs, local_files, unreadable
-from logtop.planning.disguise import without_folders
-from logtop.planning.lens import Lens
-from logtop.planning.options import Options
-from logtop.planning.question import asking, listed
-from logtop.planning.rules import Rule
+from logtop.formats.detection.detect import check_format
+from logtop.formats.detection.sample import Hints
+from logtop.formats.servers import configured_logs
+from logtop.formats.splitting.cells import SEPARATORS, cells_of
+from logtop.formats.values.names import ROLES
+from logtop.formats.values.proxies import NAMED_PROXIES
+from logtop.sources.paths import STDIN, is_hdfs, local_files, unreadable
 
 _SIZE_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _IN_A_STORE = ("manifest.sqlite", "requests")
@@ -83,7 +83,7 @@ def options_from(given: Mapping[str, Any]) -> Options:
         ),
         metric_labels=tuple(filter(None, listed(given.get("labels")))),
         rules=_rules(given.get("alert", ())),
-        lens=Lens(
+        transforms=Transforms(
             () if visitor == ("guid",) else visitor,
             _zone(given["tz"]),
             tuple(network for text in proxies for network in _networks(text)) if proxies else None,
@@ -97,7 +97,7 @@ def options_from(given: Mapping[str, Any]) -> Options:
     options = asking(options, given)
     if options.needs_visits(visitor):
         raise UsageError("--visitor cannot be a field of visits, since those are formed by visitor.")
-    for condition in options.lens.pageview:
+    for condition in options.transforms.pageview:
         if "_is_view" in with_sources([condition.field], options.definitions):
             raise UsageError(f"--pageview cannot test '{condition.field}', since that follows from the page views.")
     named = tuple(name for name in options.named_fields if name not in options.definitions)
@@ -108,12 +108,12 @@ def options_from(given: Mapping[str, Any]) -> Options:
 def on_the_last_day(selection: Selection, given: Mapping[str, Any], log: Span) -> Selection:
     """As in the dashboard, a time of day in a log that is history is on its last day. Only reading tells which."""
     if log.last >= time.time() - IDLE:
-        return selection.on(log.clock)
+        return selection.on(log.utc_offset)
     since, until = (
         parse_when(given[name], log.last).start if is_time_of_day(given[name] or "") else typed
         for name, typed in (("since", selection.since), ("until", selection.until))
     )
-    return replace(selection, since=since, until=until).on(log.clock)
+    return replace(selection, since=since, until=until).on(log.utc_offset)
 
 
 def name_of(given: Mapping[str, Any], options: Options) -> str:
@@ -180,7 +180,7 @@ def _definitions(texts: Iterable[str]) -> dict[str, Derivation]:
             raise UsageError(f"--define: {mistake}.")
         if not len(pl.Series([""]).str.extract_groups(pattern).struct.fields):
             raise UsageError(f"--define: '{pattern}' has no group. Put ( ) around the part that is the key.")
-        definitions[name] = Derivation(source, partial(first_group, pattern), reads_disguise=True)
+        definitions[name] = Derivation(source, partial(first_group, pattern), reads_anonymized=True)
     return definitions
 
 

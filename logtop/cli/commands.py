@@ -320,8 +320,8 @@ def download(url: str) -> None:
     from datetime import date
 
     from logtop.cli.output import Progress, tell
+    from logtop.enrich import download as db_ip
     from logtop.folders import data_folder
-    from logtop.ingest.enrich import download as db_ip
 
     with closing(Progress("Downloading", None)) as progress:
         path = db_ip.download(url, data_folder(), date.today(), progress.advance)

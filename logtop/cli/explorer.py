@@ -9,30 +9,30 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from aggregators.changes.findings import Review
-from aggregators.moments import Moment
-from aggregators.query import Query, Snapshot, Table
-from aggregators.rows import Rows
-from aggregators.search import Holder, found_in, holders, with_text
-from aggregators.selection import Selection
+from aggregators.columns.moments import Moment
+from aggregators.columns.rows import Rows
+from aggregators.query.query import Query, Snapshot, Table
+from aggregators.query.search import Holder, found_in, holders, with_text
+from aggregators.query.selection import Selection
 from logtop.client.notices import Notice, Topic
 from logtop.client.protocol import RawLine, RejectedLine, Request, RequestQuery, Status
+from logtop.engine.anonymizer import masked, without_folders
+from logtop.engine.inputs import Inputs
+from logtop.engine.live.engine import Engine
+from logtop.engine.live.requests import fields_of, listed, raw_line
+from logtop.engine.live.service import Service
+from logtop.engine.live.subscription import Subscription
 from logtop.errors import UsageError
-from logtop.ingest.commits import Reject
-from logtop.ingest.formats.values.secrets import hidden_in
+from logtop.formats.values.secrets import hidden_in
 from logtop.outputs.command import batch_command
 from logtop.outputs.export import export_table, form_of, lack_text
 from logtop.outputs.folder import new_file
 from logtop.outputs.rows import as_frame, usual_columns, write_frames
-from logtop.planning.disguise import masked, without_folders
-from logtop.service.engine import Engine
-from logtop.service.inputs import Inputs
-from logtop.service.requests import fields_of, listed, raw_line
-from logtop.service.service import Service
-from logtop.service.subscription import Subscription
+from logtop.parse.batches import Reject
 from logtop.store.columns import NO_ORIGIN
 
 if TYPE_CHECKING:
-    from logtop.alerts.sentry import Sentry
+    from logtop.alerts.monitor import AlertMonitor
 
 _LEFT_OUT = RawLine(*["(lines are left out by --anonymize)"] * 2)
 _NOT_STORED = RawLine(*["(a store keeps no lines)"] * 2)
@@ -47,23 +47,23 @@ class Explorer:
         inputs: Inputs,
         labels: Mapping[str, Mapping[str, str]],
         given: Mapping[str, Any],
-        sentry: "Sentry | None" = None,
+        monitor: "AlertMonitor | None" = None,
     ) -> None:
-        self._sentry = sentry
+        self._monitor = monitor
         self._service, self._inputs, self.labels, self._given = service, inputs, labels, given
         self._subscription = Subscription(Query())
-        self._lookout: Subscription | None = None
+        self._detector: Subscription | None = None
         self._writer = ThreadPoolExecutor(1)
 
     @property
     def failure(self) -> Exception | None:
-        refusal = self._sentry.refusal if self._sentry else None
+        refusal = self._monitor.refusal if self._monitor else None
         return refusal or self._service.any_failure or self._subscription.failure
 
     @property
     def has_refused(self) -> bool:
         """The input or the options proved unusable at the start, so there is nothing to explore."""
-        failure, status = (self._sentry and self._sentry.refusal) or self._service.failure, self._service.status
+        failure, status = (self._monitor and self._monitor.refusal) or self._service.failure, self._service.status
         return isinstance(failure, UsageError) or bool(status.failure and not status.has_loaded)
 
     def now(self) -> int:
@@ -72,14 +72,18 @@ class Explorer:
     def status(self) -> Status:
         status, own = self._service.status, self._subscription
         failed = [Notice(Topic.FAILURE, f"this view cannot be counted: {own.failure}")] if own.failure else []
-        if not self._lookout and own.report and not own.report.is_loading and status.has_loaded:
-            self._lookout = self._service.subscribe(Subscription(Query(wants_review=True)))
-        if self._lookout and self._lookout.failure:
-            failed.append(Notice(Topic.FAILURE, f"changes are no longer looked for: {self._lookout.failure}"))
-        review = report.snapshot.review if self._lookout and (report := self._lookout.report) else None
-        status = self._sentry.added_to(status) if self._sentry else status
+        if not self._detector and own.report and not own.report.is_loading and status.has_loaded:
+            self._detector = self._service.subscribe(Subscription(Query(wants_review=True)))
+        if self._detector and self._detector.failure:
+            failed.append(Notice(Topic.FAILURE, f"changes are no longer looked for: {self._detector.failure}"))
+        review = report.snapshot.review if self._detector and (report := self._detector.report) else None
+        status = self._monitor.added_to(status) if self._monitor else status
         return replace(
-            status, counting=own.progress, pulse=own.pulse, review=review, notices=(*failed, *status.notices)
+            status,
+            counting=own.progress,
+            recent_stats=own.recent_stats,
+            review=review,
+            notices=(*failed, *status.notices),
         )
 
     def snapshot(self) -> Snapshot | None:
@@ -95,17 +99,22 @@ class Explorer:
                 on_answer()
 
         self._subscription.cancel()
-        pulse, self._subscription = self._subscription.pulse, Subscription(query, on_news, is_on_screen=True)
-        self._subscription.pulse = pulse  # until the new one is known, so that the header does not flash to 0
+        recent_stats, self._subscription = (
+            self._subscription.recent_stats,
+            Subscription(query, on_news, is_on_screen=True),
+        )
+        self._subscription.recent_stats = (
+            recent_stats  # until the new one is known, so that the header does not flash to 0
+        )
         self._service.subscribe(self._subscription)
 
     def requests(self, asked: RequestQuery) -> Future[list[Request]]:
         def find(engine: Engine) -> list[Request]:
             schema, narrowed = (
-                engine.account().schema,
+                engine.ingest_report().schema,
                 replace(asked, selection=engine.answers.narrowed(asked.selection)),
             )
-            if not (rows := listed(engine.store, narrowed, schema, self._service.give_way)):
+            if not (rows := listed(engine.buffer, narrowed, schema, self._service.give_way)):
                 return []
             places = zip(rows["origin"].tolist(), rows["position"].tolist(), strict=True)
             return list(map(Request, places, fields_of(rows, schema)))
@@ -114,10 +123,10 @@ class Explorer:
 
     def holders(self, selection: Selection, text: str, unless_in: str) -> Future[list[Holder]]:
         def find(engine: Engine) -> list[Holder]:
-            replay = partial(engine.store.replay, engine.answers.narrowed(selection), between=self._service.give_way)
+            replay = partial(engine.buffer.replay, engine.answers.narrowed(selection), between=self._service.give_way)
             if any(found_in(rows, unless_in, text).any() for rows in replay()):
                 return []
-            return holders(replay(), engine.account().schema.logged, text)
+            return holders(replay(), engine.ingest_report().schema.logged, text)
 
         return self._service.submit(find)
 
@@ -145,7 +154,7 @@ class Explorer:
 
         return self._service.submit(
             lambda engine: [
-                shown(line, is_anonymous=engine.options.is_anonymous) for line in reversed(engine.ledger.last_rejects)
+                shown(line, is_anonymous=engine.options.is_anonymous) for line in reversed(engine.stats.last_rejects)
             ]
         )
 
@@ -159,25 +168,27 @@ class Explorer:
 
     def export_requests(self, asked: RequestQuery, path: str, *, may_replace: bool) -> Future[tuple[int, str]]:
         def write(engine: Engine) -> tuple[int, str]:
-            account, store = engine.account(), engine.store
-            parts = store.replay(engine.answers.narrowed(asked.selection), between=self._service.give_way)
-            found = (with_text(rows, account.schema.logged, asked.search) if asked.search else rows for rows in parts)
+            ingest_report, buffer = engine.ingest_report(), engine.buffer
+            parts = buffer.replay(engine.answers.narrowed(asked.selection), between=self._service.give_way)
+            found = (
+                with_text(rows, ingest_report.schema.logged, asked.search) if asked.search else rows for rows in parts
+            )
             frames = (
-                as_frame(rows, usual_columns(account.schema))
-                for rows in chain([Rows.of(store.vocabulary, 0, {})], found)
+                as_frame(rows, usual_columns(ingest_report.schema))
+                for rows in chain([Rows.of(buffer.dictionaries, 0, {})], found)
             )
             with new_file(path, may_replace=may_replace) as file:
-                count = write_frames(frames, form_of(path), file, lambda: engine.ledger.ends.only_clock)
-            return count, lack_text(store.whole_after, is_loading=account.is_loading)
+                count = write_frames(frames, form_of(path), file, lambda: engine.stats.ends.only_utc_offset)
+            return count, lack_text(buffer.whole_after, is_loading=ingest_report.is_loading)
 
         return self._service.submit(write)
 
     def command(self, selection: Selection, table: Table) -> Future[tuple[str, list[str]]]:
         def build(engine: Engine) -> tuple[str, list[str]]:
-            span, clock, until = engine.coverage.counted, engine.coverage.clock, selection.until
+            span, utc_offset, until = engine.coverage.counted, engine.coverage.utc_offset, selection.until
             if selection.since and span and not until:
-                until = Moment(max(span.last + 1, selection.since.utc(clock)))
-            whole = engine.account().selection.within(selection.since, until, clock)
+                until = Moment(max(span.last + 1, selection.since.utc(utc_offset)))
+            whole = engine.ingest_report().selection.within(selection.since, until, utc_offset)
             whole = replace(whole, conditions=whole.conditions + selection.conditions)
             paths, is_some_lost = self._inputs.to_read_again(is_stored=(is_stored := bool(self._given.get("store"))))
             caveats = {
@@ -186,7 +197,7 @@ class Explorer:
                 "Some of the lines counted here are no longer on disk.": is_some_lost,
                 "It lists every key; the search is not carried over.": bool(table.search),
             }
-            command = batch_command(paths, self._given, whole.on(clock), table)
+            command = batch_command(paths, self._given, whole.on(utc_offset), table)
             if engine.options.is_anonymous:
                 command = without_folders(command, [*paths, *engine.options.geoip, self._given.get("store") or ""])
                 caveats["Run it in the log's folder."] = True

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from logtop.ingest.sources.listing import list_inputs
-from logtop.ingest.sources.paths import is_hdfs
-from logtop.planning.holdings import Material
-from logtop.planning.options import Options
+from logtop.engine.options import Options
+from logtop.engine.store_snapshot import Material
+from logtop.sources.listing import list_inputs
+from logtop.sources.paths import is_hdfs
 
 
 def material_for(given: Mapping[str, Any], options: Options) -> AbstractContextManager[Material]:

@@ -74,15 +74,15 @@ def choice(flag: str, text: str, default: str, *others: str) -> Decorator:
 
 def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
     """The last name in a list of dimensions, measures or formats."""
-    from aggregators.fields import DIMENSIONS
-    from aggregators.measures import MEASURES
+    from aggregators.columns.fields import DIMENSIONS
+    from aggregators.measures.catalog import MEASURES
 
     names = {
         "measures": list(MEASURES),
         "sort": ["key", *MEASURES],
     }
     if parameter.name == "format":  # slower to import than the others
-        from logtop.ingest.formats.detection.detect import FORMATS
+        from logtop.formats.detection.detect import FORMATS
 
         names["format"] = list(FORMATS)
     done, comma, last = typed.rpartition(",")

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from logtop.client.notices import Notice, Topic
 
 if TYPE_CHECKING:
-    from logtop.planning.holdings import Material
-    from logtop.planning.report import Account
+    from logtop.engine.report import IngestReport
+    from logtop.engine.store_snapshot import Material
 
 _QUIET_SECONDS = 0.6
 _MOST_WARNINGS = 20
@@ -37,7 +37,7 @@ def tell_notice(notice: Notice) -> None:
     tell(f"gap in {notice.file}: {notice.text}" if notice.topic is Topic.GAP else notice.text)
 
 
-def tell_about(report: "Account", *topics: Topic) -> None:
+def tell_about(report: "IngestReport", *topics: Topic) -> None:
     """Skipped files and rejected lines, after the notices of these topics."""
     for topic in topics:
         for notice in report.about(topic)[:_MOST_WARNINGS]:

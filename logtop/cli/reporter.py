@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from threading import Event
 
-from aggregators.query import Query
-from aggregators.schema import Schema
+from aggregators.query.query import Query
+from aggregators.query.schema import Schema
 from logtop.cli.watching import Watch
 from logtop.client.notices import Notice, Topic
+from logtop.engine.live.subscription import Subscription
+from logtop.engine.report import Report
 from logtop.errors import InputError
-from logtop.planning.report import Report
-from logtop.service.subscription import Subscription
 
 #: Seconds for delivering the last events once the input has ended, and between looks for the signal to stop.
 _LAST_DELIVERY, _GLANCE = 20, 0.05
@@ -20,7 +20,7 @@ _LOADING = Notice(Topic.NOTE, "still reading what was already there")
 
 def reports(watch: Watch, interval: float, should_stop: Callable[[], bool]) -> Iterator[Report]:
     """Until it should stop, or every pipe has ended. Raises what stopped the reading or the counting."""
-    service, inputs, sentry = watch.service, watch.inputs, watch.sentry
+    service, inputs, monitor = watch.service, watch.inputs, watch.monitor
 
     def ask(schema: Schema) -> Query:
         return watch.engine.intake.plan.query(schema)
@@ -29,7 +29,7 @@ def reports(watch: Watch, interval: float, should_stop: Callable[[], bool]) -> I
         return not (
             should_stop()
             or service.failure
-            or (sentry and sentry.refusal)
+            or (monitor and monitor.refusal)
             or (service.status.has_ended and inputs.has_pipes)
         )
 
@@ -50,9 +50,9 @@ def reports(watch: Watch, interval: float, should_stop: Callable[[], bool]) -> I
             yield annotated(subscription.report)
     subscription.cancel()
     watch.read_the_rest()
-    if sentry:
-        sentry.finish(2 if should_stop() else _LAST_DELIVERY)
-    failure, status = (sentry and sentry.refusal) or service.failure, service.status
+    if monitor:
+        monitor.finish(2 if should_stop() else _LAST_DELIVERY)
+    failure, status = (monitor and monitor.refusal) or service.failure, service.status
     # One input's failure does not take away the count of the others.
     if not failure or (
         isinstance(failure, InputError) and len(inputs.paths) > 1 and status.has_ended and status.lines.read

@@ -9,27 +9,28 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from aggregators.fields import with_sources
-from aggregators.moments import Moment, begins_a_month, month_number, month_start
-from aggregators.selection import Selection
-from aggregators.spans import IDLE
-from logtop import batch
-from logtop.batch.passes import Onlooker
+from aggregators.columns.fields import with_sources
+from aggregators.columns.moments import Moment, begins_a_month, month_number, month_start
+from aggregators.measures.spans import IDLE
+from aggregators.query.selection import Selection
 from logtop.cli.arguments import on_the_last_day, options_from
 from logtop.cli.material import material_for
 from logtop.cli.output import Progress, emit, tell, tell_about
 from logtop.client.alerts import FORGEABLE, Alert
 from logtop.client.display import plural
 from logtop.client.notices import Topic
+from logtop.engine import one_pass as batch
+from logtop.engine.anonymizer import without_folders
+from logtop.engine.options import Options
+from logtop.engine.passes import Observer
+from logtop.engine.plan import Plan
+from logtop.engine.report import Report
+from logtop.engine.store_snapshot import Material, StoreSnapshot
+from logtop.enrich.geo import credit_for
 from logtop.errors import UsageError
-from logtop.ingest.enrich.geo import credit_for
-from logtop.ingest.sources.paths import is_hdfs
-from logtop.outputs import data, folder, hive, html, terminal
-from logtop.planning.disguise import without_folders
-from logtop.planning.holdings import Holdings, Material
-from logtop.planning.options import Options
-from logtop.planning.plan import Plan
-from logtop.planning.report import Report
+from logtop.hadoop import hive
+from logtop.outputs import data, folder, html, terminal
+from logtop.sources.paths import is_hdfs
 
 _SPARKLINE_BUCKETS, _MOST_ALERTS = 56, 20
 #: Exit statuses.
@@ -50,9 +51,9 @@ def run_batch(given: Mapping[str, Any]) -> int:
     plan = Plan(options, chart_buckets, is_overview=output == "html" and is_open, end=int(time.time()))
     verdict = None
     if options.rules:
-        from logtop.cli.verdict import Verdict
+        from logtop.cli.verdict import AlertCheck
 
-        verdict = Verdict(options, given)
+        verdict = AlertCheck(options, given)
     with material_for(given, options) as material:
         report = _count(material, given, plan, verdict.keep if verdict else None)
         alerts = verdict.judge(material, report) if verdict else None
@@ -115,7 +116,7 @@ def _rendered(
 ) -> str | bytes:
     output, names = (
         given["output"],
-        [material.folder] if isinstance(material, Holdings) else [item.name for item in material.inputs],
+        [material.folder] if isinstance(material, StoreSnapshot) else [item.name for item in material.inputs],
     )
     source = names[0] if len(names) == 1 else plural(len(names) - len(report.about(Topic.SKIPPED)), "file")
     source = without_folders(source, names) if options.is_anonymous else source
@@ -138,33 +139,33 @@ def _rendered(
     )
 
 
-def _count(material: Material, given: Mapping[str, Any], plan: Plan, onlooker: Onlooker | None) -> Report:
+def _count(material: Material, given: Mapping[str, Any], plan: Plan, observer: Observer | None) -> Report:
     """Counts again if the log proves to be history, and a time depends on where it ends."""
-    report, asked = _count_once(material, given, plan, onlooker), plan.options.selection
+    report, asked = _count_once(material, given, plan, observer), plan.options.selection
     if not report.log or material.size is None:
         return report
     selection = on_the_last_day(asked, given, report.log)
     if plan.options.is_comparing and not selection.until and report.log.last < time.time() - IDLE:
         selection = replace(selection, until=_end_of_the_log(selection, report))
-    if selection == asked.on(report.log.clock):
+    if selection == asked.on(report.log.utc_offset):
         return report
-    return _count_once(material, given, replace(plan, options=replace(plan.options, selection=selection)), onlooker)
+    return _count_once(material, given, replace(plan, options=replace(plan.options, selection=selection)), observer)
 
 
 def _end_of_the_log(selection: Selection, report: Report) -> Moment | None:
     """Where a comparison with no --until ends. If the log ends with a month, whole months stay whole."""
-    if not (log := report.log) or not (since := selection.since) or since.utc(log.clock) > log.last:
+    if not (log := report.log) or not (since := selection.since) or since.utc(log.utc_offset) > log.last:
         return None
-    end, start = log.last + 1 + log.clock, since.utc(log.clock) + log.clock
+    end, start = log.last + 1 + log.utc_offset, since.utc(log.utc_offset) + log.utc_offset
     month_end = month_start(month_number(end - 1) + 1)
     is_whole = begins_a_month(start) and month_end - end <= report.slack(month_end - start)
-    return Moment(month_end, on_log_clock=True) if is_whole else Moment(log.last + 1)
+    return Moment(month_end, is_local=True) if is_whole else Moment(log.last + 1)
 
 
-def _count_once(material: Material, given: Mapping[str, Any], plan: Plan, onlooker: Onlooker | None) -> Report:
+def _count_once(material: Material, given: Mapping[str, Any], plan: Plan, observer: Observer | None) -> Report:
     if given["engine"] == "spark":
-        from logtop.spark.driver import run
+        from logtop.hadoop.spark.driver import run
 
         return run(material, plan, given["master"] or "local[*]")
     with closing(Progress.over(material)) as progress:
-        return batch.run(material, plan, progress.advance, onlooker)
+        return batch.run(material, plan, progress.advance, observer)

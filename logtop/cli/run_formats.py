@@ -4,21 +4,21 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from aggregators.conditions import UNKNOWN_TEXT
-from aggregators.schema import Schema
+from aggregators.query.conditions import UNKNOWN_TEXT
+from aggregators.query.schema import Schema
 from logtop.cli.arguments import options_from
 from logtop.cli.output import emit
 from logtop.client.display import visible
-from logtop.ingest.files import pieces_of
-from logtop.ingest.formats.base import Format
-from logtop.ingest.formats.detection.detect import FORMATS
-from logtop.ingest.formats.reader import Reader
-from logtop.ingest.parsing import Parser
-from logtop.ingest.sources.listing import list_inputs
-from logtop.ingest.sources.paths import Input
-from logtop.planning.options import Options
-from logtop.planning.plan import Plan
-from logtop.service.requests import fields_of
+from logtop.engine.live.requests import fields_of
+from logtop.engine.options import Options
+from logtop.engine.plan import Plan
+from logtop.formats.base import Format
+from logtop.formats.detection.detect import FORMATS
+from logtop.formats.reader import Reader
+from logtop.parse.files import chunks_of
+from logtop.parse.parser import Parser
+from logtop.sources.listing import list_inputs
+from logtop.sources.paths import Input
 
 
 def run_formats(given: Mapping[str, Any]) -> None:
@@ -35,19 +35,19 @@ def run_formats(given: Mapping[str, Any]) -> None:
 
 
 def _describe(item: Input, options: Options) -> Iterator[str]:
-    reader, vocabulary = Reader(options.hints), options.vocabulary()
-    for piece in pieces_of(item, reader):
-        commit = Parser(options.hints, Plan(options, is_open_ended=True).wants).parse([piece], vocabulary)
-        if commit.rows.height:
-            schema = Schema.of(commit.fields, vocabulary.derivations, ())
-            yield f"{item.name}: {piece.format.name}"
-            yield from _explained(piece.format)
-            for other in commit.formats[1:]:
-                if other is not piece.format.lenient():
+    reader, dictionaries = Reader(options.hints), options.dictionaries()
+    for chunk in chunks_of(item, reader):
+        batch = Parser(options.hints, Plan(options, is_open_ended=True).wants).parse([chunk], dictionaries)
+        if batch.rows.height:
+            schema = Schema.of(batch.fields, dictionaries.derivations, ())
+            yield f"{item.name}: {chunk.format.name}"
+            yield from _explained(chunk.format)
+            for other in batch.formats[1:]:
+                if other is not chunk.format.lenient():
                     yield f"  some lines are {other.name}"
                     yield from (f"  {line}" for line in _explained(other))
             yield "  its first record:"
-            fields = fields_of(commit.rows.take(slice(1)), schema)[0]
+            fields = fields_of(batch.rows.take(slice(1)), schema)[0]
             width = max(map(len, fields)) + 2
             yield from (
                 f"    {name:{width}}{UNKNOWN_TEXT if value is None else value}" for name, value in fields.items()

@@ -16,15 +16,15 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
-from aggregators.fields import field_named
+from aggregators.columns.fields import field_named
 from logtop.cli.arguments import options_from
 from logtop.cli.output import tell, tell_notice
 from logtop.cli.watching import Watch, kept_seconds, new_watch
 from logtop.client.notices import Notice, Topic, about
+from logtop.engine.options import Options
+from logtop.engine.plan import Plan
+from logtop.enrich.geo import credit_for
 from logtop.errors import InputError, UsageError
-from logtop.ingest.enrich.geo import credit_for
-from logtop.planning.options import Options
-from logtop.planning.plan import Plan
 from logtop.serve.access import Access, new_token
 from logtop.serve.metrics import Metrics, label_name
 from logtop.serve.questions import Questions
@@ -59,18 +59,18 @@ def run_serve(given: Mapping[str, Any], signals: list[int]) -> None:
     labels = _labels(options)
     listener = _listen(given["listen"])
     watch = new_watch(given, Plan(options, is_open_ended=True))
-    metrics = Metrics(watch.service, labels, kept_seconds(given), watch.sentry)
-    watch.engine.onlookers.append(metrics.count)
+    metrics = Metrics(watch.service, labels, kept_seconds(given), watch.monitor)
+    watch.engine.observers.append(metrics.count)
     token, (host, port) = os.environ.get("LOGTOP_TOKEN", "").strip(), listener.getsockname()[:2]
     link = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
     if not token:
         link += f"?token={quote(token := new_token())}"
     heading = Heading(watch.service.status.name, given["title"], credit_for(options.geoip))
     questions = Questions(watch.service, options, given)
-    site = Site(watch.service, questions, metrics, Access(token, port), heading, watch.sentry)
+    site = Site(watch.service, questions, metrics, Access(token, port), heading, watch.monitor)
     logging.getLogger("aiohttp").setLevel(logging.CRITICAL)  # it would quote bad requests, tokens and all
-    if watch.sentry:
-        watch.sentry.alerter.on_news = lambda news: tell(f"{news.state}: {news.text}")
+    if watch.monitor:
+        watch.monitor.alerter.on_news = lambda news: tell(f"{news.state}: {news.text}")
     watch.service.start()
     tell(f"serving on {link}")
     if not ipaddress.ip_address(host.partition("%")[0]).is_loopback:
@@ -89,7 +89,7 @@ async def _serve(site: Site, listener: socket.socket, watch: Watch, signals: lis
     serving = asyncio.create_task(site.serve(listener))
     held_at: dict[Notice, float] = {}
     while not signals and not _failure(watch) and not serving.done():
-        status = watch.sentry.added_to(watch.service.status) if watch.sentry else watch.service.status
+        status = watch.monitor.added_to(watch.service.status) if watch.monitor else watch.service.status
         now = time.monotonic()
         held_at = {notice: at for notice, at in held_at.items() if at > now - _REPEAT_SECONDS}
         for notice in about(status.notices, Topic.GAP, Topic.ENDED, Topic.WARNING):
@@ -104,7 +104,7 @@ async def _serve(site: Site, listener: socket.socket, watch: Watch, signals: lis
 
 def _failure(watch: Watch) -> Exception | None:
     """Why it must end. What may pass is an outage, and not a failure: only a restart can mend one of these."""
-    return (watch.sentry and watch.sentry.refusal) or watch.service.any_failure
+    return (watch.monitor and watch.monitor.refusal) or watch.service.any_failure
 
 
 def _labels(options: Options) -> list[str]:

@@ -9,32 +9,32 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from aggregators.fields import PARAMETER_PREFIX
-from aggregators.moments import parse_span, parse_when, reading
+from aggregators.columns.fields import PARAMETER_PREFIX
+from aggregators.columns.moments import parse_span, parse_when, reading
 from logtop.cli.arguments import options_from, span_of
 from logtop.cli.output import Progress, emit, tell, tell_notice
 from logtop.client.display import plural, size_text, visible
+from logtop.engine.options import Options
+from logtop.engine.recording import fill, open_store, why_not_written
+from logtop.engine.repair import repair
+from logtop.engine.store_snapshot import StoreSnapshot
 from logtop.errors import InputError, UsageError
-from logtop.ingest.formats.values.secrets import is_credential, is_secret_parameter
-from logtop.ingest.sources.listing import list_inputs
-from logtop.planning.holdings import Holdings
-from logtop.planning.options import Options
-from logtop.service.recording import fill, open_store, why_not_written
-from logtop.service.repair import repair
-from logtop.store.folder import Folder
+from logtop.formats.values.secrets import is_credential, is_secret_parameter
+from logtop.sources.listing import list_inputs
 from logtop.store.recorder import Recorder
+from logtop.store.store import Store
 
 
 @contextmanager
-def filled_store(given: Mapping[str, Any], options: Options) -> Iterator[Holdings]:
+def filled_store(given: Mapping[str, Any], options: Options) -> Iterator[StoreSnapshot]:
     recorder = store_for(given, options)
-    with closing(folder := recorder.shelf.folder):
+    with closing(store := recorder.writer.store):
         with closing(Progress("Storing", None)) as progress:
-            holdings = fill(recorder, given["paths"], options.hints, progress.advance)
-        if given["paths"] and not folder.is_ours_to_write:
-            tell(f"{folder.path}: {why_not_written(folder)}, so new lines are counted here and not added")
-        folder.stop_writing()
-        yield holdings
+            store_snapshot = fill(recorder, given["paths"], options.hints, progress.advance)
+        if given["paths"] and not store.is_ours_to_write:
+            tell(f"{store.path}: {why_not_written(store)}, so new lines are counted here and not added")
+        store.stop_writing()
+        yield store_snapshot
 
 
 def store_for(given: Mapping[str, Any], options: Options) -> Recorder:
@@ -61,9 +61,9 @@ def _refuse_minutes(option: str, text: str) -> None:
 
 
 def run_info(path: str, output: str) -> None:
-    with closing(_existing(path)) as folder:
-        contents = folder.read()
-    parts, recorder = contents.parts, Recorder(folder, contents)
+    with closing(_existing(path)) as store:
+        contents = store.read()
+    parts, recorder = contents.parts, Recorder(store, contents)
     times = [time for part in parts for time in (part.first, part.last) if time is not None]
     first, last = (f"{reading(pick(times)).isoformat()}Z" if times else None for pick in (min, max))
     facts: dict[str, Any] = {
@@ -95,8 +95,8 @@ def run_prune(path: str, until: str) -> None:
         moment = parse_when(until, int(time.time())).start
     except ValueError as mistake:
         raise UsageError(f"{mistake}.") from None
-    with closing(folder := _existing(path)):
-        (recorder := _writer(folder)).prune(moment)
+    with closing(store := _existing(path)):
+        (recorder := _writer(store)).prune(moment)
     tell(f"removed {plural(recorder.pruned, 'request')}")
 
 
@@ -104,9 +104,9 @@ def run_repair(path: str, given: Mapping[str, Any]) -> None:
     paths, hints = given["paths"], options_from(given).hints
     list_inputs(paths)  # a mistyped path is an error before anything is changed
     _check_apart(path, paths)
-    with closing(folder := _existing(path)), closing(Progress("Reading", None)) as progress:
-        _writer(folder)
-        outcome = repair(folder, paths, hints, progress.advance)
+    with closing(store := _existing(path)), closing(Progress("Reading", None)) as progress:
+        _writer(store)
+        outcome = repair(store, paths, hints, progress.advance)
     damage = (
         f"gave up {plural(outcome.files_given_up, 'damaged file')}" if outcome.files_given_up else "every file is whole"
     )
@@ -128,15 +128,13 @@ def _covers(pattern: str, store: Path) -> bool:
     )
 
 
-def _existing(path: str) -> Folder:
-    if not (folder := Folder(path)).exists:
+def _existing(path: str) -> Store:
+    if not (store := Store(path)).exists:
         raise InputError(f"{path}: there is no store here. Check the path.")
-    return folder
+    return store
 
 
-def _writer(folder: Folder) -> Recorder:
-    if not (contents := folder.begin_writing()):
-        raise InputError(
-            f"{folder.path}: {why_not_written(folder)}. Nothing was changed. A watch prunes with --retain."
-        )
-    return Recorder(folder, contents)
+def _writer(store: Store) -> Recorder:
+    if not (contents := store.begin_writing()):
+        raise InputError(f"{store.path}: {why_not_written(store)}. Nothing was changed. A watch prunes with --retain.")
+    return Recorder(store, contents)

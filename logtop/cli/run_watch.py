@@ -11,18 +11,18 @@ from dataclasses import replace
 from threading import Thread
 from typing import Any
 
-from aggregators.selection import Selection
+from aggregators.query.selection import Selection
 from logtop.cli.arguments import options_from
 from logtop.cli.output import emit, tell_about, tell_notice
 from logtop.cli.reporter import reports
 from logtop.cli.watching import Watch, new_watch
 from logtop.client.notices import Notice, Topic
 from logtop.client.protocol import Opening
+from logtop.engine.live.engine import Engine
+from logtop.engine.options import Options
+from logtop.engine.plan import Plan
 from logtop.errors import InputError, UsageError
 from logtop.outputs.data import as_json
-from logtop.planning.options import Options
-from logtop.planning.plan import Plan
-from logtop.service.engine import Engine
 
 _NO_TERMINAL = "the dashboard needs a terminal. For a pipe or a script, use --output json."
 
@@ -43,12 +43,12 @@ def run_watch(given: Mapping[str, Any], signals: list[int], name: str | None = N
 
 
 def _print_reports(watch: Watch, interval: float, signals: list[int]) -> None:
-    told, sentry = set[Notice](), watch.sentry
+    told, monitor = set[Notice](), watch.monitor
     watch.service.start()
     for report in reports(watch, interval, lambda: bool(signals)):
-        report = replace(report, notices=[*sentry.notices, *report.notices]) if sentry else report
+        report = replace(report, notices=[*monitor.notices, *report.notices]) if monitor else report
         topics = Topic.FAILURE, Topic.WARNING, Topic.NOTE, Topic.ENDED
-        emit(as_json(report, topics, sentry.alerts if sentry else None))
+        emit(as_json(report, topics, monitor.alerts if monitor else None))
         for notice in report.about(Topic.WARNING, Topic.GAP, Topic.FAILURE):
             if notice not in told:
                 told.add(notice)
@@ -105,7 +105,7 @@ def _show_dashboard(
     from logtop.cli.explorer import Explorer
     from tui.app import LogtopApp
 
-    explorer = Explorer(service, watch.inputs, options.labels, given, watch.sentry)
+    explorer = Explorer(service, watch.inputs, options.labels, given, watch.monitor)
     app = LogtopApp(explorer, opening, is_light=given["theme"] == "light")
     app.should_exit = lambda: bool(signals) or explorer.has_refused
     stderr = os.dup(2)
@@ -118,7 +118,7 @@ def _show_dashboard(
     finally:
         os.dup2(stderr, 2)
     if app.clipboard.startswith("logtop batch") and app.clipboard.isprintable():
-        print(app.clipboard)  # not every terminal lets us copy, and here it can be selected in one piece
+        print(app.clipboard)  # not every terminal lets us copy, and here it can be selected in one chunk
     if given["store"] and not service.failure:
         service.submit(Engine.save).result()
     watch.finish_alerts(2)

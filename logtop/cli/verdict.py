@@ -6,26 +6,26 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
-from aggregators.moments import Moment
-from aggregators.selection import Selection
-from logtop.batch import pass_over
+from aggregators.columns.moments import Moment
+from aggregators.query.selection import Selection
 from logtop.cli.alerting import alerter_for, destinations_in
 from logtop.client.alerts import Alert
 from logtop.client.notices import Notice, Topic
-from logtop.ingest.commits import Commit
-from logtop.ingest.pipeline import WORKERS
-from logtop.planning.holdings import Holdings, Material
-from logtop.planning.options import Options
-from logtop.planning.plan import Plan
-from logtop.planning.report import Report
-from logtop.service.answers import Answers
-from logtop.service.coverage import Coverage
-from logtop.store.store import Budget, Store
+from logtop.engine.live.answers import Answers
+from logtop.engine.live.coverage import Coverage
+from logtop.engine.one_pass import pass_over
+from logtop.engine.options import Options
+from logtop.engine.plan import Plan
+from logtop.engine.report import Report
+from logtop.engine.store_snapshot import Material, StoreSnapshot
+from logtop.parse.batches import RecordBatch
+from logtop.parse.pipeline import WORKERS
+from logtop.store.row_buffer import Budget, RowBuffer
 
 _DELIVERY_SECONDS = 35
 
 
-class Verdict:
+class AlertCheck:
     """Keeps the requests that the rules look at while the report is counted, since a pipe can be read only once."""
 
     def __init__(self, options: Options, given: Mapping[str, Any]) -> None:
@@ -33,7 +33,7 @@ class Verdict:
         self._alerter = alerter_for(options, given, destinations_in(given), lambda: given["paths"], is_once=True)
         reach = options.rules_reach
         self._recent = Selection() if reach is None else Selection(since=Moment(max(0, self._now - reach)))
-        self._store = Store(options.vocabulary(), Budget())
+        self._buffer = RowBuffer(options.dictionaries(), Budget())
         self._is_keeping = not given["store"]
 
     @property
@@ -41,13 +41,13 @@ class Verdict:
         """Some rule could not be judged. `finish` says why."""
         return self._alerter.has_doubts
 
-    def keep(self, commit: Commit) -> None:
+    def keep(self, batch: RecordBatch) -> None:
         if not self._is_keeping:
             return
-        if commit.rows.vocabulary is not self._store.vocabulary:  # the input is being read anew
-            self._store = Store(commit.rows.vocabulary, Budget())
-        self._store.append(self._recent.apply(commit.rows))
-        self._store.keep_to_budget(None)
+        if batch.rows.dictionaries is not self._buffer.dictionaries:  # the input is being read anew
+            self._buffer = RowBuffer(batch.rows.dictionaries, Budget())
+        self._buffer.append(self._recent.apply(batch.rows))
+        self._buffer.keep_to_budget(None)
 
     def judge(self, material: Material, report: Report) -> tuple[Alert, ...]:
         """Those that hold. Raises UsageError."""
@@ -55,13 +55,13 @@ class Verdict:
         coverage, options = Coverage(lambda: self._now), self._options
         coverage.log = coverage.counted = report.log
         with ThreadPoolExecutor(WORKERS) as pool:
-            if self._is_on_spark or isinstance(material, Holdings):  # the report's rows did not all pass by here
+            if self._is_on_spark or isinstance(material, StoreSnapshot):  # the report's rows did not all pass by here
                 self._is_keeping = True
                 plan = Plan(replace(options, selection=self._recent, is_comparing=False))
-                for commit in pass_over(material, plan, pool).each(lambda commit, rows: commit):
-                    self.keep(commit)
+                for batch in pass_over(material, plan, pool).each(lambda batch, rows: batch):
+                    self.keep(batch)
             options = replace(options, selection=Selection(options.selection.conditions).knowing(report.schema.own))
-            answers = Answers(self._store, coverage, pool.map, lambda: options, lambda: report.schema)
+            answers = Answers(self._buffer, coverage, pool.map, lambda: options, lambda: report.schema)
             snapshots = {
                 rule: answers.to(rule.query(report.schema, self._now, is_sliding=False)) for rule in options.rules
             }

@@ -10,30 +10,30 @@ from dataclasses import dataclass
 from threading import Thread
 from typing import TYPE_CHECKING, Any
 
-from logtop.batch.store_pass import summarise_the_opening
 from logtop.cli.arguments import name_of, parse_size, span_of
 from logtop.cli.output import tell, tell_notice
 from logtop.cli.run_store import retention_of, store_for
+from logtop.engine.inputs import Inputs, is_pipe
+from logtop.engine.intake import Intake
+from logtop.engine.live.engine import Engine
+from logtop.engine.live.service import Service
+from logtop.engine.options import Options
+from logtop.engine.plan import Plan
+from logtop.engine.recording import Recording, snapshot_of, take_over_when_free
+from logtop.engine.store_pass import summarise_the_opening
+from logtop.engine.store_snapshot import StoreSnapshot
+from logtop.engine.summary import OPENING, Summaries, for_the_opening
 from logtop.errors import InputError, UsageError
-from logtop.ingest.files import kind_to_read
-from logtop.ingest.formats.servers import configured_logs
-from logtop.ingest.pipeline import WORKERS
-from logtop.planning.holdings import Holdings
-from logtop.planning.options import Options
-from logtop.planning.plan import Plan
-from logtop.planning.summary import OPENING, Summaries, for_the_opening
-from logtop.service.engine import Engine
-from logtop.service.inputs import Inputs, is_pipe
-from logtop.service.intake import Intake
-from logtop.service.recording import Recording, holdings_of, take_over_when_free
-from logtop.service.service import Service
-from logtop.store.folder import Folder
+from logtop.formats.servers import configured_logs
+from logtop.parse.files import kind_to_read
+from logtop.parse.pipeline import WORKERS
 from logtop.store.recorder import Recorder
 from logtop.store.retention import KeepForRules, KeepNothing, KeepRecent, KeepRows
-from logtop.store.store import Budget
+from logtop.store.row_buffer import Budget
+from logtop.store.store import Store
 
 if TYPE_CHECKING:
-    from logtop.alerts.sentry import Sentry
+    from logtop.alerts.monitor import AlertMonitor
 
 _SETTLING_SECONDS, _SUMMARY_SECONDS, _LAST_READ_SECONDS = 0.5, 900, 1.0
 
@@ -46,7 +46,7 @@ class Watch:
     engine: Engine
     inputs: Inputs
     #: None if there are no rules.
-    sentry: "Sentry | None"
+    monitor: "AlertMonitor | None"
 
     def read_the_rest(self) -> None:
         """What was written just before the signal to stop. A store then gets all that has been read."""
@@ -62,9 +62,9 @@ class Watch:
         self.service.submit(read).result()
 
     def finish_alerts(self, seconds: float) -> None:
-        if self.sentry:
-            self.sentry.finish(seconds)
-            for notice in self.sentry.notices:
+        if self.monitor:
+            self.monitor.finish(seconds)
+            for notice in self.monitor.notices:
                 tell_notice(notice)
 
 
@@ -92,9 +92,9 @@ def new_watch(
             inputs.feed, plan, ThreadPoolExecutor(WORKERS), kind_to_read(inputs.files_at_start(), options.hints)
         )
     # Files that turn up later are compared with the rows, unless a store has those.
-    is_compared = not (recorder and recorder.shelf.folder.is_ours_to_write) and not all(map(is_pipe, paths))
+    is_compared = not (recorder and recorder.writer.store.is_ours_to_write) and not all(map(is_pipe, paths))
     engine = Engine(intake, KeepRecent(budget, seconds=keep) if keep else _retention(plan, budget, is_compared))
-    if recorder and keep and not str(options.selection) and (end := recorder.shelf.end(int(time.time()))):
+    if recorder and keep and not str(options.selection) and (end := recorder.writer.end(int(time.time()))):
         engine.coverage.horizon = end - keep  # so that older parts are never read
     service = Service(engine, inputs, name or name_of(given, options))
     if recorder and is_on_screen:
@@ -104,7 +104,7 @@ def new_watch(
         service,
         engine,
         inputs,
-        alerting.sentry_for(service, inputs, options, given, destinations) if options.rules else None,
+        alerting.monitor_for(service, inputs, options, given, destinations) if options.rules else None,
     )
 
 
@@ -115,10 +115,10 @@ def kept_seconds(given: Mapping[str, Any]) -> int | None:
 def _recording(
     given: Mapping[str, Any], plan: Plan, inputs: Inputs, recorder: Recorder, *, is_summarised: bool
 ) -> Recording:
-    earlier = holdings_of(recorder)
+    earlier = snapshot_of(recorder)
     summary = Summaries(earlier, for_the_opening(plan.options), OPENING).find() if is_summarised else None
     recording = Recording(inputs.feed, plan, ThreadPoolExecutor(WORKERS), recorder, earlier, summary)
-    if given["paths"] and not recorder.shelf.folder.is_ours_to_write:
+    if given["paths"] and not recorder.writer.store.is_ours_to_write:
         take_over_when_free(recording, given["paths"], retention_of(given))
     return recording
 
@@ -135,10 +135,10 @@ def _prepare_for_questions(service: Service, store: str | None, options: Options
     while not service.status.has_loaded:
         time.sleep(_SETTLING_SECONDS)
     time.sleep(_SETTLING_SECONDS)
-    service.submit(lambda engine: engine.store).result().make_ready()
+    service.submit(lambda engine: engine.buffer).result().make_ready()
     while store:
-        with suppress(InputError), closing(folder := Folder(store)):  # the watch itself tells what is wrong
-            summarise_the_opening(Holdings(store, folder.read().parts), options, workers=1)
+        with suppress(InputError), closing(folder := Store(store)):  # the watch itself tells what is wrong
+            summarise_the_opening(StoreSnapshot(store, folder.read().parts), options, workers=1)
         time.sleep(_SUMMARY_SECONDS)
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from aggregators.selection import Selection
+from aggregators.query.selection import Selection
 
 FORGEABLE = (
     "these clients were taken from X-Forwarded-For, which can be forged. For {} to act on, say which proxies to believe"

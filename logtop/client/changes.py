@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from aggregators.changes.findings import LATELY, Episode, Review
 from aggregators.changes.retries import is_upstream
-from aggregators.conditions import Condition
-from aggregators.moments import reading, zone_name
-from aggregators.spans import IDLE
+from aggregators.columns.moments import reading, zone_name
+from aggregators.measures.spans import IDLE
+from aggregators.query.conditions import Condition
 from logtop.client.display import duration_text, fit, key_text, percent, plural, rate_text
 
 _KIND_NAMES = {"5xx": "5xx", "4xx": "4xx", "slow": "slow responses", "surge": "surges", "drop": "drops"}
@@ -24,14 +24,14 @@ def length_text(seconds: int) -> str:
     return f"{hours} h {minutes} min".removeprefix("0 h ").removesuffix(" 0 min")
 
 
-def _date_layout(seconds: int, clock: int) -> str:
-    return "%b %d" if reading(seconds, clock).year == reading(int(time.time()), clock).year else "%b %d %Y"
+def _date_layout(seconds: int, utc_offset: int) -> str:
+    return "%b %d" if reading(seconds, utc_offset).year == reading(int(time.time()), utc_offset).year else "%b %d %Y"
 
 
-def _period(start: int, end: int, clock: int, date: str = "") -> str:
-    first, last, date = reading(start, clock), reading(end, clock), date or _date_layout(start, clock)
+def _period(start: int, end: int, utc_offset: int, date: str = "") -> str:
+    first, last, date = reading(start, utc_offset), reading(end, utc_offset), date or _date_layout(start, utc_offset)
     day = "" if last.date() == first.date() else f"{last:{date}} "
-    return f"{first:{date} %H:%M:%S} to {day}{last:%H:%M:%S} {zone_name(clock)}"
+    return f"{first:{date} %H:%M:%S} to {day}{last:%H:%M:%S} {zone_name(utc_offset)}"
 
 
 def _is_going(episode: Episode) -> bool:
@@ -44,12 +44,12 @@ def state_text(episode: Episode) -> str:
 
 
 def when_text(episode: Episode, review: Review) -> str:
-    end, clock = episode.end or review.end, review.clock
+    end, utc_offset = episode.end or review.end, review.utc_offset
     length = length_text(end - episode.start)
     if not _is_going(episode):
-        return f"{_period(episode.start, end, clock)} ({length})"
-    start = reading(episode.start, clock)
-    return f"since {start:{_date_layout(episode.start, clock)} %H:%M:%S} {zone_name(clock)} ({length})"
+        return f"{_period(episode.start, end, utc_offset)} ({length})"
+    start = reading(episode.start, utc_offset)
+    return f"since {start:{_date_layout(episode.start, utc_offset)} %H:%M:%S} {zone_name(utc_offset)} ({length})"
 
 
 def _named(dimension: str, key: str | None) -> str:
@@ -100,8 +100,8 @@ def whole_text(episode: Episode, review: Review) -> str:
 
 def brief_text(episode: Episode, review: Review) -> str:
     """For one line. It has a date unless that is the log's last."""
-    start, end = reading(episode.start, review.clock), episode.end and reading(episode.end, review.clock)
-    since = f"{start:{'' if start.date() == reading(review.end, review.clock).date() else '%b %d '}%H:%M:%S}"
+    start, end = reading(episode.start, review.utc_offset), episode.end and reading(episode.end, review.utc_offset)
+    since = f"{start:{'' if start.date() == reading(review.end, review.utc_offset).date() else '%b %d '}%H:%M:%S}"
     when = f"{since} to {end:%H:%M:%S}, over" if end else f"since {since}"
     figures = " → ".join(
         _levels(replace(episode, level=max(episode.level, episode.latest or 0)))[episode.usual is None :]
@@ -129,11 +129,11 @@ def looked_at_text(review: Review) -> str:
     kinds = [_KIND_NAMES[kind] for kind in review.kinds]
     text = "" if review.episodes else "Nothing stands out. "
     text += f"Looked for {', '.join(kinds[:-1])} and {kinds[-1]} in {plural(review.requests, 'request')}"
-    text += f", {_period(review.start, review.end - 1, review.clock, '%Y-%m-%d')}"
+    text += f", {_period(review.start, review.end - 1, review.utc_offset, '%Y-%m-%d')}"
     inside = " and ".join(f"{count} of {dimension}" for dimension, count in review.inside)
     text += f": as a whole, and in the busiest keys ({inside})." if inside else "."
     if review.window != (review.start, review.end):
-        text += f" Only what reaches into {_period(*review.window, review.clock)} is listed."
+        text += f" Only what reaches into {_period(*review.window, review.utc_offset)} is listed."
     if "slow" not in review.kinds:
         text += " This log has no durations, so slowness cannot be seen."
     if review.routine:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 
 from rich.cells import cell_len, chop_cells
 
-from aggregators.conditions import UNKNOWN_TEXT
-from aggregators.keys import BLANK_LETTERS
-from aggregators.measures import MEASURES
-from aggregators.pairs import parts_of, split_key
+from aggregators.columns.keys import BLANK_LETTERS
+from aggregators.columns.pairs import parts_of, split_key
+from aggregators.measures.catalog import MEASURES
+from aggregators.query.conditions import UNKNOWN_TEXT
 
 # Control bytes, and the invisible characters that reorder or hide what follows them.
 _UNSAFE = re.compile(

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from aggregators.changes.findings import Review
-from aggregators.having import Having
-from aggregators.moments import Moment
-from aggregators.query import Lines, Query, Snapshot, Table
-from aggregators.schema import Schema
-from aggregators.search import Holder
-from aggregators.selection import Selection
-from aggregators.spans import Span
+from aggregators.columns.moments import Moment
+from aggregators.measures.spans import Span
+from aggregators.query.having import Having
+from aggregators.query.query import Lines, Query, Snapshot, Table
+from aggregators.query.schema import Schema
+from aggregators.query.search import Holder
+from aggregators.query.selection import Selection
 from logtop.client.alerts import Alert
 from logtop.client.display import plural
 from logtop.client.notices import Notice, Topic, about
@@ -37,7 +37,7 @@ class Opening:
 
 
 @dataclass(frozen=True)
-class Pulse:
+class RecentStats:
     """The last minute of some requests."""
 
     per_second: float = 0.0
@@ -64,7 +64,7 @@ class Status:
     #: The same for the replay behind the latest query.
     counting: float | None = None
     #: Of the latest query's conditions.
-    pulse: Pulse = Pulse()
+    recent_stats: RecentStats = RecentStats()
     #: What changed in all requests, once that has been looked for.
     review: Review | None = None
     #: Of the dimensions that may get a panel unasked, those with more than one key.

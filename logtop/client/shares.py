@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from aggregators.measures import MEASURES
-from aggregators.query import Table
+from aggregators.measures.catalog import MEASURES
+from aggregators.query.query import Table
 from logtop.client.display import percent
 
 

@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from aggregators.conditions import Condition
-from aggregators.moments import spell
-from aggregators.query import Table
-from aggregators.selection import Selection
+from aggregators.columns.moments import spell
+from aggregators.query.conditions import Condition
+from aggregators.query.query import Table
+from aggregators.query.selection import Selection
 from logtop.client.display import visible
 
 _CARRIED_OVER = (

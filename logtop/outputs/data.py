@@ -7,17 +7,17 @@ from typing import Any
 
 import polars as pl
 
-from aggregators.conditions import UNKNOWN_TEXT
-from aggregators.keys import BLANK_LETTERS
-from aggregators.moments import reading, spell
-from aggregators.pairs import parts_of, split_key, split_keys
-from aggregators.query import Ranking
-from aggregators.selection import Selection
+from aggregators.columns.keys import BLANK_LETTERS
+from aggregators.columns.moments import reading, spell
+from aggregators.columns.pairs import parts_of, split_key, split_keys
+from aggregators.query.conditions import UNKNOWN_TEXT
+from aggregators.query.query import Ranking
+from aggregators.query.selection import Selection
 from logtop.client.alerts import Alert
 from logtop.client.display import visible
 from logtop.client.notices import Topic
-from logtop.ingest.formats.text import patch
-from logtop.planning.report import Report
+from logtop.engine.report import Report
+from logtop.formats.text import patch
 
 _UNSAFE = rf"[\p{{Cc}}\p{{Cf}}\u2028\u2029\U000e0000-\U000e007f{BLANK_LETTERS}]"
 

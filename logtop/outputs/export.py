@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import polars as pl
 
-from aggregators.moments import Moment, spell
+from aggregators.columns.moments import Moment, spell
+from logtop.engine.report import Report
 from logtop.outputs.data import as_delimited, as_parquet, json_rows
 from logtop.outputs.folder import new_file
-from logtop.planning.report import Report
 
 
 def form_of(path: str) -> str:

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import IO
 
 from logtop.errors import UsageError
-from logtop.ingest.sources.paths import is_hdfs, unreadable
+from logtop.sources.paths import is_hdfs, unreadable
 
 
 @contextmanager
@@ -34,7 +34,7 @@ def new_file(path: str, *, may_replace: bool) -> Iterator[IO[bytes]]:
 
 def check_free(folder: str) -> None:
     if is_hdfs(folder):
-        from logtop.ingest.sources import hdfs
+        from logtop.hadoop import hdfs
 
         is_taken = hdfs.is_taken(folder)
     else:
@@ -46,7 +46,7 @@ def check_free(folder: str) -> None:
 def write_folder(folder: str, files: Mapping[str, bytes]) -> None:
     check_free(folder)
     if is_hdfs(folder):
-        from logtop.ingest.sources import hdfs
+        from logtop.hadoop import hdfs
 
         hdfs.write_folder(folder, files)
         return

@@ -3,22 +3,22 @@
 import numpy as np
 import polars as pl
 
-from aggregators.arrays import Ints, distinct
-from logtop.ingest.commits import Commit, PieceOutcome
-from logtop.ingest.formats.text import clean, line_starts, lines_of
+from aggregators.columns.arrays import Ints, distinct
+from logtop.formats.text import clean, line_starts, lines_of
+from logtop.parse.batches import ChunkOutcome, RecordBatch
 
 
-def logged_lines(commit: Commit, wanted: Ints) -> bytes:
-    """`wanted` are numbers in the commit's column `line`."""
+def logged_lines(batch: RecordBatch, wanted: Ints) -> bytes:
+    """`wanted` are numbers in the batch's column `line`."""
     texts, first, wanted = [], 0, distinct(wanted)
-    for outcome in commit.pieces:
+    for outcome in batch.chunks:
         low, high = wanted.searchsorted([first, first + outcome.line_count])
         if low < high:
-            data, is_wanted = outcome.piece.block.data, np.zeros(outcome.line_count, np.bool_)
+            data, is_wanted = outcome.chunk.block.data, np.zeros(outcome.line_count, np.bool_)
             is_wanted[wanted[low:high] - first] = True
-            if not outcome.piece.format.lines_stand_alone:
+            if not outcome.chunk.format.lines_stand_alone:
                 is_wanted = is_wanted[
-                    _records_of(outcome, np.isin(np.arange(outcome.line_count) + first, commit.rows["line"]))
+                    _records_of(outcome, np.isin(np.arange(outcome.line_count) + first, batch.rows["line"]))
                 ]
             starts, edges = line_starts(data), np.flatnonzero(np.diff(is_wanted, prepend=False, append=False))
             texts += [data[start:end] for start, end in starts[edges].reshape(-1, 2).tolist()]
@@ -26,10 +26,10 @@ def logged_lines(commit: Commit, wanted: Ints) -> bytes:
     return b"".join(texts)
 
 
-def _records_of(outcome: PieceOutcome, has_record: np.ndarray) -> Ints:
+def _records_of(outcome: ChunkOutcome, has_record: np.ndarray) -> Ints:
     """For each line, the line that its record is counted on. A record may take several."""
-    format, own = outcome.piece.format, np.arange(outcome.line_count)
-    text = clean(outcome.piece.block.data).text
+    format, own = outcome.chunk.format, np.arange(outcome.line_count)
+    text = clean(outcome.chunk.block.data).text
     if format.envelope.splits_lines:  # the last fragment counts, and the others open as blanks
         is_fragment = (format.envelope.open(text).lines.fill_null("") == "").to_numpy()
         return np.minimum.accumulate(np.where(is_fragment, own[-1], own)[::-1])[::-1]

@@ -11,11 +11,11 @@ import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from aggregators.fields import MILLISECOND, NO_DURATION, field_named
-from aggregators.rows import Rows
-from aggregators.schema import Schema
-from logtop.ingest.sources.parquet import CLOCK_KEY
+from aggregators.columns.fields import MILLISECOND, NO_DURATION, field_named
+from aggregators.columns.rows import Rows
+from aggregators.query.schema import Schema
 from logtop.outputs.data import for_a_spreadsheet
+from logtop.sources.parquet import UTC_OFFSET_KEY
 from logtop.store.columns import timestamps
 
 #: The number of a request's visit, which --select may name.
@@ -44,10 +44,12 @@ def as_frame(rows: Rows, columns: Sequence[str]) -> pl.DataFrame:
     return pl.DataFrame({name: _column(rows, name) for name in columns})
 
 
-def write_frames(frames: Iterable[pl.DataFrame], form: str, file: IO[bytes], clock: Callable[[], int | None]) -> int:
+def write_frames(
+    frames: Iterable[pl.DataFrame], form: str, file: IO[bytes], utc_offset: Callable[[], int | None]
+) -> int:
     """As csv, tsv, json or parquet. There must be a first frame, if only an empty one. Gives the number of rows.
 
-    `clock` gives, at the end, the log's offset from UTC if it has but one.
+    `utc_offset` gives, at the end, the log's offset from UTC if it has but one.
     """
     count = 0
 
@@ -58,7 +60,7 @@ def write_frames(frames: Iterable[pl.DataFrame], form: str, file: IO[bytes], clo
             yield frame
 
     if form == "parquet":
-        _write_parquet(counted(), file, clock)
+        _write_parquet(counted(), file, utc_offset)
         return count
     spelling = _TIME
     for number, frame in enumerate(counted()):
@@ -85,7 +87,7 @@ def _in_ascii(objects: bytes) -> bytes:
     ).encode()
 
 
-def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes], clock: Callable[[], int | None]) -> None:
+def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes], utc_offset: Callable[[], int | None]) -> None:
     failures: list[BaseException] = []
 
     def typed(frame: pl.DataFrame) -> pl.DataFrame:
@@ -101,7 +103,7 @@ def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes], clock: Calla
             raise
 
     def about(context: object) -> dict[str, str]:
-        return {} if (offset := clock()) is None else {CLOCK_KEY: str(offset)}
+        return {} if (offset := utc_offset()) is None else {UTC_OFFSET_KEY: str(offset)}
 
     try:
         register_io_source(source, schema=typed(first).schema).sink_parquet(file, metadata=about)

@@ -7,12 +7,12 @@ from itertools import zip_longest
 import click
 from rich.cells import cell_len
 
-from aggregators.measures import MEASURES
-from aggregators.query import Ranking
+from aggregators.measures.catalog import MEASURES
+from aggregators.query.query import Ranking
 from logtop.client.display import change_share, figure, fit, span_text, sparkline, thin_bar, visible
 from logtop.client.notices import Topic
 from logtop.client.shares import Shares
-from logtop.planning.report import Report
+from logtop.engine.report import Report
 
 _BAR_WIDTH, _LEAST_KEY_WIDTH, _GUTTER = 10, 24, 4
 #: In a narrow terminal, the measures that need a wider panel than this may go.

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
-from aggregators.conditions import Condition
-from aggregators.moments import spell
-from aggregators.pairs import parts_of, split_key
-from aggregators.query import Table
-from aggregators.selection import Selection
+from aggregators.columns.moments import spell
+from aggregators.columns.pairs import parts_of, split_key
+from aggregators.query.conditions import Condition
+from aggregators.query.query import Table
+from aggregators.query.selection import Selection
 from logtop.errors import UsageError
 
 _REPEATABLE = ("where", "by", "having")

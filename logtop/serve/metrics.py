@@ -11,21 +11,21 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from aggregators.moments import Moment, parse_span
-from aggregators.query import Lines, Query
-from aggregators.schema import Schema
-from aggregators.selection import Selection
+from aggregators.columns.moments import Moment, parse_span
+from aggregators.query.query import Lines, Query
+from aggregators.query.schema import Schema
+from aggregators.query.selection import Selection
 from logtop.client.alerts import key_counts
 from logtop.client.display import visible
 from logtop.client.notices import Notice, Topic, about
-from logtop.planning.plan import Sifted
+from logtop.engine.live.answers import Session
+from logtop.engine.live.service import Service
+from logtop.engine.live.subscription import Subscription
+from logtop.engine.plan import SelectedBatch
 from logtop.serve.series import BOUNDS_MS, Series
-from logtop.service.answers import Asker
-from logtop.service.service import Service
-from logtop.service.subscription import Subscription
 
 if TYPE_CHECKING:
-    from logtop.alerts.sentry import Sentry
+    from logtop.alerts.monitor import AlertMonitor
 
 _WINDOWS, _WINDOW_SECONDS = ("5m", "1h", "24h"), 5
 
@@ -37,24 +37,26 @@ def label_name(dimension: str) -> str:
 class Metrics(Collector):
     """`keep` is how many seconds of requests the watch has, if it forgets any."""
 
-    def __init__(self, service: Service, dimensions: Sequence[str], keep: int | None, sentry: "Sentry | None") -> None:
-        self._service, self._sentry, self._series = service, sentry, Series(dimensions)
+    def __init__(
+        self, service: Service, dimensions: Sequence[str], keep: int | None, monitor: "AlertMonitor | None"
+    ) -> None:
+        self._service, self._monitor, self._series = service, monitor, Series(dimensions)
         self._lines, self._gaps, self._keep = Lines(), set[Notice](), keep
         spans = {window: parse_span(window) or 0 for window in _WINDOWS}
         self._visitors = {
             window: service.subscribe(
-                Subscription(partial(_visitors, span), every=_WINDOW_SECONDS, is_patient=True, asker=Asker())
+                Subscription(partial(_visitors, span), every=_WINDOW_SECONDS, is_patient=True, session=Session())
             )
             for window, span in spans.items()
             if span <= (keep or span)
         }
 
-    def count(self, sifted: Sifted) -> None:
-        if sifted.is_recalled and self._keep:  # they would be fewer than last time, which Prometheus reads as all new
+    def count(self, selected: SelectedBatch) -> None:
+        if selected.is_recalled and self._keep:  # they would be fewer than last time, which Prometheus reads as all new
             return
-        self._lines += sifted.lines
-        if sifted.rows.height:
-            self._series.add(sifted.rows)
+        self._lines += selected.lines
+        if selected.rows.height:
+            self._series.add(selected.rows)
 
     def collect(self) -> Iterator[Metric]:
         yield from self._of_requests()
@@ -76,12 +78,12 @@ class Metrics(Collector):
             GaugeMetricFamily("logtop_visitors", "Distinct visitors in a window back from now.", labels=["window"]),
             visitors,
         )
-        if sentry := self._sentry:
-            firing = {rule.text: 0 for rule in sentry.alerter.rules} | key_counts(sentry.alerts)
+        if monitor := self._monitor:
+            firing = {rule.text: 0 for rule in monitor.alerter.rules} | key_counts(monitor.alerts)
             yield _filled(
                 GaugeMetricFamily("logtop_alerts", "Keys of each rule that are firing.", labels=["rule"]), firing
             )
-            failures = sum(courier.failures for courier in sentry.alerter.couriers)
+            failures = sum(notifier.failures for notifier in monitor.alerter.notifiers)
             yield CounterMetricFamily("logtop_delivery_failures", "Failed attempts to deliver an event.", failures)
 
     def _of_requests(self) -> Iterator[Metric]:

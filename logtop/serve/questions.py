@@ -9,30 +9,30 @@ from typing import Any
 
 import polars as pl
 
-from aggregators.fields import field_named
-from aggregators.moments import Moment, parse_span
-from aggregators.query import Lines, Query, Table
-from aggregators.schema import Schema
-from aggregators.selection import Selection
+from aggregators.columns.fields import field_named
+from aggregators.columns.moments import Moment, parse_span
+from aggregators.query.query import Lines, Query, Table
+from aggregators.query.schema import Schema
+from aggregators.query.selection import Selection
 from logtop.client.notices import Notice, Topic
+from logtop.engine.anonymizer import anonymizer_for
+from logtop.engine.live.answers import Session
+from logtop.engine.live.service import Service
+from logtop.engine.options import Options
+from logtop.engine.plan import Plan
+from logtop.engine.question import asking
+from logtop.engine.report import Report
 from logtop.errors import UsageError
 from logtop.outputs.export import lack_text
 from logtop.outputs.html import CHART_BUCKETS
-from logtop.planning.disguise import disguise_of
-from logtop.planning.options import Options
-from logtop.planning.plan import Plan
-from logtop.planning.question import asking
-from logtop.planning.report import Report
 from logtop.serve.address import Address
-from logtop.service.answers import Asker
-from logtop.service.service import Service
 
 DEADLINE_SECONDS, _MOST_AT_ONCE = 10, 4
 #: A question that had to wait for its turn still gets this long, or in a crowd none might ever be finished.
 _LEAST_SECONDS = 4
 _MOST_TABLES, _MOST_ROWS, _MOST_PER_KEYS, _MOST_PARTS = 12, 10_000, 1000, 3
 #: The views of so many addresses are kept, each for so many seconds after it was last asked for.
-_ASKERS_KEPT, _ASKER_SECONDS = 24, 120
+_SESSIONS_KEPT, _SESSION_SECONDS = 24, 120
 #: The page shows the first four that the log has.
 _PAGE_MEASURES = ("pv", "uv", "error_pct", "p95_ms", "bytes")
 #: On the page they follow the log's main tables, if they have more than one key.
@@ -45,7 +45,7 @@ class Questions:
     def __init__(self, service: Service, options: Options, defaults: Mapping[str, Any]) -> None:
         self._service, self._options, self._defaults = service, replace(options, rules=()), defaults
         self._places = asyncio.Semaphore(_MOST_AT_ONCE)
-        self._askers: dict[tuple[Address, bool], tuple[Asker, float]] = {}
+        self._sessions: dict[tuple[Address, bool], tuple[Session, float]] = {}
 
     def window_of(self, address: Address, *, is_page: bool) -> Selection:
         """Raises UsageError. On the page, the start of a span back from now moves in steps, as on the dashboard."""
@@ -61,13 +61,13 @@ class Questions:
         options, selection = self._asked(address), self.window_of(address, is_page=is_page)
         if options.is_anonymous:
             _refuse_unmasking(selection)
-        asker = self._asker(address, is_page=is_page) if address.pairs else None
+        session = self._session(address, is_page=is_page) if address.pairs else None
         async with asyncio.timeout(DEADLINE_SECONDS) as deadline, self._places:
             deadline.reschedule(max(deadline.when() or 0, asyncio.get_running_loop().time() + _LEAST_SECONDS))
             if options.per:
                 await self._check_per(options, selection)
             query = partial(self._query, replace(options, selection=selection), is_page=is_page)
-            report = await asyncio.wrap_future(self._service.answer_once(query, asker))
+            report = await asyncio.wrap_future(self._service.answer_once(query, session))
         return _narrowed(report, is_cut=options.top == 0)
 
     def _asked(self, address: Address) -> Options:
@@ -78,20 +78,20 @@ class Questions:
             raise UsageError(f"top may be {_MOST_ROWS:,} at most. For more, use logtop batch.")
         return options
 
-    def _asker(self, address: Address, *, is_page: bool) -> Asker:
+    def _session(self, address: Address, *, is_page: bool) -> Session:
         now = time.monotonic()
-        asker, _ = self._askers.pop((address, is_page), (Asker(), now))
-        recent = [(key, entry) for key, entry in self._askers.items() if entry[1] > now - _ASKER_SECONDS]
-        self._askers = dict([*recent[1 - _ASKERS_KEPT :], ((address, is_page), (asker, now))])
-        return asker
+        session, _ = self._sessions.pop((address, is_page), (Session(), now))
+        recent = [(key, entry) for key, entry in self._sessions.items() if entry[1] > now - _SESSION_SECONDS]
+        self._sessions = dict([*recent[1 - _SESSIONS_KEPT :], ((address, is_page), (session, now))])
+        return session
 
     async def _check_per(self, options: Options, selection: Selection) -> None:
         def keys(schema: Schema) -> Query:
             replace(options, selection=selection).check_against(schema)
             return Query((), (Table(str(options.per), (), "key", 1),), selection, wants_advice=False)
 
-        asker = self._asker(Address.of([("per", f"{options.per} {selection.conditions}")]), is_page=False)
-        count = (await asyncio.wrap_future(self._service.answer_once(keys, asker))).snapshot.rankings[0].key_count
+        session = self._session(Address.of([("per", f"{options.per} {selection.conditions}")]), is_page=False)
+        count = (await asyncio.wrap_future(self._service.answer_once(keys, session))).snapshot.rankings[0].key_count
         if count > _MOST_PER_KEYS:
             raise UsageError(
                 f"{options.per} has {count:,} keys, and per takes {_MOST_PER_KEYS:,} here. Use logtop batch."
@@ -117,18 +117,22 @@ class Questions:
 def _refuse_unmasking(selection: Selection) -> None:
     """Filters see the real keys, so by asking often enough anyone could spell one out."""
     for condition in selection.conditions:
-        if disguise := disguise_of(condition.field):
+        if anonymizer := anonymizer_for(condition.field):
             choices = pl.Series(condition.choices)
-            is_as_shown = disguise(choices).equals(choices) and not (condition.field == "ip" and "/" in condition.value)
+            is_as_shown = anonymizer(choices).equals(choices) and not (
+                condition.field == "ip" and "/" in condition.value
+            )
             if condition.op.lstrip("!") not in ("=", "==") or not is_as_shown:
                 raise UsageError(f"keys are masked here, so {condition.field} takes only = and a key as it is shown.")
 
 
 def _narrowed(report: Report, *, is_cut: bool) -> Report:
     """With its lines and its filter as a batch run with both filters would give them."""
-    snapshot, whole, clock = report.snapshot, report.selection, report.log.clock if report.log else 0
-    asked, lines = snapshot.query.selection.on(clock), report.lines
-    selection = replace(whole.within(asked.since, asked.until, clock), conditions=whole.conditions + asked.conditions)
+    snapshot, whole, utc_offset = report.snapshot, report.selection, report.log.utc_offset if report.log else 0
+    asked, lines = snapshot.query.selection.on(utc_offset), report.lines
+    selection = replace(
+        whole.within(asked.since, asked.until, utc_offset), conditions=whole.conditions + asked.conditions
+    )
     lack = lack_text(snapshot.whole_after, is_loading=report.is_loading)
     cut = (each for each in snapshot.rankings if is_cut and len(each.rows) < each.key_count)
     notes = [

@@ -6,9 +6,9 @@ from threading import Lock
 import numpy as np
 import polars as pl
 
-from aggregators.conditions import UNKNOWN_TEXT
-from aggregators.fields import NO_DURATION
-from aggregators.rows import Rows
+from aggregators.columns.fields import NO_DURATION
+from aggregators.columns.rows import Rows
+from aggregators.query.conditions import UNKNOWN_TEXT
 
 OTHER = "other"
 BOUNDS_MS = (5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000)
@@ -28,8 +28,8 @@ _MOST_CANDIDATES = 5000
 #: The first so many keys to have so many requests of one status get their server errors at zero too.
 _MOST_PREPARED, _REQUESTS_TO_PREPARE = 20, 20
 _LONGEST_VALUE = 200
-#: Rows wait to be counted until so many have come, or so many commits, or a scrape.
-_MOST_ROWS, _MOST_COMMITS = 50_000, 100
+#: Rows wait to be counted until so many have come, or so many batches, or a scrape.
+_MOST_ROWS, _MOST_BATCHES = 50_000, 100
 _SUMS = ("requests", "bytes", "timed", "milliseconds", *map(str, BOUNDS_MS))
 Labels = tuple[str, ...]
 
@@ -55,7 +55,7 @@ class Series:
         amounts = {name: rows[name].astype(np.int64) for name in ("bytes", "duration_ms")}
         with self._lock:
             self._waiting.append(pl.DataFrame(labels | amounts))
-            if len(self._waiting) > _MOST_COMMITS or sum(map(len, self._waiting)) > _MOST_ROWS:
+            if len(self._waiting) > _MOST_BATCHES or sum(map(len, self._waiting)) > _MOST_ROWS:
                 self._count()
 
     def sums(self) -> list[tuple[list[str], list[int]]]:

@@ -13,9 +13,11 @@ from aiohttp.typedefs import Handler
 from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from aggregators.query import Query
+from aggregators.query.query import Query
 from logtop.client.notices import Topic
 from logtop.client.protocol import Status
+from logtop.engine.live.service import Service
+from logtop.engine.live.subscription import Subscription
 from logtop.errors import InputError, UsageError
 from logtop.outputs.data import as_json
 from logtop.outputs.html.document import document, policy
@@ -27,11 +29,9 @@ from logtop.serve.connections import Connections
 from logtop.serve.metrics import Metrics
 from logtop.serve.questions import DEADLINE_SECONDS, Questions
 from logtop.serve.top import navigation, top_of
-from logtop.service.service import Service
-from logtop.service.subscription import Subscription
 
 if TYPE_CHECKING:
-    from logtop.alerts.sentry import Sentry
+    from logtop.alerts.monitor import AlertMonitor
 
 #: Browsers at one address share a page for at least so many seconds, and for so many times what it took to make.
 _SHARED_SECONDS, _REST_FACTOR = 0.4, 3
@@ -72,18 +72,18 @@ class Site:
         metrics: Metrics,
         access: Access,
         heading: Heading,
-        sentry: "Sentry | None",
+        monitor: "AlertMonitor | None",
     ) -> None:
-        self._service, self._questions, self._access, self._heading, self._sentry = (
+        self._service, self._questions, self._access, self._heading, self._monitor = (
             service,
             questions,
             access,
             heading,
-            sentry,
+            monitor,
         )
         self._registry = CollectorRegistry()
         self._registry.register(metrics)
-        self._lookout = (sentry and sentry.lookout) or service.subscribe(
+        self._detector = (monitor and monitor.detector) or service.subscribe(
             Subscription(Query(wants_review=True), is_patient=True)
         )
         self._pages: dict[Address, _Page] = {}
@@ -178,9 +178,9 @@ class Site:
             return web.Response(
                 status=status, text=json.dumps({"error": message}) + "\n", content_type="application/json"
             )
-        sentry, topics = self._sentry, (Topic.FAILURE, Topic.WARNING, Topic.NOTE, Topic.ENDED)
-        report = replace(report, notices=[*(sentry.notices if sentry else ()), *report.notices])
-        data = await asyncio.to_thread(as_json, report, topics, sentry.alerts if sentry else None)
+        monitor, topics = self._monitor, (Topic.FAILURE, Topic.WARNING, Topic.NOTE, Topic.ENDED)
+        report = replace(report, notices=[*(monitor.notices if monitor else ()), *report.notices])
+        data = await asyncio.to_thread(as_json, report, topics, monitor.alerts if monitor else None)
         return web.Response(text=data, content_type="application/json")
 
     async def _metrics(self, request: web.Request) -> web.Response:
@@ -197,9 +197,9 @@ class Site:
         return web.Response(text="ok\n")
 
     def _status(self) -> Status:
-        status, report = self._service.status, self._lookout.report
-        status = self._sentry.added_to(status) if self._sentry else status
-        return replace(status, review=report.snapshot.review if report and not self._lookout.failure else None)
+        status, report = self._service.status, self._detector.report
+        status = self._monitor.added_to(status) if self._monitor else status
+        return replace(status, review=report.snapshot.review if report and not self._detector.failure else None)
 
 
 async def _respond(request: web.Request, handler: Handler) -> web.StreamResponse:

@@ -5,8 +5,8 @@ from html import escape
 from itertools import islice
 
 from aggregators.changes.findings import Episode, Review
-from aggregators.moments import Moment
-from aggregators.selection import Selection
+from aggregators.columns.moments import Moment
+from aggregators.query.selection import Selection
 from logtop.client.alerts import key_counts
 from logtop.client.changes import key_condition, scope_conditions, state_text, what_text, when_text
 from logtop.client.display import fit, key_text, percent

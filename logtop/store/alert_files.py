@@ -4,7 +4,7 @@ import json
 import os
 from typing import Any
 
-from logtop.store.folder import locked
+from logtop.store.store import locked
 
 ALERTS = "alerts"
 _VERSION, _READABLE_VERSIONS = 2, (1, 2)

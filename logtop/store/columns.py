@@ -8,15 +8,15 @@ from typing import cast
 import numpy as np
 import polars as pl
 
-from aggregators.arrays import Ints, Mask, constant, extent
-from aggregators.credentials import HIDDEN
-from aggregators.fields import FIELDS, MILLISECOND, NO_DURATION, NO_TIME, Kind, field_named
-from aggregators.keys import NORMALIZERS, normalized
-from aggregators.rows import Column, Rows
-from aggregators.spans import Span
-from aggregators.vocabulary import Vocabulary
-from logtop.ingest.formats.values.proxies import is_behind_a_cdn
-from logtop.ingest.formats.values.secrets import without_secrets
+from aggregators.columns.arrays import Ints, Mask, constant, extent
+from aggregators.columns.credentials import HIDDEN
+from aggregators.columns.dictionaries import Dictionaries
+from aggregators.columns.fields import FIELDS, MILLISECOND, NO_DURATION, NO_TIME, Kind, field_named
+from aggregators.columns.keys import NORMALIZERS, normalized
+from aggregators.columns.rows import Column, Rows
+from aggregators.measures.spans import Span
+from logtop.formats.values.proxies import is_behind_a_cdn
+from logtop.formats.values.secrets import without_secrets
 
 #: A stored row has no line to lead back to.
 NO_ORIGIN = -1
@@ -67,7 +67,7 @@ def _written(rows: Rows, name: str) -> pl.Series:
         return text
     values, field = rows.raw(name), field_named(name)
     if name == "status":
-        numbers = rows.vocabulary.per_key(name, "number", lambda keys: keys.cast(pl.Int32).fill_null(1000).to_numpy())
+        numbers = rows.dictionaries.per_key(name, "number", lambda keys: keys.cast(pl.Int32).fill_null(1000).to_numpy())
         return pl.Series(numbers(values), dtype=pl.Int16).replace(1000, None)
     if field.holds_keys:
         return _categories(rows, name)
@@ -91,7 +91,7 @@ def _categories(rows: Rows, name: str) -> pl.Series:
     codes[ids] = 1
     present = np.flatnonzero(codes)
     codes[present] = np.arange(len(present))
-    keys = rows.vocabulary.dictionary(name).decode(present)
+    keys = rows.dictionaries.dictionary(name).decode(present)
     return keys.cast(pl.Categorical(pl.Categories.random())).gather(codes.take(ids))
 
 
@@ -107,15 +107,15 @@ class StoredRows(Rows):
     span: Span | None = None
 
     def __init__(
-        self, vocabulary: Vocabulary, height: int, names: frozenset[str], read: Callable[[str], pl.Series | None]
+        self, dictionaries: Dictionaries, height: int, names: frozenset[str], read: Callable[[str], pl.Series | None]
     ) -> None:
         #: The columns that have been read so far.
         self.loaded: dict[str, Column] = {}
-        super().__init__(vocabulary, height, names, partial(_loaded, self.loaded, vocabulary, height, read))
+        super().__init__(dictionaries, height, names, partial(_loaded, self.loaded, dictionaries, height, read))
         self._read = read
 
     @classmethod
-    def in_file(cls, vocabulary: Vocabulary, height: int, columns: Collection[str], data: bytes) -> "StoredRows":
+    def in_file(cls, dictionaries: Dictionaries, height: int, columns: Collection[str], data: bytes) -> "StoredRows":
         implied = {name for name, sources in _IMPLIED.items() if sources.issubset(columns)}
 
         def read(name: str) -> pl.Series | None:
@@ -128,13 +128,15 @@ class StoredRows(Rows):
                 return marks if column is None else column.fill_null(marks)
             return column
 
-        rows = cls(vocabulary, height, _OF_THE_TEXT.union(columns, implied), read)
+        rows = cls(dictionaries, height, _OF_THE_TEXT.union(columns, implied), read)
         rows.file, rows.names_in_file = data, frozenset(columns)
         return rows
 
     def has_key(self, dimension: str, key: str | None) -> Mask:
         """By its text, where that is what is shown, since comparing costs far less than encoding."""
-        is_plain = dimension not in self.vocabulary.lens or (dimension == "ip" and "forwarded" not in self.names)
+        is_plain = dimension not in self.dictionaries.transforms or (
+            dimension == "ip" and "forwarded" not in self.names
+        )
         if is_plain and dimension not in self.loaded and dimension in self.names - {"status", "country"}:
             if stays_text(dimension):
                 return np.array(cast(pl.Series, self.stored(dimension)).eq_missing(key))
@@ -152,7 +154,7 @@ class StoredRows(Rows):
         def read_some(name: str) -> pl.Series | None:
             return None if (column := read(name)) is None else column[places]
 
-        some = StoredRows(self.vocabulary, height, self.names, read_some)
+        some = StoredRows(self.dictionaries, height, self.names, read_some)
         some.loaded |= {name: column[places] for name, column in list(self.loaded.items())}
         return some
 
@@ -174,10 +176,14 @@ def _has_one_spelling(dimension: str, key: str | None, column: pl.Series) -> boo
 
 
 def _loaded(
-    loaded: dict[str, Column], vocabulary: Vocabulary, height: int, read: Callable[[str], pl.Series | None], name: str
+    loaded: dict[str, Column],
+    dictionaries: Dictionaries,
+    height: int,
+    read: Callable[[str], pl.Series | None],
+    name: str,
 ) -> Column:
     if name not in loaded:
-        loaded[name] = _column(vocabulary, height, read(name), name)
+        loaded[name] = _column(dictionaries, height, read(name), name)
     return loaded[name]
 
 
@@ -186,17 +192,17 @@ def stays_text(name: str) -> bool:
     return name not in FIELDS or name in ("query", "search_term")
 
 
-def _column(vocabulary: Vocabulary, height: int, column: pl.Series | None, name: str) -> Column:
+def _column(dictionaries: Dictionaries, height: int, column: pl.Series | None, name: str) -> Column:
     if column is None:
         return np.arange(height, dtype=np.uint32) if name == "line" else constant(NO_ORIGIN, height)
     if (field := field_named(name)).holds_keys and column.dtype.is_integer():
-        return vocabulary.dictionary(name).ids_of(_STATUSES).take((column + 1).fill_null(0).to_numpy())
+        return dictionaries.dictionary(name).ids_of(_STATUSES).take((column + 1).fill_null(0).to_numpy())
     if field.holds_keys and stays_text(name):
         return without_secrets(name, column.cast(pl.String))
     if field.holds_keys:
         is_constant = height > 0 and column[0] == column[-1] and column.eq_missing(column[0]).all()
-        ids = vocabulary.dictionary(name).encode(column[:1] if is_constant else column)
-        ids = normalized(vocabulary, name, ids)
+        ids = dictionaries.dictionary(name).encode(column[:1] if is_constant else column)
+        ids = normalized(dictionaries, name, ids)
         return constant(int(ids[0]), height) if is_constant else ids
     if column.dtype.is_temporal():
         return np.asarray(column.to_physical().fill_null(1000 * NO_TIME).to_numpy() // 1000, np.uint32)

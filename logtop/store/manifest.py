@@ -12,8 +12,8 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 from logtop.errors import InputError, TemporaryError
-from logtop.ingest.commits import StoredFormat
-from logtop.ingest.sources.checkpoints import Checkpoint
+from logtop.parse.batches import StoredFormat
+from logtop.sources.checkpoints import Checkpoint
 from logtop.store.parts import Part
 
 FORMAT_VERSION = 2
@@ -145,7 +145,7 @@ def _save(database: sqlite3.Connection, checkpoints: Iterable[Checkpoint], facts
 @contextmanager
 def _transaction(path: str) -> Iterator[sqlite3.Connection]:
     with _opened(path) as database:
-        # With less, a power loss can undo the commit after the files that it replaced have been deleted.
+        # With less, a power loss can undo the tx_batch after the files that it replaced have been deleted.
         database.execute("PRAGMA synchronous = EXTRA")
         database.execute("BEGIN IMMEDIATE")
         yield database
@@ -179,7 +179,7 @@ def _row(part: Part) -> tuple[object, ...]:
         part.height,
         part.first,
         part.last,
-        part.clock,
+        part.utc_offset,
         part.size,
         part.checksum,
         json.dumps(about),

@@ -9,8 +9,8 @@ import polars as pl
 from isal.isal_zlib import crc32
 
 from logtop.errors import InputError, failure_of
-from logtop.ingest.commits import StoredFormat
-from logtop.ingest.sources.paths import NO_PARTITION_KEY
+from logtop.parse.batches import StoredFormat
+from logtop.sources.paths import NO_PARTITION_KEY
 from logtop.store.columns import as_parquet, with_the_usual_columns
 
 REQUESTS, WORK = "requests", "work"
@@ -27,7 +27,7 @@ class Part:
     first: int | None
     last: int | None
     #: The log's offset from UTC at `last`.
-    clock: int
+    utc_offset: int
     size: int
     checksum: int
     columns: tuple[str, ...]
@@ -42,16 +42,16 @@ class Part:
     @classmethod
     def of(cls, frame: pl.DataFrame, fields: frozenset[str], formats: tuple[StoredFormat, ...]) -> "Part":
         """`frame` holds requests of one day."""
-        day, first, last, clock = None, None, None, 0
+        day, first, last, utc_offset = None, None, None, 0
         if (latest := frame["time"].arg_max()) is not None:
             seconds = frame["time"].dt.epoch("s")
-            first, last, clock = cast(int, seconds.min()), seconds[latest], frame["clock"][latest]
+            first, last, utc_offset = cast(int, seconds.min()), seconds[latest], frame["clock"][latest]
             day = str(frame["time"][latest].date())
         data = as_parquet(with_the_usual_columns(frame))
         name = f"{uuid4().hex}.parquet"
         columns = tuple(frame.columns)
         about = columns, fields, formats, int(frame.estimated_size())
-        return cls(name, day, len(frame), first, last, clock, len(data), crc32(data), *about, data)
+        return cls(name, day, len(frame), first, last, utc_offset, len(data), crc32(data), *about, data)
 
     def path_in(self, folder: str) -> str:
         return os.path.join(folder, REQUESTS, f"date={self.day or NO_PARTITION_KEY}", self.name)

@@ -1,4 +1,4 @@
-"""Adds commits to a store. Rows, and the positions that they reach in the logs, are saved in one step."""
+"""Adds batches to a store. Rows, and the positions that they reach in the logs, are saved in one step."""
 
 import re
 import time
@@ -9,21 +9,21 @@ from functools import lru_cache
 
 import polars as pl
 
-from aggregators.fields import NO_TIME
-from aggregators.moments import Moment
-from aggregators.rows import Rows
-from aggregators.vocabulary import Vocabulary
+from aggregators.columns.dictionaries import Dictionaries
+from aggregators.columns.fields import NO_TIME
+from aggregators.columns.moments import Moment
+from aggregators.columns.rows import Rows
 from logtop.client.notices import Notice, Topic, about
-from logtop.ingest.commits import Commit, StoredFormat
-from logtop.ingest.duplicates.counted import Range
-from logtop.ingest.formats.base import Format
-from logtop.ingest.sources.blocks import Origin, Provenance
-from logtop.ingest.sources.follow.tracker import CheckpointTracker
+from logtop.duplicates.counted import Range
+from logtop.formats.base import Format
+from logtop.parse.batches import RecordBatch, StoredFormat
+from logtop.sources.blocks import Origin, Provenance
+from logtop.sources.follow.tracker import CheckpointTracker
 from logtop.store.columns import StoredRows, as_frame, shape_of
-from logtop.store.folder import Folder
 from logtop.store.manifest import Contents, Gap
 from logtop.store.parts import Part
-from logtop.store.upkeep import Shelf
+from logtop.store.store import Store
+from logtop.store.writer import StoreWriter
 
 _FULL_HEIGHT, _FULL_TEXT = 1_000_000, 256 << 20
 #: Lines of over so many bytes are nearly all one value, which is copied several times on its way into a file.
@@ -37,7 +37,7 @@ _PARTS_KEPT_OPEN = 4
 
 
 @dataclass
-class _Batch:
+class _Group:
     """Rows of one shape and one vocabulary that wait to be saved."""
 
     rows: list[Rows] = field(default_factory=list)
@@ -58,9 +58,9 @@ class Recorder:
     """
 
     def __init__(
-        self, folder: Folder, contents: Contents, retain: int | None = None, now: Callable[[], float] = time.time
+        self, store: Store, contents: Contents, retain: int | None = None, now: Callable[[], float] = time.time
     ) -> None:
-        self.shelf = Shelf(folder, contents.parts, contents.facts)
+        self.writer = StoreWriter(store, contents.parts, contents.facts)
         self.tracker = CheckpointTracker(contents.checkpoints, contents.facts.began, is_stored=True)
         #: How many requests this run has removed.
         self.pruned = 0
@@ -68,7 +68,7 @@ class Recorder:
         self._earlier_gaps = {(gap.file, gap.reason) for gap in contents.facts.gaps}
         self._earlier_losses = {each.gap for each in self.tracker.lost}
         self._own_gaps: dict[Notice, Gap] = {}
-        self._batches: defaultdict[tuple[Vocabulary, frozenset[str]], _Batch] = defaultdict(_Batch)
+        self._groups: defaultdict[tuple[Dictionaries, frozenset[str]], _Group] = defaultdict(_Group)
         self._offsets: dict[str, int] = {}
         self._height = self._text = self._rejected = 0
         self._has_piped_lines = False
@@ -77,13 +77,13 @@ class Recorder:
 
     @property
     def notices(self) -> list[Notice]:
-        stored = (Notice(Topic.GAP, gap.reason, gap.file) for gap in self.shelf.facts.gaps)
+        stored = (Notice(Topic.GAP, gap.reason, gap.file) for gap in self.writer.facts.gaps)
         return [*stored, *(each.gap for each in self.tracker.lost if each.gap in self._earlier_losses)]
 
     @property
     def ranges(self) -> list[Range]:
         """Of the times in each part."""
-        return [(part.first or NO_TIME, part.last or NO_TIME) for part in self.shelf.parts]
+        return [(part.first or NO_TIME, part.last or NO_TIME) for part in self.writer.parts]
 
     @property
     def is_full(self) -> bool:
@@ -93,33 +93,33 @@ class Recorder:
 
     def rows_between(self, first: int, last: int) -> Iterator[Rows]:
         """At least all the requests of these times, saved or not."""
-        for part, (begins, ends) in zip(self.shelf.parts, self.ranges, strict=True):
+        for part, (begins, ends) in zip(self.writer.parts, self.ranges, strict=True):
             if begins <= last and ends >= first:
                 yield self._rows_of(part)
-        yield from (rows for batch in self._batches.values() for rows in batch.rows)
+        yield from (rows for group in self._groups.values() for rows in group.rows)
 
     def pruned_for(self, origin: Origin) -> Range | None:
         """The times whose requests must not come back from this text."""
-        first, last = self.shelf.facts.pruned or (0, -1)
-        if origin.provenance in (Provenance.REPLACEMENT, Provenance.REREAD) and self.shelf.facts.maybe_pruned_before:
-            first, last = 0, max(last, self.shelf.facts.maybe_pruned_before - 1)
+        first, last = self.writer.facts.pruned or (0, -1)
+        if origin.provenance in (Provenance.REPLACEMENT, Provenance.REREAD) and self.writer.facts.maybe_pruned_before:
+            first, last = 0, max(last, self.writer.facts.maybe_pruned_before - 1)
         # A log that goes on may have more requests in the second that was pruned last.
         return (first, last - (origin.provenance is Provenance.CONTINUED)) if first <= last else None
 
-    def add(self, commit: Commit) -> None:
-        for format, (rows, fields) in zip(commit.formats, commit.by_format, strict=True):
+    def add(self, batch: RecordBatch) -> None:
+        for format, (rows, fields) in zip(batch.formats, batch.by_format, strict=True):
             if rows.height:
-                batch = self._batches[rows.vocabulary, shape_of(rows.names)]
-                batch.rows.append(Rows(rows.vocabulary, rows.height, rows.names, rows.stored))
-                batch.fields |= fields
-                batch.formats[_stored(format)] = None
+                group = self._groups[rows.dictionaries, shape_of(rows.names)]
+                group.rows.append(Rows(rows.dictionaries, rows.height, rows.names, rows.stored))
+                group.fields |= fields
+                group.formats[_stored(format)] = None
         self._offsets |= {
-            each.checkpoint: at.offset for each, at in commit.positions.items() if each.checkpoint and at.offset
+            each.checkpoint: at.offset for each, at in batch.positions.items() if each.checkpoint and at.offset
         }
-        self._has_piped_lines |= any(origin.is_pipe for origin in commit.positions)
-        self._height += commit.rows.height
-        self._text += sum(len(outcome.piece.block.data) for outcome in commit.pieces)
-        self._rejected += commit.rejected
+        self._has_piped_lines |= any(origin.is_pipe for origin in batch.positions)
+        self._height += batch.rows.height
+        self._text += sum(len(outcome.chunk.block.data) for outcome in batch.chunks)
+        self._rejected += batch.rejected
 
     def is_due(self, *, is_behind: bool) -> bool:
         if self.is_full:
@@ -128,55 +128,55 @@ class Recorder:
         return waited >= _PIPE_WAIT if self._has_piped_lines else waited >= _FILE_WAIT and not is_behind
 
     def seal(self, notices: Iterable[Notice], copies: tuple[tuple[str, str], ...]) -> None:
-        """Turns the rows that wait into parts, for `save`. Every commit of what has been read must have been added.
+        """Turns the rows that wait into parts, for `save`. Every batch of what has been read must have been added.
 
         `notices` are the inputs', with their gaps.
         """
-        shelf = self.shelf
-        shelf.parts = [*shelf.parts, *(part for batch in self._batches.values() for part in batch.parts())]
+        writer = self.writer
+        writer.parts = [*writer.parts, *(part for group in self._groups.values() for part in group.parts())]
         self.tracker.advance(self._offsets)
-        rejected = shelf.facts.rejected + self._rejected
-        shelf.facts = replace(shelf.facts, rejected=rejected, gaps=self._gaps(notices), copies=copies)
-        self._batches.clear()
+        rejected = writer.facts.rejected + self._rejected
+        writer.facts = replace(writer.facts, rejected=rejected, gaps=self._gaps(notices), copies=copies)
+        self._groups.clear()
         self._offsets, self._height, self._text, self._rejected, self._has_piped_lines = {}, 0, 0, 0, False
         self._saved_at = self._now()
 
     def save(self) -> None:
-        """Commits what has been sealed, and the checkpoints, if the store is this process's to write to."""
-        shelf, checkpoints = self.shelf, self.tracker.unsaved()
-        shelf.facts = replace(shelf.facts, began=dict(self.tracker.began))
-        if not shelf.folder.is_ours_to_write:
+        """Batches what has been sealed, and the checkpoints, if the store is this process's to write to."""
+        writer, checkpoints = self.writer, self.tracker.unsaved()
+        writer.facts = replace(writer.facts, began=dict(self.tracker.began))
+        if not writer.store.is_ours_to_write:
             return
-        parts = shelf.save(checkpoints)
+        parts = writer.save(checkpoints)
         self.tracker.note_saved()
-        shelf.folder.sweep()
+        writer.store.sweep()
         if parts:
-            shelf.merge_small_parts({part.day for part in parts})
+            writer.merge_small_parts({part.day for part in parts})
 
     def release_parts(self) -> None:
         """Frees those that were opened for comparing."""
         self._rows_of.cache_clear()
 
     def keep_to_retention(self, *, is_due: bool = False) -> None:
-        if not self._retain or not self.shelf.folder.is_ours_to_write or not self.shelf.parts:
+        if not self._retain or not self.writer.store.is_ours_to_write or not self.writer.parts:
             return
         if is_due or self._now() - self._retained_at >= min(3600, self._retain / _RETAINING_STEPS):
             self._retained_at = self._now()
-            if end := self.shelf.end(int(self._now())):
+            if end := self.writer.end(int(self._now())):
                 self.prune(Moment(end - self._retain))
 
     def prune(self, until: Moment) -> None:
         """Nothing may be waiting to be saved."""
-        self.pruned += self.shelf.prune(until)
+        self.pruned += self.writer.prune(until)
         self.tracker.forget_losses(until.utc(0))
         self.save()
 
     def _open(self, part: Part) -> Rows:
-        return StoredRows.in_file(Vocabulary({}), part.height, part.columns, part.read(self.shelf.folder.path))
+        return StoredRows.in_file(Dictionaries({}), part.height, part.columns, part.read(self.writer.store.path))
 
     def _gaps(self, notices: Iterable[Notice]) -> tuple[Gap, ...]:
         """A follower may withdraw a gap, so those of this run are replaced each time."""
-        earlier = (gap for gap in self.shelf.facts.gaps if (gap.file, gap.reason) in self._earlier_gaps)
+        earlier = (gap for gap in self.writer.facts.gaps if (gap.file, gap.reason) in self._earlier_gaps)
         in_checkpoints = {each.gap for each in self.tracker.lost}
         self._own_gaps = {
             each: self._own_gaps.get(each) or Gap(each.file, each.text, int(self._now()))

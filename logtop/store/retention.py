@@ -3,8 +3,8 @@
 import time
 from dataclasses import dataclass, field
 
-from aggregators.spans import Span
-from logtop.store.store import Budget, Store
+from aggregators.measures.spans import Span
+from logtop.store.row_buffer import Budget, RowBuffer
 
 
 @dataclass(frozen=True)
@@ -13,15 +13,15 @@ class KeepRows:
 
     budget: Budget = field(default_factory=Budget)
 
-    def trim(self, store: Store, log: Span | None) -> None:
-        store.keep_to_budget(log)
+    def trim(self, buffer: RowBuffer, log: Span | None) -> None:
+        buffer.keep_to_budget(log)
 
 
 class KeepNothing(KeepRows):
     """For a watch whose questions are all known at the start."""
 
-    def trim(self, store: Store, log: Span | None) -> None:
-        store.clear()
+    def trim(self, buffer: RowBuffer, log: Span | None) -> None:
+        buffer.clear()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,9 +30,9 @@ class KeepForRules(KeepRows):
 
     seconds: int
 
-    def trim(self, store: Store, log: Span | None) -> None:
-        store.drop_before(int(time.time()) - self.seconds)
-        super().trim(store, log)
+    def trim(self, buffer: RowBuffer, log: Span | None) -> None:
+        buffer.drop_before(int(time.time()) - self.seconds)
+        super().trim(buffer, log)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,10 +12,10 @@ from threading import Lock
 import numpy as np
 import polars as pl
 
-from aggregators.arrays import Ints
-from aggregators.rows import Column, Rows
-from aggregators.spans import Ends, Span
-from aggregators.vocabulary import Vocabulary
+from aggregators.columns.arrays import Ints
+from aggregators.columns.dictionaries import Dictionaries
+from aggregators.columns.rows import Column, Rows
+from aggregators.measures.spans import Ends, Span
 from logtop.store.columns import StoredRows, as_parquet, as_passing_frame, stays_text
 
 #: With the least and the most that each holds, the narrowest first.
@@ -78,12 +78,12 @@ class Segment:
     Each is made from the other when it is needed.
     """
 
-    def __init__(self, first_row: int, height: int, names: frozenset[str], vocabulary: Vocabulary) -> None:
+    def __init__(self, first_row: int, height: int, names: frozenset[str], dictionaries: Dictionaries) -> None:
         #: Rows are numbered from the first that was ever kept.
         self.first_row, self.end_row, self.height = first_row, first_row + height, height
         self.span: Span | None = None
         self.spilled_to: SpillFile | None = None
-        self._names, self._vocabulary = names, vocabulary
+        self._names, self._dictionaries = names, dictionaries
         self._columns: dict[str, Ints | _PackedText] = {}
         #: The Parquet file's bytes, or their start and size in the spill file.
         self._file: bytes | tuple[int, int] | None = None
@@ -92,7 +92,7 @@ class Segment:
 
     @classmethod
     def of(cls, rows: Rows, first_row: int) -> "Segment":
-        segment = cls(first_row, rows.height, rows.names - {"line"}, rows.vocabulary)
+        segment = cls(first_row, rows.height, rows.names - {"line"}, rows.dictionaries)
         if isinstance(rows, StoredRows) and rows.file:
             segment._file, segment._names_in_file, segment.span = rows.file, rows.names_in_file, rows.span
             ready = {name: column for name, column in rows.loaded.items() if not stays_text(name) and name != "line"}
@@ -124,7 +124,7 @@ class Segment:
     def rows(self) -> Rows:
         if self.spilled_to:
             return self._from_file()
-        return Rows(self._vocabulary, self.height, self._names, self._column)
+        return Rows(self._dictionaries, self.height, self._names, self._column)
 
     def make_ready(self) -> None:
         """So that the next question need not wait for its file to be read."""
@@ -146,15 +146,15 @@ class Segment:
         with self._lock:
             self.spilled_to, self._file, self._columns = file, (start, len(data)), {}
 
-    def moved(self, first_row: int, vocabulary: Vocabulary) -> "Segment":
+    def moved(self, first_row: int, dictionaries: Dictionaries) -> "Segment":
         """The same file, with no columns. Its keys are text, so it owes nothing to the old vocabulary."""
-        moved = Segment(first_row, self.height, self._names, vocabulary)
+        moved = Segment(first_row, self.height, self._names, dictionaries)
         moved._file, moved.spilled_to = self._file or self.parquet(), self.spilled_to
         moved._names_in_file, moved.span, moved.ends = self._names_in_file, self.span, self.ends
         return moved
 
     def _from_file(self) -> Rows:
-        return StoredRows.in_file(self._vocabulary, self.height, self._names_in_file, self.parquet())
+        return StoredRows.in_file(self._dictionaries, self.height, self._names_in_file, self.parquet())
 
     def _column(self, name: str) -> Column:
         if (packed := self._columns.get(name)) is None:

@@ -1,221 +1,199 @@
-"""The nameless store that drill-downs replay. Past a memory budget it spills to disk, and past a cap rows go."""
+"""A store on disk: who may write to it, and the order of steps that lets a change survive a crash at any of them.
 
+A change writes its new files into `work/`, batches the manifest, moves the files that it replaces out to `work/`, and
+moves the new ones in. Before the tx_batch, the new files are nobody's and are swept away. After it, readers find them
+in either place, and the next writer finishes the moves.
+"""
+
+import fcntl
 import os
-import shutil
-from bisect import bisect_right
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from glob import escape, glob
 
-from aggregators.fields import NO_TIME
-from aggregators.moments import Moment
-from aggregators.rows import Rows
-from aggregators.selection import Selection
-from aggregators.spans import Span
-from aggregators.stamps import DAY
-from aggregators.vocabulary import Vocabulary
-from logtop.store.columns import StoredRows
-from logtop.store.segment import Segment, SpillFile
+from logtop.errors import InputError, failure_of
+from logtop.sources.checkpoints import Checkpoint
+from logtop.store import manifest
+from logtop.store.manifest import Contents, Facts
+from logtop.store.parts import REQUESTS, WORK, Part
+from logtop.store.summary_files import SUMMARIES
 
-#: A segment is unpacked whole, so it ends at so many rows or so many bytes of text.
-_SEGMENT_ROWS, _SEGMENT_TEXT = 1 << 18, 64 << 20
-_MOST_SMALL_SEGMENTS = 24
-_FILES_PER_CAP = 16
-#: The spill leaves this much of the disk free, or a twentieth of a small one.
-_DISK_RESERVE = 2 << 30
-
-
-@dataclass(frozen=True)
-class Budget:
-    """How many bytes of rows to keep in memory and on disk, and where on disk."""
-
-    memory: int = 512 << 20
-    spill: int = 4 << 30
-    #: /tmp is often memory itself.
-    folder: str = os.environ.get("TMPDIR") or ("/var/tmp" if os.access("/var/tmp", os.W_OK) else "/tmp")
+_MANIFEST, _WRITER, _READERS = "manifest.sqlite", "writer.lock", "readers.lock"
+#: What a folder may hold before it is a store.
+_HARMLESS = {_WRITER, _READERS, f"{_MANIFEST}.new", "lost+found"}
+_PART_NAME = "[0-9a-f]" * 32 + ".parquet"
 
 
 class Store:
-    """Raw rows in segments, numbered in the order that they came."""
+    """A store's files. Its methods raise InputError."""
 
-    def __init__(self, vocabulary: Vocabulary, budget: Budget) -> None:
-        self.vocabulary = vocabulary
-        self.budget = budget
-        self.segments: list[Segment] = []
-        self.end_row = 0
-        #: The latest time among the rows that had to go: after it, every row is still here.
-        self.whole_after: int | None = None
-        #: Where each segment that had to go ended, in the order that they went.
-        self.dropped: list[int] = []
-        #: How many of the last segments are yet to be joined into one.
-        self._small_count = 0
-        self._files: list[SpillFile] = []
+    def __init__(self, path: str) -> None:
+        self.path, self._manifest = path, os.path.join(path, _MANIFEST)
+        self._writer_lock: int | None = None
+        self._reader_lock: int | None = None
+        self._has_leftovers = True
 
     @property
-    def height(self) -> int:
-        return sum(segment.height for segment in self.segments)
+    def exists(self) -> bool:
+        """Raises InputError if something else is in its place."""
+        with self._told(), suppress(FileNotFoundError):
+            names = set(os.listdir(self.path)) - _HARMLESS
+            if _MANIFEST in names:
+                return True
+            if names - {SUMMARIES} == {REQUESTS, WORK}:
+                raise InputError(f"{self._manifest}: missing. Restore the store from a backup.")
+            if names:
+                raise InputError(
+                    f"{self.path}: it holds other things, such as {min(names)}. Give --store a new folder."
+                )
+        return False
 
     @property
-    def size(self) -> int:
-        """The bytes that its rows take in memory."""
-        return sum(segment.size for segment in self.segments if not segment.spilled_to)
+    def is_writable(self) -> bool:
+        return not self.exists or os.access(self._manifest, os.W_OK)
 
-    def first_time(self, log: Span) -> int:
-        """Of the oldest row that is no stray."""
-        spans = (
-            each.span if each.span and each.span.first >= log.first else each.ends.span(log) for each in self.segments
-        )
-        return min((span.first for span in spans if span and span.first >= log.first), default=log.last)
+    @property
+    def is_ours_to_write(self) -> bool:
+        return self._writer_lock is not None
 
-    def rows_between(self, first: int, last: int) -> Iterator[Rows]:
-        """At least all that were logged with these Unix times. From NO_TIME, also those that have none."""
-        for segment in self.segments:
-            span, slack = segment.span, DAY * segment.has_local_times  # --tz moves such times, and the span with them
-            if first == NO_TIME or (span and span.first - slack <= last and span.last + slack >= first):
-                yield segment.rows()
+    def read(self) -> Contents:
+        if not self.exists:
+            return Contents()
+        self.start_reading()
+        with self._told():
+            return manifest.read(self._manifest)
 
-    def append(self, rows: Rows) -> None:
-        if not rows.height:
-            return
-        if is_a_file := isinstance(rows, StoredRows) and bool(rows.file):
-            self._seal()
-        self.segments.append(Segment.of(rows, self.end_row))
-        self.end_row += rows.height
-        if is_a_file:
-            return
-        self._small_count += 1
-        small = self.segments[-self._small_count :]
-        if (
-            self.end_row - small[0].first_row >= _SEGMENT_ROWS
-            or sum(part.text_size for part in small) > _SEGMENT_TEXT
-            or sum(part.size for part in small) > self.budget.memory // 8
-        ):
-            self._seal()
-        elif len(small) > _MOST_SMALL_SEGMENTS:
-            self._seal()
-            self._small_count = 1
+    def start_reading(self) -> None:
+        """The files that the manifest lists now can be read until `stop_reading`, whatever the writer does."""
+        if self._reader_lock is None:
+            with suppress(OSError):  # a copy may have lost the empty file, and then has no writer either
+                self._reader_lock = os.open(os.path.join(self.path, _READERS), os.O_RDONLY)
+                fcntl.flock(self._reader_lock, fcntl.LOCK_SH)
 
-    def keep_to_budget(self, log: Span | None) -> None:
-        """May drop rows, so whatever must count every row has to be up to date first. Strays lie outside `log`."""
-        while not self.spill_down_to(self.budget.memory):
-            self._drop_oldest(log)
+    def stop_reading(self) -> None:
+        if self._reader_lock is not None:
+            os.close(self._reader_lock)
+            self._reader_lock = None
 
-    def spill_down_to(self, size: int) -> bool:
-        """Until its rows take at most so many bytes, or only the newest are left. False if the disk has no room."""
-        while (in_memory := [each for each in self._sealed if not each.spilled_to]) and self.size > size:
-            if not self._spill(in_memory[0]):
-                return False
-        return True
-
-    def drop_before(self, time: int) -> None:
-        """The segments that have no later row."""
-        if going := [segment for segment in self._sealed if not segment.span or segment.span.last < time]:
-            self._drop(going, max(segment.span.last if segment.span else 0 for segment in going))
-
-    def make_ready(self) -> None:
-        """Reads the columns of the latest files, while there is memory for them. For any thread."""
-        for segment in (segments := self.segments[::-1]):
-            if sum(each.size for each in segments) < self.budget.memory * 3 // 4:
-                segment.make_ready()
-
-    def clear(self) -> None:
-        self.segments, self._files, self._small_count = [], [], 0
-
-    def drain(self) -> Iterator[Rows]:
-        """Every segment, oldest first, each freed as the next is asked for."""
-        return (segment.rows() for segment in self._taken_out())
-
-    def since(self, horizon: int, vocabulary: Vocabulary, log: Span | None) -> "Store":
-        """Empties it into a store with new dictionaries, so that old keys and visitors are freed with their rows."""
-        new, recent = Store(vocabulary, self.budget), Selection(since=Moment(horizon))
-        self._seal()
-        for segment in self._taken_out():
-            if not segment.span or segment.span.last < horizon:
-                continue
-            if segment.span.first < horizon or segment.ends.count < segment.height:
-                segment = Segment.of(recent.apply(segment.rows()), 0)
-            new.segments.append(segment.moved(new.end_row, vocabulary))
-            new.end_row += segment.height
-        new._files = list(dict.fromkeys(filter(None, (segment.spilled_to for segment in new.segments))))
-        new.keep_to_budget(log)
-        return new
-
-    def selected(self, selection: Selection, from_row: int = 0) -> Iterator[tuple[Rows | None, int]]:
-        """For each segment, its selected rows if it may have any, and the row after it."""
-        for segment in self.segments[bisect_right(self.segments, from_row, key=lambda kept: kept.end_row) :]:
-            yield self.select(segment, selection, from_row), segment.end_row
-
-    def replay(
-        self, selection: Selection, from_row: int = 0, between: Callable[[], None] = lambda: None
-    ) -> Iterator[Rows]:
-        """`between` is called after each segment."""
-        for rows, _ in self.selected(selection, from_row):
-            yield from [rows] if rows else ()
-            between()
-
-    def select(self, segment: Segment, selection: Selection, from_row: int = 0) -> Rows | None:
-        is_timed = selection.since or selection.until
-        if is_timed and not (segment.span and selection.may_overlap(segment.span.first, segment.span.last)):
+    def begin_writing(self) -> Contents | None:
+        """Makes the store if there is none, and mends what a crash left. None if it cannot be written to now."""
+        if not self.is_writable:
             return None
-        rows = segment.rows()
-        if from_row > segment.first_row:
-            rows = rows.take(slice(from_row - segment.first_row, None))
-        rows = selection.apply(rows)
-        return rows if rows.height else None
+        with self._told():
+            if self.exists:
+                manifest.read(self._manifest)  # so that a later logtop's store is refused untouched
+            os.makedirs(self.path, 0o700, exist_ok=True)
+            self._writer_lock = locked(os.path.join(self.path, _WRITER))
+            if self._writer_lock is None:
+                return None
+            os.close(os.open(os.path.join(self.path, _READERS), os.O_CREAT, 0o600))
+            if not self.exists:
+                os.chmod(self.path, 0o700)
+                manifest.create(self._manifest)
+            for name in (REQUESTS, WORK):
+                os.makedirs(os.path.join(self.path, name), 0o700, exist_ok=True)
+            _sync(self.path)
+        return self.recover()
 
-    @property
-    def _sealed(self) -> list[Segment]:
-        return self.segments[: len(self.segments) - self._small_count]
+    def recover(self) -> Contents:
+        """Finishes or undoes a change that was cut short, and gives what the store then holds. For its writer."""
+        with self._told():
+            contents = manifest.upgrade(self._manifest, manifest.read(self._manifest))
+            self._has_leftovers = True
+            listed = {part.path_in(self.path) for part in contents.parts}
+            present = set(glob(os.path.join(escape(self.path), REQUESTS, "*", _PART_NAME)))
+            self._move(present - listed, listed - present)
+            self.sweep()
+        return contents
 
-    def _seal(self) -> None:
-        if self._small_count > 1:
-            small = self.segments[-self._small_count :]
-            self.segments[-len(small) :] = [
-                Segment.of(Rows.concat([part.rows() for part in small]), small[0].first_row)
-            ]
-        self._small_count = 0
+    def apply(
+        self,
+        added: Sequence[Part] = (),
+        removed: Sequence[Part] = (),
+        checkpoints: Iterable[Checkpoint] = (),
+        facts: Facts | None = None,
+    ) -> None:
+        """All of it becomes true, or none. The added parts have been staged. If it fails, `recover` is due."""
+        with self._told():
+            if added:
+                _sync(os.path.join(self.path, WORK))
+            manifest.update(self._manifest, added, removed, checkpoints, facts)
+            self._move([part.path_in(self.path) for part in removed], [part.path_in(self.path) for part in added])
+            self.sweep()
 
-    def _taken_out(self) -> Iterator[Segment]:
-        segments = self.segments[::-1]
-        self.clear()
-        while segments:
-            yield segments.pop()
+    def stage(self, part: Part) -> Part:
+        """Writes its file, for the next tx_batch to add."""
+        assert part.data
+        path = os.path.join(self.path, WORK, part.name)
+        with self._told(path), open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            try:
+                file.write(part.data)
+                file.flush()
+                os.fsync(file.fileno())
+            except OSError:
+                os.unlink(path)
+                raise
+        return replace(part, data=None)
 
-    def _spill(self, segment: Segment) -> bool:
-        """False if the cap or the disk leaves no room for it."""
-        size = len(segment.parquet())
-        if sum(file.size for file in self._files) + size > self.budget.spill:
-            return False
+    def sweep(self) -> None:
+        """Deletes the files that were replaced or never committed, unless a reader may still need them."""
+        if self._has_leftovers and (lock := locked(os.path.join(self.path, _READERS))) is not None:
+            try:
+                for path in glob(os.path.join(escape(self.path), WORK, _PART_NAME)):
+                    os.unlink(path)
+                self._has_leftovers = False
+            finally:
+                os.close(lock)
+
+    def close(self) -> None:
+        self.stop_reading()
+        self.stop_writing()
+
+    def stop_writing(self) -> None:
+        if self._writer_lock is not None:
+            os.close(self._writer_lock)
+            self._writer_lock = None
+
+    def _move(self, out: Iterable[str], into: Iterable[str]) -> None:
+        """Out first, so that `requests/` never holds a request twice."""
+        for path in out:
+            self._has_leftovers = True
+            with suppress(FileNotFoundError):
+                os.rename(path, os.path.join(self.path, WORK, os.path.basename(path)))
+            with suppress(OSError):  # the day has other files
+                os.rmdir(os.path.dirname(path))
+        for path in into:
+            if os.path.exists(staged := os.path.join(self.path, WORK, os.path.basename(path))):
+                os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+                os.rename(staged, path)
+
+    @contextmanager
+    def _told(self, path: str = "") -> Iterator[None]:
         try:
-            disk = shutil.disk_usage(self.budget.folder)
-            if disk.free - size <= min(_DISK_RESERVE, disk.total // 20):
-                return False
-            segment.spill(self._file())
-        except OSError:
-            self._close_unused_files()
-            return False
-        return True
+            yield
+        except OSError as error:
+            raise failure_of(
+                error,
+                f"{error.filename or path or self.path}: {(error.strerror or '').lower()}. Check the store's path and"
+                " permissions, or make room on its disk. The next run goes on from what is stored.",
+            ) from None
 
-    def _file(self) -> SpillFile:
-        if not self._files or self._files[-1].size >= self.budget.spill // _FILES_PER_CAP:
-            self._files.append(SpillFile(self.budget.folder))
-        return self._files[-1]
 
-    def _drop_oldest(self, log: Span | None) -> None:
-        """By time, since the live file is read before its rotations: a whole spill file, or a segment in memory."""
+def locked(path: str) -> int | None:
+    """The lock ends with its descriptor, and so with the process, however that ends."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return descriptor
 
-        def last_time(segments: list[Segment]) -> int:
-            return max((span.last for segment in segments if (span := segment.ends.span(log))), default=0)
 
-        sealed = self._sealed
-        in_files = ([segment for segment in sealed if segment.spilled_to is file] for file in self._files)
-        going = min([*in_files, *([segment] for segment in sealed if not segment.spilled_to)], key=last_time)
-        self._drop(going, min(last_time(going), log.last if log else 0))
-
-    def _drop(self, going: list[Segment], last_time: int) -> None:
-        self.whole_after = max(self.whole_after or 0, last_time)
-        self.dropped += [segment.end_row for segment in going]
-        self.segments = [segment for segment in self.segments if segment not in going]
-        self._close_unused_files()
-
-    def _close_unused_files(self) -> None:
-        self._files = [file for file in self._files if any(kept.spilled_to is file for kept in self.segments)]
+def _sync(folder: str) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

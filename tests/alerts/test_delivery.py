@@ -1,4 +1,4 @@
-"""Events on their way out, from the installed command and from a courier alone."""
+"""Events on their way out, from the installed command and from a notifier alone."""
 
 import json
 import socket
@@ -9,9 +9,10 @@ import pytest
 from serving import lately
 from support import LOGTOP, append, batch, command, free_ports, wait_until
 
-from logtop.alerts import courier, destinations
-from logtop.alerts.courier import Courier
+from logtop.alerts import destinations
+from logtop.alerts import notifier as notifier_module
 from logtop.alerts.destinations import destinations_of
+from logtop.alerts.notifier import Notifier
 from logtop.alerts.outbox import Delivery
 from logtop.errors import UsageError
 
@@ -20,19 +21,19 @@ EVENT = {"state": "firing", "rule": "pv>1 over 1m", "text": "words", "command": 
 
 
 @pytest.fixture
-def courier_to(monkeypatch):
-    monkeypatch.setattr(courier, "_FIRST_WAIT", 0.01)
+def notifier_to(monkeypatch):
+    monkeypatch.setattr(notifier_module, "_FIRST_WAIT", 0.01)
     monkeypatch.setattr(destinations, "COMMAND_DEADLINE", 0.2)
-    return lambda urls=(), commands=(): Courier(destinations_of(urls, commands)[0], lambda: None)
+    return lambda urls=(), commands=(): Notifier(destinations_of(urls, commands)[0], lambda: None)
 
 
 @pytest.fixture
 def clock(monkeypatch):
-    """The couriers' time, which passes only when they sleep."""
+    """The notifiers' time, which passes only when they sleep."""
     clock = SimpleNamespace(now=1000.0)
     clock.time = clock.monotonic = lambda: clock.now
     clock.sleep = lambda seconds: setattr(clock, "now", clock.now + seconds)
-    monkeypatch.setattr(courier, "time", clock)
+    monkeypatch.setattr(notifier_module, "time", clock)
     return clock
 
 
@@ -44,24 +45,24 @@ def heard(hook):
     return [f"{event['state']} {event['key']}" for event in hook.events]
 
 
-def test_retries_keep_the_order_and_an_invalid_event_is_given_up(courier_to, hook):
+def test_retries_keep_the_order_and_an_invalid_event_is_given_up(notifier_to, hook):
     hook.statuses = [503, 429, 200, 400, 400, 400, 400, 500]
-    sender = courier_to([hook.url])
+    sender = notifier_to([hook.url])
     sender.take([*map(delivery, "abc"), delivery("b", "resolved"), delivery("c", "resolved")])
     assert sender.wait_until_done(60) and heard(hook) == ["firing a", "firing c", "resolved c"]
     assert sender.troubles == ["--notify: gave up 1 event, since it answered 400"]
 
 
-def test_a_receiver_that_is_being_deployed_misses_nothing(courier_to, hook):
+def test_a_receiver_that_is_being_deployed_misses_nothing(notifier_to, hook):
     hook.statuses = [404] * 7
-    (sender := courier_to([hook.url])).take([delivery("a"), delivery("a", "resolved")])
+    (sender := notifier_to([hook.url])).take([delivery("a"), delivery("a", "resolved")])
     assert sender.wait_until_done(60) and heard(hook) == ["firing a", "resolved a"] and not sender.troubles
 
 
 @pytest.mark.parametrize("scheme", ["http", "json"])
-def test_a_refused_event_lets_other_alerts_pass(courier_to, hook, scheme):
+def test_a_refused_event_lets_other_alerts_pass(notifier_to, hook, scheme):
     hook.statuses = [403] * 6
-    sender = courier_to([hook.url.replace("http", scheme)])
+    sender = notifier_to([hook.url.replace("http", scheme)])
     events = [delivery("a"), delivery("a", "resolved"), delivery("b")]
     sender.take(Delivery(each.event | {"text": f"event {number}"}, each.ids) for number, each in enumerate(events))
     assert sender.wait_until_done(60)
@@ -70,26 +71,28 @@ def test_a_refused_event_lets_other_alerts_pass(courier_to, hook, scheme):
 
 def test_an_event_is_given_up_after_an_hour(clock, hook):
     hook.statuses = [503] * 99
-    (sender := Courier(destinations_of([hook.url], [])[0], lambda: None)).take([delivery(), delivery(None, "resolved")])
+    (sender := Notifier(destinations_of([hook.url], [])[0], lambda: None)).take(
+        [delivery(), delivery(None, "resolved")]
+    )
     assert sender.wait_until_done(60) and (sender.lost, hook.events) == (1, []) and 3600 <= clock.now - 1000 < 3700
 
 
-def test_retry_after_is_kept(courier_to, clock, hook):
+def test_retry_after_is_kept(notifier_to, clock, hook):
     hook.statuses, hook.headers = [429], {"Retry-After": "90"}
-    (sender := courier_to([hook.url])).take([delivery()])
+    (sender := notifier_to([hook.url])).take([delivery()])
     assert sender.wait_until_done(60) and (len(hook.events), clock.now) == (1, pytest.approx(1090))
 
 
 @pytest.mark.parametrize(("count", "seconds"), [(20, 0), (21, 60), (41, 120)])
-def test_a_chat_gets_no_more_than_its_rate(courier_to, clock, hook, count, seconds):
-    (sender := courier_to([f"{hook.url}/robot/send"])).take([delivery()] * count)
+def test_a_chat_gets_no_more_than_its_rate(notifier_to, clock, hook, count, seconds):
+    (sender := notifier_to([f"{hook.url}/robot/send"])).take([delivery()] * count)
     assert sender.wait_until_done(60) and (len(hook.events), clock.now - 1000) == (count, seconds)
 
 
-def test_a_server_that_never_answers_meets_the_deadline(courier_to, monkeypatch):
-    monkeypatch.setattr(courier, "_PATIENCE", 0)
+def test_a_server_that_never_answers_meets_the_deadline(notifier_to, monkeypatch):
+    monkeypatch.setattr(notifier_module, "_PATIENCE", 0)
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        sender = courier_to([f"http://127.0.0.1:{silent.getsockname()[1]}/s3cret"])
+        sender = notifier_to([f"http://127.0.0.1:{silent.getsockname()[1]}/s3cret"])
         object.__setattr__(sender.destination, "deadline", 0.1)
         sender.take([delivery()])
         assert wait_until(lambda: sender.troubles) and "s3cret" not in sender.troubles[0]
@@ -99,13 +102,13 @@ def test_a_server_that_never_answers_meets_the_deadline(courier_to, monkeypatch)
 @pytest.mark.parametrize(
     ("text", "told"), [("sleep 60", "stopped after"), ("sh -c 'echo no >&2; exit 7'", "with 7: no")]
 )
-def test_a_command_that_fails_is_shown(courier_to, text, told):
-    (sender := courier_to(commands=[text])).take([delivery()])
+def test_a_command_that_fails_is_shown(notifier_to, text, told):
+    (sender := notifier_to(commands=[text])).take([delivery()])
     assert sender.wait_until_done(60) and told in sender.troubles[0]
 
 
-def test_apprise_sends_the_text_and_the_command(courier_to, hook):
-    (sender := courier_to([hook.url.replace("http", "json")])).take([delivery()])
+def test_apprise_sends_the_text_and_the_command(notifier_to, hook):
+    (sender := notifier_to([hook.url.replace("http", "json")])).take([delivery()])
     assert sender.wait_until_done(60) and hook.events[0]["message"] == "words\nlogtop batch x"
 
 

@@ -12,16 +12,16 @@ from logtop.alerts.events import harmless
 from logtop.alerts.skew import Skew
 from logtop.alerts.thresholds import Threshold
 from logtop.client.alerts import key_counts
-from logtop.planning.report import Report
-from logtop.planning.rules import Rule
-from logtop.service.answers import Asker
+from logtop.engine.live.answers import Session
+from logtop.engine.report import Report
+from logtop.engine.rules import Rule
 
 START = 1_709_632_800
 
 
 class Timeline:
     def __init__(self, path, rule):
-        self.path, self.rule, self.now, self.news, self.asker = path, Rule.parse(rule), START, [], Asker()
+        self.path, self.rule, self.now, self.news, self.session = path, Rule.parse(rule), START, [], Session()
         self.skew = Skew()
         path.touch()
         self.engine, _ = engine_on(path, now=lambda: self.now)
@@ -39,8 +39,10 @@ class Timeline:
         if lines:
             append(self.path, lines)
         self.now += seconds
-        account = read_all(self.engine).account()
-        snapshot = self.engine.answers.to(self.rule.query(account.schema, self.now, is_sliding=True), asker=self.asker)
+        account = read_all(self.engine).ingest_report()
+        snapshot = self.engine.answers.to(
+            self.rule.query(account.schema, self.now, is_sliding=True), session=self.session
+        )
         self.skew.note(account, self.now)
         self.judge.judge(Report.of(account, snapshot), self.now, START, self.skew)
         self.news += self.judge.news(self.now)

@@ -7,19 +7,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import SAMPLES
 
-from aggregators.reduction import Reduction, map_rows
+from aggregators.query.reduction import Reduction, map_rows
+from logtop.engine.options import Options
+from logtop.engine.plan import Plan
+from logtop.engine.stats import IngestStats
 from logtop.errors import InputError
-from logtop.ingest.formats.base import everything
-from logtop.ingest.formats.detection.detect import detect
-from logtop.ingest.formats.detection.sample import Hints
-from logtop.ingest.formats.reader import Piece, Reader
-from logtop.ingest.formats.text import clean, clean_all
-from logtop.ingest.parsing import Parser
-from logtop.ingest.pipeline import Pipeline
-from logtop.ingest.sources.blocks import LineCutter, Origin, cut_blocks
-from logtop.planning.ledger import Ledger
-from logtop.planning.options import Options
-from logtop.planning.plan import Plan
+from logtop.formats.base import everything
+from logtop.formats.detection.detect import detect
+from logtop.formats.detection.sample import Hints
+from logtop.formats.reader import Chunk, Reader
+from logtop.formats.text import clean, clean_all
+from logtop.parse.parser import Parser
+from logtop.parse.pipeline import Pipeline
+from logtop.sources.blocks import LineCutter, Origin, cut_blocks
 
 TEXTS = {name: text.encode() for name, (text, _) in EXAMPLES.items()}
 TEXTS |= {
@@ -84,23 +84,23 @@ def format_of(name):
 def test_no_bytes_crash_a_format_or_go_unaccounted(name, data):
     text, found = data.draw(block_like(name)), format_of(name)
     plan = Plan(Options(), 10, is_open_ended=True)
-    reduction, ledger = Reduction(plan.options.vocabulary()), Ledger()
+    reduction, stats = Reduction(plan.options.dictionaries()), IngestStats()
     parser, pipeline = Parser(Hints(), plan.wants, locates_lines=True), Pipeline(POOL)
-    pieces = [Piece(block, found) for block in cut_blocks(Origin("fuzz"), [text])]
-    commits = pipeline.feed(pieces, lambda job: (parser.parse(job, reduction.vocabulary), None))
+    pieces = [Chunk(block, found) for block in cut_blocks(Origin("fuzz"), [text])]
+    commits = pipeline.feed(pieces, lambda job: (parser.parse(job, reduction.dictionaries), None))
     for commit, _ in [*commits, *pipeline.drain()]:
-        ledger.add(commit, plan.sift(commit))
-        query = plan.query(ledger.account(plan.options, reduction.vocabulary.derivations, (), None).schema)
+        stats.add(commit, plan.select(commit))
+        query = plan.query(stats.ingest_report(plan.options, reduction.dictionaries.derivations, (), None).schema)
         reduction.merge(map_rows(query.aggregators(), commit.rows))
         snapshot = reduction.snapshot(replace(query, tables=tuple(replace(table, top=0) for table in query.tables)))
         if "pv" in snapshot.totals:
-            assert {ranking.rows["pv"].sum() for ranking in snapshot.rankings} == {ledger.lines.counted}
-    assert all(reject.reason for reject in ledger.first_rejects)
+            assert {ranking.rows["pv"].sum() for ranking in snapshot.rankings} == {stats.lines.counted}
+    assert all(reject.reason for reject in stats.first_rejects)
     lines = clean(text + b"\n")[0].decode().split("\n")
     sure_to_be_read = [
         line for line in lines if any(char.isalnum() for char in line) and not line.startswith(("#", '"#'))
     ]
-    assert len(sure_to_be_read) <= ledger.lines.read <= sum(map(bool, lines))
+    assert len(sure_to_be_read) <= stats.lines.read <= sum(map(bool, lines))
 
 
 @settings(max_examples=60)

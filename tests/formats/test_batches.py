@@ -6,12 +6,12 @@ import pytest
 from examples import line_of
 from support import batch, command, hit, printed, table
 
+from logtop.engine.options import Options
 from logtop.errors import InputError
-from logtop.ingest.formats.detection.sample import Hints
-from logtop.ingest.formats.reader import Reader
-from logtop.ingest.parsing import Parser
-from logtop.ingest.sources.blocks import Origin, cut_blocks
-from logtop.planning.options import Options
+from logtop.formats.detection.sample import Hints
+from logtop.formats.reader import Reader
+from logtop.parse.parser import Parser
+from logtop.sources.blocks import Origin, cut_blocks
 
 HITS = [hit(f"/p{n}", f"192.0.2.{n + 1}", size=100 + n).strip() for n in range(81)]
 PAGES = sorted((f"/p{n}", 1) for n in range(81))
@@ -125,7 +125,7 @@ def test_a_document_that_arrives_in_bits(name):
     text, origin, reader = DOCUMENTS[name].encode(), Origin("-"), Reader(Hints(), is_patient=True)
     bits = (text[start : start + 997] for start in range(0, len(text), 997))
     pieces = [piece for block in cut_blocks(origin, bits) for piece in reader.read(block)] + reader.finish(origin)
-    commits = [Parser(Hints(), lambda name: True).parse([piece], Options().vocabulary()) for piece in pieces]
+    commits = [Parser(Hints(), lambda name: True).parse([piece], Options().dictionaries()) for piece in pieces]
     pages = [page for commit in commits if commit.rows.height for page in commit.rows.text("page")]
     assert (pages, sum(commit.rejected for commit in commits)) == ([f"/p{n}" for n in range(81)], 0)
 

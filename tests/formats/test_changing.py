@@ -16,7 +16,7 @@ PLAIN = line_of(path="/a", status=200)
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr("logtop.ingest.files.BLOCK_SIZE", 30_000)
+    monkeypatch.setattr("logtop.parse.files.BLOCK_SIZE", 30_000)
 
 
 @pytest.mark.parametrize("name", ["caddy", "haproxy", "combined.vhost", "combined.syslog", "json.nginx"])

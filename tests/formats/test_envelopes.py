@@ -7,12 +7,12 @@ import pytest
 from examples import EXAMPLES
 from support import LOGTOP, batch, command, hit, table
 
-from logtop.ingest.formats.base import everything
-from logtop.ingest.formats.detection.sample import Hints
-from logtop.ingest.formats.reader import Reader
-from logtop.ingest.parsing import Parser
-from logtop.ingest.sources.blocks import Origin, cut_blocks
-from logtop.planning.options import Options
+from logtop.engine.options import Options
+from logtop.formats.base import everything
+from logtop.formats.detection.sample import Hints
+from logtop.formats.reader import Reader
+from logtop.parse.parser import Parser
+from logtop.sources.blocks import Origin, cut_blocks
 
 STAMP = "2024-03-05T10:00:01.123456789Z"
 #: Each with the source that it names.
@@ -82,15 +82,15 @@ def test_each_pipe_is_a_source(save):
 
 def read_in_steps(text, step, dimension):
     """As a watch meets it: a few bytes at a time."""
-    origin, reader, parser, vocabulary = (
+    origin, reader, parser, dictionaries = (
         Origin("pipe"),
         Reader(Hints(), is_patient=True),
         Parser(Hints(), everything),
-        Options().vocabulary(),
+        Options().dictionaries(),
     )
     blocks = cut_blocks(origin, (text[start : start + step].encode() for start in range(0, len(text), step)))
     pieces = [piece for block in blocks for piece in reader.read(block)] + reader.finish()
-    parsed = [parser.parse([piece], vocabulary) for piece in pieces]
+    parsed = [parser.parse([piece], dictionaries) for piece in pieces]
     assert sum(each.rejected for each in parsed) == 0
     return [key for each in parsed for key in each.rows.text(dimension)]
 

@@ -4,7 +4,7 @@ import pytest
 from examples import line_of
 from support import batch, hit, table
 
-from logtop.ingest.formats.values.names import dimension_name, is_content_type
+from logtop.formats.values.names import dimension_name, is_content_type
 
 REQUEST = {"time": "2024-03-05T10:00:00Z", "remote_addr": "192.0.2.1", "uri": "/a", "status": 200}
 COMBINED = '$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent "$http_referer" "$agent"'

@@ -6,11 +6,11 @@ import pytest
 from examples import line_of
 from support import batch, hit
 
-from logtop.ingest.formats.detection.sample import Hints
-from logtop.ingest.formats.reader import Reader
-from logtop.ingest.parsing import Parser
-from logtop.ingest.sources.blocks import Origin, cut_blocks
-from logtop.planning.options import Options
+from logtop.engine.options import Options
+from logtop.formats.detection.sample import Hints
+from logtop.formats.reader import Reader
+from logtop.parse.parser import Parser
+from logtop.sources.blocks import Origin, cut_blocks
 
 URLS = [f"/p{n % 7}?id={n}" for n in range(60)]
 
@@ -63,5 +63,5 @@ def test_a_heroku_stream_that_arrives_line_by_line(layout):
     lines = "".join(layout(n, url) for n, url in enumerate(URLS[:20])).encode().splitlines(keepends=True)
     origin, reader = Origin("-"), Reader(Hints(), is_patient=True)
     pieces = [piece for block in cut_blocks(origin, iter(lines)) for piece in reader.read(block)]
-    commits = [Parser(Hints(), lambda name: True).parse([piece], Options().vocabulary()) for piece in pieces]
+    commits = [Parser(Hints(), lambda name: True).parse([piece], Options().dictionaries()) for piece in pieces]
     assert (sum(commit.rows.height for commit in commits), reader.notices) == (20, [])

@@ -6,14 +6,14 @@ import pytest
 from live import engine_on, read_all
 from support import append, batch, command, hit
 
-from aggregators.conditions import Condition
-from aggregators.dictionary import KeysTooLong
-from aggregators.query import Query, Table
-from aggregators.selection import Selection
+from aggregators.columns.dictionary import KeysTooLong
+from aggregators.query.conditions import Condition
+from aggregators.query.query import Query, Table
+from aggregators.query.selection import Selection
+from logtop.engine.live.answers import Session
+from logtop.engine.live.service import Service
 from logtop.errors import InputError
-from logtop.service.answers import Asker
-from logtop.service.service import Service
-from logtop.store.store import Budget
+from logtop.store.row_buffer import Budget
 
 
 def without(page, *totals):
@@ -24,17 +24,17 @@ def without(page, *totals):
 def test_many_views_stay_within_the_budget_and_exact(save):
     log = save("".join(hit(f"/{number % 10}", f"10.0.{number // 250}.{number % 250}") for number in range(30_000)))
     engine, inputs = engine_on(log, budget=Budget(memory=4 << 20))
-    service, askers = Service(read_all(engine), inputs, "test"), [Asker() for _ in range(10)]
+    service, sessions = Service(read_all(engine), inputs, "test"), [Session() for _ in range(10)]
     service.start()
     for _ in range(2):
         append(log, hit("/0"))
         service.submit(read_all).result()
-        reports = [service.answer_once(without(page), asker) for page, asker in enumerate(askers)]
+        reports = [service.answer_once(without(page), session) for page, session in enumerate(sessions)]
         totals = [report.result(60).snapshot.totals["pv"] for report in reports]
     service.stop(10)
-    views = [view for asker in askers for view in engine.answers._own[asker].values()]
+    views = [view for session in sessions for view in engine.answers._own[session].values()]
     assert totals == [27_000, *[27_002] * 9]
-    assert 0 < len(views) < 10 and sum(view.size for view in views) + engine.store.size <= 4 << 20
+    assert 0 < len(views) < 10 and sum(view.size for view in views) + engine.buffer.size <= 4 << 20
 
 
 def test_questions_about_visits_that_keep_coming_do_not_stop_the_reading(save):
@@ -46,7 +46,7 @@ def test_questions_about_visits_that_keep_coming_do_not_stop_the_reading(save):
     for page in range(3):
         assert engine.answers.to(without(page, "visits"), should_pause=lambda: True) is None
         engine.step()
-    assert engine.ledger.lines.read == 7
+    assert engine.stats.lines.read == 7
 
 
 def long_urls(count, before="/"):
@@ -55,8 +55,8 @@ def long_urls(count, before="/"):
 
 def test_long_urls_count_up_to_the_limit_and_then_end_a_watch(save):
     engine, _ = engine_on(log := save(hit() + long_urls(8)))
-    engine.store.vocabulary.long_keys.limit = 2 << 20
-    assert read_all(engine).ledger.lines.counted == 9
+    engine.buffer.dictionaries.long_keys.limit = 2 << 20
+    assert read_all(engine).stats.lines.counted == 9
     with pytest.raises((InputError, KeysTooLong), match="over 2 MiB"):
         for count in (30, 31):
             append(log, long_urls(count))
@@ -65,13 +65,13 @@ def test_long_urls_count_up_to_the_limit_and_then_end_a_watch(save):
 
 def test_a_question_that_passes_the_limit_fails_alone(save):
     engine, _ = engine_on(log := save(long_urls(30, "/a?q=")))
-    engine.store.vocabulary.long_keys.limit = 2 << 20
+    engine.buffer.dictionaries.long_keys.limit = 2 << 20
     with pytest.raises(KeysTooLong):
         for _ in range(2):
             append(log, hit("/a?q=1"))
             read_all(engine).answers.to(Query(tables=(Table("query", ("pv",), "pv", 1),)))
     append(log, hit("/b"))
-    assert read_all(engine).ledger.lines.counted == 33
+    assert read_all(engine).stats.lines.counted == 33
 
 
 @pytest.mark.thorough

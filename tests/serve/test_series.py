@@ -5,8 +5,8 @@ import random
 import numpy as np
 import polars as pl
 
-from aggregators.rows import Rows
-from aggregators.vocabulary import Vocabulary
+from aggregators.columns.dictionaries import Dictionaries
+from aggregators.columns.rows import Rows
 from logtop.serve.series import Series
 
 
@@ -14,7 +14,7 @@ def scrape(series, pages=(), status="200"):
     """After these requests: the count for each status and page."""
     if pages:
         columns = {"page": pl.Series(pages), "status": pl.Series([status] * len(pages))}
-        series.add(Rows.of(Vocabulary({}), len(pages), columns | {"bytes": np.ones(len(pages), np.int64)}))
+        series.add(Rows.of(Dictionaries({}), len(pages), columns | {"bytes": np.ones(len(pages), np.int64)}))
     return {tuple(labels): sums[0] for labels, sums in series.sums()}
 
 

@@ -15,15 +15,15 @@ from examples import EXAMPLES
 from live import POOL, dashboard, read_all
 from support import ROOT, SAMPLES, append, batch, command, hit, printed, stamp, table
 
+from logtop.engine.inputs import Inputs
+from logtop.engine.live.engine import Engine
+from logtop.engine.options import Options
+from logtop.engine.plan import Plan
+from logtop.engine.recording import Recording, open_store
+from logtop.engine.transforms import Transforms
 from logtop.errors import InputError, UsageError
-from logtop.planning.lens import Lens
-from logtop.planning.options import Options
-from logtop.planning.plan import Plan
-from logtop.service.engine import Engine
-from logtop.service.inputs import Inputs
-from logtop.service.recording import Recording, open_store
-from logtop.store.folder import Folder
 from logtop.store.retention import KeepRows
+from logtop.store.store import Store
 
 LOG = SAMPLES / "access.log"
 VISITS = "pv,uv,bytes,p95_ms,views,visits,bounce_pct"
@@ -96,8 +96,8 @@ def test_a_watchs_options_are_not_stored_with_mixed_formats(save, store):
         save(hit(ip="10.0.0.1", more=' "203.0.113.1"') + hit(ip="10.0.0.1", more=' "203.0.113.2"')),
         SAMPLES / "track.log",
     )
-    options = Options(lens=Lens(trusted_proxies=()))
-    with closing((recorder := open_store(str(store), logs, None)).shelf.folder):
+    options = Options(transforms=Transforms(trusted_proxies=()))
+    with closing((recorder := open_store(str(store), logs, None)).writer.store):
         inputs = Inputs(list(map(str, logs)), "utf-8", None, tracker=recorder.tracker)
         read_all(Engine(Recording(inputs.feed, Plan(options), POOL, recorder), KeepRows())).save()
         inputs.close()
@@ -107,7 +107,7 @@ def test_a_watchs_options_are_not_stored_with_mixed_formats(save, store):
 async def test_the_dashboard_opens_on_the_store_and_goes_on(save, store):
     batch(path := save(hit("/stored") * 3), "--store", store)
     append(path, hit("/new"))
-    with closing((recorder := open_store(str(store), [str(path)], None)).shelf.folder):
+    with closing((recorder := open_store(str(store), [str(path)], None)).writer.store):
         async with dashboard(path, (120, 30), recorder=recorder) as user:
             await user.sees("PV 4 ", "/stored", "/new")
             await user.press("enter", "l")
@@ -197,11 +197,11 @@ def test_a_store_of_format_2_opens_whole(store):
 @pytest.mark.parametrize("signal", ["", "SIGKILL"], ids=["whole", "killed"])
 def test_format_1_is_upgraded_wholly_or_not_at_all(store, signal):
     shutil.copytree(ROOT / "tests" / "store" / "format-1", store)
-    with closing(Folder(str(store))) as folder:
+    with closing(Store(str(store))) as folder:
         before = folder.read()
     script = f"""
 import os, signal
-from logtop.store import folder, manifest
+from logtop.store import manifest, store
 
 def save(database, *arguments, real=manifest._save):
     database.execute("PRAGMA cache_size = 1")  # so that the change reaches the file before its commit
@@ -209,10 +209,10 @@ def save(database, *arguments, real=manifest._save):
     {f"os.kill(os.getpid(), signal.{signal})" if signal else ""}
 
 manifest._save = save
-folder.Folder({str(store)!r}).begin_writing()
+store.Store({str(store)!r}).begin_writing()
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == (-9 if signal else 0)
-    with closing(Folder(str(store))) as folder:
+    with closing(Store(str(store))) as folder:
         assert folder.read() == replace(before, version=1 if signal else 2)
         assert folder.begin_writing() == folder.read() == replace(before, version=2)
 

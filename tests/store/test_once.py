@@ -13,8 +13,8 @@ from storing import stored_pages
 from support import LOGTOP, append, batch, command, hit, printed, stamp, table, wait_until
 
 from logtop.errors import InputError
-from logtop.ingest.sources.follow.generation import Generation
-from logtop.store.folder import Folder
+from logtop.sources.follow.generation import Generation
+from logtop.store.store import Store
 
 MARCH_1 = 1_709_251_200
 
@@ -194,7 +194,7 @@ def test_a_table_goes_on_under_its_latest_header(save, store):
 
 def test_a_first_run_that_fails_still_marks_where_the_store_begins(save, store):
     path = save(hits(0, 100))
-    with mock.patch.object(Folder, "stage", side_effect=InputError("full")), pytest.raises(InputError):
+    with mock.patch.object(Store, "stage", side_effect=InputError("full")), pytest.raises(InputError):
         stored(store, path)
     path.rename(f"{path}.1")
     assert stored(store, save(hits(100, 10))) == (110, [])

@@ -14,12 +14,12 @@ from live import engine_on, read_all
 from storing import crashing_after, stored_pages
 from support import LOGTOP, SAMPLES, append, batch, command, hit, printed, stamp, table, wait_until
 
-from aggregators.moments import Moment
+from aggregators.columns.moments import Moment
+from logtop.engine.recording import open_store
 from logtop.errors import InputError, UsageError
-from logtop.service.recording import open_store
-from logtop.store.folder import Folder
 from logtop.store.manifest import FORMAT_VERSION
-from logtop.store.upkeep import Shelf
+from logtop.store.store import Store
+from logtop.store.writer import StoreWriter
 
 DAY, MARCH_5 = 86_400, 1_709_596_800
 
@@ -49,10 +49,10 @@ def test_a_date_is_pruned_on_the_logs_clock_and_stays_pruned(save, store):
 def test_a_prune_that_crashes_is_done_wholly_or_not_at_all(save, store, steps):
     path = save(hourly(0, 72))
     batch(path, "--store", store)
-    with closing(Folder(str(store))) as folder:
+    with closing(Store(str(store))) as folder:
         contents = folder.begin_writing()
         with crashing_after(steps):
-            Shelf(folder, contents.parts, contents.facts).prune(Moment(MARCH_5 + 36 * 3600))
+            StoreWriter(folder, contents.parts, contents.facts).prune(Moment(MARCH_5 + 36 * 3600))
     count = batch("--store", store)["totals"]["pv"]
     assert count in (72, 36)
     assert batch(path, "--store", store)["totals"]["pv"] == count
@@ -70,14 +70,14 @@ def test_files_level_off_under_retain(save, store):
 
 
 @pytest.mark.parametrize("year", [2025, 2099])
-def test_a_stray_empties_nothing(save, store, year):
+def test_a_outlier_empties_nothing(save, store, year):
     path = save(hourly(0, 30) + hit(time=f"05/Mar/{year}:10:00:00 +0000"))
     assert batch(path, "--store", store, "--retain", "2d")["totals"]["pv"] == 31
 
 
 def test_a_reader_keeps_the_files_that_it_began_with(save, store):
     batch(save(hourly(0, 48)), "--store", store)
-    with closing(Folder(str(store))) as reader:
+    with closing(Store(str(store))) as reader:
         parts = reader.read().parts
         printed("store", "prune", store, "--until", "2030-01-01")
         assert [len(part.read(reader.path)) for part in parts] == [part.size for part in parts]
@@ -173,7 +173,7 @@ def test_an_empty_store_answers_any_question(save, store, lines):
         assert "/0" not in printed(*arguments, "--store", store).replace("/0.", "")
 
 
-def test_a_commit_is_on_disk_before_the_files_that_it_replaces_go(save, store):
+def test_a_batch_is_on_disk_before_the_files_that_it_replaces_go(save, store):
     statements = []
 
     def connect(*arguments, real=sqlite3.connect, **options):
@@ -188,7 +188,7 @@ def test_a_commit_is_on_disk_before_the_files_that_it_replaces_go(save, store):
 
 @pytest.mark.parametrize("step", ["fsync", "rename"], ids=["before the commit", "after it"])
 def test_a_watch_reads_on_while_the_disk_is_full_and_then_saves_it_all(save, store, step, monkeypatch):
-    monkeypatch.setattr("logtop.service.recording._RETRY_SECONDS", 0)
+    monkeypatch.setattr("logtop.engine.recording._RETRY_SECONDS", 0)
     path = save(hourly(0, 5))
     recorder = open_store(str(store), [str(path)], None)
     engine, inputs = engine_on(path, recorder=recorder)
@@ -198,11 +198,11 @@ def test_a_watch_reads_on_while_the_disk_is_full_and_then_saves_it_all(save, sto
         append(path, hourly(5, 5))
         assert wait_until(lambda: any(each.is_outage for each in read_all(engine).intake.notices))
         append(path, hourly(10, 5))
-        assert read_all(engine).ledger.lines.counted == 15
+        assert read_all(engine).stats.lines.counted == 15
     assert wait_until(lambda: not read_all(engine).intake.notices)
 
     inputs.close()
-    recorder.shelf.folder.close()
+    recorder.writer.store.close()
     assert stored_pages(store).total() == batch(path, "--store", store)["totals"]["pv"] == 15
 
 

@@ -8,8 +8,8 @@ from rich.segment import Segment
 from textual.binding import BindingType
 
 from aggregators.changes.findings import Episode, Review
-from aggregators.conditions import Condition
-from aggregators.moments import Moment
+from aggregators.columns.moments import Moment
+from aggregators.query.conditions import Condition
 from logtop.client.changes import key_condition, looked_at_text, scope_conditions, state_text, what_text, when_text
 from logtop.client.display import fit, key_text, percent, thin_bar, visible
 from tui.screens.base import MOVES, ListScreen, PaintedList, key

@@ -11,11 +11,11 @@ from textual.message import Message
 from textual.screen import Screen
 from textual.widget import Widget
 
-from aggregators.conditions import NO_ASSETS, NO_BOTS, Condition
-from aggregators.moments import Moment
-from aggregators.pairs import parts_of, split_key
-from aggregators.query import Query, Snapshot
-from aggregators.schema import Schema
+from aggregators.columns.moments import Moment
+from aggregators.columns.pairs import parts_of, split_key
+from aggregators.query.conditions import NO_ASSETS, NO_BOTS, Condition
+from aggregators.query.query import Query, Snapshot
+from aggregators.query.schema import Schema
 from logtop.client.alerts import Alert
 from logtop.client.display import visible
 from logtop.client.protocol import Opening, Source
@@ -125,8 +125,8 @@ class Dashboard(Screen[None]):
     @property
     def now(self) -> Now:
         status = self._status
-        clock = status.span.clock if status.span else 0
-        return self._paused_at or Now(status.log_end or self.source.now(), clock, status.log_end is not None)
+        utc_offset = status.span.utc_offset if status.span else 0
+        return self._paused_at or Now(status.log_end or self.source.now(), utc_offset, status.log_end is not None)
 
     @property
     def panel(self) -> Panel:

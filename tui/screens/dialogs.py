@@ -10,13 +10,13 @@ from functools import partial
 
 from textual.app import App
 
-from aggregators.conditions import Condition
-from aggregators.fields import field_named
-from aggregators.measures import MEASURES
-from aggregators.pairs import parts_of
-from aggregators.query import Query, Table
-from aggregators.schema import Schema
-from aggregators.search import Holder
+from aggregators.columns.fields import field_named
+from aggregators.columns.pairs import parts_of
+from aggregators.measures.catalog import MEASURES
+from aggregators.query.conditions import Condition
+from aggregators.query.query import Query, Table
+from aggregators.query.schema import Schema
+from aggregators.query.search import Holder
 from logtop.client.display import key_text, plural, visible
 from logtop.client.protocol import Request, Source
 from tui.screens.picker import Choice, Picker

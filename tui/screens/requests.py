@@ -9,8 +9,8 @@ from typing import ClassVar
 from rich.segment import Segment
 from textual.binding import BindingType
 
-from aggregators.conditions import UNKNOWN_TEXT, Condition
-from aggregators.selection import Selection
+from aggregators.query.conditions import UNKNOWN_TEXT, Condition
+from aggregators.query.selection import Selection
 from logtop.client.display import visible
 from logtop.client.protocol import RawLine, RejectedLine, Request, RequestQuery, Source
 from tui.screens.base import MOVES, ListScreen, PaintedList, key

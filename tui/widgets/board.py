@@ -6,8 +6,8 @@ from dataclasses import replace
 from textual.message import Message
 from textual.widget import Widget
 
-from aggregators.query import Snapshot
-from aggregators.schema import Schema
+from aggregators.query.query import Snapshot
+from aggregators.query.schema import Schema
 from tui.grid import Box, arrange
 from tui.state import MOST_PANELS, Place
 from tui.widgets.panel import Panel

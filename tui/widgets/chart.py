@@ -7,8 +7,8 @@ from rich.segment import Segment
 from textual import events
 from textual.message import Message
 
-from aggregators.moments import reading
-from aggregators.timeline import ROUND_STEPS, Chart
+from aggregators.columns.moments import reading
+from aggregators.measures.timeline import ROUND_STEPS, Chart
 from logtop.client.display import EIGHTHS_UP, figure, percent, span_text
 from tui.state import CHARTS
 from tui.widgets.painted import Line, Painted
@@ -42,8 +42,9 @@ class TrafficChart(Painted):
         requests, errors = (
             sum(series[buckets.start : buckets.stop]) for series in (self.chart.requests, self.chart.errors)
         )
-        clock = "%H:%M:%S" if self.chart.step < 60 else "%H:%M"
-        when = f"{reading(since, self.chart.clock):%b %d {clock}} to {reading(until, self.chart.clock):{clock}}"
+        pattern = "%H:%M:%S" if self.chart.step < 60 else "%H:%M"
+        start, end = (reading(moment, self.chart.utc_offset) for moment in (since, until))
+        when = f"{start:%b %d {pattern}} to {end:{pattern}}"
         text = f"{when}: {requests:,} requests, {errors:,} of them 5xx"
         if self.shown == "requests":
             return text
@@ -119,9 +120,9 @@ class TrafficChart(Painted):
         every, axis = next(round_steps, chart.step * math.ceil(1.3 * least / chart.step)), ""
         for x, bucket in enumerate(buckets):
             time = chart.start + bucket * chart.step
-            if (time + chart.clock) % every == 0 and (not x or buckets[x - 1] != bucket):
-                when = reading(time, chart.clock)
-                is_midnight = (time + chart.clock) % 86_400 == 0
+            if (time + chart.utc_offset) % every == 0 and (not x or buckets[x - 1] != bucket):
+                when = reading(time, chart.utc_offset)
+                is_midnight = (time + chart.utc_offset) % 86_400 == 0
                 label = f"╵{when:{'%b %d' if is_midnight else '%H:%M:%S' if every < 60 else '%H:%M'}}"
                 label += f" {when:%Y}" if every >= 90 * 86_400 else ""
                 if len(axis) <= x <= len(buckets) + 1 - len(label):

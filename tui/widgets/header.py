@@ -7,10 +7,10 @@ from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
 
-from aggregators.conditions import NO_ASSETS, NO_BOTS
-from aggregators.measures import MEASURES
-from aggregators.moments import reading, zone_name
-from aggregators.query import Snapshot
+from aggregators.columns.moments import reading, zone_name
+from aggregators.measures.catalog import MEASURES
+from aggregators.query.conditions import NO_ASSETS, NO_BOTS
+from aggregators.query.query import Snapshot
 from logtop.client.alerts import Alert, key_counts
 from logtop.client.changes import brief_text
 from logtop.client.display import PENDING, change_share, figure, fit, percent, plural, rate_text, thin_bar, visible
@@ -89,25 +89,25 @@ class Header(Painted):
                 Segment("0" if headline.status.loading is None and not headline.status.schema else "…"),
             ]
         line: Line = []
-        pulse = self._pulse(headline, width)
+        recent_stats = self._recent_stats(headline, width)
         ranks = {name: rank for name in snapshot.query.totals if (rank := MEASURES[name].look.rank) is not None}
         chosen = headline.status.schema.chosen if headline.status.schema else ()
         for name in chosen or sorted(ranks, key=ranks.__getitem__):
             figures = self._total(name, snapshot, headline) if name in snapshot.query.totals else []
-            if length_of(line) + length_of(figures) + length_of(pulse) <= width:
+            if length_of(line) + length_of(figures) + length_of(recent_stats) <= width:
                 line += figures
-        return apart(line, pulse, width)
+        return apart(line, recent_stats, width)
 
-    def _pulse(self, headline: Headline, width: int) -> Line:
-        colours, pulse, schema = self.colours, headline.status.pulse, headline.status.schema
+    def _recent_stats(self, headline: Headline, width: int) -> Line:
+        colours, recent_stats, schema = self.colours, headline.status.recent_stats, headline.status.schema
         style = colours.dim if headline.is_stale else colours.strong
         label = "Last min" if headline.now.is_log_end and schema and "minute" in schema.dimensions else "Now"
-        line = [Segment(f"{label} ", colours.accent), Segment(rate_text(pulse.per_second), style)]
-        if pulse.error_pct is not None and schema and "errors" in schema.measures and width >= 50:
-            alarm = colours.bad if pulse.error_pct > 1 else None
-            line += [Segment("  5xx ", colours.dim), Segment(percent(pulse.error_pct, 100), style + alarm)]
-        if pulse.p95_ms is not None and width >= 70:
-            line += [Segment("  p95 ", colours.dim), Segment(figure("p95_ms", pulse.p95_ms), style)]
+        line = [Segment(f"{label} ", colours.accent), Segment(rate_text(recent_stats.per_second), style)]
+        if recent_stats.error_pct is not None and schema and "errors" in schema.measures and width >= 50:
+            alarm = colours.bad if recent_stats.error_pct > 1 else None
+            line += [Segment("  5xx ", colours.dim), Segment(percent(recent_stats.error_pct, 100), style + alarm)]
+        if recent_stats.p95_ms is not None and width >= 70:
+            line += [Segment("  p95 ", colours.dim), Segment(figure("p95_ms", recent_stats.p95_ms), style)]
         return [*line, Segment(" ")]
 
     def _alerts(self, headline: Headline, width: int) -> list[Line]:
@@ -172,8 +172,8 @@ class Header(Painted):
         elif (span := headline.snapshot and headline.snapshot.span) and status.schema:
             is_brief = "minute" in status.schema.dimensions and span.last - span.first < 180 * 86_400
             shown = "%b %d %H:%M" if is_brief else "%Y-%m-%d"
-            first, last = (f"{reading(time, span.clock):{shown}}" for time in (span.first, span.last))
-            period = f" {first} – {last.removeprefix(first[:7]) if is_brief else last} {zone_name(span.clock)} "
+            first, last = (f"{reading(time, span.utc_offset):{shown}}" for time in (span.first, span.last))
+            period = f" {first} – {last.removeprefix(first[:7]) if is_brief else last} {zone_name(span.utc_offset)} "
             right = (
                 [Segment(period, colours.dim)]
                 if sum(map(cell_len, crumbs)) + 3 * len(crumbs) + len(period) + 14 < width
@@ -199,7 +199,7 @@ class Header(Painted):
         notes += [(f"Gap: {gap}", colours.bad) for gap in status.gaps[-2:]]
         if snapshot and snapshot.whole_after is not None:
             back_to = (
-                f"{reading(snapshot.whole_after + 1, headline.now.clock):%b %d %H:%M:%S}"
+                f"{reading(snapshot.whole_after + 1, headline.now.utc_offset):%b %d %H:%M:%S}"
                 if snapshot.whole_after
                 else "the oldest row kept"
             )

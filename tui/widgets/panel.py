@@ -8,9 +8,9 @@ from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
 
-from aggregators.fields import field_named
-from aggregators.measures import MEASURES
-from aggregators.query import Ranking
+from aggregators.columns.fields import field_named
+from aggregators.measures.catalog import MEASURES
+from aggregators.query.query import Ranking
 from logtop.client.display import PENDING, change_text, figure, fit, part_texts, thin_bar, visible
 from logtop.client.shares import Shares
 from tui.palette import PLAIN

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 from rich.segment import Segment
 
-from aggregators.stamps import DAY
+from aggregators.columns.timestamps import DAY
 from logtop.client.display import duration_text, fit, size_text, visible
 from logtop.client.protocol import Request, Status
 from tui.palette import PLAIN
@@ -85,5 +85,5 @@ class RequestList(RowList):
         times, span = [cell.rpartition(" ")[0] or cell for cell in cells], self.status.span
         if width >= 120 or not span or " " not in "".join(times):
             return times
-        is_one_day = (span.first + span.clock) // DAY == (span.last + span.clock) // DAY
+        is_one_day = (span.first + span.utc_offset) // DAY == (span.last + span.utc_offset) // DAY
         return [time[11 if is_one_day else 5 :] or time for time in times]

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from aggregators.moments import reading, zone_name
-from aggregators.timeline import Chart
+from aggregators.columns.moments import reading, zone_name
+from aggregators.measures.timeline import Chart
 from logtop.client.display import span_text
 
 #: Every other one is hidden on a phone.
@@ -77,8 +77,8 @@ def requests_chart(chart: Chart | None) -> str:
     )
     bars = []
     for place, (requests, errors) in enumerate(zip(chart.requests, chart.errors, strict=True)):
-        label = f"{reading(chart.start + place * chart.step, chart.clock):{shown}}"
+        label = f"{reading(chart.start + place * chart.step, chart.utc_offset):{shown}}"
         bars.append(Bar(label, requests, f"{label}: {requests:,} requests, {errors:,} 5xx", errors))
     return bar_chart(
-        f"Requests per {span_text(chart.step)} <small><i>5xx in red</i> · {zone_name(chart.clock)}</small>", bars
+        f"Requests per {span_text(chart.step)} <small><i>5xx in red</i> · {zone_name(chart.utc_offset)}</small>", bars
     )

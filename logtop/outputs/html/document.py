@@ -5,7 +5,7 @@ import hashlib
 from functools import cache
 from importlib.resources import files
 
-from aggregators.measures import MEASURES
+from aggregators.measures.catalog import MEASURES
 from logtop.outputs.html.tables import text
 
 

@@ -6,18 +6,18 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 
-from aggregators.fields import DERIVATIONS, field_named
-from aggregators.moments import reading
-from aggregators.pairs import split_keys
-from aggregators.query import Ranking
-from aggregators.rows import Rows
-from aggregators.selection import Selection
-from aggregators.vocabulary import Vocabulary
+from aggregators.columns.dictionaries import Dictionaries
+from aggregators.columns.fields import DERIVATIONS, field_named
+from aggregators.columns.moments import reading
+from aggregators.columns.pairs import split_keys
+from aggregators.columns.rows import Rows
+from aggregators.query.query import Ranking
+from aggregators.query.selection import Selection
 from logtop.client.display import figure, key_text
+from logtop.engine.overview import LEAST_TIMED, LINKED_FROM, NOT_FOUND, PERIODS
+from logtop.engine.report import Report
 from logtop.outputs.html.charts import Bar, bar_chart, requests_chart
 from logtop.outputs.html.tables import table_section, title_of
-from logtop.planning.overview import LEAST_TIMED, LINKED_FROM, NOT_FOUND, PERIODS
-from logtop.planning.report import Report
 
 #: Each table's title, and a remark.
 _SECTIONS = {
@@ -81,18 +81,18 @@ def _selected_hours(report: Report) -> list[datetime]:
     """The hours of the log that the options select, quiet ones too, as its own clock read then."""
     if not (log := report.log) or not (span := report.snapshot.span):
         return []
-    first, last = log.first + log.opening_clock, log.last + log.clock
+    first, last = log.first + log.opening_utc_offset, log.last + log.utc_offset
     if since := report.selection.since:
-        first = max(first, since.utc(span.opening_clock) + span.opening_clock)
+        first = max(first, since.utc(span.opening_utc_offset) + span.opening_utc_offset)
     if until := report.selection.until:
-        last = min(last, until.utc(span.clock) + span.clock - 1)
+        last = min(last, until.utc(span.utc_offset) + span.utc_offset - 1)
     hours = np.arange(first - first % _HOUR, last + 1, _HOUR)
     # Neither a minute nor a log's own field can be told from the hour. The former is bounded by the rows instead.
     by_hour = (each for each in report.selection.conditions if each.field not in ("minute", *report.schema.own))
     selection = Selection(tuple(each for each in by_hour if field_named(each.field).is_time))
     if "minute" in report.selection.fields:
-        hours = hours[(hours > span.first + span.opening_clock - _HOUR) & (hours <= span.last + span.clock)]
-    rows = Rows.of(Vocabulary(DERIVATIONS), len(hours), {"time": hours, "clock": np.zeros(len(hours), np.int64)})
+        hours = hours[(hours > span.first + span.opening_utc_offset - _HOUR) & (hours <= span.last + span.utc_offset)]
+    rows = Rows.of(Dictionaries(DERIVATIONS), len(hours), {"time": hours, "clock": np.zeros(len(hours), np.int64)})
     return [reading(hour) for hour in selection.apply(rows)["time"].tolist()]
 
 

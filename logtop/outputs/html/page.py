@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from aggregators.measures import MEASURES
-from aggregators.pairs import parts_of
+from aggregators.columns.pairs import parts_of
+from aggregators.measures.catalog import MEASURES
 from logtop import __version__
 from logtop.client.display import figure
 from logtop.client.notices import Topic
-from logtop.ingest.enrich.geo import GEO_DIMENSIONS
+from logtop.engine.report import Report
+from logtop.enrich.geo import GEO_DIMENSIONS
 from logtop.outputs.html.charts import requests_chart
 from logtop.outputs.html.document import document
 from logtop.outputs.html.overview import is_overview, overview_sections
 from logtop.outputs.html.tables import Link, change, table_section, text, title_of
-from logtop.planning.report import Report
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from html import escape
 
-from aggregators.measures import MEASURES
-from aggregators.query import Ranking, Table
+from aggregators.measures.catalog import MEASURES
+from aggregators.query.query import Ranking, Table
 from logtop.client.display import change_share, figure, visible
 from logtop.client.shares import Shares
-from logtop.planning.report import Report
+from logtop.engine.report import Report
 
 #: From a row to the address that narrows a live page to it.
 Link = Callable[[Table, str | None], str]

@@ -1,0 +1,208 @@
+"""Looks for changes in one selection again and again, at little more than the cost of what is new."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from aggregators.changes.candidates import Candidate
+from aggregators.changes.episodes import Inquiry, Replay
+from aggregators.changes.findings import Cause, ChangeKind, Episode, Review
+from aggregators.changes.retries import first_tried
+from aggregators.changes.survey import Survey
+from aggregators.changes.vitals import Grid, Vitals
+from aggregators.columns.dictionary import UNKNOWN
+from aggregators.columns.timestamps import DAY
+from aggregators.measures.contract import Aggregator
+from aggregators.measures.spans import Span
+from aggregators.measures.sums import Sum
+from aggregators.query.conditions import NO_ASSETS
+from aggregators.query.reduction import Reduction
+from aggregators.query.schema import Schema
+from aggregators.query.selection import Selection
+
+LONGEST = 14 * DAY
+#: For a log up to each length, the seconds in a bucket and in the shortest recovery that ends an episode.
+_STEPS = ((1200, 2, 15), (7200, 10, 40), (3 * DAY, 60, 60), (6 * DAY, 120, 60), (LONGEST, 300, 60))
+_LEAST_BUCKETS = 8
+#: The keys looked inside are the busiest, and those with most 5xx. They are chosen anew only when one of the first
+#: half of either is missing, since that means counting again.
+_BUSIEST, _FAILING = 48, 8
+_MOST_CANDIDATES, _MOST_CULPRITS = 60, 6
+#: A cause with this share of an episode is followed as a key, whose own counts show the edges far better.
+_CULPRIT_SHARE = 0.65
+Pause = Callable[[], bool]
+
+
+class Counts(Protocol):
+    """Keeps aggregators up to date with the selection's rows."""
+
+    reduction: Reduction
+
+    def catch_up(self, aggregators: list[Aggregator[Any]], should_pause: Pause) -> bool: ...
+
+    def release(self, aggregator: Aggregator[Any]) -> None: ...
+
+
+class ChangeDetector:
+    """Remembers which keys it follows, and what it found in stretches that have not changed since."""
+
+    def __init__(self, counts: Counts, replay: Replay) -> None:
+        self._counts, self._replay = counts, replay
+        self._vitals: dict[str, Vitals] = {}
+        #: The dimension and key of causes that are followed besides the main keys, the latest last.
+        self._culprits: list[tuple[str, str]] = []
+        #: By what a suspect is: its episodes, and if one is still going, how far the log reached then.
+        self._known: dict[object, tuple[list[Episode], object]] = {}
+
+    def review(
+        self, log: Span, window: Selection, schema: Schema, should_pause: Pause = lambda: False
+    ) -> Review | None:
+        """The episodes that reach into the window's times. None if it paused; asking again goes on."""
+        since, until = (int(moment.utc(log.utc_offset)) if moment else 0 for moment in (window.since, window.until))
+        # Past the window too, to see whether an episode ended.
+        last = min(log.last, max(log.first, until + DAY) if until else log.last)
+        span = Span(max(log.first, last + 1 - LONGEST), last, log.utc_offset)
+        if (review := self._look(span, schema, should_pause)) and self._add_culprits(review.episodes):
+            review = self._look(span, schema, should_pause)
+        if not review:
+            return None
+        sure = [episode for episode in review.episodes if not episode.is_doubtful]
+        start, end = max(since, review.start), min(until or review.end, review.end)
+        episodes = (each for each in sure if each.start < end and (each.end or review.end) > start)
+        return replace(
+            review,
+            episodes=tuple(
+                replace(each, seen_until=review.end) for each in episodes if not any(map(each.is_part_of, sure))
+            ),
+            window=(start, end),
+        )
+
+    def _look(self, span: Span, schema: Schema, should_pause: Pause) -> Review | None:
+        first, end = span.first, span.last + 1
+        _, step, least_gap = next(entry for entry in _STEPS if end - first <= entry[0])
+        grid = Grid(first - first % (720 * step), step)
+        inside = [name for name in ("route", "host", *schema.upstreams, "source") if name in schema.dimensions]
+        if not self._count(inside, grid, should_pause):
+            return None
+        buckets = grid.bucket(first), grid.bucket(span.last) + 1
+        tables = {name: each.table(self._counts.reduction.state(each), *buckets) for name, each in self._vitals.items()}
+        assets, pages = tables.pop("static")
+        whole = assets + pages
+        review = Review((), first, end, span.utc_offset, int(whole.sum()))
+        if len(whole) < _LEAST_BUCKETS or not review.requests:
+            return review
+        keys = {
+            (name, key): counts
+            for name, table in tables.items()
+            for key, counts in zip(self._vitals[name].keys, table, strict=False)
+            if 0 < counts.sum() < review.requests
+        }
+        has_pages = 20 * pages.sum() > review.requests  # a server of assets alone is judged by those
+        traffic = (pages if has_pages else whole).sum(axis=1, dtype=float)
+        seconds = np.diff(np.clip(grid.start + step * np.arange(buckets[0], buckets[1] + 1), first, end)).astype(float)
+        servers = frozenset(inside) - {"route"}
+        survey = Survey(whole, keys, servers, frozenset(self._culprits), traffic, seconds, step, least_gap / step)
+        candidates, routine = survey.candidates()
+        inquiry = Inquiry(
+            survey,
+            Grid(grid.time(buckets[0]), step),
+            end,
+            candidates,
+            self._replay,
+            self._counts.reduction.dictionaries,
+            schema.dimensions,
+            (NO_ASSETS,) if has_pages and assets.any() else (),
+        )
+        candidates.sort(key=lambda each: (not survey.may_go_on(each), each.is_doubtful, -each.size))
+        if (episodes := self._episodes(candidates[:_MOST_CANDIDATES], inquiry, should_pause)) is None:
+            return None
+        return replace(
+            review,
+            episodes=tuple(sorted(episodes, key=lambda episode: episode.rank)),
+            kinds=_kinds(schema),
+            inside=tuple((name, count) for name in inside if (count := sum(scope[0] == name for scope in keys))),
+            routine=routine,
+            unlisted=sum(not each.is_doubtful for each in candidates[_MOST_CANDIDATES:]),
+        )
+
+    def _count(self, inside: Sequence[str], grid: Grid, should_pause: Pause) -> bool:
+        if not self._counts.catch_up(
+            [Sum(name, column) for name in inside for column in (None, "errors")], should_pause
+        ):
+            return False
+        wanted = {"static": Vitals("static", keys=("true",), grid=grid)}
+        for name in dict.fromkeys([*inside, *(name for name, _ in self._culprits)]):
+            culprits = [key for dimension, key in self._culprits if dimension == name]
+            busiest, failing = (
+                self._leaders(Sum(name, column)) if name in inside else [] for column in (None, "errors")
+            )
+            keys = self._vitals[name].keys if name in self._vitals else ()
+            if not {*busiest[: _BUSIEST // 2], *failing[: _FAILING // 2], *culprits} <= {*keys}:
+                keys = tuple(dict.fromkeys(busiest + failing[:_FAILING] + culprits))
+            wanted[name] = Vitals(name, keys=keys, grid=grid)
+        for old in {*self._vitals.values()} - {*wanted.values()}:
+            self._counts.release(old)
+        self._vitals = wanted
+        return self._counts.catch_up(list(wanted.values()), should_pause)
+
+    def _leaders(self, aggregator: Sum) -> list[str]:
+        tally = self._counts.reduction.state(aggregator)
+        ids = tally.present()
+        ids = ids[ids != UNKNOWN]
+        ids = ids[np.argsort(-tally.of(ids), kind="stable")[:_BUSIEST]]
+        name = str(aggregator.dimension)
+        return list(dict.fromkeys(first_tried(name, self._counts.reduction.dictionaries.dictionary(name).decode(ids))))
+
+    def _add_culprits(self, episodes: Sequence[Episode]) -> bool:
+        """True if any is new."""
+
+        def culprit(episode: Episode) -> Cause | None:
+            causes = (each for each in episode.causes if _is_worth_following(each, episode))
+            others = (each for each in causes if (each.dimension, each.key) != episode.scope)
+            return next((each for each in others if each.share >= _CULPRIT_SHARE), None)
+
+        causes = (culprit(episode) for episode in episodes)
+        named = list(dict.fromkeys((cause.dimension, str(cause.key)) for cause in causes if cause))[:_MOST_CULPRITS]
+        new = [each for each in named if each not in self._culprits]
+        self._culprits = [*self._culprits, *new][-2 * _MOST_CULPRITS :]
+        return bool(new)
+
+    def _episodes(self, candidates: Sequence[Candidate], inquiry: Inquiry, should_pause: Pause) -> list[Episode] | None:
+        grid, whole = inquiry.grid, inquiry.survey.whole
+        reach, known = (inquiry.end, int(whole.sum())), {}
+        for candidate in reversed(candidates):
+            requests = int(whole[candidate.start : candidate.end + 3].sum())
+            facts = (
+                candidate.kind,
+                candidate.scope,
+                candidate.newcomer,
+                inquiry.rivals(candidate),
+                candidate.limit,
+                *map(grid.time, (candidate.start, candidate.end)),
+                requests,
+            )
+            if facts not in self._known or self._known[facts][1] not in (None, reach):
+                episodes = inquiry.episodes(candidate)
+                is_open = inquiry.survey.may_go_on(candidate) or any(episode.end is None for episode in episodes)
+                self._known[facts] = episodes, reach if is_open else None
+                # What is open must be worked out again after any pause, so a pause then might never end.
+                if not is_open and should_pause():
+                    return None
+            known[facts] = self._known[facts]
+        self._known = dict(known.items())
+        return [episode for episodes, _ in known.values() for episode in episodes]
+
+
+def _is_worth_following(cause: Cause, episode: Episode) -> bool:
+    """A client comes and goes with the traffic that it brings. Failures need a key that is there before and after."""
+    if episode.kind == "drop":  # it may be only the end of a surge that the log began with
+        return cause.dimension in ("ip", "network", "agent")
+    return episode.kind == "surge" or (cause.dimension in ("ip", "network")) == (episode.kind == "4xx")
+
+
+def _kinds(schema: Schema) -> tuple[ChangeKind, ...]:
+    errors: tuple[ChangeKind, ...] = ("5xx", "4xx") if "status" in schema.dimensions else ()
+    slow: tuple[ChangeKind, ...] = ("slow",) if "duration_ms" in schema.amounts else ()
+    return (*errors, *slow, "surge", "drop")

@@ -1,0 +1,34 @@
+"""Weeks, months, weekdays and hours of the day: their keys, and where those and typed values lie."""
+
+import re
+from datetime import datetime
+
+import polars as pl
+
+from aggregators.columns.moments import parse_period
+from aggregators.columns.timestamps import DAY, seconds_of
+
+WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+_WEEKDAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+
+
+def spelled(layout: str, days: pl.Series) -> pl.Series:
+    return days.str.to_date("%Y-%m-%d", strict=False).dt.strftime(layout)
+
+
+def extent_of(calendar: str, text: str | None) -> tuple[int, int] | None:
+    """From where to where a key or a typed value reaches, in a calendar's own order. None if it is neither."""
+    text = (text or "").strip().lower()
+    if calendar == "weekday":
+        days = (day for day, name in enumerate(_WEEKDAY_NAMES) if len(text) >= 3 and name.startswith(text))
+        return next(((day, day + 1) for day in days), None)
+    if calendar == "hour_of_day":
+        return (int(hour[1]), int(hour[1]) + 1) if (hour := re.fullmatch(r"([0-9]{1,2})(?::00)?", text)) else None
+    try:
+        if week := re.fullmatch(r"([0-9]{4})-?w([0-9]{1,2})", text):
+            start = seconds_of(datetime.fromisocalendar(int(week[1]), int(week[2]), 1))
+            return start, start + 7 * DAY
+        period = parse_period(text)
+    except ValueError:
+        return None
+    return (period.start.seconds, period.start.seconds + period.seconds) if period else None

@@ -1,0 +1,99 @@
+"""How a request came about: by a campaign, a search, a social site, another site's link, the site's own, or none."""
+
+import re
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from aggregators.columns.arrays import Ints
+from aggregators.columns.dictionary import UNKNOWN
+from aggregators.columns.urls import decoded, parameter, sites
+
+if TYPE_CHECKING:
+    from aggregators.columns.rows import Rows
+
+CHANNELS = ("link", "direct", "search", "social", "internal", "campaign")
+_COUNTRY = r"(?:com?\.)?[a-z]{2,3}"
+#: Each search engine's hosts, and the parameters that may hold the words. No maintained list of these is packaged.
+_ENGINES = {
+    rf"(?:(?:www|encrypted|images|news|scholar)\.)?google\.{_COUNTRY}|com\.google\.android\.googlequicksearchbox": "q",
+    r"(?:(?:www|m|wap|image)\.)?baidu\.com": "wd word kw",
+    r"(?:(?:www|m|wap|weixin)\.)?sogou\.com": "query keyword",
+    r"(?:(?:www|m)\.)?(?:so|haosou|soso|youdao)\.com|(?:\w+\.)*sm\.cn|so\.360\.cn": "q w",
+    r"so\.toutiao\.com": "keyword",
+    r"(?:(?:www\d?|cn|m)\.)?bing\.com|(?:\w+\.)?duckduckgo\.com|search\.(?:brave|aol)\.com|search\.seznam\.cz": "q",
+    r"(?:www\.)?(?:ecosia\.org|qwant\.com|kagi\.com|startpage\.com|ask\.com|mojeek\.com)": "q query",
+    rf"(?:\w+\.)*search\.yahoo\.{_COUNTRY}": "p",
+    rf"(?:www\.)?(?:yandex\.{_COUNTRY}|ya\.ru)": "text",
+    r"(?:m\.)?search\.(?:naver\.com|daum\.net)": "query q",
+}
+_SOCIAL = (
+    "facebook.com fb.com fb.me instagram.com threads.net threads.com twitter.com x.com t.co bsky.app linkedin.com"
+    " lnkd.in reddit.com news.ycombinator.com youtube.com youtu.be tiktok.com pinterest.com tumblr.com snapchat.com"
+    " discord.com t.me telegram.org whatsapp.com vk.com mastodon.social plus.google.com stumbleupon.com quora.com"
+    " weibo.com weibo.cn t.cn zhihu.com douban.com bilibili.com douyin.com xiaohongshu.com tieba.baidu.com"
+    " weixin.qq.com qzone.qq.com renren.com v2ex.com"
+)
+_SEARCH_SITE = f"^(?:{'|'.join(_ENGINES)})$"
+_SOCIAL_SITE = rf"(?:^|\.)(?:{'|'.join(map(re.escape, _SOCIAL.split()))})$"
+_CAMPAIGN = r"(?:^|&(?:amp;)?)(?:utm_(?:source|medium|campaign)|gclid|gbraid|wbraid|msclkid|bd_vid)=[^&]"
+
+
+def bare_sites(hosts: pl.Series) -> pl.Series:
+    return hosts.str.to_lowercase().str.replace(r"^(?:www|m)\.", "")
+
+
+def are_search_or_social(hosts: pl.Series) -> pl.Series:
+    return hosts.str.contains(f"{_SEARCH_SITE}|{_SOCIAL_SITE}")
+
+
+def channels(rows: "Rows") -> Ints:
+    dictionaries, referring = rows.dictionaries, rows.plain("referrer_site")
+    own = "|".join(map(re.escape, dictionaries.own_sites))
+
+    def of_sites(hosts: pl.Series) -> Ints:
+        tests = {"internal": rf"(?:^|\.)(?:{own})$" if own else "^$", "search": _SEARCH_SITE, "social": _SOCIAL_SITE}
+        holds = [hosts.str.contains(pattern).fill_null(False).to_numpy() for pattern in tests.values()]
+        return np.select([hosts.is_null().to_numpy(), *holds], list(map(CHANNELS.index, ("direct", *tests))), 0)
+
+    def bare(dimension: str) -> Ints:
+        encode = dictionaries.dictionary("_site").encode
+        return dictionaries.per_key(dimension, "bare", lambda hosts: encode(bare_sites(hosts)))(rows.plain(dimension))
+
+    found = dictionaries.per_key("referrer_site", "channel", of_sites)(referring)
+    found[(bare("referrer_site") == bare("host")) & (referring != UNKNOWN)] = CHANNELS.index("internal")
+    if "query" in rows.names:
+        found[rows.plain_text("query").str.contains(_CAMPAIGN).fill_null(False).to_numpy()] = CHANNELS.index("campaign")
+    return dictionaries.dictionary("channel").ids_of(CHANNELS)[found]
+
+
+def search_terms(referrers: pl.Series) -> pl.Series:
+    """From whole referrers, with their queries."""
+    terms, places = referrers.clear(len(referrers)), referrers.str.contains("?", literal=True).arg_true()
+    if len(places):
+        places = places.filter(sites(referrers.gather(places)).str.contains(_SEARCH_SITE))
+    if not len(places):
+        return terms
+    urls = referrers.gather(places)
+    hosts, queries, found = sites(urls), urls.str.extract(r"\?([^#]*)"), urls.clear(len(urls))
+    is_gbk = queries.str.contains("(?i)(?:^|&)ie=gb").fill_null(False)
+    for pattern, names in _ENGINES.items():
+        if (is_its := hosts.str.contains(f"^(?:{pattern})$")).any():
+            for name in names.split():
+                found = found.fill_null(parameter(name, queries.set(~is_its | is_gbk, None), _words))
+                found = found.fill_null(parameter(name, queries.set(~is_its | ~is_gbk, None), _in_gbk))
+    # Google's redirects have the target in the place of the words.
+    return terms.scatter(places, found.str.strip_chars().str.replace("(?s)^https?://.*", "").replace("", None))
+
+
+def _words(value: str) -> str:
+    with suppress(UnicodeDecodeError):
+        return decoded(value, errors="strict")
+    return _in_gbk(value)
+
+
+def _in_gbk(value: str) -> str:
+    """As Baidu's and Sogou's older pages send them."""
+    return decoded(value, "gb18030")

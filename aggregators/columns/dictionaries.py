@@ -1,0 +1,117 @@
+"""All that a set of rows shares."""
+
+from collections.abc import Callable, Container, Iterable, Mapping
+from copy import copy
+from dataclasses import dataclass, field
+from threading import Lock
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from aggregators.columns.arrays import Ints
+from aggregators.columns.dictionary import Dictionary, LongKeys
+from aggregators.columns.pairs import PairDictionary, parts_of
+from aggregators.columns.per_key import Derivation, PerKey
+
+if TYPE_CHECKING:
+    from aggregators.columns.visits import Visits
+
+_MEMOS_KEPT, _FILTERS_KEPT = 128, 12
+#: These hold keys of another dimension. Visitors are nearly always addresses, and then the two columns are one.
+_SHARED = {
+    "visitor": "ip",
+    "route": "page",
+    "entry_page": "page",
+    "exit_page": "page",
+    "_missing_page": "page",
+    "_linked_from": "referrer",
+}
+Anonymizer = Callable[[pl.Series], pl.Series]
+
+
+@dataclass(eq=False)
+class Dictionaries:
+    """The dictionaries that a set of rows shares, and what has been worked out about their keys."""
+
+    derivations: Mapping[str, Derivation]
+    #: For each column that options make something else of, a function from the rows to that column.
+    transforms: Mapping[str, Callable[[Any], Ints]] = field(default_factory=dict)
+    #: For a dimension whose keys are not to be shown as they are, what to show instead.
+    anonymizer: Callable[[str], Anonymizer | None] = lambda dimension: None
+    #: The hosts whose links are the site's own.
+    own_sites: tuple[str, ...] = ()
+    #: How many bytes one table of pairs may take.
+    pair_memory: int = 1 << 62
+    long_keys: LongKeys = field(default_factory=LongKeys)
+    #: Set once they have been formed. Until then no request is in one.
+    visits: "Visits | None" = None
+    _by_dimension: dict[str, Dictionary] = field(default_factory=dict)
+    _memos: dict[tuple[str, object], PerKey] = field(default_factory=dict)
+    _lock: Lock = field(default_factory=Lock)
+
+    @property
+    def troubles(self) -> list[str]:
+        return list(dict.fromkeys(trouble for rule in self.derivations.values() for trouble in rule.troubles))
+
+    def without_transforms(self) -> "Dictionaries":
+        """With the same dictionaries, for columns that have been through the transforms already."""
+        plain = copy(self)
+        plain.transforms = {}
+        return plain
+
+    def dictionary(self, dimension: str) -> Dictionary:
+        dimension = _SHARED.get(dimension, dimension)
+        if known := self._by_dimension.get(dimension):
+            return known
+        if len(parts := parts_of(dimension)) == 1:
+            return self._by_dimension.setdefault(dimension, Dictionary(self.long_keys))
+        pairs = PairDictionary(dimension, list(map(self.dictionary, parts)), self.pair_memory)
+        return self._by_dimension.setdefault(dimension, pairs)
+
+    @property
+    def size_for_questions(self) -> int:
+        """The bytes that only questions have made it take: dictionaries of pairs, and memos of filters and searches."""
+        with self._lock:
+            memos = [memo for (_, purpose), memo in self._memos.items() if isinstance(purpose, tuple)]
+        pairs = [each for name, each in list(self._by_dimension.items()) if "+" in name]
+        return sum(memo.size for memo in memos) + sum(each.size for each in pairs)
+
+    def forget_old_filters(self) -> None:
+        """Drops the memos of all but the latest filters and searches. They are worked out again if they are needed."""
+        with self._lock:
+            for key in [key for key in self._memos if isinstance(key[1], tuple)][:-_FILTERS_KEPT]:
+                del self._memos[key]
+
+    def keep_only_pairs(self, in_use: Container[str | None]) -> None:
+        with self._lock:
+            for name in [name for name in list(self._by_dimension) if "+" in name and name not in in_use]:
+                del self._by_dimension[name]
+                self._memos = {key: memo for key, memo in self._memos.items() if key[0] != name}
+
+    def saved(self, dimensions: Iterable[str]) -> dict[str, pl.Series]:
+        """The dictionaries behind the ids of these dimensions."""
+        names = {_SHARED.get(name, name) for whole in dimensions for name in (whole, *parts_of(whole))}
+        return {name: self.dictionary(name).saved() for name in names}
+
+    def per_key(
+        self, dimension: str, purpose: object, compute: Callable[[pl.Series], Ints], *, is_cheap: bool = False
+    ) -> PerKey:
+        """The memo for this purpose, which is a tuple if a question gave it. The least recently used are dropped."""
+        with self._lock:
+            memo = self._memos.pop((dimension, purpose), None) or PerKey(
+                self.dictionary(dimension), compute, is_cheap=is_cheap
+            )
+            self._memos[dimension, purpose] = memo
+            if len(self._memos) > _MEMOS_KEPT:
+                del self._memos[next(iter(self._memos))]
+            return memo
+
+    def derive(self, dimension: str, derivation: Derivation, source_ids: Ints) -> Ints:
+        encode = self.dictionary(dimension).encode
+        return self.per_key(derivation.source, dimension, lambda keys: encode(derivation.compute(keys)))(source_ids)
+
+    def anonymized(self, dimension: str, ids: Ints) -> Ints:
+        if not (anonymizer := self.anonymizer(dimension)):
+            return ids
+        encode = self.dictionary(dimension).encode
+        return self.per_key(dimension, "anonymized", lambda keys: encode(anonymizer(keys)))(ids)

@@ -1,0 +1,317 @@
+"""Every field that a request may have. The parsers, the filters, the reports and the dashboard all read this."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from aggregators.columns import urls
+from aggregators.columns.addresses import OCTET, ipv6_network
+from aggregators.columns.arrays import Ints, constant, distinct, run_starts
+from aggregators.columns.calendars import spelled
+from aggregators.columns.channels import channels
+from aggregators.columns.credentials import SECRET_NAME
+from aggregators.columns.dictionary import UNKNOWN
+from aggregators.columns.page_kinds import page_kinds
+from aggregators.columns.pairs import parts_of
+from aggregators.columns.per_key import Derivation
+
+if TYPE_CHECKING:
+    from aggregators.columns.rows import Rows
+
+NO_TIME, NO_DURATION = 0, -1
+#: The field that says where in its second a request's time is.
+MILLISECOND = "_millisecond"
+#: The values of `outcome`.
+OTHER, CLIENT_ERROR, SERVER_ERROR = range(3)
+#: `@START/STEP` is the field that numbers a chart's buckets.
+BUCKET_PREFIX, _MOST_BUCKETS = "@", 10_000
+#: `query.NAME` is one parameter of the query string.
+PARAMETER_PREFIX = "query."
+#: The second and later numbers in a row of an earlier job's output.
+MORE_COUNTS = tuple(f"count_{number}" for number in range(2, 9))
+
+
+class Kind(Enum):
+    """What the values of a field are. The last three are numbers; all others are keys, which make a table."""
+
+    TEXT = auto()
+    #: Holds no comma and no space, so in a filter a comma makes a list.
+    WORD = auto()
+    URL = auto()
+    #: May be several values, as for the upstreams that one request was tried on.
+    LIST = auto()
+    #: true or false.
+    FLAG = auto()
+    #: A minute, an hour or a day.
+    PERIOD = auto()
+    #: Says who made a request. It is keys, but makes no table.
+    IDENTITY = auto()
+    #: Can be compared in a filter.
+    AMOUNT = auto()
+    #: For logtop's own use.
+    NUMBER = auto()
+    #: The same, but 0 or 1, and nearly always 0.
+    MARK = auto()
+
+
+@dataclass(frozen=True)
+class Field:
+    """One thing that is known about a request."""
+
+    name: str
+    kind: Kind
+    title: str = ""
+    #: What it is worked out from, unless the log has it outright.
+    source: str | None = None
+    #: Others that it cannot do without, and others that it reads where the log has them.
+    needs: tuple[str, ...] = ()
+    uses: tuple[str, ...] = ()
+    #: How: from each distinct key of the source, or from whole rows. With neither, outside data is needed.
+    from_keys: Callable[[pl.Series], pl.Series] | None = None
+    from_rows: Callable[["Rows"], Ints] | None = None
+    #: Stands in where a log has none.
+    missing: int = UNKNOWN
+    #: The length of a period.
+    seconds: int = 0
+    #: It is a week, a month, a weekday or an hour of the day.
+    is_calendar: bool = False
+    #: logtop fills it in, whatever the log has under this name.
+    is_builtin: bool = False
+
+    @property
+    def holds_keys(self) -> bool:
+        return self.kind not in (Kind.AMOUNT, Kind.NUMBER, Kind.MARK)
+
+    @property
+    def is_dimension(self) -> bool:
+        return self.holds_keys and self.kind is not Kind.IDENTITY
+
+    @property
+    def is_time(self) -> bool:
+        """Its table is whole, and in the order of its keys."""
+        return bool(self.seconds) or self.is_calendar
+
+    @property
+    def is_reserved(self) -> bool:
+        """A log's own field of this name gets another."""
+        return self.is_builtin or bool(self.seconds) or not self.is_dimension
+
+    @property
+    def is_secret(self) -> bool:
+        """It is kept only when an option names it."""
+        return bool(re.fullmatch(SECRET_NAME, re.sub(r"\W", "_", self.name[:200])))
+
+
+def _networks(addresses: pl.Series) -> pl.Series:
+    networks = addresses.str.extract(rf"^((?:{OCTET}\.){{3}}){OCTET}$") + "0/24"
+    if len(places := addresses.str.contains(":", literal=True).arg_true()):
+        networks = networks.scatter(places, pl.Series(map(ipv6_network, addresses.gather(places)), dtype=pl.String))
+    return networks
+
+
+def _minutes(rows: "Rows") -> Ints:
+    time = rows["time"].astype(np.int64)
+    minutes = np.where(time == NO_TIME, -1, (time + rows["clock"]) // 60)
+    starts = np.flatnonzero(run_starts(minutes))
+    known = distinct(minutes[starts])
+    keys = pl.Series(np.datetime_as_string(known.astype("datetime64[m]")).tolist(), dtype=pl.String)
+    ids = np.where(known == -1, UNKNOWN, rows.dictionaries.dictionary("minute").encode(keys))
+    return np.repeat(ids[np.searchsorted(known, minutes[starts])], np.diff(starts, append=rows.height))
+
+
+def _buckets(start: int, step: int, rows: "Rows") -> Ints:
+    numbers = (rows["time"].astype(np.int64) - start) // step + 1
+    return np.where((numbers > 0) & (numbers < _MOST_BUCKETS) & (rows["time"] != NO_TIME), numbers, UNKNOWN)
+
+
+def _outcomes(rows: "Rows") -> Ints:
+    def of_statuses(statuses: pl.Series) -> Ints:
+        hundreds = (statuses.cast(pl.Int32, strict=False) // 100).fill_null(0).to_numpy()
+        return np.select([hundreds == 4, hundreds == 5], [CLIENT_ERROR, SERVER_ERROR], OTHER)
+
+    return rows.dictionaries.per_key("status", "outcome", of_statuses)(rows["status"])
+
+
+def _is_view(rows: "Rows") -> Ints:
+    is_view = rows.has_key("page_kind", "page")
+    if "is_via_proxies" in rows.names:  # a balancer's probe is forwarded for nobody, and may name no agent
+        is_view &= (rows["is_via_proxies"] == 0) | (rows.raw("forwarded") != UNKNOWN) | (rows.raw("agent") != UNKNOWN)
+    # A field that is unknown is no obstacle.
+    for name, pattern in {"static": "false", "method": "GET", "status": "2..|304", "bot": "false"}.items():
+        fits = rows.dictionaries.per_key(name, "is a view", partial(_matches_or_is_unknown, pattern))
+        is_view &= fits(rows.plain(name)) != 0
+    return np.asarray(is_view).view(np.int8)
+
+
+def _matches_or_is_unknown(pattern: str, keys: pl.Series) -> Ints:
+    return keys.str.contains(f"(?i)^(?:{pattern})$").fill_null(True).cast(pl.Int8).to_numpy()
+
+
+def _pageviews(rows: "Rows") -> Ints:
+    return rows.dictionaries.dictionary("pageview").ids_of(("false", "true"))[rows["_is_view"]]
+
+
+def _visit_numbers(rows: "Rows") -> Ints:
+    return rows.dictionaries.visits.numbers_of(rows) if rows.dictionaries.visits else constant(UNKNOWN, rows.height)
+
+
+def _of_visit(name: str, rows: "Rows") -> Ints:
+    values = rows.dictionaries.visits.by_number[name][rows["_visit"]] if rows.dictionaries.visits else rows["_visit"]
+    return rows.dictionaries.dictionary(name).ids_of((None, "false", "true"))[values] if name == "returning" else values
+
+
+def _if_not_found(name: str, rows: "Rows") -> Ints:
+    return np.where(
+        rows["status"] == rows.dictionaries.dictionary("status").ids_of(("404",))[0], rows.plain(name), UNKNOWN
+    )
+
+
+def _visit_field(name: str, kind: Kind, title: str = "") -> Field:
+    return Field(name, kind, title, "_visit", from_rows=partial(_of_visit, name))
+
+
+def _calendar(name: str, title: str, source: str, keys: Callable[[pl.Series], pl.Series]) -> Field:
+    return Field(name, Kind.WORD, title, source, from_keys=keys, is_calendar=True)
+
+
+_ALL = (
+    Field("page", Kind.URL, "Pages", is_builtin=True),
+    Field("route", Kind.URL, "Routes", "page", from_keys=urls.routes),
+    Field("section", Kind.URL, "Sections", "page", from_keys=urls.sections),
+    Field("query", Kind.TEXT, "Queries", "page"),
+    Field("ip", Kind.WORD, "IPs", "forwarded"),
+    Field("network", Kind.WORD, "Networks", "ip", from_keys=_networks),
+    Field("status", Kind.WORD, "Status"),
+    Field(
+        "status_class",
+        Kind.WORD,
+        "Status classes",
+        "status",
+        from_keys=lambda codes: codes.str.extract("^([1-9])..$") + "xx",
+    ),
+    Field("method", Kind.WORD, "Methods"),
+    Field("host", Kind.WORD, "Hosts"),
+    Field("referrer", Kind.URL, "Referrers"),
+    Field("referrer_site", Kind.WORD, "Referring sites", "referrer", from_keys=urls.sites),
+    Field("channel", Kind.WORD, "Channels", "referrer", uses=("host", "query"), from_rows=channels),
+    Field("search_term", Kind.TEXT, "Search terms", "referrer"),
+    Field("agent", Kind.TEXT, "Agents"),
+    Field("browser", Kind.TEXT, "Browsers", "agent"),
+    Field("os", Kind.TEXT, "Systems", "agent"),
+    Field("device", Kind.WORD, "Devices", "agent"),
+    Field("bot", Kind.FLAG, "Bots", "agent"),
+    Field("crawler", Kind.TEXT, "Crawlers", "agent"),
+    Field("crawler_kind", Kind.WORD, "Kinds of crawler", "agent"),
+    Field("static", Kind.FLAG, "Static files", "page", from_keys=urls.are_static),
+    Field("page_kind", Kind.WORD, "Kinds of page", "page", uses=("status",), from_rows=page_kinds, is_builtin=True),
+    Field("pageview", Kind.FLAG, "Page views", "_is_view", from_rows=_pageviews),
+    _visit_field("entry_page", Kind.URL, "Entry pages"),
+    _visit_field("exit_page", Kind.URL, "Exit pages"),
+    _visit_field("returning", Kind.WORD, "Returning"),
+    Field("country", Kind.WORD, "Countries", "ip"),
+    Field("province", Kind.TEXT, "Provinces", "ip"),
+    Field("city", Kind.TEXT, "Cities", "ip"),
+    Field("asn", Kind.TEXT, "Providers", "ip"),
+    Field("minute", Kind.PERIOD, "Minutes", "time", from_rows=_minutes, seconds=60),
+    Field("hour", Kind.PERIOD, "Hours", "minute", from_keys=lambda minutes: minutes.str.head(13), seconds=3600),
+    Field("day", Kind.PERIOD, "Days", "minute", from_keys=lambda minutes: minutes.str.head(10), seconds=86_400),
+    _calendar("week", "Weeks", "day", partial(spelled, "%G-W%V")),
+    _calendar("month", "Months", "day", partial(spelled, "%Y-%m")),
+    _calendar("weekday", "Weekdays", "day", partial(spelled, "%a")),
+    _calendar("hour_of_day", "Hours of the day", "hour", lambda hours: hours.str.tail(2)),
+    Field("file", Kind.TEXT, "Files", is_builtin=True),
+    Field("source", Kind.TEXT, "Sources"),
+    Field("phone", Kind.WORD, "Phones"),
+    Field("key", Kind.TEXT, "Keys"),
+    Field("word", Kind.TEXT, "Words", is_builtin=True),
+    Field("forwarded", Kind.LIST, "forwarded"),
+    Field("visitor", Kind.IDENTITY, source="ip", from_rows=lambda rows: rows.plain("ip")),
+    Field("bytes", Kind.AMOUNT),
+    Field("duration_ms", Kind.AMOUNT, missing=NO_DURATION),
+    *(Field(name, Kind.AMOUNT) for name in ("up", "down", "total", "count", *MORE_COUNTS)),
+    Field("pv", Kind.NUMBER),  # a log has it if each of its lines is one request
+    Field("time", Kind.NUMBER, missing=NO_TIME),  # Unix seconds
+    Field(MILLISECOND, Kind.NUMBER, uses=("msec",)),
+    Field("clock", Kind.NUMBER),  # how many seconds the log's clock was ahead of UTC
+    Field("is_local_time", Kind.MARK),  # the time named no zone, and was taken as this machine's
+    Field("is_via_proxies", Kind.MARK),  # nearly all of its file came through proxies
+    *(Field(name, Kind.NUMBER) for name in ("origin", "position", "line")),  # these lead back to the text
+    Field(
+        "_is_view",
+        Kind.MARK,
+        source="page",
+        uses=("page_kind", "method", "status", "bot", "static", "ip"),
+        from_rows=_is_view,
+    ),
+    Field(
+        "_visit",
+        Kind.NUMBER,
+        source="_is_view",
+        needs=("visitor", "minute"),
+        uses=(MILLISECOND,),
+        from_rows=_visit_numbers,
+    ),
+    Field(
+        "_viewer",
+        Kind.NUMBER,
+        source="_is_view",
+        needs=("visitor",),
+        from_rows=lambda rows: rows["visitor"] * (rows["_is_view"] != 0),
+    ),
+    _visit_field("_is_bounce", Kind.MARK),
+    Field("outcome", Kind.NUMBER, source="status", from_rows=_outcomes),
+    Field(
+        "errors", Kind.MARK, source="status", from_rows=lambda rows: np.equal(rows["outcome"], SERVER_ERROR).view("i1")
+    ),
+)
+#: The two halves of a report's table of 404s. They are unknown for all other requests.
+_NOT_FOUND = tuple(
+    Field(name, Kind.URL, title, source, needs=("status",), from_rows=partial(_if_not_found, source))
+    for name, title, source in (("_missing_page", "Page", "page"), ("_linked_from", "Linked from", "referrer"))
+)
+FIELDS = {field.name: field for field in (*_ALL, *_NOT_FOUND)}
+DIMENSIONS = tuple(field.name for field in _ALL if field.is_dimension)
+AMOUNTS = tuple(field.name for field in _ALL if field.kind is Kind.AMOUNT)
+DERIVATIONS = {
+    field.name: Derivation(field.source, field.from_keys) for field in _ALL if field.source and field.from_keys
+}
+
+
+def field_named(name: str) -> Field:
+    """Any named field of a log is a dimension, listed here or not. So are a parameter and a pair."""
+    if known := FIELDS.get(name):
+        return known
+    if len(parts := list(map(field_named, parts_of(name))) if "+" in name else []) > 1:
+        title, is_calendar = " × ".join(part.title for part in parts), all(part.is_time for part in parts)
+        return Field(name, Kind.TEXT, title, needs=tuple(parts_of(name)), is_calendar=is_calendar)
+    if bucket := re.fullmatch(rf"{BUCKET_PREFIX}(-?[0-9]+)/([1-9][0-9]*)", name):
+        start, step = map(int, bucket.groups())
+        return Field(name, Kind.NUMBER, from_rows=partial(_buckets, start, step))
+    if name.startswith(PARAMETER_PREFIX):
+        return Field(
+            name, Kind.TEXT, name, "query", from_keys=partial(urls.parameter, name.removeprefix(PARAMETER_PREFIX))
+        )
+    return Field(name, Kind.LIST, name)
+
+
+def with_sources(names: Iterable[str], defined: Mapping[str, Derivation]) -> set[str]:
+    """These fields, and all that they are worked out from. `defined` are the user's own dimensions."""
+    found: set[str] = set()
+    unseen = list(names)
+    while unseen:
+        if (name := unseen.pop()) not in found:
+            found.add(name)
+            field = field_named(name)
+            source = defined[name].source if name in defined else field.source
+            unseen += [*filter(None, [source]), *field.needs, *field.uses]
+    return found
+
+
+def needs_visits(names: Iterable[str], defined: Mapping[str, Derivation]) -> bool:
+    return "_visit" in with_sources(names, defined)

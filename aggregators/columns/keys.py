@@ -1,0 +1,120 @@
+"""The one spelling of a URL or an address under which it is counted. Logs and filters are both read through this."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from aggregators.columns.addresses import client_key, client_keys
+from aggregators.columns.arrays import Ints
+from aggregators.columns.credentials import HIDDEN, SECRETS, bounded
+from aggregators.columns.dictionaries import Dictionaries
+from aggregators.columns.fields import Kind, field_named
+
+NUMBER = r"^-?[0-9]{1,30}(?:\.[0-9]+)?$"
+#: Regexes that both Python and Polars take. What they match is no part of a page's name, and may be a secret.
+SESSION_FOLDER = r"/\((?:[AFSX]\([\w-]+\))+\)"  # ASP.NET's, for browsers with no cookies
+SESSION_PARAMETER = rf"{SESSION_FOLDER}|(?i:(?:[;&]|%3B)(?:[\w.-]*(?:sess|token)[\w.-]*|sid|cfid)(?:=|%3D)[^/;]*)"
+USER_AND_PASSWORD = r"((?:^|:)//)[^/]*@|^[^/:]*:[^/]*@"
+#: The start of a character that is not ASCII, as a URL, nginx or Apache escapes it.
+ESCAPED_TEXT = r"(?:%|\\x)[C-Fc-f][0-9A-Fa-f]"
+#: Characters that Unicode counts as letters or marks, though they show as nothing.
+BLANK_LETTERS = "\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0d\uffa0\U000e0100-\U000e01ef"
+
+_ESCAPED_BYTES = re.compile(r"\\\\|(?:(?:%|\\x)[89A-Fa-f][0-9A-Fa-f])+")
+_BLANK_LETTER = re.compile(f"[{BLANK_LETTERS}]")
+
+
+@lru_cache(maxsize=1 << 16)
+def readable(url: str) -> str:
+    """With the escapes of visible characters beyond ASCII decoded. All other escapes stay as they are."""
+    return _ESCAPED_BYTES.sub(_decoded, url)
+
+
+def _decoded(run: re.Match[str]) -> str:
+    if not (escapes := re.findall(r"(?:%|\\x)..", run[0])):
+        return run[0]
+    text, place = "", 0
+    for character in bytes(int(escape[-2:], 16) for escape in escapes).decode(errors="surrogateescape"):
+        size = len(character.encode(errors="surrogateescape"))
+        is_visible = character.isprintable() and not _BLANK_LETTER.match(character)
+        text += character if is_visible else "".join(escapes[place : place + size])
+        place += size
+    return text
+
+
+def valid_text(argument: str) -> str:
+    """A file's name or an option's value, with bytes that are not UTF-8 spelled as they are in a log's keys."""
+    return argument.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def first_group(pattern: str, keys: pl.Series) -> pl.Series:
+    return keys.str.extract(pattern, 1).replace("", None)
+
+
+def without_tokens(texts: pl.Series) -> pl.Series:
+    """With each token or key hidden, and the rest of the text as it was."""
+    if not len(places := texts.str.contains("|".join(SECRETS)).arg_true()):
+        return texts
+    some, earlier = texts.gather(places), texts.clear()
+    while not some.equals(earlier):  # two secrets may share the slash between them
+        earlier = some
+        for pattern in SECRETS:
+            some = some.str.replace_all(pattern, f"${{1}}{HIDDEN}${{2}}")
+    return texts.clone().scatter(places, some)
+
+
+def tokens_hidden_in(text: str) -> str:
+    """The same for one text, which Python does far sooner."""
+    earlier = None
+    while text != earlier:
+        earlier = text
+        for pattern in SECRETS:
+            text = re.sub(bounded(pattern), rf"\1{HIDDEN}\2", text)
+    return text
+
+
+def _country_keys(countries: pl.Series) -> pl.Series:
+    """Codes in capitals. CDNs write XX or ZZ where they know no country, and Cloudflare T1 for Tor."""
+    codes = countries.str.to_uppercase().replace(["XX", "ZZ", "T1", "--"], None)
+    return codes.zip_with(countries.str.len_bytes() == 2, countries)
+
+
+#: The last step from a field's text to its key. It changes no key that it has made, so a store's keys take it too.
+NORMALIZERS: dict[str, Callable[[pl.Series], pl.Series]] = {
+    "page": without_tokens,
+    "referrer": without_tokens,
+    "agent": without_tokens,
+    "ip": client_keys,
+    "country": _country_keys,
+}
+
+
+def normalized(dictionaries: Dictionaries, field: str, ids: Ints) -> Ints:
+    """The ids of these texts' keys, worked out once for each text. The same array, if each is its own key."""
+    if not (normalize := NORMALIZERS.get(field)):
+        return ids
+
+    def new_ids_plus_one(texts: pl.Series) -> Ints:
+        found = np.zeros(len(texts), np.int32)
+        if (keys := normalize(texts)) is not texts and len(places := keys.ne_missing(texts).arg_true()):
+            found[places] = dictionaries.dictionary(field).encode(keys.gather(places)) + 1
+        return found
+
+    changed = dictionaries.per_key(field, "normalized", new_ids_plus_one, is_cheap=True)(ids)
+    return np.where(changed, changed - 1, ids).astype(np.uint32) if changed.any() else ids
+
+
+def as_key(field: str, typed: str) -> str:
+    """The key that a log with this text in this field is counted under."""
+    if field == "ip":
+        return client_key(typed) or typed
+    if field == "country" and len(typed) == 2:
+        return typed.upper()
+    if field_named(field).kind is Kind.URL:
+        url = re.sub(SESSION_PARAMETER, "", typed.partition("#")[0])
+        url = readable(re.sub(USER_AND_PASSWORD, r"\1", url))
+        return tokens_hidden_in(url) or typed
+    return typed

@@ -1,0 +1,120 @@
+"""Points and spans of time, as they are typed and shown."""
+
+import re
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from aggregators.columns.timestamps import DAY, EPOCH, LATEST, AmbiguousDate, read_stamp, seconds_of
+
+_UNITS = {"w": 7 * DAY, "d": DAY, "h": 3600, "m": 60, "s": 1}
+_SPAN_PART = r"(\d{1,12}(?:\.\d+)?) ?(w|d|h|min|m|s)"
+_TIME_OF_DAY = re.compile(r"([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?")
+_DAYS_AGO = {"today": 0, "yesterday": 1}
+
+
+@dataclass(frozen=True)
+class Moment:
+    """Unix seconds; or with `is_local`, a reading of the clock that each line was written with."""
+
+    seconds: int
+    is_local: bool = False
+    #: If set, `seconds` count from the midnight before this Unix time. Which day that is depends on the log's clock.
+    from_day_of: int | None = None
+
+    def utc(self, utc_offset: Any) -> Any:
+        """For a clock this many seconds ahead of UTC, or for an array of them."""
+        midnight = 0 if self.from_day_of is None else (self.from_day_of + utc_offset) // DAY * DAY
+        return midnight + self.seconds - utc_offset if self.is_local else self.seconds
+
+    def on(self, utc_offset: int) -> "Moment":
+        """The same moment, with its day settled."""
+        return Moment(self.utc(utc_offset) + utc_offset, True) if self.is_local else self
+
+    def shifted(self, seconds: int) -> "Moment":
+        return replace(self, seconds=self.seconds + seconds)
+
+
+@dataclass(frozen=True)
+class Period:
+    """The stretch that a date or a time names: 2024-03 is a month, and 2024-03-05T10:30 a minute."""
+
+    start: Moment
+    seconds: int
+
+
+def parse_span(text: str) -> int | None:
+    """The seconds in `15m` or `1h30m`."""
+    if not re.fullmatch(f"(?:{_SPAN_PART} ?)+", text.strip()):
+        return None
+    return min(LATEST, round(sum(float(count) * _UNITS[unit[0]] for count, unit in re.findall(_SPAN_PART, text))))
+
+
+def parse_period(text: str) -> Period | None:
+    """A year, a month, a date, or a date and a time; on the log's clock unless it names a zone."""
+    text = text.strip()
+    if match := re.fullmatch(r"(19[7-9]\d|2[01]\d\d)(?:[-/.年](0?[1-9]|1[0-2])月?)?", text):
+        month = (int(match[1]) - 1970) * 12 + int(match[2] or 1) - 1
+        start = month_start(month)
+        return Period(Moment(start, True), month_start(month + (1 if match[2] else 12)) - start)
+    hour_only = re.fullmatch(r"(.{6,}\d[T ]\d\d?)(Z|[+-][\d:]+)?", text)
+    try:
+        stamp = read_stamp(f"{hour_only[1]}:00{hour_only[2] or ''}" if hour_only else text)
+    except AmbiguousDate:
+        raise ValueError(f"{text} may be day/month or month/day. Write the year first, as in 2024-03-05") from None
+    if not stamp:
+        return None
+    seconds = min(max(stamp.reading - (stamp.offset or 0), 0), LATEST)
+    return Period(Moment(seconds, stamp.offset is None), 3600 if hour_only else stamp.precision)
+
+
+def month_number(seconds: int) -> int:
+    """Of a clock's reading, counted from January 1970."""
+    return (when := reading(seconds)).year * 12 + when.month - 1 - 1970 * 12
+
+
+def month_start(number: int) -> int:
+    years, month = divmod(number, 12)
+    return seconds_of(datetime(1970 + years, month + 1, 1))
+
+
+def begins_a_month(seconds: int) -> bool:
+    return month_start(month_number(seconds)) == seconds
+
+
+def is_time_of_day(text: str) -> bool:
+    return bool(_TIME_OF_DAY.fullmatch(text.strip()))
+
+
+def parse_when(text: str, now: int) -> Period:
+    """What `parse_period` takes; `today`, `yesterday`, or a time of today; or a span back from `now`."""
+    text = text.strip()
+    if (span := parse_span(text)) is not None:
+        return Period(Moment(max(0, now - span)), 0)
+    if text.lower() in _DAYS_AGO:
+        return Period(Moment(-DAY * _DAYS_AGO[text.lower()], True, now), DAY)
+    if match := _TIME_OF_DAY.fullmatch(text):
+        return Period(Moment(int(match[1]) * 3600 + int(match[2]) * 60 + int(match[3] or 0), True, now), 0)
+    if period := parse_period(text):
+        return period
+    raise ValueError(
+        f"'{text}' is not a time. Write 2024-03-05, 2024-03-05T10:30, 10:30, yesterday or a span such as 15m"
+    )
+
+
+def reading(seconds: int, utc_offset: int = 0) -> datetime:
+    """What a clock this far ahead of UTC showed."""
+    return EPOCH + timedelta(seconds=seconds + utc_offset)
+
+
+def zone_name(utc_offset: int) -> str:
+    return (
+        f"{'-' if utc_offset < 0 else '+'}{abs(utc_offset) // 3600:02}:{abs(utc_offset) % 3600 // 60:02}"
+        if utc_offset
+        else "UTC"
+    )
+
+
+def spell(moment: Moment, utc_offset: int = 0) -> str:
+    """As `parse_when` reads it back."""
+    return reading(moment.on(utc_offset).seconds).isoformat() + ("" if moment.is_local else "Z")

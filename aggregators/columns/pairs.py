@@ -1,0 +1,75 @@
+"""Dimensions that are several at once, as in `route+status`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from aggregators.columns.arrays import Ints, extent
+from aggregators.columns.dictionary import Dictionary
+
+#: A pair's key is its parts with this between. Each NUL in it has a mark after it, so no part can pass for two.
+_BETWEEN, _UNKNOWN_PART, _NUL = "\0,", "\0-", "\0."
+#: What one pair takes in its dictionary, in the counts of a usual table, and when all of those are written out.
+_BYTES_PER_PAIR = 400
+
+
+class TooManyPairs(OverflowError):
+    """A table would not fit in memory."""
+
+    def __init__(self, name: str, count: int) -> None:
+        super().__init__(
+            f"the table {name} has passed {count:,} rows, too many for this machine's memory. Narrow it with --where or"
+            " --since, pair a coarser dimension such as route or network, or use --engine spark."
+        )
+
+
+def parts_of(dimension: str) -> list[str]:
+    return dimension.split("+")
+
+
+def split_keys(keys: pl.Series, dimension: str) -> list[pl.Series]:
+    """A column for each part of the dimension, named for it."""
+    if len(names := parts_of(dimension)) == 1:
+        return [keys.alias(dimension)]
+    parts = keys.str.splitn(_BETWEEN, len(names)).struct.unnest()
+    return [
+        part.replace(_UNKNOWN_PART, None).str.replace_all(_NUL, "\0", literal=True).alias(name)
+        for part, name in zip(parts, names, strict=True)
+    ]
+
+
+def split_key(key: str | None, dimension: str) -> list[str | None]:
+    if "+" not in dimension or key is None:
+        return [key]
+    return [None if part == _UNKNOWN_PART else part.replace(_NUL, "\0") for part in key.split(_BETWEEN)]
+
+
+def _joined(parts: Sequence[pl.Series], separator: str) -> pl.Series:
+    return pl.select(pl.concat_str([pl.lit(part) for part in parts], separator=separator).alias("key")).to_series()
+
+
+class PairDictionary(Dictionary):
+    """Holds the ids of each pair's parts, and not their text. Raises TooManyPairs past `memory` bytes."""
+
+    def __init__(self, name: str, parts: Sequence[Dictionary], memory: int) -> None:
+        super().__init__()
+        self._name, self._parts, self._most = name, parts, memory // _BYTES_PER_PAIR
+
+    def of_parts(self, ids: Sequence[Ints]) -> Ints:
+        pairs = super().encode(_joined([pl.Series(part).cast(pl.String) for part in ids], " "))
+        if extent(pairs) > self._most:
+            raise TooManyPairs(self._name, self._most)
+        return pairs
+
+    def part_ids(self, ids: Ints) -> list[Ints]:
+        parts = super().decode(ids).str.splitn(" ", len(self._parts)).struct.unnest()
+        return [np.asarray(part.cast(pl.UInt32)) for part in parts]
+
+    def encode(self, keys: pl.Series) -> Ints:
+        parts = split_keys(keys, self._name)
+        return self.of_parts([dictionary.encode(part) for dictionary, part in zip(self._parts, parts, strict=True)])
+
+    def decode(self, ids: Ints) -> pl.Series:
+        parts = (dictionary.decode(part) for dictionary, part in zip(self._parts, self.part_ids(ids), strict=True))
+        return _joined([part.str.replace_all("\0", _NUL).fill_null(_UNKNOWN_PART) for part in parts], _BETWEEN)

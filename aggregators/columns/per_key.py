@@ -1,0 +1,57 @@
+"""Work that is done once per distinct key."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from threading import Lock
+
+import numpy as np
+import polars as pl
+
+from aggregators.columns.arrays import Ints, distinct, extent, grown
+from aggregators.columns.dictionary import Dictionary
+
+
+class PerKey:
+    """Turns ids into small whole numbers, calling `compute` once for each key ever seen.
+
+    If it `is_cheap`, it may also be called for keys that are not asked about, which saves finding those that are.
+    """
+
+    def __init__(self, dictionary: Dictionary, compute: Callable[[pl.Series], Ints], *, is_cheap: bool = False) -> None:
+        self._is_cheap = is_cheap
+        self._dictionary = dictionary
+        self._compute = compute
+        self._answers_plus_one: Ints = np.zeros(0, np.int32)
+        self._lock = Lock()
+
+    @property
+    def size(self) -> int:
+        """The bytes that its answers take."""
+        return self._answers_plus_one.nbytes
+
+    def __call__(self, ids: Ints) -> Ints:
+        with self._lock:
+            answers = self._answers_plus_one = grown(self._answers_plus_one, extent(ids))
+        found = answers.take(ids)
+        if not found.all():
+            with self._lock:
+                answers = self._answers_plus_one
+                is_many = self._is_cheap and 8 * len(ids) > extent(ids)
+                new = np.flatnonzero(answers[: extent(ids)] == 0) if is_many else distinct(ids[found == 0])
+                if len(new := new[answers[new] == 0]):
+                    answers[new] = self._compute(self._dictionary.decode(new)) + 1
+            found = answers.take(ids)
+        found -= 1
+        return found
+
+
+@dataclass(frozen=True)
+class Derivation:
+    """A dimension that follows from the keys of another."""
+
+    source: str
+    compute: Callable[[pl.Series], pl.Series]
+    #: Sentences about what has gone wrong with the outside data that it uses.
+    troubles: list[str] = field(default_factory=list, compare=False)
+    #: It follows from the keys as they are shown, so that it cannot give away what a disguise hides.
+    reads_anonymized: bool = False

@@ -1,0 +1,90 @@
+"""The visitors of a few keys, as one bit for each key and visitor."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from aggregators.columns.arrays import Ints, distinct, extent, grown
+from aggregators.columns.dictionary import UNKNOWN
+
+#: The key and the visitor of each of some requests.
+Sightings = tuple[Ints, Ints]
+#: Many sightings are marked with a byte each, which is far quicker than a bit; but in no more bytes than this at once.
+_MOST_BYTES = 96 << 20
+#: That pays once there is a sighting for so many bytes.
+_BYTES_PER_SIGHTING = 200
+
+
+class Bitmaps:
+    """A row of bits for each key that is followed. Sightings of any other key are passed over."""
+
+    def __init__(self, keys: Ints | None = None, bits: Ints | None = None) -> None:
+        self.keys: Ints = np.zeros(0, np.int64)
+        self.bits: Ints = np.zeros((0, 0), np.uint8)
+        self._sizes: Ints = np.zeros(0, np.int64)
+        #: By key: its row plus 1, or 0.
+        self._rows: Ints = np.zeros(1, np.int32)
+        if keys is not None and bits is not None:
+            self._add_rows(keys, bits)
+
+    def follows(self, keys: Ints) -> Ints:
+        return self._rows.take(keys, mode="clip")
+
+    def sizes(self, keys: Ints) -> Ints:
+        return self._sizes[self.follows(keys) - 1]
+
+    def follow(self, keys: Ints, sightings: Sequence[Sightings]) -> None:
+        """Takes on new keys, with all their sightings so far."""
+        newcomers = Bitmaps(keys, np.zeros((len(keys), self.bits.shape[1]), np.uint8))
+        newcomers.add(sightings)
+        self._add_rows(keys, newcomers.bits)
+
+    def add(self, sightings: Sequence[Sightings]) -> None:
+        self._widen(max((extent(visitors) + 7 >> 3 for _, visitors in sightings), default=0))
+        if _BYTES_PER_SIGHTING * sum(len(keys) for keys, _ in sightings) < 8 * self.bits.size:
+            for keys, visitors in sightings:
+                self._add_few(self.follows(keys), visitors)
+        elif self.bits.size:
+            step = max(1, _MOST_BYTES // (8 * self.bits.shape[1]))
+            for first in range(0, len(self.keys), step):
+                self._add_many(slice(first, first + step), sightings)
+
+    def _add_few(self, rows: Ints, visitors: Ints) -> None:
+        places, width = np.flatnonzero((rows != 0) & (visitors != UNKNOWN)), 8 * self.bits.shape[1]
+        cells, flat = (rows.take(places) - 1).astype(np.int64) * width + visitors.take(places), self.bits.reshape(-1)
+        if len(cells := distinct(cells[flat.take(cells >> 3) >> (cells & 7) & 1 == 0])):
+            np.bitwise_or.at(flat, cells >> 3, (1 << (cells & 7)).astype(np.uint8))
+            self._sizes += np.bincount(cells // width, minlength=len(self.keys))
+
+    def _add_many(self, rows: slice, sightings: Sequence[Sightings]) -> None:
+        keys, width = self.keys[rows], 8 * self.bits.shape[1]
+        # The keys that are not wanted all mark the first row, which is thrown away.
+        marks, starts = np.zeros((len(keys) + 1) * width, np.bool_), np.zeros(extent(keys) + 1, np.int64)
+        starts[keys] = width * np.arange(1, len(keys) + 1)
+        for seen, visitors in sightings:
+            cells = starts.take(seen, mode="clip")
+            cells += visitors
+            marks[cells] = True
+        marks[UNKNOWN::width] = False
+        self.bits[rows] |= np.packbits(marks[width:], bitorder="little").reshape(len(keys), -1)
+        self._sizes[rows] = _counts(self.bits[rows])
+
+    def _add_rows(self, keys: Ints, bits: Ints) -> None:
+        if len(self.keys):
+            self._widen(bits.shape[1])
+            more = np.pad(bits, ((0, 0), (0, self.bits.shape[1] - bits.shape[1])))
+            self.bits = np.concatenate([self.bits, more])
+        else:
+            self.bits = bits
+        self._rows = grown(self._rows, extent(keys) + 1)  # the last place stays 0, for all keys beyond it
+        self._rows[keys] = len(self.keys) + 1 + np.arange(len(keys))
+        self.keys, self._sizes = np.append(self.keys, keys), np.append(self._sizes, _counts(bits))
+
+    def _widen(self, width: int) -> None:
+        if width > self.bits.shape[1]:
+            self.bits = np.pad(self.bits, ((0, 0), (0, (width + width // 16 | 7) + 1 - self.bits.shape[1])))
+
+
+def _counts(bits: Ints) -> Ints:
+    counts: Ints = np.bitwise_count(bits.view(np.uint64)).sum(axis=1, dtype=np.int64)
+    return counts

@@ -1,0 +1,185 @@
+"""Every measure. Each is one entry here, and is then right in batch, live and on Spark."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from aggregators.columns.arrays import Ints
+from aggregators.columns.fields import MORE_COUNTS, NO_DURATION
+from aggregators.measures.contract import Aggregator
+from aggregators.measures.distinct import Distinct, Viewers
+from aggregators.measures.quantiles import PERCENTS, Quantiles
+from aggregators.measures.sums import Sum
+from aggregators.measures.visit_counts import VisitCount
+
+#: For a reader of a report.
+_MEANINGS = {
+    "pv": "Every request, including those of crawlers and for images, styles and scripts",
+    "uv": "Distinct visitors among all requests. Each row has its own, so rows do not add up to the total",
+    "bytes": "The size of all responses",
+    "p50_ms": "Half of the requests took this long or less",
+    "p95_ms": "95 in 100 requests took this long or less",
+    "p99_ms": "99 in 100 requests took this long or less",
+    "max_ms": "The longest that a request took",
+    "errors": "Requests that failed on the server's side, with a 5xx status",
+    "error_pct": "The share of requests that failed on the server's side, with a 5xx status",
+    "views": "Pages that were fetched with success. Assets, API calls, downloads and known bots are left out",
+    "viewers": "Distinct visitors, by default addresses, with a page view. Rows do not add up to the total",
+    "visits": "Runs of one visitor's page views, by default each within 30 minutes of the one before",
+    "bounces": "Visits with a single page view",
+    "bounce_pct": "The share of visits with a single page view",
+    "visit_s": "The mean time from a visit's first page view to its last, in minutes and seconds",
+}
+Inputs = tuple[Callable[[str | None], Aggregator[Any]], ...]
+
+
+@dataclass(frozen=True)
+class Look:
+    """How a measure is shown."""
+
+    unit: Literal["count", "bytes", "ms", "seconds", "percent"] = "count"
+    #: The key that sorts by it.
+    key: str = ""
+    #: Its place in the dashboard's header, if it has one unasked.
+    rank: int | None = None
+    #: The width that a panel needs before it shows this unasked.
+    room: int = 9999
+    #: The dimension in whose table it says nothing.
+    idle_in: str = ""
+    #: It counts failures: it is red, and a header gives it as a share of all requests.
+    is_bad: bool = False
+    #: For a menu, where its name does not say enough.
+    about: str = ""
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A figure for each key: some aggregators, and a step that finishes their results."""
+
+    name: str
+    title: str
+    #: What a log must have for it.
+    needs: str
+    #: Each makes an aggregator for a dimension, or with None for the totals.
+    inputs: Inputs
+    #: Takes the result of each input. Null is no figure.
+    finish: Callable[..., pl.Series] = pl.Series
+    #: More rows never lower it, so the top rows need not be looked for afresh.
+    only_grows: bool = False
+    #: The figures of all keys add up to the total.
+    adds_up: bool = False
+    #: Reports carry it unasked.
+    is_standard: bool = False
+    look: Look = field(default_factory=Look)
+    #: It costs enough that the dashboard counts it only when it is shown.
+    is_costly: bool = False
+
+    @property
+    def meaning(self) -> str:
+        return _MEANINGS.get(self.name) or f"{self.title}, as the log has it, summed"
+
+    def aggregators(self, dimension: str | None) -> list[Aggregator[Any]]:
+        return [make(dimension) for make in self.inputs]
+
+
+def _sum(name: str, title: str, look: Look, needs: str = "", *, is_standard: bool = True) -> Measure:
+    inputs = (partial(Sum, column=None if name == "pv" else name),)
+    return Measure(
+        name, title, needs or name, inputs, only_grows=True, adds_up=True, is_standard=is_standard, look=look
+    )
+
+
+def _percentile(name: str, title: str, percent: int, look: Look) -> Measure:
+    def finish(percentiles: Ints) -> pl.Series:
+        durations = percentiles[:, PERCENTS.index(percent)]
+        return pl.Series(durations, dtype=pl.Int64).scatter(np.flatnonzero(durations == NO_DURATION), None)
+
+    return Measure(name, title, "duration_ms", (Quantiles,), finish, is_standard=True, look=look)
+
+
+def percentage(part: Ints, whole: Ints) -> pl.Series:
+    """To two decimals, with halves rounded up. Whole numbers do the rounding, so that it is exact."""
+    hundredths = (20_000 * part + whole) // np.maximum(2 * whole, 1)
+    return pl.Series(hundredths / 100).scatter(np.flatnonzero(whole == 0), None)
+
+
+def _mean_length(visits: Ints) -> pl.Series:
+    count, seconds = visits.T
+    return pl.Series((2 * seconds + count) // np.maximum(2 * count, 1)).scatter(np.flatnonzero(count == 0), None)
+
+
+def _of_views(name: str, title: str, needs: str, inputs: Inputs, look: Look, **more: Any) -> Measure:
+    return Measure(name, title, needs, inputs, look=look, is_costly=True, **more)
+
+
+_BOUNCES = partial(Sum, column="_is_bounce")
+_ALL = (
+    _sum("pv", "PV", Look(key="p", rank=0, room=70)),
+    Measure(
+        "uv", "UV", "visitor", (Distinct,), only_grows=True, is_standard=True, look=Look("count", "u", 2, 42, "ip")
+    ),
+    _sum("bytes", "Bytes", Look("bytes", "b", 6, 90)),
+    _percentile("p50_ms", "p50", 50, Look("ms", "5", 10, 120)),
+    _percentile("p95_ms", "p95", 95, Look("ms", "9", 9, 78)),
+    _percentile("p99_ms", "p99", 99, Look("ms", "n", 11, 130)),
+    _percentile("max_ms", "Max", 100, Look("ms", "m", 12, 140)),
+    _sum("up", "Up", Look("bytes", "o", 7, 56)),
+    _sum("down", "Down", Look("bytes", "d", 8, 56)),
+    _sum("total", "Total", Look("bytes", "t", 3, 70)),
+    _sum("count", "Count", Look(key="c", rank=1, room=70)),
+    *(_sum(name, name.replace("count_", "Count "), Look(rank=1, room=70)) for name in MORE_COUNTS),
+    _sum(
+        "errors",
+        "5xx",
+        Look("count", "e", 5, 30, "status", is_bad=True, about="5xx responses"),
+        needs="status",
+        is_standard=False,
+    ),
+    Measure(
+        "error_pct",
+        "5xx %",
+        "status",
+        (partial(Sum, column="errors"), Sum),
+        percentage,
+        look=Look("percent", "%", about="5xx, as a share"),
+    ),
+    _of_views(
+        "views",
+        "Views",
+        "_is_view",
+        (partial(Sum, column="_is_view"),),
+        Look(key="w", about="page views"),
+        only_grows=True,
+        adds_up=True,
+    ),
+    _of_views(
+        "viewers", "Visitors", "_viewer", (Viewers,), Look(key="r", about="visitors with a page view"), only_grows=True
+    ),
+    _of_views(
+        "visits", "Visits", "_visit", (VisitCount,), Look(key="v"), finish=lambda visits: pl.Series(visits[:, 0])
+    ),
+    _of_views(
+        "bounces", "Bounces", "_visit", (_BOUNCES,), Look(key="x", about="visits of one page view"), adds_up=True
+    ),
+    _of_views(
+        "bounce_pct",
+        "Bounce %",
+        "_visit",
+        (_BOUNCES, VisitCount),
+        Look("percent", "X"),
+        finish=lambda bounces, visits: percentage(bounces, visits[:, 0]),
+    ),
+    _of_views(
+        "visit_s",
+        "Length",
+        "_visit",
+        (VisitCount,),
+        Look("seconds", "l", about="of a visit, on average"),
+        finish=_mean_length,
+    ),
+)
+MEASURES = {measure.name: measure for measure in _ALL}

@@ -1,0 +1,144 @@
+"""Exact UV. A table shows few of its keys, so only their visitors are counted for as long as that is cheaper."""
+
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from aggregators.columns.arrays import LOW_HALF, Ints, Mask, constant, extent, narrowed
+from aggregators.columns.rows import Rows
+from aggregators.measures.bitmaps import Bitmaps, Sightings
+from aggregators.measures.contract import Aggregator, BeyondSummary
+from aggregators.measures.pair_sets import PairSet
+from aggregators.measures.sums import Sum, Tally
+
+#: Past so many waiting sightings, or arrays of them, all are sorted into the set of pairs, which holds no repeats.
+_MOST_WAITING, _MOST_ARRAYS = 12_000_000, 4096
+#: Bitmaps are worth making for at least so many sightings, if they need at most so many bits for each.
+_LEAST_FOR_BITMAPS, _BITS_PER_SIGHTING = 200_000, 64
+_MOST_BITS, _MOST_KEYS = 1 << 30, 2048
+
+
+@dataclass
+class Audiences:
+    """The visitors of each key. All of them are in `pairs` or `waiting`, unless it has been restored from a summary."""
+
+    waiting: list[Sightings] = field(default_factory=list)
+    #: How many sightings are waiting, and how many keys and visitors there can be.
+    height: int = 0
+    key_extent: int = 0
+    visitor_extent: int = 0
+    pairs: PairSet = field(default_factory=PairSet)
+    #: For each key, how many more visitors it has that were counted in another of Spark's tasks.
+    counted: Tally = field(default_factory=Tally)
+    #: The keys that were asked for, complete but for `waiting[_shown:]`.
+    bitmaps: Bitmaps = field(default_factory=Bitmaps)
+    #: After a summary: for each key, whether it has visitors that only `bitmaps` can know of. The last is False.
+    summarised: Mask | None = None
+    _shown: int = 0
+    #: Tables fill at the same rate. Were they all to sort at the same moment, a watch would stall for a second.
+    _patience: float = field(default_factory=lambda: random.uniform(1, 1.3), compare=False)
+
+    @classmethod
+    def of(cls, keys: Ints, visitors: Ints) -> "Audiences":
+        key_extent = extent(keys)
+        return cls([(narrowed(keys, key_extent), visitors)], len(keys), key_extent, extent(visitors))
+
+    def absorb(self, other: "Audiences") -> "Audiences":
+        self.waiting += other.waiting
+        self.height += other.height
+        self.key_extent = max(self.key_extent, other.key_extent)
+        self.visitor_extent = max(self.visitor_extent, other.visitor_extent)
+        if other.counted.magnitude:
+            self.counted.absorb(other.counted)
+        if other.pairs.settle().runs:
+            self.sort_in()
+            self.pairs.absorb(other.pairs)
+        most = self._patience * (_MOST_WAITING // 4 if self.pairs.runs else _MOST_WAITING)
+        if self.height > most or len(self.waiting) > _MOST_ARRAYS:
+            self.sort_in()
+        return self
+
+    def sizes(self, keys: Ints) -> Ints:
+        if len(self.bitmaps.keys) > 2 * len(keys) and self.summarised is None and not self.bitmaps.follows(keys).all():
+            self.bitmaps = Bitmaps()  # most of its keys have left the table
+        is_cheap = self.height >= _LEAST_FOR_BITMAPS and self._fits(keys, _BITS_PER_SIGHTING * self.height)
+        if not len(keys) or self.summarised is not None or is_cheap or self.bitmaps.follows(keys).all():
+            return self.following(keys).sizes(keys)
+        return self.sort_in().settle().sizes.of(keys)
+
+    def following(self, keys: Ints) -> Bitmaps:
+        """Up to date, and with these keys among others. Raises BeyondSummary."""
+        new = np.unique(keys[self.bitmaps.follows(keys) == 0])
+        if len(new) and (not self._fits(keys, _MOST_BITS) or self.lacks(new).any()):
+            raise BeyondSummary
+        self.bitmaps.add(self.waiting[self._shown :])
+        self._shown = len(self.waiting)
+        if len(new):
+            earlier = [(constant(key, len(some)), some) for key in new.tolist() for some in self.pairs.visitors_of(key)]
+            self.bitmaps.follow(new, earlier + self.waiting)
+        return self.bitmaps
+
+    def sort_in(self) -> PairSet:
+        if self.summarised is not None:  # no set of pairs could be complete
+            self.bitmaps.add(self.waiting[self._shown :])
+            self.summarised = np.pad(self.summarised, (0, max(0, self.key_extent + 1 - len(self.summarised))))
+            while self.waiting:
+                self.summarised[self.waiting.pop()[0]] = True
+        elif len(self.bitmaps.keys):
+            self.bitmaps = Bitmaps()
+        while self.waiting:
+            self.pairs.absorb(PairSet([self.waiting.pop()]))
+        self.height = self._shown = 0
+        return self.pairs
+
+    def lacks(self, keys: Ints) -> Mask:
+        return np.zeros(len(keys), np.bool_) if self.summarised is None else self.summarised.take(keys, mode="clip")
+
+    def _fits(self, keys: Ints, bits: int) -> bool:
+        count = len(self.bitmaps.keys) + int(np.count_nonzero(self.bitmaps.follows(keys) == 0))
+        return count <= _MOST_KEYS and count * self.visitor_extent <= min(bits, _MOST_BITS)
+
+
+@dataclass(frozen=True)
+class Distinct(Aggregator[Audiences]):
+    """Counts the distinct visitors of each key."""
+
+    reads = ("visitor",)
+
+    def empty(self) -> Audiences:
+        return Audiences()
+
+    def map(self, rows: Rows) -> Audiences:
+        return Audiences.of(self.keys_of(rows), rows[self.reads[0]])
+
+    def result(self, state: Audiences, keys: Ints) -> Ints:
+        return state.sizes(keys) + (state.counted.of(keys) if state.counted.magnitude else 0)
+
+    def columns(self, state: Audiences, *, is_final: bool = False) -> dict[str, Ints]:
+        pairs = state.sort_in().settle()
+        if is_final:
+            return Sum().columns(Tally().absorb(pairs.sizes).absorb(state.counted))
+        packed = np.concatenate([np.zeros(0, np.int64), *pairs.runs])
+        return {"key": packed >> 32, "visitor": packed & LOW_HALF}
+
+    def of_columns(self, columns: Mapping[str, Ints]) -> Audiences:
+        if "visitor" in columns:
+            return Audiences.of(columns["key"], columns["visitor"])
+        return Audiences(counted=Sum().of_columns(columns))
+
+    def summary(self, state: Audiences, keys: Ints, present: Ints) -> dict[str, Ints]:
+        bitmaps, is_present = state.following(keys[~state.lacks(keys)]), np.zeros(extent(present) + 1, np.uint8)
+        is_present[present] = 1
+        return {"key": bitmaps.keys, "bits": bitmaps.bits, "present": is_present}
+
+    def of_summary(self, arrays: Mapping[str, Ints]) -> Audiences:
+        bitmaps, present = Bitmaps(arrays["key"], arrays["bits"]), arrays["present"] != 0
+        return Audiences([], 0, len(present) - 1, 8 * bitmaps.bits.shape[1], bitmaps=bitmaps, summarised=present)
+
+
+class Viewers(Distinct):
+    """The same, of page views alone."""
+
+    reads = ("_viewer",)

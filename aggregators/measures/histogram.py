@@ -1,0 +1,95 @@
+"""How often each 64-bit number occurred, for numbers too spread out to index an array."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from aggregators.columns.arrays import LOW_HALF, Ints, pack, run_starts
+from aggregators.measures.contract import Aggregator
+from aggregators.measures.pair_sets import MOST_WAITING, RUN_RATIO
+
+_LEAST_BATCH = 1 << 20
+
+
+@dataclass(frozen=True)
+class Run:
+    """Some distinct numbers, and how often each occurred."""
+
+    #: Sorted and distinct.
+    values: Ints
+    #: How many occurrences lie before each value, and last of all their total.
+    before: Ints
+
+    @classmethod
+    def of(cls, values: Ints, counts: Ints) -> "Run":
+        """From values that may repeat, and that come as a few sorted stretches."""
+        order = np.argsort(values, kind="stable")
+        values, before = values[order], np.concatenate([[0], np.cumsum(counts[order], dtype=np.int64)])
+        starts = np.flatnonzero(run_starts(values))
+        return cls(values[starts], before[np.append(starts, len(values))])
+
+    @property
+    def counts(self) -> Ints:
+        return np.diff(self.before)
+
+
+@dataclass
+class Histogram:
+    """Numbers that are still `loose`, and runs of those that have been counted."""
+
+    loose: list[Ints] = field(default_factory=list)
+    #: A value may be in several.
+    runs: list[Run] = field(default_factory=list)
+
+    def absorb(self, other: "Histogram") -> "Histogram":
+        self.loose += other.loose
+        for run in other.runs:
+            self._add(run)
+        return self.settle() if len(self.loose) > MOST_WAITING or sum(map(len, self.loose)) > _LEAST_BATCH else self
+
+    def settle(self) -> "Histogram":
+        if self.loose:
+            values, self.loose = np.concatenate(self.loose), []
+            values.sort()
+            starts = np.flatnonzero(run_starts(values))
+            self._add(Run(values[starts], np.append(starts, len(values))))
+        return self
+
+    def count_below(self, limits: Ints) -> Ints:
+        below = np.zeros(limits.shape, np.int64)
+        for run in self.settle().runs:
+            below += run.before[run.values.searchsorted(limits)]
+        return below
+
+    def within(self, lows: Ints, highs: Ints) -> Run:
+        """The values from each low up to its high, as one run. The ranges must not overlap."""
+        values: list[Ints] = [np.zeros(0, np.int64)]
+        counts: list[Ints] = [np.zeros(0, np.int64)]
+        for run in self.settle().runs:
+            starts = run.values.searchsorted(lows)
+            lengths = run.values.searchsorted(highs) - starts
+            places = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+            values.append(run.values[places])
+            counts.append(run.before[places + 1] - run.before[places])
+        return Run.of(np.concatenate(values), np.concatenate(counts))
+
+    def _add(self, new: Run) -> None:
+        while self.runs and len(self.runs[-1].values) <= RUN_RATIO * len(new.values):
+            old = self.runs.pop()
+            new = Run.of(np.concatenate([old.values, new.values]), np.concatenate([old.counts, new.counts]))
+        self.runs.append(new)
+
+
+class Counting(Aggregator[Histogram]):
+    """An aggregator whose state is a histogram of packed (key, value) pairs."""
+
+    def empty(self) -> Histogram:
+        return Histogram()
+
+    def columns(self, state: Histogram, *, is_final: bool = False) -> dict[str, Ints]:
+        run = state.within(np.array([0]), np.array([np.iinfo(np.int64).max]))
+        return {"key": run.values >> 32, "value": run.values & LOW_HALF, "amount": run.counts}
+
+    def of_columns(self, columns: Mapping[str, Ints]) -> Histogram:
+        return Histogram(runs=[Run.of(pack(columns["key"], columns["value"]), columns["amount"])])

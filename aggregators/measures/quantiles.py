@@ -1,0 +1,34 @@
+"""Exact percentiles, by nearest rank, from the count of each logged duration."""
+
+import numpy as np
+
+from aggregators.columns.arrays import LOW_HALF, Ints, pack
+from aggregators.columns.fields import NO_DURATION
+from aggregators.columns.rows import Rows
+from aggregators.measures.histogram import Counting, Histogram
+
+PERCENTS = (50, 95, 99, 100)
+
+
+class Quantiles(Counting):
+    """Counts how often each duration occurred for each key."""
+
+    reads = ("duration_ms",)
+
+    def map(self, rows: Rows) -> Histogram:
+        if "duration_ms" not in rows.names:
+            return Histogram()
+        durations = rows["duration_ms"]
+        return Histogram([pack(self.keys_of(rows), durations)[durations != NO_DURATION]])
+
+    def result(self, state: Histogram, keys: Ints) -> Ints:
+        """A row per key and a column per entry of PERCENTS; NO_DURATION for a key with none."""
+        lows = keys.astype(np.int64) << 32
+        run = state.within(lows, lows + (1 << 32))
+        if not len(run.values):
+            return np.full((len(keys), len(PERCENTS)), NO_DURATION)
+        before = run.before[run.values.searchsorted(lows)][:, None]
+        sizes = run.before[run.values.searchsorted(lows + (1 << 32))][:, None] - before
+        ranks = (sizes * np.array(PERCENTS) + 99) // 100
+        places = run.before.searchsorted(before + ranks) - 1
+        return np.where(sizes > 0, run.values[places] & LOW_HALF, NO_DURATION)

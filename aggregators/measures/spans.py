@@ -1,0 +1,182 @@
+"""When the requests began and ended. A few lines with a wrong clock count, but must not stretch that."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from aggregators.columns.arrays import LOW_HALF, Ints, Mask, pack
+from aggregators.columns.fields import NO_TIME
+from aggregators.columns.rows import Rows
+from aggregators.columns.timestamps import DAY
+from aggregators.measures.contract import Aggregator
+
+#: At each end of a log, at most 1 request in 50 can be a stray, up to 1,000. A log of 20 requests can have one.
+MOST_OUTLIERS, ONE_OUTLIER_IN, _SHORTEST_LOG = 1000, 50, 20
+#: A stray is cut off by a silence of over half an hour, which is also 5 times any gap in the next 200 requests.
+_LEAST_SILENCE, _TIMES_THE_USUAL, _NEIGHBOURS = 1800, 5, 200
+#: More requests than this are ordinary traffic around a pause, unless they lie this many seconds from the rest.
+_HANDFUL, _FAR = 4, 366 * DAY
+_KEPT = MOST_OUTLIERS + _NEIGHBOURS + 1
+#: A silence as long as this many of the usual gaps is no chance.
+_MISSED = 12
+#: A log whose last line is this many seconds old is history, and time counts back from its end.
+IDLE = 3600
+#: No web log is older: 1990.
+_DAWN = 631_152_000
+
+
+@dataclass(frozen=True)
+class Span:
+    """From one Unix time to another, both included."""
+
+    first: int
+    last: int
+    #: The log's offset from UTC at `last`.
+    utc_offset: int
+    #: The same at `first`, where that is known.
+    first_utc_offset: int | None = field(default=None, compare=False)
+
+    @property
+    def opening_utc_offset(self) -> int:
+        return self.utc_offset if self.first_utc_offset is None else self.first_utc_offset
+
+
+@dataclass(frozen=True)
+class Ends:
+    """How many requests have a time, and the earliest and the latest of those times."""
+
+    count: int = 0
+    #: Ascending. Each is a time and its clock, packed.
+    earliest: Ints = field(default_factory=lambda: np.zeros(0, np.uint64))
+    latest: Ints = field(default_factory=lambda: np.zeros(0, np.uint64))
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Ends":
+        if "time" not in rows.names or not rows.height:
+            return cls()
+        time, utc_offset = rows["time"], rows["clock"]
+        if time.min() == NO_TIME:
+            time, utc_offset = time[time != NO_TIME], utc_offset[time != NO_TIME]
+
+        def packed(places: Ints | slice) -> Ints:
+            return np.sort(pack(time[places], utc_offset[places].astype(np.int64) + DAY).view(np.uint64))
+
+        if len(time) <= 4 * _KEPT:
+            every = packed(slice(None))
+            return cls(len(time), every[:_KEPT].copy(), every[-_KEPT:].copy())
+        # To avoid sorting all: the earliest N times cannot be later than the latest of any N. Likewise for the last.
+        low, high = min(time[:_KEPT].max(), time[-_KEPT:].max()), max(time[:_KEPT].min(), time[-_KEPT:].min())
+        if np.count_nonzero(time >= high) + np.count_nonzero(time <= low) > 8 * _KEPT:  # they are out of order
+            low, high = np.partition(time, _KEPT)[_KEPT], np.partition(time, -_KEPT)[-_KEPT]
+        earliest, latest = packed(np.flatnonzero(time <= low)), packed(np.flatnonzero(time >= high))
+        return cls(len(time), earliest[:_KEPT].copy(), latest[-_KEPT:].copy())
+
+    def __add__(self, other: "Ends") -> "Ends":
+        if not self.count or not other.count:
+            return self if self.count else other
+        earliest = np.sort(np.concatenate([self.earliest, other.earliest]))[:_KEPT]
+        return Ends(self.count + other.count, earliest, np.sort(np.concatenate([self.latest, other.latest]))[-_KEPT:])
+
+    def span(self, within: Span | None = None) -> Span | None:
+        """From the first time to the last. Times outside `within` are passed over, if the state has others."""
+        if not self.count:
+            return None
+        firsts, lasts = _times(self.earliest), _times(self.latest)
+        first, last = 0, -1
+        if within:
+            early = np.flatnonzero((firsts >= within.first) & (firsts <= within.last))
+            late = np.flatnonzero((lasts >= within.first) & (lasts <= within.last))
+            first, last = early[0] if len(early) else 0, late[-1] if len(late) else -1
+        first_utc_offset, utc_offset = (
+            (int(each) & LOW_HALF) - DAY for each in (self.earliest[first], self.latest[last])
+        )
+        return Span(int(firsts[first]), int(lasts[last]), utc_offset, first_utc_offset)
+
+    def bulk(self, now: int, watched_from: int | None = None) -> Span | None:
+        """The span without its outliers. A time between `watched_from` and `now` is never one."""
+        if not self.count:
+            return None
+        firsts, lasts = _times(self.earliest), _times(self.latest)
+        # In a quiet log long silences are usual, so one near an end marks no stray.
+        few = self._most_outliers
+        usual = max(int(np.diff(inwards)[few : self.count // 2].max(initial=0)) for inwards in (firsts, -lasts[::-1]))
+        first = firsts[self._outliers(firsts, firsts < _DAWN, usual)]
+        last = lasts[-1 - self._outliers(-lasts[::-1], lasts[::-1] > now + DAY, usual)]
+        if watched_from is not None:
+            last = lasts[(lasts >= watched_from) & (lasts <= now + 60)].max(initial=last)
+        return self.span(Span(int(first), int(last), 0))
+
+    @property
+    def only_utc_offset(self) -> int | None:
+        """The offset from UTC, if the earliest and the latest requests all have the same."""
+        utc_offsets = np.unique(np.concatenate([self.earliest, self.latest]) & LOW_HALF)
+        return int(utc_offsets[0]) - DAY if len(utc_offsets) == 1 else None
+
+    def outside(self, span: Span) -> Ints:
+        """The times that a span from `bulk` leaves out."""
+        firsts, lasts = _times(self.earliest), _times(self.latest)
+        return np.concatenate([firsts[firsts < span.first], lasts[lasts > span.last]])
+
+    @property
+    def _most_outliers(self) -> int:
+        return min(MOST_OUTLIERS, max(self.count // ONE_OUTLIER_IN, int(self.count >= _SHORTEST_LOG)))
+
+    def _outliers(self, inwards: Ints, is_impossible: Mask, usual_silence: int) -> int:
+        """How many times at one end are outliers. `inwards` ascends from that end."""
+        impossible = int(np.count_nonzero(is_impossible))
+        outliers = impossible if impossible <= MOST_OUTLIERS and 2 * impossible < self.count else 0
+        silences = np.diff(inwards)
+        for place in np.flatnonzero(silences[: self._most_outliers] > _LEAST_SILENCE).tolist():
+            # Not past the middle, where the other end's outliers could be met.
+            neighbours = silences[place + 1 : min(place + 1 + _NEIGHBOURS, self.count // 2)]
+            is_cut_off = silences[place] > max(2 * usual_silence, _TIMES_THE_USUAL * neighbours.max(initial=0))
+            if is_cut_off and (place < _HANDFUL or silences[place] > _FAR):
+                outliers = max(outliers, place + 1)
+        return outliers
+
+
+def slack(seconds: int, mean_gap: float = 0) -> float:
+    """How much of a span a log may lack and still cover it: too little to show in a percentage, or a few requests."""
+    return max(60, seconds / 500, min(3 * mean_gap, seconds / 50))
+
+
+def unusual_silence(times: Ints, others: Ints, least: float) -> tuple[int, int] | None:
+    """The longest gap in the ascending `times`, if neither their usual pace nor the gaps in `others` explain it."""
+    gaps, other_gaps = np.diff(times), np.diff(others)
+    if len(gaps) < _MISSED or len(other_gaps) < _MISSED:
+        return None
+    place = int(gaps.argmax())
+    usual = (gaps.sum() - gaps[place]) / (len(gaps) - 1)
+    if gaps[place] <= max(least, _LEAST_SILENCE, _MISSED * usual, 2 * other_gaps.max()):
+        return None
+    return int(times[place]), int(times[place + 1])
+
+
+def _times(packed: Ints) -> Ints:
+    return (packed >> 32).astype(np.int64)
+
+
+class Extremes(Aggregator[Ends]):
+    """Finds the first and last times."""
+
+    reads = ("time", "clock")
+
+    def empty(self) -> Ends:
+        return Ends()
+
+    def map(self, rows: Rows) -> Ends:
+        return Ends.of(rows)
+
+    def merge(self, left: Ends, right: Ends) -> Ends:
+        return left + right
+
+    def result(self, state: Ends, keys: Ints) -> Ints:
+        span = state.span()
+        return np.array([span.first, span.last] if span else [NO_TIME, NO_TIME])
+
+    def columns(self, state: Ends, *, is_final: bool = False) -> dict[str, Ints]:
+        return {"count": np.full(len(state.latest), state.count), "earliest": state.earliest, "latest": state.latest}
+
+    def of_columns(self, columns: Mapping[str, Ints]) -> Ends:
+        return Ends(int(columns["count"].max(initial=0)), columns["earliest"], columns["latest"])

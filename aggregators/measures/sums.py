@@ -1,0 +1,136 @@
+"""Running counts and sums per key: PV, bytes, phone flow, word count."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from aggregators.columns.arrays import Ints, constant, distinct, extent, grown
+from aggregators.columns.fields import Kind, field_named
+from aggregators.columns.rows import Rows
+from aggregators.measures.contract import ALL, Aggregator
+
+_SUM_LIMIT = 9.2e18
+_TOUCHED_LIMIT = 50_000
+
+
+class SumTooLarge(OverflowError):
+    """A sum would wrap around, and so be wrong."""
+
+    def __init__(self) -> None:
+        super().__init__("a sum has passed 9.2e18, the most that 64 bits hold. Narrow the input with --where.")
+
+
+@dataclass
+class Tally:
+    """A 64-bit sum per id. Additions wait in `loose` until it is merged into or read."""
+
+    loose: list[tuple[Ints, Ints]] = field(default_factory=list)
+    sums: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    #: The sum of all absolute amounts: while it fits, no sum can have wrapped.
+    magnitude: float = 0.0
+    has_negatives: bool = False
+    _touched: list[Ints] | None = None
+    _touched_count: int = 0
+    _key_count: int = 0
+
+    @classmethod
+    def of_amounts(cls, ids: Ints, amounts: Ints) -> "Tally":
+        has_negatives = bool(amounts.min(initial=0) < 0)
+        magnitude = float((np.abs(amounts.astype(float)) if has_negatives else amounts).sum(dtype=float))
+        return cls([(ids, amounts)], magnitude=magnitude, has_negatives=has_negatives)
+
+    def absorb(self, other: "Tally") -> "Tally":
+        present = np.flatnonzero(other.sums)
+        self.loose += [*other.loose, (present, other.sums[present])]
+        self.magnitude += other.magnitude
+        self.has_negatives |= other.has_negatives
+        return self.settle()
+
+    def settle(self) -> "Tally":
+        if self.magnitude > _SUM_LIMIT:
+            raise SumTooLarge
+        for ids, amounts in self.loose:
+            if len(ids):
+                self.sums = grown(self.sums, extent(ids))
+                self._touch(ids)
+                np.add.at(self.sums, ids, amounts.astype(np.int64, copy=False))
+        self.loose = []
+        return self
+
+    def of(self, ids: Ints) -> Ints:
+        self.sums = grown(self.settle().sums, extent(ids))
+        return self.sums[ids]
+
+    def present(self) -> Ints:
+        return np.flatnonzero(self.settle().sums)
+
+    def take_touched(self) -> tuple[Ints | None, int]:
+        """The ids that were added to since the last call, or None if they are too many; and how many ids it has."""
+        touched, self._touched, self._touched_count = self.settle()._touched, [np.zeros(0, np.int64)], 0
+        if touched is None:
+            self._key_count = int(np.count_nonzero(self.sums))
+        return None if touched is None else distinct(np.concatenate(touched)), self._key_count
+
+    def _touch(self, ids: Ints) -> None:
+        self._touched_count += len(ids)
+        if self._touched is None or self._touched_count > _TOUCHED_LIMIT:
+            self._touched = None
+        else:
+            self._touched.append(ids.copy())
+            self._key_count += len(distinct(ids[self.sums[ids] == 0]))
+
+
+@dataclass(frozen=True)
+class Sum(Aggregator[Tally]):
+    """Adds up a column per key, or with no column counts the rows."""
+
+    column: str | None = None
+    can_subtract = True
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return tuple(filter(None, [self.column, self.dimension]))
+
+    def empty(self) -> Tally:
+        return Tally()
+
+    def map(self, rows: Rows) -> Tally:
+        if not rows.height or (self.column and self.column not in rows.names and not field_named(self.column).source):
+            return Tally()
+        ids = rows[self.dimension] if self.dimension else np.array([ALL])
+        if self.column is None:
+            if not self.dimension:
+                amounts = np.array([rows.height])
+            elif extent(ids) > rows.height:
+                amounts = constant(1, rows.height)
+            else:  # unlike adding one at a time, this lets other threads run
+                counts = np.bincount(ids)
+                ids = np.flatnonzero(counts)
+                amounts = counts[ids]
+            return Tally([(ids, amounts)], magnitude=rows.height)
+        amounts = rows[self.column]
+        if field_named(self.column).kind is Kind.MARK:
+            places = np.flatnonzero(amounts != 0)
+            ids, amounts = ids[places] if self.dimension else ids, amounts[places]
+        tally = Tally.of_amounts(ids, amounts)
+        if not self.dimension:
+            tally.loose = [(ids, amounts.sum(dtype=np.int64, keepdims=True))]
+        return tally
+
+    def result(self, state: Tally, keys: Ints) -> Ints:
+        return state.of(keys)
+
+    def columns(self, state: Tally, *, is_final: bool = False) -> dict[str, Ints]:
+        return {"key": (keys := state.present()), "amount": state.of(keys)}
+
+    def of_columns(self, columns: Mapping[str, Ints]) -> Tally:
+        return Tally.of_amounts(columns["key"], columns["amount"])
+
+    def without(self, whole: Tally, part: Tally) -> Tally:
+        sums, keys = whole.settle().sums.copy(), part.present()
+        (sums := grown(sums, extent(keys)))[keys] -= part.of(keys)
+        return Tally(sums=sums, magnitude=whole.magnitude, has_negatives=whole.has_negatives)
+
+    def may_have_fallen(self, state: Tally) -> bool:
+        return state.has_negatives

@@ -1,0 +1,96 @@
+"""How many requests fell in each stretch of time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aggregators.columns.arrays import LOW_HALF, Ints, extent, pack
+from aggregators.columns.fields import BUCKET_PREFIX, CLIENT_ERROR, NO_TIME, OTHER, SERVER_ERROR
+from aggregators.columns.rows import Rows
+from aggregators.measures.histogram import Counting, Histogram, Run
+from aggregators.measures.spans import Span
+
+_MINUTE, _HOUR, _DAY = 60, 3600, 86_400
+#: The first Monday of Unix time.
+MONDAY = 4 * _DAY
+ROUND_STEPS = (
+    *(1, 2, 5, 10, 15, 30),
+    *(_MINUTE * n for n in (1, 2, 3, 5, 10, 15, 20, 30)),
+    *(_HOUR * n for n in (1, 2, 3, 4, 6, 12)),
+    *(_DAY * n for n in (1, 2, 7, 14, 30, 90, 365, 3650, 36_500)),
+)
+
+
+class Timeline(Counting):
+    """Counts the requests of each second, with their outcome as the key."""
+
+    reads = ("time", "outcome")
+    can_subtract = True
+
+    def without(self, whole: Histogram, part: Histogram) -> Histogram:
+        return Histogram(runs=[*whole.settle().runs, *(Run(run.values, -run.before) for run in part.settle().runs)])
+
+    def map(self, rows: Rows) -> Histogram:
+        if "time" not in rows.names:
+            return Histogram()
+        time, outcome = rows["time"], rows["outcome"]
+        if rows.height and (first := int(time.min())) != NO_TIME and (length := extent(time) - first) < rows.height:
+            # With many requests to a second, counting them is far quicker than sorting them.
+            counts = np.bincount(outcome.astype(np.int64) * length + time - first)
+            outcomes, seconds = np.divmod(cells := np.flatnonzero(counts), length)
+            return Histogram(runs=[Run(pack(outcomes, seconds + first), np.append(0, np.cumsum(counts[cells])))])
+        return Histogram([pack(outcome, time)[time != NO_TIME]])
+
+    def result(self, state: Histogram, keys: Ints) -> Ints:
+        """A row per outcome, with the requests between each two neighbouring times of `keys`."""
+        outcomes = np.array([OTHER, CLIENT_ERROR, SERVER_ERROR], np.int64)[:, None]
+        return np.diff(state.count_below(outcomes << 32 | np.clip(keys, 0, LOW_HALF)))
+
+
+@dataclass(frozen=True)
+class Buckets:
+    """Equal stretches of time, the first of which begins at `start`."""
+
+    start: int
+    step: int
+    count: int
+    utc_offset: int
+
+    @classmethod
+    def covering(cls, span: Span, most: int) -> "Buckets":
+        """With the finest round step that fits, beginning on round times of the log's clock."""
+        for step in ROUND_STEPS:
+            start = span.first - (span.first + span.utc_offset - (MONDAY if step % (7 * _DAY) == 0 else 0)) % step
+            if (span.last - start) // step < most:
+                break
+        return cls(start, step, (span.last - start) // step + 1, span.utc_offset)
+
+    @property
+    def name(self) -> str:
+        """That of the field which numbers them from 1. It stays the same as a live chart gains buckets."""
+        return f"{BUCKET_PREFIX}{self.start}/{self.step}"
+
+
+def active_times(state: Histogram, span: Span | None, step: int) -> Ints:
+    """The beginning of each stretch of `step` seconds that has a request."""
+    if not span:
+        return np.zeros(0, np.int64)
+    edges = np.arange(span.first, span.last + step + 1, step)
+    return edges[np.flatnonzero(Timeline().result(state, edges).sum(axis=0))]
+
+
+@dataclass(frozen=True)
+class Chart(Buckets):
+    """The requests of each bucket, those of them that were 5xx and 4xx, and the figures of a measure if asked."""
+
+    requests: tuple[int, ...]
+    errors: tuple[int, ...]
+    client_errors: tuple[int, ...]
+    figures: tuple[float | None, ...] = ()
+
+    @classmethod
+    def of(cls, state: Histogram, buckets: Buckets) -> "Chart":
+        counts = Timeline().result(state, buckets.start + buckets.step * np.arange(buckets.count + 1))
+        series = counts.sum(axis=0), counts[SERVER_ERROR], counts[CLIENT_ERROR]
+        requests, errors, client_errors = (tuple(each.tolist()) for each in series)
+        return cls(**vars(buckets), requests=requests, errors=errors, client_errors=client_errors)

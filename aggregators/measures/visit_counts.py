@@ -1,0 +1,72 @@
+"""How many distinct visits each key has, and how long they lasted."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from aggregators.columns.arrays import LOW_HALF, Ints, constant
+from aggregators.columns.rows import Rows
+from aggregators.measures.contract import Aggregator
+from aggregators.measures.pair_sets import PairSet
+from aggregators.measures.sums import Tally
+
+
+@dataclass
+class VisitSet:
+    """The visits of each key."""
+
+    #: Those that no other row can bring again: bounces, and visits that were counted in another process.
+    counted: Tally = field(default_factory=Tally)
+    counted_seconds: Tally = field(default_factory=Tally)
+    #: Keys with the numbers of longer visits, and the length of each visit by its number.
+    pairs: PairSet = field(default_factory=PairSet)
+    lengths: Ints | None = None
+    _seconds: Tally | None = None
+
+    def absorb(self, other: "VisitSet") -> "VisitSet":
+        self.counted.absorb(other.counted)
+        self.counted_seconds.absorb(other.counted_seconds)
+        self.pairs.absorb(other.pairs)
+        self.lengths, self._seconds = self.lengths if other.lengths is None else other.lengths, None
+        return self
+
+    def seconds(self) -> Tally:
+        if self._seconds is None:
+            runs, lengths = self.pairs.settle().runs, self.lengths
+            self._seconds = Tally([] if lengths is None else [(run >> 32, lengths[run & LOW_HALF]) for run in runs])
+        return self._seconds
+
+
+@dataclass(frozen=True)
+class VisitCount(Aggregator[VisitSet]):
+    """All of one visit's rows must be counted in one process, since a visit's number means nothing in another."""
+
+    reads = ("_visit",)
+
+    def empty(self) -> VisitSet:
+        return VisitSet()
+
+    def map(self, rows: Rows) -> VisitSet:
+        if not (visits := rows.dictionaries.visits):
+            return VisitSet()
+        keys, is_bounce = self.keys_of(rows), rows["_is_bounce"] != 0
+        bounces, others = keys[is_bounce], np.flatnonzero((rows["_visit"] != 0) & ~is_bounce)
+        counted = Tally([(bounces, constant(1, len(bounces)))], magnitude=len(bounces))
+        return VisitSet(
+            counted, Tally(), PairSet([(keys[others], rows["_visit"][others])]), visits.by_number["seconds"]
+        )
+
+    def result(self, state: VisitSet, keys: Ints) -> Ints:
+        """A row per key: its visits, and their seconds."""
+        visits = state.pairs.settle().sizes.of(keys) + state.counted.of(keys)
+        return np.column_stack([visits, state.seconds().of(keys) + state.counted_seconds.of(keys)])
+
+    def columns(self, state: VisitSet, *, is_final: bool = False) -> dict[str, Ints]:
+        keys = np.union1d(state.counted.present(), state.pairs.settle().sizes.present())
+        visits, seconds = self.result(state, keys).T
+        return {"key": keys, "amount": visits, "seconds": seconds}
+
+    def of_columns(self, columns: Mapping[str, Ints]) -> VisitSet:
+        visits, seconds = (Tally.of_amounts(columns["key"], columns[name]) for name in ("amount", "seconds"))
+        return VisitSet(visits, seconds)

@@ -1,0 +1,258 @@
+"""One test on one field of a request, as it is typed after --where."""
+
+import ipaddress
+import operator
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from aggregators.columns.addresses import in_networks
+from aggregators.columns.arrays import Ints, Mask
+from aggregators.columns.calendars import extent_of
+from aggregators.columns.fields import AMOUNTS, DIMENSIONS, NO_TIME, PARAMETER_PREFIX, Kind, field_named
+from aggregators.columns.keys import NUMBER, as_key, readable, valid_text
+from aggregators.columns.moments import Period, parse_period
+from aggregators.columns.rows import Rows
+
+UNKNOWN_TEXT = "(unknown)"
+
+_FIELD, _OPERATOR = r"[^\W\d][\w.-]*", r"!==|==|!=|<=|>=|!~|=|<|>|~"
+_SYNTAX = re.compile(rf"\s*({_FIELD})\s*({_OPERATOR})(.*)", re.DOTALL)
+_NEXT_CONDITION = re.compile(rf"\s+(?=({_FIELD})(?:{_OPERATOR}))")
+_ORDERINGS: dict[str, Callable[[Any, Any], Any]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {**_ORDERINGS, "=": operator.eq}
+#: In these, a space always ends the value.
+_NO_SPACES = (Kind.WORD, Kind.FLAG, Kind.PERIOD, Kind.AMOUNT)
+_STATUS_CLASS = re.compile(r"[1-9]xx", re.IGNORECASE)
+_MEMBER = re.compile(r"[0-9.]+|[1-9]xx|[\w.\[\]/-]*:[\w.:\[\]/-]+", re.ASCII)
+
+
+class BadCondition(ValueError):
+    """A filter that cannot be understood. The message says what to write instead."""
+
+
+def regex_mistake(pattern: str) -> str | None:
+    try:
+        pl.Series([""]).str.contains(pattern)
+    except pl.exceptions.ComputeError as error:
+        reason = next((line for line in str(error).splitlines() if line.startswith("error: ")), "too large")
+        return f"'{pattern}' is not a regex: {reason.removeprefix('error: ')}"
+    return None
+
+
+@dataclass(frozen=True)
+class Condition:
+    """`=` understands lists, classes, networks, dates and `(unknown)`; `==` takes one key. `!` gives the rest."""
+
+    field: str
+    op: str
+    value: str
+
+    @staticmethod
+    def looks_like_one(text: str) -> bool:
+        return bool(_SYNTAX.fullmatch(text))
+
+    @classmethod
+    def parse_all(cls, text: str, own_fields: Collection[str] = ()) -> tuple["Condition", ...]:
+        """One or more, with spaces between. Besides the catalog's fields, the log's `own_fields` may begin one."""
+        if not (match := _SYNTAX.fullmatch(text := valid_text(text))):
+            raise BadCondition(f"'{text}' is not FIELD OP VALUE, as in status=5xx. OP is one of = != < <= > >= ~ !~")
+        field, op, value = match.groups()
+        rest: tuple[Condition, ...] = ()
+        if not op.endswith("=="):
+            ends_at_a_space = field_named(field).kind in _NO_SPACES
+            for gap in _NEXT_CONDITION.finditer(value):
+                if (
+                    ends_at_a_space
+                    or gap[1] in (*DIMENSIONS, *AMOUNTS, *own_fields)
+                    or gap[1].startswith(PARAMETER_PREFIX)
+                ):
+                    value, rest = value[: gap.start()], cls.parse_all(value[gap.end() :], own_fields)
+                    break
+            value = value.strip()
+        condition = cls(field, op, value)
+        if mistake := condition._mistake():
+            raise BadCondition(mistake)
+        return condition, *rest
+
+    @classmethod
+    def for_key(cls, field: str, key: str | None, *, exclude: bool = False) -> "Condition":
+        """Selects exactly one row of a table, in the plainest spelling that does."""
+        negation = "!" if exclude else ""
+        plain = cls(field, f"{negation}=", UNKNOWN_TEXT if key is None else key)
+        if key is None or plain._kind is Kind.PERIOD or (field_named(field).is_calendar and extent_of(field, key)):
+            return plain
+        is_one_word = key == key.strip() and not key.startswith("=") and not _NEXT_CONDITION.search(key)
+        return (
+            plain if is_one_word and plain._is_literal and not plain._mistake() else replace(plain, op=f"{negation}==")
+        )
+
+    def __str__(self) -> str:
+        return f"{self.field}{self.op}{self.value}"
+
+    def mask(self, rows: Rows) -> Mask:
+        if self._kind is Kind.AMOUNT:
+            holds = self._compare_amounts(rows[self.field])
+        elif self._is_about_periods:
+            holds = self._compare_times(rows)
+        elif self._is_literal:
+            holds = rows.has_key(self.field, key := as_key(self.field, self.value) or None)
+            if rows.dictionaries.anonymizer(self.field):  # a key that was shown must select its row
+                holds |= rows[self.field] == int(rows.dictionaries.dictionary(self.field).ids_of((key,))[0])
+        else:
+            memo = rows.dictionaries.per_key(self.field, (self._test, self.value), self._test_keys, is_cheap=True)
+            holds = memo(rows.plain(self.field)) != 0
+            if self._test == "=" and rows.dictionaries.anonymizer(self.field):
+                holds |= memo(rows[self.field]) != 0
+        return ~holds if self.op.startswith("!") else holds
+
+    @property
+    def _kind(self) -> Kind:
+        return field_named(self.field).kind
+
+    @property
+    def _test(self) -> str:
+        return self.op.removeprefix("!")
+
+    @cached_property
+    def choices(self) -> list[str]:
+        """The values of which any one will do."""
+        is_list = self._test == "=" and self._kind in (Kind.WORD, Kind.PERIOD)
+        if is_list and self._kind is Kind.PERIOD and re.search("[A-Za-z]{3}", self.value):  # May 19, 2015
+            is_list = UNKNOWN_TEXT in self.value
+        choices = [choice.strip() for choice in self.value.split(",")] if is_list else [self.value]
+        return list(filter(None, choices)) or [self.value]
+
+    @property
+    def _is_about_periods(self) -> bool:
+        return self._kind is Kind.PERIOD and self._test not in ("~", "==")
+
+    @cached_property
+    def _is_literal(self) -> bool:
+        is_class = self.field == "status" and _STATUS_CLASS.fullmatch(self.value)
+        is_flag = self._kind is Kind.FLAG and self.value != "true"
+        is_network = self.field == "ip" and "/" in self.value
+        is_special = is_class or is_flag or is_network or self.choices != [self.value] or self.value == UNKNOWN_TEXT
+        is_special = is_special or self._may_be_a_member or field_named(self.field).is_calendar
+        return self._test == "==" or (self._test == "=" and not is_special)
+
+    @property
+    def _may_be_a_member(self) -> bool:
+        """Of a list such as nginx writes for the upstreams that it tried: an address, a status, a class of status."""
+        return self._kind is Kind.LIST and bool(_MEMBER.fullmatch(self.value))
+
+    def _mistake(self) -> str | None:
+        if self._kind is Kind.AMOUNT:
+            is_right = re.match(NUMBER, self.value) and self._test != "~"
+            return None if is_right else f"{self.field} is compared with a number"
+        if self._test == "~":
+            return regex_mistake(self.value)
+        if self._test in _ORDERINGS and not re.match(NUMBER, self.value) and (self.field == "status" or not self.value):
+            return f"{self.field}{self.op} needs a {'number' if self.field == 'status' else 'value'}"
+        known = [choice for choice in self.choices if self._test != "=" or choice not in ("", UNKNOWN_TEXT)]
+        return None if self._test == "==" else next(filter(None, map(self._mistake_in, known)), None)
+
+    def _mistake_in(self, choice: str) -> str | None:
+        if self._is_about_periods:
+            try:
+                if not parse_period(choice):
+                    return (
+                        f"{self.field} is compared with a date or a date and time, as in 2024-03-05T09."
+                        " For the same hours of every day, use hour_of_day>=9, or a regex: hour~T(09|10|11)$"
+                    )
+            except ValueError as doubt:
+                return str(doubt)
+        if self._test != "=":
+            return None
+        if self.field == "ip" and "/" in choice:
+            try:
+                ipaddress.ip_network(choice, strict=False)
+            except ValueError:
+                return f"'{choice}' is not a network, as in 10.0.0.0/8"
+        if self._kind is Kind.FLAG and choice.lower() not in ("true", "false"):
+            return f"{self.field} is true or false"
+        if self.field == "status" and not re.match(NUMBER, choice) and not _STATUS_CLASS.fullmatch(choice):
+            return "status is a number or a class, as in 404 or 5xx"
+        return None
+
+    def _compare_amounts(self, amounts: Ints) -> Mask:
+        limit = float(self.value) if "." in self.value else int(self.value)
+        holds: Mask = _ORDERINGS[self._test](amounts, limit) if self._test in _ORDERINGS else amounts == limit
+        return holds & (amounts != missing) if (missing := field_named(self.field).missing) else holds
+
+    def _compare_times(self, rows: Rows) -> Mask:
+        """By where a request's minute, hour or day begins: before the typed period, within it, or after it."""
+        time, utc_offset = rows["time"].astype(np.int64), rows["clock"].astype(np.int64)
+        begins, holds = time - (time + utc_offset) % field_named(self.field).seconds, np.zeros(rows.height, np.bool_)
+        for period in self._periods:
+            if period:
+                since = begins - period.start.utc(utc_offset)
+                side = (since >= period.seconds).astype(np.int8) - (since < 0)
+                holds |= _COMPARISONS[self._test](side, 0) & (time != NO_TIME)
+            else:
+                holds |= time == NO_TIME
+        return holds
+
+    @cached_property
+    def _periods(self) -> list[Period | None]:
+        return list(map(parse_period, self.choices))
+
+    def _test_keys(self, keys: pl.Series) -> Ints:
+        if self._test == "~":
+            holds = keys.str.contains(readable(self.value) if self._kind is Kind.URL else self.value)
+        elif (in_calendar := self._in_calendar(keys)) is not None:
+            holds = in_calendar
+        elif compare := _ORDERINGS.get(self._test):
+            if re.match(NUMBER, self.value):
+                holds = compare(keys.cast(pl.Float64, strict=False), float(self.value)) & keys.str.contains(NUMBER)
+            else:
+                holds = compare(keys, as_key(self.field, self.value))
+        else:
+            holds = reduce(operator.or_, (self._equal(keys, choice) for choice in self.choices))
+        matches: Ints = holds.fill_null(False).cast(pl.Int8).to_numpy()
+        return matches
+
+    def _in_calendar(self, keys: pl.Series) -> pl.Series | None:
+        """As for times. None where the name is that of a log's own field, with keys or values of another kind."""
+        if not field_named(self.field).is_calendar:
+            return None
+        extents = [extent_of(self.field, choice) for choice in self.choices]
+        if not all(extents):
+            return None
+
+        def holds(key: str | None) -> bool:
+            if not (extent := extent_of(self.field, key)):
+                return self._test == "=" and key in self.choices
+            sides = ((extent[0] >= end) - (extent[0] < start) for start, end in filter(None, extents))
+            return any(_COMPARISONS[self._test](side, 0) for side in sides)
+
+        return pl.Series(map(holds, keys), dtype=pl.Boolean)
+
+    def _equal(self, keys: pl.Series, choice: str) -> pl.Series:
+        if choice in (UNKNOWN_TEXT, ""):
+            return keys.is_null()
+        if self._kind is Kind.FLAG:
+            # Hiding bots must not also hide the requests that name no agent.
+            return keys.eq_missing("true") == (choice.lower() == "true")
+        if self.field == "ip" and "/" in choice:
+            return in_networks(keys, [ipaddress.ip_network(choice, strict=False)])
+        if self.field == "status" and _STATUS_CLASS.fullmatch(choice):
+            return keys.str.contains(f"^{choice[0]}[0-9][0-9]$")
+        if self._may_be_a_member:
+            is_class = "status" in self.field and _STATUS_CLASS.fullmatch(choice)
+            member = f"{choice[0]}[0-9][0-9]" if is_class else re.sub(r"([.\[\]])", r"\\\1", choice)
+            return keys.str.contains(f"(?:^|, ?| : ){member}(?:$|,| : )")
+        return keys == as_key(self.field, choice)
+
+
+NO_BOTS, NO_ASSETS = Condition("bot", "=", "false"), Condition("static", "=", "false")

@@ -1,0 +1,47 @@
+"""One test on a table's rows, as it is typed after --having."""
+
+import operator
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from aggregators.columns.arrays import Mask
+from aggregators.measures.catalog import MEASURES
+
+_TESTS = {"<=": operator.le, ">=": operator.ge, "!=": operator.ne, "<": operator.lt, ">": operator.gt, "=": operator.eq}
+_ONE = rf"\s*(\w+)\s*({'|'.join(_TESTS)})=?\s*(-?[0-9]{{1,18}}(?:\.[0-9]+)?)%?(?:\s+and\b|,|\s|$)"
+
+
+@dataclass(frozen=True)
+class Having:
+    """A measure, compared with a number. A row with no figure does not pass."""
+
+    measure: str
+    op: str
+    limit: str
+
+    @classmethod
+    def parse_all(cls, text: str) -> list["Having"]:
+        """Raises ValueError."""
+        if not re.fullmatch(rf"(?:{_ONE})+\s*", text):
+            raise ValueError(f"'{text}' is not MEASURE OP NUMBER, as in pv>=100")
+        tests = [cls(*parts) for parts in re.findall(_ONE, text)]
+        if unknown := next((test.measure for test in tests if test.measure not in MEASURES), None):
+            raise ValueError(f"'{unknown}' is not a measure. Pick from: {', '.join(MEASURES)}")
+        return tests
+
+    def __str__(self) -> str:
+        return f"{self.measure}{self.op}{self.limit}"
+
+    def mask(self, figures: pl.Series) -> Mask:
+        return np.asarray(_TESTS[self.op](figures, self._number).fill_null(False))
+
+    def passes(self, figure: float | None) -> bool:
+        return figure is not None and bool(_TESTS[self.op](figure, self._number))
+
+    @cached_property
+    def _number(self) -> float:
+        return float(self.limit) if "." in self.limit else int(self.limit)

@@ -1,0 +1,160 @@
+"""A frozen question, and its frozen answer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+import polars as pl
+
+from aggregators.columns.arrays import Ints
+from aggregators.measures.catalog import MEASURES
+from aggregators.measures.contract import Aggregator
+from aggregators.measures.spans import Extremes, Span
+from aggregators.measures.sums import Sum
+from aggregators.measures.timeline import Buckets, Chart, Timeline
+from aggregators.query.having import Having
+from aggregators.query.selection import Selection
+
+if TYPE_CHECKING:  # a batch run starts sooner without it
+    from aggregators.changes.findings import Review
+
+_LEADS = ("pv", "total", "count")
+
+
+@dataclass(frozen=True)
+class Lines:
+    """What became of the lines that were read."""
+
+    counted: int = 0
+    filtered: int = 0
+    rejected: int = 0
+
+    @property
+    def read(self) -> int:
+        return self.counted + self.filtered + self.rejected
+
+    def __add__(self, other: "Lines") -> "Lines":
+        return Lines(self.counted + other.counted, self.filtered + other.filtered, self.rejected + other.rejected)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Asks for the keys of one dimension, ranked."""
+
+    dimension: str
+    measures: tuple[str, ...]
+    #: One of `measures`, or "key".
+    sort: str
+    #: 0 is all.
+    top: int = 0
+    #: Show only keys that hold this text, in any case.
+    search: str = ""
+    #: In a comparison, what rows rank by: their figure, the larger of their two, or how far they moved.
+    #: With "now", it is still the larger that decides which are shown, so that vanished keys stay in sight.
+    rank_by: Literal["now", "larger", "change"] = "now"
+    #: The dimension is a pair whose first part makes a table of the rest for each of its keys, each with its own top.
+    has_per: bool = False
+    having: tuple[Having, ...] = ()
+    #: Keys that are no rows. Of a pair, they are keys of its first part.
+    omitted: tuple[str | None, ...] = ()
+
+    @property
+    def per(self) -> str | None:
+        return self.dimension.partition("+")[0] if self.has_per else None
+
+    @property
+    def name(self) -> str:
+        return self.dimension.partition("+")[2] if self.has_per else self.dimension
+
+    @property
+    def compared(self) -> str:
+        """The measure whose earlier value a comparison gives."""
+        return self.measures[0] if self.sort == "key" else self.sort
+
+
+@dataclass(frozen=True)
+class Query:
+    """Asks for totals, tables and a chart of the selected requests."""
+
+    totals: tuple[str, ...] = ()
+    tables: tuple[Table, ...] = ()
+    selection: Selection = field(default_factory=Selection)
+    #: The requests to compare with.
+    baseline: Selection | None = None
+    #: At most this many; 0 for no chart.
+    chart_buckets: int = 0
+    #: A measure to give for each of them, besides the requests.
+    chart_measure: str | None = None
+    #: Asks only what changed.
+    wants_review: bool = False
+    #: If no request passes, the answer says what may have been meant. That takes a look at every request.
+    wants_advice: bool = True
+
+    def buckets(self, axis: Span | None) -> Buckets | None:
+        return Buckets.covering(axis, self.chart_buckets) if self.chart_buckets and axis else None
+
+    def ranks_only(self) -> "Query":
+        """With just what orders its rows and gives their shares, which takes far less counting than UV does."""
+
+        def lean(table: Table) -> Table:
+            needed = (*_LEADS, table.sort, *table.measures[:1])
+            return replace(table, measures=tuple(name for name in table.measures if name in needed))
+
+        tables = tuple(map(lean, self.tables))
+        totals = tuple(name for name in self.totals if name in _LEADS or any(name in each.measures for each in tables))
+        return Query(totals, tables, self.selection, chart_buckets=0 if self.chart_measure else self.chart_buckets)
+
+    def aggregators(self, axis: Span | None = None) -> list[Aggregator[Any]]:
+        """A `chart_measure` can be counted only once the `axis` is known."""
+        needed: list[Aggregator[Any]] = [Sum(None), Extremes()]
+        needed += [aggregator for name in self.totals for aggregator in MEASURES[name].aggregators(None)]
+        for table in self.tables:
+            needed.append(Sum(table.dimension))
+            needed += [
+                each
+                for name in (*table.measures, *(test.measure for test in table.having))
+                for each in MEASURES[name].aggregators(table.dimension)
+            ]
+        if self.chart_buckets or (self.baseline and self.baseline.is_whole):
+            needed.append(Timeline())
+        if self.chart_measure and (buckets := self.buckets(axis)):
+            needed += MEASURES[self.chart_measure].aggregators(buckets.name)
+        return list(dict.fromkeys(needed))
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """A table's rows: `key`, then its measures, then in a comparison `before_` and each measure again."""
+
+    table: Table
+    rows: pl.DataFrame
+    #: How many keys there are, shown or not.
+    key_count: int
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """The answer to a query at one moment."""
+
+    query: Query
+    totals: Mapping[str, float | None]
+    rankings: tuple[Ranking, ...]
+    span: Span | None = None
+    chart: Chart | None = None
+    totals_before: Mapping[str, float | None] | None = None
+    #: Set when older rows had to be dropped, and this answer may lack those up to this time (0 if they had none).
+    whole_after: int | None = None
+    #: Sentences about this answer alone, such as why its filter lets nothing through.
+    notes: tuple[str, ...] = ()
+    review: "Review | None" = None
+    #: How many requests the query selects.
+    requests: int = 0
+    #: Under --compare: roughly when the earlier span had requests, and when this one had.
+    activity: tuple[Ints, ...] = ()
+    #: Some figures are still being worked out. They are missing from `totals`, and their columns from the rankings.
+    is_pending: bool = False
+
+    def ahead_of(self, query: Query) -> "Snapshot":
+        """The answer to `query.ranks_only()`, as the first part of the answer to `query`."""
+        rankings = (replace(each, table=table) for each, table in zip(self.rankings, query.tables, strict=True))
+        return replace(self, query=query, rankings=tuple(rankings), is_pending=True)

@@ -1,0 +1,102 @@
+"""What can be asked of the logs at hand."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from aggregators.columns.fields import AMOUNTS, DIMENSIONS, FIELDS, PARAMETER_PREFIX, field_named
+from aggregators.columns.pairs import parts_of
+from aggregators.columns.per_key import Derivation
+from aggregators.measures.catalog import MEASURES
+
+#: Those that any log has which has their sources, though no derivation gives them.
+_FROM_ROWS = {"query", "search_term", *(name for name, each in FIELDS.items() if each.from_rows)} - {
+    "minute",
+    "visitor",
+}
+_UPSTREAM = re.compile(
+    r"(?:proxy_)?(?:upstream|backend|target|service|server|ups?|u)_?(?:addr(?:ess)?|host|name|ip|url|cluster|server|group)?"
+)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The names of the dimensions, measures and amounts that some logs have."""
+
+    dimensions: tuple[str, ...]
+    measures: tuple[str, ...]
+    amounts: tuple[str, ...]
+    #: The dimensions to show unasked, most telling first.
+    main: tuple[str, ...]
+    #: The measures that the user asked for, in order; none for the standard ones.
+    chosen: tuple[str, ...] = ()
+    #: The fields that the logs have outright.
+    own: frozenset[str] = frozenset()
+    #: The dimensions that tell visitors apart.
+    visitor: tuple[str, ...] = ("ip",)
+
+    @classmethod
+    def of(cls, fields: Iterable[str], derivations: Mapping[str, Derivation], main: Iterable[str]) -> "Schema":
+        sources = tuple((name, rule.source) for name, rule in derivations.items())
+        return cls._of(frozenset(fields), sources, tuple(main))
+
+    @classmethod
+    @lru_cache(maxsize=64)  # a watch asks at every step
+    def _of(cls, logged: frozenset[str], derived_from: tuple[tuple[str, str], ...], main: tuple[str, ...]) -> "Schema":
+        present = {*logged, "file"}
+        if "time" in present and "day" not in present:  # a log of dates alone names `day` itself
+            present.add("minute")
+        sources: dict[str, tuple[str, ...]] = {name: (source,) for name, source in derived_from}
+        sources |= {
+            each.name: (each.source, *each.needs) for each in FIELDS.values() if each.source and each.name in _FROM_ROWS
+        }
+        sources |= {source: ("query",) for _, source in derived_from if source.startswith(PARAMETER_PREFIX)}
+        while derived := {name for name, needed in sources.items() if present.issuperset(needed)} - present:
+            present |= derived
+        # A name that begins with _ is a step on the way to other dimensions.
+        own = sorted(name for name in present - FIELDS.keys() if not name.startswith("_"))
+        return cls(
+            (*(name for name in DIMENSIONS if name in present), *own),
+            tuple(name for name, measure in MEASURES.items() if measure.needs in present),
+            tuple(name for name in AMOUNTS if name in present),
+            tuple(name for name in main if present.issuperset(parts_of(name))),
+            own=logged,
+        )
+
+    def has(self, dimension: str) -> bool:
+        """Also of a pair, and of a parameter."""
+        parts = ("query" if part.startswith(PARAMETER_PREFIX) else part for part in parts_of(dimension))
+        return all(part in self.dimensions for part in parts)
+
+    @property
+    def at_hand(self) -> tuple[str, ...]:
+        """The measures that the dashboard always counts."""
+        return tuple(name for name in self.measures if not MEASURES[name].is_costly or name in self.chosen)
+
+    @property
+    def has_time(self) -> bool:
+        return "day" in self.dimensions
+
+    @property
+    def logged(self) -> tuple[str, ...]:
+        """The dimensions that are not worked out from others. Text is searched for in these."""
+        outright = self.own | {"file"}
+        return tuple(name for name in self.dimensions if name in outright and not field_named(name).seconds)
+
+    @property
+    def upstreams(self) -> tuple[str, ...]:
+        """The log's own fields that name the server which a request was passed on to."""
+        return tuple(filter(_UPSTREAM.fullmatch, self.dimensions))[:3]
+
+    @cached_property
+    def reported(self) -> tuple[str, ...]:
+        return self.chosen or tuple(name for name in self.measures if MEASURES[name].is_standard)
+
+    @cached_property
+    def lead_measure(self) -> str:
+        """The one to sort by unasked."""
+        return next((name for name in ("total", "pv", "count") if name in self.reported), self.reported[0])
+
+    def default_sort(self, name: str) -> str:
+        return "key" if field_named(name).is_time else self.lead_measure

@@ -1,0 +1,64 @@
+"""Plain text, looked for in any case: in the keys of one dimension, or in every field of a request."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from aggregators.columns.arrays import Ints, Mask
+from aggregators.columns.dictionaries import Dictionaries
+from aggregators.columns.keys import readable
+from aggregators.columns.per_key import PerKey
+from aggregators.columns.rows import Rows
+
+
+@dataclass(frozen=True)
+class Holder:
+    """A field in which some text was found."""
+
+    field: str
+    requests: int
+    #: The key that has the text, if only one has; or if one is the text itself.
+    key: str | None
+
+
+def _holds(text: str, keys: pl.Series) -> Ints:
+    spellings = list({text.lower(), readable(text).lower()})
+    return keys.str.to_lowercase().str.contains_any(spellings).fill_null(False).cast(pl.Int8).to_numpy()
+
+
+def holding(dictionaries: Dictionaries, dimension: str, text: str) -> PerKey:
+    """From ids to 1 where the key has the text, and else 0."""
+    return dictionaries.per_key(dimension, ("search", text), partial(_holds, text))
+
+
+def found_in(rows: Rows, dimension: str, text: str) -> Mask:
+    if rows.unencoded(dimension) is not None:
+        return np.not_equal(_holds(text, rows.text(dimension)), 0)
+    return np.not_equal(holding(rows.dictionaries, dimension, text)(rows[dimension]), 0)
+
+
+def with_text(rows: Rows, dimensions: Iterable[str], text: str) -> Rows:
+    """Those that have it in any of the dimensions."""
+    is_found = np.zeros(rows.height, np.bool_)
+    for dimension in dimensions:
+        is_found |= found_in(rows, dimension, text)
+    return rows.take(np.flatnonzero(is_found))
+
+
+def holders(parts: Iterable[Rows], dimensions: Iterable[str], text: str) -> list[Holder]:
+    """The dimensions that have the text, that with the most requests first."""
+    counts = dict.fromkeys(dimensions, 0)
+    keys: dict[str, set[str]] = {name: set() for name in counts}
+    for rows in parts:
+        for name in counts:
+            if len(places := np.flatnonzero(found_in(rows, name, text))):
+                counts[name] += len(places)
+                found = rows.take(places).text(name).unique()
+                keys[name] |= {*found.head(2), *found.filter(found == text)}
+    only = {name: text if text in some else min(some) if len(some) == 1 else None for name, some in keys.items()}
+    return sorted(
+        (Holder(name, count, only[name]) for name, count in counts.items() if count), key=lambda each: -each.requests
+    )

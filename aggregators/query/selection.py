@@ -1,0 +1,131 @@
+"""Which requests a question is about: conditions on fields, and a range of time."""
+
+import operator
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from aggregators.columns.arrays import Ints, Mask
+from aggregators.columns.fields import NO_TIME
+from aggregators.columns.moments import Moment, begins_a_month, month_number, month_start, spell
+from aggregators.columns.rows import Column, Rows
+from aggregators.columns.timestamps import DAY
+from aggregators.query.conditions import Condition
+
+_PERIODS = frozenset({"minute", "hour", "day", "week", "month"})
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The requests that pass every condition, and fall in the range."""
+
+    conditions: tuple[Condition, ...] = ()
+    since: Moment | None = None
+    #: Exclusive.
+    until: Moment | None = None
+    #: One that they must pass as well.
+    outer: "Selection | None" = None
+    #: In tables of time, its rows count this many seconds later, beside those that they are compared with.
+    shift: int = 0
+    #: It has the command line's conditions already, and takes no `outer`.
+    is_whole: bool = False
+    #: It is this many calendar months, and its rows count as many months later in place of `shift`.
+    months: int = 0
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return (*(condition.field for condition in self.conditions), *(self.outer.fields if self.outer else ()))
+
+    def __str__(self) -> str:
+        bounds = (("since", self.since), ("until", self.until))
+        return " ".join([*map(str, self.conditions), *(f"{word} {spell(moment)}" for word, moment in bounds if moment)])
+
+    def apply(self, rows: Rows) -> Rows:
+        rows = self.outer.apply(rows) if self.outer else rows
+        for moment, compare in ((self.since, operator.ge), (self.until, operator.lt)):
+            if moment:
+                time = rows["time"]
+                limit = moment.utc(rows["clock"].astype(np.int64) if moment.is_local else 0)
+                rows = _keep(rows, compare(time, limit) & (time != NO_TIME))
+        for condition in self.conditions:
+            rows = _keep(rows, condition.mask(rows))
+        return _shifted(rows, self.shift, self.months) if self.shift else rows
+
+    def before(self, end: int, utc_offset: int) -> "Selection":
+        """The equal span just before it, or as many calendar months.
+
+        With no `until`, it is taken to last until the Unix time `end`.
+        """
+        assert self.since
+        since = self.since.on(utc_offset)
+        length, months = max(1, int((self.until.utc(utc_offset) if self.until else end) - since.utc(utc_offset))), 0
+        for offset in (0,) if since.is_local else (0, utc_offset):
+            start = since.seconds + offset
+            if self.until and begins_a_month(start) and begins_a_month(start + length):
+                months = month_number(start + length) - month_number(start)
+                length = start - month_start(month_number(start) - months)
+                break
+        return Selection(self.conditions, since.shifted(-length), since, shift=length, is_whole=True, months=months)
+
+    def knowing(self, own_fields: Collection[str]) -> "Selection":
+        """`page=/a cache=HIT` is two conditions, once the log is known to have a field `cache`."""
+        parts = (part for whole in self.conditions for part in Condition.parse_all(str(whole), own_fields))
+        return replace(self, conditions=tuple(parts))
+
+    def on(self, utc_offset: int) -> "Selection":
+        """With `today` and its kin settled, for a log whose clock is this far ahead of UTC."""
+        return replace(
+            self, since=self.since and self.since.on(utc_offset), until=self.until and self.until.on(utc_offset)
+        )
+
+    def within(self, since: Moment | None, until: Moment | None, utc_offset: int) -> "Selection":
+        """With the tighter of each two bounds."""
+
+        def when(moment: Moment) -> int:
+            return int(moment.utc(utc_offset))
+
+        since = max(filter(None, (self.since, since)), key=when, default=None)
+        return Selection(self.conditions, since, min(filter(None, (self.until, until)), key=when, default=None))
+
+    def may_overlap(self, first: int, last: int) -> bool:
+        """False only if no row between these Unix times can be selected, whatever its clock."""
+        too_old = self.since is not None and last < self.since.utc(0) - (DAY if self.since.is_local else 0)
+        too_new = self.until is not None and first >= self.until.utc(0) + (DAY if self.until.is_local else 0)
+        return not too_old and not too_new and (not self.outer or self.outer.may_overlap(first, last))
+
+
+class Complement(Selection):
+    """The requests of `outer` that fail some condition. It has no range."""
+
+    def apply(self, rows: Rows) -> Rows:
+        rows = self.outer.apply(rows) if self.outer else rows
+        return _keep(rows, ~np.logical_and.reduce([condition.mask(rows) for condition in self.conditions]))
+
+
+def _keep(rows: Rows, mask: Mask) -> Rows:
+    return rows if mask.all() else rows.take(np.flatnonzero(mask))
+
+
+def _months_later(time: Ints, utc_offset: Ints, months: int) -> tuple[Ints, Ints]:
+    """The same day and time in a later month, or NO_TIME if that is too short; and when that month begins."""
+    month = (time + utc_offset).astype("datetime64[s]").astype("datetime64[M]")
+    old, new, end = ((month + more).astype("datetime64[s]").astype(np.int64) for more in (0, months, months + 1))
+    moved = time + new - old
+    return np.where(moved + utc_offset < end, moved, NO_TIME), new - utc_offset
+
+
+def _shifted(rows: Rows, seconds: int, months: int) -> Rows:
+    time, utc_offset, periods = rows["time"].astype(np.int64), rows["clock"], _PERIODS - rows.names
+    later, later_month = (
+        Rows.of(rows.dictionaries.without_transforms(), rows.height, {"time": times, "clock": utc_offset})
+        for times in (_months_later(time, utc_offset, months) if months else (time + seconds,) * 2)
+    )
+
+    def load(name: str) -> Column:
+        if name in periods:
+            return (later_month if name == "month" else later)[name]
+        return rows.stored(name) if name in rows.names else rows.plain(name)
+
+    # Weekdays and hours of the day stay what they were, though they follow from the periods.
+    return Rows(rows.dictionaries, rows.height, rows.names | periods | {"weekday", "hour_of_day"}, load)

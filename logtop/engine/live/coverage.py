@@ -1,0 +1,86 @@
+"""Where a watched log stands in time."""
+
+from collections.abc import Callable
+
+from aggregators.columns.timestamps import LATEST
+from aggregators.measures.spans import IDLE, Ends, Span, slack
+from aggregators.query.selection import Selection
+
+
+class Coverage:
+    """The times that a watch covers, without stray ones. `now` gives the Unix time."""
+
+    def __init__(self, now: Callable[[], float]) -> None:
+        self.now = now
+        #: The span of all requests, and that of the ones that count.
+        self.log: Span | None = None
+        self.counted: Span | None = None
+        #: With --keep, the time before which rows have been forgotten.
+        self.horizon: int | None = None
+        self._started, self._mean_gap = int(now()), 0.0
+
+    def update(self, every: Ends, counted: Ends) -> None:
+        self.log = every.bulk(int(self.now()), self._started - IDLE)
+        self.counted = counted.span(self.log)
+        self._mean_gap = (self.log.last - self.log.first) / every.count if self.log else 0
+
+    @property
+    def utc_offset(self) -> int:
+        return self.counted.utc_offset if self.counted else 0
+
+    @property
+    def log_end(self) -> int | None:
+        """The moment just after the last line, if windows count back from that and not from now."""
+        return self.counted.last + 1 if self.counted and self.counted.last < self._started - IDLE else None
+
+    @property
+    def end(self) -> int:
+        return self.log_end or int(self.now())
+
+    @property
+    def last_moment(self) -> int:
+        """Now, so that silence shows; but the last line's time in a log that is history."""
+        return max(self.counted.last if self.counted else 0, 0 if self.log_end else int(self.now()))
+
+    def axis(self, selection: Selection) -> Span | None:
+        """The window if there is one, else the whole log, so that a drill-down shows when its requests began."""
+        if not self.counted:
+            return None
+        first = (
+            selection.since.utc(self.utc_offset) if selection.since else min(self.counted.first, self.last_moment - 59)
+        )
+        last = selection.until.utc(self.utc_offset) - 1 if selection.until else self.last_moment
+        return Span(max(first, 0), max(first, last, 0), self.utc_offset)
+
+    def covers_alike(self, window: Selection, before: Selection, base: Selection, whole_after: int) -> bool:
+        """Whether there is as much of the log, within `base`, in one window as in the other."""
+        if not self.log:
+            return False
+        utc_offset = self.log.utc_offset
+        # Windows are measured by the log's last clock, so its start must be too.
+        start = self.log.first + (self.log.opening_utc_offset - utc_offset) * bool(
+            window.since and window.since.is_local
+        )
+        first = max(start, self.horizon or 0, whole_after, base.since.utc(utc_offset) if base.since else 0)
+        end = min(self.end, base.until.utc(utc_offset) if base.until else LATEST)
+
+        def covered(part: Selection) -> int:
+            since, until = (
+                part.since.utc(utc_offset) if part.since else 0,
+                part.until.utc(utc_offset) if part.until else end,
+            )
+            return int(max(0, min(until, end) - max(since, first)))
+
+        lack = covered(window) - covered(before)
+        if before.months and window.since and window.until:  # they differ in length, so both must be whole
+            lack = (
+                window.until.utc(utc_offset)
+                - window.since.utc(utc_offset)
+                + before.shift
+                - covered(window)
+                - covered(before)
+            )
+        if window.since and window.since.is_local:
+            return covered(before) > 0 and abs(lack) <= slack(covered(window), self._mean_gap)
+        # A live window moves in steps.
+        return covered(before) > 0 and abs(lack) <= max(covered(window) // 30, 10)

@@ -1,0 +1,62 @@
+"""When a watch reads again."""
+
+import time
+from threading import Event
+
+from logtop.sources.follow.follower import Follower
+from logtop.sources.follow.waker import Waker
+
+#: Seconds between polls. On a busy log nothing shortens it, so that the cost of ticks stays small.
+TICK = 0.25
+#: Soon after a line, when no change on disk wakes the reader.
+_BRISK_TICK = 0.1
+_QUIET_SECONDS = 2.0
+#: A step costs about the same for one line as for a thousand, so while they trickle in, it is taken less often.
+_TRICKLE_LINES, _TRICKLE_STEPS, _TRICKLE_TICK = 20_000, 3, 0.7
+
+
+class Pace:
+    """The waiting between a feed's polls. Only `announce` and `interrupt` may be called from other threads."""
+
+    def __init__(self, follower: Follower | None) -> None:
+        self._follower = follower
+        self._has_news, self._is_wanted = Event(), Event()
+        self._waker = Waker(self.announce)
+        self._read_at = time.monotonic()
+        self._lines_at_rest = self._steps_in_a_row = 0
+
+    def rest_after(self, lines_read: int) -> float:
+        """Seconds until the next step, after one that caught up with so many lines read in all."""
+        lines, self._lines_at_rest = lines_read - self._lines_at_rest, lines_read
+        self._steps_in_a_row = self._steps_in_a_row + 1 if lines < _TRICKLE_LINES else 0
+        return _TRICKLE_TICK if self._steps_in_a_row >= _TRICKLE_STEPS else _BRISK_TICK if lines < 10 else TICK
+
+    def note_a_lull(self) -> None:
+        self._steps_in_a_row = 0
+
+    def wait(self, longest: float, *, has_read: bool, is_behind: bool, has_ended: bool = False) -> None:
+        if has_read:
+            self._read_at = time.monotonic()
+        is_quiet = time.monotonic() - self._read_at > _QUIET_SECONDS
+        self._waker.watch(self._follower.folders if self._follower and is_quiet else ())
+        tick = TICK if is_quiet else _BRISK_TICK
+        if is_behind:
+            self._has_news.wait(0 if has_read or self._follower else 0.02)
+        elif has_read and not has_ended:
+            self._is_wanted.wait(longest)
+        elif not has_read and self._has_news.wait(min(longest, tick)) and not self._is_wanted.is_set():
+            self._is_wanted.wait(0.02)  # a neighbour's busy log must not keep us polling
+        self._has_news.clear()
+        self._is_wanted.clear()
+
+    def announce(self) -> None:
+        """There may be more to read."""
+        self._has_news.set()
+
+    def interrupt(self) -> None:
+        """Ends a wait."""
+        self._is_wanted.set()
+        self._has_news.set()
+
+    def close(self) -> None:
+        self._waker.watch(())

@@ -1,0 +1,196 @@
+"""What to read and to count for the user's options. Batch, Spark and a watch all go by it."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from aggregators.columns.arrays import run_starts
+from aggregators.columns.dictionaries import Dictionaries
+from aggregators.columns.fields import MILLISECOND, field_named, with_sources
+from aggregators.columns.rows import Rows
+from aggregators.measures.catalog import MEASURES
+from aggregators.measures.contract import Aggregator
+from aggregators.measures.spans import Ends
+from aggregators.measures.sums import Sum
+from aggregators.query.conditions import BadCondition
+from aggregators.query.misses import Misses
+from aggregators.query.query import Lines, Query, Table
+from aggregators.query.schema import Schema
+from aggregators.query.selection import Selection
+from logtop.engine import overview
+from logtop.engine.clients import tally_clients
+from logtop.engine.options import Options
+from logtop.engine.sites import own_sites
+from logtop.errors import UsageError
+from logtop.formats.base import WEB_TABLES
+from logtop.formats.reader import Chunk
+from logtop.formats.values.names import QUERY_FIELDS, gives, is_content_type
+from logtop.formats.values.secrets import is_credential
+from logtop.parse.batches import RecordBatch
+from logtop.parse.parser import Parser
+
+DEFAULT_TOP = 10
+_SAMPLE_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class SelectedBatch:
+    """The rows of a batch that the options select, and what was seen of the rest."""
+
+    rows: Rows
+    lines: Lines
+    #: Of all requests, selected or not.
+    ends: Ends
+    misses: Misses
+    #: An earlier run read them, into a store.
+    is_recalled: bool = False
+    #: As `tally_clients` gives it.
+    clients: Counter[str] = field(default_factory=Counter)
+
+    def within(self, recent: Selection) -> "SelectedBatch":
+        """The others count as filtered."""
+        too_old = self.rows.height - (rows := recent.apply(self.rows)).height
+        return replace(self, rows=rows, lines=self.lines + Lines(-too_old, too_old))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """With `is_open_ended`, any question may follow, so every field is read. Else only the options' report can."""
+
+    options: Options
+    chart_buckets: int = 0
+    is_open_ended: bool = False
+    #: The rows go into a store, so every field is read too.
+    is_stored: bool = False
+    #: The tables of the first format, once that is known.
+    main: tuple[str, ...] = WEB_TABLES
+    #: It is the HTML report, with no tables asked for. A web site then gets the overview.
+    is_overview: bool = False
+    #: Where a comparison with no --until ends, if not now; and the offset from UTC of the log's first lines.
+    end: int | None = None
+    utc_offset: int = 0
+
+    def settled_by(self, first: Chunk) -> "Plan":
+        def sample(dictionaries: Dictionaries) -> Rows:
+            data = first.block.data
+            block = replace(first.block, data=data[: data.rfind(b"\n", 0, _SAMPLE_BYTES) + 1] or data)
+            parser = Parser(self.options.hints, lambda name: not is_credential(name))
+            return parser.parse([replace(first, block=block)], dictionaries).rows
+
+        return self.settled(first.fields, first.format.main, sample)
+
+    def settled(self, fields: frozenset[str], main: tuple[str, ...], sample: Callable[[Dictionaries], Rows]) -> "Plan":
+        """With what only the log can tell: its own fields, which a filter may name; its site; and its clock."""
+        try:
+            options = replace(self.options, selection=self.options.selection.knowing(fields))
+        except BadCondition as mistake:
+            raise UsageError(f"{mistake}.") from None
+        is_overview = self.is_overview and {"page", "visitor", "time", "status"} <= fields
+        plan = replace(
+            self, options=options, main=overview.DIMENSIONS if is_overview else main, is_overview=is_overview
+        )
+        lacks_sites = (
+            options.sites is None and "referrer" in fields and (plan.is_open_ended or "channel" in plan._needed)
+        )
+        if not lacks_sites and not options.is_comparing:
+            return plan
+        rows = sample(Dictionaries({}, options.transforms.rules()))
+        options = replace(options, sites=own_sites(rows), are_sites_guessed=True) if lacks_sites else options
+        return replace(plan, options=options, utc_offset=int(rows["clock"][-1]) if rows.height else 0)
+
+    @property
+    def tables(self) -> tuple[str, ...]:
+        return self.options.by or self.main
+
+    @property
+    def baseline(self) -> Selection | None:
+        if not self.options.is_comparing:
+            return None
+        return self.options.selection.before(self.end or int(time.time()) // 60 * 60 + 60, self.utc_offset)
+
+    @cached_property
+    def _needed(self) -> set[str]:
+        asked = (*self.options.named_measures, *(overview.HEADLINES if self.is_overview else ()))
+        measures = (measure.needs for measure in MEASURES.values() if measure.is_standard or measure.name in asked)
+        selected = [
+            name for column, name in (("visit", "_visit"), ("time", MILLISECOND)) if column in self.options.select
+        ]
+        needed = with_sources(
+            ["time", *self.options.named_fields, *self.tables, *measures, *selected], self.options.definitions
+        )
+        return needed | {*(QUERY_FIELDS if "query" in needed else ()), *self.options.select}
+
+    @cached_property
+    def shows_clients(self) -> bool:
+        """If not, a store's addresses need not be read."""
+        options = self.options
+        if self.is_open_ended or options.rules:
+            return True
+        measures = [MEASURES[name].needs for name in (*options.named_measures, *([] if options.measures else ["uv"]))]
+        read = {*options.named_fields, *self.tables, *measures}
+        return "ip" in with_sources(read, options.definitions)
+
+    @property
+    def needs_visits(self) -> bool:
+        return "_visit" in self._needed
+
+    def wants(self, name: str) -> bool:
+        """Whether a field, by its role or its name, is to be read."""
+        looks_for_changes = not all(rule.test for rule in self.options.rules)
+        if (self.is_open_ended or self.is_stored or looks_for_changes) and not is_credential(name):
+            return True
+        if "page_kind" in self._needed and is_content_type(name):
+            return True
+        return not self._needed.isdisjoint(gives(name)) or ("host" in self._needed and "page" in gives(name))
+
+    def select(self, batch: RecordBatch) -> SelectedBatch:
+        every, selection = batch.rows, self.options.early_selection
+        rows = selection.apply(every)
+        # A line may hold many words.
+        accepted, counted = (int(run_starts(part["line"]).sum()) for part in (every, rows))
+        misses = Misses.of(selection, every) if every.height and not rows.height else Misses()
+        if rows.height and self.options.late_selection.conditions:
+            misses = Misses(frozenset(selection.conditions))
+        lines = Lines(counted, accepted - counted, batch.rejected)
+        return SelectedBatch(
+            rows, lines, Ends.of(every), misses, clients=tally_clients(rows) if self.shows_clients else Counter()
+        )
+
+    def aggregators(self, fields: Collection[str]) -> list[Aggregator[Any]]:
+        """Those that every row must be counted in, since it may not be there to be counted later.
+
+        Tables whose field has not turned up are among them, so that their unknown rows are right if it does.
+        """
+        schema = self.options.schema_of(fields, {}, ())
+        if self.is_open_ended:
+            # The first look for changes needs these at once, and they cost least while the rows are at hand.
+            # A store's first screen must not wait for them.
+            is_early = {"page", "time"} <= {*fields} and not self.is_stored
+            for_changes = [Sum("route"), Sum("route", "errors"), Sum("static")] if is_early else []
+            return [*Query(schema.at_hand, chart_buckets=1).aggregators(), *for_changes]
+        return self.query(replace(schema, main=self.tables)).aggregators()
+
+    def query(self, schema: Schema) -> Query:
+        """The report to make, from rows that have been sifted."""
+        options, measures = self.options, schema.reported
+        top = DEFAULT_TOP if options.top is None else options.top
+        if self.is_overview and "visits" in schema.measures:
+            return replace(overview.overview(schema, top, self.chart_buckets), baseline=self.baseline)
+        if options.sort in MEASURES and options.sort not in measures:
+            measures += (options.sort,)
+
+        def table(name: str) -> Table:
+            is_whole = options.top is None and field_named(name).is_time
+            dimension, sort = (
+                f"{options.per}+{name}" if options.per else name,
+                options.sort or schema.default_sort(name),
+            )
+            return Table(
+                dimension, measures, sort, 0 if is_whole else top, has_per=bool(options.per), having=options.having
+            )
+
+        names = options.by or [name for name in schema.main if name != options.per] or schema.main
+        return Query(measures, tuple(map(table, names)), baseline=self.baseline, chart_buckets=self.chart_buckets)

@@ -1,0 +1,226 @@
+"""All that a report says, whatever its form."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import numpy as np
+import polars as pl
+
+from aggregators.columns.arrays import Ints
+from aggregators.columns.fields import field_named
+from aggregators.columns.moments import reading, zone_name
+from aggregators.columns.pairs import parts_of, split_keys
+from aggregators.measures.spans import IDLE, Span, slack, unusual_silence
+from aggregators.query.query import Lines, Ranking, Snapshot
+from aggregators.query.schema import Schema
+from aggregators.query.selection import Selection
+from logtop.client.display import key_text, part_texts, plural, visible
+from logtop.client.notices import Notice, Topic, about
+from logtop.engine.anonymizer import without_folders
+from logtop.parse.batches import Reject
+
+_FAR_FROM_AN_END = 2 * 3600
+
+
+@dataclass(frozen=True)
+class IngestReport:
+    """What had been read at one moment. `IngestStats.ingest_report` makes it."""
+
+    formats: tuple[str, ...]
+    schema: Schema
+    selection: Selection
+    lines: Lines
+    labels: Mapping[str, Mapping[str, str]]
+    #: The first few.
+    rejects: Sequence[Reject]
+    notices: Sequence[Notice]
+    #: The span of all requests, selected or not.
+    log: Span | None
+    #: A watch has yet to read some of what was there.
+    is_loading: bool = field(default=False, kw_only=True)
+    #: Clients were taken from X-Forwarded-For, though no option said so.
+    is_trust_assumed: bool = field(default=False, kw_only=True)
+    #: `lines` do not allow for the filters on visits, which only the figures can.
+    has_late_filter: bool = field(default=False, kw_only=True)
+    #: What a report on channels must say.
+    site_note: str = field(default="", kw_only=True)
+
+    def anonymous(self, files: Iterable[str]) -> "IngestReport":
+        """With no folder of these files, no address and no line of a log in anything that it says."""
+        hide = partial(without_folders, paths=[*files, *(notice.file for notice in self.notices)])
+        conditions = tuple(replace(each, value=hide(each.value)) for each in self.selection.conditions)
+        return replace(
+            self,
+            selection=replace(self.selection, conditions=conditions),
+            rejects=[replace(reject, file=hide(reject.file)) for reject in self.rejects],
+            notices=[
+                replace(notice, text=hide(notice.text), file=hide(notice.file), excerpt="") for notice in self.notices
+            ],
+            site_note=hide(self.site_note),
+        )
+
+    def slack(self, seconds: int) -> float:
+        """How much of a span this long the log may lack at each end, and still cover it."""
+        length = self.log.last - self.log.first if self.log else 0
+        return slack(seconds, length / max(1, self.lines.counted + self.lines.filtered))
+
+    def about(self, *topics: Topic) -> list[Notice]:
+        return about(self.notices, *topics)
+
+
+@dataclass(frozen=True)
+class Report(IngestReport):
+    """An account, and the figures of the same moment."""
+
+    snapshot: Snapshot
+
+    @classmethod
+    def of(cls, ingest_report: IngestReport, snapshot: Snapshot) -> "Report":
+        if (baseline := snapshot.query.baseline) and baseline.months:
+            rankings = (_without_missing_days(ranking, baseline.months) for ranking in snapshot.rankings)
+            snapshot = replace(snapshot, rankings=tuple(rankings))
+        report, lines = cls(**vars(ingest_report), snapshot=snapshot), ingest_report.lines
+        if ingest_report.has_late_filter and not str(snapshot.query.selection):
+            report = replace(
+                report, lines=lines + Lines(snapshot.requests - lines.counted, lines.counted - snapshot.requests)
+            )
+        return replace(report, notices=[*report.notices, *(Notice(Topic.NOTE, text) for text in report._notes())])
+
+    @property
+    def is_comparable(self) -> bool:
+        """Whether the log covers both spans of a comparison, so that a percentage means something."""
+        return self._reaches_both_ends and not self._silence
+
+    @property
+    def _compared_bounds(self) -> tuple[int, int, int] | None:
+        """When the earlier span begins, when this one does, and when it ends."""
+        baseline, log = self.snapshot.query.baseline, self.log
+        if not baseline or not baseline.since or not baseline.until or not log:
+            return None
+        end = self.selection.until or baseline.until.shifted(baseline.shift)
+        return (
+            int(baseline.since.utc(log.opening_utc_offset)),
+            int(baseline.until.utc(log.utc_offset)),
+            int(end.utc(log.utc_offset)),
+        )
+
+    @property
+    def _reaches_both_ends(self) -> bool:
+        if not (bounds := self._compared_bounds) or not (log := self.log):
+            return False
+        start, middle, end = bounds
+        spare = self.slack(middle - start)
+        # A log that is still being written covers the present, however quiet that is.
+        reach = log.last + (IDLE if log.last > time.time() - IDLE else 0)
+        return log.first <= start + spare and reach >= end - spare
+
+    @cached_property
+    def _silence(self) -> Span | None:
+        """A stretch of either span that the log seems to lack, as when one of its files is missing."""
+        if not self.snapshot.activity or not (bounds := self._compared_bounds) or not (log := self.log):
+            return None
+        (start, middle, end), (earlier, later) = bounds, self.snapshot.activity
+        if not self.selection.conditions:  # what a filter selects may really begin or cease
+            earlier, later = _with_ends(earlier, start, middle), _with_ends(later, middle, min(end, log.last))
+        spare = self.slack(middle - start)
+        found = unusual_silence(earlier, later, spare) or unusual_silence(later, earlier, spare)
+        return Span(*found, log.utc_offset) if found else None
+
+    @property
+    def baseline_text(self) -> str:
+        """The dates of a comparison's earlier span, on the log's clock."""
+        if not (baseline := self.snapshot.query.baseline) or not baseline.since or not baseline.until:
+            return ""
+        utc_offset = self.log.utc_offset if self.log else 0
+        since, until = (
+            str(reading(moment.utc(utc_offset), utc_offset)).removesuffix(":00").removesuffix(" 00:00")
+            for moment in (baseline.since, baseline.until)
+        )
+        return f"from {since} until {until}"
+
+    def _notes(self) -> Iterator[str]:
+        query = self.snapshot.query
+        if query.baseline and query.baseline.is_whole and not self._reaches_both_ends:
+            covered = f" It runs from {_period(self.log)}." if self.log else ""
+            yield f"The log does not cover both this span and the one before, so no percentage is shown.{covered}"
+        elif self._silence:
+            yield (
+                f"No request was counted from about {_period(self._silence)}."
+                " The log may not cover that time, so no percentage is shown."
+            )
+        dated = [name for name in self.selection.fields if field_named(name).seconds or name in ("week", "month")]
+        if query.baseline and dated:
+            yield f"The filter on {dated[0]} holds for the span before too. To compare, use --since and --until alone."
+        for ranking in self.snapshot.rankings:
+            table = ranking.table
+            if table.sort == "key" and field_named(table.name).is_time and len(ranking.rows) < ranking.key_count:
+                shown = f"{len(ranking.rows):,} of {ranking.key_count:,}"
+                yield f"--top cuts {table.name} to its first {shown} rows. --top 0 gives all"
+            is_shifted = query.baseline and query.baseline.months and field_named(table.name).is_time
+            if is_shifted and ranking.rows["key"].has_nulls():
+                yield f"The unknown {table.name} stands for the earlier days that have no match, such as a 31st."
+        named = (*self.selection.fields, *(part for table in query.tables for part in parts_of(table.dimension)))
+        if self.site_note and "channel" in named and "channel" not in self.schema.own:
+            yield self.site_note
+        if self.has_late_filter and self.lines.filtered and not self.lines.counted and not self.about(Topic.NOTE):
+            yield f"No request passes {self.selection}."
+
+    def sections(self, ranking: Ranking) -> Iterator[tuple[str, Ranking]]:
+        """A table with its title; or with --per, one for each key."""
+        table, rows = ranking.table, ranking.rows
+        title = visible(field_named(table.name).title)
+        if not table.per:
+            yield title, ranking
+            return
+        rows = rows.with_columns(_per=split_keys(rows["key"], table.dimension)[0])
+        for (key,), part in rows.partition_by("_per", as_dict=True, include_key=False).items():
+            yield (
+                f"{title}, {visible(table.per)} {key_text(key, self.labels.get(table.per))}",
+                Ranking(table, part, len(part)),
+            )
+
+    def key_texts(self, ranking: Ranking) -> list[list[str]]:
+        """For each row, how each part of its key reads. The key of --per is in the section's title."""
+        table = ranking.table
+        return [part_texts(key, table.dimension, self.labels)[table.has_per :] for key in ranking.rows["key"]]
+
+    @property
+    def period_text(self) -> str:
+        if not (span := self.snapshot.span):
+            return ""
+        if "minute" in self.schema.dimensions:
+            return _period(span)
+        ends = reading(span.first, span.opening_utc_offset), reading(span.last, span.utc_offset)
+        return " to ".join(dict.fromkeys(f"{end:%Y-%m-%d}" for end in ends))
+
+    @property
+    def lines_text(self) -> str:
+        left_out = (f"{count:,} {kind}" for kind in ("filtered", "rejected") if (count := getattr(self.lines, kind)))
+        return ", ".join([plural(self.lines.read, "line"), *left_out])
+
+
+def _with_ends(times: Ints, start: int, end: int) -> Ints:
+    """With each end of their span that is far from them. A change of clocks may put an end out by an hour."""
+    before = [start] if len(times) and times[0] > start + _FAR_FROM_AN_END else []
+    after = [end] if len(times) and times[-1] < end - _FAR_FROM_AN_END else []
+    return np.array([*before, *times, *after], np.int64)
+
+
+def _without_missing_days(ranking: Ranking, months: int) -> Ranking:
+    """30 March has no earlier figure: 30 February was not a day of zeros."""
+    table, rows = ranking.table, ranking.rows
+    for name, keys in zip(parts_of(table.dimension), split_keys(rows["key"], table.dimension), strict=True):
+        if name in ("day", "hour", "minute"):
+            days = keys.str.slice(0, 10).str.to_date("%Y-%m-%d", strict=False)
+            has_match = (days.dt.offset_by(f"-{months}mo").dt.day() == days.dt.day()).fill_null(True)
+            rows = rows.with_columns(pl.when(has_match).then(pl.col("^before_.*$")))
+    return replace(ranking, rows=rows)
+
+
+def _period(span: Span) -> str:
+    first, last = reading(span.first, span.opening_utc_offset), reading(span.last, span.utc_offset)
+    if span.opening_utc_offset != span.utc_offset:
+        return f"{first} {zone_name(span.opening_utc_offset)} to {last} {zone_name(span.utc_offset)}"
+    return f"{first} to {last.time() if last.date() == first.date() else last} {zone_name(span.utc_offset)}"

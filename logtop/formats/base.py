@@ -1,0 +1,128 @@
+"""What a format is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import tzinfo
+
+import numpy as np
+import polars as pl
+
+from aggregators.columns.arrays import Ints
+from logtop.formats.envelopes.opening import Envelope
+from logtop.formats.text import surely
+
+#: Whether a field is needed, by its role or its name.
+Wants = Callable[[str], bool]
+
+#: One program among those that write to a stream: its source without numbers, and whether it writes the main format.
+Writer = tuple[str, bool]
+
+WEB_TABLES = ("page", "ip", "status", "source", "province", "referrer_site", "browser")
+
+
+class Ambiguous(ValueError):
+    """The lines can be read in two ways that give different counts."""
+
+
+@dataclass(frozen=True)
+class Records:
+    """What a format made of a block. Lines are numbered from 0; one that is in neither list was blank or a header."""
+
+    #: The text of each field that was wanted, by role or name.
+    fields: dict[str, pl.Series]
+    #: The line of each record, ascending.
+    lines: Ints
+    rejected: Ints
+    line_count: int
+    #: The text of the rejected lines, if it was at hand.
+    rejected_text: pl.Series | None = None
+
+    @classmethod
+    def select(cls, fields: dict[str, pl.Series], accepted: pl.Series, ignored: pl.Series) -> "Records":
+        """From fields that have a row for every line."""
+        accepted, ignored = surely(accepted), surely(ignored)
+        accepted &= ~ignored
+        if not accepted.all():
+            fields = {name: column.filter(accepted) for name, column in fields.items()}
+        rejected = np.flatnonzero((~accepted & ~ignored).to_numpy())
+        return cls(fields, np.flatnonzero(accepted.to_numpy()), rejected, len(accepted))
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """How a format was arrived at, for the user."""
+
+    #: The options that say the same outright.
+    options: tuple[str, ...] = ()
+    #: For each role, the field that plays it and why.
+    reasons: tuple[tuple[str, str, str], ...] = ()
+    #: A sentence for each role that could not be settled, with the option that settles it.
+    doubts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Format(ABC):
+    """One way to read lines. It is a frozen value, so equal ones can share a job and executors can be sent one."""
+
+    name: str
+    #: The tables to show unasked.
+    main: tuple[str, ...] = WEB_TABLES
+    #: What its lines can give, as `Schema.of` takes it. Some lines may give more.
+    provides: frozenset[str] = frozenset()
+    #: What must come off each line before `split` sees it.
+    envelope: Envelope = field(default_factory=Envelope)
+    #: The clock of times that name no zone, if the format settles that. Otherwise they are local times.
+    zone: tzinfo | None = None
+    #: How to read 01/02/2024: "dmy" or "mdy".
+    date_order: str | None = None
+    #: Most of its requests come through private proxies or a CDN, whose X-Forwarded-For is therefore believed.
+    is_proxied: bool = False
+    #: The writers whose lines are passed over, as another has logged the same requests.
+    repeating: frozenset[Writer] = frozenset()
+    #: Between columns, in a format that has them.
+    separator: str = ""
+    #: What stands for a missing value.
+    blanks: tuple[str, ...] = ("-", "")
+    #: What the spaces of an agent are written as, as a regex.
+    agent_space: str | None = None
+    #: Its columns are known by their places alone. One that lacks a time is no fault, and none stands in for another.
+    is_positional: bool = False
+    explanation: Explanation = field(default=Explanation(), compare=False)
+
+    @property
+    def has_decimal_comma(self) -> bool:
+        return self.separator == ";"
+
+    @property
+    def holds_requests(self) -> bool:
+        """And not the results of an earlier count."""
+        return "pv" in self.provides
+
+    @property
+    def lines_stand_alone(self) -> bool:
+        """Reading may begin at any line, once the top of the file has been seen."""
+        return not self.envelope.splits_lines
+
+    @abstractmethod
+    def split(self, text: bytes, wants: Wants) -> Records:
+        """`text` is valid UTF-8 without NULs, and every line of it ends with LF."""
+
+    @abstractmethod
+    def why_rejected(self, line: str) -> str: ...
+
+    def lenient(self) -> "Format | None":
+        """The last resort for lines that `split` rejects, and that are in no other format either."""
+        return None
+
+    def unfinished_from(self, data: bytes) -> int:
+        """Where a record begins that goes on in lines still to come; else the length of `data`."""
+        return self.envelope.unfinished_from(data) if self.envelope.splits_lines else len(data)
+
+
+def everything(name: str) -> bool:
+    return True
+
+
+def nothing(name: str) -> bool:
+    return False

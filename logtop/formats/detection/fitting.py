@@ -1,0 +1,92 @@
+"""What the values of a sample add to a format, however that was found: a pasted one and an inferred one alike."""
+
+import re
+import time
+from dataclasses import replace
+from datetime import UTC
+
+from aggregators.columns.addresses import client_keys, in_networks
+from logtop.enrich.crawlers import PROBES
+from logtop.formats.base import Format, everything
+from logtop.formats.detection.sample import Sample
+from logtop.formats.inference.column import Sampled, ValueKind
+from logtop.formats.inference.roles import NEVER_REPLACED
+from logtop.formats.splitting.patterns import PatternFormat
+from logtop.formats.text import surely, without
+from logtop.formats.values.names import dimension_name
+from logtop.formats.values.proxies import ALL_PROXIES, is_behind_a_cdn
+from logtop.formats.values.shapes import SCHEME, UNCLEAR_ZONE
+from logtop.formats.values.texts import addresses
+
+#: The share of requests that is nearly all.
+_NEARLY_ALL = 0.9
+#: A field, and a role that gives it to the only variable with values of this kind.
+_TOLD_BY_VALUES = (
+    ("ip", "ip", ValueKind.ADDRESS),
+    ("page", "request", ValueKind.REQUEST),
+    ("page", "url", ValueKind.PATH),
+)
+
+
+def fitted(format: Format, sample: Sample) -> Format:
+    if not format.holds_requests or "phone" in format.provides or format.name in ("track", "ip-page", "date-url"):
+        return format
+    columns = _columns(format, sample)
+    if isinstance(format, PatternFormat):
+        format = _with_roles(format, sample, columns)
+    target = columns.get("url") or columns.get("request")
+    if target and target.share(rf"^(?:[A-Z]+ )?(?:{SCHEME}|[\w.-]+:[0-9]+(?: |$))") > 0.5:
+        format = replace(format, provides=format.provides | {"host"})
+    agent = columns.get("agent")
+    if agent and not format.agent_space and not agent.share(" ") and (agent.share(r"\+\(") or agent.share("%20")):
+        # Agents with + or %20 for spaces come from W3C logs, whose times are in UTC.
+        format = replace(format, agent_space=r"\+" if agent.share(r"\+\(") else "%2520|%20", zone=format.zone or UTC)
+    zone = re.search(f"[0-9] ({UNCLEAR_ZONE})", columns["time"].example) if "time" in columns else None
+    if zone and zone[1] not in time.tzname and not re.search(" [+-][0-9]", zone.string):
+        doubt = f"Several zones are called {zone[1]}, so its times are taken as this machine's, unless --tz names one"
+        format = replace(format, explanation=replace(format.explanation, doubts=(*format.explanation.doubts, doubt)))
+    return format
+
+
+def is_outdated(configured: Format, sample: Sample) -> bool:
+    """Apache's microseconds are whole, so lines with a fraction there were written in another format."""
+    micros = _columns(configured, sample).get("duration_us") if configured.name == "Apache LogFormat" else None
+    return micros is not None and micros.kind is ValueKind.DECIMAL
+
+
+def _columns(format: Format, sample: Sample) -> dict[str, Sampled]:
+    fields = format.split(sample.text, everything).fields
+    return {name: Sampled(dict(enumerate(texts.fill_null("").to_list()))) for name, texts in fields.items()}
+
+
+def _with_roles(format: PatternFormat, sample: Sample, columns: dict[str, Sampled]) -> PatternFormat:
+    """--field, for the fields of a layout; and the client and the page, where no variable's name tells them."""
+    for role, name in sample.hints.fields:
+        name = name if name in format.provides else dimension_name(name)
+        is_missing = role in NEVER_REPLACED and not any(why == "by --field" for *_, why in format.explanation.reasons)
+        if name in format.provides - {"page", "pv"} or is_missing:
+            format = format.with_role("url" if role == "page" else role, name)
+    others = {
+        name: column
+        for name, column in columns.items()
+        if not re.search("^upstream|^server|^sent_|^referrer|file|root", name) and format.name != "inferred"
+    }
+    for field, role, kind in _TOLD_BY_VALUES:
+        if field not in format.provides and len(names := [name for name in others if others[name].kind is kind]) == 1:
+            format = format.with_role(role, names[0])
+    return format
+
+
+def is_proxied(format: Format, text: bytes, share: float = _NEARLY_ALL) -> bool:
+    """Whether nearly all of these requests come from proxies, or most from a CDN, and carry X-Forwarded-For."""
+    fields = format.split(text, lambda name: name in ("ip", "forwarded", "agent")).fields
+    if "ip" not in fields or "forwarded" not in fields:
+        return False
+    is_forwarded = surely(without(fields["forwarded"], format.blanks).str.contains("[0-9][.:]|::"))
+    is_proxy = in_networks(peers := client_keys(addresses(fields["ip"])), ALL_PROXIES)
+    if "agent" in fields:
+        # A balancer's own requests are forwarded for nobody, and some name no agent.
+        is_probe = without(fields["agent"], format.blanks).str.contains(f"(?i){PROBES}").fill_null(True)
+        counts = ~(is_proxy & ~is_forwarded & is_probe)
+        peers, is_proxy, is_forwarded = (each.filter(counts) for each in (peers, is_proxy, is_forwarded))
+    return bool(0 < (is_proxy & is_forwarded).sum() >= share * len(peers)) or is_behind_a_cdn(peers, is_forwarded)

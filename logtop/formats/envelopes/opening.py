@@ -1,0 +1,167 @@
+"""Takes the envelopes off a block, and keeps what they say. Every line keeps its number, which a batch's share."""
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from aggregators.columns.arrays import Ints
+from logtop.formats.envelopes.documents import open_record_at, unfolded
+from logtop.formats.envelopes.kinds import Batch, Indented, Layer, Prefix, Quotes, Wrapper
+from logtop.formats.envelopes.unparted import MAY_BE_SEVERAL, requests_in
+from logtop.formats.objects import Objects
+from logtop.formats.text import joined, lines_of, patch, surely
+
+#: A line that a runtime has cut is at least this long.
+_FRAGMENT = 16_000
+_MOST_HELD = 2 << 20
+
+
+@dataclass(frozen=True)
+class Opened:
+    """Lines without their envelopes; and for each line, where the envelopes say so, its source and its time."""
+
+    lines: pl.Series
+    sources: pl.Series | None = None
+    times: pl.Series | None = None
+    #: If some lines held several requests: for each of `lines`, the line of the block that it is from.
+    numbers: Ints | None = None
+
+    def then(self, lines: pl.Series, sources: pl.Series | None, times: pl.Series | None) -> "Opened":
+        """With what the next layer inwards held."""
+        return Opened(lines, joined_names(self.sources, sources), self.times if times is None else times, self.numbers)
+
+    def numbered(self, places: Ints) -> Ints:
+        """The lines of the block that these of `lines` are from."""
+        return places if self.numbers is None else self.numbers[places]
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """The layers around the lines of a log, outermost first. A line that lacks a layer is left as it is."""
+
+    layers: tuple[Layer, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.layers)
+
+    def open(self, text: bytes) -> Opened:
+        opened = Opened(lines_of(text))
+        for layer in self.layers:
+            opened = remove(layer, opened)
+        return opened
+
+    @property
+    def splits_lines(self) -> bool:
+        splits = (layer.name == "CRI" or (isinstance(layer, Wrapper) and layer.splits) for layer in self.layers)
+        return self.is_indented or (any(splits) and Batch() not in self.layers)
+
+    @property
+    def is_indented(self) -> bool:
+        return any(isinstance(layer, Indented) for layer in self.layers)
+
+    def unfinished_from(self, data: bytes) -> int:
+        """Where the lines begin of a record whose last line has not come yet; else the length of `data`."""
+        outermost = self.layers[0]
+        cut = open_record_at(data, outermost.indent) if isinstance(outermost, Indented) else _fragments_at(data)
+        return cut if len(data) - cut < _MOST_HELD else len(data)
+
+
+def _fragments_at(data: bytes) -> int:
+    start = cut = len(data)
+    finished: set[bytes] = set()
+    for _ in range(200):
+        end, start = start, data.rfind(b"\n", 0, max(0, start - 1)) + 1
+        line = data[start:end]
+        stream = b"stderr" if re.search(rb'^.{0,200} stderr [PF] |"stream": ?"stderr"', line) else b"stdout"
+        if stream not in finished and _is_fragment(line):
+            cut = start
+        else:
+            finished.add(stream)
+        if not start or cut - start > 4 * _FRAGMENT or len(finished) == 2:
+            break
+    return cut
+
+
+def _is_fragment(line: bytes) -> bool:
+    if re.match(rb'[^"]{0,200}? std(?:out|err) P ', line) or b'"CONTAINER_PARTIAL_MESSAGE"' in line:
+        return b'"CONTAINER_PARTIAL_LAST":"true"' not in line
+    return len(line) > _FRAGMENT and bool(re.search(rb'(?<!\\n)", ?"stream"', line[-400:])) and b'"log"' in line[:200]
+
+
+def joined_names(outer: pl.Series | None, inner: pl.Series | None) -> pl.Series | None:
+    if outer is None or inner is None:
+        return inner if outer is None else outer
+    return (outer + "/" + inner).fill_null(outer).fill_null(inner)
+
+
+def remove(layer: Layer, opened: Opened) -> Opened:
+    if isinstance(layer, Indented):
+        return replace(opened, lines=unfolded(opened.lines, layer.indent))
+    if isinstance(layer, Batch):
+        return _parted(opened)
+    if isinstance(layer, Quotes):
+        return replace(opened, lines=patch(opened.lines, opened.lines.str.contains(layer.pattern), _unquoted))
+    return _remove_prefix(layer, opened) if isinstance(layer, Prefix) else _unwrap(layer, opened)
+
+
+def _parted(opened: Opened) -> Opened:
+    likely = opened.lines.str.contains(MAY_BE_SEVERAL)
+    parts = [(is_likely and requests_in(line)) or [line] for line, is_likely in zip(opened.lines, likely, strict=True)]
+    places = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+    sources, times = (None if each is None else each.gather(places) for each in (opened.sources, opened.times))
+    lines = pl.Series([part for each in parts for part in each], dtype=pl.String)
+    return Opened(lines, sources, times, opened.numbered(places))
+
+
+def _unquoted(lines: pl.Series) -> pl.Series:
+    inner = lines.str.strip_chars_end(",;\t").str.slice(1).str.strip_suffix('"')
+    return patch(inner, inner.str.contains(r'^(?:[^"]|"")*$'), lambda line: line.str.replace_all('""', '"'))
+
+
+def _remove_prefix(prefix: Prefix, opened: Opened) -> Opened:
+    groups = opened.lines.str.extract_groups(f"^(?P<whole>{prefix.pattern})").struct.unnest().to_dict()
+    lines = opened.lines.str.strip_prefix(pl.lit(groups["whole"].fill_null("")))
+    sources = joined_names(groups.get("source"), groups.get("container"))
+    inner = opened.then(lines, sources, groups.get("time"))
+    return _rejoined(inner, groups["partial"].is_not_null(), groups["stream"]) if "partial" in groups else inner
+
+
+def _unwrap(wrapper: Wrapper, opened: Opened) -> Opened:
+    marks = ("stream", "CONTAINER_PARTIAL_MESSAGE", "CONTAINER_PARTIAL_LAST")
+    names = (wrapper.line, wrapper.container, *wrapper.sources, *wrapper.times, *marks)
+    objects = Objects.read(joined(opened.lines), {name: tuple(name.split(".")) for name in names})
+    text, streams = objects.column(wrapper.line), objects.column("stream")
+    text = patch(text, text.str.contains(r"^\[[0-9, ]+\]$"), _from_byte_list)
+    if wrapper.line == "log":
+        is_partial = ~text.str.ends_with("\n") & (text.str.len_bytes() > _FRAGMENT) & streams.is_not_null()
+    else:
+        is_partial = (objects.column(marks[1]) == "true") & objects.column(marks[2]).ne_missing("true")
+    lines = text.str.strip_chars_end("\r\n").str.replace_all(r"[\r\n\x00]", " ").fill_null(opened.lines)
+    sources, times = (objects.first_of(keys) if keys else None for keys in (wrapper.sources, wrapper.times))
+    inner = opened.then(lines, joined_names(sources, objects.column(wrapper.container)), times)
+    return _rejoined(inner, surely(is_partial), streams)
+
+
+def _from_byte_list(lists: pl.Series) -> pl.Series:
+    """journald's spelling of a message that is not plain text."""
+    texts = (bytes(int(code) & 255 for code in re.findall("[0-9]{1,3}", text)) for text in lists)
+    return pl.Series([text.decode(errors="backslashreplace") for text in texts], dtype=pl.String)
+
+
+def _rejoined(opened: Opened, is_partial: pl.Series, streams: pl.Series) -> Opened:
+    """Each whole line takes the place of its last fragment, and the other fragments become blank lines."""
+    if not is_partial.any():
+        return opened
+    names = streams.fill_null("") + ("" if opened.sources is None else opened.sources.fill_null(""))
+    changed: dict[int, str] = {}
+    for name in names.filter(is_partial).unique():
+        places = np.flatnonzero((names == name).to_numpy())
+        for fragment in np.flatnonzero(is_partial.gather(places).to_numpy()[:-1]).tolist():
+            place, following = int(places[fragment]), int(places[fragment + 1])
+            changed[following] = changed.get(place, opened.lines[place]) + opened.lines[following]
+            changed[place] = ""
+    places = np.array(sorted(changed), np.int64)
+    texts = pl.Series([changed[place] for place in places.tolist()], dtype=pl.String)
+    return replace(opened, lines=opened.lines.clone().scatter(places, texts))

@@ -1,0 +1,160 @@
+"""Follows a file's format as it changes: a new header, new JSON keys, or dates that settle their order at last."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+
+import polars as pl
+
+from logtop.formats.base import Format
+from logtop.formats.detection.fitting import fitted
+from logtop.formats.detection.headers import is_header, table_format, w3c_format
+from logtop.formats.detection.keys import json_format, lines_with_new_keys
+from logtop.formats.detection.sample import Hints, Sample
+from logtop.formats.splitting.cells import cells_of
+from logtop.formats.splitting.jsonlines import JsonFormat
+from logtop.formats.splitting.records import is_about_requests
+from logtop.formats.splitting.tables import FIELDS_DIRECTIVE, TableFormat, W3cFormat
+from logtop.formats.text import BOM, clean, joined, lines_of, text_of
+from logtop.formats.values.names import role_of
+from logtop.formats.values.times import date_order_of
+from logtop.sources.blocks import Block, software_line
+
+_DIRECTIVE = re.compile(rb"#Fields:[ \t]*[^\r\n\t ][^\r\n]*")
+#: A row has a digit or a slash somewhere, and a comment begins with #.
+_WORDS_ALONE = rb"(?!#)[^0-9/\r\n]{3,2000}(?=\r?\n)"
+_DAY_OR_MONTH_FIRST = r"\b\d\d?[-/]\d\d?[-/]\d\d"
+
+
+def opened(format: Format, text: bytes) -> bytes:
+    return joined(format.envelope.open(text).lines) if format.envelope else text
+
+
+def sample_inside(format: Format, text: bytes, hints: Hints) -> Sample:
+    """Of what is in the format's envelope. Where lines allow it, only those of the sample are opened."""
+    if format.envelope.is_indented:
+        return Sample.within(format.envelope, clean(text).text, hints)
+    return Sample.of(opened(format, Sample.of(text, hints).text), hints)
+
+
+def with_date_order(format: Format, text: bytes, hints: Hints) -> Format:
+    """Raises Ambiguous if most dates of the text need an order, and none of them tells it."""
+    order = hints.date_order or format.date_order
+    if not order and _may_need_an_order(format, Sample.of(text, hints).text):
+        orders = map(date_order_of, _stamps(format, text))
+        order = next((order for order in orders if order is not None), order)
+    return format if order == format.date_order else replace(format, date_order=order)
+
+
+def _may_need_an_order(format: Format, sample: bytes) -> bool:
+    """Other fields, such as a MAC address or a path, may look like such a date too."""
+    if not re.search(_DAY_OR_MONTH_FIRST.encode(), sample):
+        return False
+    stamps = _stamps(format, sample)
+    return not any(map(len, stamps)) or any(each.str.contains(_DAY_OR_MONTH_FIRST).any() for each in stamps)
+
+
+def _stamps(format: Format, text: bytes) -> list[pl.Series]:
+    fields = format.split(opened(format, text), lambda name: name in ("date", "time")).fields
+    return [fields[name] for name in ("date", "time") if name in fields]
+
+
+def before_a_new_header(text: bytes, separator: str, columns: Sequence[str], hints: Hints) -> bytes:
+    """Of a table's text, as much as its first header holds for. The rows under another say nothing of its columns."""
+    for match in re.finditer(b"\n" + _WORDS_ALONE, text):
+        if separator.encode() in match[0]:
+            cells = [cell.strip() for cell in cells_of(match[0].decode(errors="replace").strip(), separator)]
+            if cells != list(columns) and sum(map(bool, map(role_of, cells))) > 1 and is_header(cells, hints):
+                return text[: match.start() + 1]
+    return text
+
+
+class Changes:
+    """What has been seen of the changes in one file."""
+
+    def __init__(self, hints: Hints) -> None:
+        self._hints = hints
+        self.has_new_header = False
+        #: The header in force, if it is not the one that the format was detected with; and whether rows bore it out.
+        self._header, self._has_rows = b"", True
+        self._formats: dict[bytes, Format] = {}
+        self._software: list[str] = []
+
+    def follow(self, block: Block, format: Format, *, is_settled: bool) -> Iterator[tuple[Block, Format]]:
+        """The stretches of a block, each with its format. `format` is that of the lines before it."""
+        if is_settled and format.date_order == "":
+            format = with_date_order(format, clean(block.data).text, self._hints)
+        if is_settled and isinstance(format, JsonFormat) and format.examples:
+            format = self._with_new_keys(format, block)
+        if not isinstance(format, TableFormat) or not (format.has_header or isinstance(format, W3cFormat)):
+            yield block, format
+            return
+        if not self._header and (directives := _DIRECTIVE.findall(block.origin.preamble)):
+            self._header, self._has_rows = directives[-1], False
+            self._software = software_line(block.origin.preamble).decode(errors="replace").splitlines()
+        start, headers = 0, self._headers(block.data, format)
+        if not self._has_rows:
+            format = self._under(self._header, block.data[:8192], format)
+        for match in headers:
+            header = match[0].strip().removeprefix(BOM)
+            following = block.data[match.end() : match.end() + 8192]
+            if header != self._header and (new := self._under(header, following, format)) != format:
+                end = match.start() + match[0].startswith(b"\n")
+                if data := block.data[start:end].removesuffix(BOM):
+                    yield replace(block, data=data, offset=block.offset + start), format
+                start, format, self.has_new_header = end, new, True
+                block.origin.header = "" if isinstance(new, W3cFormat) else header.decode(errors="replace")
+        yield replace(block, data=block.data[start:], offset=block.offset + start), format
+
+    def _headers(self, data: bytes, format: TableFormat) -> list[re.Match[bytes]]:
+        if isinstance(format, W3cFormat):
+            if FIELDS_DIRECTIVE not in data:
+                return []
+            self._software = self._software or [
+                line.decode(errors="replace") for line in re.findall(rb"#Software:[^\r\n]*", data[:8192])
+            ]
+            directives = _DIRECTIVE.finditer(data)
+            return [match for match in directives if not match.start() or data[match.start() - 1] in b"\r\n\xbf"]
+        mark = format.separator.encode()
+        matches = filter(None, [re.match(_WORDS_ALONE, data), *re.finditer(b"\n" + _WORDS_ALONE, data)])
+        return [match for match in matches if mark in match[0] and re.search(rb"[\w\x80-\xff]", match[0])]
+
+    def _under(self, header: bytes, following: bytes, format: Format) -> Format:
+        """The format of the rows under a header; or `format`, if it is none."""
+        if header in self._formats:
+            self._header, self._has_rows = header, True
+            return self._formats[header]
+        line, lines = clean(header).text.decode(), clean(following).text.decode().split("\n")[:-1]
+        if isinstance(format, W3cFormat):
+            new = w3c_format(line, self._software + lines, self._hints)
+        elif is_header(cells := cells_of(line, format.separator), self._hints):
+            rows = before_a_new_header(text_of(lines), format.separator, cells, self._hints).decode().split("\n")
+            new = table_format(TableFormat, cells, format.separator, list(filter(None, rows)), self._hints)
+        else:
+            return format
+        if not is_about_requests(new.binding):
+            return format
+        is_same = isinstance(format, TableFormat) and new.columns == format.columns and self._has_rows
+        kept = format if is_same else _in_place_of(format, new)
+        self._header, self._has_rows = header, is_same or any(line[:1] not in "#" for line in lines)
+        if self._has_rows and len(self._formats) < 100:
+            self._formats[header] = kept
+        return kept
+
+    def _with_new_keys(self, format: JsonFormat, block: Block) -> Format:
+        text = block.data if block.data.endswith(b"\n") else clean(block.data).text
+        every_line = cache(lambda: lines_of(opened(format, clean(text).text)))
+        if not (fresh := lines_with_new_keys(format, sample_inside(format, text, self._hints), every_line)):
+            return format
+        examples = [*format.examples, *fresh]
+        if not (new := json_format(examples, self._hints)) or new.name != format.name:
+            return replace(format, examples=tuple(examples))  # another server's lines are read as another format
+        return fitted(_in_place_of(format, new), Sample(examples, [], self._hints))
+
+
+def _in_place_of(old: Format, new: Format) -> Format:
+    """The new format, with what was settled for the whole file."""
+    return replace(
+        new, envelope=old.envelope, date_order=old.date_order, is_proxied=old.is_proxied, repeating=old.repeating
+    )

@@ -1,0 +1,138 @@
+"""The roles that the columns of a sample have been given so far, with the reasons and the doubts."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import starmap
+
+from logtop.formats.base import Explanation
+from logtop.formats.inference.column import Sampled, ValueKind
+from logtop.formats.values.names import DURATIONS, STAGES, Binding, binding_of, is_someone_elses
+
+#: As the user knows them.
+_TITLES = {"utc_offset": "zone", "ip": "client", "url": "page", "bytes": "size", **dict.fromkeys(DURATIONS, "duration")}
+
+#: Keys whose objects are about the request itself. A size under `request` is that of what the client sent.
+_OF_THE_RESPONSE = {"res", "resp", "response", "http", "body", "headers"}
+_OF_THE_REQUEST = {"req", "request", "url", "event", "timing", "duration", "latency", *_OF_THE_RESPONSE}
+_NGINX_NAMES = re.compile(r"(?i)^(?:upstream|http_|remote_(?:addr|user)|body_bytes|time_(?:local|iso))")
+
+
+@dataclass
+class RoleAssignment:
+    """`is_a_line` says that the columns are those of a line of text, where their order is evidence too."""
+
+    columns: Sequence[Sampled]
+    is_a_line: bool
+    #: For each role its columns, best first.
+    roles: dict[str, list[Sampled]] = field(default_factory=dict)
+    #: What some columns that have no role are, as nginx would name them.
+    variables: dict[Sampled, str] = field(default_factory=dict)
+    #: The roles that the user or the format's definition has spoken for. No evidence changes them.
+    settled: set[str] = field(default_factory=set)
+    #: The columns that add up to the duration, if it is logged in parts.
+    stages: list[Sampled] = field(default_factory=list)
+    _reasons: dict[str, str] = field(default_factory=dict)
+    _doubts: dict[str, list[Sampled]] = field(default_factory=dict)
+
+    def __getitem__(self, role: str) -> Sampled | None:
+        return self.roles[role][0] if role in self.roles else None
+
+    @property
+    def height(self) -> int:
+        return max((len(column.cells) for column in self.columns), default=0)
+
+    @property
+    def has_duration(self) -> bool:
+        return "duration" in self.settled or any(self.roles[role][0].filled for role in self.roles.keys() & DURATIONS)
+
+    @property
+    def has_nginx_names(self) -> bool:
+        return any(_NGINX_NAMES.match(column.label) for column in self.columns if column.cells)
+
+    def is_apart(self, column: Sampled, role: str) -> bool:
+        """Whether its key is within an object that holds neither the status nor the page, as in `cache.size`."""
+        anchors = list(filter(None, [self["status"], self["request"] or self["url"]]))
+        own, anchors = (_OF_THE_RESPONSE, anchors[:1]) if role == "bytes" else (_OF_THE_REQUEST, anchors)
+        own = own.union(*(anchor.label.lower().split(".") for anchor in anchors))
+        return not own.issuperset(column.label.lower().split(".")[:-1])
+
+    def give(self, role: str, column: Sampled, reason: str) -> None:
+        self.roles.setdefault(role, []).append(column)
+        self.roles[role].sort(key=lambda source: not source.filled)
+        if self.roles[role][0] is column:
+            self._reasons[role] = reason
+
+    def settle(self, role: str, column: Sampled | None, reason: str) -> bool:
+        """Gives a role for good, or with no column leaves it empty. False if it was settled before."""
+        if role in self.settled:
+            return False
+        if column:
+            self.give(role, column, reason)
+        self.settled |= {*DURATIONS} if role in DURATIONS else {"url", "request"} if role == "request" else {role}
+        self.settled |= {"request"} if role == "url" else set()
+        return True
+
+    def keep(self, role: str, columns: list[Sampled], reason: str = "") -> None:
+        """Takes a role from all other columns."""
+        reason = reason or self._reasons[role]
+        self.roles.pop(role, None)
+        for column in columns:
+            self.give(role, column, reason)
+
+    def lacks(self, *roles: str) -> bool:
+        """A key that a format may have, and that no line of the sample has, does not fill its role."""
+        is_filled = any(column.cells for role in roles for column in self.roles.get(role, ()))
+        return not is_filled and self.settled.isdisjoint(roles)
+
+    def doubt(self, role: str, candidates: list[Sampled]) -> None:
+        if candidates:
+            self._doubts[role] = candidates
+
+    def doubts(self, role: str) -> bool:
+        return role in self._doubts
+
+    def unused(self, *kinds: ValueKind) -> list[Sampled]:
+        """Those of these kinds that have no role yet."""
+        taken = {*self.variables, *(column for columns in self.roles.values() for column in columns)}
+        return [column for column in self.columns if column.kind in kinds and column not in taken]
+
+    def free(self, *kinds: ValueKind, hint: str = "") -> list[Sampled]:
+        """The unused ones that have no name that rules a role out. A `hint` must be in the name."""
+
+        def is_open(label: str) -> bool:
+            is_hinted = not hint or (self.is_a_line and len(label) <= 2) or re.search(hint, label, re.IGNORECASE)
+            return bool(is_hinted) and not is_someone_elses(label)
+
+        return [column for column in self.unused(*kinds) if is_open(column.label)]
+
+    def beside(self, column: Sampled | None, step: int) -> Sampled | None:
+        """The column so many places to the right, in a line of text."""
+        if not column or not self.is_a_line:
+            return None
+        place = self.columns.index(column) + step
+        return self.columns[place] if 0 <= place < len(self.columns) else None
+
+    def binding(self) -> Binding:
+        roles = {role: [column.name for column in sources] for role, sources in self.roles.items()}
+        if not self.stages:
+            return binding_of(roles, (column.name for column in self.columns))
+        del roles["duration_s"]
+        summed = STAGES, tuple(column.name for column in self.stages)
+        return (*binding_of(roles, (column.name for column in self.columns)), summed)
+
+    def explanation(self, *options: str) -> Explanation:
+        reasons = tuple(
+            (_TITLES.get(role, role), self.roles[role][0].name, reason)
+            for role, reason in self._reasons.items()
+            if self.roles[role][0].cells
+        )
+        return Explanation(options, reasons, tuple(starmap(self._sentence, self._doubts.items())))
+
+    @staticmethod
+    def _sentence(role: str, columns: list[Sampled]) -> str:
+        candidates = " or ".join(f"{column.name} (as in {column.example.partition('?')[0]})" for column in columns[:4])
+        flag = f"--field {'page' if role == 'url' else role}={columns[0].name if len(columns) == 1 else 'NAME'}"
+        units = ", or the same with another unit: s, ms, us, ns" if role in DURATIONS else ""
+        title = _TITLES.get(role, role)
+        return f"The {title} could not be settled, and is left out. If it is {candidates}, give {flag}{units}"

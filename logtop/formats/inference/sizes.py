@@ -1,0 +1,270 @@
+"""Which whole number is the size of the response. It may as well be the request's length, a port or microseconds."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from statistics import StatisticsError, correlation, median, median_low
+
+from logtop.formats.inference.assignment import RoleAssignment
+from logtop.formats.inference.clients import usual_place
+from logtop.formats.inference.column import ENOUGH, Sampled, ValueKind
+
+_COMMON = "it follows the status, as in the common format"
+_HINT = "size|byte|len|sent|body|大小|字节"
+_PATH = re.compile("/[^ ?]*")
+_STATIC_FILE = re.compile(r"/[^ ?]*\.(?:css|js|png|jpe?g|gif|ico|svg|webp|woff2?)(?=[ ?]|$)")
+#: To nginx it is the request's, and to most applications the response's.
+_EITHERS = re.compile(r"(?i)^content.?length$")
+
+
+@dataclass(eq=False)
+class Numbers:
+    """A column of whole numbers, and how they go with the rest of their lines."""
+
+    column: Sampled
+    assignment: RoleAssignment
+
+    @cached_property
+    def values(self) -> dict[int, float]:
+        """Apache writes a size of 0 as a dash."""
+        return dict.fromkeys(self.column.cells, 0.0) | self.column.numbers
+
+    @cached_property
+    def ordered(self) -> list[float]:
+        return sorted(self.values.values())
+
+    def _texts(self, role: str) -> dict[int, str]:
+        return defaultdict(str, column.cells if (column := self.assignment[role]) else {})
+
+    @cached_property
+    def _request_lengths(self) -> dict[int, int]:
+        sent = [self._texts(role) for role in ("request", "url", "agent", "referrer")]
+        return {line: sum(len(texts[line]) for texts in sent) for line in self.values}
+
+    def _with_method(self, beginning: str) -> set[int]:
+        """The lines whose method begins so."""
+        request, method = self._texts("request"), self._texts("method")
+        return {line for line in self.values if (request[line] or method[line]).startswith(beginning)}
+
+    @cached_property
+    def bodiless(self) -> list[float]:
+        status, heads = self._texts("status"), self._with_method("HEAD")
+        return [value for line, value in self.values.items() if status[line] in ("304", "204", "499") or line in heads]
+
+    @property
+    def is_wide(self) -> bool:
+        low, high = self.ordered[len(self.ordered) // 10], self.ordered[-1 - len(self.ordered) // 10]
+        return high >= 4 * max(low, 1) and self.ordered[-1] >= 1000
+
+    @property
+    def is_a_port(self) -> bool:
+        return self.ordered[0] >= 1024 and 55_000 <= self.ordered[-1] < 65_536 and not self.follows_the_page
+
+    @property
+    def is_a_counter(self) -> bool:
+        steps = [later - earlier for earlier, later in pairwise(self.values.values()) if later != earlier]
+        return len(steps) >= ENOUGH and sum(step > 0 for step in steps) >= 0.8 * len(steps)
+
+    @cached_property
+    def follows_the_request(self) -> bool:
+        """It grows with the text that the client sent, and is never less."""
+        lengths, uploads = self._request_lengths, self._with_method("P")
+        lines = [line for line, value in self.values.items() if value and line not in uploads]
+        if len({lengths[line] for line in lines}) < 4 or any(self.values[line] < lengths[line] for line in lines):
+            return False
+        try:
+            together = correlation([self.values[line] for line in lines], [lengths[line] for line in lines])
+        except StatisticsError:
+            return False
+        rest = sorted(self.values[line] - lengths[line] for line in lines)
+        has_few_sets_of_headers = 4 * len(set(rest)) <= len({self.values[line] for line in lines})
+        return has_few_sets_of_headers or (together > 0.7 and rest[-1] - rest[0] < 400)
+
+    @cached_property
+    def follows_the_page(self) -> bool:
+        """The same request has the same answer."""
+        request, url, status = map(self._texts, ("request", "url", "status"))
+        groups: dict[tuple[str, str], Counter[float]] = defaultdict(Counter)
+        for line, value in self.values.items():
+            groups[request[line] or url[line], status[line]][value] += 1
+        repeats = sum(group.total() - 1 for group in groups.values())
+        alike = sum(max(group.values()) - 1 for group in groups.values())
+        return repeats >= ENOUGH and alike >= 0.7 * repeats and len(set(self.ordered)) >= 3 and self.ordered[-1] >= 100
+
+    def _share_alike(self, path: re.Pattern[str], least: int) -> float | None:
+        """How often such a path, sent whole, has nearly its usual value. None with fewer than `least` repeats."""
+        request, url, status = map(self._texts, ("request", "url", "status"))
+        by_path, others = defaultdict(list), self._with_method("HEAD") | self._with_method("P")
+        for line, value in self.values.items():
+            if status[line] == "200" and line not in others and (found := path.search(request[line] or url[line])):
+                by_path[found[0]].append(value)
+        groups = [(median_low(values), values) for values in by_path.values()]
+        alike = sum(sum(abs(value - usual) <= 0.03 * usual for value in values) - 1 for usual, values in groups)
+        repeats = sum(len(values) - 1 for _, values in groups)
+        return alike / repeats if repeats >= least else None
+
+    @property
+    def follows_the_file(self) -> bool:
+        """A file has one size but for its headers, and most pages differ little."""
+        shares = self._share_alike(_STATIC_FILE, 3), self._share_alike(_PATH, 6)
+        return self.is_wide and any(share and share >= 0.7 for share in shares)
+
+    @cached_property
+    def is_disproven(self) -> bool:
+        """A static file's size repeats. But test tools make sizes up, so it must look like something else too."""
+        usual, alike = median(self.ordered), self._share_alike(_STATIC_FILE, 2)
+        has_bodies = bool(self.bodiless) and all(self.bodiless) and max(self.bodiless) > min(1000, usual / 5)
+        if has_bodies and self._follows_the_client and not self.follows_the_page:
+            return True
+        if alike is None or alike > 0.4 or (self.bodiless and not any(self.bodiless)):
+            return False
+        is_tiny = self.ordered[len(self.ordered) // 4] < 100 and usual < 1000
+        may_be_made_up = is_stock(self.assignment) and usual_place(self.assignment) is not None
+        is_like_milliseconds = self.ordered[0] < 50 and usual < 1000 and not _has_other_durations(self.assignment)
+        if is_like_milliseconds and not may_be_made_up and self._share_alike(_STATIC_FILE, ENOUGH) is not None:
+            return True
+        return self.ordered[-1] > 4 * usual and (has_bodies or is_tiny or not may_be_made_up)
+
+    @property
+    def _follows_the_client(self) -> bool:
+        """Each has a value of its own, as with a user's id."""
+        clients = self._texts("ip")
+        pairs = {(clients[line], value) for line, value in self.values.items()}
+        return 5 <= len(pairs) == len(dict(pairs)) == len(set(self.ordered)) <= len(self.values) / 2
+
+    @property
+    def is_small_without_a_body(self) -> bool:
+        bodiless, usual = self.bodiless, median(self.ordered)
+        return len(bodiless) >= 3 and usual >= 50 and max(bodiless) < min(600, 0.8 * usual)
+
+    @property
+    def is_proven(self) -> bool:
+        is_likely = self.is_small_without_a_body and not self.is_disproven
+        return (is_likely or self.follows_the_page or self.follows_the_file) and not self.follows_the_request
+
+    @property
+    def is_large_without_a_body(self) -> bool:
+        return len(self.bodiless) >= 3 and median(self.bodiless) > 1000
+
+    @property
+    def is_like_a_duration(self) -> bool:
+        """It has a long tail; and answers with no body all differ, by too much or too little to be their headers."""
+        bodiless, usual = self.bodiless, median(self.ordered)
+        is_scattered = len(bodiless) >= 5 and len(set(bodiless)) > 0.7 * len(bodiless) and 2 * median(bodiless) > usual
+        never_repeats = self.is_large_without_a_body and len(set(self.ordered)) > 0.9 * len(self.ordered)
+        return is_scattered and self.ordered[-1] > 5 * usual and (never_repeats or median(bodiless) < 100)
+
+    @property
+    def is_like_a_requests_length(self) -> bool:
+        """It varies, but only as little as headers do, whatever was asked for and whatever the answer."""
+        low, high = self.ordered[0], self.ordered[-1 - len(self.ordered) // 10]
+        is_long_enough = all(value >= max(60, self._request_lengths[line]) for line, value in self.values.items())
+        is_varied = len(set(self.ordered)) > min(ENOUGH, len(self.ordered) // 2) and len(self.ordered) > 1
+        ignores_the_answer = len(self.bodiless) >= 3 and median(self.bodiless) >= 0.5 * median(self.ordered)
+        is_narrow = high < (4000 if ignores_the_answer else min(3 * low, 4000))
+        return is_long_enough and is_varied and is_narrow and not self.follows_the_page
+
+
+def give_size(assignment: RoleAssignment) -> None:
+    if not assignment.lacks("bytes"):
+        return
+    integers = assignment.free(ValueKind.INTEGER, hint=_HINT)
+    free = [column for column in integers if not column.has_lists and not column.unit]
+    own = [column for column in free if not assignment.is_apart(column, "bytes") and not _EITHERS.search(column.label)]
+    following = assignment.beside(assignment["status"], 1)
+    codes = [column for column in own if column.holds_statuses and len(column.distinct) > 1]  # such as an upstream's
+    candidates = [Numbers(column, assignment) for column in own if column is following or column not in codes]
+    usual = next((numbers for numbers in candidates if numbers.column is following), None)
+    hinted = [numbers for numbers in candidates if len(numbers.column.label) > 2]
+    if not assignment.is_a_line and not candidates:  # under a name that says nothing, only proof will do
+        unnamed = (
+            Numbers(column, assignment) for column in assignment.free(ValueKind.INTEGER) if len(column.label) <= 2
+        )
+        candidates = [numbers for numbers in unnamed if numbers.is_proven]
+    if len(hinted) == 1 and (hinted[0].is_proven or not any(numbers.is_proven for numbers in candidates)):
+        assignment.give("bytes", hinted[0].column, "its name suggests it, and its values are whole numbers")
+    elif following and following.kind is ValueKind.BLANK and is_stock(assignment) and not candidates:
+        assignment.give("bytes", following, _COMMON)
+    elif found := (_among_many if assignment.height >= ENOUGH else _among_few)(candidates, usual):
+        assignment.give("bytes", found[0].column, found[1])
+    else:
+        assignment.doubt("bytes", free)
+
+
+def is_stock(assignment: RoleAssignment) -> bool:
+    """The time, the request, the status and one more column stand as in the common and combined formats."""
+    request, status = assignment["request"], assignment["status"]
+    is_in_order = (
+        request and assignment.beside(request, -1) is assignment["time"] and assignment.beside(request, 1) is status
+    )
+    after = assignment.beside(status, 2)
+    return bool(is_in_order) and (after is None or (after.is_quoted and not after.numbers))
+
+
+def _among_many(candidates: list[Numbers], usual: Numbers | None) -> tuple[Numbers, str] | None:
+    possible = [numbers for numbers in candidates if not numbers.follows_the_request and not numbers.is_disproven]
+    proven = [numbers for numbers in possible if numbers.is_proven]
+    if best := usual if usual in proven else _of_one_thing(proven):
+        return best, "it is small when there is no body" if best.is_small_without_a_body else "a page keeps its value"
+    wide = [n for n in possible if n.is_wide and not n.is_a_port and not n.is_a_counter and not n.column.has_blanks]
+    rivals = [numbers for numbers in wide if numbers is not usual]
+    if usual and usual in possible and not proven and not _is_misplaced(usual, rivals, len(candidates)):
+        return usual, _COMMON
+    if proven or not (best := _of_one_thing(rivals)) or best.is_large_without_a_body:
+        return None
+    # With no other duration in the line, it may be Apache's microseconds.
+    is_a_duration = not _has_other_durations(best.assignment) and (
+        usual in possible or median(best.ordered) < 1000 or best.column.share("000$") > 0.9
+    )
+    return None if is_a_duration else (best, "of the whole numbers, only it varies as sizes do")
+
+
+def _has_other_durations(assignment: RoleAssignment) -> bool:
+    return any(column.kind in (ValueKind.DECIMAL, ValueKind.SPAN) or column.unit for column in assignment.columns)
+
+
+def _is_misplaced(usual: Numbers, rivals: list[Numbers], count: int) -> bool:
+    is_stock_layout = is_stock(usual.assignment)
+    # Caches and test tools log sizes for answers with no body too, so the stock layout is believed.
+    is_the_duration = usual.is_like_a_duration and not is_stock_layout and not _has_other_durations(usual.assignment)
+    if is_the_duration or (usual.is_a_port and (usual.ordered[0] >= 32_768 or rivals)):
+        return True
+    if rivals and not usual.is_wide:
+        is_steady = len(set(usual.ordered)) < ENOUGH and not _has_other_durations(usual.assignment)
+        return not (is_stock_layout and is_steady)
+    if rivals:
+        middle = median(usual.ordered)
+        is_far_less = middle < 1000 and any(median(rival.ordered) > 10 * middle for rival in rivals)
+        return usual.is_a_counter or (is_far_less and not is_stock_layout)
+    if is_stock_layout and count == 1:
+        status = usual.assignment["status"]
+        has_errors = status is not None and status.share("^[345]") > 0.03
+        low, high = usual.ordered[0], usual.ordered[-1]
+        return has_errors and usual.is_like_a_requests_length and 300 <= low > high / 2 and not usual.is_a_counter
+    return usual.is_like_a_requests_length
+
+
+def _of_one_thing(candidates: list[Numbers]) -> Numbers | None:
+    """The size with its headers, without them, and as the upstream sent it, are all the size. This is the plainest."""
+    if not candidates:
+        return None
+    best = min(candidates, key=lambda numbers: (numbers.column.has_blanks, sum(numbers.ordered)))
+    differences = (
+        abs(value - best.values[line]) for other in candidates for line, value in other.column.numbers.items()
+    )
+    return best if max(differences) < 1000 else None
+
+
+def _among_few(candidates: list[Numbers], usual: Numbers | None) -> tuple[Numbers, str] | None:
+    if not usual:
+        return None
+    low, high = usual.ordered[0], usual.ordered[-1]
+    is_doubtful = usual.is_like_a_requests_length or (low >= 32_768 and high < 61_000 and low != high)
+    if len(candidates) == 1 or _of_one_thing(candidates) is usual:
+        is_sure = is_stock(usual.assignment) or not is_doubtful
+    else:  # a process id or a port is the same on every line, and a connection's number nearly so
+        is_steady = len(usual.ordered) > 1 and low > 0 and high - low < 10
+        is_sure = is_stock(usual.assignment) and not is_doubtful and not is_steady
+    return (usual, _COMMON) if is_sure else None

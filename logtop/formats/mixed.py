@@ -1,0 +1,112 @@
+"""The records in some text: those in its main format, and those in any other that turns up among them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from aggregators.columns.arrays import Ints
+from logtop.formats.base import Format, Records, Wants
+from logtop.formats.detection.others import OtherFormats, may_be_requests
+from logtop.formats.envelopes.kinds import Batch
+from logtop.formats.envelopes.opening import Envelope, Opened, joined_names
+from logtop.formats.envelopes.unparted import hold_several
+from logtop.formats.text import joined, lines_at
+
+#: Each quote opens a field after a separator, or closes one before the next.
+_WELL_QUOTED = r'^(?:(?:[^"]*[ \t|,;=:\[{])?"(?:[^"\\]|\\.)*"(?:[ \t|,;:\]}]|$))*[^"]*$'
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The records of one format. Their lines are numbered within the whole text."""
+
+    format: Format
+    records: Records
+
+
+def read_text(main: Format, text: bytes, wants: Wants, others: OtherFormats | None) -> tuple[list[Reading], Ints]:
+    """The main format's reading comes first. Also gives the lines that are rejected."""
+    opened = main.envelope.open(text) if main.envelope else None
+    inner_text = joined(opened.lines) if opened else text
+    records = main.split(inner_text, wants)
+    readings, left = [Reading(main, records)], records.rejected
+    lines = lines_at(inner_text, left) if records.rejected_text is None else records.rejected_text
+    parted: list[Reading] = []
+    unparted = left[:0]
+    if len(left) and Batch() not in main.envelope.layers and (is_batch := hold_several(lines)).any():
+        numbers = left[is_batch.to_numpy()]
+        batched = replace(main, envelope=Envelope((Batch(), *main.envelope.layers)))
+        found, rejected = read_text(batched, joined(lines_at(text, numbers)), wants, others)
+        parted = [Reading(each.format, replace(each.records, lines=numbers[each.records.lines])) for each in found]
+        unparted, left, lines = numbers[rejected], left[~is_batch.to_numpy()], lines.filter(~is_batch)
+
+    def attempt(format: Format, among: pl.Series, *, is_open: bool = False) -> None:
+        """Reads the marked ones of the lines that are left, and takes out those that fit."""
+        nonlocal left, lines
+        places, part = np.flatnonzero(among.to_numpy()), joined(lines.filter(among))
+        inner = format.envelope.open(part) if format.envelope and not is_open else None
+        more = _with_envelope(format.split(joined(inner.lines) if inner else part, wants), inner, format)
+        if len(more.lines):
+            readings.append(Reading(format, replace(more, lines=left[places[more.lines]])))
+            stays = np.ones(len(left), np.bool_)
+            stays[places[more.lines]] = False
+            left, lines = left[stays], lines.filter(pl.Series(stays))
+
+    # No layout can be learnt from a line with stray quotes, so the main one has the first try at it.
+    lenient = main.lenient() if len(left) else None
+    if lenient and (has_stray_quotes := ~lines.str.contains(_WELL_QUOTED)).any():
+        attempt(lenient, has_stray_quotes, is_open=True)
+    tried = 0
+    while others and len(left) and (likely := may_be_requests(lines)).any():
+        if tried == len(others.known) and not others.discover(lines.filter(likely), tried):
+            break
+        others.refine(others.known[tried], lines.filter(likely))
+        attempt(others.known[tried].format, likely)
+        tried += 1
+    if len(left) and lenient:
+        attempt(lenient, lines.is_not_null(), is_open=True)
+    readings = [
+        Reading(each.format, _with_envelope(_with_zone(each.records), opened, each.format)) for each in readings
+    ]
+    if main.repeating:
+        first, *more = (_without_repeats(each, main) for each in readings)
+        readings = [first, *(each for each in more if len(each.records.lines))]
+    return readings + parted, np.sort(np.append(opened.numbered(left) if opened else left, unparted))
+
+
+def writers_of(sources: pl.Series) -> pl.Series:
+    """The replicas of one program have one name: `web.1` and `web.2` are `web`."""
+    return sources.str.replace(r"^.*/", "").str.replace(r"(?:[-_.][a-z]*)?[0-9].*", "").fill_null("")
+
+
+def _without_repeats(reading: Reading, main: Format) -> Reading:
+    records, is_main = reading.records, reading.format in (main, main.lenient())
+    if not (names := [source for source, writes_main in main.repeating if writes_main == is_main]):
+        return reading
+    sources = records.fields.get("source", pl.Series(dtype=pl.String).clear(len(records.lines)))
+    is_kept = ~writers_of(sources).is_in(names)
+    fields = {name: column.filter(is_kept) for name, column in records.fields.items()}
+    return Reading(reading.format, replace(records, fields=fields, lines=records.lines[is_kept.to_numpy()]))
+
+
+def _with_zone(records: Records) -> Records:
+    """A zone that has a column of its own becomes part of the time. In C's ctime, it stands before the year."""
+    fields = dict(records.fields)
+    if (zones := fields.pop("utc_offset", None)) is not None and "time" in fields:
+        fields["time"] = (fields["time"] + " " + zones).str.replace(r"(:[0-9.]+)( [0-9]{4})( .*)", "$1$3$2")
+    return replace(records, fields=fields)
+
+
+def _with_envelope(records: Records, opened: Opened | None, format: Format) -> Records:
+    """With the source that the envelope names, and its time where the lines have none of their own."""
+    if not opened:
+        return records
+    fields = dict(records.fields)
+    if opened.sources is not None and "source" not in format.provides:
+        sources = joined_names(opened.sources.gather(records.lines), fields.get("source"))
+        fields |= {} if sources is None else {"source": sources}
+    if opened.times is not None and "time" not in format.provides and format.holds_requests:
+        fields.setdefault("time", opened.times.gather(records.lines))
+    line_count = records.line_count if opened.numbers is None else int(opened.numbers.max(initial=-1)) + 1
+    return replace(records, fields=fields, lines=opened.numbered(records.lines), line_count=line_count)

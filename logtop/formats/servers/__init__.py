@@ -1,0 +1,63 @@
+"""Asks nginx's or Apache's configuration which access logs the server writes, and in what formats."""
+
+import os
+import re
+import shutil
+import subprocess
+from contextlib import suppress
+from dataclasses import replace
+
+from logtop.errors import InputError, UsageError
+from logtop.formats.base import Explanation, Format
+from logtop.formats.servers.apache import apache_logs
+from logtop.formats.servers.nginx import nginx_logs
+from logtop.formats.splitting.pasted import apache_format, nginx_format
+from logtop.sources.paths import unreadable
+
+_HTTPD_FOLDERS = ("/etc/httpd/conf", "/etc/apache2", "/usr/local/apache2/conf", "/opt/homebrew/etc/httpd")
+_USUAL_FILES = (
+    *(f"{root}/nginx/nginx.conf" for root in ("/etc", "/usr/local/etc", "/opt/homebrew/etc")),
+    *(f"/usr/local/{root}/conf/nginx.conf" for root in ("nginx", "openresty/nginx")),
+    "/etc/apache2/apache2.conf",
+    *(f"{root}/httpd.conf" for root in _HTTPD_FOLDERS),
+)
+#: A log's real path, or a glob where the server makes the name from variables; and its format.
+ConfiguredLog = tuple[str, Format]
+
+
+def configured_logs(named: str | None, *, asks_nginx: bool = False) -> tuple[ConfiguredLog, ...]:
+    """From the file that is `named`, or else from the usual ones, whose faults are no concern of the run."""
+    if named:
+        try:
+            return tuple(_logs_in(named))
+        except OSError as error:
+            raise unreadable(named, error) from None
+    logs: list[ConfiguredLog] = []
+    for path in dict.fromkeys([*(_nginxs_own() if asks_nginx else ()), *_USUAL_FILES]):
+        with suppress(OSError, InputError):
+            logs += _logs_in(path)
+    return tuple(dict.fromkeys(logs))
+
+
+def _nginxs_own() -> list[str]:
+    """The file that this machine's nginx was built to read."""
+    if not (nginx := shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")):
+        return []
+    try:
+        built_with = subprocess.run([nginx, "-V"], capture_output=True, text=True, timeout=5).stderr
+    except (OSError, subprocess.SubprocessError):
+        return []
+    return re.findall(r"--conf-path=(\S+)", built_with)
+
+
+def _logs_in(config: str) -> list[ConfiguredLog]:
+    with open(config, encoding="utf-8", errors="replace") as file:
+        is_nginx = bool(re.search(r"(?m)^\s*(?:[a-z_]+\s[^#\n]*|[a-z_]+)[;{]\s*(?:#.*|\}.*|[a-z].*)?$", file.read()))
+    logs = []
+    for path, template in (nginx_logs if is_nginx else apache_logs)(config):
+        with suppress(UsageError):  # a format with a field that is unknown here is left to detection
+            format = (nginx_format if is_nginx else apache_format)(template)
+            pasted = template.replace("\\", "\\\\").replace("\t", "\\t")
+            explanation = Explanation(("--format", pasted), (("every field", "its variable", f"by {config}"),))
+            logs.append((os.path.realpath(path), replace(format, explanation=explanation)))
+    return logs

@@ -1,0 +1,48 @@
+"""The access logs in an nginx configuration."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from logtop.errors import InputError
+from logtop.formats.inference.layouts import COMBINED
+from logtop.formats.splitting.pasted import unescaped
+
+
+def nginx_logs(config: str) -> Iterator[tuple[str, str]]:
+    """Each log's path and log_format."""
+    import crossplane
+
+    parsed = crossplane.parse(os.path.abspath(config), check_ctx=False, check_args=False)
+    if parsed["errors"] and not parsed["config"][0]["parsed"]:
+        raise InputError(f"{config}: {parsed['errors'][0]['error']}")
+    directives = list(_directives(parsed["config"], parsed["config"][0]["parsed"], (0,)))
+    formats = {"combined": COMBINED}
+    for name, *strings in (words for directive, words in directives if directive == "log_format"):
+        formats[name] = unescaped("".join(text for text in strings if not text.startswith("escape=")))
+    logs = [words for directive, words in directives if directive == "access_log"]
+    if not logs and any(directive == "http" for directive, _ in directives):
+        logs = [["logs/access.log"], ["/var/log/nginx/access.log"]]  # as nginx is built, by its makers and by others
+    folder = os.path.dirname(os.path.abspath(config))
+    for path, *more in logs:
+        name = more[0] if more and "=" not in more[0] else "combined"
+        if path != "off" and not path.startswith(("syslog:", "memory:")) and name in formats:
+            # A relative path starts at nginx's prefix, which is not in the configuration.
+            roots = folder, os.path.dirname(folder), "/usr/share/nginx"
+            paths = [os.path.join(root, re.sub(r"\$\{?\w+\}?", "*", path)) for root in roots]
+            yield next(filter(glob.glob, paths), paths[0]), formats[name]
+
+
+def _directives(files: list[Any], block: list[Any], open_files: tuple[int, ...]) -> Iterator[tuple[str, list[str]]]:
+    """Through includes, and not into `stream`, whose logs are of connections."""
+    for directive in block:
+        name, words = directive["directive"], directive["args"]
+        if name in ("stream", "mail") or (name in ("log_format", "access_log") and not words):
+            continue
+        yield name, words
+        yield from _directives(files, directive.get("block", []), open_files)
+        for included in directive.get("includes", ()):
+            if included not in open_files:
+                yield from _directives(files, files[included]["parsed"], (*open_files, included))

@@ -1,0 +1,54 @@
+"""What tables and JSON lines share: fields that are known by name, and the test that a record holds a request."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from logtop.formats.base import Wants
+from logtop.formats.text import without
+from logtop.formats.values.names import STAGES, Binding
+from logtop.formats.values.numbers import sum_of_stages
+
+#: What a value must look like to speak for a request.
+_ANCHORS = {
+    "request": r"^[A-Z]+ |^/",
+    "url": r"^[^-\s]",
+    "status": r"^ *[0-9]{1,3}(?:[., ].*)?$",
+    "ip": r"[.:]|^localhost",
+    "time": "[0-9]",
+    "date": "[0-9]",
+}
+NO_REQUEST = "it holds no request: too few of a URL, a client and a status"
+
+
+def anchors_in(binding: Binding) -> list[str]:
+    roles = [role for role, _ in binding if role in _ANCHORS]
+    return [role for role in roles if role != "date" or "time" not in roles]
+
+
+def is_about_requests(binding: Binding) -> bool:
+    anchors = anchors_in(binding)
+    return "url" in anchors or "request" in anchors or ("ip" in anchors and len(anchors) > 1)
+
+
+def bound_fields(
+    binding: Binding, column: Callable[[str], pl.Series], blanks: tuple[str, ...], wants: Wants
+) -> tuple[dict[str, pl.Series], pl.Series]:
+    """The wanted fields of every record, and which records hold a request."""
+    anchors = anchors_in(binding)
+    fields = {}
+    for target, (first, *others) in binding:
+        if target == STAGES and wants(target):
+            fields["duration_s"] = sum_of_stages([column(name) for name in (first, *others)])
+        elif target in anchors or wants(target):
+            values = column(first)
+            for other in others:
+                if (values := without(values, blanks)).null_count():
+                    values = values.fill_null(column(other))
+            fields[target] = values
+    holds = fields["url"].str.starts_with("/").fill_null(False) if "url" in fields else None
+    if holds is None or not holds.all():
+        signs = (fields[role].str.contains(_ANCHORS[role]).fill_null(False).cast(pl.Int8) for role in anchors)
+        enough = sum(signs, next(iter(fields.values())).is_null().cast(pl.Int8) * 0) >= min(2, len(anchors))
+        holds = enough if holds is None else holds | enough
+    return {target: values for target, values in fields.items() if wants(target)}, holds

@@ -1,0 +1,204 @@
+"""From the text of a format's fields to the columns that aggregators read."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import cast
+
+import numpy as np
+import polars as pl
+
+from aggregators.columns.arrays import Ints, constant
+from aggregators.columns.channels import search_terms
+from aggregators.columns.dictionaries import Dictionaries
+from aggregators.columns.dictionary import UNKNOWN
+from aggregators.columns.fields import FIELDS, MILLISECOND, MORE_COUNTS, NO_DURATION, NO_TIME, PARAMETER_PREFIX
+from aggregators.columns.keys import normalized
+from aggregators.columns.rows import Column
+from aggregators.columns.urls import parameter
+from logtop.formats.base import Format, Records, Wants
+from logtop.formats.text import surely, without
+from logtop.formats.values import texts as values
+from logtop.formats.values.names import DURATIONS, QUERY_FIELDS
+from logtop.formats.values.numbers import integers, milliseconds
+from logtop.formats.values.secrets import without_secrets
+from logtop.formats.values.times import milliseconds_in, parse_times
+
+#: A petabyte. A size that large is something else, such as an epoch in nanoseconds.
+_IMPOSSIBLE_SIZE = 10**15
+_FROM_ROWS = [name for name, each in FIELDS.items() if each.from_rows and each.is_dimension]
+
+
+@dataclass
+class Columns:
+    """The columns that were made of some records, and what was noticed on the way."""
+
+    columns: dict[str, Column] = field(default_factory=dict)
+    #: The fields that some record has.
+    present: set[str] = field(default_factory=set)
+    #: The private addresses, one per request, that forwarded a request for someone else.
+    proxies: pl.Series | None = None
+    #: By field, the values that were there and could not be read.
+    unread: dict[str, pl.Series] = field(default_factory=dict)
+
+    def note_unread(self, name: str, texts: pl.Series, is_unread: pl.Series, format: Format) -> None:
+        if is_unread.any() and len(unread := without(texts.filter(is_unread), (*format.blanks, "-1")).drop_nulls()):
+            self.unread[name] = unread
+
+
+def make_columns(
+    records: Records, format: Format, dictionaries: Dictionaries, wants: Wants, named: Collection[str] = ()
+) -> Columns:
+    """They are raw: no option has a say in them, but that a credential is kept if it is `named`."""
+    fields = {name: column for name, column in records.fields.items() if column.null_count() < len(column)}
+    made, height = Columns(), len(records.lines)
+    _numbers(fields, made, format, height)
+    _times(fields, made, format, wants)
+    _client(fields, made, format)
+    query = _request(fields, format, wants)
+    made.columns |= _of_queries(fields, query, format, wants, named)
+    if "host" in fields:
+        fields["host"] = values.hosts(fields["host"])
+    if "referrer" in fields:
+        fields["referrer"] = values.urls(fields["referrer"])
+    if format.agent_space and "agent" in fields:
+        fields["agent"] = fields["agent"].str.replace_all(format.agent_space, " ")
+    made.present |= fields.keys() | made.columns.keys() - {
+        "query",
+        "search_term",
+        "clock",
+        MILLISECOND,
+        "is_local_time",
+        "is_via_proxies",
+    }
+    for name, text in fields.items():
+        if name in FIELDS and name != "query":
+            dictionary = dictionaries.dictionary(name)
+            ids = dictionary.encode(text)
+            for blank in dictionary.ids_of(format.blanks):
+                if (is_blank := ids == blank).any():
+                    ids = np.where(is_blank, UNKNOWN, ids)
+            made.columns[name] = keys = normalized(dictionaries, name, ids)
+            if name == "ip" and keys is not ids:
+                made.note_unread("client", text, pl.Series((keys == UNKNOWN) & (ids != UNKNOWN)), format)
+        elif wants(name) and (text := without(text, format.blanks)).null_count() < len(text):
+            # Left as text until a question needs it: a request id would fill a dictionary for nothing.
+            made.columns[name] = without_secrets(name, text)
+        elif name not in format.provides:
+            made.present.discard(name)
+    # A log's own province is not to be made up from the address where a whole block happens to lack one.
+    for name in (format.provides & {*dictionaries.derivations, *_FROM_ROWS}) - made.columns.keys() - {"day"}:
+        made.columns[name] = constant(UNKNOWN, height)
+    if "visitor" not in format.provides or format.is_positional:  # and so the address does not stand in
+        made.columns.setdefault("visitor", constant(UNKNOWN, height))
+    return made
+
+
+def _numbers(fields: dict[str, pl.Series], made: Columns, format: Format, height: int) -> None:
+    def filled(name: str, texts: pl.Series, parsed: pl.Series, missing: int) -> Ints:
+        if parsed.null_count() > texts.null_count():
+            made.note_unread(name, texts, parsed.is_null(), format)
+        return (parsed.fill_null(missing) if parsed.has_nulls() else parsed).to_numpy()
+
+    def amounts(name: str) -> Ints:
+        column = fields.pop(name, pl.Series(dtype=pl.String).clear(height))
+        return filled(name, column, integers(column) if column.dtype == pl.String else column, 0)
+
+    if (sizes := fields.pop("bytes", None)) is not None:
+        parsed = integers(sizes, decimal_comma=format.has_decimal_comma)
+        if not 0 <= cast(int, parsed.min() or 0) <= cast(int, parsed.max() or 0) < _IMPOSSIBLE_SIZE:
+            parsed = parsed.set(~surely(parsed.is_between(0, _IMPOSSIBLE_SIZE - 1)), None)
+        made.columns["bytes"] = filled("size", sizes, parsed, 0)
+    for name in ("count", *MORE_COUNTS):
+        if name in fields:
+            made.columns[name] = fields.pop(name).fill_null(0).to_numpy()
+    if "up" in fields or "down" in fields:
+        up, down = (amounts(name) for name in ("up", "down"))
+        # A total that wraps here has parts too large for their own sums, which refuse it.
+        made.columns |= {"up": up, "down": down, "total": up + down}
+    for role in DURATIONS:
+        if (texts := fields.pop(role, None)) is not None:
+            parsed = milliseconds(texts, role.partition("_")[2], decimal_comma=format.has_decimal_comma)
+            durations = filled("duration", texts, parsed, NO_DURATION)
+            if (better := made.columns.get("duration_ms")) is not None:
+                durations = np.where(better == NO_DURATION, durations, better)
+            made.columns["duration_ms"] = durations
+    if (codes := fields.get("status")) is not None:
+        fields["status"] = values.statuses(codes)
+        if fields["status"].null_count() > codes.null_count():
+            made.note_unread("status", codes, fields["status"].is_null(), format)
+
+
+def _times(fields: dict[str, pl.Series], made: Columns, format: Format, wants: Wants) -> None:
+    stamps, dates = fields.pop("time", None), fields.pop("date", None)
+    if stamps is None:
+        stamps = dates
+    elif dates is not None:
+        is_clock_only = stamps.str.contains(r"^[0-9]{1,2}:[0-9]{2}")
+        stamps = (dates + " " + stamps).zip_with(is_clock_only.fill_null(False), stamps.fill_null(dates))
+    if stamps is None:
+        return
+    made.columns |= (times := parse_times(stamps, format.date_order, format.zone))
+    if wants(MILLISECOND) and (within := milliseconds_in(_precise(stamps, fields.get("msec")))) is not None:
+        made.columns[MILLISECOND] = within
+    if not format.is_positional:
+        made.note_unread("time", stamps, pl.Series(times["time"] == NO_TIME), format)
+
+
+def _precise(stamps: pl.Series, msec: pl.Series | None) -> pl.Series:
+    """nginx's $msec is the same moment as its other times, which have only seconds."""
+    return stamps if msec is None else msec.zip_with(surely(msec.str.contains(r"^[0-9]{10}\.")), stamps)
+
+
+def _client(fields: dict[str, pl.Series], made: Columns, format: Format) -> None:
+    forwarded = without(fields["forwarded"], format.blanks) if "forwarded" in fields else None
+    if "ip" not in fields:
+        if forwarded is not None:
+            fields["ip"] = values.addresses(forwarded)
+        return
+    peers = fields["ip"] = values.addresses(fields["ip"])
+    if format.is_proxied or forwarded is not None:
+        made.columns["is_via_proxies"] = constant(format.is_proxied, len(peers))
+    if not format.is_proxied and forwarded is not None and forwarded.null_count() < len(forwarded):
+        others = peers.filter(~forwarded.str.starts_with(pl.lit(peers)))
+        made.proxies = others.filter(others.str.contains(values.PRIVATE))
+
+
+def _of_queries(
+    fields: dict[str, pl.Series], query: pl.Series | None, format: Format, wants: Wants, named: Collection[str]
+) -> dict[str, Column]:
+    """`query` is that of the URL. These stay text, as a log's own fields do."""
+    columns: dict[str, pl.Series] = {}
+    if wants("search_term") and "referrer" in fields and "search_term" not in format.provides:
+        columns["search_term"] = without_secrets("search_term", search_terms(fields["referrer"]))
+    if "query" in format.provides:
+        query = fields.get("query")
+    elif wants("query"):
+        for apart in (
+            without(fields[name], format.blanks).str.strip_prefix("?") for name in QUERY_FIELDS if name in fields
+        ):
+            query = apart if query is None else query.fill_null(apart)
+        columns |= {} if query is None else {"query": without_secrets("query", without(query, ("",)))}
+    for name in named:
+        if query is not None and name.startswith(PARAMETER_PREFIX):
+            texts = parameter(name.removeprefix(PARAMETER_PREFIX), query.str.strip_prefix("?"))
+            columns[name] = without_secrets(name, texts)  # it may be a URL with its own
+    return {name: texts for name, texts in columns.items() if texts.null_count() < len(texts)}
+
+
+def _request(fields: dict[str, pl.Series], format: Format, wants: Wants) -> pl.Series | None:
+    """Gives the URL's query, if that is wanted."""
+    target = fields.pop("url", None)
+    if "request" in fields:
+        method, requested = values.request_parts(fields.pop("request"))
+        fields.setdefault("method", method)
+        target = requested if target is None else target.fill_null(requested)
+    is_whole = "whole_url" in fields
+    if is_whole:
+        target = fields.pop("whole_url")
+    if target is None:
+        return None
+    if wants("page"):
+        fields["page"] = values.urls(target) if is_whole else values.paths(target)
+    if wants("host") and "host" in format.provides and "host" not in fields:
+        fields["host"] = values.url_hosts(target, needs_scheme=not is_whole)
+    return values.queries(target) if wants("query") else None

@@ -1,0 +1,88 @@
+"""Numbers as servers write them, and as spreadsheets save them. What cannot be read for certain is null."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from decimal import Decimal
+
+import polars as pl
+
+from logtop.formats.text import is_missing, surely
+
+_MILLISECONDS_IN = {"h": 3.6e6, "m": 6e4, "s": 1e3, "ms": 1.0, "us": 1e-3, "μs": 1e-3, "ns": 1e-6}
+#: Over eleven days. A duration that long is something else, such as an epoch.
+_IMPOSSIBLE_MS = 10**9
+_STAGES = r"^(?:-|-?[0-9]+(?:\.[0-9]+)?)(?:(?:, | : | )(?:-|-?[0-9]+\.[0-9]+|-1))+$"
+
+
+def number(text: str, *, decimal_comma: bool = False) -> Decimal | None:
+    """With `decimal_comma`, as where columns are parted by semicolons, 1.234 is over a thousand."""
+    text = unicodedata.normalize("NFKC", text[:60]).strip(' "')
+    grouping = r"[. ']" if decimal_comma else r"[, ']"
+    if re.fullmatch(rf"[+-]?[1-9][0-9]{{0,2}}(?:{grouping}[0-9]{{3}})+(?:[.,][0-9]{{1,2}})?", text):
+        text = re.sub(rf"{grouping}(?=[0-9]{{3}})", "", text)
+    text = text.replace(",", ".")
+    return Decimal(text) if re.fullmatch(r"[+-]?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,2})?", text) else None
+
+
+def _mended(parsed: pl.Series, texts: pl.Series, read: Callable[[str], object]) -> pl.Series:
+    """Gives `read` each distinct text that the cast could not take."""
+    if parsed.null_count() == texts.null_count():
+        return parsed
+    if not (is_odd := is_missing(parsed) & surely(texts != "-")).any():
+        return parsed
+    odd = texts.filter(is_odd)
+    known = odd.unique()
+    answers = pl.Series([read(text) for text in known], dtype=parsed.dtype)
+    return parsed.scatter(is_odd.arg_true(), odd.replace_strict(known, answers))
+
+
+def integers(texts: pl.Series, *, decimal_comma: bool = False) -> pl.Series:
+    def whole(text: str) -> int | None:
+        found = number(text.removesuffix("B"), decimal_comma=decimal_comma)
+        # Without a decimal comma, 12.000 may be twelve or twelve thousand.
+        if found is None or (not decimal_comma and re.fullmatch(r"[0-9]{1,3}\.000", text)):
+            return None
+        return int(found) if abs(found) < 2**63 and found == int(found) else None
+
+    return _mended(texts.cast(pl.Int64, strict=False), texts, whole)
+
+
+def sum_of_stages(stages: list[pl.Series]) -> pl.Series:
+    """As text. It is -1 if a stage was never reached, and the text of a stage that is no number."""
+
+    def spelled(text: str) -> float | None:
+        return None if (found := number(text.replace(",", "."))) is None else float(found)
+
+    numbers = [_mended(texts.cast(pl.Float64, strict=False), texts, spelled) for texts in stages]
+    total = sum(numbers[1:], numbers[0]).cast(pl.String)
+    for texts, values in zip(stages, numbers, strict=True):
+        total = total.set(surely(values < 0), "-1").zip_with(values.is_not_null(), texts)
+    return total
+
+
+def milliseconds(texts: pl.Series, unit: str, *, decimal_comma: bool = False) -> pl.Series:
+    """Rounded to whole ones. `unit` is that of a bare number, or "" if bare numbers say nothing."""
+    scale = _MILLISECONDS_IN.get(unit, float("nan"))
+
+    def spelled(text: str) -> float | None:
+        if (bare := number(text, decimal_comma=decimal_comma)) is not None:
+            return float(bare) * scale
+        text, part = unicodedata.normalize("NFKC", text[:60]).strip(), r"([0-9]+(?:\.[0-9]+)?) ?([munμ]s|[hms])"
+        parts = re.findall(part, text) if re.fullmatch(f"(?:{part})+", text) else []
+        return sum(float(count) * _MILLISECONDS_IN[name] for count, name in parts) if parts else None
+
+    found = texts.cast(pl.Float64, strict=False) * scale
+    if decimal_comma and unit != "s":
+        found = found.set(surely(texts.str.contains(r"^[1-9][0-9]{0,2}\.[0-9]{3}$")), None)
+    if found.null_count() > texts.null_count():
+        # Two spellings are on every line of some logs: "0.25s", and the stages of one request, "0.1, 0.2 : 0.3".
+        count, name = texts.str.extract_groups(r"^([0-9.]+)([mµ]?s)$").struct.unnest()
+        scales = name.replace_strict({"s": 1e3, "ms": 1.0, "µs": 1e-3}, default=None, return_dtype=pl.Float64)
+        found = found.fill_null(count.cast(pl.Float64, strict=False) * scales)
+        places = (found.is_null() & texts.str.contains(_STAGES)).arg_true()
+        stages = texts.gather(places).str.extract_all(r"-?[0-9]+(?:\.[0-9]+)?").cast(pl.List(pl.Float64))
+        failed = (stages.list.min() < 0).fill_null(True)
+        found = _mended(found.scatter(places, (stages.list.sum() * scale).set(failed, -1.0)), texts, spelled)
+    whole = (found + 0.500001).floor().cast(pl.Int64, strict=False)
+    return whole.set(surely(found < 0), -1).set(surely(whole >= _IMPOSSIBLE_MS), None)

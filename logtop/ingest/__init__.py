@@ -1,1 +1,0 @@
-"""From paths to commits of raw rows: sources, formats, and the one pipeline that joins them."""

@@ -1,0 +1,76 @@
+"""From inputs that have an end to their chunks."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+
+from logtop.errors import InputError
+from logtop.formats.base import Format
+from logtop.formats.detection.sample import Hints
+from logtop.formats.reader import ANY_KIND, REQUESTS, RESULTS, Chunk, Reader, kind_of
+from logtop.sources.blocks import BLOCK_SIZE, Origin, cut_blocks
+from logtop.sources.codecs import decompress
+from logtop.sources.paths import Input
+
+_TOP = 1 << 16
+
+
+def chunks_of(item: Input, reader: Reader, on_read: Callable[[int], None] = lambda size: None) -> Iterator[Chunk]:
+    """Raises InputError if the file must not be passed over, and cannot be read."""
+
+    def stored() -> Iterator[bytes]:
+        for data in item.read(0, BLOCK_SIZE):
+            on_read(len(data))
+            yield data
+
+    return _chunks(item.origin(), decompress(item.name, stored()), reader)
+
+
+def _chunks(origin: Origin, text: Iterable[bytes], reader: Reader) -> Iterator[Chunk]:
+    has_chunks = False
+    for block in cut_blocks(origin, text, reader.hints.encoding):
+        for chunk in reader.read(block):
+            has_chunks = True
+            yield chunk
+        if reader.has_abandoned(origin):
+            break
+    yield from reader.finish(origin)
+    # A file is refused as a whole, so once some of it has been counted it cannot be skipped.
+    reader.insist_on(origin, is_begun=has_chunks)
+
+
+def format_at_top(item: Input, reader: Reader) -> Format | None:
+    """From the file's first lines alone. What is wrong with it is told when it is read."""
+    heads = (data[:_TOP] for data in decompress(item.name, item.read(0, _TOP)) if data)
+    with suppress(InputError):
+        return next((chunk.format for chunk in _chunks(item.origin(), islice(heads, 1), reader)), None)
+    return None
+
+
+def fields_at_top(inputs: Sequence[Input], hints: Hints) -> set[str]:
+    """Those that any of these files is known to have, before it is read."""
+    reader, fields = Reader(hints, ANY_KIND), set[str]()
+    for item in inputs if len(inputs) > 1 else ():
+        if item.size and (format := format_at_top(item, reader)) and format.holds_requests:
+            fields |= format.provides
+    return fields
+
+
+def kind_to_read(inputs: Sequence[Input], hints: Hints) -> str | None:
+    """Requests if any of these files holds some; else their results. None if that must be seen as they are read."""
+    kinds: dict[str, str] = {}
+    reader = Reader(hints, ANY_KIND)
+    for item in inputs if len(inputs) > 1 else ():
+        if item.size and (format := format_at_top(item, reader)):
+            kinds.setdefault(kind_of(item.origin(), format), os.path.dirname(item.name))
+        if REQUESTS in kinds:
+            return REQUESTS
+    tables = {
+        kind: folder for kind, folder in kinds.items() if kind != RESULTS and os.path.basename(folder) != "totals"
+    }
+    if len(tables) > 1:
+        raise InputError(
+            f"{' and '.join(tables.values())} are tables of one report, which do not add up. Name one of them."
+        )
+    return next(iter(tables or kinds), None)

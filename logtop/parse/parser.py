@@ -1,0 +1,147 @@
+"""From chunks of text to raw rows."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby, islice
+
+import numpy as np
+import polars as pl
+
+from aggregators.columns.arrays import Ints, constant
+from aggregators.columns.dictionaries import Dictionaries
+from aggregators.columns.dictionary import Dictionary
+from aggregators.columns.keys import valid_text
+from aggregators.columns.rows import Column, Rows
+from logtop.formats.base import Format, Wants
+from logtop.formats.detection.others import OtherFormats
+from logtop.formats.detection.sample import Hints
+from logtop.formats.envelopes.opening import joined_names
+from logtop.formats.mixed import Reading, read_text
+from logtop.formats.reader import Chunk
+from logtop.formats.text import clean_all, line_starts
+from logtop.formats.values.columns import make_columns
+from logtop.formats.values.names import dimension_name
+from logtop.parse.batches import ChunkOutcome, RecordBatch
+
+#: How many of a job's rejected lines are kept to be shown in the dashboard, and in a report; and at what length.
+REJECTS_KEPT, REJECTS_REPORTED, _REJECT_WIDTH = 200, 5, 2000
+#: A table that is partitioned by one of these no longer has it in its files.
+_MOVED_TO_FOLDERS = ("status", "method", "host")
+
+
+class Parser:
+    """Reads the fields that `wants` asks for. Safe to call from several threads.
+
+    With `locates_lines`, each row also says where its line is.
+    """
+
+    def __init__(self, hints: Hints, wants: Wants, *, locates_lines: bool = False) -> None:
+        self._hints, self._wants, self._locates_lines = hints, wants, locates_lines
+        self._others: dict[Format, OtherFormats] = {}
+
+    def parse(self, chunks: Sequence[Chunk], dictionaries: Dictionaries) -> RecordBatch:
+        """The pipeline fills in the positions."""
+        cleaned, whole = clean_all([chunk.block.data for chunk in chunks])
+        readings, rejected, first_lines = self._read(chunks, [each.text for each in cleaned], whole)
+        batch = RecordBatch(Rows.of(dictionaries, 0, {}), formats=[reading.format for reading in readings])
+        batch.rows = Rows.concat([self._rows(reading, chunks, first_lines, batch) for reading in readings])
+        if len(readings) > 1 and self._locates_lines:
+            batch.rows = batch.rows.take(np.argsort(batch.rows["line"], kind="stable"))
+        unlisted = sum(len(each.too_long) for each in cleaned) + sum(chunk.rejected_before for chunk in chunks)
+        batch.rejected = len(rejected) + unlisted
+        most_shown = REJECTS_KEPT if self._locates_lines else REJECTS_REPORTED
+        bounds, accepted = rejected.searchsorted(first_lines).tolist(), _accepted_before(first_lines, readings).tolist()
+        for place, (chunk, each) in enumerate(zip(chunks, cleaned, strict=True)):
+            own, first_line = rejected[bounds[place] : bounds[place + 1]], int(first_lines[place])
+            rejects: list[tuple[int, str | None]] = [(line, None) for line in each.too_long]
+            if len(lines := own[: max(0, most_shown - bounds[place])] - first_line):
+                head = list(islice(io.BytesIO(each.text), int(lines[-1]) + 1))
+                rejects += ((line, head[line].decode().removesuffix("\n")[:_REJECT_WIDTH]) for line in lines.tolist())
+            own = np.union1d(own, np.add(each.too_long, first_line)) if each.too_long else own
+            line_count, records = int(first_lines[place + 1]) - first_line, accepted[place + 1] - accepted[place]
+            before = _accepted_before(own, readings) - accepted[place] if len(own) else own
+            batch.chunks.append(ChunkOutcome(chunk, line_count, rejects, each.is_mended, records, before))
+        return batch
+
+    def _read(self, chunks: Sequence[Chunk], texts: list[bytes], whole: bytes) -> tuple[list[Reading], Ints, Ints]:
+        """The readings, the rejected lines, and each chunk's first line. Lines are numbered through all chunks."""
+        if len(chunks) == 1:
+            readings, rejected = self._read_text(chunks[0].format, texts[0])
+            return readings, rejected, np.array([0, readings[0].records.line_count])
+        first_lines = line_starts(whole).searchsorted(np.cumsum([0, *map(len, texts)]))
+        by_format: dict[Format, list[int]] = {}
+        for _, run in groupby(range(len(chunks)), lambda place: id(chunks[place].format)):
+            places = list(run)
+            by_format.setdefault(chunks[places[0]].format, []).extend(places)
+        if len(by_format) == 1:
+            return *self._read_text(chunks[0].format, whole), first_lines
+        readings, all_rejected = [], []
+        for format, places in by_format.items():
+            numbers = np.concatenate([np.arange(first_lines[place], first_lines[place + 1]) for place in places])
+            own, rejected = self._read_text(format, b"".join(texts[place] for place in places))
+            readings += [Reading(each.format, replace(each.records, lines=numbers[each.records.lines])) for each in own]
+            all_rejected.append(numbers[rejected])
+        return readings, np.sort(np.concatenate(all_rejected)), first_lines
+
+    def _read_text(self, format: Format, text: bytes) -> tuple[list[Reading], Ints]:
+        hints = self._hints
+        may_mix = "page" in format.provides and not hints.format and not hints.columns
+        others = self._others.setdefault(format, OtherFormats(format, hints)) if may_mix else None
+        return read_text(format, text, self._wants, others)
+
+    def _rows(self, reading: Reading, chunks: Sequence[Chunk], first_lines: Ints, batch: RecordBatch) -> Rows:
+        format, lines, dictionaries = reading.format, reading.records.lines, batch.rows.dictionaries
+        made = make_columns(reading.records, format, dictionaries, self._wants, self._hints.dimensions)
+        batch.proxies += [] if made.proxies is None else [made.proxies]
+        batch.unread += made.unread.items()
+        fields, heights = made.present | format.provides, np.diff(lines.searchsorted(first_lines))
+        of_chunks = _of_chunks(chunks, heights, fields, dictionaries)
+        columns: dict[str, Column] = {**of_chunks, **made.columns, "line": lines}
+        if "source" in of_chunks and "source" in made.columns and "source" not in format.provides:
+            outer, inner = (
+                dictionaries.dictionary("source").decode(np.asarray(part["source"]))
+                for part in (of_chunks, made.columns)
+            )
+            if (sources := joined_names(outer, inner)) is not None:
+                columns["source"] = dictionaries.dictionary("source").encode(sources)
+        if self._locates_lines:
+            numbers = np.array([chunk.block.origin.number for chunk in chunks])
+            starts = np.concatenate([line_starts(chunk.block.data)[:-1] + chunk.block.offset for chunk in chunks])
+            columns |= {"origin": _spread(numbers, heights), "position": starts[lines]}
+        batch.fields |= fields | of_chunks.keys()
+        batch.by_format.append((rows := Rows.of(dictionaries, len(lines), columns), fields | of_chunks.keys()))
+        return rows
+
+
+def _accepted_before(lines: Ints, readings: Sequence[Reading]) -> Ints:
+    """For each of these lines, how many records come before it."""
+    counts: Ints = np.sum([reading.records.lines.searchsorted(lines) for reading in readings], axis=0)
+    return counts
+
+
+def _of_chunks(
+    chunks: Sequence[Chunk], heights: Ints, taken: set[str], dictionaries: Dictionaries
+) -> dict[str, Column]:
+    """The file's name, the source that `tail` or a pipe's name gives, and a dimension for each `key=value` folder."""
+    origins = [chunk.block.origin for chunk in chunks]
+    values: dict[str, list[str | None]] = {"file": [origin.name for origin in origins]}
+    sources = [chunk.block.heading or chunk.block.origin.source for chunk in chunks]
+    if any(sources):
+        values["source"] = [source or None for source in sources]
+    for place, origin in enumerate(origins):
+        for key, value in origin.partitions:
+            name = key.lower() if key.lower() in _MOVED_TO_FOLDERS else dimension_name(key)
+            if name in taken or name != key.lower():
+                name = f"partition_{key.lower()}"
+            values.setdefault(name, [None] * len(origins))[place] = value or None
+    return {name: _spread(_ids(keys, dictionaries.dictionary(name)), heights) for name, keys in values.items()}
+
+
+def _ids(keys: list[str | None], dictionary: Dictionary) -> Ints:
+    texts = tuple(key and valid_text(key) for key in keys)  # file names need not be valid UTF-8
+    return dictionary.ids_of(texts) if len(texts) == 1 else dictionary.encode(pl.Series(texts, dtype=pl.String))
+
+
+def _spread(values: Ints, heights: Ints) -> Ints:
+    return constant(int(values[0]), int(heights[0])) if len(values) == 1 else np.repeat(values, heights)

@@ -1,0 +1,83 @@
+"""The one way from chunks of text to batches, for live, batch and Spark runs alike."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future
+from typing import Generic, TypeVar
+from weakref import WeakKeyDictionary
+
+from logtop.cores import usable_cores
+from logtop.formats.reader import Chunk
+from logtop.parse.batches import Position, RecordBatch, Reject
+from logtop.sources.blocks import Origin
+
+Result = TypeVar("Result")
+#: Parses some chunks, and does whatever else with their rows is best done on the same thread.
+Work = Callable[[list[Chunk]], tuple[RecordBatch, Result]]
+WORKERS = min(8, usable_cores())
+
+
+class Pipeline(Generic[Result]):
+    """Works on a few chunks at once in a pool, and hands out their batches in the order of the input.
+
+    If work fails, the error is raised; or, with `on_failure`, only the origin that caused it is given up.
+    """
+
+    def __init__(self, pool: Executor, on_failure: Callable[[Origin, BaseException], None] | None = None) -> None:
+        self._pool, self._on_failure = pool, on_failure
+        self._running: deque[tuple[Work[Result], list[Chunk], Future[tuple[RecordBatch, Result]]]] = deque()
+        self._positions: WeakKeyDictionary[Origin, Position] = WeakKeyDictionary()
+        self._failed: set[Origin] = set()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._running)
+
+    def feed(self, chunks: Iterable[Chunk], work: Work[Result]) -> Iterator[tuple[RecordBatch, Result]]:
+        """Some batches may be left for `drain`."""
+        for job in _jobs_of(chunks):
+            self._running.append((work, job, self._pool.submit(work, job)))
+            yield from self.drain(WORKERS + 1)
+
+    def drain(self, may_go_on: int = 0) -> Iterator[tuple[RecordBatch, Result]]:
+        """Waits until at most so many jobs are left."""
+        while len(self._running) > may_go_on or (self._running and self._running[0][2].done()):
+            work, job, future = self._running.popleft()
+            is_spoilt = self._on_failure and (future.exception() or any(p.block.origin in self._failed for p in job))
+            for batch, result in self._one_by_one(work, job) if is_spoilt else [future.result()]:
+                self._place(batch)
+                yield batch, result
+
+    def _one_by_one(self, work: Work[Result], job: list[Chunk]) -> Iterator[tuple[RecordBatch, Result]]:
+        for chunk in job:
+            if (origin := chunk.block.origin) not in self._failed:
+                future = self._pool.submit(work, [chunk])
+                if self._on_failure and (error := future.exception()):
+                    self._failed.add(origin)
+                    self._on_failure(origin, error)
+                else:
+                    yield future.result()
+
+    def _place(self, batch: RecordBatch) -> None:
+        """Line numbers depend on all earlier batches, so no worker can know them."""
+        for outcome in batch.chunks:
+            chunk, origin = outcome.chunk, outcome.chunk.block.origin
+            passed = self._positions.get(origin, Position()).lines + chunk.lines_before
+            batch.positions[origin] = self._positions[origin] = Position(chunk.block.end, passed + outcome.line_count)
+            batch.rejects += [
+                Reject(origin.name, None if origin.is_mid_file else passed + line + 1, text, chunk.format)
+                for line, text in sorted(outcome.rejects, key=lambda reject: reject[0])
+            ]
+
+
+def _jobs_of(chunks: Iterable[Chunk]) -> Iterator[list[Chunk]]:
+    """Small neighbours are parsed together, since each call into Polars has its price."""
+    job: list[Chunk] = []
+    fullness = 0.0
+    for chunk in chunks:
+        job.append(chunk)
+        if (fullness := fullness + chunk.block.fullness) >= 0.5:
+            yield job
+            job, fullness = [], 0
+    if job:
+        yield job

@@ -1,0 +1,105 @@
+"""A feed of inputs that are read once, such as pipes and HDFS files. A thread does the waiting."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
+from queue import Empty, Queue
+from threading import Thread
+
+from logtop.client.notices import Notice, Topic
+from logtop.sources.blocks import BLOCK_SIZE, Block, cut_blocks
+from logtop.sources.codecs import decompress
+from logtop.sources.feed import FeedStatus
+from logtop.sources.paths import Input
+
+_PIPE_READ = 1 << 20
+_NEXT_WRITER_SECONDS = 0.1
+
+
+def pipe_input(name: str, open_it: Callable[[], int]) -> Input:
+    """Hands on bytes as they come, where a file's reader would wait for a whole block."""
+
+    def read(offset: int, step: int) -> Iterator[bytes]:
+        return iter(partial(os.read, open_it(), _PIPE_READ), b"")
+
+    return Input(name, None, read)
+
+
+def fifo_writers(path: str) -> Iterator[Input]:
+    """What each writer to a named pipe sends, one after another, for ever."""
+    # Opening it again for each writer would miss one that came and went in between.
+    descriptor = os.open(path, os.O_RDONLY)
+
+    def read(first: bytes, offset: int, step: int) -> Iterator[bytes]:
+        return chain([first], iter(partial(os.read, descriptor, _PIPE_READ), b""))
+
+    while True:
+        if first := os.read(descriptor, _PIPE_READ):
+            yield Input(path, None, partial(read, first))
+        else:
+            time.sleep(_NEXT_WRITER_SECONDS)
+
+
+class PipeFeed:
+    """`name` is for saying that it has ended. `inputs` may go on without end, unless they are a list."""
+
+    def __init__(self, name: str, inputs: Iterable[Input], encoding: str, on_data: Callable[[], None]) -> None:
+        self._name, self._may_go_on = name, not isinstance(inputs, Sequence)
+        self._size = sum(item.size or 0 for item in inputs) if isinstance(inputs, Sequence) else 0
+        self._ended_at: float | None = None
+        self._queue: Queue[Block | Exception | None] = Queue(4 if self._size else 128)
+        self._consumed = 0
+        self._has_ended = self._is_closed = False
+        Thread(target=self._read, args=(inputs, encoding, on_data), daemon=True).start()
+
+    def poll(self) -> list[Block]:
+        blocks: list[Block] = []
+        size = 0
+        while size < BLOCK_SIZE // 2 and not self._has_ended:
+            try:
+                item = self._queue.get_nowait()
+            except Empty:
+                break
+            if isinstance(item, Exception):
+                if not blocks:
+                    raise item
+                self._queue.put(item)  # what came before it is handed on first
+                break
+            if item:
+                blocks.append(item)
+                size += len(item.data)
+            self._has_ended = item is None
+        return blocks
+
+    def status(self) -> FeedStatus:
+        backlog = 0 if self._has_ended else max(self._size - self._consumed, int(self._queue.qsize() > 2))
+        if not self._ended_at or not (self._has_ended or self._may_go_on):
+            return FeedStatus(backlog, self._consumed, self._has_ended)
+        text = f"{self._name} ended at {time.strftime('%b %d %H:%M:%S', time.localtime(self._ended_at))}"
+        ending = Notice(Topic.ENDED, f"{text}; waiting for its next writer" if self._may_go_on else text)
+        return FeedStatus(backlog, self._consumed, self._has_ended, (ending,), is_live=False)
+
+    def close(self) -> None:
+        self._is_closed = True
+
+    def _read(self, inputs: Iterable[Input], encoding: str, on_data: Callable[[], None]) -> None:
+        try:
+            for item in inputs:
+                self._ended_at = None
+                for block in cut_blocks(item.origin(), decompress(item.name, self._counted(item)), encoding):
+                    if self._is_closed:
+                        return
+                    self._queue.put(block)
+                    on_data()
+                self._ended_at = time.time()
+            self._queue.put(None)
+        except Exception as error:  # raised again in the thread that polls
+            self._queue.put(error)
+        on_data()
+
+    def _counted(self, item: Input) -> Iterator[bytes]:
+        for chunk in item.read(0, BLOCK_SIZE):
+            self._consumed += len(chunk)
+            yield chunk

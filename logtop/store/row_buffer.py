@@ -1,0 +1,221 @@
+"""The nameless store that drill-downs replay. Past a memory budget it spills to disk, and past a cap rows go."""
+
+import os
+import shutil
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from aggregators.columns.dictionaries import Dictionaries
+from aggregators.columns.fields import NO_TIME
+from aggregators.columns.moments import Moment
+from aggregators.columns.rows import Rows
+from aggregators.columns.timestamps import DAY
+from aggregators.measures.spans import Span
+from aggregators.query.selection import Selection
+from logtop.store.columns import StoredRows
+from logtop.store.segment import Segment, SpillFile
+
+#: A segment is unpacked whole, so it ends at so many rows or so many bytes of text.
+_SEGMENT_ROWS, _SEGMENT_TEXT = 1 << 18, 64 << 20
+_MOST_SMALL_SEGMENTS = 24
+_FILES_PER_CAP = 16
+#: The spill leaves this much of the disk free, or a twentieth of a small one.
+_DISK_RESERVE = 2 << 30
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How many bytes of rows to keep in memory and on disk, and where on disk."""
+
+    memory: int = 512 << 20
+    spill: int = 4 << 30
+    #: /tmp is often memory itself.
+    folder: str = os.environ.get("TMPDIR") or ("/var/tmp" if os.access("/var/tmp", os.W_OK) else "/tmp")
+
+
+class RowBuffer:
+    """Raw rows in segments, numbered in the order that they came."""
+
+    def __init__(self, dictionaries: Dictionaries, budget: Budget) -> None:
+        self.dictionaries = dictionaries
+        self.budget = budget
+        self.segments: list[Segment] = []
+        self.end_row = 0
+        #: The latest time among the rows that had to go: after it, every row is still here.
+        self.whole_after: int | None = None
+        #: Where each segment that had to go ended, in the order that they went.
+        self.dropped: list[int] = []
+        #: How many of the last segments are yet to be joined into one.
+        self._small_count = 0
+        self._files: list[SpillFile] = []
+
+    @property
+    def height(self) -> int:
+        return sum(segment.height for segment in self.segments)
+
+    @property
+    def size(self) -> int:
+        """The bytes that its rows take in memory."""
+        return sum(segment.size for segment in self.segments if not segment.spilled_to)
+
+    def first_time(self, log: Span) -> int:
+        """Of the oldest row that is no stray."""
+        spans = (
+            each.span if each.span and each.span.first >= log.first else each.ends.span(log) for each in self.segments
+        )
+        return min((span.first for span in spans if span and span.first >= log.first), default=log.last)
+
+    def rows_between(self, first: int, last: int) -> Iterator[Rows]:
+        """At least all that were logged with these Unix times. From NO_TIME, also those that have none."""
+        for segment in self.segments:
+            span, slack = segment.span, DAY * segment.has_local_times  # --tz moves such times, and the span with them
+            if first == NO_TIME or (span and span.first - slack <= last and span.last + slack >= first):
+                yield segment.rows()
+
+    def append(self, rows: Rows) -> None:
+        if not rows.height:
+            return
+        if is_a_file := isinstance(rows, StoredRows) and bool(rows.file):
+            self._seal()
+        self.segments.append(Segment.of(rows, self.end_row))
+        self.end_row += rows.height
+        if is_a_file:
+            return
+        self._small_count += 1
+        small = self.segments[-self._small_count :]
+        if (
+            self.end_row - small[0].first_row >= _SEGMENT_ROWS
+            or sum(part.text_size for part in small) > _SEGMENT_TEXT
+            or sum(part.size for part in small) > self.budget.memory // 8
+        ):
+            self._seal()
+        elif len(small) > _MOST_SMALL_SEGMENTS:
+            self._seal()
+            self._small_count = 1
+
+    def keep_to_budget(self, log: Span | None) -> None:
+        """May drop rows, so whatever must count every row has to be up to date first. Outliers lie outside `log`."""
+        while not self.spill_down_to(self.budget.memory):
+            self._drop_oldest(log)
+
+    def spill_down_to(self, size: int) -> bool:
+        """Until its rows take at most so many bytes, or only the newest are left. False if the disk has no room."""
+        while (in_memory := [each for each in self._sealed if not each.spilled_to]) and self.size > size:
+            if not self._spill(in_memory[0]):
+                return False
+        return True
+
+    def drop_before(self, time: int) -> None:
+        """The segments that have no later row."""
+        if going := [segment for segment in self._sealed if not segment.span or segment.span.last < time]:
+            self._drop(going, max(segment.span.last if segment.span else 0 for segment in going))
+
+    def make_ready(self) -> None:
+        """Reads the columns of the latest files, while there is memory for them. For any thread."""
+        for segment in (segments := self.segments[::-1]):
+            if sum(each.size for each in segments) < self.budget.memory * 3 // 4:
+                segment.make_ready()
+
+    def clear(self) -> None:
+        self.segments, self._files, self._small_count = [], [], 0
+
+    def drain(self) -> Iterator[Rows]:
+        """Every segment, oldest first, each freed as the next is asked for."""
+        return (segment.rows() for segment in self._taken_out())
+
+    def since(self, horizon: int, dictionaries: Dictionaries, log: Span | None) -> "RowBuffer":
+        """Empties it into a store with new dictionaries, so that old keys and visitors are freed with their rows."""
+        new, recent = RowBuffer(dictionaries, self.budget), Selection(since=Moment(horizon))
+        self._seal()
+        for segment in self._taken_out():
+            if not segment.span or segment.span.last < horizon:
+                continue
+            if segment.span.first < horizon or segment.ends.count < segment.height:
+                segment = Segment.of(recent.apply(segment.rows()), 0)
+            new.segments.append(segment.moved(new.end_row, dictionaries))
+            new.end_row += segment.height
+        new._files = list(dict.fromkeys(filter(None, (segment.spilled_to for segment in new.segments))))
+        new.keep_to_budget(log)
+        return new
+
+    def selected(self, selection: Selection, from_row: int = 0) -> Iterator[tuple[Rows | None, int]]:
+        """For each segment, its selected rows if it may have any, and the row after it."""
+        for segment in self.segments[bisect_right(self.segments, from_row, key=lambda kept: kept.end_row) :]:
+            yield self.select(segment, selection, from_row), segment.end_row
+
+    def replay(
+        self, selection: Selection, from_row: int = 0, between: Callable[[], None] = lambda: None
+    ) -> Iterator[Rows]:
+        """`between` is called after each segment."""
+        for rows, _ in self.selected(selection, from_row):
+            yield from [rows] if rows else ()
+            between()
+
+    def select(self, segment: Segment, selection: Selection, from_row: int = 0) -> Rows | None:
+        is_timed = selection.since or selection.until
+        if is_timed and not (segment.span and selection.may_overlap(segment.span.first, segment.span.last)):
+            return None
+        rows = segment.rows()
+        if from_row > segment.first_row:
+            rows = rows.take(slice(from_row - segment.first_row, None))
+        rows = selection.apply(rows)
+        return rows if rows.height else None
+
+    @property
+    def _sealed(self) -> list[Segment]:
+        return self.segments[: len(self.segments) - self._small_count]
+
+    def _seal(self) -> None:
+        if self._small_count > 1:
+            small = self.segments[-self._small_count :]
+            self.segments[-len(small) :] = [
+                Segment.of(Rows.concat([part.rows() for part in small]), small[0].first_row)
+            ]
+        self._small_count = 0
+
+    def _taken_out(self) -> Iterator[Segment]:
+        segments = self.segments[::-1]
+        self.clear()
+        while segments:
+            yield segments.pop()
+
+    def _spill(self, segment: Segment) -> bool:
+        """False if the cap or the disk leaves no room for it."""
+        size = len(segment.parquet())
+        if sum(file.size for file in self._files) + size > self.budget.spill:
+            return False
+        try:
+            disk = shutil.disk_usage(self.budget.folder)
+            if disk.free - size <= min(_DISK_RESERVE, disk.total // 20):
+                return False
+            segment.spill(self._file())
+        except OSError:
+            self._close_unused_files()
+            return False
+        return True
+
+    def _file(self) -> SpillFile:
+        if not self._files or self._files[-1].size >= self.budget.spill // _FILES_PER_CAP:
+            self._files.append(SpillFile(self.budget.folder))
+        return self._files[-1]
+
+    def _drop_oldest(self, log: Span | None) -> None:
+        """By time, since the live file is read before its rotations: a whole spill file, or a segment in memory."""
+
+        def last_time(segments: list[Segment]) -> int:
+            return max((span.last for segment in segments if (span := segment.ends.span(log))), default=0)
+
+        sealed = self._sealed
+        in_files = ([segment for segment in sealed if segment.spilled_to is file] for file in self._files)
+        going = min([*in_files, *([segment] for segment in sealed if not segment.spilled_to)], key=last_time)
+        self._drop(going, min(last_time(going), log.last if log else 0))
+
+    def _drop(self, going: list[Segment], last_time: int) -> None:
+        self.whole_after = max(self.whole_after or 0, last_time)
+        self.dropped += [segment.end_row for segment in going]
+        self.segments = [segment for segment in self.segments if segment not in going]
+        self._close_unused_files()
+
+    def _close_unused_files(self) -> None:
+        self._files = [file for file in self._files if any(kept.spilled_to is file for kept in self.segments)]

@@ -1,0 +1,129 @@
+"""Who made a request: one key for each client, none for junk, and the visitor behind a CDN."""
+
+import pytest
+from examples import line_of
+from support import batch, hit, printed, table
+
+from logtop.errors import UsageError
+from logtop.store.columns import as_frame
+
+EDGES = {"Cloudflare": ("172.68.1.{}", "2606:4700::{}"), "Fastly": ("151.101.2.{}", "2a04:4e42::{}")}
+
+
+def objects(clients, **more):
+    return "".join(line_of(remote_addr=client, uri="/", status=200, **more) for client in clients)
+
+
+def behind(cdn, more=' "6.6.6.6, 203.0.113.{}"'):
+    """40 requests of 5 visitors, through 40 of the CDN's machines."""
+    return "".join(hit(ip=EDGES[cdn][n % 2].format(n + 1), more=more.format(n % 5)) for n in range(40))
+
+
+@pytest.mark.parametrize(
+    ("key", "spellings"),
+    [
+        ("::1", "0:0:0:0:0:0:0:1 0000::0001 [::1]:80 ::1%lo"),
+        ("2001:db8::1:0:0:1", "2001:DB8:0:0:1:0:0:1 2001:db8:0:0:1::1 2001:db8::1:0:0:1:54321"),
+        ("2001:db8:0:1:1:1:1:1", "2001:db8::1:1:1:1:1"),
+        ("192.0.2.1", "::ffff:c000:201 0:0:0:0:0:FFFF:192.0.2.1"),
+    ],
+)
+def test_one_spelling(save, key, spellings):
+    path, last = save(objects([key, *spellings.split()])), spellings.split()[0]
+    assert table(batch(path, "--by", "ip", "--where", f"ip={last}"), "ip") == [(key, len(spellings.split()) + 1)]
+
+
+def test_junk_is_no_visitor_but_a_name_or_a_hash_is(save):
+    junk = [
+        "unknown",
+        "NULL",
+        "N/A",
+        "not an ip",
+        "<script>",
+        "${jndi:x}",
+        "999.1.1.1",
+        "1.2.3",
+        "[object Object]",
+        "::g",
+    ]
+    others = ["localhost", "a-1.example.com", "gateway", "203.0.113.x", "5d41402abc4b2a76", "xL9+aQ/k3mZp0sTuVw1yZA=="]
+    report = batch(save(objects([*["192.0.2.1"] * 200, *junk, *others])), "--by", "ip", "--top", "0")
+    assert dict(table(report, "ip")) == {"192.0.2.1": 200, None: len(junk), **dict.fromkeys(others, 1)}
+    assert report["totals"]["uv"] == 7 and "client could not be read" in report["notes"][0]
+
+
+@pytest.mark.parametrize("cdn", EDGES)
+def test_visitors_behind_a_cdn(save, cdn):
+    scanners = hit(ip="198.51.100.9", more=' "7.7.7.7"') * 20
+    report = batch(path := save(behind(cdn) + scanners), "--by", "ip")
+    assert sorted(dict(table(report, "ip"))) == ["198.51.100.9", *(f"203.0.113.{n}" for n in range(5))]
+    assert batch(path, "--trust-proxy", "none")["totals"]["uv"] == 41
+    assert batch(path, "--trust-proxy", cdn)["totals"]["uv"] == 6
+
+
+def test_a_cdn_in_front_of_a_balancer(save):
+    path = save("".join(hit(ip="0:0:0:0:0:0:0:1", more=f' "203.0.113.{n % 5}, 172.68.1.{n}"') for n in range(40)))
+    assert batch(path)["totals"]["uv"] == batch(path, "--trust-proxy", "private,cloudflare")["totals"]["uv"] == 5
+    assert "--trust-proxy cloudflare,private" in batch(path, "--trust-proxy", "private")["notes"][0]
+
+
+@pytest.mark.parametrize("header", ["http_cf_connecting_ip", "True-Client-IP"])
+def test_a_cdns_own_header(save, header):
+    text = "".join(objects([f"172.68.1.{n}"], **{header: f"203.0.113.{n % 5}"}) for n in range(40))
+    assert batch(save(text))["totals"]["uv"] == 5
+
+
+def test_with_no_header_a_note_says_what_uv_counts(save, tmp_path, monkeypatch):
+    monkeypatch.setattr("logtop.engine.summary.LEAST_HEIGHT", 10)
+    path, store = save(behind("Cloudflare", "") + hit(time="06/Mar/2024:10:00:00 +0000")), tmp_path / "store"
+    for source in ([path], [path, "--store", store], ["--store", store]):
+        assert "Cloudflare's machines, which UV counts" in batch(*source)["notes"][0]
+    assert list(store.glob("summaries/*"))
+
+
+def test_a_store_from_before_cdns_were_known(save, tmp_path, monkeypatch):
+    path, store = save(behind("Cloudflare")), tmp_path / "store"
+    with monkeypatch.context() as then:
+        then.setattr("logtop.store.recorder.as_frame", lambda rows: as_frame(rows).drop("is_via_proxies"))
+        then.setattr("logtop.formats.reader.is_proxied", lambda *arguments: False)
+        batch(path, "--store", store)
+    report = batch("--store", store)
+    assert report["totals"]["uv"] == 5 and "taken from X-Forwarded-For" in report["notes"][0]
+
+
+def test_a_few_requests_from_a_cdn_change_nothing(save):
+    report = batch(save(hit(more=' "-"') * 500 + behind("Fastly")))
+    assert (report["totals"]["uv"], report.get("notes")) == (41, None)
+
+
+def test_a_block_list_needs_the_cdn_named(save):
+    with pytest.raises(UsageError, match="forged"):
+        printed("batch", save(behind("Cloudflare")), "--by", "ip", "--output", "keys")
+
+
+def test_a_logs_own_country(save):
+    path = save("".join(objects(["192.0.2.1"], ClientCountry=code) for code in ("us", "US", "de", "xx", "T1")))
+    assert table(batch(path, "--by", "country"), "country") == [("US", 2), (None, 2), ("DE", 1)]
+    assert batch(path, "--where", "country=us")["totals"]["pv"] == 2
+
+
+CADDY = '{{"request":{{"client_ip":"{edge}","uri":"/","headers":{{"Cf-Connecting-Ip":["{visitor}"]}}}},"status":200}}'
+COMBINED = hit(ip="{edge}").strip()
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        CADDY,
+        COMBINED + " {visitor}",
+        COMBINED + " cf_ip={visitor}",
+        COMBINED + ' "-" {visitor}',
+        COMBINED + ' "-" cf_connecting_ip={visitor}',
+        "{visitor} " + COMBINED,
+        '{{"remote_addr":"{edge}","x_real_ip":"{visitor}","uri":"/","status":200}}',
+        '{{"remote_addr":"10.0.0.1","x_forwarded_for":"{edge}","cf_connecting_ip":"{visitor}","uri":"/","status":200}}',
+    ],
+)
+def test_the_visitor_behind_a_cdn_is_found_wherever_it_is_logged(save, layout):
+    lines = (layout.format(edge=f"172.68.1.{n}", visitor=f"203.0.113.{n % 5}") + "\n" for n in range(40))
+    assert batch(save("".join(lines)))["totals"]["uv"] == 5
