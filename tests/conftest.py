@@ -1,6 +1,7 @@
 import gc
 import os
 import time
+from collections import defaultdict
 
 import pytest
 from following import Scene
@@ -27,6 +28,23 @@ gc.set_threshold(50_000)
 def pytest_xdist_auto_num_workers():
     """Many tests wait for a server or a timer."""
     return usable_cores() + 2
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m deselects
+def pytest_collection_modifyitems(items):
+    """Of a test marked `quick_cases(count)`, moves all but that many cases to the thorough suite.
+
+    Those that stay are spread evenly from the last to the first, so that every parameter varies among them.
+    """
+    grids = defaultdict(list)
+    for item in items:
+        if mark := item.get_closest_marker("quick_cases"):
+            grids[item.parent, item.originalname, mark.args[0]].append(item)
+    for (*_, count), cases in grids.items():
+        quick = {step * (len(cases) - 1) // max(1, count - 1) for step in range(count)}
+        for place, case in enumerate(reversed(cases)):
+            if place not in quick:
+                case.add_marker(pytest.mark.thorough)
 
 
 @pytest.fixture(autouse=True)

@@ -14,12 +14,14 @@ from unittest import mock
 
 import pytest
 
+from logtop.cli import run
 from logtop.cli.commands import logtop
 
 ROOT = Path(__file__).resolve().parent.parent
 SAMPLES = ROOT / "sample_logs"
 LOGTOP = str(Path(sys.executable).with_name("logtop"))
 FIREFOX = "Mozilla/5.0 (X11; Linux x86_64; rv:133.0) Gecko/20100101 Firefox/133.0"
+_UNTIL_A_SIGNAL = ("watch", "serve", "demo")
 
 
 def hit(page="/a", ip="192.0.2.1", status=200, size=10, time="05/Mar/2024:10:00:00 +0000", agent="ua", more=""):
@@ -37,7 +39,7 @@ def stamp(seconds):
 
 
 def printed(*arguments):
-    """Runs a command in this process, which is quick. Its errors are raised."""
+    """Runs a command in this process, and returns its stdout. Its errors are raised."""
     stdout = io.TextIOWrapper(io.BytesIO())
     with mock.patch("sys.stdout", stdout):
         logtop.main([str(argument) for argument in arguments], standalone_mode=False)
@@ -55,11 +57,31 @@ def table(report, dimension, *measures):
     return [(row["key"], *(row[name] for name in measures or ["pv"])) for row in report["tables"][dimension]]
 
 
-def command(*arguments, stdin=b"", env=None, timeout=120, binary=False):
-    """Runs the installed command."""
-    done = subprocess.run(
-        [LOGTOP, *map(str, arguments)], input=stdin, capture_output=True, env=os.environ | (env or {}), timeout=timeout
+def command(*arguments, stdin=b"", env=None, binary=False):
+    """Runs a command, and returns its `returncode`, `stdout` and `stderr`.
+
+    It runs in this process, which is ten times as quick, unless it needs its own signals, stdin or environment.
+    """
+    words = [str(argument) for argument in arguments]
+    if stdin or env or not words or words[0] in _UNTIL_A_SIGNAL or "-" in words:
+        return installed(*words, stdin=stdin, env=env, binary=binary)
+    stdout, stderr = (io.TextIOWrapper(io.BytesIO(), "utf-8", "backslashreplace", write_through=True) for _ in range(2))
+    with contextlib.redirect_stdout(stdout), contextlib.redirect_stderr(stderr):
+        status = run(words)
+    return _decoded(
+        subprocess.CompletedProcess(words, status, stdout.buffer.getvalue(), stderr.buffer.getvalue()), binary
     )
+
+
+def installed(*arguments, stdin=b"", env=None, binary=False):
+    """Like `command`, but always runs the installed program."""
+    done = subprocess.run(
+        [LOGTOP, *map(str, arguments)], input=stdin, capture_output=True, env=os.environ | (env or {}), timeout=120
+    )
+    return _decoded(done, binary)
+
+
+def _decoded(done, binary):
     done.stdout, done.stderr = done.stdout if binary else done.stdout.decode(), done.stderr.decode()
     assert "Traceback" not in done.stderr, done.stderr
     return done

@@ -1,4 +1,4 @@
-"""Events on their way out, from the installed command and from a notifier alone."""
+"""Events on their way out, from the command and from a notifier alone."""
 
 import json
 import socket

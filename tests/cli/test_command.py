@@ -1,4 +1,4 @@
-"""The installed command: statuses, streams, settings, and reports that keep log text harmless."""
+"""The command: statuses, streams, settings, and reports that keep log text harmless."""
 
 import csv
 import io
@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from support import LOGTOP, SAMPLES, batch, command, hit, printed, table
+from support import LOGTOP, SAMPLES, batch, command, hit, installed, printed, table
 
 from logtop import __version__
 from logtop.errors import UsageError
@@ -30,6 +30,11 @@ def test_failures_are_brief_and_print_no_report(arguments, status, told):
     done = command(*arguments)
     assert (done.returncode, done.stdout) == (status, "")
     assert told in done.stderr and len(done.stderr.splitlines()) <= 2
+
+
+def test_the_installed_program_exits_with_the_status_of_its_command():
+    done = installed("batch", "/no/such.log")
+    assert (done.returncode, done.stdout, done.stderr) == (1, "", command("batch", "/no/such.log").stderr)
 
 
 def test_rejected_lines_are_counted_and_placed(save, capsys):
@@ -105,7 +110,7 @@ def test_light_commands_stay_light():
 
 
 def test_version_and_completion():
-    assert command("--version").stdout == f"logtop {__version__}\n"
+    assert installed("--version").stdout == f"logtop {__version__}\n"
     assert "_LOGTOP_COMPLETE" in command("completion", "zsh").stdout
     typed = {"_LOGTOP_COMPLETE": "bash_complete", "COMP_WORDS": "logtop batch x --by ip,prov", "COMP_CWORD": "4"}
     assert command(env=typed).stdout == "plain,ip,province\n"

@@ -8,7 +8,7 @@ import duckdb
 import polars as pl
 import pytest
 from live import dashboard, engine_on, read_all
-from support import SAMPLES, batch, command, hit, printed, table
+from support import SAMPLES, batch, command, hit, installed, printed, table
 
 from logtop.engine.anonymizer import masked
 from logtop.engine.options import Options
@@ -100,7 +100,7 @@ def test_parquet_from_elsewhere(save):
 def test_no_column_of_duckdbs_costs_a_row(tmp_path, odd):
     columns = f"'2024-03-05 10:00:00'::timestamp as time, '192.0.2.1' as ip, '/a' as url, 200 as status, {odd}"
     duckdb.sql(f"select {columns} from range(80000) t(i)").write_parquet(str(tmp_path / "a.parquet"))
-    report = json.loads(command("batch", tmp_path / "a.parquet", "--by", "day", "--output", "json").stdout)
+    report = json.loads(installed("batch", tmp_path / "a.parquet", "--by", "day", "--output", "json").stdout)
     assert (report["lines"]["read"], table(report, "day")) == (80000, [("2024-03-05", 80000)])
 
 

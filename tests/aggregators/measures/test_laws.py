@@ -213,10 +213,7 @@ def drawn_blocks(seed, times=(0,)):
     return [[record() for _ in range(chance.randint(1, 3))] for _ in range(25)]
 
 
-@each_measure
-@settings(max_examples=3, phases=[Phase.generate])
-@given(BLOCKS, st.integers(0, 3), st.randoms())
-def test_any_split_merged_in_any_order(sort, blocks, top, chance):
+def assert_merges_to_plain_count(sort, blocks, top, chance):
     dictionaries, query = (
         with_visits_of(blocks, Dictionaries(DERIVATIONS)),
         whole_catalog(sort, top, some_dimensions(sort)),
@@ -228,6 +225,21 @@ def test_any_split_merged_in_any_order(sort, blocks, top, chance):
     reduction = Reduction(dictionaries)
     reduction.merge(partials[0])
     assert_is_plain_count(reduction.snapshot(query), [record for block in blocks for record in block])
+
+
+@pytest.mark.thorough
+@each_measure
+@settings(max_examples=60, phases=[Phase.generate])
+@given(BLOCKS, st.integers(0, 3), st.randoms())
+def test_any_split_merged_in_any_order(sort, blocks, top, chance):
+    assert_merges_to_plain_count(sort, blocks, top, chance)
+
+
+@pytest.mark.parametrize("sort", ["key", "uv", "p95_ms"])  # every measure is checked, whichever ranks
+@settings(max_examples=3, phases=[Phase.generate])
+@given(BLOCKS, st.integers(0, 3), st.randoms())
+def test_a_few_splits_merged_in_any_order(sort, blocks, top, chance):
+    assert_merges_to_plain_count(sort, blocks, top, chance)
 
 
 @each_measure
@@ -244,10 +256,7 @@ def test_the_running_top_is_right_after_every_tick(sort, seed):
         assert_is_plain_count(reduction.snapshot(query), seen)
 
 
-@pytest.mark.parametrize("sort", ["uv", "p95_ms"])  # every measure travels, whichever ranks
-@settings(max_examples=4, phases=[Phase.generate])
-@given(BLOCKS)
-def test_states_travel_as_values(sort, blocks):
+def assert_travels_as_values(sort, blocks):
     query = whole_catalog(sort, 0, ("page", "status", "day"))
     records = [record for block in blocks for record in block]
     # Only page views must stay with their visitor.
@@ -263,6 +272,18 @@ def test_states_travel_as_values(sort, blocks):
         for _, aggregator, part in exchange.export(share, 1, is_final=True):
             whole.merge({aggregator: aggregator.from_frame(part, whole.dictionaries)})
     assert_is_plain_count(whole.snapshot(query), [record for block in blocks for record in block])
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("sort", ["uv", "p95_ms"])  # every measure travels, whichever ranks
+@settings(max_examples=4, phases=[Phase.generate])
+@given(BLOCKS)
+def test_states_travel_as_values(sort, blocks):
+    assert_travels_as_values(sort, blocks)
+
+
+def test_the_states_of_a_few_requests_travel_as_values():
+    assert_travels_as_values("uv", drawn_blocks(0, times=[1_700_000_000])[:1])
 
 
 @pytest.mark.parametrize("seed", range(12))

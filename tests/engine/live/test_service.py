@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 from live import engine_on, read_all
 from support import LOGTOP, append, hit, stamp, wait_until
 
@@ -134,8 +134,12 @@ class Watch(RuleBasedStateMachine):
             assert sure <= Counter(counts(snapshot)) <= whole
 
 
-TestWatch = Watch.TestCase
+TestWatch = pytest.mark.thorough(Watch.TestCase)
 TestWatch.settings = settings(max_examples=40, stateful_step_count=20)
+
+
+def test_a_few_watches_agree_with_a_plain_count():
+    run_state_machine_as_test(Watch, settings=settings(max_examples=4, stateful_step_count=20))
 
 
 def test_an_aggregator_that_missed_dropped_rows_begins_again(tmp_path):

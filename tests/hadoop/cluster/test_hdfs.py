@@ -4,7 +4,7 @@ import signal
 import subprocess
 
 import pytest
-from support import LOGTOP, SAMPLES, batch, command, free_ports, hit, printed, table, wait_until
+from support import LOGTOP, SAMPLES, batch, free_ports, hit, installed, printed, table, wait_until
 
 from logtop.errors import InputError, UsageError
 from logtop.sources.listing import list_inputs
@@ -25,7 +25,7 @@ def test_folders_follow_hadoops_rules(hdfs):
     hdfs.put("/export/dt=2/part-00001", "")
     for hidden in ("_temporary/0/part-00000", "dt=2/.part-00000.crc", "dt=2/more._COPYING_"):
         hdfs.put(f"/export/{hidden}", hit())
-    done = command("batch", f"{hdfs.url}/export/", "--by", "dt", "--sort", "key", "--output", "json")
+    done = installed("batch", f"{hdfs.url}/export/", "--by", "dt", "--sort", "key", "--output", "json")
     assert table(json.loads(done.stdout), "dt") == [("1", 2), ("2", 3)]
     assert "has not finished" in done.stderr
     assert batch(f"{hdfs.url}/export/*/part-*")["totals"]["pv"] == 5
@@ -37,7 +37,7 @@ def test_a_name_may_hold_what_urls_reserve(hdfs):
 
 def test_the_default_cluster_comes_from_hadoop_conf_dir(hdfs):
     hdfs.put("/default/access.log", hit())
-    done = command("batch", "hdfs:///default", "--output", "json", env={"HADOOP_CONF_DIR": str(hdfs.conf)})
+    done = installed("batch", "hdfs:///default", "--output", "json", env={"HADOOP_CONF_DIR": str(hdfs.conf)})
     assert json.loads(done.stdout)["totals"]["pv"] == 1
 
 
@@ -95,13 +95,13 @@ def test_missing_and_denied_paths_are_named(hdfs):
         ("/nowhere/*.log", "no such file"),
         ("/private", "permission denied"),
     ):
-        done = command("batch", hdfs.url + path, env={"HADOOP_USER_NAME": "guest"})
+        done = installed("batch", hdfs.url + path, env={"HADOOP_USER_NAME": "guest"})
         assert (done.returncode, done.stdout) == (1, "")
         assert path in done.stderr and cause in done.stderr
 
 
 def test_a_dead_namenode_is_reported():
-    done = command("batch", f"hdfs://127.0.0.1:{free_ports(1)[0]}/logs")
+    done = installed("batch", f"hdfs://127.0.0.1:{free_ports(1)[0]}/logs")
     assert (done.returncode, done.stdout) == (1, "")
     assert "NameNode cannot be reached" in done.stderr
 
@@ -109,7 +109,7 @@ def test_a_dead_namenode_is_reported():
 def test_a_frozen_namenode_meets_the_deadline(hdfs):
     hdfs.namenode.send_signal(signal.SIGSTOP)
     try:
-        done = command("batch", f"{hdfs.url}/logs", env={"LOGTOP_HDFS_TIMEOUT": "2"})
+        done = installed("batch", f"{hdfs.url}/logs", env={"LOGTOP_HDFS_TIMEOUT": "2"})
     finally:
         hdfs.namenode.send_signal(signal.SIGCONT)
     assert (done.returncode, done.stdout) == (1, "")
@@ -129,7 +129,7 @@ def test_a_datanode_lost_mid_read_is_an_error(hdfs):
 
 
 def test_a_hive_folder_of_parquet(hdfs):
-    rows = command("rows", SAMPLES / "access.log", "--output", "parquet", binary=True).stdout
+    rows = installed("rows", SAMPLES / "access.log", "--output", "parquet", binary=True).stdout
     for day in (1, 2):
         hdfs.put(f"/warehouse/dt={day}/part-00000.snappy.parquet", rows)
     assert table(batch(f"{hdfs.url}/warehouse", "--by", "dt", "--sort", "key"), "dt") == [("1", LINES), ("2", LINES)]

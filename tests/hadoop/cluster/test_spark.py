@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from examples import EXAMPLES
-from support import LOGTOP, SAMPLES, batch, command, hit, printed, program, wait_until
+from support import LOGTOP, SAMPLES, batch, hit, installed, printed, program, wait_until
 
 from logtop.errors import InputError
 from logtop.hadoop.spark import driver
@@ -155,7 +155,7 @@ def test_an_executor_killed_mid_job_changes_nothing(save, tmp_path):
 
 
 def test_a_master_that_makes_no_sense_is_one_line(save):
-    done = command("batch", save(hit()), "--engine", "spark", "--master", "local-nonsense")
+    done = installed("batch", save(hit()), "--engine", "spark", "--master", "local-nonsense")
     assert (done.returncode, done.stdout) == (1, "")
     assert "logtop: Spark failed" in done.stderr
 
@@ -164,7 +164,7 @@ def test_spark_reads_the_partitions_by_the_statements_given(context, tmp_path):
     from pyspark.sql import SparkSession
 
     options = ("--by", "page+status", "--per", "referrer", "--measures", "pv,error_pct")
-    done = command("batch", SAMPLES / "access.log", *options, "--output-dir", tmp_path / "out")
+    done = installed("batch", SAMPLES / "access.log", *options, "--output-dir", tmp_path / "out")
     session = SparkSession.builder.config("spark.sql.warehouse.dir", str(tmp_path / "warehouse")).getOrCreate()
     schema = re.search(r"TABLE `page_status` \((.*)\)", done.stderr)[1]
     rows = session.read.csv(

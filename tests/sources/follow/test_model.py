@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 from storing import NOON, RequestScene, StoreScene, WatchScene, request
 
 COUNTS, SERVERS, CHOICES = st.sampled_from([1, 3, 400]), st.sampled_from([0, 0, 1]), st.integers(0, 99)
@@ -212,8 +212,12 @@ class Fleet(RuleBasedStateMachine):
             shutil.rmtree(self.scene.folder)
 
 
-TestFleet = Fleet.TestCase
+TestFleet = pytest.mark.thorough(Fleet.TestCase)
 TestFleet.settings = settings(max_examples=int(os.environ.get("FOLLOW_EXAMPLES", "30")), stateful_step_count=25)
+
+
+def test_a_few_fleets_count_each_line_once():
+    run_state_machine_as_test(Fleet, settings=settings(max_examples=5, stateful_step_count=25))
 
 
 class StoredFleet(Fleet):
