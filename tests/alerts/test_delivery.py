@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 from serving import lately
-from support import LOGTOP, append, batch, command, free_ports, wait_until
+from support import LOGTOP, append, batch, command, free_ports, installed, wait_until
 
 from logtop.alerts import destinations
 from logtop.alerts import notifier as notifier_module
@@ -135,6 +135,7 @@ def test_an_event_is_harmless_and_its_command_shows_its_requests(save, hook, tmp
     assert json.loads(again)["totals"]["errors"] == 12 and not (tmp_path / "ran").exists()
 
 
+@pytest.mark.quick_cases(4)
 @pytest.mark.parametrize(
     ("rule", "holding"),
     [("pv>=7 over 5m", [7]), ("pv>7 over 5m", []), ("uv>1 over 2h where page=/old", []), ("pv<1 over 30s", [0]),
@@ -178,6 +179,7 @@ def test_the_end_of_a_pipe_is_an_event_after_its_last_lines(hook):
     assert json.loads(done.stdout.splitlines()[-1])["alerts"][0]["value"] == 3
 
 
+@pytest.mark.thorough
 def test_with_a_store_a_kill_neither_repeats_an_event_nor_loses_one(save, serve, hook, tmp_path):
     log = save(lately(3, "/first"))
     arguments = (log, "--store", tmp_path / "store", "--alert", "pv>2 over 10m per page", "--notify", hook.url)
@@ -203,6 +205,7 @@ def test_an_unreachable_hook_is_told_and_the_status_is_still_the_rules(save, mon
     assert "could not be reached" in (told := capsys.readouterr().err) and "s3cret" not in told
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("verb", ["batch", "watch"])
 @pytest.mark.parametrize("window", [("--since", "1m"), ("--until", "10m")])
 def test_a_window_does_not_cut_the_span_of_a_rule(verb, window):
@@ -227,22 +230,24 @@ def test_the_command_names_its_files_from_any_folder(save, hook, tmp_path, monke
     assert f"status={tmp_path}/names.tsv" in hook.events[0]["command"]
 
 
+@pytest.mark.thorough
 def test_runs_from_cron_resolve_at_once_and_beside_a_service(save, serve, hook, tmp_path):
     log = save(lately(20, status=502))
     shared = (log, "--store", tmp_path / "store", "--notify", hook.url)
     serve(*shared, "--alert", "errors>1 over 10m")
     hook.hears(1)
     rules = ("--alert", "error_pct>50 over 10m", "--alert", "errors>1 over 10m", "--alert", "pv<1 over 5h")
-    notes = json.loads(command("batch", *shared, *rules, "--output", "json").stdout)["notes"]
+    notes = json.loads(installed("batch", *shared, *rules, "--output", "json").stdout)["notes"]
     assert "another logtop is sending 'errors>1" in notes[1] and "'pv<1 over 5h' is not judged" in notes[0]
     append(log, lately(200))
-    command("batch", *shared, *rules)
+    installed("batch", *shared, *rules)
     assert [(event["rule"][:7], event["state"]) for event in hook.events[1:]] == [
         ("error_p", "firing"),
         ("error_p", "resolved"),
     ]
 
 
+@pytest.mark.thorough
 def test_the_time_between_two_pipes_is_not_silence(tmp_path):
     arguments = ("watch", "-", "--store", tmp_path / "store", "--output", "json", "--alert", "pv<25 over 1m")
     command(*arguments, stdin=lately(30, ago=100).encode())

@@ -5,7 +5,7 @@ import random
 
 import pytest
 from serving import lately
-from support import append, command
+from support import append, installed
 
 from logtop.alerts import outbox as outbox_module
 from logtop.alerts.outbox import Delivery, Outbox
@@ -79,7 +79,7 @@ def cron(save, hook, tmp_path):
     def run(*more, recover=False):
         append(log, (lately(200, "/a") + lately(200, "/b")) * recover)
         rule = ("--alert", "error_pct>50 over 10m per page")
-        command("batch", log, "--store", tmp_path / "store", *rule, "--notify", hook.url, *more)
+        installed("batch", log, "--store", tmp_path / "store", *rule, "--notify", hook.url, *more)
         return [(event["state"], event["key"]) for event in hook.events]
 
     return run

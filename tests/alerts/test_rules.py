@@ -87,6 +87,7 @@ def test_a_rate_needs_twenty_requests(timeline, rule):
     assert log.passes(1, log.lines(1)) and log.news[0].value == 95
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("rule", ["error_pct>5 over 10s", "error_pct>5 over 10s per page"])
 def test_an_outage_that_drives_traffic_away_is_not_over(timeline, rule):
     log = timeline(rule)
@@ -95,6 +96,7 @@ def test_an_outage_that_drives_traffic_away_is_not_over(timeline, rule):
     assert [len(log.passes(5, log.lines(2))) for _ in range(5)][-1] == 2
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(("ago", "told"), [(-45, "40 s ahead of"), (8 * 3600, "8 h behind")])
 def test_a_wrong_clock_is_told_and_is_not_silence(timeline, ago, told):
     log = timeline("pv<1 over 10s")

@@ -43,6 +43,7 @@ def test_the_store_as_a_setting(save, tmp_path, monkeypatch):
         batch(save(hit()), "--config", save("store = ['~/a', '~/b']", "two.toml"))
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("path", ["site", "site/requests", "site/*", "**/*.parquet", ".", "link"])
 def test_a_store_is_no_log(save, tmp_path, monkeypatch, path):
     monkeypatch.chdir(tmp_path)

@@ -40,6 +40,7 @@ def by_time(text):
     return "".join(sorted(text.splitlines(keepends=True), key=lambda line: line.partition("[")[2][:20]))
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize(
     "chore",
     [
@@ -71,6 +72,7 @@ def test_a_chore_adds_nothing(save, stored, chore):
     assert stored(log.parent) == stored(log.parent) == 2007
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize("is_in_one_run", [False, True])
 @pytest.mark.parametrize("own", [0, 3, 1000])
 @pytest.mark.parametrize(
@@ -98,6 +100,7 @@ def test_two_known_servers_that_are_both_sent_the_same_requests(save, stored):
     assert stored(*logs) == 800
 
 
+@pytest.mark.thorough
 def test_two_new_servers_that_are_stored_after_each_check(save, stored):
     logs = [save("", f"web{server}/access.log") for server in (1, 2)]
     for minute in range(5):
@@ -117,6 +120,7 @@ def test_a_mirror_stays_a_copy_through_rotation(save, stored, tmp_path):
     assert stored(tmp_path / "logs") == 200
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("is_there_at_first", [False, True])
 @pytest.mark.parametrize(
     "chore", ["grep wp-login access.log > attacker.log", "tail -n 99 access.log > last.txt", "split -l 300 access.log"]
@@ -139,6 +143,7 @@ def test_two_servers_that_differ_only_in_a_field_of_their_own(save, stored):
     assert total == 198
 
 
+@pytest.mark.thorough
 def test_two_busy_servers_whose_requests_all_look_alike(save, stored):
     chance = random.Random(1)
     for server in (1, 2):

@@ -41,6 +41,7 @@ def test_several_copytruncates_unseen_with_a_writer_that_does_not_append(started
     assert not started.gaps
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("seen_at", [(), (0,), (0, 5), (0.5,)])
 @pytest.mark.parametrize("name", ["incident.log", "deep/er/x", "kept.gz"])
 def test_a_copy_under_any_name_however_slowly_it_is_made(folder, name, seen_at):
@@ -60,6 +61,7 @@ def test_a_copy_under_any_name_however_slowly_it_is_made(folder, name, seen_at):
     assert not folder.gaps
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("is_seen_first", [False, True])
 @pytest.mark.parametrize("original_stays", [False, True])
 def test_of_a_copy_that_is_added_to_only_the_rest_counts(folder, is_seen_first, original_stays):
@@ -84,6 +86,7 @@ def test_moved_to_a_dated_name_and_then_compressed(folder, polls):
     folder.assert_exact()
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("way", ["renamed over", "rewritten", "deleted first"])
 def test_replaced_by_longer_versions_of_itself(started, way):
     for _ in range(3):
@@ -101,6 +104,7 @@ def test_replaced_by_longer_versions_of_itself(started, way):
     assert not started.gaps
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("rotation", ["rotate", "copytruncate"])
 @pytest.mark.parametrize("is_slow", [False, True])
 @pytest.mark.parametrize(("name", "count"), [("access.log.tmp", 300), ("access.log.new", 3), ("download", 300)])
@@ -138,6 +142,7 @@ def test_a_log_that_first_came_under_a_temporary_name(scene):
         scene.assert_exact()
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("names", [("dl.gz", "dl.gz"), ("dl.gz", "more.gz"), ("dl.gz", "dl2"), ("dl", "more.gz")])
 @pytest.mark.parametrize("share", [0.2, 0.9, 1])
 def test_longer_copies_compressed_or_not(folder, names, share):
@@ -174,6 +179,7 @@ def test_a_log_that_begins_with_the_end_of_its_rotation(started):
     started.assert_exact()
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("home", ["", "old/"])
 @pytest.mark.parametrize("name", ["backup/access.log.1", "backup/access.log.1.gz", "access.log.1.bak"])
 def test_a_backup_of_a_rotation(scene, home, name):

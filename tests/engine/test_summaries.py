@@ -75,6 +75,7 @@ def test_a_key_from_far_down_that_rises_is_counted_from_the_start(site):
     assert report == batch(log, *QUESTION) and report["tables"]["page"][0]["uv"] == 2
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     "options",
     [
@@ -122,6 +123,7 @@ def test_pruning_takes_them_too(site):
     assert batch("--store", store, *QUESTION)["totals"]["pv"] == 1200
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("budget", [Budget(), Budget(memory=1)], ids=["in memory", "spilled"])
 def test_a_watch_opens_on_one_and_answers_anything(site, recalled, budget):
     log, store = site

@@ -103,6 +103,7 @@ def test_no_bytes_crash_a_format_or_go_unaccounted(name, data):
     assert len(sure_to_be_read) <= stats.lines.read <= sum(map(bool, lines))
 
 
+@pytest.mark.thorough
 @settings(max_examples=60)
 @given(st.sampled_from(list(TEXTS)).flatmap(lambda name: mangled(TEXTS[name])) | st.binary(max_size=200))
 def test_detection_gives_a_format_or_a_reason(text):
@@ -115,6 +116,7 @@ def test_detection_gives_a_format_or_a_reason(text):
         assert not (pieces and origin in reader.refusals)
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("name", [name for name in EXAMPLES if getattr(format_of(name), "shortcut", None)])
 @settings(max_examples=20)
 @given(data=st.data())

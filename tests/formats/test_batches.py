@@ -37,11 +37,13 @@ def assert_each_counts(path, *options):
     assert (report["totals"]["uv"], report["lines"]["rejected"]) == (81, 0)
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_requests_with_no_newline_each_count(save, name):
     assert_each_counts(save("".join(LAYOUTS[name])))
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_one_missing_newline_loses_nothing(save, name):
     lines = LAYOUTS[name]
@@ -115,11 +117,13 @@ DOCUMENTS = {
 }
 
 
+@pytest.mark.quick_cases(5)
 @pytest.mark.parametrize("name", DOCUMENTS)
 def test_each_record_of_a_document_counts(save, name):
     assert_each_counts(save(DOCUMENTS[name]))
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("name", DOCUMENTS)
 def test_a_document_that_arrives_in_bits(name):
     text, origin, reader = DOCUMENTS[name].encode(), Origin("-"), Reader(Hints(), is_patient=True)
@@ -130,6 +134,7 @@ def test_a_document_that_arrives_in_bits(name):
     assert (pages, sum(commit.rejected for commit in commits)) == ([f"/p{n}" for n in range(81)], 0)
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("name", ["indented objects", "braces that share lines", "OpenTelemetry"])
 def test_a_store_resumes_between_records(save, tmp_path, name):
     text = DOCUMENTS[name]
@@ -170,6 +175,7 @@ def test_a_store_finds_a_rare_key_inside_an_envelope(save, tmp_path):
     assert table(batch("--store", tmp_path / "store", "--by", "coupon"), "coupon") == [(None, 4999), ("spring", 1)]
 
 
+@pytest.mark.thorough
 def test_a_batch_of_over_a_mebibyte_is_refused_with_a_way_out(save, capsys):
     long = telemetry(BODIES * 100)
     with pytest.raises(InputError, match=r"1 MiB.*jq \."):

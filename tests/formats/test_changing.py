@@ -19,6 +19,7 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr("logtop.parse.files.BLOCK_SIZE", 30_000)
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("name", ["caddy", "haproxy", "combined.vhost", "combined.syslog", "json.nginx"])
 @pytest.mark.parametrize("count", [1, 900])
 def test_another_format_among_the_lines(save, small_blocks, name, count):

@@ -57,6 +57,7 @@ def written(layout):
     return f"{header}\n".lstrip() + "".join(Template(row).substitute(each) + "\n" for each in REQUESTS)
 
 
+@pytest.mark.quick_cases(8)
 @pytest.mark.parametrize(
     ("layout", "figures"),
     [

@@ -24,6 +24,7 @@ def test_random_layouts(tmp_path, lines):
     assert lines < 200 or sum(not missing for _, missing, _ in trials) >= 57
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize(
     "layout",
     [
@@ -44,6 +45,7 @@ def test_layouts_that_positions_would_misread(save, layout):
     assert judge(save(write_in(layout, REQUESTS)), layout, REQUESTS) == (set(), set())
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("seed", range(12))
 def test_the_layout_that_is_shown_gives_the_same_report(tmp_path, seed):
     trial(tmp_path, seed, 60)
@@ -135,6 +137,7 @@ def test_nor_can_a_user_name(save):
     )
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("layout", [COMBINED, "$request|$status|$msec|$remote_addr|$body_bytes_sent"])
 @pytest.mark.parametrize("stray", [{"time_local": "-", "msec": "-"}, {"status": "-"}, {"status": "50,3"}], ids=str)
 def test_one_damaged_line_costs_the_others_no_field(save, layout, stray):
@@ -145,6 +148,7 @@ def test_one_damaged_line_costs_the_others_no_field(save, layout, stray):
         assert all(count <= counted[key] <= count + 1 for key, count in table(whole, name))
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize("more", ["", ' "-"', ' note="a b" 7', ' "cut sho'])
 @pytest.mark.parametrize("agent", ['Foo "bar" Googlebot/2.1', 'Googlebot/2.1 "a" "b" c', 'Googlebot/2.1 "a"'])
 def test_quotes_that_nobody_escaped_stay_in_the_agent(save, agent, more):
@@ -159,6 +163,7 @@ def test_many_lines_with_stray_quotes_make_no_format_of_their_own(save):
     assert sorted(table(report, "agent", "pv", "max_ms")) == sorted((agent, 4, 777) for agent in set(agents))
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize("damaged", ["", "time", "modified"])
 @pytest.mark.parametrize(
     "layout",

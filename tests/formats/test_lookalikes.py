@@ -45,6 +45,7 @@ def verdict(path, layout, *options):
     return judge(path, re.sub(r"\$[mu]s\b", "$request_time", layout.replace("${", "$")), REQUESTS, *options)
 
 
+@pytest.mark.quick_cases(5)
 @pytest.mark.parametrize(
     "layout",
     [
@@ -160,6 +161,7 @@ MICROS, SECONDS = (rf'LogFormat "%h %l %u %t \"%r\" %>s %b {field}" timed' for f
 LOG = "CustomLog $log timed"
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize(
     ("directives", "last"),
     [

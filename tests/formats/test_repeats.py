@@ -49,6 +49,7 @@ def test_an_application_alone_counts(save):
     assert batch(save("".join(dyno(n, url) for n, url in enumerate(URLS))))["totals"]["pv"] == 60
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("pages", [1, 5, 30])
 def test_two_servers_with_the_same_pages_both_count(save, seed, pages):
@@ -58,6 +59,7 @@ def test_two_servers_with_the_same_pages_both_count(save, seed, pages):
     assert batch(save("".join(lines)))["totals"]["pv"] == 200
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("layout", [STREAMS["Heroku"], dyno])
 def test_a_heroku_stream_that_arrives_line_by_line(layout):
     lines = "".join(layout(n, url) for n, url in enumerate(URLS[:20])).encode().splitlines(keepends=True)

@@ -41,12 +41,14 @@ def whole(path, *options):
     return batch(path, "--top", "0", *options)
 
 
+@pytest.mark.quick_cases(6)
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("name", FILES)
 def test_line_endings_and_padding(save, name, way):
     assert whole(save(WAYS[way]((SAMPLES / name).read_bytes()))) == whole(SAMPLES / name)
 
 
+@pytest.mark.quick_cases(4)
 @pytest.mark.parametrize("separator", [",", ";", "\t", "|"])
 @pytest.mark.parametrize(
     ("name", "own"),
@@ -57,6 +59,7 @@ def test_a_spreadsheets_separators_and_title_row(save, name, own, separator):
     assert whole(save(text)) == whole(SAMPLES / name)
 
 
+@pytest.mark.quick_cases(4)
 @pytest.mark.parametrize(
     "date",
     [
@@ -109,6 +112,7 @@ def test_archives_of_several_members_whole_and_damaged(save, codec):
             batch(save(damaged))
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("size", [(1 << 20) + 1, 20 << 20])
 def test_a_line_over_the_limit_is_rejected_once(save, capsys, size):
     longest = hit(agent="x" * ((1 << 20) + 1 - len(hit(agent=""))))

@@ -129,6 +129,7 @@ class TestAnOlderStore:
         fresh, stored = (printed("rows", *source, "--output", "csv") for source in ([path], ["--store", store]))
         assert sorted(stored.splitlines()) == sorted(fresh.splitlines()) and "S3CRET" not in stored
 
+    @pytest.mark.quick_cases(1)
     @pytest.mark.parametrize(
         "where", ["page=/a/(hidden)/b", "ip=192.0.2.1", "ip=2001:db8::1", "country=US", "query=t=(hidden)"]
     )

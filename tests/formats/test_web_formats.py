@@ -19,6 +19,7 @@ def test_is_read_with_no_flags(save, name):
     assert (report["lines"]["read"], found["pv"], found["first"]) == (1, 1, TIME)
 
 
+@pytest.mark.thorough
 def test_a_run_may_mix_formats(save, tmp_path):
     for name, (text, _) in EXAMPLES.items():
         save(EXAMPLES["squid"][0] if name == "squid.connect" else text, name)
@@ -30,6 +31,7 @@ def test_a_run_may_mix_formats(save, tmp_path):
 REST = '[05/Mar/2024:10:00:00 +0000] "GET /a HTTP/1.1" 200 10 "-" "ua"'
 
 
+@pytest.mark.quick_cases(12)
 @pytest.mark.parametrize(
     ("line", "field", "key"),
     [

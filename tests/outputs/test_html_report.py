@@ -22,6 +22,7 @@ def section(page, title):
     return remark, [(re.sub("</?small>", "", key), figure) for key, figure in rows]
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize(
     ("where", "first", "count"),
     [
@@ -37,6 +38,7 @@ def test_only_the_selected_days_are_shown(save, where, first, count):
     assert (days[0][0][:10], len(days), {visitors for _, visitors in days}) == (first, count, {"1"})
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("first", ["2025-03-28", "2025-10-24"])
 @pytest.mark.parametrize("is_converted", [False, True])
 def test_a_clock_change_adds_and_drops_no_day(save, first, is_converted):

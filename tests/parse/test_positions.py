@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import hit
@@ -29,6 +30,7 @@ def batches_of(text, step, offset=0):
             yield commit.rows.text("page").to_list(), commit.positions[origin]
 
 
+@pytest.mark.thorough
 @settings(max_examples=25)
 @given(st.lists(ENDINGS, min_size=1, max_size=6), st.integers(20, 400))
 def test_reading_on_from_any_position(endings, step):

@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 import polars as pl
+import pytest
 
 from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.rows import Rows
@@ -43,6 +44,7 @@ def test_a_steady_page_earns_its_label_amid_a_scan():
     assert counts["200", "/checkout"] >= 15
 
 
+@pytest.mark.thorough
 def test_no_counter_falls_and_together_they_have_every_request():
     series, chance, before, total = Series(["status", "page"]), random.Random(1), {}, 0
     for _ in range(150):

@@ -45,6 +45,7 @@ def test_the_token_is_traded_for_a_cookie_and_leaves_the_address(sample):
     assert sample.get("/", method="POST", data=b"x")[0] == 405
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize(
     "query",
     [
@@ -94,6 +95,7 @@ def test_masked_keys_cannot_be_spelled_out(save, serve):
     assert not any("113.66" in served.get(path)[1] for path in ("/", "/report.json", "/metrics"))
 
 
+@pytest.mark.thorough
 def test_a_missing_log_is_unhealthy_and_an_event_until_it_is_back(save, serve, hook):
     served = serve(log := save(lately()), "--alert", "pv>9 over 1m", "--notify", hook.url, token="")
     assert served.get(served.link.removeprefix(served.url), {})[0] == 303
@@ -103,12 +105,14 @@ def test_a_missing_log_is_unhealthy_and_an_event_until_it_is_back(save, serve, h
     assert hook.hears(2)[1]["state"] == "resolved" and served.get("/healthz")[0] == 200
 
 
+@pytest.mark.thorough
 def test_sigterm_stores_the_last_lines(save, serve, tmp_path):
     served = serve(log := save(lately(2)), "--store", tmp_path / "store").reaches(2)
     append(log, lately(5))
     assert served.stop() == 0 and batch("--store", tmp_path / "store")["totals"]["pv"] == 7
 
 
+@pytest.mark.thorough
 def test_a_restart_with_a_store_adds_nothing_to_a_rate(save, serve, tmp_path):
     log = save(lately(5))
     batch(log, "--store", tmp_path / "store")
@@ -117,6 +121,7 @@ def test_a_restart_with_a_store_adds_nothing_to_a_rate(save, serve, tmp_path):
     assert sum(served.metric("logtop_requests_total").values()) == 2
 
 
+@pytest.mark.thorough
 def test_it_outlives_its_pipe(serve):
     served = serve("-", stdin=subprocess.PIPE)
     served.process.stdin.write(lately(4).encode())
@@ -124,6 +129,7 @@ def test_it_outlives_its_pipe(serve):
     assert served.reaches(4) and wait_until(lambda: served.get("/healthz")[0] == 503)
 
 
+@pytest.mark.thorough
 def test_counters_never_fall_and_stay_within_their_cap(save, serve):
     log = save(
         "".join(lately(1, f"/{number}", ago=2, status=200 + number % 9, more=" rt=0.020") for number in range(900))
@@ -154,6 +160,7 @@ def test_counters_never_fall_and_stay_within_their_cap(save, serve):
     assert sum(quick) == 900 and served.metric("logtop_lines_total")['outcome="counted"'] >= read
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("options", "status", "told"),
     [

@@ -16,6 +16,7 @@ from support import LOGTOP, append, batch, free_ports, wait_until
 from logtop.serve.connections import Connections
 
 
+@pytest.mark.thorough
 def test_stalled_clients_keep_neither_the_store_nor_others_waiting(save, serve, tmp_path):
     def few_descriptors():
         resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
@@ -50,6 +51,7 @@ async def test_a_stalled_connection_is_closed(monkeypatch, unread):
         await asyncio.wait([serving])
 
 
+@pytest.mark.thorough
 def test_it_alerts_after_a_hang_up_and_with_no_room_for_stderr(save, hook):
     log, address = save(lately(2)), f"127.0.0.1:{free_ports(1)[0]}"
     command = [LOGTOP, "serve", log, "--listen", address, "--alert", "pv>1 over 1m per page", "--notify", hook.url]
@@ -64,6 +66,7 @@ def test_it_alerts_after_a_hang_up_and_with_no_room_for_stderr(save, hook):
     assert process.returncode == 0
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("has_another_input", [False, True])
 def test_a_failure_that_cannot_pass_is_delivered_and_ends_it(save, serve, hook, has_another_input):
     others, hook.statuses = [save(lately())] * has_another_input, [503]

@@ -4,6 +4,7 @@ import json
 import random
 import subprocess
 
+import pytest
 from layouts import AGENTS, PAGES, REFERRERS, judge, random_layout
 from support import LOGTOP, batch, command, free_ports, hit, printed, table, wait_until
 
@@ -11,6 +12,7 @@ KNOWN = "remote_addr request_uri status request_method host http_user_agent http
 KNOWN += " request_time time_iso8601"
 
 
+@pytest.mark.thorough
 def test_random_layouts_as_nginx_writes_them(server):
     chance, backend = random.Random(7), free_ports(1)[0]
     layouts = [random_layout(chance) for _ in range(40)] + ["\t".join(f"${name}" for name in KNOWN.split())]

@@ -43,6 +43,7 @@ def test_what_apache_writes(server, log_format):
     assert_awkward_requests_are_read(server, "--format", log_format)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("method", ["create", "copytruncate"])
 def test_nginx_and_logrotate_under_load(server, tmp_path, method):
     logrotate, rules, out, sent = program("logrotate"), server.folder / "rules", tmp_path / "out", 0

@@ -34,6 +34,7 @@ def click(browser, selector, text):
     browser.js(f"{found}.click()", selector, text)
 
 
+@pytest.mark.thorough
 def test_the_page_in_chromium(save, serve, browser):
     log = save(lately(1000, "/old", ago=7200) + lately(200) + lately(34, EVIL, status=502))
     served = serve(log, "--alert", "error_pct>5 over 5m").reaches(1234)
@@ -65,6 +66,7 @@ def test_the_page_in_chromium(save, serve, browser):
     assert wait_until(lambda: "Not live" in browser.js("return document.body.dataset.why ?? ''"))
 
 
+@pytest.mark.thorough
 def test_prometheus_scrapes_it_and_promtool_finds_no_fault(save, serve, tmp_path):
     log = save(
         lately(7, '/a\\"b\\x1b', more=" rt=0.1") + lately(3, "/\x1b面", status=502, ip="192.0.2.9", more=" rt=2")
@@ -99,6 +101,7 @@ def test_prometheus_scrapes_it_and_promtool_finds_no_fault(save, serve, tmp_path
             prometheus.kill()
 
 
+@pytest.mark.thorough
 def test_a_failed_upstream_is_one_event_and_the_page_and_the_metric_agree(server, serve, hook):
     good, bad = free_ports(2)
     server.nginx(

@@ -40,6 +40,7 @@ def figures(*arguments):
     return report["lines"], report["totals"], report["tables"]
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize(
     "options",
     [
@@ -60,6 +61,7 @@ def test_rows_and_changes(store):
     assert printed("changes", "--store", store) == printed("changes", LOG)
 
 
+@pytest.mark.quick_cases(4)
 @pytest.mark.parametrize("name", [*EXAMPLES, "request.dat", "ip-page.txt", "flow.dat", "track.log", "hits.csv"])
 def test_every_format_resumes_in_the_middle(save, store, name):
     text = EXAMPLES[name][0] if name in EXAMPLES else (SAMPLES / name).read_text()
@@ -70,6 +72,7 @@ def test_every_format_resumes_in_the_middle(save, store, name):
     assert figures(path, "--store", store) == figures(path)
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("encoding", "ending"), [("utf-16", "\r\n"), ("gbk", "\n"), ("utf-8", "\r\n"), ("utf-8", "\r")]
 )
@@ -194,6 +197,7 @@ def test_a_store_of_format_2_opens_whole(store):
     assert {name: report[name] for name in expected["report"]} == expected["report"]
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("signal", ["", "SIGKILL"], ids=["whole", "killed"])
 def test_format_1_is_upgraded_wholly_or_not_at_all(store, signal):
     shutil.copytree(ROOT / "tests" / "store" / "format-1", store)

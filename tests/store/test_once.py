@@ -33,6 +33,7 @@ def stored(store, *paths):
     return report["totals"]["pv"], [gap["reason"].partition(";")[0] for gap in report.get("gaps", ())]
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("count", [3, 200])
 @pytest.mark.parametrize("method", ["rename", "copytruncate", "compress"])
 def test_identical_lines_are_new_after_a_rotation(save, store, method, count):
@@ -75,6 +76,7 @@ def test_a_lost_rotation_is_a_gap_until_it_turns_up(save, store, tmp_path):
     assert stored(store, elsewhere) == stored(store, path) == (65, [])
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     "kept", [hits(1, 199), hits(0, 100) + hits(150, 50), hits(197, 3)], ids=["head", "middle", "most"]
 )
@@ -117,6 +119,7 @@ def days(*numbers):
     return "".join(hit(f"/{time}", time=stamp(time)) for time in times)
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize(
     ("rotations", "live", "is_a_gap"),
     [
@@ -144,6 +147,7 @@ def test_an_offices_idle_weekend_is_no_gap(save, store):
     assert stored(store, save("")) == (960, [])
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("kept", [0.3, 0.8], ids=["before the checkpoint", "after it"])
 def test_a_cut_archive_is_a_gap_until_it_is_whole(save, store, kept):
     stored(store, path := save(days(1)))
@@ -156,6 +160,7 @@ def test_a_cut_archive_is_a_gap_until_it_is_whole(save, store, kept):
     assert stored(store, path) == (3 * 1440, [])
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("is_compressed", [False, True])
 def test_a_folder_that_is_moved_and_then_rotated_twice(save, store, tmp_path, is_compressed):
     os.utime(save(hits(0, 7), "old/access.log.1"), (1, 1))
@@ -231,6 +236,7 @@ def watching(store, path, **more):
     )
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("name", ["watch", "batch"])
 def test_piped_lines_are_saved_while_the_pipe_is_open(store, name):
     arguments = [LOGTOP, name, "-", "--store", store, "--output", "json"]
@@ -245,6 +251,7 @@ def test_piped_lines_are_saved_while_the_pipe_is_open(store, name):
     assert stored(store) == (3, [])
 
 
+@pytest.mark.thorough
 def test_a_second_watch_counts_for_itself_and_then_takes_over(save, store):
     path = save(hits(0, 10))
     with watching(store, path) as first:

@@ -45,6 +45,7 @@ def test_a_date_is_pruned_on_the_logs_clock_and_stays_pruned(save, store):
     assert json.loads(printed("store", "info", store, "--output", "json"))["first"] == "2024-03-05T16:00:00Z"
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize("steps", range(10))
 def test_a_prune_that_crashes_is_done_wholly_or_not_at_all(save, store, steps):
     path = save(hourly(0, 72))
@@ -60,6 +61,7 @@ def test_a_prune_that_crashes_is_done_wholly_or_not_at_all(save, store, steps):
     assert not list((store / "work").iterdir())
 
 
+@pytest.mark.thorough
 def test_files_level_off_under_retain(save, store):
     path, counts = save(""), []
     for turn in range(40):
@@ -143,6 +145,7 @@ def test_repair_in_another_time_zone_adds_nothing(save, store):
     assert (done.returncode, "another time zone" in done.stderr, stored_pages(store).total()) == (1, True, 48)
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("chore", ["repair", "edit", "copy"])
 def test_what_was_pruned_never_returns(save, store, chore):
     batch(path := save(hourly(0, 72)), "--store", store)
@@ -186,6 +189,7 @@ def test_a_batch_is_on_disk_before_the_files_that_it_replaces_go(save, store):
     assert {statements[place - 1] for place in writes} == {"PRAGMA synchronous = EXTRA"}
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("step", ["fsync", "rename"], ids=["before the commit", "after it"])
 def test_a_watch_reads_on_while_the_disk_is_full_and_then_saves_it_all(save, store, step, monkeypatch):
     monkeypatch.setattr("logtop.engine.recording._RETRY_SECONDS", 0)
@@ -228,6 +232,7 @@ def test_a_later_format_is_refused_untouched(save, store):
     assert files(store) == before
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("room", [4096, 40_000])
 def test_a_write_that_fails_loses_nothing(save, store, room):
     lines = (SAMPLES / "access.log").read_text().splitlines(keepends=True)

@@ -75,6 +75,7 @@ async def test_text_that_the_panel_lacks_offers_the_fields_that_have_it(log):
         assert not user.dashboard.place.panel.search
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("typed", "requests"),
     [

@@ -29,6 +29,7 @@ async def test_the_cursor_keeps_its_key_and_esc_returns_to_it(save):
         await user.sees("page!=/b", "PV 905")
 
 
+@pytest.mark.thorough
 async def test_a_zoomed_panel_reaches_every_key_and_searches(save):
     async with dashboard(save("".join(hit(f"/p{number:06}") for number in range(100_000)))) as user:
         await user.press("z", "G")
@@ -114,6 +115,7 @@ async def test_export_is_whole_and_asks_before_replacing(save, tmp_path, monkeyp
     assert json.loads((tmp_path / "p.json").read_text())[0]["key"] == "/"
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("page", ["/it's $(touch pwned) `x` !!", "/esc\x1b[0m", "/(unknown) "])
 async def test_the_copied_command_gives_the_same_numbers(save, tmp_path, page):
     now = time.time()
@@ -138,6 +140,7 @@ async def test_the_copied_command_gives_the_same_numbers(save, tmp_path, page):
     assert totals["pv"] == 3 and copied.isprintable() and not (tmp_path / "pwned").exists()
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("name", "shown", "absent"),
     [

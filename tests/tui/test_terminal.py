@@ -46,6 +46,7 @@ def test_a_pipe_leaves_the_keyboard_free_and_typing_ahead_lands_right(terminal):
     terminal.shows("exit=0 echo")
 
 
+@pytest.mark.thorough
 def test_sigterm_restores_the_terminal(terminal, tmp_path):
     terminal.start(f"sh -c 'echo $$ >{tmp_path}/pid; exec {LOGTOP} demo'")
     terminal.shows("/api/")
@@ -59,6 +60,7 @@ def test_a_file_that_is_no_log_ends_with_the_reason(terminal):
     terminal.shows("logtop: ")
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(("setting", "has_colour"), [("NO_COLOR=1", False), ("", True)])
 def test_batch_draws_bars_and_honours_no_color(terminal, setting, has_colour):
     terminal.start(f"{setting} {LOGTOP} batch {LOG} --by page")
@@ -67,6 +69,7 @@ def test_batch_draws_bars_and_honours_no_color(terminal, setting, has_colour):
     assert ("\x1b[" in terminal("capture-pane", "-p", "-e")) == has_colour
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("command", ["demo", f"watch {LOG}"])
 def test_closing_the_terminal_ends_it(terminal, tmp_path, command):
     # Like make, the parent outlives the signal and does not pass it on.

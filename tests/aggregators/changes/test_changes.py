@@ -56,11 +56,13 @@ def test_every_episode_is_listed_and_the_open_one_first(save):
     assert "rose from 0% to 100%: 600 requests, mostly 502" in found["changes"][1]["text"]
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("begins", [0, 8, 50])
 def test_a_long_incident_does_not_become_the_norm(save, begins):
     assert spans(changes(save("".join(shop(120, [(begins, 120)]))))) == [(f"10:{begins:02}", None)]
 
 
+@pytest.mark.thorough
 def test_errors_that_come_every_hour_are_never_routine(save):
     assert len(changes(save("".join(shop(360, [(hour * 60 + 5, hour * 60 + 7) for hour in range(6)]))))["changes"]) == 6
 
@@ -71,6 +73,7 @@ def test_a_window_chooses_episodes_and_keeps_the_baseline(save):
     assert spans(changes(path, "--where", "upstream_addr=10.0.0.0:80")) == []
 
 
+@pytest.mark.thorough
 def test_an_hourly_job_is_no_incident_until_it_outdoes_itself(save):
     def log(sizes):
         runs = (
@@ -151,6 +154,7 @@ def test_a_retry_is_held_against_the_upstream_that_was_tried_first(save):
     assert spans(found) == [("10:10", None)] and found["changes"][0]["causes"][0]["key"] == "10.0.0.1:80"
 
 
+@pytest.mark.thorough
 def test_an_intruder_at_the_start_leaves_no_drop_behind(save):
     lines = [
         *shop(180),

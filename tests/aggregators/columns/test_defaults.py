@@ -57,6 +57,7 @@ def test_private_proxies_are_trusted_file_by_file(save, tmp_path):
         assert batch(behind, "--trust-proxy", given).items() >= {"totals": batch(behind)["totals"] | {"uv": 1}}.items()
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("options", "first"), [([], "2024-07-05T14:00:00Z"), (["--tz", "UTC"], "2024-07-05T10:00:00Z")]
 )
@@ -151,6 +152,7 @@ def test_an_outlier_time_counts_but_does_not_stretch_the_span(save, outlier):
     assert "1 request dated far from the rest" in report["notes"][0]
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("count", [5, 40])
 @pytest.mark.parametrize(("hours", "is_outlier"), [(-30, False), (8, False), (-24 * 365 * 20, True)])
 def test_a_run_of_requests_is_outlier_only_years_away(save, count, hours, is_outlier):
@@ -271,12 +273,14 @@ def test_other_makers_databases(save, tmp_path, kind, record):
     assert (table(report, "city"), table(report, "asn")) == ([("Town, Hubei, CN", 1)], [("AS64500 Net", 1)])
 
 
+@pytest.mark.thorough
 def test_short_lines_take_little_memory(save):
     path = save(gzip.compress(hit().encode() * 300 + b"\n" * (12 << 20)))
     # A direct child would inherit the peak of this process, which depends on the tests that ran before.
     assert once([LOGTOP, "batch", path]).peak_mib < (500 << 10 if os.uname().sysname == "Darwin" else 500)
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize(
     ("script", "status", "told"),
     [

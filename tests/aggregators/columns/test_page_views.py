@@ -104,6 +104,7 @@ def test_a_views_command_carries_the_rule():
     assert batch_command(["a"], {"pageview": ("kind=b",)}, Selection(), None) == "logtop batch a --pageview kind=b"
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize(
     "spelling",
     [

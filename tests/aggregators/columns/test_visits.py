@@ -30,6 +30,7 @@ def totals(path, *options):
     return [report["totals"][name] for name in MEASURES]
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("seed", range(3))
 def test_in_any_order_of_lines_and_files(save, tmp_path, seed):
     for number, line in enumerate(random.Random(seed).sample(LINES, len(LINES))):
@@ -67,6 +68,7 @@ def test_rows_carry_their_visit(save):
     assert printed("rows", path, "--where", "returning=true") == LINES[4]
 
 
+@pytest.mark.thorough
 def test_live_a_late_line_joins_two_visits(save, tmp_path):
     path, out = save("".join(LINES)), tmp_path / "out"
     options = ["--output", "json", "--interval", "0.05", "--measures", "visits,bounces", "--where", "entry_page=/a"]

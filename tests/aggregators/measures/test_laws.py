@@ -242,6 +242,7 @@ def test_a_few_splits_merged_in_any_order(sort, blocks, top, chance):
     assert_merges_to_plain_count(sort, blocks, top, chance)
 
 
+@pytest.mark.quick_cases(4)
 @each_measure
 @pytest.mark.parametrize("seed", range(2))
 def test_the_running_top_is_right_after_every_tick(sort, seed):
@@ -286,6 +287,7 @@ def test_the_states_of_a_few_requests_travel_as_values():
     assert_travels_as_values("uv", drawn_blocks(0, times=[1_700_000_000])[:1])
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("seed", range(12))
 def test_visits_are_the_same_however_their_views_are_split(seed):
     """On times that are equal, exactly a gap apart, and a second more."""
@@ -313,6 +315,7 @@ def test_one_visitor_on_as_many_keys_as_a_word_has_bits(keys):
     assert reduction.snapshot(query).rankings[0].rows["uv"].to_list() == [1] * keys
 
 
+@pytest.mark.thorough
 def test_large_sets_and_many_ties_stay_exact():
     chance, reduction = np.random.default_rng(1), Reduction(Dictionaries({}))
     query = Query(("pv", "uv"), (Table("page", ("pv", "uv", "p95_ms"), "uv", 50),))

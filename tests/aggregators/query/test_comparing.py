@@ -22,6 +22,7 @@ def compared(report, dimension):
     return [(row["key"], row["pv"], row["before"]["pv"]) for row in report["tables"][dimension]]
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize(
     ("since", "until", "earlier", "days"),
     [
@@ -91,6 +92,7 @@ async def test_the_dashboard_compares_months_too(save):
 A_DAY = ("--since", "2024-03-05", "--until", "2024-03-06", "--compare")
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("more", [(), ("--where", "status=200")])
 @pytest.mark.parametrize(
     ("span", "stops", "resumes"),

@@ -44,6 +44,7 @@ def spilled(tmp_path_factory):
     return engine, path
 
 
+@pytest.mark.thorough
 @settings(max_examples=25)
 @given(data=st.data())
 def test_any_path_gives_the_numbers_of_batch(spilled, data):
@@ -86,6 +87,7 @@ def test_any_path_gives_the_numbers_of_batch(spilled, data):
     assert snapshot.rankings[0].rows.select("key", *measures).rows() == expected
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("where", ["bot=false", "status=200 static=false", "ip=192.0.0.0/4", "status=5xx"])
 def test_ranks_come_first_and_the_rest_is_pending_until_it_is_exact(tmp_path, monkeypatch, where):
     monkeypatch.setattr("logtop.engine.live.answers._ROWS_TO_WAIT_FOR", 100)
@@ -120,6 +122,7 @@ def test_the_spill_has_no_name_and_is_private(spilled):
     assert (os.listdir(path.parent), status.st_nlink, status.st_mode & 0o077) == ([path.name], 0, 0)
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("cause", ["cap", "full disk"])
 def test_when_rows_must_go_the_totals_stay_exact_and_a_drill_down_says_so(tmp_path, monkeypatch, cause):
     def no_space(*arguments):
@@ -143,6 +146,7 @@ def test_the_figures_of_a_row_are_of_the_same_requests_once_some_have_gone(tmp_p
     assert wider.whole_after and wider.rankings[0].rows.equals(afresh.rankings[0].rows)
 
 
+@pytest.mark.thorough
 def test_keep_forgets_rows_visitors_and_keys(tmp_path):
     now, path = [time.time() // 60 * 60], tmp_path / "access.log"
     path.write_text(hit("/ancient", time=stamp(now[0] - 7200)) + hit("/first", time=stamp(now[0])))

@@ -51,6 +51,7 @@ def test_it_fails_and_recovers_with_the_first_request(save, new):
     assert watched.failing() == []
 
 
+@pytest.mark.thorough
 def test_a_slow_trickle_of_mostly_rejected_lines_stays_one_failure(save):
     watched, states = Watched(log := save(hit() * 200)), []
     for _ in range(40):
@@ -113,6 +114,7 @@ def test_other_files_in_a_watched_folder_are_no_inputs(save):
     assert watched.failing() == []
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("share", [0.5, 0.9])
 @pytest.mark.parametrize("tail", [None, 0])
 def test_a_stream_that_always_had_messages_fails_only_when_its_requests_stop(save, share, tail):
@@ -124,6 +126,7 @@ def test_a_stream_that_always_had_messages_fails_only_when_its_requests_stop(sav
     assert watched.failing()
 
 
+@pytest.mark.thorough
 def test_serve_tells_it_everywhere_and_goes_on_judging_its_rules(save, serve, hook):
     alerts = "--alert", "errors>1 over 1m", "--notify", hook.url
     served = serve("-", other := save(lately()), *alerts, stdin=subprocess.PIPE, bufsize=0)

@@ -227,6 +227,7 @@ def test_new_rows_do_not_finish_a_paused_replay_of_the_whole_log(tmp_path):
     assert sum(counts(engine.answers.to(query_on("page"))).values()) == 21
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("content", "cause", "told_in"),
     [
@@ -296,6 +297,7 @@ def test_keep_counts_back_from_the_end_of_a_log_whose_first_lines_are_all_filter
     assert read_all(engine_on(save(lines_of(requests)), options, keep=50)[0]).answers.to(PV).totals == {"pv": 50}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("arguments", "status", "told"),
     [

@@ -34,6 +34,7 @@ def steady(start, count, page="/a"):
     return "".join(hit(page, time=stamp(start + second)) for second in range(count))
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize(
     "stray",
     [
@@ -85,6 +86,7 @@ def over_the_cap(save, tmp_path, monkeypatch):
     return tmp_path / "logs", Budget(20_000, 80_000, str(tmp_path))
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("keep", [None, 3000])
 def test_at_the_cap_the_oldest_go_whichever_was_read_first(over_the_cap, keep):
     engine = read_all(engine_on(over_the_cap[0], budget=over_the_cap[1], keep=keep)[0])
@@ -93,6 +95,7 @@ def test_at_the_cap_the_oldest_go_whichever_was_read_first(over_the_cap, keep):
     assert keep or engine.answers.to(Query(("pv",), selection=Selection((Condition("page", "=", "/a"),)))).whole_after
 
 
+@pytest.mark.thorough
 async def test_an_export_of_a_partial_view_says_so(over_the_cap, tmp_path):
     async with dashboard(over_the_cap[0], budget=over_the_cap[1]) as user:
         await user.press("enter", "e", "ctrl+u", *str(tmp_path / "p.csv"), "enter")
@@ -158,6 +161,7 @@ async def test_a_fifo_says_when_it_ended_and_takes_its_next_writer(tmp_path):
             await user.sees("PV 3 ", "● live")
 
 
+@pytest.mark.thorough
 def test_an_interrupt_while_loading_gives_a_last_report_and_the_readers_warnings(save, tmp_path):
     log, out = save(line_of(path="/a", status=200) * 1_500_000), tmp_path / "out"
     arguments = [LOGTOP, "watch", log, "--output", "json", "--interval", "0.01", "--field", "ip=typo"]
