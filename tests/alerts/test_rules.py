@@ -39,12 +39,12 @@ class Timeline:
         if lines:
             append(self.path, lines)
         self.now += seconds
-        account = read_all(self.engine).ingest_report()
+        ingest_report = read_all(self.engine).ingest_report()
         snapshot = self.engine.answers.to(
-            self.rule.query(account.schema, self.now, is_sliding=True), session=self.session
+            self.rule.query(ingest_report.schema, self.now, is_sliding=True), session=self.session
         )
-        self.skew.note(account, self.now)
-        self.judge.judge(Report.of(account, snapshot), self.now, START, self.skew)
+        self.skew.note(ingest_report, self.now)
+        self.judge.judge(Report.of(ingest_report, snapshot), self.now, START, self.skew)
         self.news += self.judge.news(self.now)
         return [(each.state, each.key) for each in self.news]
 
@@ -87,7 +87,7 @@ def test_a_rate_needs_twenty_requests(timeline, rule):
     assert log.passes(1, log.lines(1)) and log.news[0].value == 95
 
 
-@pytest.mark.quick_cases(1)
+@pytest.mark.thorough
 @pytest.mark.parametrize("rule", ["error_pct>5 over 10s", "error_pct>5 over 10s per page"])
 def test_an_outage_that_drives_traffic_away_is_not_over(timeline, rule):
     log = timeline(rule)
@@ -128,6 +128,7 @@ def test_a_key_that_falls_silent_fires_until_it_is_back(timeline):
     assert events == [("firing", "/b"), ("resolved", "/b")]
 
 
+@pytest.mark.thorough
 def test_a_thousand_keys_are_one_summary_even_if_they_trickle_in(timeline):
     log = timeline("pv>1 over 1m per page")
     log.passes(1, "".join(log.lines(2, page=f"/{number}") for number in range(1000)))

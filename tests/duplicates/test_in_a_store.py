@@ -40,7 +40,7 @@ def by_time(text):
     return "".join(sorted(text.splitlines(keepends=True), key=lambda line: line.partition("[")[2][:20]))
 
 
-@pytest.mark.quick_cases(3)
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize(
     "chore",
     [
@@ -72,7 +72,7 @@ def test_a_chore_adds_nothing(save, stored, chore):
     assert stored(log.parent) == stored(log.parent) == 2007
 
 
-@pytest.mark.quick_cases(3)
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("is_in_one_run", [False, True])
 @pytest.mark.parametrize("own", [0, 3, 1000])
 @pytest.mark.parametrize(
@@ -167,6 +167,7 @@ def test_an_edited_log_keeps_new_health_checks_that_another_server_had_first(sav
     assert stored(edited, other) == 2400
 
 
+@pytest.mark.thorough
 def test_a_join_of_a_stored_log_and_another_servers(save, stored):
     first, second = (by_time(checks(200) + visits(0, 1000, server)) for server in (1, 2))
     stored(save(first))

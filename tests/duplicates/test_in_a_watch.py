@@ -28,6 +28,7 @@ def folder(scene):
     return scene
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("is_compressed", [False, True])
 def test_several_copytruncates_unseen_with_a_writer_that_does_not_append(started, is_compressed):
     with open(started.log, "r+b", buffering=0) as log:
@@ -104,7 +105,7 @@ def test_replaced_by_longer_versions_of_itself(started, way):
     assert not started.gaps
 
 
-@pytest.mark.quick_cases(1)
+@pytest.mark.thorough
 @pytest.mark.parametrize("rotation", ["rotate", "copytruncate"])
 @pytest.mark.parametrize("is_slow", [False, True])
 @pytest.mark.parametrize(("name", "count"), [("access.log.tmp", 300), ("access.log.new", 3), ("download", 300)])
@@ -142,7 +143,7 @@ def test_a_log_that_first_came_under_a_temporary_name(scene):
         scene.assert_exact()
 
 
-@pytest.mark.quick_cases(2)
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("names", [("dl.gz", "dl.gz"), ("dl.gz", "more.gz"), ("dl.gz", "dl2"), ("dl", "more.gz")])
 @pytest.mark.parametrize("share", [0.2, 0.9, 1])
 def test_longer_copies_compressed_or_not(folder, names, share):
@@ -156,6 +157,7 @@ def test_longer_copies_compressed_or_not(folder, names, share):
         folder.assert_exact()
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_two_copies_that_go_on_differently(folder, pack):
     for name, count in (("one", 900), ("two", 5)):
@@ -179,7 +181,7 @@ def test_a_log_that_begins_with_the_end_of_its_rotation(started):
     started.assert_exact()
 
 
-@pytest.mark.quick_cases(2)
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("home", ["", "old/"])
 @pytest.mark.parametrize("name", ["backup/access.log.1", "backup/access.log.1.gz", "access.log.1.bak"])
 def test_a_backup_of_a_rotation(scene, home, name):
@@ -203,6 +205,7 @@ def test_a_backup_of_a_rotation_that_is_left_out(scene):
     scene.assert_exact()
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("count", [3, 900])
 def test_equal_rotations_of_health_checks_all_count(scene, count):
     text, other = HEALTH_CHECK * count, scene.folder / "web2"

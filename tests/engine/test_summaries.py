@@ -67,6 +67,7 @@ def test_only_what_is_new_is_counted(site, recalled):
     assert "2024-03-05" not in recalled and recalled.count("2024-03-08") < 3
 
 
+@pytest.mark.thorough
 def test_a_key_from_far_down_that_rises_is_counted_from_the_start(site):
     log, store = site
     rare = batch(log, "--by", "page", "--top", "0")["tables"]["page"][-1]["key"]

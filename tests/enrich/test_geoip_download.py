@@ -12,12 +12,11 @@ LAST_MONTH = f"dbip-city-lite-{date.today().replace(day=1) - timedelta(days=1):%
 
 
 @pytest.fixture
-def mirror(tmp_path):
+def mirror(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
         Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        yield lambda: command(
-            "geoip", "download", "--url", f"http://127.0.0.1:{server.server_port}", env={"no_proxy": "127.0.0.1"}
-        )
+        yield lambda: command("geoip", "download", "--url", f"http://127.0.0.1:{server.server_port}")
         server.shutdown()
 
 

@@ -86,12 +86,12 @@ def test_no_bytes_crash_a_format_or_go_unaccounted(name, data):
     plan = Plan(Options(), 10, is_open_ended=True)
     reduction, stats = Reduction(plan.options.dictionaries()), IngestStats()
     parser, pipeline = Parser(Hints(), plan.wants, locates_lines=True), Pipeline(POOL)
-    pieces = [Chunk(block, found) for block in cut_blocks(Origin("fuzz"), [text])]
-    commits = pipeline.feed(pieces, lambda job: (parser.parse(job, reduction.dictionaries), None))
-    for commit, _ in [*commits, *pipeline.drain()]:
-        stats.add(commit, plan.select(commit))
+    chunks = [Chunk(block, found) for block in cut_blocks(Origin("fuzz"), [text])]
+    record_batches = pipeline.feed(chunks, lambda job: (parser.parse(job, reduction.dictionaries), None))
+    for record_batch, _ in [*record_batches, *pipeline.drain()]:
+        stats.add(record_batch, plan.select(record_batch))
         query = plan.query(stats.ingest_report(plan.options, reduction.dictionaries.derivations, (), None).schema)
-        reduction.merge(map_rows(query.aggregators(), commit.rows))
+        reduction.merge(map_rows(query.aggregators(), record_batch.rows))
         snapshot = reduction.snapshot(replace(query, tables=tuple(replace(table, top=0) for table in query.tables)))
         if "pv" in snapshot.totals:
             assert {ranking.rows["pv"].sum() for ranking in snapshot.rankings} == {stats.lines.counted}
@@ -109,11 +109,11 @@ def test_no_bytes_crash_a_format_or_go_unaccounted(name, data):
 def test_detection_gives_a_format_or_a_reason(text):
     reader, origin = Reader(Hints()), Origin("fuzz")
     try:
-        pieces = [piece for block in cut_blocks(origin, [text]) for piece in reader.read(block)]
+        chunks = [chunk for block in cut_blocks(origin, [text]) for chunk in reader.read(block)]
     except InputError as error:
         assert str(error).startswith("fuzz: ")
     else:
-        assert not (pieces and origin in reader.refusals)
+        assert not (chunks and origin in reader.refusals)
 
 
 @pytest.mark.quick_cases(2)
@@ -150,6 +150,7 @@ def test_lines_are_the_same_however_the_bytes_arrive(chunks):
         assert sum(clean(block.data)[0].count(b"\n") for block in blocks) == len(whole.splitlines())
 
 
+@pytest.mark.thorough
 def test_blocks_are_cleaned_alike_whether_large_small_or_together():
     padding = (b"x" * 999 + b"\n") * 600
     for odd in (bytes([code]) + b"[0mGET /\n" for code in range(256)):

@@ -128,10 +128,12 @@ def test_each_record_of_a_document_counts(save, name):
 def test_a_document_that_arrives_in_bits(name):
     text, origin, reader = DOCUMENTS[name].encode(), Origin("-"), Reader(Hints(), is_patient=True)
     bits = (text[start : start + 997] for start in range(0, len(text), 997))
-    pieces = [piece for block in cut_blocks(origin, bits) for piece in reader.read(block)] + reader.finish(origin)
-    commits = [Parser(Hints(), lambda name: True).parse([piece], Options().dictionaries()) for piece in pieces]
-    pages = [page for commit in commits if commit.rows.height for page in commit.rows.text("page")]
-    assert (pages, sum(commit.rejected for commit in commits)) == ([f"/p{n}" for n in range(81)], 0)
+    chunks = [chunk for block in cut_blocks(origin, bits) for chunk in reader.read(block)] + reader.finish(origin)
+    record_batches = [Parser(Hints(), lambda name: True).parse([chunk], Options().dictionaries()) for chunk in chunks]
+    pages = [
+        page for record_batch in record_batches if record_batch.rows.height for page in record_batch.rows.text("page")
+    ]
+    assert (pages, sum(record_batch.rejected for record_batch in record_batches)) == ([f"/p{n}" for n in range(81)], 0)
 
 
 @pytest.mark.quick_cases(1)
@@ -143,6 +145,7 @@ def test_a_store_resumes_between_records(save, tmp_path, name):
     assert sorted(table(report, "page")) == PAGES
 
 
+@pytest.mark.thorough
 def test_a_document_from_a_pipe():
     done = command("batch", "-", "--output", "json", stdin=DOCUMENTS["indented list"].encode())
     assert json.loads(done.stdout)["totals"]["pv"] == 81

@@ -90,8 +90,8 @@ def read_in_steps(text, step, dimension):
         Options().dictionaries(),
     )
     blocks = cut_blocks(origin, (text[start : start + step].encode() for start in range(0, len(text), step)))
-    pieces = [piece for block in blocks for piece in reader.read(block)] + reader.finish()
-    parsed = [parser.parse([piece], dictionaries) for piece in pieces]
+    chunks = [chunk for block in blocks for chunk in reader.read(block)] + reader.finish()
+    parsed = [parser.parse([chunk], dictionaries) for chunk in chunks]
     assert sum(each.rejected for each in parsed) == 0
     return [key for each in parsed for key in each.rows.text(dimension)]
 

@@ -64,6 +64,6 @@ def test_two_servers_with_the_same_pages_both_count(save, seed, pages):
 def test_a_heroku_stream_that_arrives_line_by_line(layout):
     lines = "".join(layout(n, url) for n, url in enumerate(URLS[:20])).encode().splitlines(keepends=True)
     origin, reader = Origin("-"), Reader(Hints(), is_patient=True)
-    pieces = [piece for block in cut_blocks(origin, iter(lines)) for piece in reader.read(block)]
-    commits = [Parser(Hints(), lambda name: True).parse([piece], Options().dictionaries()) for piece in pieces]
-    assert (sum(commit.rows.height for commit in commits), reader.notices) == (20, [])
+    chunks = [chunk for block in cut_blocks(origin, iter(lines)) for chunk in reader.read(block)]
+    record_batches = [Parser(Hints(), lambda name: True).parse([chunk], Options().dictionaries()) for chunk in chunks]
+    assert (sum(record_batch.rows.height for record_batch in record_batches), reader.notices) == (20, [])

@@ -103,6 +103,7 @@ def test_utf16_unannounced_names_the_option(save):
         batch(save(hit().encode("utf-16")))
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("codec", PACKERS)
 def test_archives_of_several_members_whole_and_damaged(save, codec):
     member = PACKERS[codec]((SAMPLES / "common.log").read_bytes())
@@ -112,7 +113,7 @@ def test_archives_of_several_members_whole_and_damaged(save, codec):
             batch(save(damaged))
 
 
-@pytest.mark.quick_cases(1)
+@pytest.mark.thorough
 @pytest.mark.parametrize("size", [(1 << 20) + 1, 20 << 20])
 def test_a_line_over_the_limit_is_rejected_once(save, capsys, size):
     longest = hit(agent="x" * ((1 << 20) + 1 - len(hit(agent=""))))

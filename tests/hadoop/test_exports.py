@@ -86,7 +86,7 @@ def test_containers_are_errors_even_in_a_folder(save, tmp_path, head, kind):
         batch(tmp_path)
 
 
-def test_a_outlier_file_is_skipped_but_a_part_is_not(save, tmp_path):
+def test_a_stray_file_is_skipped_but_a_part_is_not(save, tmp_path):
     save(hit())
     notes = save("Copied from the old server\n", "notes.txt")
     assert [entry["file"] for entry in batch(tmp_path)["skipped"]] == [str(notes)]
@@ -117,6 +117,6 @@ def test_every_line_is_in_exactly_one_split(tmp_path_factory, endings, split_siz
     path.write_bytes(f"url,status\n{rows}".encode())
     splits = [split for task in plan_tasks(list_inputs([str(path)]).inputs, split_size, Hints()) for split in task]
     assert (
-        b"".join(piece.block.data for split in splits for piece in split.chunks(Reader(Hints()))).split()
+        b"".join(chunk.block.data for split in splits for chunk in split.chunks(Reader(Hints()))).split()
         == rows.encode().split()
     )

@@ -88,7 +88,7 @@ def test_parquet_from_elsewhere(save):
     ]
 
 
-@pytest.mark.quick_cases(1)
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "odd",
     [

@@ -23,11 +23,11 @@ def batches_of(text, step, offset=0):
     """One batch for each block."""
     reader, origin, dictionaries = Reader(Hints("combined"), is_patient=True), Origin("log"), Options().dictionaries()
     parser, pipeline = Parser(reader.hints, everything), Pipeline(POOL)
-    chunks = (text[start : start + step] for start in range(offset, len(text), step))
-    for block in cut_blocks(origin, chunks, offset=offset):
+    reads = (text[start : start + step] for start in range(offset, len(text), step))
+    for block in cut_blocks(origin, reads, offset=offset):
         fed = pipeline.feed(reader.read(block), lambda job: (parser.parse(job, dictionaries), None))
-        for commit, _ in [*fed, *pipeline.drain()]:
-            yield commit.rows.text("page").to_list(), commit.positions[origin]
+        for record_batch, _ in [*fed, *pipeline.drain()]:
+            yield record_batch.rows.text("page").to_list(), record_batch.positions[origin]
 
 
 @pytest.mark.thorough

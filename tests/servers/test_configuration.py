@@ -64,6 +64,7 @@ def test_nginxs_logs_and_names_are_found_through_includes(server):
     assert table(batch(server.log, *options[:2], "--by", "host"), "host") == [("other", 1)]
 
 
+@pytest.mark.thorough
 def test_apaches_too(server):
     (server.folder / "formats.conf").write_text('LogFormat "%h %l %u %t \\"%r\\" \\\n%>s %b %D" ${name}\n')
     server.apache("Define name custom\nIncludeOptional format*.conf")

@@ -40,7 +40,7 @@ def figures(*arguments):
     return report["lines"], report["totals"], report["tables"]
 
 
-@pytest.mark.quick_cases(2)
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     "options",
     [
@@ -61,7 +61,7 @@ def test_rows_and_changes(store):
     assert printed("changes", "--store", store) == printed("changes", LOG)
 
 
-@pytest.mark.quick_cases(4)
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize("name", [*EXAMPLES, "request.dat", "ip-page.txt", "flow.dat", "track.log", "hits.csv"])
 def test_every_format_resumes_in_the_middle(save, store, name):
     text = EXAMPLES[name][0] if name in EXAMPLES else (SAMPLES / name).read_text()
@@ -85,6 +85,7 @@ def test_a_table_is_resumed_at_any_byte(save, store, encoding, ending):
     assert (report["lines"]["read"], table(report, "page")) == (3, [("/茶0", 1), ("/茶1", 1), ("/茶2", 1)])
 
 
+@pytest.mark.thorough
 def test_logs_of_different_kinds_keep_their_own_visitors(store):
     paths = (SAMPLES / "track.log", LOG, SAMPLES / "ip-page.txt")
     for path in paths:
@@ -119,6 +120,7 @@ async def test_the_dashboard_opens_on_the_store_and_goes_on(save, store):
             await user.sees("a store keeps no lines")
 
 
+@pytest.mark.thorough
 def test_keep_shapes_only_what_a_watch_counts(save, store):
     path = save("".join(hit(time=stamp(MARCH_5 + day * DAY)) * 10_000 for day in range(3)))
     batch(path, "--store", store)

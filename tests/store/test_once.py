@@ -33,7 +33,7 @@ def stored(store, *paths):
     return report["totals"]["pv"], [gap["reason"].partition(";")[0] for gap in report.get("gaps", ())]
 
 
-@pytest.mark.quick_cases(2)
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("count", [3, 200])
 @pytest.mark.parametrize("method", ["rename", "copytruncate", "compress"])
 def test_identical_lines_are_new_after_a_rotation(save, store, method, count):
@@ -119,7 +119,7 @@ def days(*numbers):
     return "".join(hit(f"/{time}", time=stamp(time)) for time in times)
 
 
-@pytest.mark.quick_cases(2)
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("rotations", "live", "is_a_gap"),
     [
@@ -236,7 +236,7 @@ def watching(store, path, **more):
     )
 
 
-@pytest.mark.quick_cases(1)
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["watch", "batch"])
 def test_piped_lines_are_saved_while_the_pipe_is_open(store, name):
     arguments = [LOGTOP, name, "-", "--store", store, "--output", "json"]

@@ -37,7 +37,7 @@ def files(store):
     return {path: path.read_bytes() for path in store.rglob("*") if path.is_file()}
 
 
-def test_a_date_is_pruned_on_the_logs_clock_and_stays_pruned(save, store):
+def test_a_date_is_pruned_at_the_logs_utc_offset_and_stays_pruned(save, store):
     path = save("".join(hit(time=f"0{day}/Mar/2024:0{hour}:00:00 +0800") for day in (5, 6) for hour in (0, 9)))
     batch(path, "--store", store)
     printed("store", "prune", store, "--until", "2024-03-06")
@@ -72,7 +72,7 @@ def test_files_level_off_under_retain(save, store):
 
 
 @pytest.mark.parametrize("year", [2025, 2099])
-def test_a_outlier_empties_nothing(save, store, year):
+def test_an_outlier_empties_nothing(save, store, year):
     path = save(hourly(0, 30) + hit(time=f"05/Mar/{year}:10:00:00 +0000"))
     assert batch(path, "--store", store, "--retain", "2d")["totals"]["pv"] == 31
 
@@ -119,6 +119,7 @@ def test_repair_takes_from_the_logs_what_they_still_have(save, store):
     assert stored_pages(store).total() == 50
 
 
+@pytest.mark.thorough
 def test_repair_restores_health_checks_that_another_server_has_too(save, store):
     checks = "".join(hit("/healthz", time=stamp(MARCH_5 + second)) for second in range(50))
     batch(save(checks, "web1/access.log"), "--store", store)
@@ -129,6 +130,7 @@ def test_repair_restores_health_checks_that_another_server_has_too(save, store):
     assert stored_pages(store) == {"/healthz": 100, "/a": 9}
 
 
+@pytest.mark.thorough
 def test_repair_adds_the_lines_that_were_rejected_until_a_format_was_given(save, store):
     later = "".join(f"{MARCH_5 + 9 * DAY + number}^^192.0.2.1^^p{number}\n" for number in range(30))
     path = save(hourly(0, 200) + later)

@@ -160,6 +160,7 @@ async def test_each_format_has_its_own_panels_and_survives_every_key(name, shown
                 await user.press("escape")
 
 
+@pytest.mark.thorough
 async def test_any_size_and_either_theme():
     async with dashboard(LOG) as user:
         for size, panels in (((200, 60), 9), ((120, 30), 6), ((40, 10), 1), ((8, 3), 1), ((80, 24), 4)):

@@ -1,5 +1,6 @@
 """What the engineer on call comes to find out, each within its budget of keys."""
 
+import pytest
 from live import dashboard
 from support import SAMPLES, batch, table
 
@@ -34,6 +35,7 @@ async def test_a_hammering_ip_its_urls_agent_and_lines():
         assert user.keys == 4
 
 
+@pytest.mark.thorough
 async def test_yesterdays_pv_and_uv_then_the_top_pages():
     yesterday = ("--since", "2025-03-04", "--until", "2025-03-05")
     async with dashboard(LOG) as user:
@@ -44,6 +46,7 @@ async def test_yesterdays_pv_and_uv_then_the_top_pages():
         assert user.keys == 3
 
 
+@pytest.mark.thorough
 async def test_p95_by_route_over_the_last_five_minutes():
     async with dashboard(LOG) as user:
         await user.press("t", "5", "d", "r", "enter", "s", "9")
@@ -58,30 +61,18 @@ async def test_without_bots_and_assets():
         await user.sees("no bots › no assets", *totals("--where", "bot=false", "--where", "static=false"))
 
 
+@pytest.mark.thorough
 async def test_this_hour_against_the_one_before_per_page():
+    def requests_per_page(since, until):
+        span = ("--since", f"2025-03-05T{since}", "--until", f"2025-03-05T{until}")
+        return dict(table(batch(LOG, "--by", "page", "--top", "0", *span), "page"))
+
+    now, before = requests_per_page("18:39:51", "19:39:51"), requests_per_page("17:39:51", "18:39:51")
+
     async with dashboard(LOG) as user:
         await user.press("t", "h", "c", "z")
         await user.sees("Change", "+109")
-        now, before = (
-            dict(
-                table(
-                    batch(
-                        LOG,
-                        "--by",
-                        "page",
-                        "--top",
-                        "0",
-                        "--since",
-                        f"2025-03-05T{hour}:39:51",
-                        "--until",
-                        f"2025-03-05T{hour + 1}:39:51",
-                    ),
-                    "page",
-                )
-            )
-            for hour in (18, 17)
-        )
-        expected = {page: (now.get(page, 0), before.get(page, 0)) for page in now | before}
-        assert {
-            page: (pv, earlier) for page, pv, earlier in user.rows().select("key", "pv", "before_pv").rows()
-        } == expected
+        rows = user.rows().select("key", "pv", "before_pv").rows()
+
+    shown = {page: (pv, earlier) for page, pv, earlier in rows}
+    assert shown == {page: (now.get(page, 0), before.get(page, 0)) for page in now | before}

@@ -142,12 +142,14 @@ def edited(lines, when, minutes, old, new):
         yield re.sub(old, new, line) if when in line and minutes[0] <= second / 60 < minutes[1] else line
 
 
+@pytest.mark.thorough
 def test_two_troubles_that_touch_stay_two(save):
     found = changes(save("".join(edited(shop(180, [(60, 90)]), "/cart", (90, 180), '" 200', '" 502'))))
     assert spans(found) == [("11:30", None), ("11:00", "11:30")]
     assert [[cause["key"] for cause in each["causes"]] for each in found["changes"]] == [["/cart"], ["10.0.0.1:80"]]
 
 
+@pytest.mark.thorough
 def test_a_retry_is_held_against_the_upstream_that_was_tried_first(save):
     tried = "rt=3.050 upstream_addr=10.0.0.1:80, 10.0.0.0:80"
     found = changes(save("".join(edited(shop(120), "10.0.0.1:80", (10, 120), r"rt=\S+ \S+", tried))))

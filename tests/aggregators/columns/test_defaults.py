@@ -16,7 +16,11 @@ from benchmarks.timing import once
 from logtop.errors import InputError, UsageError
 from logtop.formats.values.secrets import hidden_in
 
-DAYS = "".join(hit(f"/{day}", time=f"{day:02}/Mar/2024:{day:02}:30:00 +0800", status=200 + day) for day in (4, 5, 6))
+DAYS = (
+    hit("/4", time="04/Mar/2024:04:30:00 +0800", status=204)
+    + hit("/5", time="05/Mar/2024:05:30:00 +0800", status=205)
+    + hit("/6", time="06/Mar/2024:06:30:00 +0800", status=206)
+)
 
 
 @pytest.mark.parametrize(
@@ -57,48 +61,44 @@ def test_private_proxies_are_trusted_file_by_file(save, tmp_path):
         assert batch(behind, "--trust-proxy", given).items() >= {"totals": batch(behind)["totals"] | {"uv": 1}}.items()
 
 
-@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("options", "first"), [([], "2024-07-05T14:00:00Z"), (["--tz", "UTC"], "2024-07-05T10:00:00Z")]
 )
 def test_a_time_with_no_zone_is_local(save, options, first):
-    done = command(
-        "batch",
-        save("time,url\n2024-07-05 10:00:00,/a\n"),
-        "--by",
-        "hour",
-        "--output",
-        "json",
-        *options,
-        env={"TZ": "EST5EDT"},
-    )
-    assert (json.loads(done.stdout)["totals"]["first"], table(json.loads(done.stdout), "hour")) == (
-        first,
-        [("2024-07-05T10", 1)],
-    )
+    log = save("time,url\n2024-07-05 10:00:00,/a\n")
+
+    done = command("batch", log, "--by", "hour", "--output", "json", *options, env={"TZ": "EST5EDT"})
+
+    report = json.loads(done.stdout)
+    assert report["totals"]["first"] == first
+    assert table(report, "hour") == [("2024-07-05T10", 1)]
 
 
 @pytest.mark.parametrize(
     ("where", "pages"),
     [
-        ("day<2024/03/05", "4"),
-        ("day<=2024-3-5", "45"),
-        ("day=5 March 2024", "5"),
-        ("day>20240304", "56"),
-        ("day!=2024-03-04,2024-03-06", "5"),
-        ("hour<=2024-03-05", "45"),
-        ("hour>=2024-03-05T6", "6"),
-        ("minute<2024-03-04T21:31Z", "45"),
-        ("day=2024-03", "456"),
-        ("status=204,206", "46"),
-        ("status!=204,5xx", "56"),
-        ("ip=10.0.0.0/8,192.0.2.1 status>204 page!=/6", "5"),
-        ("page==/5 status=205", ""),
-        ("agent=ua nosuch=1", ""),
+        ("day<2024/03/05", ["/4"]),
+        ("day<=2024-3-5", ["/4", "/5"]),
+        ("day=5 March 2024", ["/5"]),
+        ("day>20240304", ["/5", "/6"]),
+        ("day!=2024-03-04,2024-03-06", ["/5"]),
+        ("hour<=2024-03-05", ["/4", "/5"]),
+        ("hour>=2024-03-05T6", ["/6"]),
+        ("minute<2024-03-04T21:31Z", ["/4", "/5"]),
+        ("day=2024-03", ["/4", "/5", "/6"]),
+        ("status=204,206", ["/4", "/6"]),
+        ("status!=204,5xx", ["/5", "/6"]),
+        ("ip=10.0.0.0/8,192.0.2.1 status>204 page!=/6", ["/5"]),
+        ("page==/5 status=205", []),
+        ("agent=ua nosuch=1", []),
     ],
 )
 def test_filters(save, where, pages):
-    assert "".join(key[1] for key, _ in table(batch(save(DAYS), "--where", where, "--by", "page"), "page")) == pages
+    log = save(DAYS)
+
+    report = batch(log, "--where", where, "--by", "page")
+
+    assert [page for page, _ in table(report, "page")] == pages
 
 
 def test_a_filter_may_go_on_with_a_field_of_the_logs_own(save):
@@ -129,7 +129,7 @@ def test_a_filter_that_nothing_passes_says_what_might(save, tmp_path, where, tol
     assert batch(save(hit("/api/x", more=" host=h1")), *options)["notes"][0].endswith(told)
 
 
-def test_since_and_until_take_words_on_the_logs_clock(save):
+def test_since_and_until_take_words_at_the_logs_utc_offset(save):
     now = int(time.time())
     midnight = now - (now + 14 * 3600) % 86_400
     stamps = (stamp(midnight + seconds + 14 * 3600).replace("+0000", "+1400") for seconds in (-86_401, -1, 0))
@@ -280,7 +280,7 @@ def test_short_lines_take_little_memory(save):
     assert once([LOGTOP, "batch", path]).peak_mib < (500 << 10 if os.uname().sysname == "Darwin" else 500)
 
 
-@pytest.mark.quick_cases(2)
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("script", "status", "told"),
     [

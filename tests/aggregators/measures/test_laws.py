@@ -242,7 +242,7 @@ def test_a_few_splits_merged_in_any_order(sort, blocks, top, chance):
     assert_merges_to_plain_count(sort, blocks, top, chance)
 
 
-@pytest.mark.quick_cases(4)
+@pytest.mark.quick_cases(3)
 @each_measure
 @pytest.mark.parametrize("seed", range(2))
 def test_the_running_top_is_right_after_every_tick(sort, seed):
@@ -287,7 +287,7 @@ def test_the_states_of_a_few_requests_travel_as_values():
     assert_travels_as_values("uv", drawn_blocks(0, times=[1_700_000_000])[:1])
 
 
-@pytest.mark.quick_cases(2)
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("seed", range(12))
 def test_visits_are_the_same_however_their_views_are_split(seed):
     """On times that are equal, exactly a gap apart, and a second more."""

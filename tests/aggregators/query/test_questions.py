@@ -80,7 +80,7 @@ def test_a_range_needs_times(save):
         batch(save("192.0.2.1 /a\n"), "--since", "1h")
 
 
-def test_clocks(save):
+def test_utc_offsets(save):
     path = save(hit(time="10/Mar/2024:06:59:00 +0000") + hit(time="10/Mar/2024:07:00:00 +0000"))
     assert table(batch(path, "--by", "hour", "--tz", "America/New_York"), "hour") == [
         ("2024-03-10T01", 1),

@@ -139,6 +139,7 @@ def test_when_rows_must_go_the_totals_stay_exact_and_a_drill_down_says_so(tmp_pa
     assert drilled.totals["pv"] == engine.buffer.height and drilled.whole_after <= drilled.span.first
 
 
+@pytest.mark.thorough
 def test_the_figures_of_a_row_are_of_the_same_requests_once_some_have_gone(tmp_path):
     engine = fed_in_ticks(tmp_path / "access.log", LINES, 300, budget=Budget(50_000, 60_000, str(tmp_path)))
     wider = engine.answers.to(Query((), (Table("page", ("pv", "uv", "bytes"), "pv", 5),)))
@@ -203,6 +204,7 @@ def test_a_log_that_begins_with_a_greeting_or_only_its_header(tmp_path):
         ) == (2, rejected, [])
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("is_dropping", [False, True])
 def test_a_field_that_turns_up_late_costs_no_table_its_earlier_rows(tmp_path, is_dropping):
     untimed = [f'INFO:     10.0.0.1:5000 - "GET /users/{number} HTTP/1.1" 500 OK\n' for number in range(3000)]

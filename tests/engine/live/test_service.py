@@ -250,9 +250,9 @@ def test_an_input_that_fails_stops_only_itself(save, tmp_path, content, cause, t
 def test_a_file_that_cannot_be_parsed_stops_only_itself(tmp_path, monkeypatch):
     parse = Parser.parse
 
-    def fail_on_one(parser, pieces, *more):
-        assert not any(piece.block.origin.name.endswith("b.log") for piece in pieces)
-        return parse(parser, pieces, *more)
+    def fail_on_one(parser, chunks, *more):
+        assert not any(chunk.block.origin.name.endswith("b.log") for chunk in chunks)
+        return parse(parser, chunks, *more)
 
     monkeypatch.setattr(Parser, "parse", fail_on_one)
     for name in "abc":
@@ -280,13 +280,13 @@ def test_a_log_that_was_empty_takes_the_place_of_results_beside_it(tmp_path):
     engine = read_all(engine_on(tmp_path)[0])
     assert engine.answers.to(Query(("count",))).totals == {"count": 12}
     append(tmp_path / "access.log", hit() * 3)
-    account = read_all(engine).ingest_report()
-    assert (account.lines.read, engine.answers.to(PV).totals, "count" in account.schema.measures) == (
+    ingest_report = read_all(engine).ingest_report()
+    assert (ingest_report.lines.read, engine.answers.to(PV).totals, "count" in ingest_report.schema.measures) == (
         3,
         {"pv": 3},
         False,
     )
-    assert [os.path.basename(notice.file) for notice in account.notices] == ["counts.tsv"]
+    assert [os.path.basename(notice.file) for notice in ingest_report.notices] == ["counts.tsv"]
 
 
 def test_keep_counts_back_from_the_end_of_a_log_whose_first_lines_are_all_filtered(save, monkeypatch):

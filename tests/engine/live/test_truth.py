@@ -122,6 +122,7 @@ async def test_a_window_that_the_log_does_not_cover_is_not_compared(save):
         await user.sees("Change", "PV 300 +0%")
 
 
+@pytest.mark.thorough
 async def test_far_dates_and_filters_that_nothing_passes(save):
     async with dashboard(save(steady(NOON, 60)), size=(120, 30)) as user:
         await user.press("t", "t", *"9999-12-31", "enter")
