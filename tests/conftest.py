@@ -1,13 +1,16 @@
 import gc
 import os
+import tempfile
 import time
 from collections import defaultdict
+from pathlib import Path
 
 import pytest
 from following import Scene
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 from serving import Hook, Served
+from web_servers import Server
 
 from logtop.cores import limit_library_threads, usable_cores
 
@@ -75,6 +78,18 @@ def serve():
     for each in started:
         each.process.kill()
         each.process.wait()
+
+
+@pytest.fixture
+def server():
+    # Workers give up root, and must still reach the log to open it again.
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        server = Server(Path(folder))
+        yield server
+        if server.process:
+            server.process.terminate()
+            server.process.wait()
 
 
 @pytest.fixture

@@ -3,10 +3,7 @@
 import os
 import socket
 import subprocess
-import tempfile
-from pathlib import Path
 
-import pytest
 from support import free_ports, program, wait_until
 
 
@@ -46,15 +43,3 @@ class Server:
     def _run(self, *command):
         self.process = subprocess.Popen(command, start_new_session=True)
         assert wait_until((self.folder / "pid").exists)
-
-
-@pytest.fixture
-def server():
-    # Workers give up root, and must still reach the log to open it again.
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o755)
-        server = Server(Path(folder))
-        yield server
-        if server.process:
-            server.process.terminate()
-            server.process.wait()

@@ -17,7 +17,7 @@ import pytest
 from logtop.cli import run
 from logtop.cli.commands import logtop
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 SAMPLES = ROOT / "sample_logs"
 LOGTOP = str(Path(sys.executable).with_name("logtop"))
 FIREFOX = "Mozilla/5.0 (X11; Linux x86_64; rv:133.0) Gecko/20100101 Firefox/133.0"
