@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 from logtop.alerts.chats import Rate, chat_at
 from logtop.alerts.events import Event
 from logtop.alerts.failures import Failure, Undelivered
-from logtop.client.display import fit
+from logtop.client.display import shorten
 from logtop.errors import UsageError
 
 #: Seconds for one attempt. Apprise has its own timeouts and pauses, and to try again meanwhile would send twice.
@@ -96,7 +96,7 @@ def _run(program: str, words: list[str], event: Event) -> None:
         if status := _exit_status(child):
             errors.seek(max(0, errors.seek(0, os.SEEK_END) - 4096))
             said = errors.read().decode(errors="backslashreplace").strip().rpartition("\n")[2]
-            raise Undelivered(f"it exited with {status}{said and ': '}{fit(said, 200).rstrip()}", Failure.INVALID)
+            raise Undelivered(f"it exited with {status}{said and ': '}{shorten(said, 200)}", Failure.INVALID)
 
 
 def _exit_status(child: int) -> int:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from aggregators.columns.addresses import packed_address
 from aggregators.columns.moments import Moment, spell
 from aggregators.query.selection import Selection
-from logtop.client.display import fit, key_text, plural
+from logtop.client.display import key_text, plural, shorten
 
 State = Literal["firing", "resolved"]
 Event = dict[str, Any]
@@ -34,7 +34,7 @@ _UNQUOTED = {ord(mark): f"%{ord(mark):02X}" for mark in "_~."}
 
 
 def plain_key(key: str | None) -> str:
-    return fit(key_text(key), _WIDEST_KEY).rstrip()
+    return shorten(key_text(key), _WIDEST_KEY)
 
 
 def harmless_key(key: str | None) -> str:

@@ -8,7 +8,7 @@ from aggregators.changes.retries import is_upstream
 from aggregators.columns.moments import reading, zone_name
 from aggregators.measures.spans import IDLE
 from aggregators.query.conditions import Condition
-from logtop.client.display import duration_text, fit, key_text, percent, plural, rate_text
+from logtop.client.display import duration_text, key_text, percent, plural, rate_text, shorten
 
 _KIND_NAMES = {"5xx": "5xx", "4xx": "4xx", "slow": "slow responses", "surge": "surges", "drop": "drops"}
 _NOUNS = {"5xx": "5xx", "4xx": "4xx", "slow": "Slow", "surge": "Surge", "drop": "Drop"}
@@ -53,7 +53,7 @@ def when_text(episode: Episode, review: Review) -> str:
 
 
 def _named(dimension: str, key: str | None) -> str:
-    return f"{dimension} {fit(key_text(key), _WIDEST_KEY).rstrip()}"
+    return f"{dimension} {shorten(key_text(key), _WIDEST_KEY)}"
 
 
 def _levels(episode: Episode) -> tuple[str, str]:
@@ -108,7 +108,7 @@ def brief_text(episode: Episode, review: Review) -> str:
     )
     if episode.medians and episode.medians[1] >= 2 * episode.medians[0]:
         figures = f"{episode.medians[0]:,} → {duration_text(episode.medians[1])}"
-    causes = ", ".join(fit(key_text(cause.key), _WIDEST_KEY).rstrip() for cause in episode.causes[:2])
+    causes = ", ".join(shorten(key_text(cause.key), _WIDEST_KEY) for cause in episode.causes[:2])
     return f"{_NOUNS[episode.kind]} {when}: {', '.join(filter(None, (causes, figures)))}"
 
 

@@ -22,6 +22,8 @@ EIGHTHS_UP = " ▁▂▃▄▅▆▇█"
 
 def visible(text: str) -> str:
     """Log text with nothing left in it that a terminal would obey."""
+    if text.isascii() and text.isprintable():  # nearly all text, and far quicker to tell
+        return text
     return _UNSAFE.sub(lambda match: _escaped(ord(match[0])), text)
 
 
@@ -49,6 +51,11 @@ def fit(text: str, width: int) -> str:
     return text + " " * (width - cell_len(text))
 
 
+def shorten(text: str, width: int) -> str:
+    """Cuts text with an ellipsis if it is wider than `width` terminal cells."""
+    return fit(text, width).rstrip()
+
+
 def size_text(size: float) -> str:
     amount, units = float(size), ["B", "KB", "MB", "GB", "TB", "PB", "EB"]
     while abs(amount) >= 999.5:
@@ -60,15 +67,23 @@ def duration_text(milliseconds: float) -> str:
     return f"{milliseconds:,} ms"
 
 
+_SPELLINGS: dict[str, Callable[[float], str]] = {
+    "bytes": size_text,
+    "ms": duration_text,
+    "seconds": lambda seconds: f"{seconds // 60:,.0f}:{seconds % 60:02.0f}",
+    "percent": "{:.2f}%".format,
+    "count": "{:,}".format,
+}
+
+
 def figure(measure: str, value: float | None) -> str:
-    spell: dict[str, Callable[[float], str]] = {
-        "bytes": size_text,
-        "ms": duration_text,
-        "seconds": lambda seconds: f"{seconds // 60:,.0f}:{seconds % 60:02.0f}",
-        "percent": "{:.2f}%".format,
-        "count": "{:,}".format,
-    }
-    return "–" if value is None else spell[MEASURES[measure].look.unit](value)
+    """Formats a measure's value with its unit. No value is a dash."""
+    return "–" if value is None else _SPELLINGS[MEASURES[measure].look.unit](value)
+
+
+def measure_title(measure: str) -> str:
+    """Returns the label of a measure's figures. It has no % sign, since each figure has its own."""
+    return MEASURES[measure].title.replace(" %", " rate")
 
 
 def percent(part: float, whole: float) -> str:

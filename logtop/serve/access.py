@@ -5,9 +5,8 @@ import secrets
 
 from aiohttp import web
 
-from logtop.outputs.html.document import document
 from logtop.serve.address import Address
-from logtop.serve.top import hidden_fields
+from logtop.serve.pages import token_page
 
 _COOKIE_SECONDS = 30 * 86_400
 
@@ -47,12 +46,7 @@ def refusal(request: web.Request) -> web.Response:
     headers = {"WWW-Authenticate": 'Bearer realm="logtop"'}
     if request.path != "/":
         return web.Response(status=401, headers=headers, text="This needs the token, as Authorization: Bearer.\n")
-    form = (
-        f'<form class="still">{hidden_fields(Address.of(request.query.items()))}'
-        '<input type="password" name="token" aria-label="Token" placeholder="Token" autofocus'
-        ' autocomplete="current-password"><button>Open</button></form>'
-    )
-    page = document("logtop", f'<h1>logtop</h1><p class="about">This page needs its token.</p>{form}', is_live=True)
+    page = token_page(Address.of(request.query.items()))
     return web.Response(status=401, headers=headers, text=page, content_type="text/html")
 
 

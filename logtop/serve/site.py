@@ -20,15 +20,13 @@ from logtop.engine.live.service import Service
 from logtop.engine.live.subscription import Subscription
 from logtop.errors import InputError, UsageError
 from logtop.outputs.data import as_json
-from logtop.outputs.html.document import document, policy
-from logtop.outputs.html.page import Live, as_html
-from logtop.outputs.html.tables import text
+from logtop.outputs.html.document import policy
 from logtop.serve.access import Access, refusal
 from logtop.serve.address import Address
 from logtop.serve.connections import Connections
 from logtop.serve.metrics import Metrics
+from logtop.serve.pages import error_page, live_page
 from logtop.serve.questions import DEADLINE_SECONDS, Questions
-from logtop.serve.top import navigation, top_of
 
 if TYPE_CHECKING:
     from logtop.alerts.monitor import AlertMonitor
@@ -131,9 +129,7 @@ class Site:
             html = await asyncio.shield(self._shared_page(address).html)
         except (UsageError, InputError, TimeoutError) as error:
             status, message = _explained(error)
-            kind = "note" if status == 503 else "note still"  # the script asks again, unless that cannot help
-            body = f'<h1>{text(self._heading.title or self._heading.source)}</h1><p class="{kind}">{text(message)}</p>'
-            page = document("logtop", body + navigation(address), is_live=True)
+            page = error_page(address, self._heading.title or self._heading.source, message, may_pass=status == 503)
             return web.Response(status=status, text=page, content_type="text/html")
         version = f'"{crc32(data := html.encode(errors="backslashreplace")):x}"'
         if request.headers.get("If-None-Match") == version:
@@ -161,13 +157,8 @@ class Site:
 
     async def _render(self, address: Address) -> str:
         report, heading = await self._questions.report(address, is_page=True), self._heading
-        status = self._status()
-        told = {notice.text for notice in report.about(Topic.NOTE, Topic.SKIPPED)}  # the report has these itself
-        status = replace(status, notices=tuple(notice for notice in status.notices if notice.text not in told))
         return await asyncio.to_thread(
-            lambda: as_html(
-                report, heading.source, heading.title, heading.credit, Live(top_of(address, status), address.of_row)
-            )
+            live_page, address, report, self._status(), heading.source, heading.title, heading.credit
         )
 
     async def _report(self, request: web.Request) -> web.Response:

@@ -13,7 +13,18 @@ from aggregators.query.conditions import NO_ASSETS, NO_BOTS
 from aggregators.query.query import Snapshot
 from logtop.client.alerts import Alert, key_counts
 from logtop.client.changes import brief_text
-from logtop.client.display import PENDING, change_share, figure, fit, percent, plural, rate_text, thin_bar, visible
+from logtop.client.display import (
+    PENDING,
+    change_share,
+    figure,
+    fit,
+    percent,
+    plural,
+    rate_text,
+    shorten,
+    thin_bar,
+    visible,
+)
 from logtop.client.protocol import Status
 from tui.state import Place
 from tui.widgets.painted import Line, Painted, apart, length_of, wrapped
@@ -179,13 +190,13 @@ class Header(Painted):
                 if sum(map(cell_len, crumbs)) + 3 * len(crumbs) + len(period) + 14 < width
                 else []
             )
-        base = fit(visible(status.base_filter), width // 3).rstrip() or ("all" if crumbs else "all requests")
+        base = shorten(visible(status.base_filter), width // 3) or ("all" if crumbs else "all requests")
         room = width - length_of(right) - cell_len(base) - 2
         while (
             sum(map(cell_len, crumbs)) + 3 * len(crumbs) > room
             and cell_len(longest := max(crumbs, key=cell_len, default="")) > 12
         ):
-            crumbs[crumbs.index(longest)] = fit(longest, min(cell_len(longest) - 1, max(room, 12))).rstrip()
+            crumbs[crumbs.index(longest)] = shorten(longest, min(cell_len(longest) - 1, max(room, 12)))
         while sum(map(cell_len, crumbs)) + 3 * len(crumbs) > room and len(crumbs) > 2:
             crumbs[:2] = ["…"]
         line = [Segment(f" {base}", colours.dim)]

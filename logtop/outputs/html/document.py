@@ -1,42 +1,55 @@
-"""What is around any page: its styles, its script if it is live, and the policy that allows nothing else."""
+"""Renders the templates, with the styles, the script, and a content security policy that allows nothing else."""
 
 import base64
 import hashlib
 from functools import cache
 from importlib.resources import files
+from typing import TYPE_CHECKING
 
 from aggregators.measures.catalog import MEASURES
-from logtop.outputs.html.tables import text
+from logtop.client.display import visible
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 
-def document(title: str, body: str, *, is_live: bool = False) -> str:
-    """`body` is HTML."""
-    script = f'<link rel="icon" href="data:,">\n<script>{_file("live.js")}</script>\n' if is_live else ""
-    return f"""<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="{policy(is_live=is_live)}">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{text(title)}</title>
-<style>{_styles(is_live=is_live)}</style>
-{script}</head>
-<body>
-{body}
-</body>
-</html>
-"""
+def render(template: str, *, is_live: bool, **values: object) -> str:
+    """Fills in a template. Each value is escaped, and its control characters are spelled out."""
+    script = _file("live.js") if is_live else ""
+    page = _environment().get_template(template)
+    return page.render(values, policy=policy(is_live=is_live), styles=_styles(is_live=is_live), script=script)
 
 
 @cache
 def policy(*, is_live: bool) -> str:
+    """Returns the content security policy. A live page may also run its own script, and fetch itself again."""
     more = f"; script-src {_hash(_file('live.js'))}; connect-src 'self'; img-src data:" if is_live else ""
     return f"default-src 'none'; base-uri 'none'; form-action 'self'; style-src {_hash(_styles(is_live=is_live))}{more}"
 
 
 @cache
+def _environment() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined  # slow to import
+
+    def spelled_out(value: object) -> object:
+        # Text that has `__html__` is escaped already, as a macro's result is.
+        return visible(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
+
+    return Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        finalize=spelled_out,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
+
+
+@cache
 def _styles(*, is_live: bool) -> str:
-    """With a class for each length, since the policy allows no style attribute."""
+    """Returns the style sheet. It has a class for each length, since the policy allows no style attribute."""
     lengths = "".join(f".bar{share}{{--bar:{share}%}}.at{share}{{left:{share}%}}" for share in range(101))
     widths = "".join(f".wide{count}{{--measures:{count}}}" for count in range(len(MEASURES) + 1))
     return _file("page.css") + (_file("live.css") if is_live else "") + lengths + widths
@@ -44,7 +57,7 @@ def _styles(*, is_live: bool) -> str:
 
 @cache
 def _file(name: str) -> str:
-    return files(__package__).joinpath(name).read_text("utf-8")
+    return (files(__package__) / "templates" / name).read_text("utf-8")
 
 
 def _hash(source: str) -> str:

@@ -1,6 +1,7 @@
 """The report that a site's owner sends on: who came, what they read, how they got there, and what is broken."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -16,8 +17,8 @@ from aggregators.query.selection import Selection
 from logtop.client.display import figure, key_text
 from logtop.engine.overview import LEAST_TIMED, LINKED_FROM, NOT_FOUND, PERIODS
 from logtop.engine.report import Report
-from logtop.outputs.html.charts import Bar, bar_chart, requests_chart
-from logtop.outputs.html.tables import table_section, title_of
+from logtop.outputs.html.charts import Bar, BarChart
+from logtop.outputs.html.tables import TableSection, table_section, title_of
 
 #: Each table's title, and a remark.
 _SECTIONS = {
@@ -42,22 +43,32 @@ _PERIODS = {
 _MOST_DAYS, _HOUR, _A_MONDAY = 185, 3600, datetime(1970, 1, 5)
 
 
+@dataclass(frozen=True)
+class Trend:
+    """The main figures for each hour, day or week: a chart of each measure, and a table of them all."""
+
+    period: str
+    charts: list[BarChart]
+    table: TableSection
+
+
 def is_overview(report: Report) -> bool:
+    """Tells whether the report has the tables of an overview, and not those of a user's own choice."""
     return any(
         ranking.table.dimension in PERIODS and ranking.table.rank_by == "larger" for ranking in report.snapshot.rankings
     )
 
 
-def overview_sections(report: Report) -> str:
+def tables(report: Report) -> list[TableSection]:
+    """Returns the overview's tables in their fixed order, without those that have no known key."""
     rankings = {ranking.table.dimension: ranking for ranking in report.snapshot.rankings}
-    tables = "".join(_table(report, name, rankings) for name in _SECTIONS if name in rankings)
-    lead, requests = "".join(_over_time(report, rankings)), requests_chart(report.snapshot.chart)
-    return f'{lead}<main class="wide1">\n{tables}</main>{requests}'
+    return [
+        _table(report, name, rankings) for name in _SECTIONS if name in rankings and rankings[name].rows["key"].count()
+    ]
 
 
-def _table(report: Report, dimension: str, rankings: dict[str, Ranking]) -> str:
-    if not (ranking := rankings[dimension]).rows["key"].count():
-        return ""
+def _table(report: Report, dimension: str, rankings: dict[str, Ranking]) -> TableSection:
+    ranking = rankings[dimension]
     keys = report.key_texts(ranking)
     if dimension == NOT_FOUND and LINKED_FROM in rankings:
         keys = [[*key, link] for key, link in zip(keys, _links(ranking, rankings[LINKED_FROM]), strict=True)]
@@ -66,7 +77,7 @@ def _table(report: Report, dimension: str, rankings: dict[str, Ranking]) -> str:
 
 
 def _links(pages: Ranking, pairs: Ranking) -> Iterator[str]:
-    """For each missing page, the referrer that sent most of its requests."""
+    """Names, for each missing page, the referrer that sent most of its requests."""
     page, referrer = split_keys(pairs.rows["key"], LINKED_FROM)
     links = pl.DataFrame({"key": page, "referrer": referrer, "linked": pairs.rows["pv"]})
     best = links.drop_nulls().filter(pl.col("linked") > 0).unique("key", keep="first")
@@ -78,7 +89,7 @@ def _links(pages: Ranking, pairs: Ranking) -> Iterator[str]:
 
 
 def _selected_hours(report: Report) -> list[datetime]:
-    """The hours of the log that the options select, quiet ones too, as its own clock read then."""
+    """Lists the hours of the log that the options select, in the log's local time. Quiet hours count too."""
     if not (log := report.log) or not (span := report.snapshot.span):
         return []
     first, last = log.first + log.opening_utc_offset, log.last + log.utc_offset
@@ -87,7 +98,8 @@ def _selected_hours(report: Report) -> list[datetime]:
     if until := report.selection.until:
         last = min(last, until.utc(span.utc_offset) + span.utc_offset - 1)
     hours = np.arange(first - first % _HOUR, last + 1, _HOUR)
-    # Neither a minute nor a log's own field can be told from the hour. The former is bounded by the rows instead.
+    # A filter on the minute, or on a log's own field, cannot be tested on an hour. For the former, the requests that
+    # were selected give the bounds.
     by_hour = (each for each in report.selection.conditions if each.field not in ("minute", *report.schema.own))
     selection = Selection(tuple(each for each in by_hour if field_named(each.field).is_time))
     if "minute" in report.selection.fields:
@@ -96,21 +108,22 @@ def _selected_hours(report: Report) -> list[datetime]:
     return [reading(hour) for hour in selection.apply(rows)["time"].tolist()]
 
 
-def _over_time(report: Report, rankings: dict[str, Ranking]) -> Iterator[str]:
-    """Quiet stretches are zeros, as far as the log reaches and the options select."""
+def trend(report: Report) -> Trend | None:
+    """Returns the figures over time, if the log has times. A selected period with no requests counts as zero."""
     if not (hours := _selected_hours(report)):
-        return
+        return None
     days = len({hour.date() for hour in hours})
     period = "hour" if days == 1 else "day" if days <= _MOST_DAYS else "week"
-    ranking, (length, spelling, label) = rankings[period], _PERIODS[period]
+    ranking = next(each for each in report.snapshot.rankings if each.table.dimension == period)
+    length, spelling, label = _PERIODS[period]
     times = list(dict.fromkeys(hour - (hour - _A_MONDAY) % length for hour in hours))
     keys = pl.DataFrame({"key": [f"{time:{spelling}}" for time in times]})
     rows = keys.join(ranking.rows, "key", "left", maintain_order="left").with_columns(pl.col(pl.Int64).fill_null(0))
     if (baseline := report.snapshot.query.baseline) and baseline.months and period == "day":
         has_match = pl.Series(times).dt.offset_by(f"-{baseline.months}mo").dt.day() == pl.Series(times).dt.day()
-        rows = rows.with_columns(pl.when(has_match).then(pl.col("^before_.*$")))  # 30 February was no day of zeros
+        rows = rows.with_columns(pl.when(has_match).then(pl.col("^before_.*$")))  # there is no 30 February
     labels = [f"{time:{label}}" for time in times]
-    yield '<div class="charts">'
+    charts, remark = [], "from Monday" * (period == "week") + " ▬ the period before" * report.is_comparable
     for measure in ranking.table.measures:
         befores = rows[f"before_{measure}"] if report.is_comparable else [None] * len(rows)
         bars = [
@@ -122,9 +135,7 @@ def _over_time(report: Report, rankings: dict[str, Ranking]) -> Iterator[str]:
             )
             for name, value, before in zip(labels, rows[measure], befores, strict=True)
         ]
-        remark = "from Monday" * (period == "week") + " ▬ the period before" * report.is_comparable
-        heading = f"{title_of(report, measure)} by {period} <small>{remark}</small>"
-        yield bar_chart(heading, bars, "{:,.0f}%".format if measure == "bounce_pct" else "{:,.0f}".format)
+        unit = "%" if measure == "bounce_pct" else ""
+        charts.append(BarChart(f"{title_of(report, measure)} by {period}", remark, bars, unit))
     names = [[f"{time:%Y-%m-%d %H:%M}" if period == "hour" else f"{time:%Y-%m-%d %a}"] for time in times]
-    by_period = table_section(report, f"By {period}", Ranking(ranking.table, rows, len(rows)), names)
-    yield f"</div><details><summary>The figures by {period}</summary>{by_period}</details>"
+    return Trend(period, charts, table_section(report, f"By {period}", Ranking(ranking.table, rows, len(rows)), names))

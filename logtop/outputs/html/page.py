@@ -1,7 +1,4 @@
-"""The page as a whole: its heading, totals, sections and definitions."""
-
-from collections.abc import Iterator
-from dataclasses import dataclass
+"""Turns a report into a page: its heading, totals, sections and definitions."""
 
 from aggregators.columns.pairs import parts_of
 from aggregators.measures.catalog import MEASURES
@@ -10,69 +7,50 @@ from logtop.client.display import figure
 from logtop.client.notices import Topic
 from logtop.engine.report import Report
 from logtop.enrich.geo import GEO_DIMENSIONS
+from logtop.outputs.html import overview
 from logtop.outputs.html.charts import requests_chart
-from logtop.outputs.html.document import document
-from logtop.outputs.html.overview import is_overview, overview_sections
-from logtop.outputs.html.tables import Link, change, table_section, text, title_of
+from logtop.outputs.html.document import render
+from logtop.outputs.html.tables import RowLink, change, table_section, title_of
 
 
-@dataclass(frozen=True)
-class Live:
-    """What a served page has besides the report: HTML above the figures, and a link for each row."""
-
-    top: str
-    link: Link
+def as_html(report: Report, source: str, title: str | None = None, credit: str = "") -> str:
+    """Returns the report as one HTML document. `credit` names the source of places, and is shown only with them."""
+    return render("report.html", is_live=False, **report_values(report, source, title, credit))
 
 
-def as_html(report: Report, source: str, title: str | None = None, credit: str = "", live: Live | None = None) -> str:
-    """`credit` is given if places are shown."""
-    snapshot, link = report.snapshot, live.link if live else None
-    about = (
-        source if title else "",
-        ", ".join(report.formats),
-        report.lines_text,
-        report.period_text,
-        str(report.selection),
-    )
-    skipped = (f"Skipped {each.file}: {each.text}" for each in report.about(Topic.SKIPPED))
-    notes = "".join(
-        f'<p class="note">{text(note)}</p>' for note in (*(each.text for each in report.about(Topic.NOTE)), *skipped)
-    )
+def report_values(
+    report: Report, source: str, title: str | None, credit: str, link: RowLink | None = None
+) -> dict[str, object]:
+    """Returns the values that the template report.html needs. With `link`, each row of a table is a link."""
+    snapshot, before = report.snapshot, report.snapshot.totals_before
+    if is_overview := overview.is_overview(report):
+        tables = overview.tables(report)
+    else:
+        sections = (section for ranking in snapshot.rankings for section in report.sections(ranking))
+        tables = [table_section(report, *section, link=link) for section in sections]
+    totals = [
+        (title_of(report, name), figure(name, value))
+        + ((change(report, name, value, before[name]), figure(name, before[name])) if before else ("", ""))
+        for name, value in snapshot.totals.items()
+    ]
     named = (*report.selection.fields, *(part for each in snapshot.rankings for part in parts_of(each.table.dimension)))
     has_places = any(name in GEO_DIMENSIONS and name not in report.schema.own for name in named)
-    if is_overview(report):
-        body = overview_sections(report)
-    else:
-        sections = (
-            table_section(report, *section, link=link)
-            for each in snapshot.rankings
-            for section in report.sections(each)
-        )
-        tables = f'<main class="wide{len(snapshot.totals)}">\n{"".join(sections)}</main>'
-        body = requests_chart(snapshot.chart) + tables
-    compared = report.baseline_text and f"<br>Compared with the period before: {report.baseline_text}"
-    whole = f"""<h1>{text(title or source)}</h1>
-<p class="about">{text(" · ".join(filter(None, about)))}{compared}</p>
-{live.top if live else ""}{notes}
-<dl class="totals">{"".join(_totals(report))}</dl>
-{body}
-<footer><dl>{"".join(_definitions(report))}</dl>
-Counted exactly by logtop {__version__}. {text(credit) if has_places else ""}</footer>"""
-    return document(title or f"{source} · logtop", whole, is_live=bool(live))
-
-
-def _totals(report: Report) -> Iterator[str]:
-    before = report.snapshot.totals_before
-    for name, value in report.snapshot.totals.items():
-        earlier = (
-            f"<small>{change(report, name, value, before[name])} was {figure(name, before[name])}</small>"
-            if before
-            else ""
-        )
-        yield f"<div><dt>{title_of(report, name)}</dt><dd>{figure(name, value)}{earlier}</dd></div>"
-
-
-def _definitions(report: Report) -> Iterator[str]:
-    shown = {*report.snapshot.totals, *(name for each in report.snapshot.rankings for name in each.table.measures)}
-    for name in dict.fromkeys([*report.snapshot.totals, *filter(shown.__contains__, MEASURES)]):
-        yield f"<dt>{title_of(report, name)}</dt><dd>{text(MEASURES[name].meaning)}</dd>"
+    in_tables = {name for ranking in snapshot.rankings for name in ranking.table.measures}
+    measures = dict.fromkeys([*snapshot.totals, *(name for name in MEASURES if name in in_tables)])
+    formats, skipped = ", ".join(report.formats), report.about(Topic.SKIPPED)
+    return {
+        "title": title,
+        "source": source,
+        "about": (title and source, formats, report.lines_text, report.period_text, str(report.selection)),
+        "baseline": report.baseline_text,
+        "notes": [each.text for each in report.about(Topic.NOTE)]
+        + [f"Skipped {each.file}: {each.text}" for each in skipped],
+        "totals": totals,
+        "is_overview": is_overview,
+        "trend": overview.trend(report) if is_overview else None,
+        "requests": requests_chart(snapshot.chart),
+        "tables": tables,
+        "definitions": [(title_of(report, name), MEASURES[name].meaning) for name in measures],
+        "version": __version__,
+        "credit": credit if has_places else "",
+    }

@@ -1,52 +1,71 @@
-"""Tables, and the text in them."""
+"""Works out the text of a table's headings and cells."""
 
 from collections.abc import Callable
-from html import escape
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from aggregators.measures.catalog import MEASURES
 from aggregators.query.query import Ranking, Table
-from logtop.client.display import change_share, figure, visible
+from logtop.client.display import change_share, figure, measure_title
 from logtop.client.shares import Shares
 from logtop.engine.report import Report
 
-#: From a row to the address that narrows a live page to it.
-Link = Callable[[Table, str | None], str]
+#: Gives the address that narrows a live page to one key of a table.
+RowLink = Callable[[Table, str | None], str]
 #: In a report for a site's owner, these read better than the short titles.
 _LONG_TITLES = {
     "pv": "Requests",
     "views": "Page views",
-    "bounce_pct": "Bounce rate",
     "visit_s": "Visit length",
     "error_pct": "Server errors",
     "p50_ms": "Median",
 }
 
 
-def text(untrusted: str) -> str:
-    return escape(visible(untrusted))
+class _Row(NamedTuple):
+    #: The length of the bar behind the key, from 0 to 100.
+    bar: int
+    key: str
+    #: Shown after the key in smaller type, as the second part of a pair is.
+    details: list[str]
+    link: str
+    cells: list[str]
+    #: In a comparison, shown after the last cell.
+    change: str
+
+
+@dataclass(frozen=True)
+class TableSection:
+    """A table and its title, as plain text for a template."""
+
+    title: str
+    remark: str
+    headings: list[str]
+    rows: list[_Row]
 
 
 def title_of(report: Report, measure: str) -> str:
-    title = MEASURES[measure].title
+    """Returns a measure's title, in its longer form if the report is for a site's owner."""
+    title = measure_title(measure)
     return _LONG_TITLES.get(measure, title) if "viewers" in report.snapshot.totals else title
 
 
 def change(report: Report, measure: str, now: float | None, before: float | None) -> str:
-    """Nothing, unless the log covers both periods."""
-    if not report.is_comparable or now is None or before is None:
+    """Says how a figure moved, as in "+12%". It is empty unless the log covers both periods."""
+    if now is None or before is None or not report.is_comparable:
         return ""
     if now == before:
-        return "<b>=</b>"
+        return "="
     if MEASURES[measure].look.unit == "percent":
-        return f"<b>{now - before:+.1f} points</b>"
-    return f"<b>{change_share(now, before) if before else 'new'}</b>"
+        return f"{now - before:+.1f} points"
+    return change_share(now, before) if before else "new"
 
 
 def _extent(ranking: Ranking, *, is_said_if_whole: bool) -> str:
-    """How many of the table's rows are shown."""
+    """Says how many of the table's rows are shown."""
     table, count = ranking.table, len(ranking.rows)
     which = "first" if table.sort == "key" else "top"
-    if table.per:  # only the number of all its sections' keys is known
+    if table.per:  # the number of keys is known only for all its sections together
         return f"{which} {count:,}" * (count == table.top)
     if count < ranking.key_count:
         return f"{which} {count:,} of {ranking.key_count:,}"
@@ -59,32 +78,26 @@ def table_section(
     ranking: Ranking,
     keys: list[list[str]] | None = None,
     remark: str = "",
-    link: Link | None = None,
-) -> str:
-    """`keys` are how each row's key reads, and `remark` stands beside the title, if not as usual."""
+    link: RowLink | None = None,
+) -> TableSection:
+    """Turns a ranking into a table. `keys` replace the usual text of its keys, and `remark` follows its title."""
     table, rows = ranking.table, ranking.rows
     shares = Shares.of(table, rows, report.snapshot.totals, report.schema.lead_measure)
     compared = table.compared if f"before_{table.compared}" in rows.columns else None
-    titles = [title_of(report, name) for name in table.measures]
-    titles += [f"{title_of(report, compared)} before"] if compared else ["Share"] if shares else []
+    headings = [title_of(report, name) for name in table.measures]
+    headings += [f"{title_of(report, compared)} before"] if compared else ["Share"] if shares else []
     most = max((value or 0 for value in rows[table.compared]), default=0) or 1
     lines = []
     for place, (row, parts) in enumerate(
         zip(rows.iter_rows(named=True), keys or report.key_texts(ranking), strict=True)
     ):
-        cells = [figure(name, row[name]) for name in table.measures]
+        cells, moved = [figure(name, row[name]) for name in table.measures], ""
         if compared:
-            before = row[f"before_{compared}"]
-            cells.append(f"{figure(compared, before)} {change(report, compared, row[compared], before)}")
+            cells.append(figure(compared, before := row[f"before_{compared}"]))
+            moved = change(report, compared, row[compared], before)
         elif shares:
-            cells.append(escape(shares.texts[place]))
+            cells.append(shares.texts[place])
         bar = shares.bars[place] if shares else max(0, row[table.compared] or 0) / most
-        key = escape(parts[0]) + "".join(f" <small>{escape(part)}</small>" for part in parts[1:])
-        key = f'<a href="{escape(link(table, row["key"]))}">{key}</a>' if link else key
-        lines.append(
-            f'<tr><td class="bar{round(100 * bar)}">{key}</td>{"".join(f"<td>{cell}</td>" for cell in cells)}</tr>\n'
-        )
+        lines.append(_Row(round(100 * bar), parts[0], parts[1:], link(table, row["key"]) if link else "", cells, moved))
     remark = " · ".join(filter(None, [_extent(ranking, is_said_if_whole=keys is None), remark]))
-    head = "".join(f"<th>{name}</th>" for name in titles)
-    heading = f"<h2>{text(title)} <small>{text(remark)}</small></h2>"
-    return f"<section>{heading}<table><tr><th></th>{head}</tr>\n{''.join(lines)}</table></section>\n"
+    return TableSection(title, remark, headings, lines)
