@@ -19,7 +19,7 @@ _MORE_WEB_PANELS = ("route", "host", "source", "province", "referrer_site", "bro
 #: What the chart can show: its name, its key in the menu, and the measure that a log needs for it.
 CHARTS = {
     "requests": ("r", "pv"),
-    "5xx %": ("5", "errors"),
+    "5xx rate": ("5", "errors"),
     "4xx": ("4", "errors"),
     "p95": ("9", "p95_ms"),
     "UV": ("u", "uv"),

@@ -12,7 +12,7 @@ from aggregators.query.selection import Selection
 from logtop.alerts.events import MOST_LISTED, MOST_NAMED, AlertId, News, State, harmless_key, plain_key
 from logtop.alerts.skew import Skew
 from logtop.client.alerts import Alert
-from logtop.client.display import figure, span_text
+from logtop.client.display import figure, measure_title, span_text
 from logtop.engine.report import Report
 from logtop.engine.rules import Rule
 
@@ -180,7 +180,7 @@ class Threshold:
 
     @property
     def _title(self) -> str:
-        return _TITLES.get(self._test.measure, MEASURES[self._test.measure].title)
+        return _TITLES.get(self._test.measure, measure_title(self._test.measure))
 
     def _scope(self, whose: str) -> str:
         where = f" where {' '.join(map(str, self.rule.conditions))}" if self.rule.conditions else ""

@@ -75,11 +75,11 @@ def choice(flag: str, text: str, default: str, *others: str) -> Decorator:
 def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
     """The last name in a list of dimensions, measures or formats."""
     from aggregators.columns.fields import DIMENSIONS
-    from aggregators.measures.catalog import MEASURES
+    from logtop.client.display import SUGGESTED_MEASURES
 
     names = {
-        "measures": list(MEASURES),
-        "sort": ["key", *MEASURES],
+        "measures": list(SUGGESTED_MEASURES),
+        "sort": ["key", *SUGGESTED_MEASURES],
     }
     if parameter.name == "format":  # slower to import than the others
         from logtop.formats.detection.detect import FORMATS

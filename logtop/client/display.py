@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from rich.cells import cell_len, chop_cells
 
+from aggregators.columns.fields import MORE_COUNTS
 from aggregators.columns.keys import BLANK_LETTERS
 from aggregators.columns.pairs import parts_of, split_key
 from aggregators.measures.catalog import MEASURES
@@ -17,6 +18,8 @@ _UNSAFE = re.compile(
 )
 #: In the place of a figure that is still being worked out.
 PENDING = "…"
+#: The measures to suggest before a log has been read. `count_2` and the like exist only in a table of counts.
+SUGGESTED_MEASURES = tuple(name for name in MEASURES if name not in MORE_COUNTS)
 EIGHTHS_UP = " ▁▂▃▄▅▆▇█"
 
 

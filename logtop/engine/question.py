@@ -13,6 +13,7 @@ from aggregators.measures.catalog import MEASURES
 from aggregators.query.conditions import Condition
 from aggregators.query.having import Having
 from aggregators.query.selection import Selection
+from logtop.client.display import SUGGESTED_MEASURES
 from logtop.engine.options import Options
 from logtop.errors import UsageError
 
@@ -20,10 +21,10 @@ from logtop.errors import UsageError
 def asking(options: Options, given: Mapping[str, Any]) -> Options:
     """The same options, with the question that `given` puts. Raises UsageError."""
     if given.get("sort") not in (None, "key", *MEASURES):
-        raise UsageError(f"cannot sort by '{given['sort']}'. Pick from: key, {', '.join(MEASURES)}")
+        raise UsageError(f"cannot sort by '{given['sort']}'. Pick from: key, {', '.join(SUGGESTED_MEASURES)}")
     measures = tuple(dict.fromkeys(filter(None, listed(given.get("measures")))))
     if unknown := next((name for name in measures if name not in MEASURES), None):
-        raise UsageError(f"unknown measure '{unknown}'. Pick from: {', '.join(MEASURES)}")
+        raise UsageError(f"unknown measure '{unknown}'. Pick from: {', '.join(SUGGESTED_MEASURES)}")
     options = replace(
         options,
         by=tuple(dict.fromkeys(map(_table, filter(None, listed(",".join(given.get("by", ()))))))),

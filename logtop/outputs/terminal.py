@@ -9,9 +9,9 @@ from rich.cells import cell_len
 
 from aggregators.measures.catalog import MEASURES
 from aggregators.query.query import Ranking
-from logtop.client.display import change_share, figure, fit, span_text, sparkline, thin_bar, visible
+from logtop.client.columns import Shares, shown_measures, shown_totals
+from logtop.client.display import change_share, figure, fit, measure_title, span_text, sparkline, thin_bar, visible
 from logtop.client.notices import Topic
-from logtop.client.shares import Shares
 from logtop.engine.report import Report
 
 _BAR_WIDTH, _LEAST_KEY_WIDTH, _GUTTER = 10, 24, 4
@@ -27,9 +27,10 @@ def _plain(text: str, **style: object) -> str:
 def as_text(report: Report, source: str, width: int | None, has_colour: bool) -> str:
     """`width` is the terminal's; with None, as for a pipe, nothing is cut or drawn."""
     paint: Paint = click.style if has_colour else _plain
-    tables = [
-        _table(report, *section, width, paint) for each in report.snapshot.rankings for section in report.sections(each)
-    ]
+    rankings = report.snapshot.rankings
+    if tuple(each.table.dimension for each in rankings) == report.schema.main:  # the user named no table
+        rankings = tuple(each for each in rankings if each.rows["key"].count() or each.key_count > 1) or rankings
+    tables = [_table(report, *section, width, paint) for each in rankings for section in report.sections(each)]
     sections = [list(_head(report, source, width, paint)), *_side_by_side(tables, width or 0)]
     return "\n\n".join("\n".join(line.rstrip() for line in section) for section in sections) + "\n"
 
@@ -46,8 +47,8 @@ def _head(report: Report, source: str, width: int | None, paint: Paint) -> Itera
         yield dim("compared with the span ") + report.baseline_text
     yield ""
     line, used = "", 0
-    for name, value in snapshot.totals.items():
-        title, text = MEASURES[name].title, figure(name, value)
+    for name, value in shown_totals(snapshot, report.schema.chosen).items():
+        title, text = measure_title(name), figure(name, value)
         if snapshot.totals_before:
             text += f" ({_against(report, name, value, snapshot.totals_before[name])})"
         if width and used + len(title) + len(text) + 1 > width:
@@ -81,22 +82,23 @@ def _keys(parts: list[list[str]], width: int | None) -> list[str]:
 def _table(report: Report, title: str, ranking: Ranking, width: int | None, paint: Paint) -> tuple[list[str], int]:
     """Its lines, all of one width, and that width."""
     table, rows = ranking.table, ranking.rows
+    measures = shown_measures(table, report.snapshot.totals)
+    if width and not report.schema.chosen and table.sort != "uv" and (table.dimension,) == report.schema.visitor:
+        measures = [name for name in measures if name != "uv"]  # each row is one visitor
     keys = _keys(report.key_texts(ranking), width)
     shown = f" (top {len(rows):,} of {ranking.key_count:,})" if len(rows) < ranking.key_count else ""
     title += shown.replace("top", "first" if table.sort == "key" else "top")
-    columns = {name: [MEASURES[name].title, *(figure(name, value) for value in rows[name])] for name in table.measures}
+    columns = {name: [measure_title(name), *(figure(name, value) for value in rows[name])] for name in measures}
     if (before := rows.get_column(f"before_{table.compared}", default=None)) is not None:
         moves = map(partial(_against, report, table.compared), rows[table.compared], before)
-        columns["before"] = [f"{MEASURES[table.compared].title} before", *(move.removeprefix("was ") for move in moves)]
+        columns["before"] = [f"{measure_title(table.compared)} before", *(move.removeprefix("was ") for move in moves)]
     if shares := Shares.of(table, rows, report.snapshot.totals, report.schema.lead_measure):
         columns["share"] = ["Share", *shares.texts]
     widths = {name: max(map(len, cells)) + 2 for name, cells in columns.items()}
     key_width = max(map(cell_len, [title, *keys]))
     bar_width = _BAR_WIDTH + 1 if shares and width and width >= 70 else 0
     if width:
-        optional = (
-            name for name in table.measures if MEASURES[name].look.room > _ALWAYS_SHOWN and not report.schema.chosen
-        )
+        optional = (name for name in measures if MEASURES[name].look.room > _ALWAYS_SHOWN and not report.schema.chosen)
         for name in sorted(optional, key=lambda name: -MEASURES[name].look.room):
             if name != table.sort and sum(widths.values()) + bar_width + min(key_width, _LEAST_KEY_WIDTH) > width:
                 widths.pop(name, None)

@@ -39,7 +39,7 @@ async def test_the_chart_shows_each_measure_exactly_and_live(log):
         await user.press("v", "9")
         assert user.dashboard.snapshot.chart.figures[0] == 113
         await user.press("v", "5")
-        await user.sees("26%", "5xx %")
+        await user.sees("26%", "5xx rate")
 
 
 async def test_sorting_by_change(save):

@@ -24,18 +24,19 @@ KEYS = (
     ("Space", "Pause the display; counting goes on"),
     ("T  ?  q", "Light or dark; this help; quit"),
 )
-_DEFINITIONS = (
-    ("PV", "Requests counted, repeats included"),
-    ("UV", "Distinct visitors among them, exact. Each row has its own, so rows do not add up to the total"),
-    ("p50 p95 p99", "Percentiles of the logged duration, exact, by nearest rank"),
-    ("Now", "The last minute of this view's requests: their rate, 5xx share and p95"),
-)
+#: Each is listed only for a log that has its measure.
+_DEFINITIONS = {
+    "pv": ("PV", "Requests counted, repeats included"),
+    "uv": ("UV", "Distinct visitors among them, exact. Each row has its own, so rows do not add up to the total"),
+    "p95_ms": ("p50 p95 p99", "Percentiles of the logged duration, exact, by nearest rank"),
+}
 
 
 def help_entries(status: Status) -> Iterator[Entry]:
     yield from KEYS
     yield "", ""
-    yield from _DEFINITIONS
+    yield from (entry for name, entry in _DEFINITIONS.items() if not status.schema or name in status.schema.measures)
+    yield "Now", "The last minute of this view's requests: how fast they came, their 5xx rate and their p95"
     if status.gaps or status.notes:
         yield "", ""
         yield from (("gap", gap) for gap in status.gaps)

@@ -54,14 +54,14 @@ class TrafficChart(Painted):
     def _values(self) -> Sequence[float]:
         chart = self.chart
         assert chart
-        if self.shown == "5xx %":
+        if self.shown == "5xx rate":
             return [errors / (requests or 1) for errors, requests in zip(chart.errors, chart.requests, strict=True)]
         if self.shown in ("requests", "4xx"):
             return chart.client_errors if self.shown == "4xx" else chart.requests
         return [value or 0 for value in chart.figures or (0,) * chart.count]
 
     def _figure(self, value: float) -> str:
-        if self.shown == "5xx %":
+        if self.shown == "5xx rate":
             return percent(value, 1)
         if self.shown in ("p95", "bytes"):
             return (
@@ -91,7 +91,7 @@ class TrafficChart(Painted):
         if not chart or rows < 1 or width <= MARGIN + 1:
             return []
         values, chosen = self._values(), self._chosen_buckets() if self.choice else range(0)
-        most, colour = max(values) or 1, {"5xx %": colours.bad, "4xx": colours.warning}.get(self.shown, colours.main)
+        most, colour = max(values) or 1, {"5xx rate": colours.bad, "4xx": colours.warning}.get(self.shown, colours.main)
         buckets = [self._bucket_under(x) for x in range(MARGIN, width - 1)]
         scale = {0: self._figure(max(values)), 1: "/" + span_text(chart.step).removeprefix("1 "), 2: self.shown}
         lines = []

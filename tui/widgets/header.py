@@ -13,11 +13,13 @@ from aggregators.query.conditions import NO_ASSETS, NO_BOTS
 from aggregators.query.query import Snapshot
 from logtop.client.alerts import Alert, key_counts
 from logtop.client.changes import brief_text
+from logtop.client.columns import shown_totals
 from logtop.client.display import (
     PENDING,
     change_share,
     figure,
     fit,
+    measure_title,
     percent,
     plural,
     rate_text,
@@ -103,8 +105,11 @@ class Header(Painted):
         recent_stats = self._recent_stats(headline, width)
         ranks = {name: rank for name in snapshot.query.totals if (rank := MEASURES[name].look.rank) is not None}
         chosen = headline.status.schema.chosen if headline.status.schema else ()
+        empty = snapshot.totals.keys() - shown_totals(snapshot, chosen).keys()
         for name in chosen or sorted(ranks, key=ranks.__getitem__):
-            figures = self._total(name, snapshot, headline) if name in snapshot.query.totals else []
+            figures = (
+                self._total(name, snapshot, headline) if name in snapshot.query.totals and name not in empty else []
+            )
             if length_of(line) + length_of(figures) + length_of(recent_stats) <= width:
                 line += figures
         return apart(line, recent_stats, width)
@@ -154,13 +159,14 @@ class Header(Painted):
         colours = self.colours
         style: Style = colours.dim if headline.is_stale else colours.strong
         if name not in snapshot.totals:
-            return [Segment(f" {MEASURES[name].title} {PENDING}  ", colours.dim)]
+            return [Segment(f" {measure_title(name)} {PENDING}  ", colours.dim)]
         value = snapshot.totals[name]
         text = figure(name, value)
         if MEASURES[name].look.is_bad:
-            text = percent(value or 0, snapshot.totals.get("pv") or 0)
+            if not (headline.status.schema and "error_pct" in headline.status.schema.chosen):  # which gives the share
+                text = percent(value or 0, snapshot.totals.get("pv") or 0)
             style += colours.bad if 100 * (value or 0) > (snapshot.totals.get("pv") or 0) else None
-        line = [Segment(f" {MEASURES[name].title} ", colours.dim), Segment(text, style)]
+        line = [Segment(f" {measure_title(name)} ", colours.dim), Segment(text, style)]
         if (
             snapshot.totals_before
             and name in ("pv", "uv", "total", "views", "viewers", "visits")
@@ -184,7 +190,8 @@ class Header(Painted):
             is_brief = "minute" in status.schema.dimensions and span.last - span.first < 180 * 86_400
             shown = "%b %d %H:%M" if is_brief else "%Y-%m-%d"
             first, last = (f"{reading(time, span.utc_offset):{shown}}" for time in (span.first, span.last))
-            period = f" {first} – {last.removeprefix(first[:7]) if is_brief else last} {zone_name(span.utc_offset)} "
+            until = "" if last == first else f" – {last.removeprefix(first[:7]) if is_brief else last}"
+            period = f" {first}{until} {zone_name(span.utc_offset)} "
             right = (
                 [Segment(period, colours.dim)]
                 if sum(map(cell_len, crumbs)) + 3 * len(crumbs) + len(period) + 14 < width

@@ -11,14 +11,16 @@ from rich.style import Style
 from aggregators.columns.fields import field_named
 from aggregators.measures.catalog import MEASURES
 from aggregators.query.query import Ranking
-from logtop.client.display import PENDING, change_text, figure, fit, part_texts, thin_bar, visible
-from logtop.client.shares import Shares
+from logtop.client.columns import Shares, shown_measures
+from logtop.client.display import PENDING, change_text, figure, fit, measure_title, part_texts, thin_bar, visible
 from tui.palette import PLAIN
 from tui.state import Cursor, PanelState
 from tui.widgets.painted import Line
 from tui.widgets.rowlist import RowList
 
 _LEAST_KEY_WIDTH = 15
+#: In a narrower panel the shares have no heading, which would be wider than they are.
+_ROOM_FOR_SHARE_HEADING = 46
 
 
 @dataclass(frozen=True)
@@ -97,20 +99,23 @@ class Panel(RowList):
             return title, [], []
         table, rows = self.ranking.table, self.ranking.rows.slice(first, count).to_dicts()
         barred = table.sort if table.sort != "key" else self._lead if self._lead in table.measures else table.compared
+        measures = shown_measures(table, self._totals)
         columns = [
-            self._measure_column(name, rows, name == table.sort and table.rank_by != "change")
-            for name in table.measures
+            self._measure_column(name, rows, name == table.sort and table.rank_by != "change") for name in measures
         ]
         shares = Shares.of(table, self.ranking.rows.slice(first, count), self._totals, self._lead)
-        percents = _Column("%", [(text, colours.dim) for text in shares.texts] if shares else [])
+        percents = _Column(
+            "Share" if width >= _ROOM_FOR_SHARE_HEADING else "",
+            [(text, colours.dim) for text in shares.texts] if shares else [],
+        )
         if f"before_{table.compared}" in rows[0]:
             columns.insert(
-                table.measures.index(table.compared) + 1,
+                measures.index(table.compared) + 1,
                 replace(self._change_column(table.compared, rows), is_sorted=table.rank_by == "change"),
             )
         bar_width = max(4, min(24, width // 8))
         if shares and width - sum(column.width for column in columns) - percents.width - 4 >= _LEAST_KEY_WIDTH - 1:
-            columns.insert(table.measures.index(shares.measure) + 1, percents)
+            columns.insert(measures.index(shares.measure) + 1, percents)
         if width - sum(column.width + 1 for column in columns) - bar_width >= _LEAST_KEY_WIDTH + 3:
             columns = [replace(column, gap=2) for column in columns]
         room = width - sum(column.width for column in columns)
@@ -151,7 +156,7 @@ class Panel(RowList):
             cells = [
                 (figure(name, row[name]), PLAIN if is_sorted or name == self._lead else colours.dim) for row in rows
             ]
-        return _Column(MEASURES[name].title, cells, is_sorted)
+        return _Column(measure_title(name), cells, is_sorted)
 
     def _change_column(self, name: str, rows: list[dict[str, Any]]) -> _Column:
         def style(row: dict[str, Any]) -> Style:

@@ -3,6 +3,7 @@
 from aggregators.columns.pairs import parts_of
 from aggregators.measures.catalog import MEASURES
 from logtop import __version__
+from logtop.client.columns import shown_measures, shown_totals
 from logtop.client.display import figure
 from logtop.client.notices import Topic
 from logtop.engine.report import Report
@@ -28,15 +29,16 @@ def report_values(
     else:
         sections = (section for ranking in snapshot.rankings for section in report.sections(ranking))
         tables = [table_section(report, *section, link=link) for section in sections]
+    shown = shown_totals(snapshot, report.schema.chosen)
     totals = [
         (title_of(report, name), figure(name, value))
         + ((change(report, name, value, before[name]), figure(name, before[name])) if before else ("", ""))
-        for name, value in snapshot.totals.items()
+        for name, value in shown.items()
     ]
     named = (*report.selection.fields, *(part for each in snapshot.rankings for part in parts_of(each.table.dimension)))
     has_places = any(name in GEO_DIMENSIONS and name not in report.schema.own for name in named)
-    in_tables = {name for ranking in snapshot.rankings for name in ranking.table.measures}
-    measures = dict.fromkeys([*snapshot.totals, *(name for name in MEASURES if name in in_tables)])
+    in_tables = {name for ranking in snapshot.rankings for name in shown_measures(ranking.table, snapshot.totals)}
+    measures = dict.fromkeys([*shown, *(name for name in MEASURES if name in in_tables)])
     formats, skipped = ", ".join(report.formats), report.about(Topic.SKIPPED)
     return {
         "title": title,

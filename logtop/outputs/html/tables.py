@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from aggregators.measures.catalog import MEASURES
 from aggregators.query.query import Ranking, Table
+from logtop.client.columns import Shares, shown_measures
 from logtop.client.display import change_share, figure, measure_title
-from logtop.client.shares import Shares
 from logtop.engine.report import Report
 
 #: Gives the address that narrows a live page to one key of a table.
@@ -84,14 +84,15 @@ def table_section(
     table, rows = ranking.table, ranking.rows
     shares = Shares.of(table, rows, report.snapshot.totals, report.schema.lead_measure)
     compared = table.compared if f"before_{table.compared}" in rows.columns else None
-    headings = [title_of(report, name) for name in table.measures]
+    measures = shown_measures(table, report.snapshot.totals)
+    headings = [title_of(report, name) for name in measures]
     headings += [f"{title_of(report, compared)} before"] if compared else ["Share"] if shares else []
     most = max((value or 0 for value in rows[table.compared]), default=0) or 1
     lines = []
     for place, (row, parts) in enumerate(
         zip(rows.iter_rows(named=True), keys or report.key_texts(ranking), strict=True)
     ):
-        cells, moved = [figure(name, row[name]) for name in table.measures], ""
+        cells, moved = [figure(name, row[name]) for name in measures], ""
         if compared:
             cells.append(figure(compared, before := row[f"before_{compared}"]))
             moved = change(report, compared, row[compared], before)

@@ -1,13 +1,28 @@
-"""The column that gives each row's share of the total."""
+"""Which figures a person is shown, and the column that gives each row's share of the total."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import polars as pl
 
 from aggregators.measures.catalog import MEASURES
-from aggregators.query.query import Table
+from aggregators.query.query import Snapshot, Table
 from logtop.client.display import percent
+
+
+def shown_totals(snapshot: Snapshot, chosen: Collection[str]) -> dict[str, float | None]:
+    """Returns the totals that have a value, in either period of a comparison, and those that the user chose."""
+    before = snapshot.totals_before or {}
+    return {
+        name: value
+        for name, value in snapshot.totals.items()
+        if value is not None or before.get(name) is not None or name in chosen
+    }
+
+
+def shown_measures(table: Table, totals: Mapping[str, float | None]) -> list[str]:
+    """Returns a table's measures, without those that no request has a value for, unless it is ranked by one."""
+    return [name for name in table.measures if totals.get(name, 0) is not None or name in (table.sort, table.compared)]
 
 
 @dataclass(frozen=True)
