@@ -9,7 +9,7 @@ from typing import Any
 from aggregators.columns.fields import with_sources
 from logtop.alerts.destinations import Destination
 from logtop.alerts.episodes import Episodes
-from logtop.alerts.events import AlertId, News, as_events
+from logtop.alerts.events import AlertId, Transition, as_events
 from logtop.alerts.inputs import INPUT, InputWatch
 from logtop.alerts.memory import Memory
 from logtop.alerts.notifier import Notifier
@@ -36,14 +36,14 @@ class Alerter:
         options: Options,
         destinations: Sequence[Destination],
         source: str,
-        command: Callable[[News], str],
+        command: Callable[[Transition], str],
         store: str | None = None,
         *,
         is_once: bool = False,
     ) -> None:
         self.rules, self._options, self._source, self._command = options.rules, options, source, command
         self.notifiers = [Notifier(destination, self._save) for destination in destinations]
-        self.on_news: Callable[[News], None] = lambda news: None
+        self.on_news: Callable[[Transition], None] = lambda news: None
         #: Nobody read the input for some time before the start, so the requests that a store has are not all.
         self.has_missed_lines = False
         self._started, self._lock, self._is_once, self._skew = int(time.time()), RLock(), is_once, Skew()
@@ -128,7 +128,7 @@ class Alerter:
         self._judges |= judges
         return {each for judge in judges.values() for each in judge.announced()}
 
-    def _send(self, news: Sequence[News], now: int) -> None:
+    def _send(self, news: Sequence[Transition], now: int) -> None:
         events = as_events(news, self._source, now, self._command)
         deliveries = [Delivery(event, list(each.ids)) for event, each in zip(events, news, strict=True)]
         of_addresses = {

@@ -8,7 +8,7 @@ from uuid import uuid4
 from aggregators.changes.findings import Episode, Review
 from aggregators.columns.moments import Moment
 from aggregators.query.selection import Selection
-from logtop.alerts.events import AlertId, News, State, harmless_key
+from logtop.alerts.events import AlertId, State, Transition, escaped_key
 from logtop.alerts.skew import Skew
 from logtop.client.alerts import Alert
 from logtop.client.changes import scope_conditions, whole_text
@@ -65,7 +65,7 @@ class Episodes:
         self.doubt = ""
         # Version 1 of the store's files knew an episode by its key alone.
         self._told = [_Told(**{"id": each["key"], **each}) for each in saved.get("told", ())]
-        self._untold: list[News] = []
+        self._untold: list[Transition] = []
         self._going: list[Alert] = []
 
     @property
@@ -108,7 +108,7 @@ class Episodes:
             if not each.end and review.end > now - _GAP
         ]
 
-    def news(self, now: float, *, is_last: bool = False) -> Iterator[News]:
+    def news(self, now: float, *, is_last: bool = False) -> Iterator[Transition]:
         untold, self._untold = self._untold, []
         return iter(untold)
 
@@ -116,17 +116,17 @@ class Episodes:
         end = Moment(episode.end) if episode.end else None
         return Selection((*self.rule.conditions, *scope_conditions(episode)), Moment(episode.start), end)
 
-    def _news(self, state: State, told: _Told, episode: Episode | None, review: Review) -> News:
+    def _news(self, state: State, told: _Told, episode: Episode | None, review: Review) -> Transition:
         if not episode:
-            about = f" at {harmless_key(told.key)}" if told.key else ""
+            about = f" at {escaped_key(told.key)}" if told.key else ""
             window = Selection(self.rule.conditions, Moment(told.start), Moment(told.reach))
             text = f"the {told.kind} episode{about} no longer stands out."
-            return News(self.rule.text, state, told.key, told.value, text, window, ids=[told.id])
-        causes = tuple(replace(each, key=each.key and harmless_key(each.key)) for each in episode.causes)
-        scope = episode.scope and (episode.scope[0], harmless_key(episode.scope[1]))
+            return Transition(self.rule.text, state, told.key, told.value, text, window, ids=[told.id])
+        causes = tuple(replace(each, key=each.key and escaped_key(each.key)) for each in episode.causes)
+        scope = episode.scope and (episode.scope[0], escaped_key(episode.scope[1]))
         text = whole_text(replace(episode, causes=causes, scope=scope), review)
         facts = {
             name: value for name, value in json_episode(episode, review).items() if name not in ("text", "requests")
         }
         requests = self._requests_of(episode)
-        return News(self.rule.text, state, told.key, episode.excess, text, requests, more=facts, ids=[told.id])
+        return Transition(self.rule.text, state, told.key, episode.excess, text, requests, more=facts, ids=[told.id])

@@ -25,7 +25,7 @@ _MARKUP = re.compile(
 )
 
 
-def harmless(text: str) -> str:
+def escape_markup(text: str) -> str:
     """Log text for a chat, with such characters escaped as in a URL."""
     return text if packed_address(text) else _MARKUP.sub(lambda mark: quote(mark[0]).translate(_UNQUOTED), text)
 
@@ -37,12 +37,12 @@ def plain_key(key: str | None) -> str:
     return shorten(key_text(key), _WIDEST_KEY)
 
 
-def harmless_key(key: str | None) -> str:
-    return harmless(plain_key(key))
+def escaped_key(key: str | None) -> str:
+    return escape_markup(plain_key(key))
 
 
 @dataclass(frozen=True)
-class News:
+class Transition:
     """An event, but for what only the watch knows. Its text is harmless already."""
 
     rule: str
@@ -59,7 +59,7 @@ class News:
     ids: Sequence[AlertId] = (None,)
 
 
-def as_events(news: Sequence[News], source: str, now: int, command: Callable[[News], str]) -> list[Event]:
+def as_events(news: Sequence[Transition], source: str, now: int, command: Callable[[Transition], str]) -> list[Event]:
     return [
         {
             "rule": each.rule,
@@ -67,7 +67,7 @@ def as_events(news: Sequence[News], source: str, now: int, command: Callable[[Ne
             "key": each.key,
             "value": each.value,
             "time": spell(Moment(now)),
-            "text": f"{each.state.capitalize()} on {harmless(source)}: {each.text}",
+            "text": f"{each.state.capitalize()} on {escape_markup(source)}: {each.text}",
             "command": command(each),
             **each.more,
         }
@@ -82,7 +82,7 @@ def title_of(event: Event) -> str:
 def narrowed(summary: Event, keys: Sequence[str | None]) -> Event:
     """A resolved summary, for only these of its keys."""
     values = {each["key"]: each["value"] for each in summary["keys"]}
-    named = ", ".join(map(harmless_key, keys[:MOST_NAMED])) + " and others" * (len(keys) > MOST_NAMED)
+    named = ", ".join(map(escaped_key, keys[:MOST_NAMED])) + " and others" * (len(keys) > MOST_NAMED)
     opening = summary["text"].partition(": ")[0]
     return {
         **summary,

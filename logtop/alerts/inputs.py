@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from logtop.alerts.events import News, harmless
+from logtop.alerts.events import Transition, escape_markup
 from logtop.client.display import visible
 
 INPUT = "input"
@@ -23,14 +23,14 @@ class InputWatch:
     def saved(self) -> dict[str, Any]:
         return {"told": self._told}
 
-    def news(self, reasons: Sequence[str], now: float, *, is_last: bool) -> Iterator[News]:
+    def news(self, reasons: Sequence[str], now: float, *, is_last: bool) -> Iterator[Transition]:
         if list(reasons) != self._seen:
             self._seen, self._seen_since = list(reasons), now
         if not is_last and now - self._seen_since < _PATIENCE_SECONDS:
             return
         if new := [reason for reason in reasons if reason not in self._told]:
-            text = harmless(visible("; ".join(reason.removesuffix(".") for reason in new[:_MOST_NAMED])))
-            yield News(INPUT, "firing", None, len(reasons), f"not every input is being read: {text}.")
+            text = escape_markup(visible("; ".join(reason.removesuffix(".") for reason in new[:_MOST_NAMED])))
+            yield Transition(INPUT, "firing", None, len(reasons), f"not every input is being read: {text}.")
         elif self._told and not reasons:
-            yield News(INPUT, "resolved", None, 0, "every input is being read again.")
+            yield Transition(INPUT, "resolved", None, 0, "every input is being read again.")
         self._told = list(reasons)

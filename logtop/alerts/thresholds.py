@@ -9,7 +9,7 @@ import polars as pl
 from aggregators.measures.catalog import MEASURES
 from aggregators.query.conditions import Condition
 from aggregators.query.selection import Selection
-from logtop.alerts.events import MOST_LISTED, MOST_NAMED, AlertId, News, State, harmless_key, plain_key
+from logtop.alerts.events import MOST_LISTED, MOST_NAMED, AlertId, State, Transition, escaped_key, plain_key
 from logtop.alerts.skew import Skew
 from logtop.client.alerts import Alert
 from logtop.client.display import figure, measure_title, span_text
@@ -107,7 +107,7 @@ class Threshold:
             if self._has_settled(self._firing[key], values.get(key), now, is_near=near.passes(values.get(key))):
                 self._untold["resolved"][key] = self._firing.pop(key).value
 
-    def news(self, now: float, *, is_last: bool = False) -> Iterator[News]:
+    def news(self, now: float, *, is_last: bool = False) -> Iterator[Transition]:
         self._told_at = [time for time in self._told_at if time > now - 60]
         count = sum(map(len, self._untold.values()))
         are_few = not self.rule.per or count + len(self._told_at) <= _SINGLES_A_MINUTE
@@ -151,13 +151,15 @@ class Threshold:
         own = [Condition.for_key(self.rule.per, key)] if self.rule.per else []
         return replace(self._selection, conditions=(*self._selection.conditions, *own))
 
-    def _one(self, state: State, key: Key, value: float | None) -> News:
-        text = self._sentence(key, value, harmless_key, is_holding=state == "firing")
-        return News(self.rule.text, state, key, value, text, self._requests_of(key), self._test.measure, ids=[key])
+    def _one(self, state: State, key: Key, value: float | None) -> Transition:
+        text = self._sentence(key, value, escaped_key, is_holding=state == "firing")
+        return Transition(
+            self.rule.text, state, key, value, text, self._requests_of(key), self._test.measure, ids=[key]
+        )
 
-    def _many(self, state: State, keys: list[Key], values: dict[Key, float | None]) -> News:
+    def _many(self, state: State, keys: list[Key], values: dict[Key, float | None]) -> Transition:
         named = ", ".join(
-            harmless_key(key) + (f" ({figure(self._test.measure, values[key])})" if state == "firing" else "")
+            escaped_key(key) + (f" ({figure(self._test.measure, values[key])})" if state == "firing" else "")
             for key in keys[:MOST_NAMED]
         )
         verb, others = "is" if state == "firing" else "is no longer", " and others" if len(keys) > MOST_NAMED else ""
@@ -166,7 +168,7 @@ class Threshold:
         listed = [{"key": key, "value": values[key]} for key in keys[:MOST_LISTED]]
         more = {"count": len(keys), "keys": listed}
         rule, measure = self.rule, self._test.measure
-        return News(rule.text, state, None, values[keys[0]], text, self._selection, measure, rule.per, more, keys)
+        return Transition(rule.text, state, None, values[keys[0]], text, self._selection, measure, rule.per, more, keys)
 
     def _sentence(self, key: Key, value: float | None, spell: Callable[[Key], str], *, is_holding: bool) -> str:
         """The figure and the key come first, since a screen may cut the rest."""

@@ -10,7 +10,7 @@ from aggregators.measures.catalog import MEASURES
 from aggregators.query.query import Table
 from logtop.alerts.alerter import Alerter
 from logtop.alerts.destinations import Destination, destinations_of
-from logtop.alerts.events import News, harmless
+from logtop.alerts.events import Transition, escape_markup
 from logtop.alerts.monitor import AlertMonitor
 from logtop.cli.arguments import name_of
 from logtop.engine.anonymizer import without_folders
@@ -46,16 +46,16 @@ def alerter_for(
     *,
     is_once: bool = False,
 ) -> Alerter:
-    def command(news: News) -> str:
+    def command(news: Transition) -> str:
         return _command(news, list(map(_absolute, paths())), options, given)
 
     source = name_of(given, options) if options.is_anonymous else f"{socket.gethostname()}, {name_of(given, options)}"
     return Alerter(options, destinations, source, command, given["store"], is_once=is_once)
 
 
-def _command(news: News, paths: list[str], options: Options, given: Mapping[str, Any]) -> str:
+def _command(news: Transition, paths: list[str], options: Options, given: Mapping[str, Any]) -> str:
     """It is pasted in another folder, and from a chat."""
-    own = (each if harmless(each.value) == each.value else spelled_out(each) for each in news.selection.conditions)
+    own = (each if escape_markup(each.value) == each.value else spelled_out(each) for each in news.selection.conditions)
     selection = replace(news.selection, conditions=(*options.selection.conditions, *own))
     is_unusual = news.measure and not MEASURES[news.measure].is_standard
     whole: dict[str, Any] = {

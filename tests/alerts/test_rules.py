@@ -8,7 +8,7 @@ from live import engine_on, read_all
 from support import FIREFOX, append, hit, stamp
 
 from logtop.alerts.episodes import Episodes
-from logtop.alerts.events import harmless
+from logtop.alerts.events import escape_markup
 from logtop.alerts.skew import Skew
 from logtop.alerts.thresholds import Threshold
 from logtop.client.alerts import key_counts
@@ -194,9 +194,13 @@ def test_an_episode_is_told_once_with_its_cause(timeline):
     ],
 )
 def test_no_chat_finds_markup(text):
-    assert not {*harmless(text)} & {*"<>@[]*_`~|"} and "://" not in harmless(text) and harmless(text).count(":") < 2
+    assert (
+        not {*escape_markup(text)} & {*"<>@[]*_`~|"}
+        and "://" not in escape_markup(text)
+        and escape_markup(text).count(":") < 2
+    )
 
 
 @pytest.mark.parametrize("text", ["/api/user_list/7", "10.0.0.9:8080", "2001:db8:abc:def::1", "/面", "shop.example"])
 def test_an_ordinary_key_reads_as_it_is(text):
-    assert harmless(text) == text
+    assert escape_markup(text) == text
