@@ -22,7 +22,7 @@ from logtop.sources.feed import FeedStatus
 from logtop.store.retention import KeepRecent, KeepRows
 from logtop.store.row_buffer import Budget
 from tui.grid import arrange
-from tui.state import Place, first_panels, query_for
+from tui.state import ViewState, first_panels, query_for
 from tui.windows import Now
 
 _DRILLS = (
@@ -68,7 +68,7 @@ class _Watch:
 
     def query(self, *conditions: Condition) -> Query:
         schema = self.engine.ingest_report().schema
-        place = Place(first_panels(schema, self.engine.variety.varied, Opening()), conditions=conditions)
+        place = ViewState(first_panels(schema, self.engine.variety.varied, Opening()), conditions=conditions)
         widths = {number: box.width for number, box in arrange(len(place.panels), 0, 160, 36, 48).items()}
         return query_for(place, schema, Now(0, 0, True), widths, 150)
 

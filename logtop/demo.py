@@ -82,7 +82,7 @@ class _Visitor:
 
 
 @dataclass(frozen=True)
-class Story:
+class Scenario:
     """How busy the made-up shop is, and when its incidents happen."""
 
     #: Ordinary requests per second, on average over a day.
@@ -97,8 +97,8 @@ class Story:
 class Shop:
     """A made-up site, which writes its own log lines."""
 
-    def __init__(self, story: Story, seed: int = 1) -> None:
-        self._story, self._random = story, random.Random(seed)
+    def __init__(self, scenario: Scenario, seed: int = 1) -> None:
+        self._scenario, self._random = scenario, random.Random(seed)
         networks = ("192.0.2.", "198.51.100.", "203.0.113.")
         addresses = [f"{network}{host}" for network in networks for host in range(1, 255)]
         addresses += [f"2001:db8::{host:x}" for host in range(0x100, 0x180)]
@@ -113,9 +113,9 @@ class Shop:
 
     def lines(self, second: int) -> Iterator[str]:
         """The requests of one second."""
-        story, chance = self._story, self._random.random
-        hour = (second + story.utc_offset) % 86_400 / 3600
-        usual = story.rate * (1 + 0.6 * math.sin((hour - 10) * math.pi / 12))
+        scenario, chance = self._scenario, self._random.random
+        hour = (second + scenario.utc_offset) % 86_400 / 3600
+        usual = scenario.rate * (1 + 0.6 * math.sin((hour - 10) * math.pi / 12))
         for _ in range(self._count(usual)):
             is_bot = chance() < 0.07
             visitor = (
@@ -130,9 +130,9 @@ class Shop:
                 500 if luck < 0.003 else 404 if luck < 0.025 else 304 if luck < 0.3 and "/static" in request else 200
             )
             yield self._line(second, visitor, request, status)
-        for _ in range(self._count(story.rate * 6) if second in story.hammering else 0):
+        for _ in range(self._count(scenario.rate * 6) if second in scenario.hammering else 0):
             yield self._line(second, self._hammerer, "POST /login" if chance() < 0.9 else "GET /api/orders/{}", 401)
-        for _ in range(self._count(usual * 0.8 + 0.05) if second in story.failing else 0):
+        for _ in range(self._count(usual * 0.8 + 0.05) if second in scenario.failing else 0):
             yield self._line(
                 second, self._random.choice(self._stuck), "POST /api/checkout", 502 if chance() < 0.85 else 504
             )
@@ -152,12 +152,12 @@ class Shop:
         size = 0 if status == 304 else 160 if status >= 400 else int(size * self._random.uniform(0.9, 1.1))
         request = request.format(100 + int(self._random.paretovariate(0.45)) % 400)
         referrer = self._pick(_REFERRERS) if visitor.agent in _BROWSERS else "-"
-        utc_offset = self._story.utc_offset
+        utc_offset = self._scenario.utc_offset
         when = (
             f"{reading(second, utc_offset):%d/%b/%Y:%H:%M:%S} "
             f"{'-' if utc_offset < 0 else '+'}{abs(utc_offset) // 3600:02}{abs(utc_offset) % 3600 // 60:02}"
         )
-        upstreams = self._story.upstreams[-1:] if status in (502, 504) else self._story.upstreams
+        upstreams = self._scenario.upstreams[-1:] if status in (502, 504) else self._scenario.upstreams
         upstream = f" upstream_addr={self._random.choice(upstreams)}" if upstreams else ""
         return (
             f'{visitor.ip} - - [{when}] "{request} HTTP/1.1" {status} {size} "{referrer}" "{visitor.agent}"'
@@ -169,7 +169,7 @@ def write_forever(path: str) -> Iterator[None]:
     """Writes some hours of history and yields; the next step goes on in real time, and never ends."""
     second = int(time.time())
     hammering, failing = range(second - 5400, second - 4500), range(second - 420, second + 600)
-    shop = Shop(Story(1.5, hammering, failing, time.localtime().tm_gmtoff, _UPSTREAMS))
+    shop = Shop(Scenario(1.5, hammering, failing, time.localtime().tm_gmtoff, _UPSTREAMS))
     with open(path, "a", encoding="utf-8") as log:
         log.writelines(line for past in range(second - 3 * 3600, second) for line in shop.lines(past))
         log.flush()

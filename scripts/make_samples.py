@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from aggregators.columns.moments import reading
-from logtop.demo import Shop, Story
+from logtop.demo import Scenario, Shop
 
 FOLDER = Path(__file__).resolve().parent.parent / "sample_logs"
 CHINA = 8 * 3600
@@ -23,7 +23,7 @@ def write(name: str, lines: list[str]) -> None:
 
 def main() -> None:
     end = at(5, 19, 40)
-    shop = Shop(Story(0.032, range(at(5, 14, 5), at(5, 14, 50)), range(at(5, 19, 19), end), CHINA), seed=4)
+    shop = Shop(Scenario(0.032, range(at(5, 14, 5), at(5, 14, 50)), range(at(5, 19, 19), end), CHINA), seed=4)
     write("access.log", [line for second in range(at(4, 0, 0), end) for line in shop.lines(second)])
 
     chance = random.Random(1)

@@ -18,7 +18,7 @@ from logtop.engine.recording import Recording, snapshot_of
 from logtop.store.retention import KeepRecent, KeepRows
 from logtop.store.row_buffer import Budget
 from tui.app import LogtopApp
-from tui.widgets.painted import Painted
+from tui.widgets.line_widget import LineWidget
 
 POOL = ThreadPoolExecutor(2)
 
@@ -47,11 +47,11 @@ class User:
     @property
     def screen(self):
         """The text of the top screen, a widget after another."""
-        widgets = [widget for widget in self.app.screen.query(Painted) if widget.display]
+        widgets = [widget for widget in self.app.screen.query(LineWidget) if widget.display]
         return "\n".join(widget.render_line(y).text for widget in widgets for y in range(widget.size.height))
 
     def rows(self, number=None):
-        panel = self.dashboard.panel if number is None else self.dashboard.board.panels[number - 1]
+        panel = self.dashboard.panel if number is None else self.dashboard.grid.panels[number - 1]
         return panel.ranking.rows
 
     async def until(self, holds):

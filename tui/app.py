@@ -7,7 +7,7 @@ from textual import events
 from textual.app import App
 from textual.screen import Screen
 
-from logtop.client.protocol import Opening, Source
+from logtop.client.protocol import Backend, Opening
 from tui.palette import DARK, LIGHT
 from tui.screens.base import key
 from tui.screens.dashboard import Dashboard
@@ -21,9 +21,9 @@ class LogtopApp(App[int]):
     ENABLE_COMMAND_PALETTE = False
     BINDINGS = [key("ctrl+c", "quit")]  # noqa: RUF012
 
-    def __init__(self, source: Source, opening: Opening | None = None, *, is_light: bool = False) -> None:
+    def __init__(self, backend: Backend, opening: Opening | None = None, *, is_light: bool = False) -> None:
         super().__init__(ansi_color=True if os.environ.get("NO_COLOR") else None)  # the terminal's own colours
-        self._dashboard_arguments = source, opening or Opening()
+        self._dashboard_arguments = backend, opening or Opening()
         self.should_exit: Callable[[], bool] = lambda: False
         self.register_theme(DARK)
         self.register_theme(LIGHT)
@@ -42,7 +42,7 @@ class LogtopApp(App[int]):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.MouseDown) and not event.is_forwarded:
             is_enter = isinstance(event, events.Key) and event.key == "enter" and self.screen is self.dashboard
-            if (alert := self.dashboard.alarm.hears_the_user()) and is_enter:
+            if (alert := self.dashboard.alert_state.note_input()) and is_enter:
                 self.dashboard.open_alert(alert)
                 return
         # A menu takes its letters here, before the next key is read, as bindings with priority do.
@@ -53,7 +53,7 @@ class LogtopApp(App[int]):
             isinstance(event, events.Key)
             and not event.is_forwarded
             and self.screen is self.dashboard
-            and await self.dashboard.goes_on_typing_a_time(event.character or "")
+            and await self.dashboard.continue_typed_time(event.character or "")
         ):
             return
         else:

@@ -58,7 +58,7 @@ class PanelState:
 
 
 @dataclass(frozen=True)
-class Place:
+class ViewState:
     """One view: its panels, filters and window."""
 
     panels: tuple[PanelState, ...] = ()
@@ -73,11 +73,11 @@ class Place:
     def panel(self) -> PanelState:
         return self.panels[self.focus]
 
-    def with_panel(self, panel: PanelState, number: int | None = None) -> "Place":
+    def with_panel(self, panel: PanelState, number: int | None = None) -> "ViewState":
         number = self.focus if number is None else number
         return replace(self, panels=(*self.panels[:number], panel, *self.panels[number + 1 :]))
 
-    def filled_out(self, panels: tuple[PanelState, ...]) -> "Place":
+    def with_default_panels(self, panels: tuple[PanelState, ...]) -> "ViewState":
         """With these panels, its own among them staying as they are; unless the user has chosen others."""
         names, own = [panel.dimension for panel in panels], {panel.dimension: panel for panel in self.panels}
         if not own.keys() <= set(names):
@@ -85,19 +85,23 @@ class Place:
         focus = names.index(self.panel.dimension) if own else 0
         return replace(self, panels=tuple(own.get(panel.dimension, panel) for panel in panels), focus=focus)
 
-    def narrowed(self, *conditions: Condition) -> "Place":
-        return replace(self._afresh(), conditions=tuple(dict.fromkeys(self.conditions + conditions)), is_zoomed=False)
+    def narrowed(self, *conditions: Condition) -> "ViewState":
+        return replace(
+            self._with_panels_reset(), conditions=tuple(dict.fromkeys(self.conditions + conditions)), is_zoomed=False
+        )
 
-    def without(self, condition: Condition) -> "Place":
+    def without(self, condition: Condition) -> "ViewState":
         """Leaves a row out, and stays in the panel as it is."""
         return replace(self.narrowed(condition), is_zoomed=self.is_zoomed).with_panel(self.panel)
 
-    def toggled(self, condition: Condition) -> "Place":
+    def toggled(self, condition: Condition) -> "ViewState":
         others = tuple(other for other in self.conditions if other != condition)
-        return replace(self._afresh(), conditions=others if condition in self.conditions else (*others, condition))
+        return replace(
+            self._with_panels_reset(), conditions=others if condition in self.conditions else (*others, condition)
+        )
 
-    def within(self, window: Window | None) -> "Place":
-        return replace(self._afresh(), window=window, is_comparing=self.is_comparing and window is not None)
+    def within(self, window: Window | None) -> "ViewState":
+        return replace(self._with_panels_reset(), window=window, is_comparing=self.is_comparing and window is not None)
 
     def selection(self, now: Now) -> Selection:
         return Selection(self.conditions, *(self.window.bounds(now) if self.window else ()))
@@ -111,7 +115,7 @@ class Place:
         assert start and since
         return Selection(self.conditions, since, until, shift=start.utc(now.utc_offset) - since.utc(now.utc_offset))
 
-    def _afresh(self) -> "Place":
+    def _with_panels_reset(self) -> "ViewState":
         return replace(
             self,
             panels=tuple(replace(panel, search="", cursor=None, depth=FIRST_DEPTH) for panel in self.panels),
@@ -160,9 +164,9 @@ def table_for(
     """With the measures that fit in `width` cells."""
     width -= 14 * is_comparing + 9 * (panel.sort not in ("key", schema.lead_measure))
 
-    def fits(place: int, name: str) -> bool:
+    def fits(index: int, name: str) -> bool:
         if schema.chosen:
-            return width >= _LEAST_WIDTH + _COLUMN_WIDTH * place
+            return width >= _LEAST_WIDTH + _COLUMN_WIDTH * index
         return width >= MEASURES[name].look.room and panel.dimension != MEASURES[name].look.idle_in
 
     offered = dict.fromkeys([*(schema.chosen or schema.measures), *([] if panel.sort == "key" else [panel.sort])])
@@ -174,7 +178,7 @@ def table_for(
             is_comparing=is_comparing,
         )
     measures = tuple(
-        name for place, name in enumerate(offered) if name in (schema.lead_measure, panel.sort) or fits(place, name)
+        name for index, name in enumerate(offered) if name in (schema.lead_measure, panel.sort) or fits(index, name)
     )
     depth = (
         0
@@ -186,14 +190,14 @@ def table_for(
     return table_of(panel, measures, depth, is_comparing=is_comparing)
 
 
-def query_for(place: Place, schema: Schema, now: Now, widths: dict[int, int], chart_buckets: int) -> Query:
+def query_for(view: ViewState, schema: Schema, now: Now, widths: dict[int, int], chart_buckets: int) -> Query:
     """`widths` has the panels that are on screen."""
     tables = (
-        table_for(place.panels[number], schema, width, is_zoomed=place.is_zoomed, is_comparing=place.is_comparing)
+        table_for(view.panels[number], schema, width, is_zoomed=view.is_zoomed, is_comparing=view.is_comparing)
         for number, width in widths.items()
-        if schema.has(place.panels[number].dimension)
+        if schema.has(view.panels[number].dimension)
     )
     buckets = chart_buckets if schema.has_time else 0
-    measure = CHARTS[place.chart][1]  # requests and errors come with every chart
+    measure = CHARTS[view.chart][1]  # requests and errors come with every chart
     charted = measure if measure in schema.measures and measure not in ("pv", "errors") else None
-    return Query(schema.at_hand, tuple(tables), place.selection(now), place.baseline(now), buckets, charted)
+    return Query(schema.at_hand, tuple(tables), view.selection(now), view.baseline(now), buckets, charted)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from tui.state import Place
+from tui.state import ViewState
 
 
 @dataclass(frozen=True)
@@ -10,7 +10,7 @@ class TypedTime:
     """Digits that were taken as keys, and where the user was before them. They may yet prove to begin a time."""
 
     digits: str
-    place: Place
+    view: ViewState
     #: How many steps there were for Esc to take back.
     depth: int
 

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from logtop.alerts.chats import Rate, chat_at
 from logtop.alerts.events import Event
-from logtop.alerts.failures import Failure, Undelivered
+from logtop.alerts.failures import DeliveryError, FailureKind
 from logtop.client.display import shorten
 from logtop.errors import UsageError
 
@@ -92,11 +92,11 @@ def _run(program: str, words: list[str], event: Event) -> None:
                 program, words, variables, file_actions=files, setpgroup=0, setsigmask=(), setsigdef=[signal.SIGPIPE]
             )
         except OSError as error:
-            raise Undelivered(f"it cannot be run: {(error.strerror or '').lower()}", Failure.INVALID) from None
+            raise DeliveryError(f"it cannot be run: {(error.strerror or '').lower()}", FailureKind.INVALID) from None
         if status := _exit_status(child):
             errors.seek(max(0, errors.seek(0, os.SEEK_END) - 4096))
             said = errors.read().decode(errors="backslashreplace").strip().rpartition("\n")[2]
-            raise Undelivered(f"it exited with {status}{said and ': '}{shorten(said, 200)}", Failure.INVALID)
+            raise DeliveryError(f"it exited with {status}{said and ': '}{shorten(said, 200)}", FailureKind.INVALID)
 
 
 def _exit_status(child: int) -> int:
@@ -105,6 +105,6 @@ def _exit_status(child: int) -> int:
         if time.monotonic() > deadline:
             os.killpg(child, signal.SIGKILL)
             os.waitpid(child, 0)
-            raise Undelivered(f"it was stopped after {COMMAND_DEADLINE} s", Failure.INVALID)
+            raise DeliveryError(f"it was stopped after {COMMAND_DEADLINE} s", FailureKind.INVALID)
         time.sleep(0.02)
     return os.waitstatus_to_exitcode(ended[1])

@@ -9,7 +9,7 @@ from aggregators.changes.findings import Episode, Review
 from aggregators.columns.moments import Moment
 from aggregators.query.selection import Selection
 from logtop.alerts.events import AlertId, State, Transition, escaped_key
-from logtop.alerts.skew import Skew
+from logtop.alerts.skew import ClockSkew
 from logtop.client.alerts import Alert
 from logtop.client.changes import scope_conditions, whole_text
 from logtop.engine.report import Report
@@ -19,11 +19,11 @@ from logtop.outputs.changes import json_episode
 #: Episodes this many seconds apart are one, so one is not over until it has been gone for as long.
 _GAP = 60
 #: One that ended longer ago than this is history, and those that were told of need not be remembered.
-_HISTORY = 900
+_RECENT = 900
 
 
 @dataclass
-class _Told:
+class _Announced:
     """An episode that has been told of."""
 
     kind: str
@@ -56,7 +56,7 @@ def _key(episode: Episode) -> str | None:
     return episode.causes[0].key if episode.causes else episode.scope[1] if episode.scope else None
 
 
-class Episodes:
+class EpisodeEvaluator:
     """The episodes that have been told of. Those that ended before the Unix time `since` never are."""
 
     def __init__(self, rule: Rule, saved: dict[str, Any], since: int, *, is_once: bool = False) -> None:
@@ -64,8 +64,8 @@ class Episodes:
         #: Why it cannot be judged, if it cannot and this process will not try again.
         self.doubt = ""
         # Version 1 of the store's files knew an episode by its key alone.
-        self._told = [_Told(**{"id": each["key"], **each}) for each in saved.get("told", ())]
-        self._untold: list[Transition] = []
+        self._announced = [_Announced(**{"id": each["key"], **each}) for each in saved.get("told", ())]
+        self._pending: list[Transition] = []
         self._going: list[Alert] = []
 
     @property
@@ -73,55 +73,57 @@ class Episodes:
         return self.doubt and f"is not judged: {self.doubt}"
 
     def saved(self) -> dict[str, Any]:
-        return {"judged": self._since, "told": list(map(asdict, self._told))}
+        return {"judged": self._since, "told": list(map(asdict, self._announced))}
 
-    def announced(self) -> set[AlertId]:
-        return {told.id for told in self._told if not told.is_over}
+    def firing_ids(self) -> set[AlertId]:
+        return {announced.id for announced in self._announced if not announced.is_over}
 
     def alerts(self) -> Iterator[Alert]:
         return iter(self._going)
 
-    def judge(self, report: Report, now: float, known_from: int, skew: Skew) -> None:
-        review, since = report.snapshot.review or Review(), max(self._since, now - _HISTORY)
+    def evaluate(self, report: Report, now: float, known_from: int, skew: ClockSkew) -> None:
+        review, since = report.snapshot.review or Review(), max(self._since, now - _RECENT)
         self.doubt = "there is too little to tell what is usual" if self._is_once and not review.kinds else ""
         recent = [each for each in review.episodes if (each.end or review.end) >= since]
         latest: dict[int, Episode] = {}
         for episode in recent:
-            told = next((each for each in self._told if each.is_same_as(episode, review)), None)
-            if not told or (told.is_over and not episode.end):
-                self._told = [each for each in self._told if each is not told]
-                self._told.append(
-                    told := _Told(episode.kind, [], episode.start, 0, _key(episode), episode.excess, uuid4().hex)
+            announced = next((each for each in self._announced if each.is_same_as(episode, review)), None)
+            if not announced or (announced.is_over and not episode.end):
+                self._announced = [each for each in self._announced if each is not announced]
+                self._announced.append(
+                    announced := _Announced(
+                        episode.kind, [], episode.start, 0, _key(episode), episode.excess, uuid4().hex
+                    )
                 )
-                self._untold.append(self._news("firing", told, episode, review))
-            told.marks = list(dict.fromkeys([*told.marks, *_marks(episode)]))[:20]
-            told.reach = max(told.reach, episode.end or review.end)
-            latest.setdefault(id(told), episode)
-        for told in self._told:
-            if not told.is_over and now - told.reach >= _GAP:
-                told.is_over = True
-                self._untold.append(self._news("resolved", told, latest.get(id(told)), review))
-        self._told = [told for told in self._told if told.reach > now - 2 * _HISTORY]
+                self._pending.append(self._transition("firing", announced, episode, review))
+            announced.marks = list(dict.fromkeys([*announced.marks, *_marks(episode)]))[:20]
+            announced.reach = max(announced.reach, episode.end or review.end)
+            latest.setdefault(id(announced), episode)
+        for announced in self._announced:
+            if not announced.is_over and now - announced.reach >= _GAP:
+                announced.is_over = True
+                self._pending.append(self._transition("resolved", announced, latest.get(id(announced)), review))
+        self._announced = [announced for announced in self._announced if announced.reach > now - 2 * _RECENT]
         self._going = [
             Alert(self.rule.text, _key(each), each.excess, whole_text(each, review), self._requests_of(each))
             for each in recent
             if not each.end and review.end > now - _GAP
         ]
 
-    def news(self, now: float, *, is_last: bool = False) -> Iterator[Transition]:
-        untold, self._untold = self._untold, []
-        return iter(untold)
+    def transitions(self, now: float, *, is_last: bool = False) -> Iterator[Transition]:
+        pending, self._pending = self._pending, []
+        return iter(pending)
 
     def _requests_of(self, episode: Episode) -> Selection:
         end = Moment(episode.end) if episode.end else None
         return Selection((*self.rule.conditions, *scope_conditions(episode)), Moment(episode.start), end)
 
-    def _news(self, state: State, told: _Told, episode: Episode | None, review: Review) -> Transition:
+    def _transition(self, state: State, announced: _Announced, episode: Episode | None, review: Review) -> Transition:
         if not episode:
-            about = f" at {escaped_key(told.key)}" if told.key else ""
-            window = Selection(self.rule.conditions, Moment(told.start), Moment(told.reach))
-            text = f"the {told.kind} episode{about} no longer stands out."
-            return Transition(self.rule.text, state, told.key, told.value, text, window, ids=[told.id])
+            about = f" at {escaped_key(announced.key)}" if announced.key else ""
+            window = Selection(self.rule.conditions, Moment(announced.start), Moment(announced.reach))
+            text = f"the {announced.kind} episode{about} no longer stands out."
+            return Transition(self.rule.text, state, announced.key, announced.value, text, window, ids=[announced.id])
         causes = tuple(replace(each, key=each.key and escaped_key(each.key)) for each in episode.causes)
         scope = episode.scope and (episode.scope[0], escaped_key(episode.scope[1]))
         text = whole_text(replace(episode, causes=causes, scope=scope), review)
@@ -129,4 +131,6 @@ class Episodes:
             name: value for name, value in json_episode(episode, review).items() if name not in ("text", "requests")
         }
         requests = self._requests_of(episode)
-        return Transition(self.rule.text, state, told.key, episode.excess, text, requests, more=facts, ids=[told.id])
+        return Transition(
+            self.rule.text, state, announced.key, episode.excess, text, requests, more=facts, ids=[announced.id]
+        )

@@ -59,7 +59,9 @@ class Transition:
     ids: Sequence[AlertId] = (None,)
 
 
-def as_events(news: Sequence[Transition], source: str, now: int, command: Callable[[Transition], str]) -> list[Event]:
+def as_events(
+    transitions: Sequence[Transition], source: str, now: int, command: Callable[[Transition], str]
+) -> list[Event]:
     return [
         {
             "rule": each.rule,
@@ -71,7 +73,7 @@ def as_events(news: Sequence[Transition], source: str, now: int, command: Callab
             "command": command(each),
             **each.more,
         }
-        for each in news
+        for each in transitions
     ]
 
 
@@ -79,7 +81,7 @@ def title_of(event: Event) -> str:
     return f"logtop, {event['state']}: {event['rule']}"
 
 
-def narrowed(summary: Event, keys: Sequence[str | None]) -> Event:
+def summary_for(summary: Event, keys: Sequence[str | None]) -> Event:
     """A resolved summary, for only these of its keys."""
     values = {each["key"]: each["value"] for each in summary["keys"]}
     named = ", ".join(map(escaped_key, keys[:MOST_NAMED])) + " and others" * (len(keys) > MOST_NAMED)

@@ -8,29 +8,29 @@ from logtop.client.display import visible
 
 INPUT = "input"
 #: A rotation leaves a log missing for a moment.
-_PATIENCE_SECONDS = 3
+_GRACE_SECONDS = 3
 _MOST_NAMED = 3
 
 
-class InputWatch:
+class InputEvaluator:
     """Whether some input has been told of as not being read."""
 
     def __init__(self, saved: dict[str, Any]) -> None:
-        self._told: list[str] = saved.get("told", [])
+        self._announced: list[str] = saved.get("told", [])
         self._seen: list[str] = []
         self._seen_since = 0.0
 
     def saved(self) -> dict[str, Any]:
-        return {"told": self._told}
+        return {"told": self._announced}
 
-    def news(self, reasons: Sequence[str], now: float, *, is_last: bool) -> Iterator[Transition]:
+    def transitions(self, reasons: Sequence[str], now: float, *, is_last: bool) -> Iterator[Transition]:
         if list(reasons) != self._seen:
             self._seen, self._seen_since = list(reasons), now
-        if not is_last and now - self._seen_since < _PATIENCE_SECONDS:
+        if not is_last and now - self._seen_since < _GRACE_SECONDS:
             return
-        if new := [reason for reason in reasons if reason not in self._told]:
+        if new := [reason for reason in reasons if reason not in self._announced]:
             text = escape_markup(visible("; ".join(reason.removesuffix(".") for reason in new[:_MOST_NAMED])))
             yield Transition(INPUT, "firing", None, len(reasons), f"not every input is being read: {text}.")
-        elif self._told and not reasons:
+        elif self._announced and not reasons:
             yield Transition(INPUT, "resolved", None, 0, "every input is being read again.")
-        self._told = list(reasons)
+        self._announced = list(reasons)

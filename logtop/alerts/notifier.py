@@ -9,14 +9,14 @@ from typing import Any
 
 from logtop.alerts.destinations import Destination
 from logtop.alerts.events import Event
-from logtop.alerts.failures import Failure, Undelivered
+from logtop.alerts.failures import DeliveryError, FailureKind
 from logtop.alerts.outbox import Delivery, Outbox
 from logtop.client.display import plural
 
 #: The wait after a failure doubles from the first of these seconds to the second.
 _FIRST_WAIT, _LONGEST_WAIT = 1, 60
 #: An event is given up when it has been failing for so many seconds, or has been found invalid this often.
-_PATIENCE, _MOST_INVALID = 3600, 4
+_GIVE_UP_SECONDS, _MOST_INVALID = 3600, 4
 #: After so many refusals, which take half a minute, other alerts' events go ahead of it.
 _MOST_REFUSALS = 6
 
@@ -41,7 +41,7 @@ class Notifier:
         lost = [f"{name}: gave up {plural(self.lost, 'event')}, since {self._reason_for_loss}"] if self.lost else []
         return [*([f"{name}: an event has not been delivered, since {reason}"] if reason else []), *lost]
 
-    def take(self, deliveries: Iterable[Delivery]) -> None:
+    def enqueue(self, deliveries: Iterable[Delivery]) -> None:
         with self._changed:
             if dropped := self._outbox.add(deliveries):
                 self._lose(dropped, "too many were waiting")
@@ -55,7 +55,7 @@ class Notifier:
         """Goes on from what `saved` gave for each of some rules."""
         with self._changed:
             waiting = [each for rule, part in saved.items() for each in self._outbox.restore(rule, part)]
-            self.take(sorted(waiting, key=lambda each: each.event["time"]))
+            self.enqueue(sorted(waiting, key=lambda each: each.event["time"]))
 
     def wait_until_done(self, seconds: float) -> bool:
         with self._changed:
@@ -74,52 +74,52 @@ class Notifier:
 
     def _deliver(self, event: Event) -> None:
         """Tries the outbox's first event until it is delivered, is given up, or has let others pass."""
-        kinds: list[Failure] = []
+        kinds: list[FailureKind] = []
         while failure := self._attempt_in_turn(event):
             self._reason, self.failures = str(failure), self.failures + 1
             kinds.append(failure.kind)
             with self._changed:
                 # After a long stop its time is up at once, but the network may not be up yet.
-                is_late = self._outbox.note_failure(time.time()) >= _PATIENCE and len(kinds) >= _MOST_INVALID
-                if is_late or kinds.count(Failure.INVALID) >= _MOST_INVALID:
+                is_late = self._outbox.note_failure(time.time()) >= _GIVE_UP_SECONDS and len(kinds) >= _MOST_INVALID
+                if is_late or kinds.count(FailureKind.INVALID) >= _MOST_INVALID:
                     self._lose(1, self._reason)
                     break
                 wait = min(_FIRST_WAIT * 2 ** (len(kinds) - 1), _LONGEST_WAIT)
-                is_in_the_way = failure.kind is Failure.REFUSED and kinds.count(failure.kind) >= _MOST_REFUSALS
-                if is_in_the_way and self._changed.wait_for(self._outbox.let_others_pass, wait):
+                is_in_the_way = failure.kind is FailureKind.REFUSED and kinds.count(failure.kind) >= _MOST_REFUSALS
+                if is_in_the_way and self._changed.wait_for(self._outbox.move_first_back, wait):
                     return
             time.sleep(0 if is_in_the_way else wait)
         with self._changed:
             self._outbox.remove_first(is_delivered=not failure)
             self._reason = ""
 
-    def _attempt_in_turn(self, event: Event) -> Undelivered | None:
+    def _attempt_in_turn(self, event: Event) -> DeliveryError | None:
         """Waits for as long as the destination's rates and its last Retry-After ask, and then makes an attempt."""
         times = self._attempted_at
         turns = (times[-count] + seconds for count, seconds in self.destination.rates if len(times) >= count)
         time.sleep(max(0, max([self._not_before, *turns]) - time.monotonic()))
         failure = self._attempt(event)
         times.append(time.monotonic())
-        self._not_before = time.monotonic() + min(failure.retry_after if failure else 0, _PATIENCE)
+        self._not_before = time.monotonic() + min(failure.retry_after if failure else 0, _GIVE_UP_SECONDS)
         return failure
 
-    def _attempt(self, event: Event) -> Undelivered | None:
+    def _attempt(self, event: Event) -> DeliveryError | None:
         """On another thread, since a server that drips its answer outlasts any timeout of a socket."""
-        outcome: Future[Undelivered | None] = Future()
+        outcome: Future[DeliveryError | None] = Future()
 
         def send() -> None:
             try:
                 self.destination.send(event)
                 outcome.set_result(None)
             except Exception as error:  # another library's message may quote the URL
-                unforeseen = Undelivered(f"of a {type(error).__name__}", Failure.REFUSED)
-                outcome.set_result(error if isinstance(error, Undelivered) else unforeseen)
+                unforeseen = DeliveryError(f"of a {type(error).__name__}", FailureKind.REFUSED)
+                outcome.set_result(error if isinstance(error, DeliveryError) else unforeseen)
 
         Thread(target=send, daemon=True).start()
         try:
             return outcome.result(self.destination.deadline)
         except TimeoutError:
-            return Undelivered(f"no answer came in {self.destination.deadline:.0f} s")
+            return DeliveryError(f"no answer came in {self.destination.deadline:.0f} s")
 
     def _lose(self, count: int, reason: str) -> None:
         self.lost, self._reason_for_loss = self.lost + count, reason

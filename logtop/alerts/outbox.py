@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from logtop.alerts.events import AlertId, Event, narrowed
+from logtop.alerts.events import AlertId, Event, summary_for
 
 _MOST_WAITING = 1000
 
@@ -32,7 +32,7 @@ class Outbox:
 
     def __init__(self) -> None:
         self.waiting: list[Delivery] = []
-        self._told: set[tuple[str, AlertId]] = set()
+        self._delivered: set[tuple[str, AlertId]] = set()
 
     def add(self, deliveries: Iterable[Delivery]) -> int:
         """Gives the number of old events that were dropped to make room."""
@@ -44,11 +44,11 @@ class Outbox:
         return len(dropped)
 
     def first(self) -> Delivery | None:
-        """The one to send now. It stays first until `remove_first` or `let_others_pass`."""
+        """The one to send now. It stays first until `remove_first` or `move_first_back`."""
         while self.waiting and not (head := self.waiting[0]).is_firing:
-            if ids := [each for each in head.ids if (head.event["rule"], each) in self._told]:
+            if ids := [each for each in head.ids if (head.event["rule"], each) in self._delivered]:
                 if ids != head.ids:
-                    self.waiting[0] = replace(head, event=narrowed(head.event, ids), ids=ids)
+                    self.waiting[0] = replace(head, event=summary_for(head.event, ids), ids=ids)
                 break
             del self.waiting[0]
         return self.waiting[0] if self.waiting else None
@@ -62,7 +62,7 @@ class Outbox:
     def remove_first(self, *, is_delivered: bool) -> None:
         self._settle(self.waiting.pop(0), is_delivered=is_delivered)
 
-    def let_others_pass(self) -> bool:
+    def move_first_back(self) -> bool:
         """Moves the first to the back, with the later events of its alerts. False if there are no others."""
         held, others, alerts = self.waiting[:1], [], self.waiting[0].alerts
         for delivery in self.waiting[1:]:
@@ -78,16 +78,16 @@ class Outbox:
         """One rule's part, as JSON."""
         return {
             "waiting": [vars(each) for each in self.waiting if each.event["rule"] == rule],
-            "told": [each for name, each in self._told if name == rule],
+            "told": [each for name, each in self._delivered if name == rule],
         }
 
     def restore(self, rule: str, saved: dict[str, Any]) -> Iterator[Delivery]:
         """Takes back what `saved` says was told, and gives the events that were waiting, to be added."""
-        self._told |= {(rule, each) for each in saved["told"]}
+        self._delivered |= {(rule, each) for each in saved["told"]}
         return (Delivery(**each) for each in saved["waiting"])
 
     def _settle(self, delivery: Delivery, *, is_delivered: bool) -> None:
         if not delivery.is_firing:
-            self._told -= delivery.alerts
+            self._delivered -= delivery.alerts
         elif is_delivered:
-            self._told |= delivery.alerts
+            self._delivered |= delivery.alerts

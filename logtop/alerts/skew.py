@@ -6,7 +6,7 @@ from logtop.engine.report import IngestReport
 _LEAST_SECONDS = 5
 
 
-class Skew:
+class ClockSkew:
     """How far from now the newest line was stamped, when lines last came."""
 
     def __init__(self) -> None:
@@ -14,7 +14,7 @@ class Skew:
         self._ahead = self._behind = 0
         self._came_at = 0.0
 
-    def note(self, ingest_report: IngestReport, now: float) -> None:
+    def observe(self, ingest_report: IngestReport, now: float) -> None:
         read = ingest_report.lines.counted + ingest_report.lines.filtered
         if ingest_report.log and self._read is not None and read > self._read:
             self._behind, self._came_at = int(now) - ingest_report.log.last, now

@@ -10,7 +10,7 @@ from aggregators.measures.catalog import MEASURES
 from aggregators.query.conditions import Condition
 from aggregators.query.selection import Selection
 from logtop.alerts.events import MOST_LISTED, MOST_NAMED, AlertId, State, Transition, escaped_key, plain_key
-from logtop.alerts.skew import Skew
+from logtop.alerts.skew import ClockSkew
 from logtop.client.alerts import Alert
 from logtop.client.display import figure, measure_title, span_text
 from logtop.engine.report import Report
@@ -33,7 +33,7 @@ class _Firing:
     far_since: float | None = None
 
 
-class Threshold:
+class ThresholdEvaluator:
     """The keys of one rule that are firing. A rule with no `per` has the one key None.
 
     If it `is_once`, this process will not judge it again.
@@ -44,11 +44,11 @@ class Threshold:
         self.rule, self._test, self._is_once = rule, rule.test, is_once
         self._firing: dict[Key, _Firing] = {key: _Firing(*rest) for key, *rest in saved.get("firing", ())}
         #: The keys that have begun and ceased to fire, and have yet to be told of.
-        self._untold: dict[State, dict[Key, float | None]] = {
+        self._pending: dict[State, dict[Key, float | None]] = {
             "firing": dict(saved.get("untold firing", ())),
             "resolved": dict(saved.get("untold resolved", ())),
         }
-        self._told_at: list[float] = []
+        self._announced_at: list[float] = []
         self._gathered_at = float("-inf")
         self._selection = Selection(rule.conditions)
         #: Those that passed the test when it was last judged.
@@ -65,11 +65,11 @@ class Threshold:
 
     def saved(self) -> dict[str, Any]:
         firing = [[key, each.value, each.clear_since, each.far_since] for key, each in self._firing.items()]
-        return {"firing": firing, **{f"untold {state}": list(keys.items()) for state, keys in self._untold.items()}}
+        return {"firing": firing, **{f"untold {state}": list(keys.items()) for state, keys in self._pending.items()}}
 
-    def announced(self) -> set[AlertId]:
+    def firing_ids(self) -> set[AlertId]:
         """The alerts that have had a firing event, and no resolved one yet."""
-        return (self._firing.keys() | self._untold["resolved"].keys()) - self._untold["firing"].keys()
+        return (self._firing.keys() | self._pending["resolved"].keys()) - self._pending["firing"].keys()
 
     def alerts(self) -> Iterator[Alert]:
         """Those that are firing; or for a rule that is judged once, those that hold."""
@@ -80,7 +80,7 @@ class Threshold:
             count = len(values) - len(keys) + 1 if key == keys[-1] else 1
             yield Alert(self.rule.text, key, values[key], text, self._requests_of(key), self.rule.seconds, count)
 
-    def judge(self, report: Report, now: float, known_from: int, skew: Skew) -> None:
+    def evaluate(self, report: Report, now: float, known_from: int, skew: ClockSkew) -> None:
         """The log is known to be whole from the Unix time `known_from`."""
         snapshot, rule = report.snapshot, self.rule
         self._selection = selection = snapshot.query.selection
@@ -98,25 +98,25 @@ class Threshold:
             silent = self._firing.keys() - values.keys()
             self.holding |= dict.fromkeys(silent, 0)
         for key, value in self.holding.items():
-            if key in self._untold["resolved"]:  # nobody has heard that it ceased
-                del self._untold["resolved"][key]
+            if key in self._pending["resolved"]:  # nobody has heard that it ceased
+                del self._pending["resolved"][key]
             elif key not in self._firing:
-                self._untold["firing"][key] = value
+                self._pending["firing"][key] = value
             self._firing[key] = _Firing(value)
         for key in self._firing.keys() - self.holding.keys():
             if self._has_settled(self._firing[key], values.get(key), now, is_near=near.passes(values.get(key))):
-                self._untold["resolved"][key] = self._firing.pop(key).value
+                self._pending["resolved"][key] = self._firing.pop(key).value
 
-    def news(self, now: float, *, is_last: bool = False) -> Iterator[Transition]:
-        self._told_at = [time for time in self._told_at if time > now - 60]
-        count = sum(map(len, self._untold.values()))
-        are_few = not self.rule.per or count + len(self._told_at) <= _SINGLES_A_MINUTE
+    def transitions(self, now: float, *, is_last: bool = False) -> Iterator[Transition]:
+        self._announced_at = [time for time in self._announced_at if time > now - 60]
+        count = sum(map(len, self._pending.values()))
+        are_few = not self.rule.per or count + len(self._announced_at) <= _SINGLES_A_MINUTE
         if not count or not (are_few or is_last or now >= self._gathered_at + _GATHERING_SECONDS):
             return
         self._gathered_at = self._gathered_at if are_few else now
-        self._told_at += [now] * min(count, _SINGLES_A_MINUTE)
-        for state, values in self._untold.items():
-            keys, self._untold[state] = self._worst_first(values), {}
+        self._announced_at += [now] * min(count, _SINGLES_A_MINUTE)
+        for state, values in self._pending.items():
+            keys, self._pending[state] = self._worst_first(values), {}
             if are_few or len(keys) < 2:
                 yield from (self._one(state, key, values[key]) for key in keys)
             else:

@@ -15,12 +15,12 @@ import requests
 
 from logtop.alerts.chats import Chat, chat_at, chat_message
 from logtop.alerts.events import Event, title_of
-from logtop.alerts.failures import Failure, Undelivered
+from logtop.alerts.failures import DeliveryError, FailureKind
 
 _INVALID_STATUSES, _BUSY_STATUSES = (400, 413, 415, 422), (408, 429)
 _MOST_ANSWER_BYTES = 2048
 #: While Apprise sends on this thread, what came of each of its HTTP requests.
-_outcomes: ContextVar[list[Undelivered | None]] = ContextVar("outcomes")
+_outcomes: ContextVar[list[DeliveryError | None]] = ContextVar("outcomes")
 
 
 def post(url: str, chat: Chat | None, seconds: float, event: Event) -> None:
@@ -58,14 +58,14 @@ def apprise_sender(url: str, chat: Chat | None) -> Callable[[Event], None] | Non
         message = chat_message(event) if chat else f"{title_of(event)}\n{event['text']}\n{event['command']}"
         title, _, body = message.partition("\n")
         kind = "failure" if event["state"] == "firing" else "success"
-        outcomes: list[Undelivered | None] = []
+        outcomes: list[DeliveryError | None] = []
         (context := copy_context()).run(_outcomes.set, outcomes)
         is_sent = context.run(services.notify, body, title, notify_type=kind, body_format="text")
         # Earlier requests may fail in the ordinary way of things, as in a login.
         if (failure := outcomes[-1] if outcomes else None) and (chat or not is_sent):
             raise failure
         if not is_sent:
-            raise Undelivered("Apprise could not send it", Failure.REFUSED)
+            raise DeliveryError("Apprise could not send it", FailureKind.REFUSED)
 
     return send
 
@@ -94,24 +94,30 @@ def _observe_requests() -> None:
     requests.Session.send = send  # type: ignore[method-assign, assignment]
 
 
-def _failure_in(reply: requests.Response) -> Undelivered | None:
+def _failure_in(reply: requests.Response) -> DeliveryError | None:
     if (status := reply.status_code) >= 300:
         is_busy = status >= 500 or status in _BUSY_STATUSES
-        kind = Failure.UNAVAILABLE if is_busy else Failure.INVALID if status in _INVALID_STATUSES else Failure.REFUSED
-        return Undelivered(f"it answered {status}", kind, _retry_after(reply))
+        kind = (
+            FailureKind.UNAVAILABLE
+            if is_busy
+            else FailureKind.INVALID
+            if status in _INVALID_STATUSES
+            else FailureKind.REFUSED
+        )
+        return DeliveryError(f"it answered {status}", kind, _retry_after(reply))
     if not (chat := chat_at(reply.url)) or not chat.error:
         return None
     answer = b"".join(islice(reply.iter_content(1), _MOST_ANSWER_BYTES)).decode(errors="replace")
     if not (code := re.search(chat.error, answer)):
         return None
-    kind = Failure.UNAVAILABLE if int(code[1]) in chat.busy_codes else Failure.REFUSED
-    return Undelivered(f"{chat.name} answered with error {code[1]}", kind, _retry_after(reply))
+    kind = FailureKind.UNAVAILABLE if int(code[1]) in chat.busy_codes else FailureKind.REFUSED
+    return DeliveryError(f"{chat.name} answered with error {code[1]}", kind, _retry_after(reply))
 
 
-def _failure_from(error: requests.RequestException) -> Undelivered:
+def _failure_from(error: requests.RequestException) -> DeliveryError:
     if isinstance(error, requests.exceptions.SSLError):
-        return Undelivered("its TLS certificate was not accepted")
-    return Undelivered("no answer came in time" if isinstance(error, requests.Timeout) else "it could not be reached")
+        return DeliveryError("its TLS certificate was not accepted")
+    return DeliveryError("no answer came in time" if isinstance(error, requests.Timeout) else "it could not be reached")
 
 
 def _retry_after(reply: requests.Response) -> float:

@@ -144,7 +144,7 @@ class RejectedLine:
     text: RawLine
 
 
-class Source(Protocol):
+class Backend(Protocol):
     """Whoever has the logs."""
 
     @property

@@ -98,11 +98,11 @@ def _visible(texts: pl.Series) -> pl.Series:
 def for_a_spreadsheet(rows: pl.DataFrame) -> pl.DataFrame:
     """It would run a cell that begins like a formula."""
 
-    def harmless(column: pl.Series) -> pl.Series:
+    def quote_formulas(column: pl.Series) -> pl.Series:
         is_formula = column.str.contains(r"^\s*[=+@＝＋－＠-]") & ~column.str.contains(r"^-[0-9]+$")
         return patch(column, is_formula, lambda cells: ("'" + cells).alias(column.name))
 
-    return rows.with_columns(harmless(_visible(column)) for column in rows.select(pl.col(pl.String)))
+    return rows.with_columns(quote_formulas(_visible(column)) for column in rows.select(pl.col(pl.String)))
 
 
 def as_delimited(report: Report, ranking: Ranking, separator: str) -> str:

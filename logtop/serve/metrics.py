@@ -22,7 +22,7 @@ from logtop.engine.live.answers import Session
 from logtop.engine.live.service import Service
 from logtop.engine.live.subscription import Subscription
 from logtop.engine.plan import SelectedBatch
-from logtop.serve.series import BOUNDS_MS, Series
+from logtop.serve.counters import BOUNDS_MS, RequestCounters
 
 if TYPE_CHECKING:
     from logtop.alerts.monitor import AlertMonitor
@@ -40,7 +40,7 @@ class Metrics(Collector):
     def __init__(
         self, service: Service, dimensions: Sequence[str], keep: int | None, monitor: "AlertMonitor | None"
     ) -> None:
-        self._service, self._monitor, self._series = service, monitor, Series(dimensions)
+        self._service, self._monitor, self._counters = service, monitor, RequestCounters(dimensions)
         self._lines, self._gaps, self._keep = Lines(), set[Notice](), keep
         spans = {window: parse_span(window) or 0 for window in _WINDOWS}
         self._visitors = {
@@ -56,7 +56,7 @@ class Metrics(Collector):
             return
         self._lines += selected.lines
         if selected.rows.height:
-            self._series.add(selected.rows)
+            self._counters.add(selected.rows)
 
     def collect(self) -> Iterator[Metric]:
         yield from self._of_requests()
@@ -87,7 +87,7 @@ class Metrics(Collector):
             yield CounterMetricFamily("logtop_delivery_failures", "Failed attempts to deliver an event.", failures)
 
     def _of_requests(self) -> Iterator[Metric]:
-        names, schema = list(map(label_name, self._series.dimensions)), self._service.status.schema
+        names, schema = list(map(label_name, self._counters.dimensions)), self._service.status.schema
         requests = CounterMetricFamily("logtop_requests", "Requests counted.", labels=names)
         sizes = CounterMetricFamily("logtop_response_bytes", "The size of their responses.", labels=names)
         durations = HistogramMetricFamily(
@@ -95,7 +95,7 @@ class Metrics(Collector):
         )
         # Until a line has been read, the log may yet prove to have both.
         amounts, by_status = schema.amounts if schema else ("bytes", "duration_ms"), Counter[str]()
-        for labels, (count, size, timed, milliseconds, *within) in self._series.sums():
+        for labels, (count, size, timed, milliseconds, *within) in self._counters.sums():
             # A backslash is doubled, so that no two keys read alike once control characters are spelled out.
             labels = [visible(label.replace("\\", "\\\\")) for label in labels]
             requests.add_metric(labels, count)

@@ -13,7 +13,7 @@ from support import LOGTOP, batch
 
 from logtop.alerts.chats import chat_at
 from logtop.alerts.destinations import destinations_of
-from logtop.alerts.failures import Failure, Undelivered
+from logtop.alerts.failures import DeliveryError, FailureKind
 
 EVENT = {"state": "firing", "rule": "pv>1 over 1m", "text": "words 面", "command": "logtop batch x"}
 MESSAGE = "logtop, firing: pv>1 over 1m\nwords 面\nlogtop batch x"
@@ -102,15 +102,15 @@ def test_teams_gets_an_adaptive_card(service):
 @pytest.mark.parametrize(
     ("url", "answer", "kind"),
     [
-        *((url, '{"code": 11232}', Failure.UNAVAILABLE) for url in (FEISHU, "feishu://s3cret", "lark://s3cret")),
-        *((url, '{"errcode":93000,"errmsg":"s3cret"}', Failure.REFUSED) for url in (WECOM, "wecombot://s3cret")),
-        *((url, '{"errcode":-1}', Failure.UNAVAILABLE) for url in (DINGTALK, "dingtalk://s3cret")),
-        (TEAMS, "Microsoft Teams endpoint returned HTTP error 429 with ContextId", Failure.UNAVAILABLE),
+        *((url, '{"code": 11232}', FailureKind.UNAVAILABLE) for url in (FEISHU, "feishu://s3cret", "lark://s3cret")),
+        *((url, '{"errcode":93000,"errmsg":"s3cret"}', FailureKind.REFUSED) for url in (WECOM, "wecombot://s3cret")),
+        *((url, '{"errcode":-1}', FailureKind.UNAVAILABLE) for url in (DINGTALK, "dingtalk://s3cret")),
+        (TEAMS, "Microsoft Teams endpoint returned HTTP error 429 with ContextId", FailureKind.UNAVAILABLE),
     ],
 )
 def test_an_error_with_status_200_is_a_failure(service, url, answer, kind):
     service.answer = answer
-    with pytest.raises(Undelivered, match=r"answered with error -?\d+$") as failure:
+    with pytest.raises(DeliveryError, match=r"answered with error -?\d+$") as failure:
         send(url)
     assert failure.value.kind == kind
 
@@ -127,15 +127,15 @@ def test_any_other_webhook_may_answer_what_it_likes(service):
 @pytest.mark.parametrize("url", [*PASTED, *APPRISES, "json://hooks.example/x"])
 def test_a_429_is_one_request_and_its_wait_is_passed_on(service, url):
     service.statuses, service.headers = [429], {"Retry-After": "7.5"}
-    with pytest.raises(Undelivered) as failure:
+    with pytest.raises(DeliveryError) as failure:
         send(url)
-    assert (failure.value.kind, failure.value.retry_after, len(service.paths)) == (Failure.UNAVAILABLE, 7.5, 1)
+    assert (failure.value.kind, failure.value.retry_after, len(service.paths)) == (FailureKind.UNAVAILABLE, 7.5, 1)
 
 
 @pytest.mark.parametrize(("header", "seconds"), [(None, 600), ("soon", 0), ("nan", 0), ("-5", 0)])
 def test_retry_after_may_be_a_date_or_nonsense(service, header, seconds):
     service.statuses, service.headers = [503], {"Retry-After": header or formatdate(time.time() + 600, usegmt=True)}
-    with pytest.raises(Undelivered) as failure:
+    with pytest.raises(DeliveryError) as failure:
         send(DISCORD)
     assert failure.value.retry_after == pytest.approx(seconds, rel=0.2)
 

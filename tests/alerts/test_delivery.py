@@ -48,14 +48,14 @@ def heard(hook):
 def test_retries_keep_the_order_and_an_invalid_event_is_given_up(notifier_to, hook):
     hook.statuses = [503, 429, 200, 400, 400, 400, 400, 500]
     sender = notifier_to([hook.url])
-    sender.take([*map(delivery, "abc"), delivery("b", "resolved"), delivery("c", "resolved")])
+    sender.enqueue([*map(delivery, "abc"), delivery("b", "resolved"), delivery("c", "resolved")])
     assert sender.wait_until_done(60) and heard(hook) == ["firing a", "firing c", "resolved c"]
     assert sender.troubles == ["--notify: gave up 1 event, since it answered 400"]
 
 
 def test_a_receiver_that_is_being_deployed_misses_nothing(notifier_to, hook):
     hook.statuses = [404] * 7
-    (sender := notifier_to([hook.url])).take([delivery("a"), delivery("a", "resolved")])
+    (sender := notifier_to([hook.url])).enqueue([delivery("a"), delivery("a", "resolved")])
     assert sender.wait_until_done(60) and heard(hook) == ["firing a", "resolved a"] and not sender.troubles
 
 
@@ -64,14 +64,14 @@ def test_a_refused_event_lets_other_alerts_pass(notifier_to, hook, scheme):
     hook.statuses = [403] * 6
     sender = notifier_to([hook.url.replace("http", scheme)])
     events = [delivery("a"), delivery("a", "resolved"), delivery("b")]
-    sender.take(Delivery(each.event | {"text": f"event {number}"}, each.ids) for number, each in enumerate(events))
+    sender.enqueue(Delivery(each.event | {"text": f"event {number}"}, each.ids) for number, each in enumerate(events))
     assert sender.wait_until_done(60)
     assert [(each.get("text") or each["message"])[:7] for each in hook.events] == ["event 2", "event 0", "event 1"]
 
 
 def test_an_event_is_given_up_after_an_hour(clock, hook):
     hook.statuses = [503] * 99
-    (sender := Notifier(destinations_of([hook.url], [])[0], lambda: None)).take(
+    (sender := Notifier(destinations_of([hook.url], [])[0], lambda: None)).enqueue(
         [delivery(), delivery(None, "resolved")]
     )
     assert sender.wait_until_done(60) and (sender.lost, hook.events) == (1, []) and 3600 <= clock.now - 1000 < 3700
@@ -79,22 +79,22 @@ def test_an_event_is_given_up_after_an_hour(clock, hook):
 
 def test_retry_after_is_kept(notifier_to, clock, hook):
     hook.statuses, hook.headers = [429], {"Retry-After": "90"}
-    (sender := notifier_to([hook.url])).take([delivery()])
+    (sender := notifier_to([hook.url])).enqueue([delivery()])
     assert sender.wait_until_done(60) and (len(hook.events), clock.now) == (1, pytest.approx(1090))
 
 
 @pytest.mark.parametrize(("count", "seconds"), [(20, 0), (21, 60), (41, 120)])
 def test_a_chat_gets_no_more_than_its_rate(notifier_to, clock, hook, count, seconds):
-    (sender := notifier_to([f"{hook.url}/robot/send"])).take([delivery()] * count)
+    (sender := notifier_to([f"{hook.url}/robot/send"])).enqueue([delivery()] * count)
     assert sender.wait_until_done(60) and (len(hook.events), clock.now - 1000) == (count, seconds)
 
 
 def test_a_server_that_never_answers_meets_the_deadline(notifier_to, monkeypatch):
-    monkeypatch.setattr(notifier_module, "_PATIENCE", 0)
+    monkeypatch.setattr(notifier_module, "_GIVE_UP_SECONDS", 0)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         sender = notifier_to([f"http://127.0.0.1:{silent.getsockname()[1]}/s3cret"])
         object.__setattr__(sender.destination, "deadline", 0.1)
-        sender.take([delivery()])
+        sender.enqueue([delivery()])
         assert wait_until(lambda: sender.troubles) and "s3cret" not in sender.troubles[0]
         assert sender.wait_until_done(60) and "no answer" in sender.troubles[0]
 
@@ -103,12 +103,12 @@ def test_a_server_that_never_answers_meets_the_deadline(notifier_to, monkeypatch
     ("text", "told"), [("sleep 60", "stopped after"), ("sh -c 'echo no >&2; exit 7'", "with 7: no")]
 )
 def test_a_command_that_fails_is_shown(notifier_to, text, told):
-    (sender := notifier_to(commands=[text])).take([delivery()])
+    (sender := notifier_to(commands=[text])).enqueue([delivery()])
     assert sender.wait_until_done(60) and told in sender.troubles[0]
 
 
 def test_apprise_sends_the_text_and_the_command(notifier_to, hook):
-    (sender := notifier_to([hook.url.replace("http", "json")])).take([delivery()])
+    (sender := notifier_to([hook.url.replace("http", "json")])).enqueue([delivery()])
     assert sender.wait_until_done(60) and hook.events[0]["message"] == "words\nlogtop batch x"
 
 

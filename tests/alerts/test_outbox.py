@@ -62,7 +62,7 @@ def test_through_losses_overtaking_and_restarts(seed, may_lose, monkeypatch):
         elif step == "l" and may_lose and outbox.first():
             outbox.remove_first(is_delivered=False)
         elif step == "p" and outbox.first():
-            outbox.let_others_pass()
+            outbox.move_first_back()
         elif step == "r":
             outbox = restarted(outbox)
     while deliver():

@@ -7,10 +7,10 @@ import pytest
 from live import engine_on, read_all
 from support import FIREFOX, append, hit, stamp
 
-from logtop.alerts.episodes import Episodes
+from logtop.alerts.episodes import EpisodeEvaluator
 from logtop.alerts.events import escape_markup
-from logtop.alerts.skew import Skew
-from logtop.alerts.thresholds import Threshold
+from logtop.alerts.skew import ClockSkew
+from logtop.alerts.thresholds import ThresholdEvaluator
 from logtop.client.alerts import key_counts
 from logtop.engine.live.answers import Session
 from logtop.engine.report import Report
@@ -22,14 +22,16 @@ START = 1_709_632_800
 class Timeline:
     def __init__(self, path, rule):
         self.path, self.rule, self.now, self.news, self.session = path, Rule.parse(rule), START, [], Session()
-        self.skew = Skew()
+        self.skew = ClockSkew()
         path.touch()
         self.engine, _ = engine_on(path, now=lambda: self.now)
         self.restart({})
 
     def restart(self, saved):
         saved = json.loads(json.dumps(saved))
-        self.judge = Threshold(self.rule, saved) if self.rule.test else Episodes(self.rule, saved, self.now)
+        self.judge = (
+            ThresholdEvaluator(self.rule, saved) if self.rule.test else EpisodeEvaluator(self.rule, saved, self.now)
+        )
 
     def lines(self, count, ago=0, **more):
         return hit(time=stamp(self.now - ago), agent=FIREFOX, **more) * count
@@ -44,8 +46,8 @@ class Timeline:
             self.rule.query(ingest_report.schema, self.now, is_sliding=True), session=self.session
         )
         self.skew.note(ingest_report, self.now)
-        self.judge.judge(Report.of(ingest_report, snapshot), self.now, START, self.skew)
-        self.news += self.judge.news(self.now)
+        self.judge.evaluate(Report.of(ingest_report, snapshot), self.now, START, self.skew)
+        self.news += self.judge.transitions(self.now)
         return [(each.state, each.key) for each in self.news]
 
 

@@ -22,7 +22,7 @@ async def test_an_alert_rings_and_enter_opens_its_requests(save):
 
 
 async def test_it_does_not_take_enter_from_someone_at_work(save, monkeypatch):
-    monkeypatch.setattr("tui.alarm._AT_WORK_SECONDS", 600)
+    monkeypatch.setattr("tui.alert_state._AT_WORK_SECONDS", 600)
     async with dashboard(log := save(lately(5)), options=OPTIONS) as user:
         await user.press("1")
         append(log, lately(12, "/login", ip="203.0.113.66"))
@@ -30,4 +30,4 @@ async def test_it_does_not_take_enter_from_someone_at_work(save, monkeypatch):
         await user.press("enter")
         await user.sees("page=/a")
         await user.press("exclamation_mark", "enter")
-        assert list(map(str, user.dashboard.place.conditions)) == ["ip=203.0.113.66"]
+        assert list(map(str, user.dashboard.view.conditions)) == ["ip=203.0.113.66"]

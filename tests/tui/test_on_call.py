@@ -72,7 +72,7 @@ async def test_text_that_the_panel_lacks_offers_the_fields_that_have_it(log):
         await user.sees("Not in Pages", "host", "2,400 requests")
         await user.press("enter")
         await user.sees("host=h2.example", "PV 2,400 ")
-        assert not user.dashboard.place.panel.search
+        assert not user.dashboard.view.panel.search
 
 
 @pytest.mark.quick_cases(1)
@@ -90,7 +90,7 @@ async def test_a_time_is_typed_straight_after_t(log, typed, requests):
     async with dashboard(log) as user:
         await user.press("t", *typed, "enter")
         await user.sees(f"PV {requests} ")
-        assert user.dashboard.place.focus == 0
+        assert user.dashboard.view.focus == 0
         await user.press("escape")
         await user.sees("PV 7,200 ")
 

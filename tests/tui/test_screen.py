@@ -69,7 +69,7 @@ async def test_a_span_of_the_chart_becomes_the_window():
 
 async def test_the_mouse_chooses_and_drills():
     async with dashboard(LOG) as user:
-        await user.pilot.double_click(user.dashboard.board.panels[2], offset=(4, 2))
+        await user.pilot.double_click(user.dashboard.grid.panels[2], offset=(4, 2))
         await user.sees("status=401")
 
 

@@ -8,9 +8,9 @@ from textual.binding import BindingType
 
 from logtop.client.alerts import Alert
 from logtop.client.display import fit, visible
-from tui.screens.base import MOVES, ListScreen, PaintedList, key
+from tui.screens.base import MOVES, LineList, ListScreen, key
 from tui.widgets.footer import Footer, Hint
-from tui.widgets.painted import Line
+from tui.widgets.line_widget import Line
 
 
 class AlertsScreen(ListScreen):
@@ -22,7 +22,7 @@ class AlertsScreen(ListScreen):
     def __init__(self, alerts: Sequence[Alert], open_it: Callable[[Alert], None]) -> None:
         super().__init__()
         self._alerts, self._open = alerts, open_it
-        self.rows = PaintedList([Segment(" Alerts ")], self._lines)
+        self.rows = LineList([Segment(" Alerts ")], self._lines)
 
     def on_mount(self) -> None:
         self._show_in_full()

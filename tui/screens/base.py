@@ -11,8 +11,8 @@ from textual.widget import Widget
 
 from logtop.client.display import visible
 from tui.widgets.footer import Footer, Hint
-from tui.widgets.painted import Line
-from tui.widgets.rowlist import RowList
+from tui.widgets.line_widget import Line
+from tui.widgets.row_list import RowList
 
 Answer = TypeVar("Answer")
 
@@ -33,7 +33,7 @@ ARROWS = [
 MOVES = [*ARROWS, key("k", "move('up')"), key("j", "move('down')"), key("g", "move('first')"), key("G", "move('last')")]
 
 
-class PaintedList(RowList):
+class LineList(RowList):
     """Rows that are painted whole, for a given width."""
 
     def __init__(self, title: Line, make_rows: Callable[[int], Sequence[Line]], *, has_cursor: bool = True) -> None:

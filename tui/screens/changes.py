@@ -12,9 +12,9 @@ from aggregators.columns.moments import Moment
 from aggregators.query.conditions import Condition
 from logtop.client.changes import key_condition, looked_at_text, scope_conditions, state_text, what_text, when_text
 from logtop.client.display import fit, key_text, percent, thin_bar, visible
-from tui.screens.base import MOVES, ListScreen, PaintedList, key
+from tui.screens.base import MOVES, LineList, ListScreen, key
 from tui.widgets.footer import Hint
-from tui.widgets.painted import Line, wrapped
+from tui.widgets.line_widget import Line, wrapped
 from tui.windows import Between
 
 Target = tuple[tuple[Condition, ...], Between]
@@ -32,7 +32,7 @@ class ChangesScreen(ListScreen):
         self._look, self._open = look, open_it
         self._pending = look()
         self._review: Review | None = None
-        self.rows = self._listing = PaintedList([], lambda width: [line for line, _ in self._rows(width)])
+        self.rows = self._listing = LineList([], lambda width: [line for line, _ in self._rows(width)])
         self.rows.message, self.rows.margin = "Looking…", 6
 
     def on_mount(self) -> None:
@@ -48,12 +48,12 @@ class ChangesScreen(ListScreen):
                 was_on and target[0] == was_on[0] and abs(target[1].since.seconds - was_on[1].since.seconds) < 15
             )
 
-        self.rows.cursor = next((place for place in targets if is_it(targets[place])), next(iter(targets), 0))
+        self.rows.cursor = next((index for index in targets if is_it(targets[index])), next(iter(targets), 0))
         self.set_timer(_REFRESH_SECONDS, lambda: self.when_ready(self._look(), self._show))
 
     def _targets(self) -> dict[int, Target]:
         rows = self._rows(max(1, self.rows.size.width - 4))
-        return {place: target for place, (_, target) in enumerate(rows) if target}
+        return {index: target for index, (_, target) in enumerate(rows) if target}
 
     def _rows(self, width: int) -> Iterator[tuple[Line, Target | None]]:
         colours, review = self.rows.colours, self._review
@@ -100,15 +100,15 @@ class ChangesScreen(ListScreen):
 
     def action_move(self, step: str) -> None:
         """Only rows that open something take the cursor."""
-        places, was = list(self._targets()), self.rows.cursor
+        indexes, was = list(self._targets()), self.rows.cursor
         self.rows.move(step)
-        if places:
-            ahead = [place for place in places if place >= self.rows.cursor] or places[-1:]
-            behind = [place for place in places if place <= self.rows.cursor] or places[:1]
+        if indexes:
+            ahead = [index for index in indexes if index >= self.rows.cursor] or indexes[-1:]
+            behind = [index for index in indexes if index <= self.rows.cursor] or indexes[:1]
             self.rows.move_to(ahead[0] if self.rows.cursor > was else behind[-1])
 
     async def action_choose(self) -> None:
-        target = next((target for place, target in self._targets().items() if place >= self.rows.cursor), None)
+        target = next((target for index, target in self._targets().items() if index >= self.rows.cursor), None)
         self.dismiss()
         if target:
             self._open(target)

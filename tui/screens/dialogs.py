@@ -18,11 +18,11 @@ from aggregators.query.query import Query, Table
 from aggregators.query.schema import Schema
 from aggregators.query.search import Holder
 from logtop.client.display import key_text, plural, visible
-from logtop.client.protocol import Request, Source
+from logtop.client.protocol import Backend, Request
 from tui.screens.picker import Choice, Picker
 from tui.screens.prompt import Prompt
 from tui.screens.text import Entry, TextScreen
-from tui.state import CHARTS, Place, panel_for, table_of
+from tui.state import CHARTS, ViewState, panel_for, table_of
 from tui.windows import Day, Last, Now, Window, parse_window
 
 _WINDOWS: tuple[tuple[str, str, Window | None], ...] = (
@@ -33,59 +33,61 @@ _WINDOWS: tuple[tuple[str, str, Window | None], ...] = (
     ("d", "today", Day(0)),
     ("y", "yesterday", Day(1)),
 )
-Go = Callable[[Place], None]
+ShowView = Callable[[ViewState], None]
 
 
-def window_prompt(place: Place, now: Now, go: Go, begun: str = "") -> Prompt:
+def window_prompt(view: ViewState, now: Now, push_view: ShowView, begun: str = "") -> Prompt:
     def advise(text: str) -> str:
         try:
             return parse_window(text, now).label(now)
         except ValueError:
             return "A span (90m), a day (2024-03-05), a start (19:15..), or both ends (19:15..19:40)"
 
-    return Prompt("window", advise, lambda text: go(place.within(parse_window(text, now))), begun, is_begun=True)
+    return Prompt("window", advise, lambda text: push_view(view.within(parse_window(text, now))), begun, is_begun=True)
 
 
-def window_picker(app: App[int], place: Place, now: Now, go: Go, on_hotkey: Callable[[str], None]) -> Picker:
+def window_picker(
+    app: App[int], view: ViewState, now: Now, push_view: ShowView, on_hotkey: Callable[[str], None]
+) -> Picker:
     def choose(hotkey: str, window: Window | None) -> None:
         on_hotkey(hotkey)
-        go(place.within(window))
+        push_view(view.within(window))
 
     async def type_on(begun: str = "") -> None:
-        await window_prompt(place, now, go, begun).open(app)
+        await window_prompt(view, now, push_view, begun).open(app)
 
     choices = [Choice(name, partial(choose, hotkey, window), hotkey=hotkey) for hotkey, name, window in _WINDOWS]
-    current = next((name for _, name, window in _WINDOWS if window == place.window), "typed…")
+    current = next((name for _, name, window in _WINDOWS if window == view.window), "typed…")
     title = "Window, back from the log's end" if now.is_log_end else "Window"
     return Picker(title, [*choices, Choice("typed…", type_on, "or just type: 22:10..23:10", "t")], current, type_on)
 
 
-def chart_picker(place: Place, schema: Schema, stay: Go) -> Picker:
+def chart_picker(view: ViewState, schema: Schema, set_view: ShowView) -> Picker:
     choices = [
-        Choice(name, partial(stay, replace(place, chart=name)), hotkey=hotkey)
+        Choice(name, partial(set_view, replace(view, chart=name)), hotkey=hotkey)
         for name, (hotkey, measure) in CHARTS.items()
         if measure in schema.measures
     ]
-    return Picker("Chart", choices, place.chart)
+    return Picker("Chart", choices, view.chart)
 
 
-def sort_picker(place: Place, schema: Schema, stay: Go) -> Picker:
+def sort_picker(view: ViewState, schema: Schema, set_view: ShowView) -> Picker:
     def choice(name: str, about: str, hotkey: str) -> Choice:
         return Choice(
             name,
-            partial(stay, place.with_panel(replace(place.panel, sort=name, cursor=None, by_change=False))),
+            partial(set_view, view.with_panel(replace(view.panel, sort=name, cursor=None, by_change=False))),
             about,
             hotkey,
         )
 
     looks = {name: MEASURES[name].look for name in schema.measures}
     choices = [*(choice(name, look.about, look.key) for name, look in looks.items()), choice("key", "ascending", "a")]
-    if place.is_comparing:
-        sort = schema.lead_measure if place.panel.sort == "key" else place.panel.sort
-        moved = place.with_panel(replace(place.panel, sort=sort, cursor=None, by_change=True))
+    if view.is_comparing:
+        sort = schema.lead_measure if view.panel.sort == "key" else view.panel.sort
+        moved = view.with_panel(replace(view.panel, sort=sort, cursor=None, by_change=True))
         hotkey = "+" if "count" in looks else "c"
-        choices.append(Choice("change", partial(stay, moved), f"in {sort}, up or down", hotkey))
-    return Picker("Sort by", choices, "change" if place.is_comparing and place.panel.by_change else place.panel.sort)
+        choices.append(Choice("change", partial(set_view, moved), f"in {sort}, up or down", hotkey))
+    return Picker("Sort by", choices, "change" if view.is_comparing and view.panel.by_change else view.panel.sort)
 
 
 def _dimensions(schema: Schema) -> list[str]:
@@ -96,39 +98,39 @@ def _choice_of(name: str, act: Callable[[], None]) -> Choice:
     return Choice(name, act, field_named(name).title if name != field_named(name).title else "")
 
 
-def split_picker(place: Place, schema: Schema, go: Go) -> Picker:
+def split_picker(view: ViewState, schema: Schema, push_view: ShowView) -> Picker:
     def choice(name: str) -> Choice:
-        panel = replace(place.panel, dimension=f"{place.panel.dimension}+{name}", cursor=None, search="")
-        return _choice_of(name, partial(go, replace(place.with_panel(panel), is_zoomed=True)))
+        panel = replace(view.panel, dimension=f"{view.panel.dimension}+{name}", cursor=None, search="")
+        return _choice_of(name, partial(push_view, replace(view.with_panel(panel), is_zoomed=True)))
 
     return Picker(
-        "Split by", [choice(name) for name in _dimensions(schema) if name not in parts_of(place.panel.dimension)]
+        "Split by", [choice(name) for name in _dimensions(schema) if name not in parts_of(view.panel.dimension)]
     )
 
 
-def dimension_picker(place: Place, schema: Schema, stay: Go) -> Picker:
+def dimension_picker(view: ViewState, schema: Schema, set_view: ShowView) -> Picker:
     def choice(name: str) -> Choice:
-        keeps_sort = not field_named(name).is_time and place.panel.sort != "key"
-        panel = replace(panel_for(name, schema, place.panel.sort if keeps_sort else None), having=place.panel.having)
-        return _choice_of(name, partial(stay, place.with_panel(panel)))
+        keeps_sort = not field_named(name).is_time and view.panel.sort != "key"
+        panel = replace(panel_for(name, schema, view.panel.sort if keeps_sort else None), having=view.panel.having)
+        return _choice_of(name, partial(set_view, view.with_panel(panel)))
 
     choices = list(map(choice, _dimensions(schema)))
     if "ip" in schema.dimensions and "country" not in schema.dimensions:
         choices.append(Choice("province", lambda: None, "needs: logtop geoip download"))
-    return Picker("Show", choices, place.panel.dimension)
+    return Picker("Show", choices, view.panel.dimension)
 
 
-def holder_picker(place: Place, schema: Schema, text: str, holders: Sequence[Holder], go: Go) -> Picker:
-    """For text that the panel's keys lack. `place` is as it was before the search."""
+def holder_picker(view: ViewState, schema: Schema, text: str, holders: Sequence[Holder], push_view: ShowView) -> Picker:
+    """For text that the panel's keys lack. `view` is as it was before the search."""
 
     def choice(holder: Holder) -> Choice:
         if holder.key:
-            there = place.narrowed(Condition.for_key(holder.field, holder.key))
+            there = view.narrowed(Condition.for_key(holder.field, holder.key))
         else:
-            there = place.with_panel(replace(panel_for(holder.field, schema), search=text))
-        return Choice(holder.field, partial(go, there), plural(holder.requests, "request"))
+            there = view.with_panel(replace(panel_for(holder.field, schema), search=text))
+        return Choice(holder.field, partial(push_view, there), plural(holder.requests, "request"))
 
-    return Picker(f"Not in {field_named(place.panel.dimension).title}, but in", list(map(choice, holders)))
+    return Picker(f"Not in {field_named(view.panel.dimension).title}, but in", list(map(choice, holders)))
 
 
 def pivot_picker(request: Request, schema: Schema, pivot: Callable[[Sequence[Condition]], None]) -> Picker:
@@ -142,7 +144,7 @@ def pivot_picker(request: Request, schema: Schema, pivot: Callable[[Sequence[Con
     return Picker("All requests with its", [*visitor, *(choice(name, [name]) for name in known)])
 
 
-def filter_prompt(place: Place, schema: Schema, go: Go, on_search: Callable[[str], None]) -> Prompt:
+def filter_prompt(view: ViewState, schema: Schema, push_view: ShowView, on_search: Callable[[str], None]) -> Prompt:
     fields = (*schema.dimensions, *schema.amounts)
 
     def conditions_in(text: str) -> tuple[Condition, ...]:
@@ -170,24 +172,24 @@ def filter_prompt(place: Place, schema: Schema, go: Go, on_search: Callable[[str
                 else f"Enter shows only {' and '.join(map(str, conditions_in(text)))}"
             )
         names = " ".join(name for name in fields if name.startswith(text))
-        return f"Enter searches {field_named(place.panel.dimension).title}" + (
+        return f"Enter searches {field_named(view.panel.dimension).title}" + (
             f"; Tab completes: {names}" if names else ""
         )
 
     def accept(text: str) -> None:
         if Condition.looks_like_one(text):
-            go(place.narrowed(*conditions_in(text)))
-        elif text.strip() != place.panel.search:
-            go(place.with_panel(replace(place.panel, search=text.strip(), cursor=None)))
+            push_view(view.narrowed(*conditions_in(text)))
+        elif text.strip() != view.panel.search:
+            push_view(view.with_panel(replace(view.panel, search=text.strip(), cursor=None)))
             on_search(text.strip())
 
     return Prompt("/", advise, accept, completions=fields)
 
 
-def whole_table(place: Place, schema: Schema) -> Table:
-    panel = place.panel
+def whole_table(view: ViewState, schema: Schema) -> Table:
+    panel = view.panel
     measures = schema.reported if panel.sort in ("key", *schema.reported) else (*schema.reported, panel.sort)
-    return table_of(panel, measures, 0, is_comparing=place.is_comparing)
+    return table_of(panel, measures, 0, is_comparing=view.is_comparing)
 
 
 def export_prompt(app: App[int], what: str, name: str, export: Callable[..., Future[tuple[int, str]]]) -> Prompt:
@@ -219,12 +221,12 @@ def export_prompt(app: App[int], what: str, name: str, export: Callable[..., Fut
     return Prompt("export to", lambda text: f"{what}, as .csv, .tsv, .json or .parquet", accept, f"logtop-{name}.csv")
 
 
-async def command_screen(app: App[int], source: Source, query: Query) -> TextScreen:
-    command, caveats = await asyncio.wrap_future(source.command(query.selection, query.tables[0]))
+async def command_screen(app: App[int], backend: Backend, query: Query) -> TextScreen:
+    command, caveats = await asyncio.wrap_future(backend.command(query.selection, query.tables[0]))
     app.copy_to_clipboard(command)
     entries: list[Entry] = [("", command)]
     if query.baseline:
-        before, _ = await asyncio.wrap_future(source.command(query.baseline, query.tables[0]))
+        before, _ = await asyncio.wrap_future(backend.command(query.baseline, query.tables[0]))
         entries += [("", ""), ("The window before", ""), ("", before)]
     entries += [entry for caveat in caveats for entry in (("", ""), ("", caveat))]
     return TextScreen("Copied, and printed when you quit", lambda: entries)

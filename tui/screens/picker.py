@@ -9,9 +9,9 @@ from rich.segment import Segment
 from textual import events
 
 from logtop.client.display import fit, visible
-from tui.screens.base import ListScreen, PaintedList
+from tui.screens.base import LineList, ListScreen
 from tui.widgets.footer import Hint
-from tui.widgets.painted import Line
+from tui.widgets.line_widget import Line
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,9 @@ class Picker(ListScreen):
         self._on_digit = on_digit
         self._title, self._choices, self._typed = title, choices, ""
         self._has_hotkeys = any(choice.hotkey for choice in choices)
-        self.rows = self._listing = PaintedList([], self._lines)
+        self.rows = self._listing = LineList([], self._lines)
         self.rows.message = "Nothing by that name"
-        self.rows.cursor = next((place for place, choice in enumerate(choices) if choice.name == current), 0)
+        self.rows.cursor = next((index for index, choice in enumerate(choices) if choice.name == current), 0)
 
     @property
     def _matching(self) -> list[Choice]:

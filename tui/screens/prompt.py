@@ -15,10 +15,10 @@ from textual.widgets import Input, Label
 
 from logtop.client.display import visible
 from tui.screens.base import key
-from tui.widgets.painted import Line, Painted, wrapped
+from tui.widgets.line_widget import Line, LineWidget, wrapped
 
 
-class _Advice(Painted):
+class _Advice(LineWidget):
     """The line that says what the typed text will do, or what is wrong with it."""
 
     text, is_mistake = "", False

@@ -12,13 +12,13 @@ from textual.binding import BindingType
 from aggregators.query.conditions import UNKNOWN_TEXT, Condition
 from aggregators.query.selection import Selection
 from logtop.client.display import visible
-from logtop.client.protocol import RawLine, RejectedLine, Request, RequestQuery, Source
-from tui.screens.base import MOVES, ListScreen, PaintedList, key
+from logtop.client.protocol import Backend, RawLine, RejectedLine, Request, RequestQuery
+from tui.screens.base import MOVES, LineList, ListScreen, key
 from tui.screens.dialogs import export_prompt, pivot_picker
 from tui.screens.prompt import Prompt
 from tui.screens.text import Entry, TextScreen
 from tui.widgets.footer import Hint
-from tui.widgets.painted import Line
+from tui.widgets.line_widget import Line
 from tui.widgets.request_list import RequestList
 
 _FIRST_LIMIT, _MOST_LIMIT = 300, 20_000
@@ -57,7 +57,7 @@ class RequestsScreen(ListScreen):
         key("r", "rejected"),
         key("space", "pause"),
         key("slash", "search"),
-        key("o", "turn_over"),
+        key("o", "reverse"),
         key("p", "pivot"),
         key("e", "export"),
     ]
@@ -76,14 +76,14 @@ class RequestsScreen(ListScreen):
 
     def __init__(
         self,
-        source: Source,
+        backend: Backend,
         selection: Callable[[], Selection],
         about: str,
         pivot: Callable[[Sequence[Condition]], None],
     ) -> None:
         """`pivot` shows the requests that pass some conditions in place of the view's."""
         super().__init__()
-        self._source, self._selection, self._about, self._pivot = source, selection, about, pivot
+        self._backend, self._selection, self._about, self._pivot = backend, selection, about, pivot
         self.rows = self._list = RequestList()
         self._list.message, self._list.about = "Looking…", about
         self._wanted = RequestQuery(selection(), _FIRST_LIMIT)
@@ -106,7 +106,7 @@ class RequestsScreen(ListScreen):
         self._is_paused = not self._is_paused
         self._retitle()
 
-    def action_turn_over(self) -> None:
+    def action_reverse(self) -> None:
         self._want(replace(self._wanted, is_oldest_first=not self._wanted.is_oldest_first))
 
     async def action_search(self) -> None:
@@ -118,7 +118,7 @@ class RequestsScreen(ListScreen):
         )
 
     async def action_export(self) -> None:
-        export = partial(self._source.export_requests, replace(self._wanted, selection=self._selection()))
+        export = partial(self._backend.export_requests, replace(self._wanted, selection=self._selection()))
         await export_prompt(self.app, "Every request of this list", "requests", export).open(self.app)
 
     async def action_pivot(self) -> None:
@@ -126,7 +126,7 @@ class RequestsScreen(ListScreen):
             self.dismiss()
             self._pivot(conditions)
 
-        if self._list.requests and (schema := self._source.status().schema):
+        if self._list.requests and (schema := self._backend.status().schema):
             await self.app.push_screen(pivot_picker(self._list.requests[self._list.cursor], schema, pivot))
 
     def _want(self, wanted: RequestQuery) -> None:
@@ -142,7 +142,7 @@ class RequestsScreen(ListScreen):
         self._list.repaint()
 
     async def action_rejected(self) -> None:
-        await self.app.push_screen(RejectedScreen(self._source))
+        await self.app.push_screen(RejectedScreen(self._backend))
 
     async def action_choose(self) -> None:
         if not self._list.requests:
@@ -154,19 +154,19 @@ class RequestsScreen(ListScreen):
         ]
         screen = _LineScreen("Request", fields)
         await self.app.push_screen(screen)
-        screen.when_ready(self._source.original_line(request), screen.keep)
+        screen.when_ready(self._backend.original_line(request), screen.keep)
 
     def _fetch(self) -> None:
         if self._list.cursor + self._list.page >= self._wanted.limit - 1:
             self._wanted = replace(self._wanted, limit=min(_MOST_LIMIT, self._wanted.limit * 4))
-        self._list.status, started = self._source.status(), time.monotonic()
+        self._list.status, started = self._backend.status(), time.monotonic()
         asked = replace(self._wanted, selection=self._selection()), self._list.status.lines.read
         # Away from the top, new requests would only push the rest along: they wait until the cursor is back.
         is_following = self._list.cursor < _FIRST_LIMIT // 2 and not self._is_paused and started >= self._due
         is_wanted = not self._fetched or self._fetched[0].limit != asked[0].limit
         if (is_wanted or (is_following and self._fetched != asked)) and not self._is_waiting and self.is_current:
             self._fetched, self._is_waiting = asked, True
-            self.when_ready(self._source.requests(asked[0]), partial(self._show, started))
+            self.when_ready(self._backend.requests(asked[0]), partial(self._show, started))
 
     def _show(self, asked_at: float, requests: list[Request]) -> None:
         # A search may read every row, and must not then keep the service busy.
@@ -177,7 +177,7 @@ class RequestsScreen(ListScreen):
         on = rows.requests[rows.cursor] if rows.cursor else None
         rows.requests, rows.message = requests, "No request has that text" if self._wanted.search else "No requests"
         rows.has_more = len(requests) >= self._wanted.limit
-        rows.move_to(next((place for place, request in enumerate(requests) if request == on), rows.cursor))
+        rows.move_to(next((index for index, request in enumerate(requests) if request == on), rows.cursor))
 
 
 class RejectedScreen(ListScreen):
@@ -187,18 +187,18 @@ class RejectedScreen(ListScreen):
     BINDINGS: ClassVar[list[BindingType]] = [*MOVES, key("r", "back"), key("q", "app.quit")]
     HINTS: ClassVar[Sequence[Hint]] = (("⏎", "the whole line"), ("Esc", "back"), ("q", "quit"))
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, backend: Backend) -> None:
         super().__init__()
-        self._source = source
+        self._backend = backend
         self._rejected: list[RejectedLine] = []
-        self.rows = self._listing = PaintedList([], self._lines)
+        self.rows = self._listing = LineList([], self._lines)
         self.rows.message = "No line has been rejected"
 
     def on_mount(self) -> None:
-        self.when_ready(self._source.rejected_lines(), self._rejected.extend)
+        self.when_ready(self._backend.rejected_lines(), self._rejected.extend)
 
     def _lines(self, width: int) -> list[Line]:
-        colours, count = self.rows.colours, self._source.status().lines.rejected
+        colours, count = self.rows.colours, self._backend.status().lines.rejected
         shown = f"(the last {len(self._rejected):,} of {count:,}) " if 0 < len(self._rejected) < count else ""
         self._listing.title_line = [Segment(" Rejected lines ", colours.strong), Segment(shown, colours.dim)]
         return [

@@ -8,8 +8,8 @@ from rich.segment import Segment
 from textual.binding import BindingType
 
 from logtop.client.display import fit, visible
-from tui.screens.base import MOVES, ListScreen, PaintedList, key
-from tui.widgets.painted import Line, wrapped
+from tui.screens.base import MOVES, LineList, ListScreen, key
+from tui.widgets.line_widget import Line, wrapped
 
 #: A label and its text; text alone is a paragraph, and a label alone a heading.
 Entry = tuple[str, str]
@@ -24,7 +24,7 @@ class TextScreen(ListScreen):
     def __init__(self, title: str, entries: Callable[[], Iterable[Entry]]) -> None:
         super().__init__()
         self._title, self._entries = title, entries
-        self.rows = self._listing = PaintedList([], self._lines, has_cursor=False)
+        self.rows = self._listing = LineList([], self._lines, has_cursor=False)
 
     def _lines(self, width: int) -> list[Line]:
         colours = self.rows.colours

@@ -11,14 +11,14 @@ from aggregators.columns.moments import reading
 from aggregators.measures.timeline import ROUND_STEPS, Chart
 from logtop.client.display import EIGHTHS_UP, figure, percent, span_text
 from tui.state import CHARTS
-from tui.widgets.painted import Line, Painted
+from tui.widgets.line_widget import Line, LineWidget
 
 #: Cells to the left of the bars, for the scale.
 MARGIN = 9
 _LEAST_TICK_GAP = 11
 
 
-class TrafficChart(Painted):
+class TrafficChart(LineWidget):
     """A bar for each stretch of time."""
 
     class Chosen(Message):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.segment import Segment
 from textual import events
 
-from tui.widgets.painted import Line, Painted, apart, wrapped
+from tui.widgets.line_widget import Line, LineWidget, justify, wrapped
 
 Hint = tuple[str, str]
 _KEY_NAMES = {
@@ -21,7 +21,7 @@ _KEY_NAMES = {
 _MOST_DETAIL_LINES = 5
 
 
-class Footer(Painted):
+class Footer(LineWidget):
     """The bottom line: hints for keys, or a detail that did not fit."""
 
     DEFAULT_CSS = "Footer { height: auto; }"
@@ -45,7 +45,7 @@ class Footer(Painted):
         detail = wrapped(self.detail[: width * _MOST_DETAIL_LINES * 2], width - 2, colours.strong, at_spaces=False)
         if len(detail) > _MOST_DETAIL_LINES:
             detail[_MOST_DETAIL_LINES - 1 :] = [[Segment("… the rest is under l, then Enter", colours.dim)]]
-        padding = apart([], [], max(0, width - x), Segment(" ", colours.band))
+        padding = justify([], [], max(0, width - x), Segment(" ", colours.band))
         return [*([Segment(" "), *part] for part in detail), keys + padding]
 
     def on_click(self, event: events.Click) -> None:

@@ -28,22 +28,22 @@ from logtop.client.display import (
     visible,
 )
 from logtop.client.protocol import Status
-from tui.state import Place
-from tui.widgets.painted import Line, Painted, apart, length_of, wrapped
+from tui.state import ViewState
+from tui.widgets.line_widget import Line, LineWidget, justify, length_of, wrapped
 from tui.windows import Between, Now
 
 _MOST_NOTES, _MOST_ALERTS = 3, 2
 #: An episode that is over stays in the banner for this many seconds, in case it flaps.
-_AFTERMATH = 300
+_LINGER_SECONDS = 300
 _CRUMB_NAMES = {NO_BOTS: "no bots", NO_ASSETS: "no assets"}
 
 
 @dataclass(frozen=True)
-class Headline:
+class HeaderState:
     """All that the header shows."""
 
     status: Status
-    place: Place
+    view: ViewState
     now: Now
     snapshot: Snapshot | None
     #: The numbers on screen are still those of the view before.
@@ -54,29 +54,29 @@ class Headline:
     enter_opens_an_alert: bool = False
 
 
-class Header(Painted):
+class Header(LineWidget):
     """The top lines of the dashboard."""
 
     DEFAULT_CSS = "Header { height: auto; }"
-    headline: Headline | None = None
+    state: HeaderState | None = None
 
     def paint(self, width: int, height: int) -> Sequence[Line]:
-        if not (headline := self.headline):
+        if not (state := self.state):
             return []
         band = self.colours.band
-        title = [Segment(text, band + style if style else band) for text, style, _ in self._title(headline, width)]
-        lines = [title, self._totals(headline, width), self._crumbs(headline, width)]
-        return [*lines, *self._alerts(headline, width), *self._banner(headline, width), *self._notes(headline, width)]
+        title = [Segment(text, band + style if style else band) for text, style, _ in self._title(state, width)]
+        lines = [title, self._totals(state, width), self._crumbs(state, width)]
+        return [*lines, *self._alerts(state, width), *self._banner(state, width), *self._notes(state, width)]
 
-    def _title(self, headline: Headline, width: int) -> Line:
-        colours, status = self.colours, headline.status
+    def _title(self, state: HeaderState, width: int) -> Line:
+        colours, status = self.colours, state.status
         right = [Segment(f"{status.lines.read:,} read", colours.dim)]
         right.append(
             Segment(f" · {status.lines.rejected:,} rejected", colours.warning if status.lines.rejected else colours.dim)
         )
         if status.failure:
             right.append(Segment("  STOPPED ", colours.bad + colours.strong))
-        elif headline.is_paused:
+        elif state.is_paused:
             right.append(Segment("  PAUSED ", colours.warning + colours.strong))
         elif status.loading is not None:
             right.append(Segment(f"  loading {thin_bar(status.loading, 8)} {status.loading:.0%} ", colours.warning))
@@ -93,31 +93,29 @@ class Header(Painted):
             Segment(name, colours.strong),
             Segment(formats, colours.dim),
         ]
-        return apart(left, right, width)
+        return justify(left, right, width)
 
-    def _totals(self, headline: Headline, width: int) -> Line:
-        if not (snapshot := headline.snapshot):
+    def _totals(self, state: HeaderState, width: int) -> Line:
+        if not (snapshot := state.snapshot):
             return [
                 Segment(" PV ", self.colours.dim),
-                Segment("0" if headline.status.loading is None and not headline.status.schema else "…"),
+                Segment("0" if state.status.loading is None and not state.status.schema else "…"),
             ]
         line: Line = []
-        recent_stats = self._recent_stats(headline, width)
+        recent_stats = self._recent_stats(state, width)
         ranks = {name: rank for name in snapshot.query.totals if (rank := MEASURES[name].look.rank) is not None}
-        chosen = headline.status.schema.chosen if headline.status.schema else ()
+        chosen = state.status.schema.chosen if state.status.schema else ()
         empty = snapshot.totals.keys() - shown_totals(snapshot, chosen).keys()
         for name in chosen or sorted(ranks, key=ranks.__getitem__):
-            figures = (
-                self._total(name, snapshot, headline) if name in snapshot.query.totals and name not in empty else []
-            )
+            figures = self._total(name, snapshot, state) if name in snapshot.query.totals and name not in empty else []
             if length_of(line) + length_of(figures) + length_of(recent_stats) <= width:
                 line += figures
-        return apart(line, recent_stats, width)
+        return justify(line, recent_stats, width)
 
-    def _recent_stats(self, headline: Headline, width: int) -> Line:
-        colours, recent_stats, schema = self.colours, headline.status.recent_stats, headline.status.schema
-        style = colours.dim if headline.is_stale else colours.strong
-        label = "Last min" if headline.now.is_log_end and schema and "minute" in schema.dimensions else "Now"
+    def _recent_stats(self, state: HeaderState, width: int) -> Line:
+        colours, recent_stats, schema = self.colours, state.status.recent_stats, state.status.schema
+        style = colours.dim if state.is_stale else colours.strong
+        label = "Last min" if state.now.is_log_end and schema and "minute" in schema.dimensions else "Now"
         line = [Segment(f"{label} ", colours.accent), Segment(rate_text(recent_stats.per_second), style)]
         if recent_stats.error_pct is not None and schema and "errors" in schema.measures and width >= 50:
             alarm = colours.bad if recent_stats.error_pct > 1 else None
@@ -126,27 +124,27 @@ class Header(Painted):
             line += [Segment("  p95 ", colours.dim), Segment(figure("p95_ms", recent_stats.p95_ms), style)]
         return [*line, Segment(" ")]
 
-    def _alerts(self, headline: Headline, width: int) -> list[Line]:
-        lines, alerts = [], headline.alerts
-        for place, alert in enumerate(shown := alerts[:_MOST_ALERTS]):
+    def _alerts(self, state: HeaderState, width: int) -> list[Line]:
+        lines, alerts = [], state.alerts
+        for index, alert in enumerate(shown := alerts[:_MOST_ALERTS]):
             more = (
                 f"+{sum(key_counts(alerts).values()) - len(shown):,} more  "
-                if len(alerts) > place + 1 == len(shown)
+                if len(alerts) > index + 1 == len(shown)
                 else ""
             )
-            hint = f"  {more}{'⏎: open' if headline.enter_opens_an_alert and not place else '!: list'} "
+            hint = f"  {more}{'⏎: open' if state.enter_opens_an_alert and not index else '!: list'} "
             text = fit(f" ▲ {visible(alert.text)}", width - len(hint)) + hint
             lines.append([Segment(text, self.colours.bad + Style(reverse=True, bold=True))])
         return lines
 
-    def _banner(self, headline: Headline, width: int) -> list[Line]:
+    def _banner(self, state: HeaderState, width: int) -> list[Line]:
         """What is going wrong in all requests, whatever the view."""
-        colours, review = self.colours, headline.status.review
-        if not review or any(not alert.seconds for alert in headline.alerts[:_MOST_ALERTS]):  # an alert says it already
+        colours, review = self.colours, state.status.review
+        if not review or any(not alert.seconds for alert in state.alerts[:_MOST_ALERTS]):  # an alert says it already
             return []
         going = [episode for episode in review.episodes if episode.end is None]
-        going = [each for each in going if not each.is_taken_over or each.start > review.end - _AFTERMATH]
-        lately = (each for each in review.episodes if (each.end or 0) > review.end - _AFTERMATH)
+        going = [each for each in going if not each.is_taken_over or each.start > review.end - _LINGER_SECONDS]
+        lately = (each for each in review.episodes if (each.end or 0) > review.end - _LINGER_SECONDS)
         if not (episode := going[0] if going else max(lately, key=lambda each: each.end or 0, default=None)):
             return []
         alarm = colours.bad if episode.kind in ("5xx", "drop") else colours.warning
@@ -155,15 +153,15 @@ class Header(Painted):
         text = f" {'●' if going else '○'} {brief_text(episode, review)}"
         return [[Segment(fit(text, width - len(more) - 10) + f"{more}  w: more ", style)]]
 
-    def _total(self, name: str, snapshot: Snapshot, headline: Headline) -> Line:
+    def _total(self, name: str, snapshot: Snapshot, state: HeaderState) -> Line:
         colours = self.colours
-        style: Style = colours.dim if headline.is_stale else colours.strong
+        style: Style = colours.dim if state.is_stale else colours.strong
         if name not in snapshot.totals:
             return [Segment(f" {measure_title(name)} {PENDING}  ", colours.dim)]
         value = snapshot.totals[name]
         text = figure(name, value)
         if MEASURES[name].look.is_bad:
-            if not (headline.status.schema and "error_pct" in headline.status.schema.chosen):  # which gives the share
+            if not (state.status.schema and "error_pct" in state.status.schema.chosen):  # which gives the share
                 text = percent(value or 0, snapshot.totals.get("pv") or 0)
             style += colours.bad if 100 * (value or 0) > (snapshot.totals.get("pv") or 0) else None
         line = [Segment(f" {measure_title(name)} ", colours.dim), Segment(text, style)]
@@ -175,18 +173,18 @@ class Header(Painted):
             line.append(Segment(f" {change_share(value or 0, before)}", colours.accent))
         return [*line, Segment("  ")]
 
-    def _crumbs(self, headline: Headline, width: int) -> Line:
-        colours, place, status = self.colours, headline.place, headline.status
-        crumbs = [_CRUMB_NAMES.get(condition) or visible(str(condition)) for condition in place.conditions]
-        if place.window:
-            crumbs.append(place.window.label(headline.now))
-        if (before := place.baseline(headline.now)) and before.since:
-            dates = Between(before.since, before.until).label(headline.now)
-            crumbs[-1] += f" vs {dates if isinstance(place.window, Between) else 'the one before'}"
+    def _crumbs(self, state: HeaderState, width: int) -> Line:
+        colours, view, status = self.colours, state.view, state.status
+        crumbs = [_CRUMB_NAMES.get(condition) or visible(str(condition)) for condition in view.conditions]
+        if view.window:
+            crumbs.append(view.window.label(state.now))
+        if (before := view.baseline(state.now)) and before.since:
+            dates = Between(before.since, before.until).label(state.now)
+            crumbs[-1] += f" vs {dates if isinstance(view.window, Between) else 'the one before'}"
         right = []
-        if headline.is_stale and status.counting is not None:
+        if state.is_stale and status.counting is not None:
             right = [Segment(f" counting {status.counting:.0%} ", colours.warning)]
-        elif (span := headline.snapshot and headline.snapshot.span) and status.schema:
+        elif (span := state.snapshot and state.snapshot.span) and status.schema:
             is_brief = "minute" in status.schema.dimensions and span.last - span.first < 180 * 86_400
             shown = "%b %d %H:%M" if is_brief else "%Y-%m-%d"
             first, last = (f"{reading(time, span.utc_offset):{shown}}" for time in (span.first, span.last))
@@ -209,15 +207,15 @@ class Header(Painted):
         line = [Segment(f" {base}", colours.dim)]
         for crumb in crumbs:
             line += [Segment(" › ", colours.dim), Segment(crumb, colours.accent)]
-        return apart(line, right, width)
+        return justify(line, right, width)
 
-    def _notes(self, headline: Headline, width: int) -> list[Line]:
-        colours, status, snapshot = self.colours, headline.status, headline.snapshot
+    def _notes(self, state: HeaderState, width: int) -> list[Line]:
+        colours, status, snapshot = self.colours, state.status, state.snapshot
         notes = [(f"Reading has stopped: {status.failure}", colours.bad)] if status.failure else []
         notes += [(f"Gap: {gap}", colours.bad) for gap in status.gaps[-2:]]
         if snapshot and snapshot.whole_after is not None:
             back_to = (
-                f"{reading(snapshot.whole_after + 1, headline.now.utc_offset):%b %d %H:%M:%S}"
+                f"{reading(snapshot.whole_after + 1, state.now.utc_offset):%b %d %H:%M:%S}"
                 if snapshot.whole_after
                 else "the oldest row kept"
             )

@@ -15,8 +15,8 @@ from logtop.client.columns import Shares, shown_measures
 from logtop.client.display import PENDING, change_text, figure, fit, measure_title, part_texts, thin_bar, visible
 from tui.palette import PLAIN
 from tui.state import Cursor, PanelState
-from tui.widgets.painted import Line
-from tui.widgets.rowlist import RowList
+from tui.widgets.line_widget import Line
+from tui.widgets.row_list import RowList
 
 _LEAST_KEY_WIDTH = 15
 #: In a narrower panel the shares have no heading, which would be wider than they are.
@@ -73,9 +73,9 @@ class Panel(RowList):
     ) -> bool:
         """Puts the cursor on its key. False if that is not among the rows."""
         self.ranking, self._totals, self._lead = ranking, totals, lead
-        place = ranking.rows["key"].index_of(cursor.key) if ranking and cursor else 0
-        self.move_to(self.cursor if place is None else place)
-        return place is not None
+        index = ranking.rows["key"].index_of(cursor.key) if ranking and cursor else 0
+        self.move_to(self.cursor if index is None else index)
+        return index is not None
 
     def footnote(self) -> str:
         if not self.ranking:
@@ -84,9 +84,9 @@ class Panel(RowList):
             self.ranking.key_count,
             f"before_{self.state.sort}" in self.ranking.rows.columns and self.state.sort != "key",
         )
-        place = "" if count <= self.page else f"{self.cursor + 1:,} of {count:,}" if self.is_active else f"{count:,}"
+        index = "" if count <= self.page else f"{self.cursor + 1:,} of {count:,}" if self.is_active else f"{count:,}"
         is_by_larger = is_compared and self.is_active and self.ranking.table.rank_by == "larger"
-        return " · ".join(filter(None, ["by the larger window" if is_by_larger else "", place]))
+        return " · ".join(filter(None, ["by the larger window" if is_by_larger else "", index]))
 
     def paint_rows(self, first: int, count: int, width: int) -> tuple[Line, Line, list[Line]]:
         colours = self.colours
@@ -123,11 +123,11 @@ class Panel(RowList):
         self._key_width = room - bar_width
         most = cast(int, self.ranking.rows[barred].max()) or 1
         lines = []
-        for place, row in enumerate(rows):
+        for index, row in enumerate(rows):
             is_status = table.dimension == "status" and row["key"] is not None
             style = colours.for_status(row["key"]) if is_status else colours.dim if row["key"] is None else PLAIN
             line = [Segment(self._fitted(row["key"]), style)]
-            line += [Segment(column.cells[place][0].rjust(column.width), column.cells[place][1]) for column in columns]
+            line += [Segment(column.cells[index][0].rjust(column.width), column.cells[index][1]) for column in columns]
             if bar_width:
                 drawn = thin_bar(max(row[barred] or 0, 0) / most, bar_width - 1)
                 line.append(Segment(" " + drawn, style if is_status else colours.main))
@@ -170,9 +170,9 @@ class Panel(RowList):
         assert self.ranking
         parts = part_texts(key, self.ranking.table.dimension, self._all_labels)
         room = self._key_width - 3 * (len(parts) - 1)
-        for left, place in enumerate(sorted(range(len(parts)), key=lambda place: cell_len(parts[place]))):
-            parts[place] = fit(parts[place], min(cell_len(parts[place]), room // (len(parts) - left)))
-            room -= cell_len(parts[place])
+        for left, index in enumerate(sorted(range(len(parts)), key=lambda index: cell_len(parts[index]))):
+            parts[index] = fit(parts[index], min(cell_len(parts[index]), room // (len(parts) - left)))
+            room -= cell_len(parts[index])
         return fit(" · ".join(parts), self._key_width)
 
     def _key_text(self, key: str | None) -> str:

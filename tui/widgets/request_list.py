@@ -9,8 +9,8 @@ from aggregators.columns.timestamps import DAY
 from logtop.client.display import duration_text, fit, size_text, visible
 from logtop.client.protocol import Request, Status
 from tui.palette import PLAIN
-from tui.widgets.painted import Line
-from tui.widgets.rowlist import RowList
+from tui.widgets.line_widget import Line
+from tui.widgets.row_list import RowList
 
 #: Each with the most cells that it may take, and the width of list at which it first appears.
 _COLUMNS = {

@@ -19,7 +19,7 @@ from logtop.client.notices import Topic, about
 from logtop.client.protocol import RequestQuery
 from logtop.engine.live.requests import fields_of, listed
 from logtop.store.row_buffer import Budget
-from tui.state import Place, panel_for, query_for
+from tui.state import ViewState, panel_for, query_for
 from tui.windows import Day, Last, Now
 
 LINES = (SAMPLES / "access.log").read_text().splitlines(keepends=True)
@@ -52,7 +52,7 @@ def test_any_path_gives_the_numbers_of_batch(spilled, data):
     schema, now, place = (
         engine.ingest_report().schema,
         Now(engine.coverage.log_end, engine.coverage.utc_offset, True),
-        Place(),
+        ViewState(),
     )
     for _ in range(data.draw(st.integers(1, 4))):
         panel = panel_for(

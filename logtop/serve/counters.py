@@ -34,7 +34,7 @@ _SUMS = ("requests", "bytes", "timed", "milliseconds", *map(str, BOUNDS_MS))
 Labels = tuple[str, ...]
 
 
-class Series:
+class RequestCounters:
     """The sums of each set of labels, of which the first is `status`. Any thread may use it.
 
     A request is added to one series and stays there, so no sum falls and together they have every request.
@@ -78,16 +78,16 @@ class Series:
             **{str(bound): is_timed & (duration <= bound) for bound in BOUNDS_MS},
         )
         new = self._summed(new.with_columns(pl.col(_SUMS).cast(pl.Int64)))
-        self._admit_those_that_earned_it(self._lacking(new))
+        self._add_busy_series(self._lacking(new))
         new = self._add_or_fold(new, self._columns[1:])
         statuses = self._lacking(new).sort("requests", descending=True).select(self._columns)
         self._begin(statuses.rows(), _MOST_SERIES - 1)
         self._add(self._add_or_fold(new, self._columns))
         self._prepare_for_errors()
 
-    def _admit_those_that_earned_it(self, strangers: pl.DataFrame) -> None:
+    def _add_busy_series(self, unseen: pl.DataFrame) -> None:
         """The busiest first."""
-        candidates = self._summed(pl.concat([self._candidates, strangers.select(self._candidates.columns)]))
+        candidates = self._summed(pl.concat([self._candidates, unseen.select(self._candidates.columns)]))
         candidates, admitted = self._lacking(candidates).sort("requests", descending=True, maintain_order=True), []
         for place, (*labels, requests) in enumerate(candidates.head(_MOST_WITH_KEYS).rows(), len(self._sums)):
             if requests >= 2 ** ((place - _FREE_SERIES) / _SERIES_PER_DOUBLING):

@@ -18,7 +18,7 @@ def length_of(line: Iterable[Segment]) -> int:
     return sum(cell_len(segment.text) for segment in line)
 
 
-def apart(left: Line, right: Line, width: int, filler: Segment | None = None) -> Line:
+def justify(left: Line, right: Line, width: int, filler: Segment | None = None) -> Line:
     """One at each end. The left is cut if they do not fit."""
     room = max(0, width - length_of(right))
     if length_of(left) > room:
@@ -38,7 +38,7 @@ def wrapped(text: str, width: int, style: Style = PLAIN, *, at_spaces: bool = Tr
     return lines
 
 
-class Painted(Widget):
+class LineWidget(Widget):
     """Subclasses give all their lines at once; they are kept until `repaint` or a change of size or theme."""
 
     ALLOW_SELECT = False

@@ -6,10 +6,10 @@ from rich.segment import Segment
 from textual import events
 from textual.message import Message
 
-from tui.widgets.painted import Line, Painted, apart, wrapped
+from tui.widgets.line_widget import Line, LineWidget, justify, wrapped
 
 
-class RowList(Painted):
+class RowList(LineWidget):
     """A framed list with a cursor, which paints only the rows in sight."""
 
     class Moved(Message):
@@ -63,15 +63,15 @@ class RowList(Painted):
         rows = rows or wrapped(self.message, inner, colours.dim)
         edge = colours.main if self.is_active else colours.line
         rule, note = Segment("─", edge), self.footnote()
-        lines = [[Segment("╭─", edge), *apart(title, headings, inner, rule), Segment("─╮", edge)]]
-        for place in range(page):
-            body = [Segment(" "), *apart(rows[place] if place < len(rows) else [], [], inner), Segment(" ")]
-            if first + place == self.cursor < self.row_count and self.is_active and self.has_cursor:
+        lines = [[Segment("╭─", edge), *justify(title, headings, inner, rule), Segment("─╮", edge)]]
+        for index in range(page):
+            body = [Segment(" "), *justify(rows[index] if index < len(rows) else [], [], inner), Segment(" ")]
+            if first + index == self.cursor < self.row_count and self.is_active and self.has_cursor:
                 body = [
                     Segment(text, colours.cursor + (None if style == colours.dim else style)) for text, style, _ in body
                 ]
             lines.append([Segment("│", edge), *body, Segment("│", edge)])
-        bottom = apart([], [Segment(f" {note} ", colours.dim)] if note else [], inner, rule)
+        bottom = justify([], [Segment(f" {note} ", colours.dim)] if note else [], inner, rule)
         return [*lines, [Segment("╰─", edge), *bottom, Segment("─╯", edge)]]
 
     def on_click(self, event: events.Click) -> None:

@@ -9,16 +9,19 @@ from textual.widget import Widget
 from aggregators.query.query import Snapshot
 from aggregators.query.schema import Schema
 from tui.grid import Box, arrange
-from tui.state import MOST_PANELS, Place
+from tui.state import MOST_PANELS, ViewState
 from tui.widgets.panel import Panel
 
 _DEEPEST = 5000
 
 
-class Board(Widget):
+class PanelGrid(Widget):
     """Lays out the panels, and gives each its ranking."""
 
-    DEFAULT_CSS = "Board { height: 1fr; overflow: hidden; } Board > Panel { position: absolute; display: none; }"
+    DEFAULT_CSS = """
+    PanelGrid { height: 1fr; overflow: hidden; }
+    PanelGrid > Panel { position: absolute; display: none; }
+    """
 
     class Resized(Message):
         """There may be room for other panels or columns now."""
@@ -37,46 +40,46 @@ class Board(Widget):
     def on_resize(self) -> None:
         self.post_message(self.Resized())
 
-    def lay_out(self, place: Place) -> None:
+    def lay_out(self, view: ViewState) -> None:
         width, height = self.app.size.width, self.size.height
-        if place.is_zoomed:
-            boxes = {place.focus: Box(0, 0, width, height)}
+        if view.is_zoomed:
+            boxes = {view.focus: Box(0, 0, width, height)}
         else:
-            boxes = arrange(len(place.panels), place.focus, width, height, self.app.size.height)
+            boxes = arrange(len(view.panels), view.focus, width, height, self.app.size.height)
         for number, panel in enumerate(self.panels):
             if (box := boxes.get(number)) != self.boxes.get(number):
                 panel.display = box is not None
                 if box:
                     panel.styles.offset, panel.styles.width, panel.styles.height = box[:2], box.width, box.height
-            if box and (panel.state != place.panels[number] or panel.is_active != (number == place.focus)):
-                if panel.state.dimension != place.panels[number].dimension:
+            if box and (panel.state != view.panels[number] or panel.is_active != (number == view.focus)):
+                if panel.state.dimension != view.panels[number].dimension:
                     panel.ranking = None
-                panel.state, panel.is_active = place.panels[number], number == place.focus
+                panel.state, panel.is_active = view.panels[number], number == view.focus
                 panel.repaint()
         self.boxes = boxes
 
-    def show(self, snapshot: Snapshot, place: Place, schema: Schema, *, is_loading: bool) -> Place:
+    def show(self, snapshot: Snapshot, view: ViewState, schema: Schema, *, is_loading: bool) -> ViewState:
         """Gives back the place with each cursor settled on a key, or asking for more rows to find its key."""
         # Once rows have been dropped, a table and the totals may not be of the same ones, so no share is shown.
         rankings, totals = iter(snapshot.rankings), snapshot.totals if snapshot.whole_after is None else {}
         for number in self.boxes:
-            panel, state = self.panels[number], place.panels[number]
+            panel, state = self.panels[number], view.panels[number]
             ranking = next(rankings) if schema.has(state.dimension) else None
             panel.message = "No key has that text" if state.search else "No requests"
             is_found = panel.show(ranking, totals, schema.lead_measure, state.cursor)
             is_left_out = state.cursor and any(
                 condition.field == state.dimension and condition.op.startswith("!")
-                for condition in place.conditions[-1:]
+                for condition in view.conditions[-1:]
             )
             if (
                 not is_found
                 and panel.has_more_rows
-                and number == place.focus
+                and number == view.focus
                 and not is_left_out
                 and state.depth < _DEEPEST
             ):
                 state = replace(state, depth=state.depth * 8)
-            elif not is_found or (not state.cursor and not is_loading and number == place.focus):
+            elif not is_found or (not state.cursor and not is_loading and number == view.focus):
                 state = replace(state, cursor=panel.selected)
-            place = place.with_panel(state, number)
-        return place
+            view = view.with_panel(state, number)
+        return view

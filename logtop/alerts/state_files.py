@@ -8,10 +8,10 @@ from logtop.alerts.events import AlertId, Event
 from logtop.alerts.notifier import Notifier
 from logtop.store.alert_files import AlertFile
 
-State = dict[str, Any]
+Saved = dict[str, Any]
 
 
-class Memory:
+class StateFiles:
     """A file for each rule in `names`, as sent by these notifiers for this `where`. Whoever has the file sends."""
 
     def __init__(
@@ -27,12 +27,12 @@ class Memory:
             }
         self.trouble = ""
 
-    def take(self, resume: Callable[[str, State], Collection[AlertId]]) -> None:
+    def acquire(self, resume: Callable[[str, Saved], Collection[AlertId]]) -> None:
         """Takes the files that no other process has, and hands their events to the notifiers.
 
         `resume` is given each one's rule and state, and gives the alerts that are firing by that state.
         """
-        outboxes: dict[str, dict[str, State]] = {address: {} for address in self._notifiers}
+        outboxes: dict[str, dict[str, Saved]] = {address: {} for address in self._notifiers}
         for name, file in list(self.awaited.items()):
             try:
                 if (saved := file.take()) is None:
@@ -41,15 +41,15 @@ class Memory:
             except OSError as error:
                 self.trouble, saved = _not_remembered(error), {}
             del self.awaited[name]
-            announced = resume(name, saved.get("state", {}))
+            firing = resume(name, saved.get("state", {}))
             for address, of_rules in outboxes.items():
                 outbox = saved.get("outboxes", {}).get(address)
-                of_rules[name] = outbox or _outbox_of_version_1(saved.get("waiting", {}).get(address, []), announced)
+                of_rules[name] = outbox or _outbox_of_version_1(saved.get("waiting", {}).get(address, []), firing)
         for address, of_rules in outboxes.items():
             if of_rules:
                 self._notifiers[address].restore(of_rules)
 
-    def save(self, states: Mapping[str, Callable[[], State]]) -> None:
+    def save(self, states: Mapping[str, Callable[[], Saved]]) -> None:
         try:
             for name, file in self._files.items():
                 outboxes = {address: notifier.saved(name) for address, notifier in self._notifiers.items()}
@@ -59,9 +59,9 @@ class Memory:
             self.trouble = _not_remembered(error)
 
 
-def _outbox_of_version_1(events: list[Event], announced: Collection[AlertId]) -> State:
+def _outbox_of_version_1(events: list[Event], firing: Collection[AlertId]) -> Saved:
     """That version kept only the waiting events, so every earlier one is taken to have been delivered."""
-    waiting, told = [], set(announced)
+    waiting, told = [], set(firing)
     for event in reversed(events):
         ids = [each["key"] for each in event.get("keys", [event])]
         told = told - {*ids} if event["state"] == "firing" else told | {*ids}
