@@ -35,6 +35,9 @@ class Palette:
     def for_status(self, status: object) -> Style:
         return {"2": self.good, "3": self.main, "4": self.warning, "5": self.bad}.get(str(status)[0], PLAIN)
 
+    def for_episode(self, kind: str) -> Style:
+        return self.bad if kind in ("5xx", "drop") else self.warning
+
 
 @cache
 def palette(is_dark: bool, has_colour: bool) -> Palette:

@@ -86,9 +86,10 @@ class ViewState:
         return replace(self, panels=tuple(own.get(panel.dimension, panel) for panel in panels), focus=focus)
 
     def narrowed(self, *conditions: Condition) -> "ViewState":
-        return replace(
-            self._with_panels_reset(), conditions=tuple(dict.fromkeys(self.conditions + conditions)), is_zoomed=False
-        )
+        return replace(self._reset(), conditions=tuple(dict.fromkeys(self.conditions + conditions)), is_zoomed=False)
+
+    def with_only(self, *conditions: Condition) -> "ViewState":
+        return replace(self, conditions=()).narrowed(*conditions)
 
     def without(self, condition: Condition) -> "ViewState":
         """Leaves a row out, and stays in the panel as it is."""
@@ -96,12 +97,10 @@ class ViewState:
 
     def toggled(self, condition: Condition) -> "ViewState":
         others = tuple(other for other in self.conditions if other != condition)
-        return replace(
-            self._with_panels_reset(), conditions=others if condition in self.conditions else (*others, condition)
-        )
+        return replace(self._reset(), conditions=others if condition in self.conditions else (*others, condition))
 
     def within(self, window: Window | None) -> "ViewState":
-        return replace(self._with_panels_reset(), window=window, is_comparing=self.is_comparing and window is not None)
+        return replace(self._reset(), window=window, is_comparing=self.is_comparing and window is not None)
 
     def selection(self, now: Now) -> Selection:
         return Selection(self.conditions, *(self.window.bounds(now) if self.window else ()))
@@ -115,7 +114,7 @@ class ViewState:
         assert start and since
         return Selection(self.conditions, since, until, shift=start.utc(now.utc_offset) - since.utc(now.utc_offset))
 
-    def _with_panels_reset(self) -> "ViewState":
+    def _reset(self) -> "ViewState":
         return replace(
             self,
             panels=tuple(replace(panel, search="", cursor=None, depth=FIRST_DEPTH) for panel in self.panels),
@@ -158,7 +157,7 @@ def table_of(panel: PanelState, measures: tuple[str, ...], top: int, *, is_compa
     )
 
 
-def table_for(
+def _table_for(
     panel: PanelState, schema: Schema, width: int, *, is_zoomed: bool = False, is_comparing: bool = False
 ) -> Table:
     """With the measures that fit in `width` cells."""
@@ -171,29 +170,19 @@ def table_for(
 
     offered = dict.fromkeys([*(schema.chosen or schema.measures), *([] if panel.sort == "key" else [panel.sort])])
     if panel.dimension in _OF_VISITS and not schema.chosen and "visits" in schema.measures:
-        return table_of(
-            panel,
-            tuple(dict.fromkeys(["visits", "bounce_pct", *{panel.sort} - {"key"}])),
-            panel.depth,
-            is_comparing=is_comparing,
-        )
+        measures = tuple(dict.fromkeys(["visits", "bounce_pct", *{panel.sort} - {"key"}]))
+        return table_of(panel, measures, panel.depth, is_comparing=is_comparing)
     measures = tuple(
         name for index, name in enumerate(offered) if name in (schema.lead_measure, panel.sort) or fits(index, name)
     )
-    depth = (
-        0
-        if field_named(panel.dimension).is_time
-        else max(panel.depth, 400)
-        if is_zoomed and panel.depth
-        else panel.depth
-    )
-    return table_of(panel, measures, depth, is_comparing=is_comparing)
+    depth = max(panel.depth, 400) if is_zoomed and panel.depth else panel.depth
+    return table_of(panel, measures, 0 if field_named(panel.dimension).is_time else depth, is_comparing=is_comparing)
 
 
 def query_for(view: ViewState, schema: Schema, now: Now, widths: dict[int, int], chart_buckets: int) -> Query:
     """`widths` has the panels that are on screen."""
     tables = (
-        table_for(view.panels[number], schema, width, is_zoomed=view.is_zoomed, is_comparing=view.is_comparing)
+        _table_for(view.panels[number], schema, width, is_zoomed=view.is_zoomed, is_comparing=view.is_comparing)
         for number, width in widths.items()
         if schema.has(view.panels[number].dimension)
     )

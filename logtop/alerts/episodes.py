@@ -11,7 +11,7 @@ from aggregators.query.selection import Selection
 from logtop.alerts.events import AlertId, State, Transition, escaped_key
 from logtop.alerts.skew import ClockSkew
 from logtop.client.alerts import Alert
-from logtop.client.changes import scope_conditions, whole_text
+from logtop.client.changes import episode_bounds, scope_conditions, whole_text
 from logtop.engine.report import Report
 from logtop.engine.rules import Rule
 from logtop.outputs.changes import json_episode
@@ -115,8 +115,7 @@ class EpisodeEvaluator:
         return iter(pending)
 
     def _requests_of(self, episode: Episode) -> Selection:
-        end = Moment(episode.end) if episode.end else None
-        return Selection((*self.rule.conditions, *scope_conditions(episode)), Moment(episode.start), end)
+        return Selection((*self.rule.conditions, *scope_conditions(episode)), *episode_bounds(episode))
 
     def _transition(self, state: State, announced: _Announced, episode: Episode | None, review: Review) -> Transition:
         if not episode:

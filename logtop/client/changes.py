@@ -3,9 +3,9 @@
 import time
 from dataclasses import replace
 
-from aggregators.changes.findings import LATELY, Episode, Review
+from aggregators.changes.findings import LATELY, Cause, Episode, Review
 from aggregators.changes.retries import is_upstream
-from aggregators.columns.moments import reading, zone_name
+from aggregators.columns.moments import Moment, reading, zone_name
 from aggregators.measures.spans import IDLE
 from aggregators.query.conditions import Condition
 from logtop.client.display import duration_text, key_text, percent, plural, rate_text, shorten
@@ -112,14 +112,22 @@ def brief_text(episode: Episode, review: Review) -> str:
     return f"{_NOUNS[episode.kind]} {when}: {', '.join(filter(None, (causes, figures)))}"
 
 
-def key_condition(dimension: str, key: str | None) -> Condition:
+def _key_condition(dimension: str, key: str | None) -> Condition:
     """For an upstream, with the requests that were then tried on another."""
     return Condition(dimension, "=", str(key)) if is_upstream(dimension, key) else Condition.for_key(dimension, key)
 
 
 def scope_conditions(episode: Episode) -> tuple[Condition, ...]:
     """Those that select all that the episode is about."""
-    return (*episode.conditions, *([key_condition(*episode.scope)] if episode.scope else []))
+    return (*episode.conditions, *([_key_condition(*episode.scope)] if episode.scope else []))
+
+
+def cause_conditions(episode: Episode, cause: Cause) -> tuple[Condition, ...]:
+    return (*episode.conditions, _key_condition(cause.dimension, cause.key))
+
+
+def episode_bounds(episode: Episode) -> tuple[Moment, Moment | None]:
+    return Moment(episode.start), Moment(episode.end) if episode.end else None
 
 
 def looked_at_text(review: Review) -> str:

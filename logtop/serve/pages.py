@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 from aggregators.changes.findings import Episode, Review
-from aggregators.columns.moments import Moment
 from aggregators.query.selection import Selection
 from logtop.client.alerts import key_counts
-from logtop.client.changes import key_condition, scope_conditions, state_text, what_text, when_text
+from logtop.client.changes import cause_conditions, episode_bounds, scope_conditions, state_text, what_text, when_text
 from logtop.client.display import key_text, percent, shorten
 from logtop.client.notices import Topic
 from logtop.client.protocol import Status
@@ -78,11 +77,11 @@ def _navigation(address: Address, *, has_time: bool) -> dict[str, object]:
 
 
 def _episode(address: Address, episode: Episode, review: Review) -> dict[str, object]:
-    window = Moment(episode.start), Moment(episode.end) if episode.end else None
+    window = episode_bounds(episode)
     causes = [
         (
             f"{cause.dimension} {shorten(key_text(cause.key), _WIDEST)} ({percent(cause.share, 1)})",
-            address.showing(Selection((*episode.conditions, key_condition(cause.dimension, cause.key)), *window)),
+            address.showing(Selection(cause_conditions(episode, cause), *window)),
         )
         for cause in episode.causes[:_MOST_CAUSES]
     ]

@@ -22,7 +22,7 @@ class AlertsScreen(ListScreen):
     def __init__(self, alerts: Sequence[Alert], open_it: Callable[[Alert], None]) -> None:
         super().__init__()
         self._alerts, self._open = alerts, open_it
-        self.rows = LineList([Segment(" Alerts ")], self._lines)
+        self.rows = LineList("Alerts", self._lines)
 
     def on_mount(self) -> None:
         self._show_in_full()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import ClassVar, TypeVar
 
+from rich.segment import Segment
 from textual.binding import Binding, BindingType
 from textual.screen import ModalScreen
 from textual.widget import Widget
@@ -36,16 +37,20 @@ MOVES = [*ARROWS, key("k", "move('up')"), key("j", "move('down')"), key("g", "mo
 class LineList(RowList):
     """Rows that are painted whole, for a given width."""
 
-    def __init__(self, title: Line, make_rows: Callable[[int], Sequence[Line]], *, has_cursor: bool = True) -> None:
+    def __init__(
+        self, title: str, make_rows: Callable[[int], Sequence[Line]], subtitle: Callable[[], str] = str
+    ) -> None:
         super().__init__()
-        self.title_line, self._make_rows, self.has_cursor = title, make_rows, has_cursor
+        self._title, self._make_rows, self._subtitle = title, make_rows, subtitle
 
     @property
     def row_count(self) -> int:
         return len(self._make_rows(max(1, self.size.width - 4)))
 
     def paint_rows(self, first: int, count: int, width: int) -> tuple[Line, Line, list[Line]]:
-        return self.title_line, [], list(self._make_rows(width)[first : first + count])
+        title = [Segment(f" {self._title} ", self.colours.strong)]
+        title += [Segment(f"{subtitle} ", self.colours.accent)] if (subtitle := self._subtitle()) else []
+        return title, [], list(self._make_rows(width)[first : first + count])
 
     def footnote(self) -> str:
         return "↓ more" if not self.has_cursor and self.cursor + self.page < self.row_count else super().footnote()

@@ -8,9 +8,16 @@ from rich.segment import Segment
 from textual.binding import BindingType
 
 from aggregators.changes.findings import Episode, Review
-from aggregators.columns.moments import Moment
 from aggregators.query.conditions import Condition
-from logtop.client.changes import key_condition, looked_at_text, scope_conditions, state_text, what_text, when_text
+from logtop.client.changes import (
+    cause_conditions,
+    episode_bounds,
+    looked_at_text,
+    scope_conditions,
+    state_text,
+    what_text,
+    when_text,
+)
 from logtop.client.display import fit, key_text, percent, thin_bar, visible
 from tui.screens.base import MOVES, LineList, ListScreen, key
 from tui.widgets.footer import Hint
@@ -32,7 +39,7 @@ class ChangesScreen(ListScreen):
         self._look, self._open = look, open_it
         self._pending = look()
         self._review: Review | None = None
-        self.rows = self._listing = LineList([], lambda width: [line for line, _ in self._rows(width)])
+        self.rows = LineList("What changed", lambda width: [line for line, _ in self._rows(width)], self._subtitle)
         self.rows.message, self.rows.margin = "Looking…", 6
 
     def on_mount(self) -> None:
@@ -55,14 +62,15 @@ class ChangesScreen(ListScreen):
         rows = self._rows(max(1, self.rows.size.width - 4))
         return {index: target for index, (_, target) in enumerate(rows) if target}
 
+    def _subtitle(self) -> str:
+        episodes = self._review.episodes if self._review else ()
+        going = sum(episode.end is None for episode in episodes)
+        return f"{len(episodes)} episodes, {going} not over" if len(episodes) > 1 else ""
+
     def _rows(self, width: int) -> Iterator[tuple[Line, Target | None]]:
         colours, review = self.rows.colours, self._review
-        self._listing.title_line = [Segment(" What changed ", colours.strong)]
         if not review:
             return
-        if len(review.episodes) > 1:
-            going = sum(episode.end is None for episode in review.episodes)
-            self._listing.title_line.append(Segment(f"{len(review.episodes)} episodes, {going} not over ", colours.dim))
         for episode in review.episodes:
             yield from self._episode_rows(episode, review, width)
             yield [], None
@@ -70,20 +78,12 @@ class ChangesScreen(ListScreen):
 
     def _episode_rows(self, episode: Episode, review: Review, width: int) -> Iterator[tuple[Line, Target | None]]:
         colours = self.rows.colours
-        alarm = colours.bad if episode.kind in ("5xx", "drop") else colours.warning
-        state = f"{'○' if episode.end else '●'} {state_text(episode)}"
-        yield (
-            [
-                Segment(state, colours.strong + (colours.good if episode.end else alarm)),
-                Segment(f", {when_text(episode, review)}"),
-            ],
-            None,
-        )
-        yield from (
-            (line, None)
-            for line in wrapped(what_text(episode), width, colours.strong if episode.end else colours.strong + alarm)
-        )
-        window = Between(Moment(episode.start), Moment(episode.end) if episode.end else None)
+        colour = colours.good if episode.end else colours.for_episode(episode.kind)
+        state = Segment(f"{'○' if episode.end else '●'} {state_text(episode)}", colours.strong + colour)
+        yield [state, Segment(f", {when_text(episode, review)}")], None
+        for line in wrapped(what_text(episode), width, colours.strong if episode.end else colours.strong + colour):
+            yield line, None
+        window = Between(*episode_bounds(episode))
         indent = min(width // 3, max(12, 4 + max((len(cause.dimension) for cause in episode.causes), default=0)))
         for cause in episode.causes:
             line = [
@@ -92,7 +92,7 @@ class ChangesScreen(ListScreen):
                 Segment(percent(cause.share, 1).rjust(6) + " ", colours.dim),
                 Segment(thin_bar(cause.share, 10), colours.main),
             ]
-            yield line, ((*episode.conditions, key_condition(cause.dimension, cause.key)), window)
+            yield line, (cause_conditions(episode, cause), window)
         if not episode.scope or len(episode.causes) > 1:
             conditions = scope_conditions(episode) if episode.kind == "slow" else episode.conditions
             whole = visible(" ".join(map(str, conditions))) or "every request"

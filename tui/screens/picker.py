@@ -41,9 +41,9 @@ class Picker(ListScreen):
         """`on_digit` takes a digit that is no hotkey."""
         super().__init__()
         self._on_digit = on_digit
-        self._title, self._choices, self._typed = title, choices, ""
+        self._choices, self._typed = choices, ""
         self._has_hotkeys = any(choice.hotkey for choice in choices)
-        self.rows = self._listing = LineList([], self._lines)
+        self.rows = LineList(title, self._lines, lambda: "" if self._has_hotkeys else self._typed or "type to narrow")
         self.rows.message = "Nothing by that name"
         self.rows.cursor = next((index for index, choice in enumerate(choices) if choice.name == current), 0)
 
@@ -54,11 +54,6 @@ class Picker(ListScreen):
 
     def _lines(self, width: int) -> list[Line]:
         colours = self.rows.colours
-        typed = self._typed or ("type to narrow" if not self._has_hotkeys else "")
-        self._listing.title_line = [
-            Segment(f" {self._title} ", colours.strong),
-            Segment(typed and f"{typed} ", colours.accent),
-        ]
         return [
             [
                 Segment(fit(choice.hotkey, 3 * self._has_hotkeys), colours.accent + colours.strong),

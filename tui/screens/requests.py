@@ -191,16 +191,18 @@ class RejectedScreen(ListScreen):
         super().__init__()
         self._backend = backend
         self._rejected: list[RejectedLine] = []
-        self.rows = self._listing = LineList([], self._lines)
+        self.rows = LineList("Rejected lines", self._lines, self._subtitle)
         self.rows.message = "No line has been rejected"
 
     def on_mount(self) -> None:
         self.when_ready(self._backend.rejected_lines(), self._rejected.extend)
 
+    def _subtitle(self) -> str:
+        shown, count = len(self._rejected), self._backend.status().lines.rejected
+        return f"(the last {shown:,} of {count:,})" if 0 < shown < count else ""
+
     def _lines(self, width: int) -> list[Line]:
-        colours, count = self.rows.colours, self._backend.status().lines.rejected
-        shown = f"(the last {len(self._rejected):,} of {count:,}) " if 0 < len(self._rejected) < count else ""
-        self._listing.title_line = [Segment(" Rejected lines ", colours.strong), Segment(shown, colours.dim)]
+        colours = self.rows.colours
         return [
             [
                 Segment(visible(line.place.rpartition("/")[2]) + "  ", colours.dim),

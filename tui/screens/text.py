@@ -23,12 +23,11 @@ class TextScreen(ListScreen):
 
     def __init__(self, title: str, entries: Callable[[], Iterable[Entry]]) -> None:
         super().__init__()
-        self._title, self._entries = title, entries
-        self.rows = self._listing = LineList([], self._lines, has_cursor=False)
+        self._entries, self.rows = entries, LineList(title, self._lines)
+        self.rows.has_cursor = False
 
     def _lines(self, width: int) -> list[Line]:
         colours = self.rows.colours
-        self._listing.title_line = [Segment(f" {self._title} ", colours.strong)]
         entries = [(visible(label), visible(text)) for label, text in self._entries()]
         indent = min(_WIDEST_LABEL, max((cell_len(label) for label, text in entries if text), default=0)) + 2
         lines: list[Line] = []

@@ -8,7 +8,8 @@ from textual import events
 from tui.widgets.line_widget import Line, LineWidget, justify, wrapped
 
 Hint = tuple[str, str]
-_KEY_NAMES = {
+#: Textual's name for each key that a hint spells otherwise.
+KEY_NAMES = {
     "⏎": "enter",
     "Esc": "escape",
     "/": "slash",
@@ -40,7 +41,7 @@ class Footer(LineWidget):
         for key, text in (*hints, *self._always):
             line += [Segment(f" {key} ", colours.accent + colours.strong), Segment(f"{text} ", colours.dim)]
             x += len(key) + len(text) + 3
-            self._targets.append((x, _KEY_NAMES.get(key, key)))
+            self._targets.append((x, KEY_NAMES.get(key, key)))
         keys = [Segment(text, colours.band + style) for text, style, _ in line if style is not None]
         detail = wrapped(self.detail[: width * _MOST_DETAIL_LINES * 2], width - 2, colours.strong, at_spaces=False)
         if len(detail) > _MOST_DETAIL_LINES:

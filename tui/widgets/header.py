@@ -118,8 +118,8 @@ class Header(LineWidget):
         label = "Last min" if state.now.is_log_end and schema and "minute" in schema.dimensions else "Now"
         line = [Segment(f"{label} ", colours.accent), Segment(rate_text(recent_stats.per_second), style)]
         if recent_stats.error_pct is not None and schema and "errors" in schema.measures and width >= 50:
-            alarm = colours.bad if recent_stats.error_pct > 1 else None
-            line += [Segment("  5xx ", colours.dim), Segment(percent(recent_stats.error_pct, 100), style + alarm)]
+            colour = colours.bad if recent_stats.error_pct > 1 else None
+            line += [Segment("  5xx ", colours.dim), Segment(percent(recent_stats.error_pct, 100), style + colour)]
         if recent_stats.p95_ms is not None and width >= 70:
             line += [Segment("  p95 ", colours.dim), Segment(figure("p95_ms", recent_stats.p95_ms), style)]
         return [*line, Segment(" ")]
@@ -147,8 +147,7 @@ class Header(LineWidget):
         lately = (each for each in review.episodes if (each.end or 0) > review.end - _LINGER_SECONDS)
         if not (episode := going[0] if going else max(lately, key=lambda each: each.end or 0, default=None)):
             return []
-        alarm = colours.bad if episode.kind in ("5xx", "drop") else colours.warning
-        style = alarm + Style(reverse=True, bold=True) if going else colours.good
+        style = colours.for_episode(episode.kind) + Style(reverse=True, bold=True) if going else colours.good
         more = f" +{len(going) - 1} more" if len(going) > 1 else ""
         text = f" {'●' if going else '○'} {brief_text(episode, review)}"
         return [[Segment(fit(text, width - len(more) - 10) + f"{more}  w: more ", style)]]
