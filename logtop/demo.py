@@ -1,4 +1,4 @@
-"""Made-up traffic for a small shop, with a story in it: a hammering client, and later a failing checkout."""
+"""Made-up traffic for a small shop, with two incidents: a hammering client, and later a failing checkout."""
 
 import math
 import random
@@ -44,7 +44,7 @@ _REFERRERS = {
     "https://www.baidu.com/": 9,
     "https://news.example/deals": 4,
 }
-#: Each with its weight, its usual milliseconds and its usual bytes.
+#: Each request's weight, its usual milliseconds and its usual bytes.
 _PAGES = {
     "GET /": (14, 25, 18_000),
     "GET /products/{}": (26, 60, 32_000),
@@ -62,7 +62,7 @@ _PAGES = {
     "GET /favicon.ico": (3, 1, 1_100),
 }
 _UPSTREAMS = ("10.0.0.7:8080", "10.0.0.8:8080", "10.0.0.9:8080")
-#: What `logtop demo` is given.
+#: The options that `logtop demo` runs with.
 OPTIONS = {
     "alert": ("error_pct>20 over 2m per upstream_addr",),
     "by": ("page,ip,upstream_addr,status,entry_page,channel,province,browser",),
@@ -112,7 +112,7 @@ class Shop:
         self._page_weights = {request: weight for request, (weight, _, _) in _PAGES.items()}
 
     def lines(self, second: int) -> Iterator[str]:
-        """The requests of one second."""
+        """Yields the log lines of one second."""
         scenario, chance = self._scenario, self._random.random
         hour = (second + scenario.utc_offset) % 86_400 / 3600
         usual = scenario.rate * (1 + 0.6 * math.sin((hour - 10) * math.pi / 12))
@@ -166,7 +166,7 @@ class Shop:
 
 
 def write_forever(path: str) -> Iterator[None]:
-    """Writes some hours of history and yields; the next step goes on in real time, and never ends."""
+    """Writes three hours of history to a log, and yields. When resumed, it writes in real time for ever."""
     second = int(time.time())
     hammering, failing = range(second - 5400, second - 4500), range(second - 420, second + 600)
     shop = Shop(Scenario(1.5, hammering, failing, time.localtime().tm_gmtoff, _UPSTREAMS))

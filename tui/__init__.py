@@ -1,1 +1,1 @@
-"""The dashboard: asks a source for the snapshot of a query, and draws it."""
+"""The dashboard: asks a backend for the snapshot of a query, and draws it."""

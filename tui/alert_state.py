@@ -1,4 +1,4 @@
-"""The alerts on the dashboard: when the bell rings, and when Enter is theirs."""
+"""Decides when an alert rings the bell, and when Enter opens the alert instead of the selected row."""
 
 import time
 
@@ -10,7 +10,7 @@ _LEAST_SECONDS_BETWEEN_BELLS = 5
 
 
 class AlertState:
-    """The alerts that hold, the newest first."""
+    """Holds the firing alerts, the newest first, and knows whether the user has seen the latest."""
 
     def __init__(self) -> None:
         self.alerts: tuple[Alert, ...] = ()
@@ -19,7 +19,7 @@ class AlertState:
         self._last_input_at = self._rung_at = float("-inf")
 
     def update(self, alerts: tuple[Alert, ...]) -> bool:
-        """Takes those that hold now."""
+        """Takes the alerts that are firing now, and tells whether the bell should ring."""
         indexes, now = {(each.rule, each.key): index for index, each in enumerate(self.alerts)}, time.monotonic()
         self.alerts = tuple(sorted(alerts, key=lambda each: indexes.get((each.rule, each.key), -1)))
         is_new = any((each.rule, each.key) not in indexes for each in alerts)
@@ -31,6 +31,6 @@ class AlertState:
         return rings
 
     def note_input(self) -> Alert | None:
-        """Gives the one that Enter would open."""
+        """Records a key or a click, and returns the alert that Enter would have opened, if any."""
         chosen, self.takes_enter, self._last_input_at = self.takes_enter, False, time.monotonic()
         return self.alerts[0] if chosen else None

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from textual import events
 from textual.app import App
 from textual.screen import Screen
+from typing_extensions import override
 
 from logtop.client.protocol import Backend, Opening
 from tui.palette import DARK, LIGHT
@@ -15,7 +16,7 @@ from tui.screens.picker import Picker
 
 
 class LogtopApp(App[int]):
-    """The themes, the way out, and the keys that menus take."""
+    """Runs the dashboard: sets the theme, exits when asked, and sees each key before the screens do."""
 
     TITLE = "logtop"
     ENABLE_COMMAND_PALETTE = False
@@ -29,16 +30,20 @@ class LogtopApp(App[int]):
         self.register_theme(LIGHT)
         self.theme = LIGHT.name if is_light else DARK.name
 
+    @override
     def get_default_screen(self) -> Screen[None]:
         self.dashboard = Dashboard(*self._dashboard_arguments)
         return self.dashboard
 
     def on_mount(self) -> None:
+        """Starts checking whether `should_exit` has become true."""
         self.set_interval(0.3, lambda: self.exit() if self.should_exit() else None)
 
     def action_switch_theme(self) -> None:
+        """Switches between the light theme and the dark one."""
         self.theme = LIGHT.name if self.current_theme.dark else DARK.name
 
+    @override
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.MouseDown) and not event.is_forwarded:
             is_enter = isinstance(event, events.Key) and event.key == "enter" and self.screen is self.dashboard

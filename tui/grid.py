@@ -19,13 +19,14 @@ class Box(NamedTuple):
 
 
 def chart_height(screen_height: int) -> int:
+    """Returns the number of lines that the chart gets, which is 0 on a short screen."""
     return 0 if screen_height < 18 else max(4, min(11, screen_height // 6))
 
 
 def arrange(count: int, focus: int, width: int, height: int, screen_height: int) -> dict[int, Box]:
-    """A focused panel that has no place of its own takes the last one."""
+    """Returns a box for each panel that fits, by its number. A focused panel that does not fit replaces the last."""
     columns = min(count, 1 if width < 70 else 2 if width < 150 else 3)
-    # Going by the screen keeps the panels still while a note or a long key takes a line.
+    # This uses the screen's height, so that the panels stay put when a note or a long key takes a line.
     room = screen_height - chart_height(screen_height) - 4
     rows = max(1, min(3, -(-count // columns), room // _LEAST_PANEL_HEIGHT))
     shown = list(range(min(count, rows * columns)))

@@ -33,14 +33,17 @@ class Palette:
     band: Style
 
     def for_status(self, status: object) -> Style:
+        """Returns the colour of an HTTP status, by its first digit."""
         return {"2": self.good, "3": self.main, "4": self.warning, "5": self.bad}.get(str(status)[0], PLAIN)
 
     def for_episode(self, kind: str) -> Style:
+        """Returns the colour of an episode: red for errors and lost traffic, and amber for the rest."""
         return self.bad if kind in ("5xx", "drop") else self.warning
 
 
 @cache
 def palette(is_dark: bool, has_colour: bool) -> Palette:
+    """Returns the styles of the dark or the light theme. Without colour, they use only bold, dim and reverse."""
     if not has_colour:
         bold, dim = Style(bold=True), Style(dim=True)
         return Palette(bold, dim, dim, PLAIN, bold, PLAIN, bold, bold, Style(reverse=True), PLAIN)

@@ -1,4 +1,4 @@
-"""Where the user is, as plain data. Each drill-down is a new Place on a stack, and Esc takes it off."""
+"""What the user is looking at, as plain data. Each drill-down pushes a ViewState on a stack, and Esc pops it."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ CHARTS = {
     "bytes": ("b", "bytes"),
 }
 _TOP_PER_KEY = 10
-#: Their tables are of visits, and not of requests.
+#: The tables of these dimensions count visits, and not requests.
 _OF_VISITS = ("entry_page", "exit_page", "returning")
 #: With --measures, each that is chosen takes about this much room, after that of the keys.
 _COLUMN_WIDTH, _LEAST_WIDTH = 10, 28
@@ -34,7 +34,7 @@ _COLUMN_WIDTH, _LEAST_WIDTH = 10, 28
 
 @dataclass(frozen=True)
 class Cursor:
-    """On a row, by its key; None as the key is the unknown row."""
+    """The selected row, by its key. A key of None is the row of unknown values."""
 
     key: str | None
 
@@ -46,9 +46,9 @@ class PanelState:
     dimension: str
     sort: str
     search: str = ""
-    #: None until it has settled on a row.
+    #: None until a row has been selected.
     cursor: Cursor | None = None
-    #: 0 is all rows.
+    #: How many rows to ask for. 0 is all of them.
     depth: int = FIRST_DEPTH
     #: In a comparison, rows rank by how far they moved.
     by_change: bool = False
@@ -59,7 +59,7 @@ class PanelState:
 
 @dataclass(frozen=True)
 class ViewState:
-    """One view: its panels, filters and window."""
+    """One view: its panels, filters and time window. Its methods return changed copies."""
 
     panels: tuple[PanelState, ...] = ()
     focus: int = 0
@@ -71,14 +71,16 @@ class ViewState:
 
     @property
     def panel(self) -> PanelState:
+        """The panel that has the focus."""
         return self.panels[self.focus]
 
     def with_panel(self, panel: PanelState, number: int | None = None) -> "ViewState":
+        """Replaces one panel, by default the focused one."""
         number = self.focus if number is None else number
         return replace(self, panels=(*self.panels[:number], panel, *self.panels[number + 1 :]))
 
     def with_default_panels(self, panels: tuple[PanelState, ...]) -> "ViewState":
-        """With these panels, its own among them staying as they are; unless the user has chosen others."""
+        """Shows these panels, and keeps the state of those it has. If the user chose others, they stay."""
         names, own = [panel.dimension for panel in panels], {panel.dimension: panel for panel in self.panels}
         if not own.keys() <= set(names):
             return self
@@ -86,26 +88,32 @@ class ViewState:
         return replace(self, panels=tuple(own.get(panel.dimension, panel) for panel in panels), focus=focus)
 
     def narrowed(self, *conditions: Condition) -> "ViewState":
+        """Adds filters, resets the panels' cursors and searches, and leaves the zoom."""
         return replace(self._reset(), conditions=tuple(dict.fromkeys(self.conditions + conditions)), is_zoomed=False)
 
     def with_only(self, *conditions: Condition) -> "ViewState":
+        """Replaces all the filters with these."""
         return replace(self, conditions=()).narrowed(*conditions)
 
     def without(self, condition: Condition) -> "ViewState":
-        """Leaves a row out, and stays in the panel as it is."""
+        """Adds a filter that excludes a row, and keeps the focused panel as it is."""
         return replace(self.narrowed(condition), is_zoomed=self.is_zoomed).with_panel(self.panel)
 
     def toggled(self, condition: Condition) -> "ViewState":
+        """Adds a filter, or removes it if it is there."""
         others = tuple(other for other in self.conditions if other != condition)
         return replace(self._reset(), conditions=others if condition in self.conditions else (*others, condition))
 
     def within(self, window: Window | None) -> "ViewState":
+        """Sets the time window. None is all time, which also ends a comparison."""
         return replace(self._reset(), window=window, is_comparing=self.is_comparing and window is not None)
 
     def selection(self, now: Now) -> Selection:
+        """Returns the filters and the window as a selection of requests."""
         return Selection(self.conditions, *(self.window.bounds(now) if self.window else ()))
 
     def baseline(self, now: Now) -> Selection | None:
+        """Returns the selection of the window before, if the view compares with it."""
         if not self.window or not self.is_comparing:
             return None
         if isinstance(self.window, Between):
@@ -122,13 +130,14 @@ class ViewState:
 
 
 def panel_for(name: str, schema: Schema, sort: str | None = None) -> PanelState:
+    """Returns a new panel for a dimension, sorted by `sort` if the log has that measure."""
     if name in _OF_VISITS and sort in (None, "pv") and "visits" in schema.measures:
         return PanelState(name, "visits")
     return PanelState(name, sort if sort and sort in ("key", *schema.measures) else schema.default_sort(name))
 
 
 def first_panels(schema: Schema, varied: Collection[str], opening: Opening) -> tuple[PanelState, ...]:
-    """In a web log, a table that would have but one row, or repeat the pages, gets no place unasked."""
+    """Returns the panels to start with. In a web log, the less usual dimensions get one only if they vary."""
     names = list(filter(schema.has, opening.by)) or list(schema.main)
     if not opening.by and "page" in names and "status" in schema.dimensions:
         more = [name for name in (*schema.upstreams, *_MORE_WEB_PANELS) if name in varied and name in schema.dimensions]
@@ -144,6 +153,7 @@ def first_panels(schema: Schema, varied: Collection[str], opening: Opening) -> t
 
 
 def table_of(panel: PanelState, measures: tuple[str, ...], top: int, *, is_comparing: bool) -> Table:
+    """Returns the table to ask for a panel, with these measures and this many rows."""
     by_change = panel.by_change and is_comparing and panel.sort != "key"
     return Table(
         panel.dimension,
@@ -160,7 +170,7 @@ def table_of(panel: PanelState, measures: tuple[str, ...], top: int, *, is_compa
 def _table_for(
     panel: PanelState, schema: Schema, width: int, *, is_zoomed: bool = False, is_comparing: bool = False
 ) -> Table:
-    """With the measures that fit in `width` cells."""
+    """Returns the table to ask for a panel, with the measures that fit in `width` cells."""
     width -= 14 * is_comparing + 9 * (panel.sort not in ("key", schema.lead_measure))
 
     def fits(index: int, name: str) -> bool:
@@ -180,7 +190,7 @@ def _table_for(
 
 
 def query_for(view: ViewState, schema: Schema, now: Now, widths: dict[int, int], chart_buckets: int) -> Query:
-    """`widths` has the panels that are on screen."""
+    """Returns the query for all that a view shows. `widths` has the width of each panel that is on screen."""
     tables = (
         _table_for(view.panels[number], schema, width, is_zoomed=view.is_zoomed, is_comparing=view.is_comparing)
         for number, width in widths.items()

@@ -1,4 +1,4 @@
-"""Lets a time be typed straight after `t`, though `1` and `5` choose a window there at once."""
+"""Lets a time be typed straight after `t`, even though `1` and `5` are hotkeys in that menu."""
 
 from dataclasses import dataclass, replace
 
@@ -7,7 +7,7 @@ from tui.state import ViewState
 
 @dataclass(frozen=True)
 class TypedTime:
-    """Digits that were taken as keys, and where the user was before them. They may yet prove to begin a time."""
+    """Digits that acted as hotkeys but may turn out to begin a time, and the view to go back to if they do."""
 
     digits: str
     view: ViewState
@@ -15,9 +15,10 @@ class TypedTime:
     depth: int
 
     def with_digit(self, digit: str) -> "TypedTime | None":
+        """Adds a digit. It returns None if there would be more than the four of a year."""
         return replace(self, digits=self.digits + digit) if len(self.digits) < 4 else None
 
     @staticmethod
     def is_settled_by(character: str) -> bool:
-        """No key of the dashboard is one of these, so they can only go on with a time or a span."""
+        """Tells whether a character proves that the digits began a time. None of these is a dashboard key."""
         return character in (":", "-", ".", "m", "h")

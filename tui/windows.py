@@ -21,41 +21,46 @@ class Now:
 
 @dataclass(frozen=True)
 class Last:
-    """So many seconds back from now."""
+    """A window of so many seconds back from now."""
 
     seconds: int
 
     def bounds(self, now: Now) -> Bounds:
+        """Returns the window's start. It has no end."""
         # Each move of the start means counting the window afresh, so on a live log it moves in steps.
         step = 1 if now.is_log_end else max(1, self.seconds // 60)
         return Moment(max(0, now.seconds - now.seconds % step - self.seconds)), None
 
     def before(self, now: Now) -> Bounds:
+        """Returns the start and the end of an equally long window just before this one."""
         start = self.bounds(now)[0]
         assert start
         return Moment(max(0, start.seconds - self.seconds)), start
 
     def label(self, now: Now) -> str:
+        """Names the window, as in "last 15 min"."""
         return f"last {span_text(self.seconds)}" + (" of the log" if now.is_log_end else "")
 
 
 @dataclass(frozen=True)
 class Day:
-    """Today, or so many days before."""
+    """A window of one calendar day on the log's clock: today, or so many days before."""
 
     days_ago: int
 
     def bounds(self, now: Now) -> Bounds:
+        """Returns the midnights at which the day begins and ends."""
         midnight = Moment((self._reading(now) // DAY - self.days_ago) * DAY, is_local=True)
         return midnight, midnight.shifted(DAY)
 
     def before(self, now: Now) -> Bounds:
-        """A day that is not over is compared with as much of the one before."""
+        """Returns the bounds of the day before. For today, it ends at the present time of day."""
         since, until = Day(self.days_ago + 1).bounds(now)
         so_far = Moment(self._reading(now) // 60 * 60 + 60 - DAY, is_local=True)
         return since, until if self.days_ago else so_far
 
     def label(self, now: Now) -> str:
+        """Names the window, as in "today, Mar 05"."""
         day = reading(self._reading(now) - self.days_ago * DAY)
         return f"{'yesterday' if self.days_ago else 'today'}{' in the log' if now.is_log_end else ''}, {day:%b %d}"
 
@@ -66,19 +71,21 @@ class Day:
 
 @dataclass(frozen=True)
 class Between:
-    """From one moment to another."""
+    """A window from one moment to another, or with no end."""
 
     since: Moment
     until: Moment | None = None
 
     def bounds(self, now: Now) -> Bounds:
+        """Returns the window's start and end."""
         return self.since, self.until
 
     def end(self, now: Now) -> int:
-        """The Unix time up to which it is compared, if it has no `until`."""
+        """Returns the Unix time up to which a window with no `until` is compared."""
         return now.seconds + -now.seconds % 10 * (not now.is_log_end)
 
     def label(self, now: Now) -> str:
+        """Names the window, as in "Mar 05 19:15 to 19:40"."""
         since = reading(self.since.utc(now.utc_offset), now.utc_offset)
         if not self.until:
             return f"since {since:%b %d %H:%M:%S}".removesuffix(":00")
@@ -91,7 +98,7 @@ Window = Last | Day | Between
 
 
 def parse_window(text: str, now: Now) -> Window:
-    """A span, a date, a time, or two of those with `..` between. The second may be left out."""
+    """Parses a span, a date, a time, or two of those around `..`, the second optional. Raises ValueError."""
     if seconds := parse_span(text):
         return Last(seconds)
     moments: list[Moment] = []
@@ -108,7 +115,7 @@ def parse_window(text: str, now: Now) -> Window:
         moments.append(period.start.on(now.utc_offset))
         if len(parts) == 1 and period.seconds >= DAY:
             moments.append(moments[0].shifted(period.seconds))
-    if is_time_of_day(parts[0]) and moments[0].utc(now.utc_offset) > now.seconds:  # at one in the night, 22:10 is past
+    if is_time_of_day(parts[0]) and moments[0].utc(now.utc_offset) > now.seconds:  # at 01:00, 22:10 means yesterday
         moments = [
             moment.shifted(-DAY) if is_time_of_day(part) else moment
             for moment, part in zip(moments, parts, strict=False)

@@ -1,1 +1,1 @@
-"""Rules that are judged as a log is read, and the events that they send."""
+"""Evaluates alert rules as a log is read, and sends their events to webhooks, chats and commands."""

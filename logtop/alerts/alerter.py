@@ -1,4 +1,4 @@
-"""Turns the reports of some rules into events, and sees them delivered."""
+"""Evaluates the rules on their latest reports, and hands the resulting events to the notifiers."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -26,9 +26,11 @@ _SHORTEST_EPISODE = 60
 
 
 class Alerter:
-    """`source` names the log in an event, and `command` gives the one that shows its requests.
+    """Keeps track of which alerts are firing, and sends an event to every destination when that changes.
 
-    With a `store`, each rule goes on from where the last alerter with it, these destinations and this filter stopped.
+    `source` names the log in an event, and `command` returns the command that shows an event's requests. With a
+    `store`, each rule resumes from where it was last left with the same destinations and filter. `is_once` says that
+    the rules are evaluated a single time, as in a batch run.
     """
 
     def __init__(
@@ -44,7 +46,7 @@ class Alerter:
         self.rules, self._options, self._source, self._command = options.rules, options, source, command
         self.notifiers = [Notifier(destination, self._save) for destination in destinations]
         self.on_news: Callable[[Transition], None] = lambda transition: None
-        #: Nobody read the input for some time before the start, so the requests that a store has are not all.
+        #: The input went unread for some time before the start, so the store lacks some requests.
         self.has_missed_lines = False
         self._started, self._lock, self._is_once, self._skew = int(time.time()), RLock(), is_once, ClockSkew()
         self._inputs, self._evaluators = InputEvaluator({}), {rule: self._evaluator_of(rule, {}) for rule in self.rules}
@@ -56,6 +58,7 @@ class Alerter:
 
     @property
     def troubles(self) -> list[str]:
+        """Warnings for the user about failed deliveries, and about rules that cannot be evaluated."""
         with self._lock:
             remarks = [
                 f"'{rule.text}' {evaluator.remark}" for rule, evaluator in self._evaluators.items() if evaluator.remark
@@ -68,7 +71,7 @@ class Alerter:
 
     @property
     def has_doubts(self) -> bool:
-        """Whether some rule may hold unseen."""
+        """Whether some rule could not be evaluated, and so may hold without firing."""
         return bool(self._skew_warning) or any(evaluator.doubt for evaluator in self._evaluators.values())
 
     @property
@@ -76,7 +79,7 @@ class Alerter:
         return self._skew.warning(min(rule.seconds or _SHORTEST_EPISODE for rule in self.rules))
 
     def alerts(self) -> tuple[Alert, ...]:
-        """The worst of each rule first, so that a short list lacks no rule."""
+        """Returns the firing alerts. The worst of each rule comes first, so that a short list has every rule."""
         with self._lock:
             rounds = zip_longest(*(evaluator.alerts() for evaluator in self._evaluators.values()))
             return tuple(filter(None, chain.from_iterable(rounds)))
@@ -91,13 +94,16 @@ class Alerter:
             raise UsageError(FORGEABLE.format("--exec"))
 
     def judge(self, reports: Mapping[Rule, Report], unread: Sequence[str] | None, *, is_last: bool = False) -> None:
-        """`unread` says why some inputs are not being read; None if they were never meant to go on."""
+        """Evaluates each rule on its report, and queues an event for every alert that began or ended.
+
+        `unread` says why some inputs are not being read. It is None if the inputs were expected to end.
+        """
         now = time.time()
         with self._lock:
             self._state_files.acquire(self._resume)
             self._sent_by_another = list(self._state_files.awaited)
             for rule, report in reports.items():
-                # A log with no line in it is known to be silent, but a watch knows that only since it began.
+                # An empty log means no traffic. A watch can be sure of that only for the time since it began.
                 first = report.log.first if report.log else 0 if self._is_once else self._started
                 known_from = self._started if self.has_missed_lines else min(first, self._started)
                 self._skew.observe(report, now)
@@ -112,7 +118,7 @@ class Alerter:
                 self._send([each for each in transitions if each.rule not in self._sent_by_another], int(now))
 
     def finish(self, seconds: float) -> None:
-        """Gives what is still waiting so long to be delivered."""
+        """Waits up to `seconds` for queued events to be delivered, and then saves the state."""
         deadline = time.monotonic() + seconds
         for notifier in self.notifiers:
             notifier.wait_until_done(max(0, deadline - time.monotonic()))
@@ -124,7 +130,7 @@ class Alerter:
         return EpisodeEvaluator(rule, saved, self._started - 60, is_once=self._is_once)
 
     def _resume(self, name: str, saved: dict[str, Any]) -> set[AlertId]:
-        """Goes on from a rule's saved state, and gives the alerts that are firing by it."""
+        """Restores a rule's saved state, and returns the alerts that were firing in it."""
         if name == INPUT:
             self._inputs = InputEvaluator(saved)
             return {None} if saved.get("told") else set()

@@ -21,17 +21,20 @@ _WORD_JOINER = "\u2060"
 
 @dataclass(frozen=True)
 class Chat:
-    """One service. `pattern` is searched for in a pasted URL's host and path, and `schemes` are Apprise's for it."""
+    """Describes how to post to one chat service.
+
+    `pattern` is searched for in the host and path of a webhook URL. `schemes` are Apprise's URL schemes for it.
+    """
 
     name: str
     pattern: str
     schemes: tuple[str, ...]
-    #: The JSON that shows a text as it is.
+    #: Makes the JSON body that shows a text without any formatting.
     body: Callable[[str], object]
     rates: tuple[Rate, ...]
-    #: Finds the code of an error in an answer with a 2xx status.
+    #: A regex for the error code in the body of a 2xx response.
     error: str | None = None
-    #: The codes that only mean "not now".
+    #: The error codes that mean "try again later".
     busy_codes: tuple[int, ...] = ()
     parameters: Mapping[str, str] = field(default_factory=dict)
 
@@ -68,7 +71,7 @@ _TEAMS = (
     r"|^outlook\.office(365)?\.com/webhook"
 )
 _CODE, _ERRCODE = (rf'"{name}"\s*:\s*"?(-?[1-9]\d*)' for name in ("code", "errcode"))
-CHATS = (
+_CHATS = (
     Chat("Slack", _SLACK, ("slack",), _slack_body, ((1, 1),)),
     # Unless it is asked to wait, Discord reports success before it has saved the message.
     Chat("Discord", f"{_DISCORD}$", ("discord",), _discord_body, ((5, 2), (30, 60)), parameters={"wait": "true"}),
@@ -80,15 +83,15 @@ CHATS = (
 
 
 def chat_at(url: str) -> Chat | None:
-    """The service of a pasted URL or of one of Apprise's. Raises ValueError."""
+    """Returns the chat service that a webhook URL or an Apprise URL belongs to, if any. Raises ValueError."""
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https"):
-        return next((chat for chat in CHATS if parts.scheme in chat.schemes), None)
-    return next((chat for chat in CHATS if re.search(chat.pattern, f"{parts.hostname}{parts.path.rstrip('/')}")), None)
+        return next((chat for chat in _CHATS if parts.scheme in chat.schemes), None)
+    return next((chat for chat in _CHATS if re.search(chat.pattern, f"{parts.hostname}{parts.path.rstrip('/')}")), None)
 
 
 def chat_message(event: Event) -> str:
-    """The event's title, text and command, in a size that every chat takes and with no host name to click on."""
+    """Returns an event's title, text and command, short enough for every chat and with no clickable host name."""
     words = _HOST_DOT.sub(f".{_WORD_JOINER}", f"{title_of(event)}\n{event['text']}")
     # Log text comes only in a command's filters. A shell drops the empty quotes, inside other quotes too.
     start, where, filters = event["command"].partition(" --where")

@@ -1,4 +1,7 @@
-"""Where events go. A URL is a secret, so no message here ever holds one, nor a library's words about one."""
+"""The URLs and commands that events go to.
+
+A URL is a secret, so no error message here includes one, or quotes a library's message that might.
+"""
 
 import json
 import os
@@ -19,27 +22,27 @@ from logtop.alerts.failures import DeliveryError, FailureKind
 from logtop.client.display import shorten
 from logtop.errors import UsageError
 
-#: Seconds for one attempt. Apprise has its own timeouts and pauses, and to try again meanwhile would send twice.
-REQUEST_DEADLINE, COMMAND_DEADLINE, APPRISE_DEADLINE = 10, 30, 180
+#: Seconds allowed for one attempt. Apprise gets long, since a retry during its own waits would send an event twice.
+_REQUEST_DEADLINE, COMMAND_DEADLINE, _APPRISE_DEADLINE = 10, 30, 180
 _SECRET_VARIABLES = ("LOGTOP_NOTIFY", "LOGTOP_TOKEN")
 
 
 @dataclass(frozen=True)
 class Destination:
-    """`send` raises Undelivered."""
+    """A URL or a command that receives events. Its `send` raises DeliveryError."""
 
-    #: For messages.
+    #: What messages call it, such as "--notify number 2".
     name: str
-    #: As it was typed.
+    #: The URL or the command, as it was typed.
     address: str = field(repr=False)
     send: Callable[[Event], None] = field(repr=False)
-    deadline: float = REQUEST_DEADLINE
+    deadline: float = _REQUEST_DEADLINE
     rates: tuple[Rate, ...] = ()
     is_command: bool = False
 
 
 def destinations_of(urls: Sequence[str], commands: Sequence[str]) -> list[Destination]:
-    """Raises UsageError."""
+    """Returns a destination for each distinct URL and command. Raises UsageError if one cannot be used."""
 
     def name(flag: str, number: int, count: int) -> str:
         return f"{flag} number {number}" if count > 1 else flag
@@ -59,9 +62,9 @@ def _of_url(name: str, url: str) -> Destination:
         rates = chat.rates if chat else ()
         if parts.scheme in ("http", "https"):
             if parts.hostname and parts.port != 0:
-                return Destination(name, url, partial(webhooks.post, url.strip(), chat, REQUEST_DEADLINE), rates=rates)
+                return Destination(name, url, partial(webhooks.post, url.strip(), chat, _REQUEST_DEADLINE), rates=rates)
         elif send := webhooks.apprise_sender(url, chat):
-            return Destination(name, url, send, APPRISE_DEADLINE, rates)
+            return Destination(name, url, send, _APPRISE_DEADLINE, rates)
     raise UsageError(f"{name} is neither an http(s) URL nor one that Apprise knows, such as slack://… or mailto://….")
 
 

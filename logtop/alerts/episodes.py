@@ -1,4 +1,4 @@
-"""Judges the rule `changes`: each episode is news once, however its edges and causes move as it goes on."""
+"""Evaluates the rule `changes`. Each episode fires once, even though its times and causes shift as it goes on."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
@@ -16,15 +16,15 @@ from logtop.engine.report import Report
 from logtop.engine.rules import Rule
 from logtop.outputs.changes import json_episode
 
-#: Episodes this many seconds apart are one, so one is not over until it has been gone for as long.
+#: Episodes up to this many seconds apart count as one, so an episode resolves only after this long.
 _GAP = 60
-#: One that ended longer ago than this is history, and those that were told of need not be remembered.
+#: An episode that ended more than this many seconds ago no longer fires.
 _RECENT = 900
 
 
 @dataclass
 class _Announced:
-    """An episode that has been told of."""
+    """An episode that has had a firing event. The names of its fields are keys in a store's alert files."""
 
     kind: str
     #: Its scope and its main causes, each as `dimension=key`.
@@ -38,10 +38,11 @@ class _Announced:
     is_over: bool = False
 
     def is_same_as(self, episode: Episode, review: Review) -> bool:
+        """Tells whether an episode of a later review is this one, by its times and its causes."""
         if episode.start > self.reach + (0 if self.is_over else _GAP) or (episode.end or review.end) < self.start:
             return False
         marks = _marks(episode)
-        # A failing server also answers slowly and loses its traffic, which is the same news.
+        # A failing server also answers slowly and loses its traffic, which is the same incident.
         if {*marks} & {*self.marks}:
             return self.kind in (episode.kind, "5xx")
         return episode.kind == self.kind and not (marks and self.marks)
@@ -57,11 +58,14 @@ def _key(episode: Episode) -> str | None:
 
 
 class EpisodeEvaluator:
-    """The episodes that have been told of. Those that ended before the Unix time `since` never are."""
+    """Fires when the change detector finds a new episode, and resolves when that is over.
+
+    Episodes that ended before the Unix time `since` never fire.
+    """
 
     def __init__(self, rule: Rule, saved: dict[str, Any], since: int, *, is_once: bool = False) -> None:
         self.rule, self._since, self._is_once = rule, saved.get("judged", since), is_once
-        #: Why it cannot be judged, if it cannot and this process will not try again.
+        #: Why the rule could not be evaluated. It is set only if this process will not try again.
         self.doubt = ""
         # Version 1 of the store's files knew an episode by its key alone.
         self._announced = [_Announced(**{"id": each["key"], **each}) for each in saved.get("told", ())]
@@ -70,18 +74,23 @@ class EpisodeEvaluator:
 
     @property
     def remark(self) -> str:
+        """What the user should know about the rule, as the end of a sentence. It is usually empty."""
         return self.doubt and f"is not judged: {self.doubt}"
 
     def saved(self) -> dict[str, Any]:
+        """Returns the state to keep in a store, as JSON values."""
         return {"judged": self._since, "told": list(map(asdict, self._announced))}
 
     def firing_ids(self) -> set[AlertId]:
+        """Returns the alerts that have had a firing event, and no resolved one yet."""
         return {announced.id for announced in self._announced if not announced.is_over}
 
     def alerts(self) -> Iterator[Alert]:
+        """Returns an alert for each episode that is still going."""
         return iter(self._going)
 
     def evaluate(self, report: Report, now: float, known_from: int, skew: ClockSkew) -> None:
+        """Matches the report's episodes with those already announced, and queues the transitions."""
         review, since = report.snapshot.review or Review(), max(self._since, now - _RECENT)
         self.doubt = "there is too little to tell what is usual" if self._is_once and not review.kinds else ""
         recent = [each for each in review.episodes if (each.end or review.end) >= since]
@@ -111,6 +120,7 @@ class EpisodeEvaluator:
         ]
 
     def transitions(self, now: float, *, is_last: bool = False) -> Iterator[Transition]:
+        """Returns the queued transitions, and empties the queue."""
         pending, self._pending = self._pending, []
         return iter(pending)
 

@@ -1,4 +1,4 @@
-"""What is sent when a rule begins or ceases to hold."""
+"""The events that are sent when an alert fires or resolves, and the escaping of log text in them."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -26,7 +26,7 @@ _MARKUP = re.compile(
 
 
 def escape_markup(text: str) -> str:
-    """Log text for a chat, with such characters escaped as in a URL."""
+    """Percent-encodes the characters that a chat would read as markup. An IP address is left as it is."""
     return text if packed_address(text) else _MARKUP.sub(lambda mark: quote(mark[0]).translate(_UNQUOTED), text)
 
 
@@ -34,16 +34,18 @@ _UNQUOTED = {ord(mark): f"%{ord(mark):02X}" for mark in "_~."}
 
 
 def plain_key(key: str | None) -> str:
+    """Returns a key as a screen shows it in an alert, shortened if it is long."""
     return shorten(key_text(key), _WIDEST_KEY)
 
 
 def escaped_key(key: str | None) -> str:
+    """Returns a key as it is written in an event's text, where a chat may show it."""
     return escape_markup(plain_key(key))
 
 
 @dataclass(frozen=True)
 class Transition:
-    """An event, but for what only the watch knows. Its text is harmless already."""
+    """An alert that began or stopped firing. It becomes an event, and its `text` is escaped already."""
 
     rule: str
     state: State
@@ -54,6 +56,7 @@ class Transition:
     selection: Selection = field(default_factory=Selection)
     measure: str | None = None
     per: str | None = None
+    #: Further fields of the event.
     more: Mapping[str, object] = field(default_factory=dict)
     #: The alerts that begin or end with it.
     ids: Sequence[AlertId] = (None,)
@@ -62,6 +65,7 @@ class Transition:
 def as_events(
     transitions: Sequence[Transition], source: str, now: int, command: Callable[[Transition], str]
 ) -> list[Event]:
+    """Turns transitions into events, by adding the log's name, the time, and a command to investigate with."""
     return [
         {
             "rule": each.rule,
@@ -78,11 +82,12 @@ def as_events(
 
 
 def title_of(event: Event) -> str:
+    """Returns the first line of an event's message."""
     return f"logtop, {event['state']}: {event['rule']}"
 
 
 def summary_for(summary: Event, keys: Sequence[str | None]) -> Event:
-    """A resolved summary, for only these of its keys."""
+    """Rewrites an event that resolves many keys, so that it names only these of them."""
     values = {each["key"]: each["value"] for each in summary["keys"]}
     named = ", ".join(map(escaped_key, keys[:MOST_NAMED])) + " and others" * (len(keys) > MOST_NAMED)
     opening = summary["text"].partition(": ")[0]

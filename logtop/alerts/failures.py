@@ -4,18 +4,20 @@ from enum import Enum, auto
 
 
 class FailureKind(Enum):
-    #: The destination takes nothing just now.
+    """Why a delivery failed, which decides whether and when it is tried again."""
+
+    #: The destination is down or busy.
     UNAVAILABLE = auto()
-    #: It may be this event or the destination that is at fault, and it may pass, as a 404 does after a deploy.
+    #: Either the event or the destination is at fault. It may be temporary, as a 404 during a deploy is.
     REFUSED = auto()
     #: This event will most likely fail again.
     INVALID = auto()
 
 
 class DeliveryError(Exception):
-    """An attempt failed. The destination has asked for no other in the next `retry_after` seconds.
+    """An attempt to deliver an event failed. The next must wait at least `retry_after` seconds.
 
-    A URL is a secret, so `reason` never holds one, nor a library's or a server's words, which may quote it.
+    A URL is a secret, so `reason` never includes one, nor a library's or a server's message, which may quote it.
     """
 
     def __init__(self, reason: str, kind: FailureKind = FailureKind.UNAVAILABLE, retry_after: float = 0) -> None:

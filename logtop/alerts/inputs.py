@@ -1,4 +1,4 @@
-"""An input that ends or fails is news too, since no rule can see what is no longer read."""
+"""Fires when an input ends or fails, since no rule can see the lines that are no longer read."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,7 +13,7 @@ _MOST_NAMED = 3
 
 
 class InputEvaluator:
-    """Whether some input has been told of as not being read."""
+    """Fires when an input stops being read, and resolves when all of them are read again."""
 
     def __init__(self, saved: dict[str, Any]) -> None:
         self._announced: list[str] = saved.get("told", [])
@@ -21,9 +21,11 @@ class InputEvaluator:
         self._seen_since = 0.0
 
     def saved(self) -> dict[str, Any]:
+        """Returns the state to keep in a store, as JSON values."""
         return {"told": self._announced}
 
     def transitions(self, reasons: Sequence[str], now: float, *, is_last: bool) -> Iterator[Transition]:
+        """Yields a transition if the `reasons` why inputs are unread have changed, and stayed so for a moment."""
         if list(reasons) != self._seen:
             self._seen, self._seen_since = list(reasons), now
         if not is_last and now - self._seen_since < _GRACE_SECONDS:

@@ -1,4 +1,4 @@
-"""Takes events to one destination, in order and no faster than it allows, on a thread of its own."""
+"""Delivers events to one destination, in order and within its rate limits."""
 
 import time
 from collections import deque
@@ -22,7 +22,10 @@ _MOST_REFUSALS = 6
 
 
 class Notifier:
-    """Sends what it is given. `on_done` is called, on its thread, whenever an event has had its turn."""
+    """Sends queued events on a thread of its own, and retries those that fail.
+
+    `on_done` is called on that thread each time an event is delivered, given up, or moved to the back.
+    """
 
     def __init__(self, destination: Destination, on_done: Callable[[], None]) -> None:
         self.destination, self._on_done = destination, on_done
@@ -37,27 +40,31 @@ class Notifier:
 
     @property
     def troubles(self) -> list[str]:
+        """Warnings for the user about an event that is failing, and about those that were given up."""
         name, reason = self.destination.name, self._reason
         lost = [f"{name}: gave up {plural(self.lost, 'event')}, since {self._reason_for_loss}"] if self.lost else []
         return [*([f"{name}: an event has not been delivered, since {reason}"] if reason else []), *lost]
 
     def enqueue(self, deliveries: Iterable[Delivery]) -> None:
+        """Adds events to the queue. If it is full, the oldest are dropped."""
         with self._changed:
             if dropped := self._outbox.add(deliveries):
                 self._lose(dropped, "too many were waiting")
             self._changed.notify_all()
 
     def saved(self, rule: str) -> dict[str, Any]:
+        """Returns one rule's part of the queue, as JSON values."""
         with self._changed:
             return self._outbox.saved(rule)
 
     def restore(self, saved: Mapping[str, dict[str, Any]]) -> None:
-        """Goes on from what `saved` gave for each of some rules."""
+        """Queues again what `saved` returned, for each of some rules."""
         with self._changed:
             waiting = [each for rule, part in saved.items() for each in self._outbox.restore(rule, part)]
             self.enqueue(sorted(waiting, key=lambda each: each.event["time"]))
 
     def wait_until_done(self, seconds: float) -> bool:
+        """Waits up to `seconds` for the queue to empty, and tells whether it did."""
         with self._changed:
             if not (is_done := self._changed.wait_for(lambda: not self._outbox.waiting, seconds)):
                 self._reason = self._reason or "time ran out before its turn"
@@ -73,13 +80,13 @@ class Notifier:
             self._on_done()
 
     def _deliver(self, event: Event) -> None:
-        """Tries the outbox's first event until it is delivered, is given up, or has let others pass."""
+        """Tries the outbox's first event until it is delivered, given up, or moved to the back."""
         kinds: list[FailureKind] = []
         while failure := self._attempt_in_turn(event):
             self._reason, self.failures = str(failure), self.failures + 1
             kinds.append(failure.kind)
             with self._changed:
-                # After a long stop its time is up at once, but the network may not be up yet.
+                # After a long shutdown an event is overdue at once. It gets a few tries, as the network may be down.
                 is_late = self._outbox.note_failure(time.time()) >= _GIVE_UP_SECONDS and len(kinds) >= _MOST_INVALID
                 if is_late or kinds.count(FailureKind.INVALID) >= _MOST_INVALID:
                     self._lose(1, self._reason)
@@ -104,7 +111,7 @@ class Notifier:
         return failure
 
     def _attempt(self, event: Event) -> DeliveryError | None:
-        """On another thread, since a server that drips its answer outlasts any timeout of a socket."""
+        """Sends once. It uses another thread, since a server that answers very slowly outlasts a socket's timeout."""
         outcome: Future[DeliveryError | None] = Future()
 
         def send() -> None:

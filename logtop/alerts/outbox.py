@@ -1,4 +1,4 @@
-"""The events that wait for one destination, and the alerts that it has been told are firing."""
+"""The queue of events for one destination, and the alerts that the destination knows to be firing."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ _MOST_WAITING = 1000
 
 @dataclass(frozen=True)
 class Delivery:
-    """An event on its way, with the alerts of its rule that it is about."""
+    """A queued event, with the ids of the alerts that it is about. Its fields are keys in a store's alert files."""
 
     event: Event
     ids: list[AlertId]
@@ -20,10 +20,12 @@ class Delivery:
 
     @property
     def is_firing(self) -> bool:
+        """Whether the event says that alerts began, and not that they resolved."""
         return bool(self.event["state"] == "firing")
 
     @property
     def alerts(self) -> set[tuple[str, AlertId]]:
+        """The rule and the id of each alert that the event is about."""
         return {(self.event["rule"], each) for each in self.ids}
 
 
@@ -35,7 +37,7 @@ class Outbox:
         self._delivered: set[tuple[str, AlertId]] = set()
 
     def add(self, deliveries: Iterable[Delivery]) -> int:
-        """Gives the number of old events that were dropped to make room."""
+        """Queues events, and returns the number of old ones that were dropped to make room."""
         self.waiting += deliveries
         dropped = self.waiting[1 : max(1, 1 + len(self.waiting) - _MOST_WAITING)]  # the first is under way
         del self.waiting[1 : 1 + len(dropped)]
@@ -44,7 +46,7 @@ class Outbox:
         return len(dropped)
 
     def first(self) -> Delivery | None:
-        """The one to send now. It stays first until `remove_first` or `move_first_back`."""
+        """Returns the event to send now. It stays first until `remove_first` or `move_first_back`."""
         while self.waiting and not (head := self.waiting[0]).is_firing:
             if ids := [each for each in head.ids if (head.event["rule"], each) in self._delivered]:
                 if ids != head.ids:
@@ -54,16 +56,17 @@ class Outbox:
         return self.waiting[0] if self.waiting else None
 
     def note_failure(self, now: float) -> float:
-        """Gives the seconds for which the first has been failing."""
+        """Records that the first event failed, and returns for how many seconds it has been failing."""
         since = self.waiting[0].failing_since or now
         self.waiting[0] = replace(self.waiting[0], failing_since=since)
         return now - since
 
     def remove_first(self, *, is_delivered: bool) -> None:
+        """Takes the first event off the queue, once it has been delivered or given up."""
         self._settle(self.waiting.pop(0), is_delivered=is_delivered)
 
     def move_first_back(self) -> bool:
-        """Moves the first to the back, with the later events of its alerts. False if there are no others."""
+        """Moves the first event to the back, with later ones of the same alerts. False if there is no other."""
         held, others, alerts = self.waiting[:1], [], self.waiting[0].alerts
         for delivery in self.waiting[1:]:
             if alerts.isdisjoint(own := delivery.alerts):
@@ -75,14 +78,14 @@ class Outbox:
         return bool(others)
 
     def saved(self, rule: str) -> dict[str, Any]:
-        """One rule's part, as JSON."""
+        """Returns one rule's part of the outbox, as JSON values."""
         return {
             "waiting": [vars(each) for each in self.waiting if each.event["rule"] == rule],
             "told": [each for name, each in self._delivered if name == rule],
         }
 
     def restore(self, rule: str, saved: dict[str, Any]) -> Iterator[Delivery]:
-        """Takes back what `saved` says was told, and gives the events that were waiting, to be added."""
+        """Restores the delivered alerts from what `saved` returned, and returns the events to queue again."""
         self._delivered |= {(rule, each) for each in saved["told"]}
         return (Delivery(**each) for each in saved["waiting"])
 

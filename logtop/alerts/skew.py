@@ -1,4 +1,4 @@
-"""Rules count back from now, so they go wrong on a log whose clock is not this machine's."""
+"""Detects a log whose clock differs from this machine's. Rules count back from now, and go wrong on one."""
 
 from logtop.client.display import span_text
 from logtop.engine.report import IngestReport
@@ -7,7 +7,7 @@ _LEAST_SECONDS = 5
 
 
 class ClockSkew:
-    """How far from now the newest line was stamped, when lines last came."""
+    """Tracks how far the newest line's time was from now, when lines last arrived."""
 
     def __init__(self) -> None:
         self._read: int | None = None
@@ -15,6 +15,7 @@ class ClockSkew:
         self._came_at = 0.0
 
     def observe(self, ingest_report: IngestReport, now: float) -> None:
+        """Updates the skew from the latest report."""
         read = ingest_report.lines.counted + ingest_report.lines.filtered
         if ingest_report.log and self._read is not None and read > self._read:
             self._behind, self._came_at = int(now) - ingest_report.log.last, now
@@ -22,11 +23,11 @@ class ClockSkew:
         self._read = max(read, self._read or 0)
 
     def hides(self, span: int, now: float) -> bool:
-        """Whether the last `span` seconds may look quieter than they were. Once no lines come, they are quiet."""
+        """Tells whether the skew may make the last `span` seconds look quieter than they were."""
         return self._is_ahead(span) or (self._is_behind(span) and now - self._came_at < span)
 
     def warning(self, span: int) -> str:
-        """For rules of which the shortest has that span."""
+        """Returns a warning if the skew matters to a rule with a window of `span` seconds, or else nothing."""
         if not self._is_ahead(span) and not self._is_behind(span):
             return ""
         seconds, way = (self._ahead, "ahead of") if self._is_ahead(span) else (self._behind, "behind")

@@ -1,4 +1,4 @@
-"""What a store remembers for each rule: what has been told, and the events that wait to be delivered."""
+"""Keeps each rule's firing alerts and undelivered events in a store, so that they outlast a restart."""
 
 import hashlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -12,14 +12,17 @@ Saved = dict[str, Any]
 
 
 class StateFiles:
-    """A file for each rule in `names`, as sent by these notifiers for this `where`. Whoever has the file sends."""
+    """Holds one file for each rule in `names`. Only the process that has a file's lock sends that rule's events.
+
+    A file's name depends on the rule, the destinations and the filter `where`.
+    """
 
     def __init__(
         self, store: str | None, names: Iterable[str], notifiers: Sequence[Notifier], where: list[str]
     ) -> None:
         self._notifiers = {_digest(notifier.destination.address): notifier for notifier in notifiers}
         self._files: dict[str, AlertFile] = {}
-        #: The files that this process has yet to get.
+        #: The files whose lock this process does not have yet.
         self.awaited: dict[str, AlertFile] = {}
         if store and notifiers:
             self.awaited = {
@@ -28,9 +31,9 @@ class StateFiles:
         self.trouble = ""
 
     def acquire(self, resume: Callable[[str, Saved], Collection[AlertId]]) -> None:
-        """Takes the files that no other process has, and hands their events to the notifiers.
+        """Locks the files that no other process has, and hands their undelivered events to the notifiers.
 
-        `resume` is given each one's rule and state, and gives the alerts that are firing by that state.
+        `resume` is called with each file's rule and state. It returns the alerts that were firing in that state.
         """
         outboxes: dict[str, dict[str, Saved]] = {address: {} for address in self._notifiers}
         for name, file in list(self.awaited.items()):
@@ -50,6 +53,7 @@ class StateFiles:
                 self._notifiers[address].restore(of_rules)
 
     def save(self, states: Mapping[str, Callable[[], Saved]]) -> None:
+        """Writes each rule's state and queued events to its file. A failure is reported in `trouble`."""
         try:
             for name, file in self._files.items():
                 outboxes = {address: notifier.saved(name) for address, notifier in self._notifiers.items()}
@@ -60,7 +64,7 @@ class StateFiles:
 
 
 def _outbox_of_version_1(events: list[Event], firing: Collection[AlertId]) -> Saved:
-    """That version kept only the waiting events, so every earlier one is taken to have been delivered."""
+    """Converts a file of version 1, which kept only waiting events. Earlier ones count as delivered."""
     waiting, told = [], set(firing)
     for event in reversed(events):
         ids = [each["key"] for each in event.get("keys", [event])]

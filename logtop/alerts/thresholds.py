@@ -1,4 +1,4 @@
-"""Judges a rule with a limit, and says when it begins and ceases to hold."""
+"""Evaluates a rule with a limit, such as `error_pct>5 over 5m`."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -17,8 +17,8 @@ from logtop.engine.report import Report
 from logtop.engine.rules import Rule
 
 Key = str | None
-#: Of one rule, so many keys a minute get an event each. Others are gathered, and told of at most this often.
-_SINGLES_A_MINUTE, _GATHERING_SECONDS = 10, 30
+#: Up to so many keys of a rule get an event each in a minute. Others share an event, sent at most this often.
+_SINGLES_A_MINUTE, _GROUP_SECONDS = 10, 30
 _MOST_SHOWN = 1000
 _WORDS = {">": "above", ">=": "at least", "<": "below", "<=": "at most", "=": "exactly", "!=": "other than"}
 _TITLES = {"errors": "5xx count", "error_pct": "5xx share"}
@@ -26,7 +26,7 @@ _TITLES = {"errors": "5xx count", "error_pct": "5xx share"}
 
 @dataclass
 class _Firing:
-    """A key that has been told of, and since when it has not held, and not been near to that."""
+    """A firing key: its latest value, since when it has not held, and since when it has been far from the limit."""
 
     value: float | None
     clear_since: float | None = None
@@ -34,45 +34,47 @@ class _Firing:
 
 
 class ThresholdEvaluator:
-    """The keys of one rule that are firing. A rule with no `per` has the one key None.
+    """Fires for each key that passes a rule's limit, and resolves once the key has stayed clear of it.
 
-    If it `is_once`, this process will not judge it again.
+    A rule with no `per` has the one key None. `is_once` says that this process evaluates it a single time.
     """
 
     def __init__(self, rule: Rule, saved: dict[str, Any], *, is_once: bool = False) -> None:
         assert rule.test
         self.rule, self._test, self._is_once = rule, rule.test, is_once
         self._firing: dict[Key, _Firing] = {key: _Firing(*rest) for key, *rest in saved.get("firing", ())}
-        #: The keys that have begun and ceased to fire, and have yet to be told of.
+        #: The keys that began or stopped firing, and have had no event for it yet.
         self._pending: dict[State, dict[Key, float | None]] = {
             "firing": dict(saved.get("untold firing", ())),
             "resolved": dict(saved.get("untold resolved", ())),
         }
         self._announced_at: list[float] = []
-        self._gathered_at = float("-inf")
+        self._grouped_at = float("-inf")
         self._selection = Selection(rule.conditions)
-        #: Those that passed the test when it was last judged.
+        #: The keys that were past the limit at the last evaluation.
         self.holding: dict[Key, float | None] = {}
-        #: Why it cannot be judged, if it cannot.
+        #: Why the rule cannot be evaluated, if it cannot.
         self.doubt = ""
 
     @property
     def remark(self) -> str:
+        """What the user should know about the rule, as the end of a sentence. It is usually empty."""
         if self.doubt:
             return f"is not judged: {self.doubt}"
         count = 0 if self._is_once else len(self._firing)
         return f"holds for {count:,} keys, of which the worst {_MOST_SHOWN:,} are listed" if count > _MOST_SHOWN else ""
 
     def saved(self) -> dict[str, Any]:
+        """Returns the state to keep in a store, as JSON values."""
         firing = [[key, each.value, each.clear_since, each.far_since] for key, each in self._firing.items()]
         return {"firing": firing, **{f"untold {state}": list(keys.items()) for state, keys in self._pending.items()}}
 
     def firing_ids(self) -> set[AlertId]:
-        """The alerts that have had a firing event, and no resolved one yet."""
+        """Returns the alerts that have had a firing event, and no resolved one yet."""
         return (self._firing.keys() | self._pending["resolved"].keys()) - self._pending["firing"].keys()
 
     def alerts(self) -> Iterator[Alert]:
-        """Those that are firing; or for a rule that is judged once, those that hold."""
+        """Yields the firing alerts, the worst first. If the rule is evaluated once, those are the keys that hold."""
         values = self.holding if self._is_once else {key: each.value for key, each in self._firing.items()}
         keys = self._worst_first(values)[: None if self._is_once else _MOST_SHOWN]
         for key in keys:
@@ -81,7 +83,10 @@ class ThresholdEvaluator:
             yield Alert(self.rule.text, key, values[key], text, self._requests_of(key), self.rule.seconds, count)
 
     def evaluate(self, report: Report, now: float, known_from: int, skew: ClockSkew) -> None:
-        """The log is known to be whole from the Unix time `known_from`."""
+        """Tests each key against the limit, and queues the transitions.
+
+        The log is known to have every request since the Unix time `known_from`.
+        """
         snapshot, rule = report.snapshot, self.rule
         self._selection = selection = snapshot.query.selection
         assert selection.since
@@ -94,11 +99,11 @@ class ThresholdEvaluator:
             return
         values, near = self._figures(report), rule.near
         self.holding = {key: value for key, value in values.items() if self._test.passes(value)}
-        if rule.holds_in_silence and rule.per:  # such a key is in neither span by now
+        if rule.holds_in_silence and rule.per:  # a key that stays silent drops out of the report
             silent = self._firing.keys() - values.keys()
             self.holding |= dict.fromkeys(silent, 0)
         for key, value in self.holding.items():
-            if key in self._pending["resolved"]:  # nobody has heard that it ceased
+            if key in self._pending["resolved"]:  # no event has said that it resolved
                 del self._pending["resolved"][key]
             elif key not in self._firing:
                 self._pending["firing"][key] = value
@@ -108,12 +113,13 @@ class ThresholdEvaluator:
                 self._pending["resolved"][key] = self._firing.pop(key).value
 
     def transitions(self, now: float, *, is_last: bool = False) -> Iterator[Transition]:
+        """Yields the queued transitions that are due. When there are many, they are grouped into one."""
         self._announced_at = [time for time in self._announced_at if time > now - 60]
         count = sum(map(len, self._pending.values()))
         are_few = not self.rule.per or count + len(self._announced_at) <= _SINGLES_A_MINUTE
-        if not count or not (are_few or is_last or now >= self._gathered_at + _GATHERING_SECONDS):
+        if not count or not (are_few or is_last or now >= self._grouped_at + _GROUP_SECONDS):
             return
-        self._gathered_at = self._gathered_at if are_few else now
+        self._grouped_at = self._grouped_at if are_few else now
         self._announced_at += [now] * min(count, _SINGLES_A_MINUTE)
         for state, values in self._pending.items():
             keys, self._pending[state] = self._worst_first(values), {}
@@ -123,7 +129,10 @@ class ThresholdEvaluator:
                 yield self._many(state, keys, values)
 
     def _figures(self, report: Report) -> dict[Key, float | None]:
-        """A rate over a few requests cannot begin to fire; but an outage that drives traffic away is not over."""
+        """Returns each key's value.
+
+        A key with too few requests is left out, unless it is firing: an outage that drives traffic away is not over.
+        """
         totals, measure, least = report.snapshot.totals, self._test.measure, self.rule.least_requests
         if not self.rule.per:
             return (
@@ -136,7 +145,7 @@ class ThresholdEvaluator:
         return dict(zip(rows["key"], rows[measure], strict=True))
 
     def _has_settled(self, firing: _Firing, value: float | None, now: float, *, is_near: bool) -> bool:
-        """A figure that hovers at the limit must stay off it for far longer than one that has left it behind."""
+        """Tells whether a key may resolve. One near the limit must stay clear far longer than one well off it."""
         firing.value, firing.clear_since = value, firing.clear_since or now
         firing.far_since = None if is_near else firing.far_since or now
         if firing.far_since and (self._is_once or now - firing.far_since >= min(max(self.rule.seconds / 2, 5), 15)):
@@ -171,7 +180,7 @@ class ThresholdEvaluator:
         return Transition(rule.text, state, None, values[keys[0]], text, self._selection, measure, rule.per, more, keys)
 
     def _sentence(self, key: Key, value: float | None, spell: Callable[[Key], str], *, is_holding: bool) -> str:
-        """The figure and the key come first, since a screen may cut the rest."""
+        """Describes one key's state. The figure and the key come first, since a screen may cut the rest."""
         scope = self._scope(f" for {self.rule.per} {spell(key)}" if self.rule.per else "")
         if value is not None:
             limit = self._limit() if is_holding else f"no longer {self._limit()}"

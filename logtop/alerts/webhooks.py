@@ -1,4 +1,4 @@
-"""Sends an event to a URL, by itself or through Apprise, and judges the answer. Both ways raise Undelivered."""
+"""Sends an event to a URL, directly or through Apprise, and checks the response. Both raise DeliveryError."""
 
 import json
 import re
@@ -24,7 +24,7 @@ _outcomes: ContextVar[list[DeliveryError | None]] = ContextVar("outcomes")
 
 
 def post(url: str, chat: Chat | None, seconds: float, event: Event) -> None:
-    """Posts the body that the chat asks for, or else the event itself."""
+    """Posts an event to a webhook: as a message if that is a known chat, and otherwise as the event's JSON."""
     # WeCom refuses \u escapes.
     body = json.dumps(chat.body(chat_message(event)), ensure_ascii=False) if chat else json.dumps(event)
     try:
@@ -45,7 +45,7 @@ def post(url: str, chat: Chat | None, seconds: float, event: Event) -> None:
 
 
 def apprise_sender(url: str, chat: Chat | None) -> Callable[[Event], None] | None:
-    """What sends an event to one of Apprise's URLs. None if Apprise does not know it."""
+    """Returns a function that sends an event to an Apprise URL, or None if Apprise does not know the URL."""
     from apprise import Apprise, AppriseAsset
 
     # So that it sends on the caller's thread, and never reports a failure while it is still trying.
@@ -121,7 +121,7 @@ def _failure_from(error: requests.RequestException) -> DeliveryError:
 
 
 def _retry_after(reply: requests.Response) -> float:
-    """In seconds. The header gives those, or a date."""
+    """Returns the seconds to wait that the Retry-After header gives, as a number or as a date."""
     value = reply.headers.get("Retry-After", "").strip()
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
         return float(value)

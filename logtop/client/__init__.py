@@ -1,1 +1,1 @@
-"""What the dashboard and the reports share: the protocol that they speak, and how figures read. No Textual."""
+"""What the dashboard and the reports share: the backend protocol, and the formatting of figures. No Textual."""

@@ -1,4 +1,4 @@
-"""A rule that holds, as the screens and the reports show it."""
+"""A firing alert, as the screens and the reports show it."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -14,14 +14,14 @@ FORGEABLE = (
 
 @dataclass(frozen=True)
 class Alert:
-    """One rule, or one key of it."""
+    """A rule that is firing, or one key of a rule with `per`."""
 
     rule: str
     key: str | None
     value: float | None
-    #: A sentence, with the key as it is. Whoever shows it must make it safe.
+    #: A sentence that includes the key. Whoever shows it must escape it.
     text: str
-    #: Its requests.
+    #: Selects the requests that it is about.
     selection: Selection
     #: The length of its window, if that slides.
     seconds: int | None = None
@@ -30,7 +30,7 @@ class Alert:
 
 
 def key_counts(alerts: Iterable[Alert]) -> dict[str, int]:
-    """For each rule."""
+    """Counts the firing keys of each rule."""
     counts = Counter[str]()
     for alert in alerts:
         counts[alert.rule] += alert.count

@@ -1,4 +1,4 @@
-"""What changed, in words."""
+"""Describes the change detector's episodes in words, and gives the filters that select their requests."""
 
 import time
 from dataclasses import replace
@@ -16,6 +16,7 @@ _WIDEST_KEY = 60
 
 
 def length_text(seconds: int) -> str:
+    """Formats a length of time roughly, as in "90 s", "2 h 5 min" or "3 days"."""
     if seconds < 120:
         return f"{seconds} s"
     hours, minutes = divmod(round(seconds / 60), 60)
@@ -35,15 +36,17 @@ def _period(start: int, end: int, utc_offset: int, date: str = "") -> str:
 
 
 def _is_going(episode: Episode) -> bool:
-    """Of a log that is history, nobody can tell."""
+    """Tells whether an episode is known to be going on. In a log that stopped long ago, that cannot be known."""
     return not episode.end and (episode.seen_until is None or episode.seen_until > time.time() - IDLE)
 
 
 def state_text(episode: Episode) -> str:
+    """Says whether an episode is over."""
     return "Over" if episode.end else "Still going" if _is_going(episode) else "Not over when last seen"
 
 
 def when_text(episode: Episode, review: Review) -> str:
+    """Says when an episode began and ended, and how long it lasted."""
     end, utc_offset = episode.end or review.end, review.utc_offset
     length = length_text(end - episode.start)
     if not _is_going(episode):
@@ -67,7 +70,7 @@ def _levels(episode: Episode) -> tuple[str, str]:
 
 
 def what_text(episode: Episode) -> str:
-    """Without times or causes."""
+    """Says what rose or fell, and by how much, without times or causes."""
     if episode.is_taken_over:
         return f"{_rise_text(episode).rpartition(': ')[0]}. The others took it over."
     latest = episode.latest
@@ -93,13 +96,14 @@ def _rise_text(episode: Episode) -> str:
 
 
 def whole_text(episode: Episode, review: Review) -> str:
+    """Describes an episode in full: its state, its times, what changed, and its causes."""
     causes = "; ".join(f"{_named(each.dimension, each.key)} ({percent(each.share, 1)})" for each in episode.causes)
     blame = f" Mostly {causes}." if causes else " No one key accounts for it."
     return f"{state_text(episode)}, {when_text(episode, review)}. {what_text(episode)}{blame}"
 
 
 def brief_text(episode: Episode, review: Review) -> str:
-    """For one line. It has a date unless that is the log's last."""
+    """Describes an episode in one line. The date is left out if it is the log's last."""
     start, end = reading(episode.start, review.utc_offset), episode.end and reading(episode.end, review.utc_offset)
     since = f"{start:{'' if start.date() == reading(review.end, review.utc_offset).date() else '%b %d '}%H:%M:%S}"
     when = f"{since} to {end:%H:%M:%S}, over" if end else f"since {since}"
@@ -113,25 +117,27 @@ def brief_text(episode: Episode, review: Review) -> str:
 
 
 def _key_condition(dimension: str, key: str | None) -> Condition:
-    """For an upstream, with the requests that were then tried on another."""
+    """Returns the filter for one key. For an upstream, it includes requests that were retried on another."""
     return Condition(dimension, "=", str(key)) if is_upstream(dimension, key) else Condition.for_key(dimension, key)
 
 
 def scope_conditions(episode: Episode) -> tuple[Condition, ...]:
-    """Those that select all that the episode is about."""
+    """Returns the filters that select all the requests that an episode is about."""
     return (*episode.conditions, *([_key_condition(*episode.scope)] if episode.scope else []))
 
 
 def cause_conditions(episode: Episode, cause: Cause) -> tuple[Condition, ...]:
+    """Returns the filters that select the requests of one cause of an episode."""
     return (*episode.conditions, _key_condition(cause.dimension, cause.key))
 
 
 def episode_bounds(episode: Episode) -> tuple[Moment, Moment | None]:
+    """Returns an episode's start and end. The end is None while it goes on."""
     return Moment(episode.start), Moment(episode.end) if episode.end else None
 
 
 def looked_at_text(review: Review) -> str:
-    """What the findings rest on, so that an all-clear can be weighed."""
+    """Says what was searched for and in which requests, so that the user can judge a finding of nothing."""
     if not review.kinds:
         return f"There is too little to tell what is usual: {plural(review.requests, 'request')} with a time of day."
     kinds = [_KIND_NAMES[kind] for kind in review.kinds]

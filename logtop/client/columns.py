@@ -27,7 +27,7 @@ def shown_measures(table: Table, totals: Mapping[str, float | None]) -> list[str
 
 @dataclass(frozen=True)
 class Shares:
-    """For each of some rows, its share of one measure: as text, and as a fraction of the longest bar."""
+    """Each row's share of one measure's total: as a percentage, and as a fraction of the longest bar."""
 
     measure: str
     texts: list[str]
@@ -35,7 +35,10 @@ class Shares:
 
     @classmethod
     def of(cls, table: Table, rows: pl.DataFrame, totals: Mapping[str, float | None], lead: str) -> "Shares | None":
-        """Of the measure that the table is sorted by, or else of `lead`. None if neither adds up to a total."""
+        """Works out the shares of the measure that the table is sorted by, or else of `lead`.
+
+        It returns None if neither measure's rows add up to a total.
+        """
         for name in () if table.has_per else (table.sort, lead):
             if name in table.measures and name in totals and MEASURES[name].adds_up:
                 values = rows[name].to_list()

@@ -1,4 +1,4 @@
-"""How keys and figures read in a terminal. Imports no Textual, so that batch reports share it."""
+"""Formats keys and figures for people. It imports no Textual, so that the reports can use it too."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -24,7 +24,7 @@ EIGHTHS_UP = " ▁▂▃▄▅▆▇█"
 
 
 def visible(text: str) -> str:
-    """Log text with nothing left in it that a terminal would obey."""
+    """Spells out control and invisible characters, as in `\\x1b`, so that log text cannot command a terminal."""
     if text.isascii() and text.isprintable():  # nearly all text, and far quicker to tell
         return text
     return _UNSAFE.sub(lambda match: _escaped(ord(match[0])), text)
@@ -35,18 +35,19 @@ def _escaped(code: int) -> str:
 
 
 def key_text(key: str | None, labels: Mapping[str, str] | None = None) -> str:
+    """Returns a key as it is shown: made visible, and after its label if it has one."""
     if key is None:
         return UNKNOWN_TEXT
     return visible(f"{labels[key]} ({key})" if labels and key in labels else key)
 
 
 def part_texts(key: str | None, dimension: str, labels: Mapping[str, Mapping[str, str]]) -> list[str]:
-    """The same for each part of a pair. `labels` are by dimension."""
+    """Returns `key_text` for each part of a key, which may be a pair. `labels` are by dimension."""
     return list(map(key_text, split_key(key, dimension), map(labels.get, parts_of(dimension))))
 
 
 def fit(text: str, width: int) -> str:
-    """Exactly `width` cells: padded, or cut with an ellipsis."""
+    """Pads text, or cuts it with an ellipsis, to exactly `width` terminal cells."""
     if width <= 0:
         return ""
     if len(text) > 4 * width or cell_len(text) > width:
@@ -60,6 +61,7 @@ def shorten(text: str, width: int) -> str:
 
 
 def size_text(size: float) -> str:
+    """Formats a number of bytes in decimal units, as in "12.4 MB"."""
     amount, units = float(size), ["B", "KB", "MB", "GB", "TB", "PB", "EB"]
     while abs(amount) >= 999.5:
         amount, units = amount / 1000, units[1:]
@@ -67,6 +69,7 @@ def size_text(size: float) -> str:
 
 
 def duration_text(milliseconds: float) -> str:
+    """Formats a duration, as in "1,250 ms"."""
     return f"{milliseconds:,} ms"
 
 
@@ -90,6 +93,7 @@ def measure_title(measure: str) -> str:
 
 
 def percent(part: float, whole: float) -> str:
+    """Formats a share of a whole. It never rounds to 0% or 100% unless that is exact."""
     share = 100 * part / whole if whole else 0
     if 0 < share < 0.05:
         return "<0.1%"
@@ -97,11 +101,13 @@ def percent(part: float, whole: float) -> str:
 
 
 def sparkline(values: Sequence[int]) -> str:
+    """Draws values as a line of block characters, scaled to the largest."""
     most = max(values, default=0) or 1
     return "".join(EIGHTHS_UP[-(-8 * value // most)] for value in values)
 
 
 def span_text(seconds: int) -> str:
+    """Formats a number of seconds in the largest unit that divides it, as in "15 min"."""
     for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
         if seconds >= size and not seconds % size:
             return f"{seconds // size} {unit}"
@@ -109,15 +115,18 @@ def span_text(seconds: int) -> str:
 
 
 def plural(count: int, noun: str) -> str:
+    """Formats a count with its noun, as in "1 line" or "2,000 lines"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def thin_bar(share: float, width: int) -> str:
+    """Draws a share from 0 to 1 as a bar, padded to `width` cells."""
     full, half = divmod(max(round(min(share, 1) * width * 2), int(share > 0)), 2)
     return ("━" * full + "╸" * half).ljust(width)
 
 
 def change_text(measure: str, now: float | None, before: float | None) -> str:
+    """Says how a figure changed, as a difference and a percentage, or as "=", "new" or "gone"."""
     if (now or 0) == (before or 0):
         return "="
     if not before:
@@ -129,10 +138,12 @@ def change_text(measure: str, now: float | None, before: float | None) -> str:
 
 
 def change_share(now: float, before: float) -> str:
+    """Formats a relative change, as in "+12%", or as a factor from ten times up."""
     return f"×{now / before:.0f}" if now >= 10 * before > 0 else f"{(now - before) / abs(before):+.0%}"
 
 
 def rate_text(per_second: float) -> str:
+    """Formats a rate of requests: per second, or per minute if it is below one a second."""
     if per_second and per_second < 1:
         return f"{per_second * 60:.{int(per_second < 1 / 6)}f}/min"
     return f"{per_second:,.{int(0 < per_second < 10)}f}/s"

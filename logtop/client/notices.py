@@ -1,4 +1,4 @@
-"""What the user must be told beside the figures."""
+"""Warnings and notes that are shown beside the figures."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,9 +14,9 @@ class Topic(Enum):
     GAP = auto()
     #: A pipe has ended.
     ENDED = auto()
-    #: Bears on the figures.
+    #: Something that affects how the figures should be read.
     NOTE = auto()
-    #: Bears on the inputs.
+    #: Something is amiss with the inputs.
     WARNING = auto()
     #: A whole file is left out.
     SKIPPED = auto()
@@ -36,12 +36,15 @@ class Notice:
 
 
 def about(notices: Iterable[Notice], *topics: Topic) -> list[Notice]:
+    """Returns the notices that have one of these topics."""
     return [notice for notice in notices if notice.topic in topics]
 
 
 def warnings(texts: Iterable[str]) -> list[Notice]:
+    """Makes a warning of each text."""
     return [Notice(Topic.WARNING, text) for text in texts]
 
 
 def outages(texts: Iterable[str]) -> list[Notice]:
+    """Makes a warning of each text, marked as being about an input that cannot be read just now."""
     return [Notice(Topic.WARNING, text, is_outage=True) for text in texts]

@@ -1,4 +1,4 @@
-"""What the dashboard needs of whoever has the logs. No call waits."""
+"""The interface between the dashboard and the backend that reads the logs. No call blocks."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -38,7 +38,7 @@ class Opening:
 
 @dataclass(frozen=True)
 class RecentStats:
-    """The last minute of some requests."""
+    """The rate, the 5xx rate and the p95 of the last minute's requests."""
 
     per_second: float = 0.0
     error_pct: float | None = None
@@ -47,7 +47,7 @@ class RecentStats:
 
 @dataclass(frozen=True)
 class Status:
-    """How a watch stands."""
+    """The state of a watch at one moment: what it has read, its progress, its notices and its alerts."""
 
     name: str
     #: What the command line has already narrowed the log to.
@@ -59,43 +59,44 @@ class Status:
     span: Span | None = None
     #: Set when windows count back from the log's end, and not from now.
     log_end: int | None = None
-    #: How much of what was there has been read, while that is not all.
+    #: The share of the existing lines that has been read. None once all have been.
     loading: float | None = None
-    #: The same for the replay behind the latest query.
+    #: The share of the rows that has been counted for the latest query. None once all have been.
     counting: float | None = None
-    #: Of the latest query's conditions.
+    #: For the requests that pass the latest query's filters.
     recent_stats: RecentStats = RecentStats()
     #: What changed in all requests, once that has been looked for.
     review: Review | None = None
-    #: Of the dimensions that may get a panel unasked, those with more than one key.
+    #: The dimensions that may get a panel by default, and have more than one key.
     varied: frozenset[str] = frozenset()
-    #: How many rotations from before the watch lie beside the logs, unread.
+    #: How many rotated files from before the watch have not been read.
     older_files: int = 0
     notices: tuple[Notice, ...] = ()
     #: Why reading has stopped.
     failure: str | None = None
     #: False once every input has ended.
     is_live: bool = True
-    #: What was there at the start has been read.
+    #: The lines that existed at the start have been read.
     has_loaded: bool = False
     #: Nothing more can come, and all has been counted.
     has_ended: bool = False
-    #: The rules that hold.
+    #: The alerts that are firing.
     alerts: tuple[Alert, ...] = ()
 
     @property
     def unread_inputs(self) -> list[str]:
-        """Why some input is not being read, if any is not."""
+        """The reasons why inputs are not being read. It is empty if all are."""
         notices = (each for each in self.notices if each.is_outage or each.topic in (Topic.FAILURE, Topic.ENDED))
         return list(dict.fromkeys([*filter(None, [self.failure]), *(each.text for each in notices)]))
 
     @property
     def gaps(self) -> list[str]:
+        """A sentence for each stretch of lines that is known to be missing."""
         return [f"{os.path.basename(gap.file)}: {gap.text}" for gap in about(self.notices, Topic.GAP)]
 
     @property
     def notes(self) -> list[str]:
-        """All other notices, in brief, the most urgent first."""
+        """The notices other than gaps and `failure`, in brief, the most urgent first."""
         skipped = [
             f"skipped {os.path.basename(each.file)}: {each.text.partition('. ')[0]}"
             for each in about(self.notices, Topic.SKIPPED)
@@ -117,7 +118,7 @@ class RawLine:
 
 @dataclass(frozen=True)
 class RequestQuery:
-    """Asks for the newest of some requests, or the oldest."""
+    """Asks for the newest or the oldest requests of a selection."""
 
     selection: Selection
     limit: int
@@ -130,7 +131,7 @@ class RequestQuery:
 class Request:
     """One row of the list of requests."""
 
-    #: Leads the source back to the line.
+    #: Lets the backend find the line again.
     place: tuple[int, int]
     fields: Mapping[str, Any]
 
@@ -145,39 +146,50 @@ class RejectedLine:
 
 
 class Backend(Protocol):
-    """Whoever has the logs."""
+    """Reads the logs, and answers the dashboard's queries."""
 
     @property
-    def labels(self) -> Mapping[str, Mapping[str, str]]: ...
+    def labels(self) -> Mapping[str, Mapping[str, str]]:
+        """For each dimension, the names to show beside its keys."""
 
-    def now(self) -> int: ...
+    def now(self) -> int:
+        """Returns the current Unix time."""
 
-    def status(self) -> Status: ...
+    def status(self) -> Status:
+        """Returns the latest state of the watch."""
 
     def ask(self, query: Query, on_answer: Callable[[], object]) -> None:
-        """Replaces the standing query. `on_answer` is called, from any thread, for its snapshots until one is whole."""
+        """Replaces the query that is kept up to date.
+
+        `on_answer` is called, from any thread, for each of its snapshots until one is complete.
+        """
 
     def snapshot(self) -> Snapshot | None:
-        """The latest, which may still answer an earlier query."""
+        """Returns the latest figures, which may still be those of an earlier query."""
 
-    def requests(self, asked: RequestQuery) -> Future[list[Request]]: ...
+    def requests(self, asked: RequestQuery) -> Future[list[Request]]:
+        """Fetches single requests, for the list of requests."""
 
     def holders(self, selection: Selection, text: str, unless_in: str) -> Future[list[Holder]]:
-        """The fields in which the selected requests have this text; none, if they have it in `unless_in`."""
+        """Finds the fields in which selected requests have this text. It finds none if `unless_in` has it."""
 
-    def load_older_files(self) -> None: ...
+    def load_older_files(self) -> None:
+        """Starts reading the rotated files from before the watch began."""
 
-    def original_line(self, request: Request) -> Future[RawLine | None]: ...
+    def original_line(self, request: Request) -> Future[RawLine | None]:
+        """Fetches the line that a request was read from, or None if that can no longer be read."""
 
-    def rejected_lines(self) -> Future[list[RejectedLine]]: ...
+    def rejected_lines(self) -> Future[list[RejectedLine]]:
+        """Fetches the latest lines that could not be parsed."""
 
-    def changes(self, selection: Selection) -> Future[Review]: ...
+    def changes(self, selection: Selection) -> Future[Review]:
+        """Runs the change detector on the selected requests."""
 
     def export(self, query: Query, path: str, *, may_replace: bool) -> Future[tuple[int, str]]:
-        """Writes the query's one table. Gives its row count, and what it lacks if it is partial."""
+        """Writes the query's one table to a file. The result is its row count, and why it is partial if it is."""
 
     def export_requests(self, asked: RequestQuery, path: str, *, may_replace: bool) -> Future[tuple[int, str]]:
-        """The same for all the requests asked for, whatever their limit, in the order that they were read."""
+        """Writes all matching requests to a file in the order read, ignoring the limit. See `export`."""
 
     def command(self, selection: Selection, table: Table) -> Future[tuple[str, list[str]]]:
-        """The batch command for this view, and any reasons why its numbers would differ."""
+        """Builds the batch command for a view, with any reasons why its figures would differ."""

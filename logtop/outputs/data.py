@@ -23,6 +23,7 @@ _UNSAFE = rf"[\p{{Cc}}\p{{Cf}}\u2028\u2029\U000e0000-\U000e007f{BLANK_LETTERS}]"
 
 
 def json_rows(report: Report, ranking: Ranking) -> list[dict[str, Any]]:
+    """Returns a table's rows as JSON objects, with any labels, `per` keys and figures of the period before."""
     table, names = ranking.table, parts_of(ranking.table.name)
     is_compared = f"before_{table.measures[0]}" in ranking.rows.columns
     if len(names) == 1 and not (table.per or is_compared or table.name in report.labels):
@@ -46,9 +47,9 @@ def _range(selection: Selection) -> dict[str, str]:
 
 
 def as_json(report: Report, noted: Sequence[Topic] = (Topic.NOTE,), alerts: Sequence[Alert] | None = None) -> str:
-    """One line, in ASCII: the escapes keep every key as it is, and none can reach a terminal raw.
+    """Returns a report as one line of ASCII JSON. Escapes keep each key exact, and safe to print in a terminal.
 
-    `noted` are the topics that go under "notes". `alerts` are None if there are no rules.
+    `noted` are the topics that go under "notes". `alerts` is None if there are no rules.
     """
     lines, snapshot = report.lines, report.snapshot
     totals: dict[str, object] = dict(snapshot.totals)
@@ -77,8 +78,8 @@ def as_json(report: Report, noted: Sequence[Topic] = (Topic.NOTE,), alerts: Sequ
     return json.dumps(document) + "\n"
 
 
-def flat_rows(report: Report, ranking: Ranking) -> tuple[pl.DataFrame, list[str]]:
-    """With a column for each part of the key, and for its label; and the names of those that hold keys."""
+def _flat_rows(report: Report, ranking: Ranking) -> tuple[pl.DataFrame, list[str]]:
+    """Returns a table with a column for each part of its key and each label, and the names of the key columns."""
     figures, columns, names = ranking.rows.drop("key"), [], list[str]()
     parts = split_keys(ranking.rows["key"], ranking.table.dimension)
     for part in parts:
@@ -96,7 +97,7 @@ def _visible(texts: pl.Series) -> pl.Series:
 
 
 def for_a_spreadsheet(rows: pl.DataFrame) -> pl.DataFrame:
-    """It would run a cell that begins like a formula."""
+    """Spells out control characters, and puts `'` before any cell that would be run as a formula."""
 
     def quote_formulas(column: pl.Series) -> pl.Series:
         is_formula = column.str.contains(r"^\s*[=+@＝＋－＠-]") & ~column.str.contains(r"^-[0-9]+$")
@@ -106,17 +107,19 @@ def for_a_spreadsheet(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def as_delimited(report: Report, ranking: Ranking, separator: str) -> str:
-    rows, keys = flat_rows(report, ranking)
+    """Returns one table as CSV or TSV."""
+    rows, keys = _flat_rows(report, ranking)
     return for_a_spreadsheet(rows).with_columns(pl.col(keys).fill_null(UNKNOWN_TEXT)).write_csv(separator=separator)
 
 
 def as_parquet(report: Report, ranking: Ranking) -> bytes:
-    flat_rows(report, ranking)[0].write_parquet(file := io.BytesIO())
+    """Returns one table as the bytes of a Parquet file."""
+    _flat_rows(report, ranking)[0].write_parquet(file := io.BytesIO())
     return file.getvalue()
 
 
 def as_keys(ranking: Ranking) -> str:
-    """One to a line, with tabs between the parts of a pair. The unknown key is left out."""
+    """Returns a table's keys, one to a line, with tabs between the parts of a pair. The unknown key is left out."""
     parts = map(_visible, split_keys(ranking.rows["key"], ranking.table.dimension))
     keys = pl.DataFrame({str(place): part for place, part in enumerate(parts)}).drop_nulls()
     return keys.write_csv(separator="\t", include_header=False, quote_style="never")

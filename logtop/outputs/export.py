@@ -1,4 +1,4 @@
-"""One table of the dashboard, saved as a file."""
+"""Saves one table of the dashboard as a file."""
 
 import json
 import os
@@ -13,18 +13,22 @@ from logtop.outputs.folder import new_file
 
 
 def form_of(path: str) -> str:
+    """Returns the file format that a path's extension names, such as "csv"."""
     return os.path.splitext(path)[1].removeprefix(".")
 
 
 def lack_text(whole_after: int | None, *, is_loading: bool) -> str:
-    """Why an export is partial, if it is."""
+    """Says why an export is partial. It is empty if the export is complete."""
     if whole_after is not None:
         return f"requests up to {spell(Moment(whole_after))} were dropped to stay within --spill"
     return "the log was still being read" if is_loading else ""
 
 
 def export_table(report: Report, path: str, *, may_replace: bool) -> tuple[int, str]:
-    """In the form that the path's ending names. Gives its row count, and what it lacks if it is partial."""
+    """Writes a report's first table in the format of the path's extension.
+
+    It returns the number of rows, and why the table is partial if it is.
+    """
     ranking, form = report.snapshot.rankings[0], form_of(path)
     rows, lack = ranking.rows, lack_text(report.snapshot.whole_after, is_loading=report.is_loading)
     rows = rows.rename({f"before_{ranking.table.compared}": "before"}, strict=False).drop(

@@ -1,4 +1,4 @@
-"""The lines that some rows were read from, as they were logged."""
+"""Recovers the log's own lines for some of the rows that were parsed from them."""
 
 import numpy as np
 import polars as pl
@@ -9,7 +9,7 @@ from logtop.parse.batches import ChunkOutcome, RecordBatch
 
 
 def logged_lines(batch: RecordBatch, wanted: Ints) -> bytes:
-    """`wanted` are numbers in the batch's column `line`."""
+    """Returns the lines of some rows, as they were logged. `wanted` are values of the column `line`."""
     texts, first, wanted = [], 0, distinct(wanted)
     for outcome in batch.chunks:
         low, high = wanted.searchsorted([first, first + outcome.line_count])
@@ -27,13 +27,13 @@ def logged_lines(batch: RecordBatch, wanted: Ints) -> bytes:
 
 
 def _records_of(outcome: ChunkOutcome, has_record: np.ndarray) -> Ints:
-    """For each line, the line that its record is counted on. A record may take several."""
+    """Returns, for each line, the line that its record is counted on. A record may take several lines."""
     format, own = outcome.chunk.format, np.arange(outcome.line_count)
     text = clean(outcome.chunk.block.data).text
-    if format.envelope.splits_lines:  # the last fragment counts, and the others open as blanks
+    if format.envelope.splits_lines:  # a split line counts on its last fragment; the others unwrap to blanks
         is_fragment = (format.envelope.open(text).lines.fill_null("") == "").to_numpy()
         return np.minimum.accumulate(np.where(is_fragment, own[-1], own)[::-1])[::-1]
-    # The first line of a row counts, and a quote in it that is still open takes in the next.
+    # A row counts on its first line. If a quote is open at the end of that, the row goes on until it closes.
     lines, owners = lines_of(text), own.copy()
     is_odd = (lines.str.count_matches('"', literal=True) % 2).cast(pl.Boolean).to_numpy()
     for start in np.flatnonzero(is_odd & has_record).tolist():

@@ -1,4 +1,4 @@
-"""Single requests as a table, written as they come."""
+"""Writes single requests as the rows of a table, a batch at a time."""
 
 import io
 import json
@@ -24,7 +24,7 @@ _TIME, _PRECISE_TIME = "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%dT%H:%M:%S%.3fZ"
 
 
 def usual_columns(schema: Schema) -> list[str]:
-    """What the log itself says of each request."""
+    """Returns the columns to write by default: the fields that the log has, and not those derived from them."""
     outright = {*schema.logged, "query"} - {"file", "search_term"} | ({"search_term"} & schema.own)
     return [*(["time"] if schema.has_time else []), *filter(outright.__contains__, schema.dimensions), *schema.amounts]
 
@@ -41,15 +41,17 @@ def _column(rows: Rows, name: str) -> pl.Series:
 
 
 def as_frame(rows: Rows, columns: Sequence[str]) -> pl.DataFrame:
+    """Returns these columns of some rows, with keys as text and missing values as nulls."""
     return pl.DataFrame({name: _column(rows, name) for name in columns})
 
 
 def write_frames(
     frames: Iterable[pl.DataFrame], form: str, file: IO[bytes], utc_offset: Callable[[], int | None]
 ) -> int:
-    """As csv, tsv, json or parquet. There must be a first frame, if only an empty one. Gives the number of rows.
+    """Writes frames to a file as csv, tsv, json or parquet, and returns the number of rows.
 
-    `utc_offset` gives, at the end, the log's offset from UTC if it has but one.
+    There must be at least one frame, which may be empty. `utc_offset` is called at the end, and returns the log's
+    offset from UTC if it has only one.
     """
     count = 0
 
@@ -79,7 +81,7 @@ def write_frames(
 
 
 def _in_ascii(objects: bytes) -> bytes:
-    """As in a report, so that no character can reach a terminal raw."""
+    """Escapes all but ASCII in lines of JSON, so that no character can command a terminal."""
     if objects.isascii() and b"\x7f" not in objects:
         return objects
     return re.sub(

@@ -15,7 +15,7 @@ from logtop.client.notices import Topic
 from logtop.engine.report import Report
 
 _BAR_WIDTH, _LEAST_KEY_WIDTH, _GUTTER = 10, 24, 4
-#: In a narrow terminal, the measures that need a wider panel than this may go.
+#: In a narrow terminal, a measure may be dropped if its `look.room` is more than this.
 _ALWAYS_SHOWN = 70
 Paint = Callable[..., str]
 
@@ -25,7 +25,7 @@ def _plain(text: str, **style: object) -> str:
 
 
 def as_text(report: Report, source: str, width: int | None, has_colour: bool) -> str:
-    """`width` is the terminal's; with None, as for a pipe, nothing is cut or drawn."""
+    """Returns a report as text for a terminal of this `width`. With None, as for a pipe, nothing is cut or drawn."""
     paint: Paint = click.style if has_colour else _plain
     rankings = report.snapshot.rankings
     if tuple(each.table.dimension for each in rankings) == report.schema.main:  # the user named no table
@@ -74,13 +74,13 @@ def _against(report: Report, measure: str, now: float | None, before: float | No
 
 
 def _keys(parts: list[list[str]], width: int | None) -> list[str]:
-    """The parts of pairs line up, and none may take all the room."""
+    """Joins the parts of each key so that they line up. No part but the last takes over a third of the width."""
     widths = [min(max(map(cell_len, column)), width // 3 if width else 1 << 30) for column in zip(*parts, strict=True)]
     return ["  ".join([*map(fit, key[:-1], widths), key[-1]]) for key in parts]
 
 
 def _table(report: Report, title: str, ranking: Ranking, width: int | None, paint: Paint) -> tuple[list[str], int]:
-    """Its lines, all of one width, and that width."""
+    """Returns a table's lines, which are all equally wide, and their width."""
     table, rows = ranking.table, ranking.rows
     measures = shown_measures(table, report.snapshot.totals)
     if width and not report.schema.chosen and table.sort != "uv" and (table.dimension,) == report.schema.visitor:

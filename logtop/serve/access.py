@@ -1,4 +1,4 @@
-"""Who may see the logs: whoever has the token, or the cookie that it is traded for."""
+"""Checks that a request has the token, or the cookie that a browser gets in return for it."""
 
 import hmac
 import secrets
@@ -12,17 +12,22 @@ _COOKIE_SECONDS = 30 * 86_400
 
 
 def new_token() -> str:
+    """Returns a random token, for a server that was given none."""
     return secrets.token_urlsafe(24)
 
 
 class Access:
-    """A browser sends its cookies to every port of a host, so ours is named for the port, and is not the token."""
+    """Decides which requests may see the logs.
+
+    A browser sends its cookies to every port of a host, so the cookie is named for the port, and is not the token.
+    """
 
     def __init__(self, token: str, port: int) -> None:
         self._token, self._cookie_name = token, f"logtop-{port}"
         self._cookie = hmac.new(_as_bytes(token), b"cookie", "sha256").hexdigest()
 
     def allows(self, request: web.Request) -> bool:
+        """Tells whether a request has the token, as a bearer token or in its address, or has the cookie."""
         scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
         return (
             (scheme.lower() == "bearer" and _are_same(bearer.strip(), self._token))
@@ -31,9 +36,11 @@ class Access:
         )
 
     def has_token_in_address(self, request: web.Request) -> bool:
+        """Tells whether the query string has the right `token`."""
         return _are_same(request.query.get("token", "").strip(), self._token)
 
     def give_cookie(self, request: web.Request, response: web.StreamResponse) -> None:
+        """Sets the cookie on a response, so that the browser need not send the token again."""
         is_secure = request.headers.get("X-Forwarded-Proto") == "https"
         # Lax, so that a link from a chat opens. No request changes anything.
         response.set_cookie(
@@ -42,7 +49,7 @@ class Access:
 
 
 def refusal(request: web.Request) -> web.Response:
-    """For the page, a form that keeps the view, since its address may have come from a colleague."""
+    """Returns the 401 response. For the page, that is a form which asks for the token."""
     headers = {"WWW-Authenticate": 'Bearer realm="logtop"'}
     if request.path != "/":
         return web.Response(status=401, headers=headers, text="This needs the token, as Authorization: Bearer.\n")
@@ -51,7 +58,7 @@ def refusal(request: web.Request) -> web.Response:
 
 
 def _are_same(given: str, right: str) -> bool:
-    """In constant time."""
+    """Compares two secrets in constant time."""
     return hmac.compare_digest(_as_bytes(given), _as_bytes(right))
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 #: Clients get at most this many descriptors, or a quarter of the process's limit.
 _MOST_OPEN = 256
-#: A connection is closed after so many seconds with no whole request, and with none of a response taken.
+#: A connection is closed after so many seconds in which it sent no whole request and read none of a response.
 _IDLE_SECONDS = 20
 #: A new connection has so many seconds to send its request before it can lose its place to another.
 _GRACE_SECONDS = 0.2
@@ -22,17 +22,17 @@ class _Connection:
     """What one client was last seen to do."""
 
     active_at: float = field(default_factory=time.monotonic)
-    #: The bytes of a response that it had yet to take then.
+    #: How many bytes of a response it had yet to read at that time.
     unsent: int = 0
     has_token: bool = False
     is_being_answered: bool = False
 
 
 class Connections:
-    """Accepts connections, and closes those that stall. For the event loop's thread.
+    """Accepts connections, and closes those that stall. Only the event loop's thread may use it.
 
-    When it is full, a newcomer takes the place of the one that has been idle longest. So clients that stall, or that
-    lack the token, cannot keep anyone out.
+    At the limit, a new connection replaces the one that has been idle longest. So clients that stall, or that lack the
+    token, cannot keep anyone out.
     """
 
     def __init__(self) -> None:
@@ -40,7 +40,10 @@ class Connections:
         self._open: dict[asyncio.WriteTransport, _Connection] = {}
 
     async def serve(self, listener: socket.socket, protocol: Callable[[], asyncio.Protocol]) -> None:
-        """Until it is cancelled. asyncio's own server would accept without limit, and log each failure to do so."""
+        """Accepts clients until it is cancelled.
+
+        asyncio's own server would accept without limit, and log each failure.
+        """
         listener.setblocking(False)
         await asyncio.gather(self._accept(listener, protocol), self._close_the_stalled())
 
@@ -69,7 +72,7 @@ class Connections:
                 self._open[transport] = _Connection()
 
     def _make_room(self) -> bool:
-        """False if no connection can be closed yet."""
+        """Closes an idle connection if the limit is reached, and tells whether there is room for another."""
         if len(self._open) >= self._most:
             self._forget_the_closed()
         if len(self._open) >= self._most and (idle := self._idle_for(_GRACE_SECONDS, spares_responses=True)):
@@ -87,7 +90,10 @@ class Connections:
                 self._close(transport)
 
     def _idle_for(self, seconds: float, *, spares_responses: bool) -> list[asyncio.WriteTransport]:
-        """With `spares_responses`, not those that have the token and are still being sent their answer."""
+        """Returns the connections that have been idle this long.
+
+        `spares_responses` leaves out those that have the token and are still being sent their response.
+        """
         since = time.monotonic() - seconds
         return [
             transport

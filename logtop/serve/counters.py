@@ -21,11 +21,11 @@ _COMMON_STATUSES = (
 )
 #: Of all the series, some are held back for the statuses of `other`, so that an error rate stays right.
 _MOST_SERIES, _MOST_WITH_KEYS = 500, 480
-#: Past so many series, a new one must earn its place: the requests that it needs double with every so many more.
+#: Past 200 series, a new one needs a minimum of requests, which doubles with every 20 more series.
 _FREE_SERIES, _SERIES_PER_DOUBLING = 200, 20
 #: The requests of so many sets of labels are tallied while they are counted as `other`.
 _MOST_CANDIDATES = 5000
-#: The first so many keys to have so many requests of one status get their server errors at zero too.
+#: The first 20 keys to have 20 requests of one status also get series for server errors, at zero.
 _MOST_PREPARED, _REQUESTS_TO_PREPARE = 20, 20
 _LONGEST_VALUE = 200
 #: Rows wait to be counted until so many have come, or so many batches, or a scrape.
@@ -35,9 +35,10 @@ Labels = tuple[str, ...]
 
 
 class RequestCounters:
-    """The sums of each set of labels, of which the first is `status`. Any thread may use it.
+    """Sums requests, bytes and durations for each set of labels, called a series.
 
-    A request is added to one series and stays there, so no sum falls and together they have every request.
+    The first label is `status`. Past a limit on series, requests are counted under `other`. A request is added to one
+    series and stays there, so no sum falls and together they have every request. Any thread may use it.
     """
 
     def __init__(self, dimensions: Sequence[str]) -> None:
@@ -51,6 +52,7 @@ class RequestCounters:
         self._lock = Lock()
 
     def add(self, rows: Rows) -> None:
+        """Buffers some rows, which are counted when enough have come or when `sums` is called."""
         labels = {column: rows.text(name) for column, name in zip(self._columns, self.dimensions, strict=True)}
         amounts = {name: rows[name].astype(np.int64) for name in ("bytes", "duration_ms")}
         with self._lock:
@@ -59,7 +61,10 @@ class RequestCounters:
                 self._count()
 
     def sums(self) -> list[tuple[list[str], list[int]]]:
-        """Labels; and requests, bytes, timed requests, their milliseconds, and those within each bound."""
+        """Returns each series' labels and sums.
+
+        The sums are of requests, bytes, timed requests, their milliseconds, and the requests within each of BOUNDS_MS.
+        """
         with self._lock:
             self._count()
             return [(list(row[: -len(_SUMS)]), list(row[-len(_SUMS) :])) for row in self._sums.rows()]
@@ -86,14 +91,14 @@ class RequestCounters:
         self._prepare_for_errors()
 
     def _add_busy_series(self, unseen: pl.DataFrame) -> None:
-        """The busiest first."""
+        """Starts a series for each new set of labels that has had enough requests, the busiest first."""
         candidates = self._summed(pl.concat([self._candidates, unseen.select(self._candidates.columns)]))
         candidates, admitted = self._lacking(candidates).sort("requests", descending=True, maintain_order=True), []
         for place, (*labels, requests) in enumerate(candidates.head(_MOST_WITH_KEYS).rows(), len(self._sums)):
             if requests >= 2 ** ((place - _FREE_SERIES) / _SERIES_PER_DOUBLING):
                 admitted.append(tuple(labels))
         self._begin(admitted, _MOST_WITH_KEYS)
-        if len(candidates) > _MOST_CANDIDATES:  # Misra and Gries's way: all pay alike, so a frequent key is never lost
+        if len(candidates) > _MOST_CANDIDATES:  # Misra-Gries: lower every tally alike, which keeps the frequent keys
             candidates = candidates.with_columns(pl.col("requests") - candidates["requests"][_MOST_CANDIDATES])
         self._candidates = candidates.filter(pl.col("requests") > 0)
 
@@ -105,12 +110,12 @@ class RequestCounters:
                 self._begin([(status, *key) for status in _SERVER_ERRORS], _MOST_WITH_KEYS)
 
     def _begin(self, series: list[Labels], most: int) -> None:
-        """At zero, while there are fewer than `most`."""
+        """Starts these series at zero, as long as there are fewer than `most` in all."""
         if series:
             self._add(self._lacking(self._at_zero(series)).head(max(0, most - len(self._sums))))
 
     def _add_or_fold(self, new: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
-        """Adds the sums that have a series. Gives the rest, with `other` in these columns."""
+        """Adds the sums that have a series, and returns the rest with `other` in these columns."""
         self._add(new.join(self._sums, self._columns, "semi"))
         return self._summed(self._lacking(new).with_columns(pl.lit(OTHER).alias(name) for name in columns))
 
@@ -118,7 +123,7 @@ class RequestCounters:
         self._sums = self._summed(pl.concat([self._sums, new]))
 
     def _lacking(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Its rows that have no series."""
+        """Returns the rows of a frame that have no series yet."""
         return frame.join(self._sums, self._columns, "anti", maintain_order="left")
 
     def _at_zero(self, series: list[Labels]) -> pl.DataFrame:

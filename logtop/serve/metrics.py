@@ -1,4 +1,4 @@
-"""Counters for Prometheus. They are fed every line once, and so never fall, whatever the watch forgets."""
+"""The metrics for Prometheus. Each line is counted once as it is read, so no counter falls when old rows go."""
 
 import re
 import time
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
+from typing_extensions import override
 
 from aggregators.columns.moments import Moment, parse_span
 from aggregators.query.query import Lines, Query
@@ -31,11 +32,12 @@ _WINDOWS, _WINDOW_SECONDS = ("5m", "1h", "24h"), 5
 
 
 def label_name(dimension: str) -> str:
+    """Returns a dimension's name in the characters that Prometheus allows in a label."""
     return re.sub("[^A-Za-z0-9_]", "_", dimension)
 
 
 class Metrics(Collector):
-    """`keep` is how many seconds of requests the watch has, if it forgets any."""
+    """Collects the metrics of a watch. `keep` is how many seconds of requests the watch keeps, if not all."""
 
     def __init__(
         self, service: Service, dimensions: Sequence[str], keep: int | None, monitor: "AlertMonitor | None"
@@ -52,12 +54,16 @@ class Metrics(Collector):
         }
 
     def count(self, selected: SelectedBatch) -> None:
-        if selected.is_recalled and self._keep:  # they would be fewer than last time, which Prometheus reads as all new
+        """Adds a batch of requests to the counters."""
+        # After a restart, the rows loaded from a store add up to less than before. Prometheus would take that for a
+        # reset, and count them all as new.
+        if selected.is_recalled and self._keep:
             return
         self._lines += selected.lines
         if selected.rows.height:
             self._counters.add(selected.rows)
 
+    @override
     def collect(self) -> Iterator[Metric]:
         yield from self._of_requests()
         yield _filled(
@@ -118,7 +124,7 @@ def _filled(family: CounterMetricFamily | GaugeMetricFamily, values: dict[str, f
 
 
 def _visitors(span: int, schema: Schema) -> Query:
-    """The window's start moves in steps of a sixtieth, as on the dashboard."""
+    """Returns the query for the visitors of a window, whose start moves in steps of a sixtieth of its length."""
     since = int(time.time()) - span
     can_tell = "uv" in schema.measures and "minute" in schema.dimensions
     window = Selection(since=Moment(since - since % (span // 60)))

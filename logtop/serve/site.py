@@ -1,4 +1,4 @@
-"""The paths that `logtop serve` answers. Each only reads, and none names a file."""
+"""The HTTP server of `logtop serve`. Its paths only read, and none names a file."""
 
 import asyncio
 import json
@@ -31,7 +31,7 @@ from logtop.serve.questions import DEADLINE_SECONDS, Questions
 if TYPE_CHECKING:
     from logtop.alerts.monitor import AlertMonitor
 
-#: Browsers at one address share a page for at least so many seconds, and for so many times what it took to make.
+#: A rendered page is reused for at least so many seconds, and for so many times as long as it took to render.
 _SHARED_SECONDS, _REST_FACTOR = 0.4, 3
 #: So many pages are kept, of those that have at most so many characters.
 _PAGES_KEPT, _LARGEST_KEPT = 50, 1 << 20
@@ -44,7 +44,7 @@ _BUSY = f"This could not be counted in {DEADLINE_SECONDS} s. Counting goes on ea
 
 @dataclass(frozen=True)
 class Heading:
-    """What the page says of itself."""
+    """The log's name, the page's title, and the credit for its place data."""
 
     source: str
     title: str | None
@@ -61,7 +61,10 @@ class _Page:
 
 
 class Site:
-    """Its handlers run on the event loop, which never counts or renders."""
+    """Serves the live page, its JSON, the metrics and a health check.
+
+    Its handlers run on the event loop, so they leave the counting and the rendering of reports to other threads.
+    """
 
     def __init__(
         self,
@@ -181,7 +184,7 @@ class Site:
         return web.Response(body=data, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def _health(self, request: web.Request) -> web.Response:
-        """Anyone may ask, so it gives no reason."""
+        """Says whether every input is being read. It needs no token, so it gives no reason."""
         is_stuck = time.monotonic() - self._service.heard_at > _STUCK_SECONDS
         if is_stuck or self._service.status.unread_inputs:
             return web.Response(status=503, text="not every input is being read\n")

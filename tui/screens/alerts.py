@@ -1,10 +1,11 @@
-"""The rules that hold, each of which opens its requests."""
+"""The list of firing alerts, each of which opens its requests."""
 
 from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from rich.segment import Segment
 from textual.binding import BindingType
+from typing_extensions import override
 
 from logtop.client.alerts import Alert
 from logtop.client.display import fit, visible
@@ -14,7 +15,7 @@ from tui.widgets.line_widget import Line
 
 
 class AlertsScreen(ListScreen):
-    """As they were when it opened, so that no row moves from under the cursor."""
+    """Lists the alerts as they were when it opened, so that no row moves from under the cursor."""
 
     BINDINGS: ClassVar[list[BindingType]] = [*MOVES, key("exclamation_mark", "back"), key("q", "app.quit")]
     HINTS: ClassVar[Sequence[Hint]] = (("⏎", "open these requests"), ("↑↓", "move"), ("Esc", "back"))
@@ -25,12 +26,15 @@ class AlertsScreen(ListScreen):
         self.rows = LineList("Alerts", self._lines)
 
     def on_mount(self) -> None:
+        """Shows the first alert in full in the footer."""
         self._show_in_full()
 
+    @override
     def action_move(self, step: str) -> None:
         self.rows.move(step)
         self._show_in_full()
 
+    @override
     async def action_choose(self) -> None:
         self.dismiss()
         self._open(self._alerts[self.rows.cursor])

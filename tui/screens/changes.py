@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from rich.segment import Segment
 from textual.binding import BindingType
+from typing_extensions import override
 
 from aggregators.changes.findings import Episode, Review
 from aggregators.query.conditions import Condition
@@ -29,7 +30,7 @@ _REFRESH_SECONDS = 3
 
 
 class ChangesScreen(ListScreen):
-    """The episodes, each of which can be opened as a view. It stays up to date."""
+    """Lists the episodes and their causes, each of which can be opened as a view. It refreshes itself."""
 
     BINDINGS: ClassVar[list[BindingType]] = [*MOVES, key("w", "back"), key("q", "app.quit")]
     HINTS: ClassVar[Sequence[Hint]] = (("⏎", "open these requests"), ("↑↓", "move"), ("Esc", "back"))
@@ -43,6 +44,7 @@ class ChangesScreen(ListScreen):
         self.rows.message, self.rows.margin = "Looking…", 6
 
     def on_mount(self) -> None:
+        """Shows the first review when it is ready."""
         self.when_ready(self._pending, self._show)
 
     def _show(self, review: Review) -> None:
@@ -99,7 +101,7 @@ class ChangesScreen(ListScreen):
             yield [Segment(fit("  all of it", indent), colours.dim), Segment(whole)], (conditions, window)
 
     def action_move(self, step: str) -> None:
-        """Only rows that open something take the cursor."""
+        """Moves the cursor, skipping the rows that open nothing."""
         indexes, was = list(self._targets()), self.rows.cursor
         self.rows.move(step)
         if indexes:
@@ -107,6 +109,7 @@ class ChangesScreen(ListScreen):
             behind = [index for index in indexes if index <= self.rows.cursor] or indexes[:1]
             self.rows.move_to(ahead[0] if self.rows.cursor > was else behind[-1])
 
+    @override
     async def action_choose(self) -> None:
         target = next((target for index, target in self._targets().items() if index >= self.rows.cursor), None)
         self.dismiss()

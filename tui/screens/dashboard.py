@@ -35,9 +35,11 @@ class Dashboard(LiveScreen):
     _typed_time: TypedTime | None = None
 
     def on_traffic_chart_chosen(self) -> None:
+        """Uses the span that was dragged on the chart as the window."""
         self.action_drill()
 
     def on_row_list_moved(self, event: RowList.Moved) -> None:
+        """Focuses the panel that was clicked or scrolled. A double click drills down."""
         assert isinstance(event.rows, Panel)
         self.view = replace(self.view, focus=event.rows.number)
         self._follow_cursor()
@@ -45,16 +47,19 @@ class Dashboard(LiveScreen):
             self.action_drill()
 
     def action_move(self, step: str) -> None:
+        """Moves the cursor in the focused panel."""
         self.panel.move(step)
         self._wants_last_row = step == "last" and self.panel.has_more_rows
         self._follow_cursor()
 
     def action_panel(self, number: int) -> None:
+        """Focuses the panel with this number, counting from 0."""
         self.chart.end_choice()
         if number < len(self.view.panels):
             self.set_view(replace(self.view, focus=number))
 
     def action_sideways(self, step: int, extend: bool = False) -> None:
+        """Focuses the next or the previous panel. While a span is being chosen, it moves on the chart."""
         if self.chart.choice:
             self.chart.move(step, extend=extend)
             self._paint_frame()
@@ -62,6 +67,7 @@ class Dashboard(LiveScreen):
             self.action_panel((self.view.focus + step) % len(self.view.panels))
 
     def action_drill(self, exclude: bool = False) -> None:
+        """Filters on the selected row, or excludes it. While a span is being chosen, it uses that as the window."""
         if self.chart.choice:
             since, until = self.chart.chosen
             self.chart.end_choice()
@@ -77,6 +83,7 @@ class Dashboard(LiveScreen):
                 self.push_view(self.view.without(conditions[0]) if exclude else self.view.narrowed(*conditions))
 
     def action_back(self) -> None:
+        """Undoes the last step: a choice on the chart, a zoom, or a change of view."""
         if self.chart.choice:
             self.chart.end_choice()
             self.set_view(self.view)
@@ -90,35 +97,47 @@ class Dashboard(LiveScreen):
         return self.view.panel.dimension.rpartition("+")[0] == self._history[-1].panel.dimension
 
     def action_zoom(self) -> None:
+        """Gives the focused panel the whole screen, or puts it back."""
         self.set_view(replace(self.view, is_zoomed=not self.view.is_zoomed))
 
     def action_bots(self) -> None:
+        """Hides or shows the requests of bots."""
         self.push_view(self.view.toggled(NO_BOTS))
 
     def action_assets(self) -> None:
+        """Hides or shows the requests for static assets."""
         self.push_view(self.view.toggled(NO_ASSETS))
 
     def action_compare(self) -> None:
+        """Starts or ends a comparison with the window before. With no window, it uses the last hour or day."""
         usual = Last(3600 if "minute" in self.schema.dimensions else 86_400)
         view = self.view if self.view.window else self.view.within(usual)
         self.push_view(replace(view, is_comparing=not view.is_comparing))
 
     def action_chart(self) -> None:
+        """Starts choosing a span on the chart."""
         self.chart.begin_choice()
         self._paint_frame()
 
     def action_pause(self) -> None:
+        """Freezes or resumes the display. Counting goes on."""
         self._paused_at = None if self._paused_at else self.now
         self._poll()
 
     async def action_window(self) -> None:
+        """Opens the menu of time windows."""
+
         def remember(hotkey: str) -> None:
             self._typed_time = TypedTime(hotkey, self.view, len(self._history)) if hotkey.isdigit() else None
 
         await self.app.push_screen(dialogs.window_picker(self.app, self.view, self.now, self.push_view, remember))
 
     async def continue_typed_time(self, character: str) -> bool:
-        """Is shown each key first. True if it proves that the last few began a time: they are then taken back."""
+        """Checks whether a key continues a time that was begun with hotkeys, and tells whether it did.
+
+        If so, it undoes what those hotkeys did, and opens the prompt with the text so far. The app calls it for each
+        key.
+        """
         typed, self._typed_time = self._typed_time, None
         if not typed or not typed.is_settled_by(character):
             self._typed_time = typed.with_digit(character) if typed and character.isdigit() else None
@@ -130,21 +149,27 @@ class Dashboard(LiveScreen):
         return True
 
     async def action_chart_measure(self) -> None:
+        """Opens the menu of what the chart shows."""
         await self.app.push_screen(dialogs.chart_picker(self.view, self.schema, self.set_view))
 
     def action_older_files(self) -> None:
+        """Loads the rotated files from before the watch began."""
         self.backend.load_older_files()
 
     async def action_sort(self) -> None:
+        """Opens the menu of measures to sort the panel by."""
         await self.app.push_screen(dialogs.sort_picker(self.view, self.schema, self.set_view))
 
     async def action_dimension(self) -> None:
+        """Opens the menu of dimensions for the panel."""
         await self.app.push_screen(dialogs.dimension_picker(self.view, self.schema, self.set_view))
 
     async def action_split(self) -> None:
+        """Opens the menu of second dimensions to split the panel by."""
         await self.app.push_screen(dialogs.split_picker(self.view, self.schema, self.push_view))
 
     async def action_filter(self) -> None:
+        """Prompts for a filter or a search. If only other fields have the searched text, it offers those."""
         before = self.view
 
         async def offer_other_fields(text: str) -> None:
@@ -163,14 +188,18 @@ class Dashboard(LiveScreen):
         await dialogs.filter_prompt(self.view, self.schema, self.push_view, on_search).open(self.app)
 
     async def action_export(self) -> None:
+        """Prompts for a file, and writes every row of the panel to it."""
         export = partial(self.backend.export, self._whole_panel())
         prompt = dialogs.export_prompt(self.app, "Every row of this panel", self.view.panel.dimension, export)
         await prompt.open(self.app)
 
     async def action_command(self) -> None:
+        """Copies and shows the batch command for the panel."""
         await self.app.push_screen(await dialogs.command_screen(self.app, self.backend, self._whole_panel()))
 
     async def action_requests(self) -> None:
+        """Opens the list of the view's requests."""
+
         def pivot(conditions: Sequence[Condition]) -> None:
             self.push_view(self.view.with_only(*conditions))
 
@@ -179,9 +208,12 @@ class Dashboard(LiveScreen):
         await self.app.push_screen(RequestsScreen(self.backend, lambda: self.view.selection(self.now), about, pivot))
 
     async def action_rejected(self) -> None:
+        """Opens the list of rejected lines."""
         await self.app.push_screen(RejectedScreen(self.backend))
 
     async def action_changes(self) -> None:
+        """Opens the list of what changed in the view's requests."""
+
         def open_it(target: Target) -> None:
             conditions, window = target
             self.push_view(self.view.narrowed(*conditions).within(window))
@@ -189,14 +221,17 @@ class Dashboard(LiveScreen):
         await self.app.push_screen(ChangesScreen(lambda: self.backend.changes(self.view.selection(self.now)), open_it))
 
     async def action_alerts(self) -> None:
+        """Opens the list of firing alerts."""
         await self.app.push_screen(AlertsScreen(self.alert_state.alerts, self.open_alert))
 
     def open_alert(self, alert: Alert) -> None:
+        """Changes the view to the requests that an alert is about."""
         selection = alert.selection
         window = Last(alert.seconds) if alert.seconds else Between(selection.since or Moment(0), selection.until)
         self.push_view(self.view.with_only(*selection.conditions).within(window))
 
     async def action_help(self) -> None:
+        """Opens the list of keys, definitions and notes."""
         await self.app.push_screen(TextScreen("Keys", lambda: help_entries(self._status)))
 
     def _whole_panel(self) -> Query:

@@ -1,4 +1,4 @@
-"""The menus and prompts that change the view or take it elsewhere."""
+"""Builds the dashboard's menus and prompts."""
 
 import asyncio
 import os
@@ -37,6 +37,8 @@ ShowView = Callable[[ViewState], None]
 
 
 def window_prompt(view: ViewState, now: Now, push_view: ShowView, begun: str = "") -> Prompt:
+    """Returns the prompt for a time window. `begun` is what has been typed already."""
+
     def advise(text: str) -> str:
         try:
             return parse_window(text, now).label(now)
@@ -49,6 +51,8 @@ def window_prompt(view: ViewState, now: Now, push_view: ShowView, begun: str = "
 def window_picker(
     app: App[int], view: ViewState, now: Now, push_view: ShowView, on_hotkey: Callable[[str], None]
 ) -> Picker:
+    """Returns the menu of time windows. `on_hotkey` is called with the key of the chosen one."""
+
     def choose(hotkey: str, window: Window | None) -> None:
         on_hotkey(hotkey)
         push_view(view.within(window))
@@ -63,6 +67,7 @@ def window_picker(
 
 
 def chart_picker(view: ViewState, schema: Schema, set_view: ShowView) -> Picker:
+    """Returns the menu of the measures that the chart can show for this log."""
     choices = [
         Choice(name, partial(set_view, replace(view, chart=name)), hotkey=hotkey)
         for name, (hotkey, measure) in CHARTS.items()
@@ -72,6 +77,8 @@ def chart_picker(view: ViewState, schema: Schema, set_view: ShowView) -> Picker:
 
 
 def sort_picker(view: ViewState, schema: Schema, set_view: ShowView) -> Picker:
+    """Returns the menu of the orders that the focused panel can have."""
+
     def choice(name: str, about: str, hotkey: str) -> Choice:
         return Choice(
             name,
@@ -99,6 +106,8 @@ def _choice_of(name: str, act: Callable[[], None]) -> Choice:
 
 
 def split_picker(view: ViewState, schema: Schema, push_view: ShowView) -> Picker:
+    """Returns the menu of dimensions that can be paired with the focused panel's."""
+
     def choice(name: str) -> Choice:
         panel = replace(view.panel, dimension=f"{view.panel.dimension}+{name}", cursor=None, search="")
         return _choice_of(name, partial(push_view, replace(view.with_panel(panel), is_zoomed=True)))
@@ -109,6 +118,8 @@ def split_picker(view: ViewState, schema: Schema, push_view: ShowView) -> Picker
 
 
 def dimension_picker(view: ViewState, schema: Schema, set_view: ShowView) -> Picker:
+    """Returns the menu of dimensions that the focused panel can show."""
+
     def choice(name: str) -> Choice:
         keeps_sort = not field_named(name).is_time and view.panel.sort != "key"
         panel = replace(panel_for(name, schema, view.panel.sort if keeps_sort else None), having=view.panel.having)
@@ -121,7 +132,7 @@ def dimension_picker(view: ViewState, schema: Schema, set_view: ShowView) -> Pic
 
 
 def holder_picker(view: ViewState, schema: Schema, text: str, holders: Sequence[Holder], push_view: ShowView) -> Picker:
-    """For text that the panel's keys lack. `view` is as it was before the search."""
+    """Returns the menu of other fields that have a searched text. `view` is as it was before the search."""
 
     def choice(holder: Holder) -> Choice:
         if holder.key:
@@ -134,6 +145,8 @@ def holder_picker(view: ViewState, schema: Schema, text: str, holders: Sequence[
 
 
 def pivot_picker(request: Request, schema: Schema, pivot: Callable[[Sequence[Condition]], None]) -> Picker:
+    """Returns a menu of one request's fields, each of which shows all requests with the same value."""
+
     def choice(name: str, fields: Sequence[str]) -> Choice:
         keys = [request.fields[field] for field in fields]
         conditions = list(map(Condition.for_key, fields, keys))
@@ -145,6 +158,7 @@ def pivot_picker(request: Request, schema: Schema, pivot: Callable[[Sequence[Con
 
 
 def filter_prompt(view: ViewState, schema: Schema, push_view: ShowView, on_search: Callable[[str], None]) -> Prompt:
+    """Returns the prompt that takes a filter, or else text to search the focused panel for."""
     fields = (*schema.dimensions, *schema.amounts)
 
     def conditions_in(text: str) -> tuple[Condition, ...]:
@@ -187,13 +201,14 @@ def filter_prompt(view: ViewState, schema: Schema, push_view: ShowView, on_searc
 
 
 def whole_table(view: ViewState, schema: Schema) -> Table:
+    """Returns the focused panel's table with all its rows, and the measures that a batch report has."""
     panel = view.panel
     measures = schema.reported if panel.sort in ("key", *schema.reported) else (*schema.reported, panel.sort)
     return table_of(panel, measures, 0, is_comparing=view.is_comparing)
 
 
 def export_prompt(app: App[int], what: str, name: str, export: Callable[..., Future[tuple[int, str]]]) -> Prompt:
-    """`export` takes the path, and `may_replace`."""
+    """Returns the prompt for a file to export to. `export` is called with the path and `may_replace`."""
     warned_of: set[str] = set()
 
     async def tell(path: str, written: Future[tuple[int, str]]) -> None:
@@ -201,7 +216,7 @@ def export_prompt(app: App[int], what: str, name: str, export: Callable[..., Fut
             count, lack = await asyncio.wrap_future(written)
             text = f"Wrote {plural(count, 'row')} to {path}" + (f". It is partial: {lack}" if lack else "")
             app.notify(visible(text), severity="warning" if lack else "information", markup=False)
-        except Exception as error:  # the source's failure belongs on screen, not in a traceback
+        except Exception as error:  # the backend's failure belongs on screen, not in a traceback
             cause = error.strerror if isinstance(error, OSError) else error
             app.notify(visible(f"{path} was not written: {cause}"), severity="error", timeout=15, markup=False)
 
@@ -222,6 +237,7 @@ def export_prompt(app: App[int], what: str, name: str, export: Callable[..., Fut
 
 
 async def command_screen(app: App[int], backend: Backend, query: Query) -> TextScreen:
+    """Copies the batch command for a query to the clipboard, and returns a screen that shows it."""
     command, caveats = await asyncio.wrap_future(backend.command(query.selection, query.tables[0]))
     app.copy_to_clipboard(command)
     entries: list[Entry] = [("", command)]

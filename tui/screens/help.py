@@ -33,6 +33,7 @@ _DEFINITIONS = {
 
 
 def help_entries(status: Status) -> Iterator[Entry]:
+    """Yields the lines of the help: the keys, the definitions, and every note on the log."""
     yield from KEYS
     yield "", ""
     yield from (entry for name, entry in _DEFINITIONS.items() if not status.schema or name in status.schema.measures)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from textual.message import Message
 from textual.screen import Screen
 from textual.widget import Widget
+from typing_extensions import override
 
 from aggregators.query.query import Query, Snapshot
 from aggregators.query.schema import Schema
@@ -50,35 +51,41 @@ class LiveScreen(Screen[None]):
         self.header, self.chart, self.grid = Header(), TrafficChart(), PanelGrid(backend.labels)
         self.footer = Footer(always=(("?", "help"), ("q", "quit")))
 
+    @override
     def compose(self) -> Iterator[Widget]:
         yield from (self.header, self.chart, self.grid, self.footer)
 
     def on_mount(self) -> None:
+        """Starts polling the backend."""
         self.set_interval(_POLL_SECONDS, self._poll)
         self._poll()
 
     @property
     def schema(self) -> Schema:
+        """The dimensions and measures of the log. It may be read only once a line has been."""
         assert self._status.schema
         return self._status.schema
 
     @property
     def now(self) -> Now:
+        """The moment that windows count back from. It stands still during a pause."""
         status = self._status
         utc_offset = status.span.utc_offset if status.span else 0
         return self._paused_at or Now(status.log_end or self.backend.now(), utc_offset, status.log_end is not None)
 
     @property
     def panel(self) -> Panel:
+        """The widget of the focused panel."""
         return self.grid.panels[self.view.focus]
 
     def push_view(self, view: ViewState) -> None:
-        """A step that Esc takes back."""
+        """Shows another view, as a step that Esc undoes."""
         if view != self.view:
             self._history.append(self.view)
         self.set_view(view)
 
     def set_view(self, view: ViewState) -> None:
+        """Shows another view, without adding a step to the history."""
         self.view = view
         self._ask(is_by_user=True)
         self._paint_frame()
@@ -100,7 +107,7 @@ class LiveScreen(Screen[None]):
         self._paint_frame()
 
     def _add_panels(self, schema: Schema) -> None:
-        """Fields may turn up in later lines."""
+        """Adds the default panels, at the first line and again when later lines bring more fields."""
         if not any(schema.has(panel.dimension) for panel in self.view.panels):
             self.view, self._history = self._first_view, []
         if not self._history:
@@ -108,6 +115,7 @@ class LiveScreen(Screen[None]):
         self._ask(is_by_user=True)
 
     def _ask(self, *, is_by_user: bool) -> None:
+        """Lays out the screen, and sends the backend the view's query if that has changed."""
         schema = self._status.schema
         has_chart = schema and "minute" in schema.dimensions and not self.view.is_zoomed
         height = chart_height(self.app.size.height) if has_chart else 0
@@ -141,6 +149,7 @@ class LiveScreen(Screen[None]):
         self.chart.repaint()
 
     def _paint_frame(self) -> None:
+        """Redraws the header and the footer, if they have changed."""
         state = HeaderState(
             self._status,
             self.view,
@@ -159,6 +168,7 @@ class LiveScreen(Screen[None]):
             self.header.repaint()
             self.footer.repaint()
 
+    @override
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return self._is_enabled(action)
 
@@ -173,9 +183,11 @@ class LiveScreen(Screen[None]):
         return is_possible(action, schema)
 
     def on_live_screen_answered(self) -> None:
+        """Shows an answer at once, without waiting for the next poll."""
         self._poll()
 
     def on_panel_grid_resized(self) -> None:
+        """Asks for the panels and columns that fit now."""
         self._ask(is_by_user=False)
 
     def _follow_cursor(self) -> None:

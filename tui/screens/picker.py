@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from rich.segment import Segment
 from textual import events
+from typing_extensions import override
 
 from logtop.client.display import fit, visible
 from tui.screens.base import LineList, ListScreen
@@ -26,7 +27,7 @@ class Choice:
 
 
 class Picker(ListScreen):
-    """A menu that takes a hotkey, or letters to narrow it."""
+    """A menu. A choice is made by its hotkey or, if there are no hotkeys, by typing part of its name."""
 
     DEFAULT_CSS = "Picker > RowList { max-width: 64; }"
     HINTS: ClassVar[Sequence[Hint]] = (("⏎", "choose"), ("↑↓", "move"), ("Esc", "back"))
@@ -38,7 +39,7 @@ class Picker(ListScreen):
         current: str = "",
         on_digit: Callable[[str], Awaitable[None]] | None = None,
     ) -> None:
-        """`on_digit` takes a digit that is no hotkey."""
+        """`on_digit` is called with any digit that is not a hotkey."""
         super().__init__()
         self._on_digit = on_digit
         self._choices, self._typed = choices, ""
@@ -64,7 +65,7 @@ class Picker(ListScreen):
         ]
 
     async def type_key(self, event: events.Key) -> None:
-        """Called by the app as each key arrives."""
+        """Handles a typed character. The app calls it as each key arrives."""
         character = event.character if event.is_printable else ""
         if chosen := next((choice for choice in self._choices if character and choice.hotkey == character), None):
             await self._act(chosen)
@@ -77,6 +78,7 @@ class Picker(ListScreen):
             self.rows.move_to(0)
             self.rows.refresh(layout=True)
 
+    @override
     async def action_choose(self) -> None:
         if self._matching:
             await self._act(self._matching[self.rows.cursor])

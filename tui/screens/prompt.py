@@ -1,4 +1,4 @@
-"""One line of typing, with its mistake shown in place."""
+"""A prompt for one line of text, which explains mistakes as they are typed."""
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +12,7 @@ from textual.screen import ModalScreen
 from textual.suggester import SuggestFromList
 from textual.widget import Widget
 from textual.widgets import Input, Label
+from typing_extensions import override
 
 from logtop.client.display import visible
 from tui.screens.base import key
@@ -29,7 +30,10 @@ class _Advice(LineWidget):
 
 
 class Prompt(ModalScreen[None]):
-    """`advise` and `accept` raise ValueError at a mistake; the prompt then stays open."""
+    """Asks for a line of text, and shows what `advise` says of it. Enter passes it to `accept`.
+
+    Either function raises ValueError at a mistake, which is then shown while the prompt stays open.
+    """
 
     DEFAULT_CSS = """
     Prompt { background: transparent; }
@@ -53,42 +57,46 @@ class Prompt(ModalScreen[None]):
         *,
         is_begun: bool = False,
     ) -> None:
-        """Typing replaces `value`, unless it `is_begun` and so goes on from it."""
+        """Typing replaces `value`, or with `is_begun` adds to it."""
         super().__init__()
         self._title, self._advise, self._accept, self._completions = title, advise, accept, completions
         self._input = Input(value, suggester=SuggestFromList(completions), select_on_focus=not is_begun)
         self._input.cursor_blink = False
         self._advice = _Advice()
+        self._refused: str | None = None
 
     async def open(self, app: App[int]) -> None:
+        """Shows the prompt, ready for typing."""
         await app.push_screen(self)
         self.set_focus(self._input)
         if not self._input.select_on_focus:
             self._input.cursor_position = len(self._input.value)
         self._say(self._advise, self._input.value)
 
+    @override
     def compose(self) -> Iterator[Widget]:
         yield Vertical(self._advice, Horizontal(Label(self._title, markup=False), self._input))
 
     def on_input_changed(self, event: Input.Changed) -> None:
+        """Updates the advice, unless that would hide why this same text was refused."""
         if event.value != self._refused:
             self._say(self._advise, event.value)
 
-    _refused: str | None = None
-
     async def action_accept(self) -> None:
+        """Passes the text to `accept`, and closes the prompt if it was not refused."""
         self._refused = text = await self._typed()
         if self._say(self._accept, text):
             self.dismiss()
 
     async def action_complete(self) -> None:
+        """Replaces the text with the first completion that begins with it."""
         typed = await self._typed()
         if completion := next((name for name in self._completions if name.startswith(typed)), None):
             self._input.value = completion
             self._input.cursor_position = len(completion)
 
     async def _typed(self) -> str:
-        """Once the input has dealt with the keys that came before this one."""
+        """Returns the text, once the input has handled all the keys that came before this one."""
         done = asyncio.Event()
         self._input.call_later(done.set)
         await done.wait()

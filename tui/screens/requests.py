@@ -25,7 +25,7 @@ _FIRST_LIMIT, _MOST_LIMIT = 300, 20_000
 
 
 class _LineScreen(TextScreen):
-    """One line of the log, whose credentials are hidden until a key asks, and more about it below."""
+    """Shows one line of the log, and facts about it. Its credentials are hidden until `v` is pressed."""
 
     BINDINGS: ClassVar[list[BindingType]] = [key("v", "reveal")]
     HINTS: ClassVar[Sequence[Hint]] = (("Esc", "back"), ("v", "show or hide credentials"))
@@ -47,7 +47,7 @@ class _LineScreen(TextScreen):
 
 
 class RequestsScreen(ListScreen):
-    """The newest or the oldest requests of a view."""
+    """Lists the newest or the oldest requests of a view, and follows new ones."""
 
     DEFAULT_CSS = "RequestsScreen > RowList { max-width: 100%; height: 1fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -81,35 +81,42 @@ class RequestsScreen(ListScreen):
         about: str,
         pivot: Callable[[Sequence[Condition]], None],
     ) -> None:
-        """`pivot` shows the requests that pass some conditions in place of the view's."""
+        """`pivot` is called with filters that should replace the view's."""
         super().__init__()
         self._backend, self._selection, self._about, self._pivot = backend, selection, about, pivot
         self.rows = self._list = RequestList()
         self._list.message, self._list.about = "Looking…", about
         self._wanted = RequestQuery(selection(), _FIRST_LIMIT)
-        #: What was last fetched, how many lines there were then, and when more may be.
+        #: The last query that was fetched, and how many lines had been read by then.
         self._fetched: tuple[RequestQuery, int] | None = None
+        #: By the monotonic clock, when the next fetch may start.
         self._due = 0.0
         self._is_waiting = self._is_paused = False
 
     def on_mount(self) -> None:
+        """Starts fetching requests."""
         self._fetch()
         self.set_interval(0.25, self._fetch)
 
     def action_back(self) -> None:
+        """Clears the search if there is one, and otherwise closes the list."""
         if self._wanted.search:
             self._want(replace(self._wanted, search=""))
         else:
             self.dismiss()
 
     def action_pause(self) -> None:
+        """Stops or resumes following new requests."""
         self._is_paused = not self._is_paused
         self._retitle()
 
     def action_reverse(self) -> None:
+        """Switches between newest first and oldest first."""
         self._want(replace(self._wanted, is_oldest_first=not self._wanted.is_oldest_first))
 
     async def action_search(self) -> None:
+        """Prompts for text that the listed requests must have in some field."""
+
         def accept(text: str) -> None:
             self._want(replace(self._wanted, search=text.strip()))
 
@@ -118,10 +125,13 @@ class RequestsScreen(ListScreen):
         )
 
     async def action_export(self) -> None:
+        """Prompts for a file, and writes every request of the list to it."""
         export = partial(self._backend.export_requests, replace(self._wanted, selection=self._selection()))
         await export_prompt(self.app, "Every request of this list", "requests", export).open(self.app)
 
     async def action_pivot(self) -> None:
+        """Opens a menu for showing all requests that share a value with the selected one."""
+
         def pivot(conditions: Sequence[Condition]) -> None:
             self.dismiss()
             self._pivot(conditions)
@@ -142,9 +152,11 @@ class RequestsScreen(ListScreen):
         self._list.repaint()
 
     async def action_rejected(self) -> None:
+        """Opens the list of rejected lines."""
         await self.app.push_screen(RejectedScreen(self._backend))
 
     async def action_choose(self) -> None:
+        """Shows the selected request's line and every field."""
         if not self._list.requests:
             return
         request = self._list.requests[self._list.cursor]
@@ -161,7 +173,7 @@ class RequestsScreen(ListScreen):
             self._wanted = replace(self._wanted, limit=min(_MOST_LIMIT, self._wanted.limit * 4))
         self._list.status, started = self._backend.status(), time.monotonic()
         asked = replace(self._wanted, selection=self._selection()), self._list.status.lines.read
-        # Away from the top, new requests would only push the rest along: they wait until the cursor is back.
+        # While the cursor is far down, new requests would only shift the rows. They are fetched when it is back.
         is_following = self._list.cursor < _FIRST_LIMIT // 2 and not self._is_paused and started >= self._due
         is_wanted = not self._fetched or self._fetched[0].limit != asked[0].limit
         if (is_wanted or (is_following and self._fetched != asked)) and not self._is_waiting and self.is_current:
@@ -181,7 +193,7 @@ class RequestsScreen(ListScreen):
 
 
 class RejectedScreen(ListScreen):
-    """The latest lines that could not be read."""
+    """Lists the latest lines that could not be parsed."""
 
     DEFAULT_CSS = "RejectedScreen > RowList { max-width: 100%; height: 1fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [*MOVES, key("r", "back"), key("q", "app.quit")]
@@ -195,6 +207,7 @@ class RejectedScreen(ListScreen):
         self.rows.message = "No line has been rejected"
 
     def on_mount(self) -> None:
+        """Fetches the lines."""
         self.when_ready(self._backend.rejected_lines(), self._rejected.extend)
 
     def _subtitle(self) -> str:
@@ -213,6 +226,7 @@ class RejectedScreen(ListScreen):
         ]
 
     async def action_choose(self) -> None:
+        """Shows the selected line in full, and why it was rejected."""
         if self._rejected:
             line = self._rejected[self.rows.cursor]
             await self.app.push_screen(

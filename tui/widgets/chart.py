@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from rich.segment import Segment
 from textual import events
 from textual.message import Message
+from typing_extensions import override
 
 from aggregators.columns.moments import reading
 from aggregators.measures.timeline import ROUND_STEPS, Chart
@@ -19,10 +20,10 @@ _LEAST_TICK_GAP = 11
 
 
 class TrafficChart(LineWidget):
-    """A bar for each stretch of time."""
+    """Draws a bar for each stretch of time, and lets the user choose a span of them."""
 
     class Chosen(Message):
-        """By a drag of the mouse."""
+        """The user has chosen a span by dragging the mouse."""
 
     chart: Chart | None = None
     #: One of `CHARTS`.
@@ -32,11 +33,13 @@ class TrafficChart(LineWidget):
 
     @property
     def chosen(self) -> tuple[int, int]:
+        """The Unix times at which the chosen span begins and ends."""
         assert self.chart and self.choice
         buckets = self._chosen_buckets()
         return self.chart.start + buckets.start * self.chart.step, self.chart.start + buckets.stop * self.chart.step
 
     def describe_choice(self) -> str:
+        """Returns the chosen span's times and figures, for the footer."""
         assert self.chart
         buckets, (since, until) = self._chosen_buckets(), self.chosen
         requests, errors = (
@@ -72,20 +75,23 @@ class TrafficChart(LineWidget):
         return f"{value:,}" if value < 10**6 else f"{value / 1e6:.1f}M"
 
     def begin_choice(self) -> None:
-        """On the worst bucket, which is usually the one wanted."""
+        """Starts choosing a span at the worst bar, which is usually the one wanted."""
         if chart := self.chart:
             first = chart.errors if self.shown == "requests" else self._values()
             worst = max(range(chart.count), key=lambda bucket: (first[bucket], chart.requests[bucket]))
             self._choose(worst, extend=False)
 
     def end_choice(self) -> None:
+        """Removes the cursor from the chart."""
         self.choice = None
         self.repaint()
 
     def move(self, buckets: int, *, extend: bool) -> None:
+        """Moves the cursor by some bars. With `extend`, the span stretches to it."""
         if self.choice:
             self._choose(self._bucket_at(self.choice[1]) + buckets, extend=extend)
 
+    @override
     def paint(self, width: int, height: int) -> Sequence[Line]:
         chart, colours, rows = self.chart, self.colours, height - 1
         if not chart or rows < 1 or width <= MARGIN + 1:
@@ -149,15 +155,18 @@ class TrafficChart(LineWidget):
         self.repaint()
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
+        """Starts a drag at the bar under the mouse."""
         if self.chart:
             self.capture_mouse()
             self._choose(self._bucket_under(event.x), extend=False)
 
     def on_mouse_move(self, event: events.MouseMove) -> None:
+        """Stretches the span during a drag."""
         if self.app.mouse_captured is self and self.chart:
             self._choose(self._bucket_under(event.x), extend=True)
 
     def on_mouse_up(self, event: events.MouseUp) -> None:
+        """Ends a drag, and posts `Chosen`."""
         if self.app.mouse_captured is self and self.chart:
             self.release_mouse()
             self._choose(self._bucket_under(event.x), extend=True)

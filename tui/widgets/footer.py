@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rich.segment import Segment
 from textual import events
+from typing_extensions import override
 
 from tui.widgets.line_widget import Line, LineWidget, justify, wrapped
 
@@ -23,7 +24,7 @@ _MOST_DETAIL_LINES = 5
 
 
 class Footer(LineWidget):
-    """The bottom line: hints for keys, or a detail that did not fit."""
+    """Shows hints for the keys, and above them any `detail` that did not fit elsewhere."""
 
     DEFAULT_CSS = "Footer { height: auto; }"
 
@@ -33,6 +34,7 @@ class Footer(LineWidget):
         self.hints, self._always, self.detail = hints, always, ""
         self._targets: list[tuple[int, str]] = []
 
+    @override
     def paint(self, width: int, height: int) -> Sequence[Line]:
         colours, hints = self.colours, list(self.hints)
         while hints and sum(len(key) + len(text) + 3 for key, text in (*hints, *self._always)) > width + 1:
@@ -50,6 +52,7 @@ class Footer(LineWidget):
         return [*([Segment(" "), *part] for part in detail), keys + padding]
 
     def on_click(self, event: events.Click) -> None:
+        """Presses the key whose hint was clicked."""
         if event.y == self.size.height - 1 and (
             key := next((key for end, key in self._targets if event.x < end), None)
         ):

@@ -1,4 +1,4 @@
-"""The source, the totals, the breadcrumbs, and anything that the user must know."""
+"""The dashboard's top lines: the log's name, the totals, the breadcrumbs, alerts and notes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
+from typing_extensions import override
 
 from aggregators.columns.moments import reading, zone_name
 from aggregators.measures.catalog import MEASURES
@@ -40,7 +41,7 @@ _CRUMB_NAMES = {NO_BOTS: "no bots", NO_ASSETS: "no assets"}
 
 @dataclass(frozen=True)
 class HeaderState:
-    """All that the header shows."""
+    """All that the header shows. The header is redrawn only when this changes."""
 
     status: Status
     view: ViewState
@@ -55,11 +56,12 @@ class HeaderState:
 
 
 class Header(LineWidget):
-    """The top lines of the dashboard."""
+    """Draws the top lines of the dashboard."""
 
     DEFAULT_CSS = "Header { height: auto; }"
     state: HeaderState | None = None
 
+    @override
     def paint(self, width: int, height: int) -> Sequence[Line]:
         if not (state := self.state):
             return []
@@ -138,7 +140,7 @@ class Header(LineWidget):
         return lines
 
     def _banner(self, state: HeaderState, width: int) -> list[Line]:
-        """What is going wrong in all requests, whatever the view."""
+        """Draws the main episode that is going on or just ended. It is of all requests, whatever the view."""
         colours, review = self.colours, state.status.review
         if not review or any(not alert.seconds for alert in state.alerts[:_MOST_ALERTS]):  # an alert says it already
             return []

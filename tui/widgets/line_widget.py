@@ -1,4 +1,4 @@
-"""The base of every widget here."""
+"""The base class of the widgets, and helpers for laying out their lines."""
 
 from collections.abc import Iterable, Sequence
 
@@ -8,6 +8,7 @@ from rich.style import Style
 from textual.geometry import Size
 from textual.strip import Strip
 from textual.widget import Widget
+from typing_extensions import override
 
 from tui.palette import PLAIN, Palette, palette
 
@@ -15,11 +16,12 @@ Line = list[Segment]
 
 
 def length_of(line: Iterable[Segment]) -> int:
+    """Returns a line's width in terminal cells."""
     return sum(cell_len(segment.text) for segment in line)
 
 
 def justify(left: Line, right: Line, width: int, filler: Segment | None = None) -> Line:
-    """One at each end. The left is cut if they do not fit."""
+    """Puts `left` and `right` at the two ends of a line. `left` is cut if they do not fit."""
     room = max(0, width - length_of(right))
     if length_of(left) > room:
         left = [*Strip(left).crop(0, max(0, room - 2)), Segment("… ")]
@@ -28,6 +30,7 @@ def justify(left: Line, right: Line, width: int, filler: Segment | None = None) 
 
 
 def wrapped(text: str, width: int, style: Style = PLAIN, *, at_spaces: bool = True) -> list[Line]:
+    """Breaks text into lines of at most `width` cells, at spaces where it can."""
     lines: list[Line] = []
     while text:
         line = chop_cells(text[: 2 * width], max(width, 2))[0]
@@ -39,7 +42,7 @@ def wrapped(text: str, width: int, style: Style = PLAIN, *, at_spaces: bool = Tr
 
 
 class LineWidget(Widget):
-    """Subclasses give all their lines at once; they are kept until `repaint` or a change of size or theme."""
+    """A widget that draws all its lines at once. They are cached until `repaint`, or a change of size or theme."""
 
     ALLOW_SELECT = False
     _painted_for: object = None
@@ -47,13 +50,15 @@ class LineWidget(Widget):
 
     @property
     def colours(self) -> Palette:
+        """The styles of the current theme."""
         return palette(self.app.current_theme.dark, not self.app.no_color)
 
     def paint(self, width: int, height: int) -> Sequence[Line]:
+        """Returns all the widget's lines for this size. Each subclass defines it."""
         raise NotImplementedError
 
     def repaint(self) -> None:
-        """Touches the screen only where a line has changed."""
+        """Calls `paint` again, and refreshes only the lines that changed."""
         old, self._painted_for = self._lines, None
         if self.size.area and (new := self._current_lines()) != old:
             if len(new) != len(old):
@@ -64,12 +69,14 @@ class LineWidget(Widget):
         elif not self.size.area:
             self.refresh(layout=self.display)
 
+    @override
     def render_line(self, y: int) -> Strip:
         lines, base = self._current_lines(), self.rich_style
         line = lines[y] if y < len(lines) else []
         strip = Strip(Segment(text, base + style if style else base) for text, style, _ in line)
         return strip.adjust_cell_length(self.size.width, base)
 
+    @override
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         return len(self.paint(width, viewport.height))
 

@@ -7,6 +7,7 @@ from typing import Any, cast
 from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
+from typing_extensions import override
 
 from aggregators.columns.fields import field_named
 from aggregators.measures.catalog import MEASURES
@@ -38,7 +39,7 @@ class _Column:
 
 
 class Panel(RowList):
-    """The rows of one ranking, with as many columns as fit."""
+    """Draws the rows of one ranking, with as many columns as fit."""
 
     def __init__(self, number: int, labels: Mapping[str, Mapping[str, str]]) -> None:
         super().__init__()
@@ -51,15 +52,18 @@ class Panel(RowList):
         self._key_width = 0
 
     @property
+    @override
     def row_count(self) -> int:
         return len(self.ranking.rows) if self.ranking else 0
 
     @property
     def selected(self) -> Cursor | None:
+        """The row under the cursor, or None if there are no rows."""
         return Cursor(self.ranking.rows["key"][self.cursor]) if self.ranking and self.row_count else None
 
     @property
     def has_more_rows(self) -> bool:
+        """Whether the table has rows beyond those that were fetched."""
         return self.ranking is not None and not self.ranking.table.has_per and self.row_count < self.ranking.key_count
 
     @property
@@ -71,12 +75,13 @@ class Panel(RowList):
     def show(
         self, ranking: Ranking | None, totals: Mapping[str, float | None], lead: str, cursor: Cursor | None
     ) -> bool:
-        """Puts the cursor on its key. False if that is not among the rows."""
+        """Takes a new ranking, and moves the cursor to its key. Returns False if that key is not among the rows."""
         self.ranking, self._totals, self._lead = ranking, totals, lead
         index = ranking.rows["key"].index_of(cursor.key) if ranking and cursor else 0
         self.move_to(self.cursor if index is None else index)
         return index is not None
 
+    @override
     def footnote(self) -> str:
         if not self.ranking:
             return ""
@@ -88,6 +93,7 @@ class Panel(RowList):
         is_by_larger = is_compared and self.is_active and self.ranking.table.rank_by == "larger"
         return " · ".join(filter(None, ["by the larger window" if is_by_larger else "", index]))
 
+    @override
     def paint_rows(self, first: int, count: int, width: int) -> tuple[Line, Line, list[Line]]:
         colours = self.colours
         title = [
@@ -166,7 +172,7 @@ class Panel(RowList):
         return _Column("Change", [(change_text(name, row[name], row[f"before_{name}"]), style(row)) for row in rows])
 
     def _fitted(self, key: str | None) -> str:
-        """Of a pair, the longest part is cut first, so that none is lost."""
+        """Fits a key to its column. The longest part of a pair is cut first, so that every part shows."""
         assert self.ranking
         parts = part_texts(key, self.ranking.table.dimension, self._all_labels)
         room = self._key_width - 3 * (len(parts) - 1)

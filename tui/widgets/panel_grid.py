@@ -1,10 +1,11 @@
-"""The panels, in their places."""
+"""The area of the dashboard that holds the panels."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from textual.message import Message
 from textual.widget import Widget
+from typing_extensions import override
 
 from aggregators.query.query import Snapshot
 from aggregators.query.schema import Schema
@@ -31,16 +32,20 @@ class PanelGrid(Widget):
         self.panels = [Panel(number, labels) for number in range(MOST_PANELS)]
         self.boxes: dict[int, Box] = {}
 
+    @override
     def compose(self) -> Iterator[Panel]:
         yield from self.panels
 
+    @override
     def render(self) -> str:
         return ""
 
     def on_resize(self) -> None:
+        """Posts `Resized`, so that the screen asks for what fits."""
         self.post_message(self.Resized())
 
     def lay_out(self, view: ViewState) -> None:
+        """Sizes and positions the view's panels, and hides those that do not fit."""
         width, height = self.app.size.width, self.size.height
         if view.is_zoomed:
             boxes = {view.focus: Box(0, 0, width, height)}
@@ -59,8 +64,11 @@ class PanelGrid(Widget):
         self.boxes = boxes
 
     def show(self, snapshot: Snapshot, view: ViewState, schema: Schema, *, is_loading: bool) -> ViewState:
-        """Gives back the place with each cursor settled on a key, or asking for more rows to find its key."""
-        # Once rows have been dropped, a table and the totals may not be of the same ones, so no share is shown.
+        """Gives each panel its ranking, and returns the view with its cursors updated.
+
+        If the focused panel's key is not among its rows, the returned view asks for more rows to find it.
+        """
+        # Once old rows have been dropped, a table and the totals may count different rows, so no share is shown.
         rankings, totals = iter(snapshot.rankings), snapshot.totals if snapshot.whole_after is None else {}
         for number in self.boxes:
             panel, state = self.panels[number], view.panels[number]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 from rich.segment import Segment
+from typing_extensions import override
 
 from aggregators.columns.timestamps import DAY
 from logtop.client.display import duration_text, fit, size_text, visible
@@ -12,7 +13,7 @@ from tui.palette import PLAIN
 from tui.widgets.line_widget import Line
 from tui.widgets.row_list import RowList
 
-#: Each with the most cells that it may take, and the width of list at which it first appears.
+#: For each column, the most cells that it may take, and how wide the list must be to show it.
 _COLUMNS = {
     "time": (19, 0), "ip": (24, 0), "phone": (15, 0), "status": (3, 0), "method": (7, 0), "duration_ms": (9, 0),
     "bytes": (8, 130), "up": (9, 0), "down": (9, 0), "count": (12, 0), "upstream": (21, 0), "source": (20, 100),
@@ -32,17 +33,19 @@ def _text(name: str, value: object) -> str:
 
 
 class RequestList(RowList):
-    """The requests that a screen has fetched."""
+    """Draws requests one to a line, with the columns that fit."""
 
     requests: Sequence[Request] = ()
     status = Status("")
     order, about = "newest", ""
     has_more = False
 
+    @override
     def footnote(self) -> str:
         return super().footnote() + ("+" if self.has_more else "")
 
     @property
+    @override
     def row_count(self) -> int:
         return len(self.requests)
 
@@ -54,6 +57,7 @@ class RequestList(RowList):
             elif width >= least_width and (name in varied or name not in _ONLY_IF_VARIED):
                 yield name, most if width >= 100 or name != "ip" else 15
 
+    @override
     def paint_rows(self, first: int, count: int, width: int) -> tuple[Line, Line, list[Line]]:
         colours, shown = self.colours, [request.fields for request in self.requests[first : first + count]]
         title = [
@@ -81,7 +85,10 @@ class RequestList(RowList):
         return title, [], lines
 
     def _times(self, cells: list[str], width: int) -> list[str]:
-        """Without the zone; and when room is short, without the year, or with no date if the log has but one."""
+        """Shortens times by dropping the zone.
+
+        In a narrow list the year goes too, and the date if the log has only one.
+        """
         times, span = [cell.rpartition(" ")[0] or cell for cell in cells], self.status.span
         if width >= 120 or not span or " " not in "".join(times):
             return times
