@@ -45,7 +45,7 @@ class Timeline:
         snapshot = self.engine.answers.to(
             self.rule.query(ingest_report.schema, self.now, is_sliding=True), session=self.session
         )
-        self.skew.note(ingest_report, self.now)
+        self.skew.observe(ingest_report, self.now)
         self.judge.evaluate(Report.of(ingest_report, snapshot), self.now, START, self.skew)
         self.news += self.judge.transitions(self.now)
         return [(each.state, each.key) for each in self.news]
