@@ -1,6 +1,5 @@
 """The alerter for a command line: where its events go, what they call the log, and the command that they carry."""
 
-import os
 import socket
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -18,7 +17,7 @@ from logtop.engine.inputs import Inputs
 from logtop.engine.live.service import Service
 from logtop.engine.options import Options
 from logtop.outputs.command import batch_command, spelled_out
-from logtop.sources.paths import STDIN, is_hdfs
+from logtop.sources.paths import absolute
 
 _TOP = 20
 
@@ -47,7 +46,7 @@ def alerter_for(
     is_once: bool = False,
 ) -> Alerter:
     def command(news: Transition) -> str:
-        return _command(news, list(map(_absolute, paths())), options, given)
+        return _command(news, list(map(absolute, paths())), options, given)
 
     source = name_of(given, options) if options.is_anonymous else f"{socket.gethostname()}, {name_of(given, options)}"
     return Alerter(options, destinations, source, command, given["store"], is_once=is_once)
@@ -59,9 +58,9 @@ def _command(news: Transition, paths: list[str], options: Options, given: Mappin
     selection = replace(news.selection, conditions=(*options.selection.conditions, *own))
     is_unusual = news.measure and not MEASURES[news.measure].is_standard
     whole: dict[str, Any] = {
-        **{name: given[name] and _absolute(given[name]) for name in ("store", "server_config")},
-        "geoip": list(map(_absolute, given["geoip"])),
-        "names": [f"{name}={_absolute(path)}" for name, _, path in (each.partition("=") for each in given["names"])],
+        **{name: given[name] and absolute(given[name]) for name in ("store", "server_config")},
+        "geoip": list(map(absolute, given["geoip"])),
+        "names": [f"{name}={absolute(path)}" for name, _, path in (each.partition("=") for each in given["names"])],
         "measures": f"pv,{news.measure}" if is_unusual else None,
     }
     table = Table(news.per, (), news.measure, _TOP) if news.per and news.measure else None
@@ -69,7 +68,3 @@ def _command(news: Transition, paths: list[str], options: Options, given: Mappin
     labels = (each.partition("=")[2] for each in whole["names"])
     files = [*paths, *whole["geoip"], *labels, whole["store"] or "", whole["server_config"] or ""]
     return without_folders(command, files) if options.is_anonymous else command
-
-
-def _absolute(path: str) -> str:
-    return path if path == STDIN or is_hdfs(path) else os.path.abspath(path)

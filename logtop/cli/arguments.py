@@ -41,7 +41,9 @@ from logtop.formats.servers import configured_logs
 from logtop.formats.splitting.cells import SEPARATORS, cells_of
 from logtop.formats.values.names import ROLES
 from logtop.formats.values.proxies import NAMED_PROXIES
-from logtop.sources.paths import STDIN, is_hdfs, local_files, unreadable
+from logtop.sources.listing import files_of
+from logtop.sources.paths import STDIN, is_url, scheme_of, unreadable
+from logtop.sources.schemes import SCHEMES, check_schemes
 
 _SIZE_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _IN_A_STORE = ("manifest.sqlite", "requests")
@@ -49,8 +51,9 @@ _IN_A_STORE = ("manifest.sqlite", "requests")
 
 def options_from(given: Mapping[str, Any]) -> Options:
     output.is_anonymous = bool(given.get("anonymize"))
-    if given.get("notify") and any(re.match(r"[\w+.-]+://", path) and not is_hdfs(path) for path in given["paths"]):
+    if given.get("notify") and any(is_url(path) and scheme_of(path) not in SCHEMES for path in given["paths"]):
         raise UsageError("a URL stands where a log's path should. Give each URL a --notify of its own.")
+    check_schemes(given["paths"])
     _refuse_stores(given["paths"])
     for flag, texts in (("--field", given["field"]), ("--names", given.get("names", ()))):
         keys = [text.partition("=")[0] for text in set(texts)]
@@ -141,9 +144,9 @@ def parse_size(option: str, text: str) -> int:
 def _refuse_stores(paths: Iterable[str]) -> None:
     """A store's files would pass for logs, whether a path names it, lies in it or leads to it."""
     folders: set[str] = set()
-    for path in (path for path in paths if path != STDIN and "://" not in path):
+    for path in (path for path in paths if path != STDIN and not is_url(path)):
         with suppress(OSError):  # reading it will say what is wrong
-            folders.update(map(os.path.dirname, local_files(path, [])))
+            folders.update(os.path.dirname(file) for file, _ in files_of(path, []))
     homes = {home for folder in map(Path, map(os.path.realpath, folders)) for home in (folder, *folder.parents)}
     if store := next(
         (home for home in sorted(homes) if all(os.path.exists(home / name) for name in _IN_A_STORE)), None

@@ -7,7 +7,7 @@ from typing import Any
 from logtop.engine.options import Options
 from logtop.engine.store_snapshot import Material
 from logtop.sources.listing import list_inputs
-from logtop.sources.paths import is_hdfs
+from logtop.sources.schemes import source_of
 
 
 def material_for(given: Mapping[str, Any], options: Options) -> AbstractContextManager[Material]:
@@ -17,7 +17,7 @@ def material_for(given: Mapping[str, Any], options: Options) -> AbstractContextM
         return nullcontext(listing)
     # A store is filled by following, which would only wait for a file that is missing or cannot be read.
     for item in listing.inputs:
-        if item.size and not is_hdfs(item.name):
+        if item.size and not source_of(item.name).is_immutable:
             next(item.read(0, 1), None)
     from logtop.cli.run_store import filled_store  # slow to import, since it follows files
 

@@ -30,7 +30,7 @@ from logtop.enrich.geo import credit_for
 from logtop.errors import UsageError
 from logtop.hadoop import hive
 from logtop.outputs import data, folder, html, terminal
-from logtop.sources.paths import is_hdfs
+from logtop.sources.paths import is_url
 
 _SPARKLINE_BUCKETS, _MOST_ALERTS = 56, 20
 #: Exit statuses.
@@ -98,7 +98,7 @@ def _checked(options: Options, given: Mapping[str, Any]) -> Options:
 def _write_folder(report: Report, path: str) -> None:
     folder.write_folder(path, hive.as_hadoop_parts(report))
     location, is_compared = (
-        path if is_hdfs(path) else f"file://{os.path.abspath(path)}",
+        path if is_url(path) else f"file://{os.path.abspath(path)}",
         bool(report.snapshot.totals_before),
     )
     tables = (ranking.table for ranking in report.snapshot.rankings if ranking.table.per)

@@ -14,14 +14,15 @@ from aggregators.columns.rows import Rows
 from logtop.duplicates.counted import Counted, evenly
 from logtop.duplicates.evidence import Evidence, weigh, with_checks_of
 from logtop.duplicates.matching import IS_CHECK, as_many_in_their_second, frame_of, joined, repeats_in, shared
+from logtop.hadoop.layout import is_hadoop_part
 from logtop.sources.blocks import Provenance
 from logtop.sources.follow.names import earlier_names, is_named_as_a_log, log_of
-from logtop.sources.paths import is_hadoop_part
+from logtop.sources.paths import absolute
 
-#: A text is judged by about so many requests, which are all that it has in a few seconds, or in this many at most.
+#: A sample has about this many requests. It takes whole seconds of the text, and these are the fewest and the most.
 _SAMPLE_ROWS, _FEWEST_SECONDS, _MOST_SECONDS = 2000, 4, 200
 #: A text is no longer taken for a copy of a file once so many kinds of its requests in a row are missing from that.
-_REFUTING = 5
+_MOST_MISSING = 5
 #: Lines are out of order by less than so many seconds.
 DISORDER = 600
 #: With no times to narrow them down, only so many files are looked at: those that have most of the requests.
@@ -29,29 +30,31 @@ _MOST_TIMELESS = 8
 
 
 class Finding(Enum):
-    """What some lines of a text are."""
+    """What a comparison found some lines of a text to be."""
 
-    #: They are from the files that are now its `originals`, but for any surplus.
+    #: They are copied from the files that are now its `originals`, apart from any that those lack.
     COPY = auto()
     #: Their few requests are all counted already, but that may be chance.
     PERHAPS_A_COPY = auto()
+    #: They are all health checks, which show nothing either way.
     HEALTH_CHECKS = auto()
+    #: They are no copy.
     OWN_REQUESTS = auto()
 
 
 @dataclass
 class Comparison:
-    """What is known of one text so far. Files are known by the names that their requests were counted under."""
+    """Compares one text with the counted requests, which know their file by the name that it had when read."""
 
     name: str
     provenance: Provenance
     #: The files that it is a copy of, or that are copies of it.
     originals: set[str] = field(default_factory=set)
-    #: Of the rest of a known log: the other logs that it may be a copy of. It has been its own log towards all others.
+    #: If it continues a known log: the only other logs that it may be a copy of, since it has differed from the rest.
     related_logs: set[str] = field(default_factory=set)
     #: The latest time of the requests that it has added, if any.
     added_until: int | None = None
-    #: By original, how many kinds of request in a row have told against it.
+    #: By original, how many kinds of request in a row have been missing from it.
     _missing: dict[str, float] = field(default_factory=dict)
     #: By file, the counted requests that its latest lines were found in; and those that it has added itself.
     #: None of them may be taken for a later line too, unless the text's time has jumped back since.
@@ -59,7 +62,10 @@ class Comparison:
     _added: pl.DataFrame | None = None
 
     def judge(self, rows: Rows, places: Ints, is_check: Mask, counted: Counted, *, is_after_a_jump: bool) -> Finding:
-        """Looks at a sample of some more rows, and brings `originals` up to date. `is_check` is of all the rows."""
+        """Decides from a sample whether some more rows are a copy, and brings `originals` up to date.
+
+        `places` picks the rows from `rows`. `is_check` marks the health checks among all of `rows`.
+        """
         times = rows.raw("time")[places]
         count = min(_MOST_SECONDS, max(_FEWEST_SECONDS, _SAMPLE_ROWS * len(distinct(times)) // len(times)))
         seconds = np.union1d(times[evenly(np.zeros_like(times), count)], counted.some_seconds(count))
@@ -87,7 +93,7 @@ class Comparison:
         for name in files.keys() & (self.originals | found):
             missing = self._missing.get(name, 0) + min(within[name].missing, contained[name].missing)
             self._missing[name] = 0 if name in found or within[name].agrees else missing
-        self.originals = {name for name in self.originals | found if self._missing.get(name, 0) < _REFUTING}
+        self.originals = {name for name in self.originals | found if self._missing.get(name, 0) < _MOST_MISSING}
         if not found and ours[IS_CHECK].all():
             return Finding.HEALTH_CHECKS
         return Finding.COPY if self.originals else Finding.OWN_REQUESTS
@@ -95,9 +101,9 @@ class Comparison:
     def duplicates(
         self, ours: pl.DataFrame, counted: Counted, among: Collection[str], *, is_after_a_jump: bool, may_be_cut: bool
     ) -> Mask:
-        """Which of some more requests are counted in these files, or with none in any.
+        """Marks which of our requests are already counted in the files `among`, or in any if that is empty.
 
-        With `may_be_cut`, the last line had no line end.
+        `may_be_cut` says that the last line had no line end, and so may be only the start of a counted one.
         """
         self._used = {} if is_after_a_jump else self._used
         times, is_duplicate = ours["time"].to_numpy(), np.zeros(len(ours), np.bool_)
@@ -111,7 +117,7 @@ class Comparison:
                 is_duplicate[-1] = True  # it was copied while that line was being written
             earlier = joined([theirs for name, theirs in left.items() if self._is_of_its_log(name)])
             # An edit may have masked addresses.
-            rest = _unaddressed(ours.filter(~is_duplicate))
+            rest = _without_addresses(ours.filter(~is_duplicate))
             is_masked = shared(rest, earlier) & (self.provenance is Provenance.REPLACEMENT)
             is_duplicate[~is_duplicate] = is_masked
             # Where a second of the same log has as many requests as it had, a line was changed and none was added.
@@ -131,7 +137,11 @@ class Comparison:
             names = [name for name in names if log_of(name) in self.related_logs]
         # Two parts of a job may well have equal lines.
         names = [*self.originals, *([] if is_hadoop_part(self.name) else names)]
-        names += [name for name in theirs["file"].unique() if self._is_of_its_log(name) or self._is_named_apart(name)]
+        names += [
+            name
+            for name in theirs["file"].unique()
+            if self._is_of_its_log(name) or self._is_named_less_like_a_log(name)
+        ]
         return theirs.filter(pl.col("file").is_in(names))
 
     def _unused(self, counted: pl.DataFrame, used: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
@@ -158,25 +168,26 @@ class Comparison:
             return True
         # The name of another rotation is not enough for a new file: 10.0.0.1.log and 10.0.0.2.log look like two.
         is_edit = is_of_its_log and self.provenance is not Provenance.UNKNOWN
-        if not (is_named_after or is_edit or self._is_named_apart(name)):
+        if not (is_named_after or is_edit or self._is_named_less_like_a_log(name)):
             return False
         if not evidence.judged or (is_edit and not evidence.agrees):
-            ours = _unaddressed(ours) if is_edit else ours
+            ours = _without_addresses(ours) if is_edit else ours
             evidence = weigh(ours, theirs)
             evidence = evidence if evidence.judged else weigh(ours, theirs, with_health_checks=True)
         return evidence.agrees and evidence.seconds > 1
 
-    def _is_named_apart(self, name: str) -> bool:
+    def _is_named_less_like_a_log(self, name: str) -> bool:
         """Whether another file is named as a server's log is, and this one is not."""
         return self.provenance is not Provenance.CONTINUED and is_named_as_a_log(name) > is_named_as_a_log(self.name)
 
     def _is_of_its_log(self, name: str) -> bool:
-        own, other = os.path.abspath(log_of(self.name)), os.path.normpath(log_of(name))
+        own, other = absolute(log_of(self.name)), log_of(name)
         # An earlier run may have been given a relative path, in another working folder.
-        return own == os.path.abspath(other) or (self.provenance is Provenance.REREAD and own.endswith(f"/{other}"))
+        is_reread = self.provenance is Provenance.REREAD
+        return own == absolute(other) or (is_reread and own.endswith(f"/{os.path.normpath(other)}"))
 
 
-def _unaddressed(requests: pl.DataFrame) -> pl.DataFrame:
+def _without_addresses(requests: pl.DataFrame) -> pl.DataFrame:
     return requests.drop("ip", "forwarded", strict=False) if "page" in requests else requests
 
 

@@ -17,7 +17,7 @@ Lookup = Callable[[int, int], Iterable[Rows]]
 
 
 def ranges_of(times: Ints) -> list[Range]:
-    """One for the times that are known, and one if any is not."""
+    """Returns the range of the times that are known, and a second range if some are missing."""
     if not len(times):
         return []
     first, last = int(times.min()), int(times.max())
@@ -29,37 +29,11 @@ def ranges_of(times: Ints) -> list[Range]:
 
 
 def evenly(groups: Ints, count: int) -> Ints:
-    """The places of up to so many of each group's members, from its first to its last."""
+    """Picks up to `count` members of each group, evenly spaced from its first to its last, and returns their places."""
     order = np.argsort(groups, kind="stable")
     starts = np.flatnonzero(run_starts(groups[order]))
     lengths = np.diff(starts, append=len(order))
     return order[distinct((starts[:, None] + (lengths[:, None] - 1) * np.arange(count) // (count - 1)).ravel())]
-
-
-class Spans:
-    """The range of times in each input so far, in the order that they began. It says where comparing is needless."""
-
-    def __init__(self, stored: Iterable[Range] = ()) -> None:
-        """`stored` are those of a store's files, which may have requests of any input."""
-        self.ranges = np.array(list(stored), np.int64).reshape(-1, 2)
-        self.names: list[str | None] = [None] * len(self.ranges)
-
-    def add(self, name: str, times: Range) -> int:
-        """Gives the new range's number."""
-        if (number := len(self.names)) == len(self.ranges):
-            self.ranges = np.pad(self.ranges, ((0, number + 1), (0, 0)))
-        self.ranges[number] = times
-        self.names.append(name)
-        return number
-
-    def widen(self, number: int, times: Range) -> None:
-        first, last = self.ranges[number].tolist()
-        self.ranges[number] = min(first, times[0]), max(last, times[1])
-
-    def overlapping(self, times: Range) -> list[int]:
-        ranges = self.ranges[: len(self.names)]
-        numbers: list[int] = np.flatnonzero((ranges[:, 0] <= times[1]) & (ranges[:, 1] >= times[0])).tolist()
-        return numbers
 
 
 class Counted:
@@ -69,14 +43,14 @@ class Counted:
         self._lookup, self._ranges, self._newest = lookup, ranges, newest
 
     def some_seconds(self, count: int) -> Ints:
-        """The times of up to so many requests of each file, so that even a small file is in a sample."""
+        """Picks the times of up to `count` requests of each file, so that even a small file is in a sample."""
         times = [rows.raw("time")[places[evenly(rows.raw("file")[places], count)]] for rows, places in self._found()]
         return np.concatenate([np.zeros(0, np.int64), *times])
 
     def in_seconds(
         self, seconds: Ints, names: Sequence[str] | None = None, files: Collection[str] = ()
     ) -> pl.DataFrame:
-        """With these fields; of these files, or else of all."""
+        """Returns the counted requests of these seconds, with the fields in `names`, from these files or else all."""
         frames = []
         for rows, places in self._found():
             places = places[np.isin(rows.raw("time")[places], seconds)]

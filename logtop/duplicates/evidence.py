@@ -30,20 +30,22 @@ class Evidence:
 
     @property
     def missing(self) -> float:
+        """How many of the kinds that could be judged were not found."""
         return self.judged - self.found
 
     @property
     def agrees(self) -> bool:
-        """Nearly all were found."""
+        """Whether nearly all were found."""
         return self.found >= _NEARLY_ALL * self.judged > 0 and 10 * self.judged >= self.kinds
 
     @property
     def is_sure(self) -> bool:
-        """They are also too varied to be health checks that have not yet been seen to repeat."""
+        """Whether they agree, and are too varied to be health checks that have not yet been seen to repeat."""
         return self.agrees and (self.pages > MOST_PAGES or self.found > MOST_CLIENTS)
 
     @property
     def is_likely(self) -> bool:
+        """Whether they agree in enough to suggest a copy: at least three kinds of request, for more than one page."""
         return self.is_sure or (self.agrees and self.found >= 3 and self.pages > 1)
 
 

@@ -17,7 +17,10 @@ _STEADY_SHARE = 0.8
 
 
 def health_checks(rows: Rows, logs: Ints) -> Mask:
-    """Those that say so, and those that one client repeats at a steady pace. `logs` numbers each row's log."""
+    """Marks the rows that are health checks, by their agent or page, or because a client repeats them steadily.
+
+    `logs` has the number of each row's log.
+    """
     is_check = _matches(rows, "agent", _NAMES["agent"]) | _matches(rows, "page", _NAMES["page"])
     kind = ["log", "page", "ip", "agent"]
     requests = pl.DataFrame(

@@ -19,12 +19,15 @@ IS_CHECK = "is a check"
 
 
 def _identifies(name: str) -> bool:
-    """A column that is known only by its place may have another in a short extract."""
+    """Whether a field helps to identify a request. A numbered column does not: an extract may number it otherwise."""
     return name in _IDENTITY or (name not in FIELDS and name.isidentifier() and not name.startswith("column_"))
 
 
 def frame_of(rows: Rows, places: Ints, names: Iterable[str] | None = None) -> pl.DataFrame:
-    """The `time`, `file` and these fields of some rows, or all that identify them. What is missing is null."""
+    """Makes a frame of some rows' `time`, `file` and these fields, or else all that identify a request.
+
+    A missing value is null.
+    """
     some = rows.take(places)
 
     def column(name: str) -> pl.Series:
@@ -39,11 +42,12 @@ def frame_of(rows: Rows, places: Ints, names: Iterable[str] | None = None) -> pl
 
 
 def joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """Stacks frames of requests, which may have different fields."""
     return pl.concat([pl.DataFrame(schema={"time": pl.Int64, "file": pl.String}), *frames], how="diagonal")
 
 
 def repeats_in(ours: pl.DataFrame, theirs: pl.DataFrame, names: Iterable[str] | None = None) -> tuple[Ints, Ints]:
-    """For each of our requests: a number that it shares with its equals, and how often `theirs` has it.
+    """Returns, for each of our requests, a number that it shares with its equals, and how often `theirs` has it.
 
     Those that `theirs` lacks all get the number 0.
     """
@@ -55,7 +59,7 @@ def repeats_in(ours: pl.DataFrame, theirs: pl.DataFrame, names: Iterable[str] | 
 
 
 def shared(ours: pl.DataFrame, theirs: pl.DataFrame) -> Mask:
-    """Which of our requests `theirs` has too. Of one that we have five times and they twice, the first two."""
+    """Marks our requests that `theirs` has too. If we have one five times and they twice, the first two are marked."""
     numbers, counts = repeats_in(ours, theirs)
     order, places = np.argsort(numbers, kind="stable"), np.arange(len(numbers))
     earlier_equals = np.empty_like(places)
@@ -65,7 +69,7 @@ def shared(ours: pl.DataFrame, theirs: pl.DataFrame) -> Mask:
 
 
 def as_many_in_their_second(ours: pl.DataFrame, theirs: pl.DataFrame) -> Mask:
-    """Which of our requests are in a second for which both frames have the same number of requests."""
+    """Marks our requests that are in a second for which both frames have the same number of requests."""
     numbers, counts = repeats_in(ours, theirs, ())
     is_as_many: Mask = np.bincount(numbers)[numbers] == counts
     return is_as_many

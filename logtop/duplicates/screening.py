@@ -17,17 +17,17 @@ _OPENING = 100
 
 
 def with_shared_requests(
-    stretches: Sequence[Ints], rows: Rows, order: Ints, is_sought: Mask, lookup: Lookup
+    stretches: Sequence[Ints], rows: Rows, order: Ints, is_searched: Mask, lookup: Lookup
 ) -> set[int]:
-    """Which stretches of a batch's rows seem to have a request that is counted, or is in an earlier input's rows.
+    """Picks, by number, the stretches that seem to share a request with the counted ones or an earlier input.
 
-    For each row, `order` numbers its input, and `is_sought` says whether finding it would mean anything.
+    For each row, `order` has the number of its input, and `is_searched` says whether finding it would mean anything.
     """
     if not stretches:
         return set()
     places = np.concatenate(stretches)
-    numbers = np.repeat(np.arange(len(stretches)), list(map(len, stretches)))[is_sought[places]]
-    if not len(places := places[is_sought[places]]):
+    numbers = np.repeat(np.arange(len(stretches)), list(map(len, stretches)))[is_searched[places]]
+    if not len(places := places[is_searched[places]]):
         return set()
     times = rows.raw("time")
     counted = Counted(lookup, ranges_of(times[places]))

@@ -156,7 +156,7 @@ class Recording(Intake):
     def _seal(self) -> None:
         status = self.feed.status()
         if status.ended and not about(self.notices, Topic.FAILURE):
-            self.recorder.tracker.close_exports()
+            self.recorder.tracker.close_immutable_files()
         self.recorder.seal(status.notices, self.duplicates.copies)
 
     def _save_or_wait(self) -> Iterator[tuple[RecordBatch, SelectedBatch]]:

@@ -12,18 +12,30 @@ from aggregators.measures.catalog import MEASURES
 from logtop.errors import InputError
 from logtop.formats.base import Explanation
 from logtop.formats.splitting.jobs import CountsFormat
-from logtop.sources.listing import list_inputs, report_table
-from logtop.sources.paths import is_hdfs
+from logtop.hadoop.layout import SUCCESS
+from logtop.sources.listing import list_inputs
+from logtop.sources.paths import absolute
+from logtop.sources.schemes import is_file
 
-#: Hadoop's mark of a finished folder. Hive and Spark never read it, so it can name the columns that a header would.
-SUCCESS = "_SUCCESS"
 _TABLE_AND_PART = re.compile(r"[^/]+/(?:[^/]*=[^/]*/)?[^/]+$")
 _UNNAMED = "This folder does not name its columns, and some may not add up, so only the first is summed"
 
 
 def success_text(columns: Sequence[str]) -> bytes:
-    """`columns` are those after a row's key."""
+    """Returns the text of a report's _SUCCESS file, which names the columns that follow a row's key.
+
+    Hive and Spark never read that file, whereas they would take a header for a row.
+    """
     return f"{json.dumps({'columns': columns})}\n".encode()
+
+
+def report_table(path: str) -> str | None:
+    """Returns the name of the table that a file belongs to, if --output-dir wrote it."""
+    if not path.endswith("part-r-00000"):
+        return None
+    folder, name = os.path.split(re.sub(r"/[^/]*=[^/]*(?=/[^/]*$)", "", path))  # with --per, each has partitions
+    report, table = os.path.split(absolute(folder))
+    return table if is_file(os.path.join(report, "totals", name)) else None
 
 
 def format_of_report(path: str) -> CountsFormat | None:
@@ -60,7 +72,7 @@ def _adds_up(column: str) -> bool:
 
 
 def _columns_of(part: str) -> list[str]:
-    mark = _TABLE_AND_PART.sub(SUCCESS, part if is_hdfs(part) else os.path.abspath(part))
+    mark = _TABLE_AND_PART.sub(SUCCESS, absolute(part))
     with suppress(InputError, ValueError, LookupError, TypeError):
         text = b"".join(list_inputs([mark]).inputs[0].read(0, 1 << 16))
         return list(map(str, json.loads(text)["columns"]))

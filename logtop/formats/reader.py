@@ -18,17 +18,16 @@ from logtop.formats.detection.sample import Detected, Hints, Sample, is_filled
 from logtop.formats.envelopes.documents import indent_of_records
 from logtop.formats.envelopes.headings import begins_with_heading, under_headings
 from logtop.formats.following import Changes, before_a_new_header, opened, sample_inside, with_date_order
-from logtop.formats.own_reports import format_of_report
+from logtop.formats.own_reports import format_of_report, report_table
 from logtop.formats.servers import configured_logs
 from logtop.formats.splitting.tables import TableFormat
 from logtop.formats.text import clean, line_starts, lines_of, text_of
 from logtop.formats.values.names import dimension_name
 from logtop.formats.values.shapes import LIKE_A_REQUEST
+from logtop.hadoop.layout import is_hadoop_part
 from logtop.sources.blocks import BLOCK_SIZE, Block, Origin
 from logtop.sources.codecs import container_of
 from logtop.sources.follow.names import earlier_names
-from logtop.sources.listing import report_table
-from logtop.sources.paths import is_hadoop_part
 
 #: A sample of this many lines settles a file's format, or that it has none.
 ENOUGH_LINES = 150

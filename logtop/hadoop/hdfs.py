@@ -1,11 +1,12 @@
 """Files in HDFS, through hdfs-native. Every call has a deadline, because a frozen NameNode hangs the client."""
 
+import errno
 import os
 import posixpath
 import re
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cache, partial
@@ -13,10 +14,11 @@ from threading import Thread
 from typing import TypeVar
 
 from hdfs_native import Client, FileStatus, WriteOptions
+from typing_extensions import override
 
-from logtop.client.notices import Notice
 from logtop.errors import InputError, UsageError
-from logtop.sources.paths import Input, is_hadoop_part, is_hidden, partitions_of, unfinished_job
+from logtop.sources.paths import absolute, split_url
+from logtop.sources.source import Entry, Kind, OpenFile, Stat, WritableSource
 
 Result = TypeVar("Result")
 _DEFAULT_DEADLINE = 30.0
@@ -26,11 +28,97 @@ _RETRY_WAITS = (0.4, 0.8, 1.6, 3.2)
 _SETTINGS = {"dfs.client.failover.max.attempts": "3"}
 
 
-def _split(url: str) -> tuple[str, str]:
-    """Not urlsplit, since ? and # are ordinary in a path."""
-    scheme, _, rest = url.partition("://")
-    authority, _, path = rest.partition("/")
-    return f"{scheme}://{authority}", posixpath.normpath(f"/{path.lstrip('/')}")
+class Hdfs(WritableSource):
+    """The source of `hdfs://` and `viewfs://` paths."""
+
+    name = "HDFS"
+    is_immutable = True
+    has_checksums = True
+    wildcards = "*?[{"
+
+    @override
+    def list(self, folder: str) -> Iterable[Entry]:
+        statuses = _call(folder, lambda client: [*client.list_status(_path_of(folder))])
+        return [Entry(posixpath.basename(status.path), _stat_of(status)) for status in statuses]
+
+    @override
+    def stat(self, path: str) -> Stat:
+        return _stat_of(_call(path, lambda client: client.get_file_info(_path_of(path))))
+
+    @override
+    def open(self, path: str) -> OpenFile:
+        return _HdfsFile(path)
+
+    @override
+    def glob(self, pattern: str) -> Iterable[str]:
+        if not (statuses := _call(pattern, lambda client: client.glob_status(_path_of(pattern)))):
+            raise _not_found(pattern)
+        return [split_url(pattern)[0] + status.path for status in statuses]
+
+    @override
+    def is_taken(self, folder: str) -> bool:
+        try:
+            return self.stat(folder).kind is Kind.FILE or any(self.list(folder))
+        except FileNotFoundError:
+            return False
+
+    @override
+    def write_folder(self, folder: str, files: Mapping[str, bytes]) -> None:
+        path = _path_of(folder)
+        unfinished = posixpath.join(posixpath.dirname(path), f"_logtop-{uuid.uuid4().hex}")
+        try:
+            for name, content in files.items():
+                _call(folder, partial(_write, posixpath.join(unfinished, name), content))
+            # Overwriting replaces an empty folder, and HDFS refuses it for any other; but it would replace a file.
+            if self.is_taken(folder):
+                raise InputError(f"{folder}: something else has been put there meanwhile. Nothing was written.")
+            _call(folder, lambda client: client.rename(unfinished, path, overwrite=True))
+        except BaseException:
+            with suppress(InputError, FileNotFoundError):
+                _call(folder, lambda client: client.delete(unfinished, recursive=True))
+            raise
+
+
+class _HdfsFile:
+    def __init__(self, url: str) -> None:
+        self._url, self._reader = url, _call(url, lambda client: client.read(_path_of(url)))
+
+    def read(self, offset: int, size: int) -> bytes:
+        if (size := min(size, len(self._reader) - offset)) <= 0:
+            return b""
+        if len(data := _call(self._url, lambda client: self._reader.read_range(offset, size))) != size:
+            raise InputError(f"{self._url}: HDFS gave fewer bytes than the file has. Check it with hdfs fsck.")
+        return data
+
+    def stat(self) -> Stat:
+        return Stat(Kind.FILE, len(self._reader))
+
+    def close(self) -> None:
+        pass  # the reader holds nothing open
+
+
+def _path_of(url: str) -> str:
+    return split_url(absolute(url))[1]
+
+
+def _stat_of(status: FileStatus) -> Stat:
+    return Stat(Kind.FOLDER if status.isdir else Kind.FILE, status.length, status.modification_time * 10**6)
+
+
+def _not_found(url: str) -> FileNotFoundError:
+    return FileNotFoundError(errno.ENOENT, "no such file or folder in HDFS", url)
+
+
+def _write(path: str, content: bytes, client: Client) -> None:
+    for wait in (*_RETRY_WAITS, None):
+        try:
+            with client.create(path, WriteOptions(overwrite=True)) as file:
+                file.write(content)
+            return
+        except Exception as error:  # the client has no class for it
+            if wait is None or "NotReplicatedYet" not in str(error):
+                raise
+            time.sleep(wait)
 
 
 @cache
@@ -46,12 +134,12 @@ def _deadline() -> float:
 
 
 def _call(url: str, work: Callable[[Client], Result]) -> Result:
-    """Raises FileNotFoundError, or InputError for all else."""
+    """Does some work with the client for a URL. Raises FileNotFoundError, or InputError for any other failure."""
     answer: Future[Result] = Future()
 
     def run() -> None:
         try:
-            answer.set_result(work(_client(_split(url)[0])))
+            answer.set_result(work(_client(split_url(url)[0])))
         except BaseException as error:  # a panic in the client is not an Exception
             answer.set_exception(error)
 
@@ -66,7 +154,7 @@ def _call(url: str, work: Callable[[Client], Result]) -> Result:
     if error is None:
         return answer.result()
     if isinstance(error, FileNotFoundError) or "FileNotFoundException" in str(error):
-        raise FileNotFoundError(url)
+        raise _not_found(url)
     raise InputError(f"{url}: {_explained(error)}")
 
 
@@ -78,93 +166,3 @@ def _explained(error: BaseException) -> str:
         return f"the NameNode cannot be reached ({text.splitlines()[0][:120]}). Check its address, and HADOOP_CONF_DIR."
     first_line = (text.splitlines() or [type(error).__name__])[0][:200]
     return f"HDFS failed ({first_line}). Check the cluster and HADOOP_CONF_DIR, and try again."
-
-
-def list_files(url: str, notices: list[Notice]) -> Iterator[Input]:
-    cluster, path = _split(url)
-    try:
-        matches = _matches(url, path)
-        for status in matches:
-            if any(map(is_hidden, set(status.path.split("/")) - set(path.split("/")))):
-                continue
-            for file in _walk(cluster, status, notices):
-                name = cluster + file.path
-                is_required = file.path == path or is_hadoop_part(name)
-                yield Input(name, file.length, partial(_read, name, file.length), is_required, partitions_of(file.path))
-    except FileNotFoundError as error:
-        raise InputError(f"{error}: no such file or folder in HDFS. Check the path.") from None
-
-
-def _matches(url: str, path: str) -> list[FileStatus]:
-    try:
-        return [_call(url, lambda client: client.get_file_info(path))]
-    except FileNotFoundError:
-        if any(char in path for char in "*?[{") and (matches := _call(url, lambda client: client.glob_status(path))):
-            return sorted(matches, key=lambda status: status.path)
-        raise
-
-
-def _walk(cluster: str, status: FileStatus, notices: list[Notice]) -> Iterator[FileStatus]:
-    if not status.isdir:
-        yield status
-        return
-    entries = _call(cluster + status.path, lambda client: list(client.list_status(status.path)))
-    by_name = {posixpath.basename(entry.path): entry for entry in entries}
-    notices += unfinished_job(cluster + status.path, by_name)
-    for name in sorted(by_name):
-        if not is_hidden(name):
-            yield from _walk(cluster, by_name[name], notices)
-
-
-def _read(url: str, listed_size: int, offset: int, step: int) -> Iterator[bytes]:
-    try:
-        file = _call(url, lambda client: client.read(_split(url)[1]))
-        if (size := len(file)) < listed_size:
-            raise InputError(f"{url}: it has shrunk since it was listed. Try again.")
-        for start in range(offset, size, step):
-            length = min(step, size - start)
-            chunk = _call(url, partial(lambda start, length, client: file.read_range(start, length), start, length))
-            if len(chunk) != length:
-                raise InputError(f"{url}: HDFS gave fewer bytes than the file has. Check it with hdfs fsck.")
-            yield chunk
-    except FileNotFoundError:
-        raise InputError(f"{url}: it was removed while being read. Try again.") from None
-
-
-def is_taken(url: str) -> bool:
-    path = _split(url)[1]
-    try:
-        return _call(
-            url, lambda client: not client.get_file_info(path).isdir or any(True for _ in client.list_status(path))
-        )
-    except FileNotFoundError:
-        return False
-
-
-def write_folder(url: str, files: Mapping[str, bytes]) -> None:
-    """Written under a hidden name, in the order given, and then renamed."""
-    path = _split(url)[1]
-    unfinished = posixpath.join(posixpath.dirname(path), f"_logtop-{uuid.uuid4().hex}")
-
-    def write(name: str, client: Client) -> None:
-        for wait in (*_RETRY_WAITS, None):
-            try:
-                with client.create(posixpath.join(unfinished, name), WriteOptions(overwrite=True)) as file:
-                    file.write(files[name])
-                return
-            except Exception as error:  # the client has no class for it
-                if wait is None or "NotReplicatedYet" not in str(error):
-                    raise
-                time.sleep(wait)
-
-    try:
-        for name in files:
-            _call(url, partial(write, name))
-        # Overwriting replaces an empty folder, and HDFS refuses it for any other; but it would replace a file.
-        if is_taken(url):
-            raise InputError(f"{url}: something else has been put there meanwhile. Nothing was written.")
-        _call(url, lambda client: client.rename(unfinished, path, overwrite=True))
-    except BaseException:
-        with suppress(InputError, FileNotFoundError):
-            _call(url, lambda client: client.delete(unfinished, recursive=True))
-        raise

@@ -1,4 +1,4 @@
-"""A report as Hadoop writes a job's output, in partitions that Hive and Spark read."""
+"""Lays out a report as Hadoop does a job's output, in partitions that Hive and Spark read."""
 
 import re
 from collections.abc import Mapping
@@ -11,8 +11,8 @@ from aggregators.query.query import Table
 from logtop.client.display import fit
 from logtop.engine.report import Report
 from logtop.errors import InputError
-from logtop.formats.own_reports import SUCCESS, success_text
-from logtop.sources.paths import NO_PARTITION_KEY
+from logtop.formats.own_reports import success_text
+from logtop.hadoop.layout import NO_PARTITION_KEY, SUCCESS
 
 #: Hive restores \n and \r, but would read \t as a t. It takes a real tab after a backslash.
 _ROW_ESCAPES = {"\\": "\\\\", "\t": "\\\t", "\n": "\\n", "\r": "\\r"}
@@ -44,7 +44,7 @@ def _part(rows: pl.DataFrame) -> bytes:
 
 
 def as_hadoop_parts(report: Report) -> Mapping[str, bytes]:
-    """The files of an output folder, by relative path, in the order to write them."""
+    """Returns the files of an output folder, by relative path, in the order to write them."""
     files, snapshot = {}, report.snapshot
     for ranking in snapshot.rankings:
         table = ranking.table
@@ -61,7 +61,7 @@ def as_hadoop_parts(report: Report) -> Mapping[str, bytes]:
 
 
 def create_table(table: Table, location: str, *, is_compared: bool) -> list[str]:
-    """The lines of the statements that make a partitioned table known to Hive or Spark SQL."""
+    """Returns the lines of the statements that make a partitioned table known to Hive or Spark SQL."""
 
     def name(text: str) -> str:
         return re.sub(r"\W", "_", text)

@@ -1,4 +1,4 @@
-"""From inputs that have an end to their chunks."""
+"""Reads inputs that have an end as chunks, and looks at their first lines ahead of that."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,7 +17,7 @@ _TOP = 1 << 16
 
 
 def chunks_of(item: Input, reader: Reader, on_read: Callable[[int], None] = lambda size: None) -> Iterator[Chunk]:
-    """Raises InputError if the file must not be passed over, and cannot be read."""
+    """Yields the chunks of an input. Raises InputError if it cannot be read and must not be skipped."""
 
     def stored() -> Iterator[bytes]:
         for data in item.read(0, BLOCK_SIZE):
@@ -41,7 +41,7 @@ def _chunks(origin: Origin, text: Iterable[bytes], reader: Reader) -> Iterator[C
 
 
 def format_at_top(item: Input, reader: Reader) -> Format | None:
-    """From the file's first lines alone. What is wrong with it is told when it is read."""
+    """Detects a file's format from its first lines alone. Any fault in it is reported later, when it is read."""
     heads = (data[:_TOP] for data in decompress(item.name, item.read(0, _TOP)) if data)
     with suppress(InputError):
         return next((chunk.format for chunk in _chunks(item.origin(), islice(heads, 1), reader)), None)
@@ -49,7 +49,7 @@ def format_at_top(item: Input, reader: Reader) -> Format | None:
 
 
 def fields_at_top(inputs: Sequence[Input], hints: Hints) -> set[str]:
-    """Those that any of these files is known to have, before it is read."""
+    """Returns the fields that several files have between them, going by their first lines."""
     reader, fields = Reader(hints, ANY_KIND), set[str]()
     for item in inputs if len(inputs) > 1 else ():
         if item.size and (format := format_at_top(item, reader)) and format.holds_requests:
@@ -58,7 +58,10 @@ def fields_at_top(inputs: Sequence[Input], hints: Hints) -> set[str]:
 
 
 def kind_to_read(inputs: Sequence[Input], hints: Hints) -> str | None:
-    """Requests if any of these files holds some; else their results. None if that must be seen as they are read."""
+    """Decides what to count among several files: requests if any file holds some, or else earlier results.
+
+    Returns None if that can only be seen as they are read.
+    """
     kinds: dict[str, str] = {}
     reader = Reader(hints, ANY_KIND)
     for item in inputs if len(inputs) > 1 else ():

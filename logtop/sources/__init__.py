@@ -1,1 +1,1 @@
-"""Where bytes come from: files, archives, pipes, HDFS, and logs that are still growing."""
+"""Where bytes come from: files, archives, pipes, and logs that are still growing. source.py has the protocol."""

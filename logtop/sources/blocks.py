@@ -34,15 +34,15 @@ class Provenance(Enum):
 
 @dataclass(eq=False)
 class Origin:
-    """One run of text with one format: a file, or one generation of a rotating log."""
+    """Where some lines come from: a file, a pipe, or what a log got between two rotations."""
 
     name: str
-    #: Named outright or a Hadoop part, so fitting no format is an error and not a reason to skip it.
+    #: The user named it, or it is a Hadoop part. If it fits no format, that is an error and not a reason to skip it.
     required: bool = True
     #: The `key=value` folders above the file.
     partitions: tuple[tuple[str, str], ...] = ()
     is_pipe: bool = False
-    #: What its lines get as their `source`. One of several pipes has nothing else to be known by.
+    #: The value of the field `source` for its lines. It tells several pipes apart.
     source: str = ""
     #: When reading starts mid-file: whole lines from before that point, in which to look for a header.
     preamble: bytes = b""
@@ -58,22 +58,24 @@ class Origin:
     #: The id of its checkpoint, and how many bytes of its text had been dealt with before.
     checkpoint: str = ""
     resume_at: int = 0
-    #: Learnt once its lines are parsed: the Unix times of its first and last request, whether some of them had been
-    #: counted already, and whether the latest ones had been, from a file of another name.
+    #: The Unix times of its first and last request. This and the next two are set once its lines are parsed.
     times: tuple[int, int] | None = None
+    #: Some of its requests had been counted already.
     has_duplicates: bool = False
+    #: Its latest requests had been counted already, from a file of another name.
     is_copy: bool = False
-    #: The latest header of a table that has changed it.
+    #: The latest header, if it is a table whose header has changed.
     header: str = ""
     #: Unique in this process. A row that says where its line is has this as its `origin`.
     number: int = field(default_factory=count().__next__)
 
     @property
     def is_mid_file(self) -> bool:
+        """Whether reading began after the first line."""
         return bool(self.preamble)
 
     def pass_over(self, lines: bytes) -> None:
-        """Of lines that are not to be counted, keeps what the parser needs: the first, or the last W3C directive."""
+        """Keeps what the parser needs of lines that are skipped: the first ones, or the last W3C directive."""
         if (place := lines.rfind(b"#Fields:")) >= 0 or not self.preamble:
             software = software_line(self.preamble + lines[: max(0, place)])
             lines = software + lines[max(0, place) :][:PREAMBLE_SIZE]
@@ -91,22 +93,23 @@ class Block:
     offset: int
     #: The file that `tail` said these lines are from.
     heading: str = ""
-    #: How many more bytes of the origin's text it stands for than it holds. Only a block of one mended line has any.
+    #: How many more bytes of the origin it covers than it holds: for a single line that was shortened or given an end.
     omitted: int = 0
 
     @property
     def end(self) -> int:
+        """The offset in the origin's text just after these lines."""
         return self.offset + len(self.data) + self.omitted
 
     @cached_property
     def fullness(self) -> float:
-        """Roughly what share it is of as much as should be parsed at once, by its bytes or by its lines."""
+        """Roughly how full the block is, by bytes or by lines. 1 is as much as should be parsed at once."""
         step = 8191 if len(self.data) > 1 << 22 else 61  # primes, so that no rhythm of short lines is missed
         lines = step * max(map(self.data[::step].count, b"\n\r"))
         return max(len(self.data) / BLOCK_SIZE, lines / BLOCK_LINES)
 
     def in_parts(self) -> list["Block"]:
-        """Itself; or, if its lines are very short, several that have fewer."""
+        """Splits the block if it has too many lines to be parsed at once."""
         if len(self.data) < BLOCK_LINES or self.fullness < 1.5:
             return [self]
         step = int(len(self.data) / self.fullness)
@@ -138,13 +141,16 @@ class LineCutter:
 
     @property
     def position(self) -> int:
+        """The offset just after the last byte that was fed."""
         return self._fed
 
     @property
     def whole_lines_end(self) -> int:
+        """The offset just after the last whole line."""
         return self._unfinished_at if self._unfinished else self._fed
 
     def feed(self, data: bytes) -> list[Block]:
+        """Takes the next bytes of the stream, and returns the lines that they complete."""
         if self._decoder:
             try:
                 data = self._decoder.decode(data).encode(errors="backslashreplace")
@@ -202,7 +208,7 @@ class LineCutter:
 
 
 def software_line(lines: bytes) -> bytes:
-    """The W3C directive that names the server, on which the unit of `time-taken` depends."""
+    """Finds the W3C directive that names the server, on which the unit of `time-taken` depends."""
     return match[0] if (match := re.search(rb"#Software:[^\r\n]*[\r\n]", lines)) else b""
 
 
@@ -213,8 +219,9 @@ def _first_line_end(data: bytes) -> int:
     return (cr if cr >= 0 else lf) + 1
 
 
-def cut_blocks(origin: Origin, chunks: Iterable[bytes], encoding: str = "utf-8", offset: int = 0) -> Iterator[Block]:
+def cut_blocks(origin: Origin, text: Iterable[bytes], encoding: str = "utf-8", offset: int = 0) -> Iterator[Block]:
+    """Cuts a whole text into blocks. Its last line needs no line end."""
     cutter = LineCutter(origin, encoding, offset)
-    for chunk in chunks:
-        yield from cutter.feed(chunk)
+    for data in text:
+        yield from cutter.feed(data)
     yield from cutter.finish()

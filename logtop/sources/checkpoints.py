@@ -1,4 +1,4 @@
-"""How far one file of a log has been read, and the checksums by which its text is known again."""
+"""How far one file of a log has been read, and the checksums by which its text is recognised."""
 
 import re
 from dataclasses import dataclass, field
@@ -26,9 +26,9 @@ class Checkpoint:
     #: Absolute paths: the one that the log is written under, and that of the file that held this text last.
     log: str
     path: str
-    #: That file's inode, size and modification time in nanoseconds.
+    #: That file's inode (0 if it has none), size and modification time in nanoseconds.
     file: tuple[int, int, int] = (0, 0, 0)
-    #: Of its first 1, 2, 4, … lines; and of the last bytes that were read, which may lie past `offset`.
+    #: The checksums of its first 1, 2, 4, … lines, and of the last bytes read, which may lie past `offset`.
     opening: tuple[Mark, ...] = ()
     ending: Mark | None = None
     #: The header in force at `offset`, in a table that has changed it.
@@ -48,11 +48,11 @@ class Checkpoint:
 
     @property
     def gap(self) -> Notice:
-        """What to tell the user, if it has a loss."""
+        """The notice that tells the user of its loss. It must have one."""
         return Notice(Topic.GAP, _LOSSES[self.loss], self.path if self.loss == "damaged" else self.log)
 
     def begins_like(self, beginning: Fingerprint) -> bool:
-        """Whether another text agrees with this one on its first lines, as far as both go."""
+        """Tells whether another text agrees with this one on its first lines, as far as both go."""
         marks = [mark for mark in self.opening if mark[1] <= beginning.padding + len(beginning.head)]
         return bool(marks) and all(
             start == beginning.padding and checksum == checksum_of(beginning.head[: end - start])
@@ -61,11 +61,12 @@ class Checkpoint:
 
 
 def checksum_of(data: bytes) -> str:
+    """Hashes some bytes for a `Mark`. Stores keep the result, so the hash must not change."""
     return blake2b(data, digest_size=8).hexdigest()
 
 
 def opening_of(read: Fingerprint) -> tuple[Mark, ...]:
-    """Marks of several lengths, so that a shorter copy can be held against some of them."""
+    """Takes checksums of a text's first 1, 2, 4, … lines, so that a shorter copy can be compared with some of them."""
     line_ends = [match.start() + 1 for match in re.finditer(rb"[\r\n]+", read.head)]
     ends = [end for number, end in enumerate(line_ends, 1) if number.bit_count() == 1]
     if read.head and (len(read.head) == EDGE or not ends):
@@ -74,4 +75,5 @@ def opening_of(read: Fingerprint) -> tuple[Mark, ...]:
 
 
 def ending_of(read: Fingerprint) -> Mark | None:
+    """Takes the checksum of the last bytes that were read, if there are any."""
     return (read.length - len(read.tail), read.length, checksum_of(read.tail)) if read.tail else None

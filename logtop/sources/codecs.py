@@ -31,30 +31,30 @@ _NOT_TEXT = {
 
 
 def codec_of(name: str, head: bytes) -> str | None:
-    """The codec of a file that begins with `head`, or None for plain text."""
+    """Returns the codec of a file that begins with `head`, or None for plain text."""
     by_magic = (codec for codec, magic in _MAGIC.items() if magic.match(head))
     by_suffix = (codec for suffix, codec in _SUFFIXES.items() if name.endswith(suffix))
     return next(chain(by_magic, by_suffix), None)
 
 
 def container_of(head: bytes) -> str | None:
-    """What a file is, if it is a known container and not lines of text."""
+    """Says what a file is, if it is a known container and not lines of text."""
     return next((kind for kind, magic in _NOT_TEXT.items() if magic.match(head)), None)
 
 
-def decompress(name: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """The text of a file, compressed or not. The first chunk must hold its first 10 bytes."""
-    head = next(chunks, b"")
+def decompress(name: str, stored: Iterator[bytes]) -> Iterator[bytes]:
+    """Yields the text of a file, compressed or not. The first item of `stored` must hold the file's first 10 bytes."""
+    head = next(stored, b"")
     codec = codec_of(name, head)
-    chunks = chain([head], chunks)
+    stored = chain([head], stored)
     if codec is None:
-        yield from chunks
+        yield from stored
         return
     try:
         if codec == "Parquet":
-            yield from parquet_text(chunks)
+            yield from parquet_text(stored)
         else:
-            yield from framed_blocks(codec, chunks) if codec in ("snappy", "lz4") else _members(codec, chunks)
+            yield from framed_blocks(codec, stored) if codec in ("snappy", "lz4") else _members(codec, stored)
     except ValueError as damage:
         raise InputError(f"{name}: damaged {codec} data ({damage}). Fetch the file again, or leave it out.") from None
 
@@ -79,10 +79,10 @@ def _decompressor(codec: str) -> Any:
     return zstd.ZstdDecompressor()
 
 
-def _members(codec: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
+def _members(codec: str, stored: Iterator[bytes]) -> Iterator[bytes]:
     # The file classes of bz2 and lzma take a corrupt later member for trailing junk, and give a short count.
     member = None
-    for data in chunks:
+    for data in stored:
         while data or (member and not member.needs_input):
             if member is None:
                 if not (data := data.lstrip(b"\0")):

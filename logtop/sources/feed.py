@@ -1,8 +1,10 @@
-"""What `watch` needs of a source that may never end."""
+"""Feeds: text that a watch reads as it arrives, and that may never end."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
+
+from typing_extensions import override
 
 from logtop.client.notices import Notice, Topic
 from logtop.errors import explained
@@ -19,11 +21,11 @@ class FeedStatus:
     consumed: int = 0
     #: Nothing more can come: every input was a pipe or a one-off read, and has ended.
     ended: bool = False
-    #: Those that hold right now, such as "waiting for access.log to appear".
+    #: The notices that hold right now, such as "waiting for access.log to appear".
     notices: tuple[Notice, ...] = ()
     #: Some input is being followed, or has a writer.
     is_live: bool = True
-    #: Rotations from before the watch that could be read too.
+    #: How many rotations from before the watch could be read too.
     older_files: int = 0
 
 
@@ -31,36 +33,42 @@ class Feed(Protocol):
     """Text that arrives over time."""
 
     def poll(self) -> list[Block]:
-        """The next whole lines, about one block's worth at most. Never waits."""
+        """Returns the next whole lines, about one block's worth at most. It never waits for more."""
 
-    def status(self) -> FeedStatus: ...
+    def status(self) -> FeedStatus:
+        """Says how far the reading has got, and what the user should be told."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Stops reading, and closes whatever is open."""
 
 
-class OneRound:
-    """A feed that would go on for ever, until it has first caught up."""
+class OneRound(Feed):
+    """Ends an endless feed as soon as it has caught up."""
 
     def __init__(self, feed: Feed) -> None:
         self._feed = feed
 
+    @override
     def poll(self) -> list[Block]:
         return [] if self.status().ended else self._feed.poll()
 
+    @override
     def status(self) -> FeedStatus:
         status = self._feed.status()
         return replace(status, ended=not status.backlog)
 
+    @override
     def close(self) -> None:
         self._feed.close()
 
 
-class Feeds:
-    """Several feeds as one. One that fails has ended, and the others go on. `notices` are from before they began."""
+class Feeds(Feed):
+    """Joins several feeds into one. If one fails, the others go on. `notices` are from before they began."""
 
     def __init__(self, feeds: Sequence[Feed], notices: Sequence[Notice] = ()) -> None:
         self._feeds, self._notices = list(feeds), list(notices)
 
+    @override
     def poll(self) -> list[Block]:
         blocks = []
         for feed in list(self._feeds):
@@ -72,6 +80,7 @@ class Feeds:
                 feed.close()
         return blocks
 
+    @override
     def status(self) -> FeedStatus:
         statuses = [feed.status() for feed in self._feeds]
         return FeedStatus(
@@ -83,6 +92,7 @@ class Feeds:
             sum(status.older_files for status in statuses),
         )
 
+    @override
     def close(self) -> None:
         for feed in self._feeds:
             feed.close()

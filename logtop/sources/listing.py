@@ -1,114 +1,163 @@
-"""From the paths that a user types to inputs, local or in HDFS."""
+"""Finds the files that a user's paths mean, in any source: single files, folders and globs."""
 
 import errno
 import os
-import re
-import stat
 from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
 from functools import partial
 
 from logtop.client.notices import Notice, Topic, about
 from logtop.errors import InputError
-from logtop.hadoop.framing import checked, checksum_file
-from logtop.sources.paths import (
-    STDIN,
-    STDIN_NAME,
-    Input,
-    Listing,
-    is_hadoop_part,
-    is_hdfs,
-    is_pattern,
-    local_files,
-    partitions_of,
-    unreadable,
-)
+from logtop.hadoop import crc
+from logtop.hadoop.layout import is_hadoop_part, is_hidden, partitions_of, unfinished_job
+from logtop.sources.paths import STDIN, STDIN_NAME, Input, Listing, absolute, cause_of, is_url, unreadable
+from logtop.sources.schemes import check_schemes, source_of
+from logtop.sources.source import ABSENT, UNREACHABLE, Kind, OpenFile, Source, Stat
+
+#: A read goes on for up to so many bytes to end with a whole line, which saves copying it to make a block.
+_LINE_SEARCH = 1024
 
 
 def list_inputs(paths: Iterable[str]) -> Listing:
-    """Every file that the paths mean, each once however many of them lead to it."""
+    """Lists every file that the paths mean, each once however many of them lead to it.
+
+    Raises UsageError for an unknown scheme, and InputError for a path that is missing or cannot be read.
+    """
+    check_schemes(paths := list(paths))
     notices: list[Notice] = []
     found: dict[object, Input] = {}
     for path in paths:
-        for identity, item in _inputs_of(path, notices):
+        for identity, item in _inputs_of(normalized(path), notices):
             if identity not in found or item.required:
                 found[identity] = item
     for skipped in about(notices, Topic.SKIPPED):
-        if partitions_of(os.path.join(skipped.file, "")):  # an export's data must never be passed over
+        if partitions_of(os.path.join(skipped.file, "")):  # a Hadoop export's data must never be passed over
             raise InputError(f"{skipped.file}: {skipped.text}")
     return Listing(list(found.values()), notices)
 
 
-def _inputs_of(path: str, notices: list[Notice]) -> Iterator[tuple[object, Input]]:
-    if path == STDIN:
-        yield path, Input(STDIN_NAME, None, _read_stdin)
-        return
-    if is_hdfs(path):
-        from logtop.hadoop import hdfs
+def normalized(path: str) -> str:
+    """Returns the name under which a path is shown and counted: a local one as it was typed, a URL in one spelling."""
+    return absolute(path) if is_url(path) else path
 
-        yield from ((item.name, item) for item in hdfs.list_files(path, notices))
+
+def is_pattern(path: str) -> bool:
+    """Tells whether a path has wildcards."""
+    return any(char in path for char in source_of(path).wildcards)
+
+
+def files_of(path: str, notices: list[Notice]) -> Iterator[tuple[str, Stat]]:
+    """Yields the files that a folder or a glob holds now, or else the path itself, each with its description.
+
+    Hidden names are left out. Raises OSError if the path itself cannot be looked at. Trouble further down is added
+    to `notices`.
+    """
+    source = source_of(path)
+    try:
+        stat = source.stat(path)
+    except OSError as error:
+        if isinstance(error, UNREACHABLE) or not is_pattern(path):
+            raise
+        typed_parts = set(path.split("/"))
+        for match in sorted(set(source.glob(path))):
+            if not any(map(is_hidden, set(match.split("/")) - typed_parts)):
+                yield from _files_at(source, match, None, notices, set())
+    else:
+        yield from _walk(source, path, stat, notices, set()) if stat.kind is Kind.FOLDER else [(path, stat)]
+
+
+def _walk(
+    source: Source, folder: str, stat: Stat, notices: list[Notice], seen: set[object]
+) -> Iterator[tuple[str, Stat]]:
+    if (identity := stat.inode or source.link_target(folder)) in seen:  # links may form a loop
+        return
+    seen.add(identity)
+    entries, prefix = {entry.name: entry.stat for entry in source.list(folder)}, os.path.join(folder, "")
+    notices += unfinished_job(folder, entries)
+    for name in sorted(entries):
+        if not is_hidden(name):
+            yield from _files_at(source, prefix + name, entries[name], notices, seen)
+
+
+def _files_at(
+    source: Source, path: str, stat: Stat | None, notices: list[Notice], seen: set[object]
+) -> Iterator[tuple[str, Stat]]:
+    try:
+        stat = stat or source.stat(path)
+        if stat.kind is Kind.FILE:
+            yield path, stat
+        elif stat.kind is Kind.FOLDER:
+            yield from _walk(source, path, stat, notices, seen)
+    except ABSENT:  # a dangling link, or a file that has just been rotated away
+        pass
+    except UNREACHABLE:
+        raise
+    except OSError as error:
+        notices.append(Notice(Topic.SKIPPED, f"{cause_of(error)}.", path))
+
+
+def _inputs_of(path: str, notices: list[Notice]) -> Iterator[tuple[object, Input]]:
+    """Yields each input of one path, after a value that is equal for all paths to the same file."""
+    if path == STDIN:
+        yield path, Input(STDIN_NAME, None, partial(_read_stream, STDIN_NAME, 0))
         return
     try:
-        files = list(local_files(path, notices))
-        if not files and is_pattern(path):
-            raise InputError(f"{path}: no file matches. Check the pattern.")
-        if not files:
-            notices.append(Notice(Topic.WARNING, f"{path} holds no files to read"))
-        here = "" if os.path.isabs(path) else f"{os.getcwd()}/"  # an executor has another
-        for file in files:
-            status = os.stat(file)
-            size = status.st_size if stat.S_ISREG(status.st_mode) else None
-            is_part = is_hadoop_part(file)
-            reader = _read_checked if is_part and os.access(checksum_file(file), os.R_OK) else _read_file
-            read = partial(reader, file, here + file, size)
-            item = Input(file, size, read, file == path or is_part, partitions_of(file))
-            yield (status.st_dev, status.st_ino), item
+        files = list(files_of(path, notices))
+        here = "" if is_url(path) or os.path.isabs(path) else f"{os.getcwd()}/"  # a Spark executor has another
     except OSError as error:
         raise unreadable(error.filename or path, error) from None
+    if not files and is_pattern(path):
+        raise InputError(f"{path}: no file matches. Check the pattern.")
+    if not files:
+        notices.append(Notice(Topic.WARNING, f"{path} holds no files to read"))
+    for name, stat in files:
+        size = stat.size if stat.kind is Kind.FILE else None
+        read = partial(_read_stream, name, name) if size is None else partial(_read_file, name, here + name, size)
+        yield stat.inode or name, Input(name, size, read, name == path or is_hadoop_part(name), partitions_of(name))
 
 
-def report_table(path: str) -> str | None:
-    """Which table this file is, if --output-dir wrote it."""
-    if not path.endswith("part-r-00000"):
-        return None
-    folder, name = os.path.split(re.sub(r"/[^/]*=[^/]*(?=/[^/]*$)", "", path))  # with --per, each has partitions
-    report, table = os.path.split(folder if is_hdfs(path) else os.path.abspath(folder))
-    totals = os.path.join(report, "totals", name)
-    if is_hdfs(path):
-        from logtop.hadoop import hdfs
-
-        return table if hdfs.is_taken(totals) else None
-    return table if os.path.exists(totals) else None
-
-
-def _read_file(name: str, path: str, size: int | None, offset: int, step: int) -> Iterator[bytes]:
+def _read_file(name: str, path: str, size: int, offset: int, step: int) -> Iterator[bytes]:
+    """Reads a file that had `size` bytes when it was listed. What a log has gained since then is left."""
+    source = source_of(path)
     try:
-        if size:
-            yield from _line_aligned(path, size, offset, step)
-        else:  # a pipe; or a file that, like those in /proc, may have text all the same
-            with open(path, "rb") as file:
-                yield from iter(partial(file.read, step), b"")
+        with closing(source.open(path)) as file:
+            if source.is_immutable:  # a listing may not yet show the end of a file that is being uploaded
+                size = max(size, file.stat().size)
+            data = read_range(file, offset, size, step)
+            yield from checked_against_crc(name, path, size, offset, data) if is_hadoop_part(path) else data
     except OSError as error:
         raise unreadable(name, error) from None
 
 
-def _read_checked(name: str, path: str, size: int | None, offset: int, step: int) -> Iterator[bytes]:
-    return checked(name, checksum_file(path), size or 0, offset, _read_file(name, path, size, offset, step))
+def read_range(file: OpenFile, offset: int, end: int, step: int) -> Iterator[bytes]:
+    """Yields a file's bytes from `offset` up to `end`, about `step` at a time. Raises OSError if it has fewer."""
+    while not end and (data := file.read(offset, step)):  # the files in /proc have text, although their size is 0
+        yield data
+        offset += len(data)
+    while offset < end:
+        is_last = end - offset <= step
+        length = end - offset if is_last else step + file.read(offset + step, _LINE_SEARCH).find(b"\n") + 1
+        if not (data := file.read(offset, length)):
+            raise OSError(errno.EIO, "it was truncated while being read; try again")
+        yield data
+        offset += len(data)
 
 
-def _line_aligned(path: str, size: int, offset: int, step: int) -> Iterator[bytes]:
-    """The file as long as it was when listed. A chunk that ends with a line need not be copied to make a block."""
-    descriptor = os.open(path, os.O_RDONLY)  # a file object costs as much as reading a small part
+def checked_against_crc(name: str, path: str, size: int, offset: int, data: Iterator[bytes]) -> Iterator[bytes]:
+    """Passes on the bytes of a Hadoop part from `offset` on. Raises InputError where they fail its .crc side file."""
+    source, side_file = source_of(path), None
+    with suppress(*ABSENT, PermissionError):
+        side_file = None if source.has_checksums else source.open(crc.side_file_of(path))
+    if not side_file:
+        yield from data
+        return
+    with closing(side_file):
+        yield from crc.checked(name, size, offset, data, side_file.read, side_file.stat().size)
+
+
+def _read_stream(name: str, path: str | int, offset: int, step: int) -> Iterator[bytes]:
     try:
-        while offset < size:
-            is_last = size - offset <= step
-            length = size - offset if is_last else step + os.pread(descriptor, 1024, offset + step).find(b"\n") + 1
-            if not (chunk := os.pread(descriptor, length, offset)):
-                raise OSError(errno.EIO, "it was truncated while being read; try again")
-            yield chunk
-            offset += len(chunk)
-    finally:
-        os.close(descriptor)
-
-
-def _read_stdin(offset: int, step: int) -> Iterator[bytes]:
-    return iter(partial(open(0, "rb", closefd=False).read, step), b"")
+        with open(path, "rb", closefd=isinstance(path, str)) as stream:
+            yield from iter(partial(stream.read, step), b"")
+    except OSError as error:
+        raise unreadable(name, error) from None

@@ -19,11 +19,14 @@ _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _LAST_DAY = 100_000
 
 
-def parquet_text(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Raises ValueError for damaged rows. A file with no usable footer is handed on as it is, to be refused."""
+def parquet_text(stored: Iterator[bytes]) -> Iterator[bytes]:
+    """Yields a Parquet file's rows as CSV. Raises ValueError for damaged rows.
+
+    The start of a file with no usable footer is passed on as it is, for the reader to refuse.
+    """
     # The file must be read from its end, which a pipe cannot be. A copy also cannot be truncated under Polars.
     with tempfile.TemporaryFile() as copy:
-        copy.writelines(chunks)
+        copy.writelines(stored)
         copy.seek(0)
         try:
             table = _as_text(copy)

@@ -1,39 +1,38 @@
-"""What a path means: the rules for names, and the walk through local folders."""
+"""Paths and URLs as text, and the inputs that they lead to."""
 
-import glob
 import os
+import posixpath
 import re
-import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from urllib.parse import unquote
 
-from logtop.client.notices import Notice, Topic, warnings
+from logtop.client.notices import Notice
 from logtop.errors import InputError
 from logtop.sources.blocks import Origin, Provenance
 
 STDIN, STDIN_NAME = "-", "(stdin)"
-#: What Hive writes in a `key=value` folder's name where there is no value.
-NO_PARTITION_KEY = "__HIVE_DEFAULT_PARTITION__"
-_HADOOP_PART = re.compile(r"part-(?:[mr]-)?\d{5}|\d{6}_\d")
+#: Not urlsplit, since ? and # are ordinary characters in a file's name.
+_SCHEME_AND_HOST = re.compile(r"([A-Za-z][\w+.-]*)://[^/]*")
 
 
 @dataclass(frozen=True)
 class Input:
-    """A file to be read once."""
+    """A file or a pipe that is to be read once, from its start to its end."""
 
     name: str
     #: None for a pipe.
     size: int | None
-    #: Yields the stored bytes from an offset on, so many at a time. For a file it can be pickled.
+    #: Given an offset and a step, yields the stored bytes from that offset on, about a step at a time.
+    #: For a file it can be pickled.
     read: Callable[[int, int], Iterator[bytes]]
+    #: These four are as in `Origin`.
     required: bool = True
     partitions: tuple[tuple[str, str], ...] = ()
-    #: As in `Origin`.
     provenance: Provenance = Provenance.NEW
     checkpoint: str = ""
 
     def origin(self) -> Origin:
+        """Makes the origin for one reading of this input."""
         source = self.name if self.size is None and self.name not in (STDIN_NAME, "/dev/stdin") else ""
         origin = Origin(self.name, self.required, self.partitions, self.size is None, source)
         origin.provenance, origin.checkpoint = self.provenance, self.checkpoint
@@ -42,95 +41,61 @@ class Input:
 
 @dataclass(frozen=True)
 class Listing:
-    """The files that some paths led to, and the mishaps on the way."""
+    """The inputs that some paths led to, and what went wrong on the way."""
 
     inputs: list[Input]
-    #: Warnings; and as skipped, what a folder or glob led to that could not be looked into.
+    #: Warnings, and a SKIPPED notice for each thing in a folder or glob that could not be looked into.
     notices: list[Notice]
 
     @property
     def size(self) -> int | None:
-        """None if one of them is a pipe."""
+        """The bytes of all the inputs together, or None if one of them is a pipe."""
         sizes = [item.size for item in self.inputs]
         return None if None in sizes else sum(filter(None, sizes))
 
 
-def is_hidden(name: str) -> bool:
-    """Hadoop's rule for names that are not data, and Spark's for uploads under way."""
-    return name.startswith(("_", ".")) or name.endswith("._COPYING_")
+def scheme_of(path: str) -> str:
+    """Returns what comes before the `://` of a URL, or "" for a local path."""
+    return match[1] if "://" in path and (match := _SCHEME_AND_HOST.match(path)) else ""
 
 
-def is_hadoop_part(path: str) -> bool:
-    return bool(_HADOOP_PART.match(os.path.basename(path)))
+def is_url(path: str) -> bool:
+    """Tells whether a path begins with a scheme, known or not."""
+    return bool(scheme_of(path))
 
 
-def partitions_of(path: str) -> tuple[tuple[str, str], ...]:
-    if "=" not in path:
-        return ()
-    folders = (folder.partition("=") for folder in re.split(r"[/\\]", path)[:-1])
-    return tuple(
-        (key, "" if value == NO_PARTITION_KEY else unquote(value))
-        for key, equals, value in folders
-        if equals and key.isidentifier()
-    )
+def split_url(path: str) -> tuple[str, str]:
+    """Splits `hdfs://host/logs` into `hdfs://host` and `/logs`. For a local path, the first is empty."""
+    host = match[0] if "://" in path and (match := _SCHEME_AND_HOST.match(path)) else ""
+    return host, path[len(host) :]
 
 
-def unfinished_job(folder: str, names: Iterable[str]) -> list[Notice]:
-    present = set(names)
-    if "_temporary" in present and "_SUCCESS" not in present:
-        return warnings([f"{folder} has _temporary and no _SUCCESS: its job has not finished, so parts may be missing"])
-    return []
+def split_path(path: str) -> tuple[str, str]:
+    """Splits a path or a URL into its folder and its name."""
+    host, rest = split_url(path)
+    folder, name = os.path.split(rest)
+    return host + folder, name
 
 
-def is_hdfs(path: str) -> bool:
-    return path.startswith(("hdfs://", "viewfs://"))
+def absolute(path: str) -> str:
+    """Returns a path or a URL in a form that means the same in any working folder. Standard input stays `-`."""
+    host, rest = split_url(path)
+    if host:
+        return host + posixpath.normpath(f"/{rest.lstrip('/')}")
+    return path if path == STDIN else os.path.abspath(path)
 
 
-def is_pattern(path: str) -> bool:
-    return any(char in path for char in "*?[") and not os.path.lexists(path)
-
-
-def local_files(path: str, notices: list[Notice]) -> Iterator[str]:
-    """The files that a folder or a glob holds now; any other path stands for itself. Mishaps go into `notices`."""
-    if is_pattern(path):
-        for match in sorted(glob.glob(path, recursive=True)):
-            wild_parts = set(match.split(os.sep)) - set(path.split(os.sep))
-            if not any(map(is_hidden, wild_parts)):
-                yield from _files_at(match, notices, set())
-    elif os.path.isdir(path):
-        yield from _walk(path, notices, set())
-    else:
-        yield path
-
-
-def _walk(folder: str, notices: list[Notice], seen: set[str]) -> Iterator[str]:
-    if (real := os.path.realpath(folder)) in seen:
-        return
-    seen.add(real)
-    entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    notices += unfinished_job(folder, (entry.name for entry in entries))
-    for entry in entries:
-        if not is_hidden(entry.name):
-            yield from [entry.path] if entry.is_file(follow_symlinks=False) else _files_at(entry.path, notices, seen)
-
-
-def _files_at(path: str, notices: list[Notice], seen: set[str]) -> Iterator[str]:
-    try:
-        mode = os.stat(path).st_mode
-        if stat.S_ISDIR(mode):
-            yield from _walk(path, notices, seen)
-        elif stat.S_ISREG(mode):
-            yield path
-    except FileNotFoundError:  # a dangling link, or a file that has just been rotated away
-        pass
-    except OSError as error:
-        notices.append(Notice(Topic.SKIPPED, f"{(error.strerror or str(error)).lower()}.", path))
+def cause_of(error: OSError) -> str:
+    """Returns what an error says, in a form that can follow a colon."""
+    text = error.strerror or str(error)
+    return text[:1].lower() + text[1:] if text[1:2].islower() else text
 
 
 def unreadable(name: str, error: OSError, *, is_output: bool = False) -> InputError:
+    """Turns the failure to read or write a file into an error that names the file and says what to do."""
     ways_out: dict[type, str] = {
         FileNotFoundError: " Check the path.",
         PermissionError: " Run as a user who may read it (on Debian, one in the adm group).",
     }
     way_out = " Nothing was written." if is_output else ways_out.get(type(error), "")
-    return InputError(f"{name}: {(error.strerror or str(error)).lower()}.{way_out}")
+    return InputError(f"{name}: {cause_of(error)}.{way_out}")

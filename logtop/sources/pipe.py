@@ -1,4 +1,4 @@
-"""A feed of inputs that are read once, such as pipes and HDFS files. A thread does the waiting."""
+"""A feed of inputs that are read once: pipes, and the files of an immutable source."""
 
 import os
 import time
@@ -8,10 +8,12 @@ from itertools import chain
 from queue import Empty, Queue
 from threading import Thread
 
+from typing_extensions import override
+
 from logtop.client.notices import Notice, Topic
 from logtop.sources.blocks import BLOCK_SIZE, Block, cut_blocks
 from logtop.sources.codecs import decompress
-from logtop.sources.feed import FeedStatus
+from logtop.sources.feed import Feed, FeedStatus
 from logtop.sources.paths import Input
 
 _PIPE_READ = 1 << 20
@@ -19,7 +21,7 @@ _NEXT_WRITER_SECONDS = 0.1
 
 
 def pipe_input(name: str, open_it: Callable[[], int]) -> Input:
-    """Hands on bytes as they come, where a file's reader would wait for a whole block."""
+    """Makes an input that passes on a pipe's bytes as they come, without waiting for a whole block."""
 
     def read(offset: int, step: int) -> Iterator[bytes]:
         return iter(partial(os.read, open_it(), _PIPE_READ), b"")
@@ -28,7 +30,7 @@ def pipe_input(name: str, open_it: Callable[[], int]) -> Input:
 
 
 def fifo_writers(path: str) -> Iterator[Input]:
-    """What each writer to a named pipe sends, one after another, for ever."""
+    """Yields an input for each writer to a named pipe, one after another, for ever."""
     # Opening it again for each writer would miss one that came and went in between.
     descriptor = os.open(path, os.O_RDONLY)
 
@@ -42,8 +44,11 @@ def fifo_writers(path: str) -> Iterator[Input]:
             time.sleep(_NEXT_WRITER_SECONDS)
 
 
-class PipeFeed:
-    """`name` is for saying that it has ended. `inputs` may go on without end, unless they are a list."""
+class PipeFeed(Feed):
+    """Reads inputs one after another, in a thread of its own. `inputs` may go on without end, unless they are a list.
+
+    `name` is used in the notice that it has ended. The thread calls `on_data` when there is something to poll.
+    """
 
     def __init__(self, name: str, inputs: Iterable[Input], encoding: str, on_data: Callable[[], None]) -> None:
         self._name, self._may_go_on = name, not isinstance(inputs, Sequence)
@@ -54,6 +59,7 @@ class PipeFeed:
         self._has_ended = self._is_closed = False
         Thread(target=self._read, args=(inputs, encoding, on_data), daemon=True).start()
 
+    @override
     def poll(self) -> list[Block]:
         blocks: list[Block] = []
         size = 0
@@ -73,6 +79,7 @@ class PipeFeed:
             self._has_ended = item is None
         return blocks
 
+    @override
     def status(self) -> FeedStatus:
         backlog = 0 if self._has_ended else max(self._size - self._consumed, int(self._queue.qsize() > 2))
         if not self._ended_at or not (self._has_ended or self._may_go_on):
@@ -81,6 +88,7 @@ class PipeFeed:
         ending = Notice(Topic.ENDED, f"{text}; waiting for its next writer" if self._may_go_on else text)
         return FeedStatus(backlog, self._consumed, self._has_ended, (ending,), is_live=False)
 
+    @override
     def close(self) -> None:
         self._is_closed = True
 
@@ -100,6 +108,6 @@ class PipeFeed:
         on_data()
 
     def _counted(self, item: Input) -> Iterator[bytes]:
-        for chunk in item.read(0, BLOCK_SIZE):
-            self._consumed += len(chunk)
-            yield chunk
+        for data in item.read(0, BLOCK_SIZE):
+            self._consumed += len(data)
+            yield data

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sqlite3
 import tempfile
@@ -41,6 +42,9 @@ class Gap:
     reason: str
     #: The Unix time of those lines, or else that at which they were missed. Pruning past it removes the gap.
     noticed: int
+    #: For a damaged file of the store: how many of its requests are still missing, and their day if they have one.
+    lost_requests: int = 0
+    day: str | None = None
 
 
 @dataclass(frozen=True)
@@ -104,7 +108,7 @@ def read(path: str) -> Contents:
             parts = [_part(*row) for row in database.execute("SELECT * FROM parts ORDER BY day, first, rowid")]
             checkpoints = [_checkpoint(text) for _, text in database.execute(f"SELECT * FROM {table} ORDER BY rowid")]
             saved = _with_tuples({name: json.loads(value) for name, value in database.execute("SELECT * FROM facts")})
-            saved["gaps"] = tuple(Gap(**gap) for gap in saved.get("gaps", ()))
+            saved["gaps"] = tuple(map(_gap, saved.get("gaps", ())))
             facts = Facts(**saved)
             if version == 1 and checkpoints:
                 first = min((part.first for part in parts if part.first), default=int(time.time()))
@@ -191,6 +195,13 @@ def _part(*row: Any) -> Part:
     formats = tuple(StoredFormat(**_with_tuples(each)) for each in about["formats"])
     columns, fields = tuple(about["columns"]), frozenset(about["fields"])
     return Part(*row[:-1], columns, fields, formats, about.get("unpacked_size", 0))  # type: ignore[call-arg]
+
+
+def _gap(saved: dict[str, Any]) -> Gap:
+    """Format 1 had the count and the day of a damaged file only in the gap's sentence."""
+    if "day" not in saved and (match := re.match(r"([\d,]+) stored requests of (?:no day|(\S+))", saved["reason"])):
+        return Gap(**saved, lost_requests=int(match[1].replace(",", "")), day=match[2])
+    return Gap(**saved)
 
 
 def _checkpoint(text: str) -> Checkpoint:

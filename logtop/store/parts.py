@@ -9,8 +9,8 @@ import polars as pl
 from isal.isal_zlib import crc32
 
 from logtop.errors import InputError, failure_of
+from logtop.hadoop.layout import NO_PARTITION_KEY
 from logtop.parse.batches import StoredFormat
-from logtop.sources.paths import NO_PARTITION_KEY
 from logtop.store.columns import as_parquet, with_the_usual_columns
 
 REQUESTS, WORK = "requests", "work"

@@ -13,7 +13,7 @@ from storing import stored_pages
 from support import LOGTOP, append, batch, command, hit, printed, stamp, table, wait_until
 
 from logtop.errors import InputError
-from logtop.sources.follow.generation import Generation
+from logtop.sources.follow.followed import FollowedFile
 from logtop.store.store import Store
 
 MARCH_1 = 1_709_251_200
@@ -61,7 +61,7 @@ def test_rotations_from_before_the_store_stay_out_until_they_are_named(save, sto
 def test_an_archive_that_is_stored_is_not_unpacked_again(save, store):
     path = save(gzip.compress(hits(0, 50).encode()), "access.log.1.gz")
     stored(store, path)
-    with mock.patch.object(Generation, "read_archive", side_effect=AssertionError):
+    with mock.patch.object(FollowedFile, "read_archive", side_effect=AssertionError):
         assert stored(store, path) == (50, [])
 
 

@@ -1,4 +1,4 @@
-"""Shares of the input, such that every line is in exactly one."""
+"""Divides the input among Spark's tasks, so that every line is in exactly one."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -27,6 +27,7 @@ class Split:
     bounds: tuple[int, int] | None = None
 
     def chunks(self, reader: Reader) -> Iterator[Chunk]:
+        """Yields the chunks of this split's lines."""
         from_the_top = chunks_of(self.item, reader)
         if not self.bounds:
             yield from from_the_top
@@ -43,7 +44,7 @@ class Split:
 
 
 def plan_tasks(inputs: Sequence[Input], split_size: int, hints: Hints) -> list[list[Split]]:
-    """In the order of the input. Large plain files are cut; small files are packed together."""
+    """Returns the splits of each task, in input order. Large plain files are cut, and small ones packed together."""
     tasks: list[list[Split]] = []
     room = 0
     for item in inputs:
@@ -61,7 +62,7 @@ def plan_tasks(inputs: Sequence[Input], split_size: int, hints: Hints) -> list[l
 
 
 def _can_be_cut(item: Input, hints: Hints) -> bool:
-    """Not if a line depends on those above it; nor in other encodings, where offsets in text and file differ."""
+    """A file cannot be cut if a line depends on those above it, or if offsets in its text and its bytes differ."""
     head = next(item.read(0, _PROBE), b"")
     if hints.encoding != "utf-8" or codec_of(item.name, head) or begins_with_heading(head):
         return False
@@ -70,22 +71,22 @@ def _can_be_cut(item: Input, hints: Hints) -> bool:
 
 
 def _line_start(item: Input, offset: int) -> int:
-    """Of the first line that begins at or after `offset`."""
+    """The offset of the first line that begins at or after `offset`."""
     if offset in (0, item.size):
         return offset
     at, text = offset - 1, b""
-    for chunk in item.read(at, _PROBE):
-        text = text[-1:] + chunk  # a CR at the end of a chunk may be half of a CRLF
+    for data in item.read(at, _PROBE):
+        text = text[-1:] + data  # a CR at the end of one read may be half of a CRLF
         if match := _LINE_END.search(text):
-            return at + len(chunk) - len(text) + match.end()
-        at += len(chunk)
+            return at + len(data) - len(text) + match.end()
+        at += len(data)
     return at
 
 
 def _between(item: Input, start: int, end: int) -> Iterator[bytes]:
     if start >= end:
         return
-    for chunk in item.read(start, min(BLOCK_SIZE, end - start)):
-        yield chunk[: end - start]
-        if (start := start + len(chunk)) >= end:
+    for data in item.read(start, min(BLOCK_SIZE, end - start)):
+        yield data[: end - start]
+        if (start := start + len(data)) >= end:
             return

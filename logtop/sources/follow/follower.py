@@ -4,25 +4,28 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from typing_extensions import override
+
 from logtop.client.notices import outages, warnings
 from logtop.sources.blocks import BLOCK_SIZE, Block
-from logtop.sources.feed import FeedStatus
-from logtop.sources.follow.gaps import Gaps
-from logtop.sources.follow.generation import Generation
-from logtop.sources.follow.placing import Placer
-from logtop.sources.follow.reading import GenerationReader, Steps
+from logtop.sources.feed import Feed, FeedStatus
+from logtop.sources.follow.followed import FollowedFile
+from logtop.sources.follow.gaps import GapDetector
+from logtop.sources.follow.matching import FileMatcher
+from logtop.sources.follow.reading import FileReader, Steps
 from logtop.sources.follow.registry import Registry
-from logtop.sources.follow.scan import Scanner, Scans
-from logtop.sources.follow.starting import Starter
+from logtop.sources.follow.scan import Scanner
+from logtop.sources.follow.starting import StartPolicy
 from logtop.sources.follow.tracker import CheckpointTracker
+from logtop.sources.paths import is_url
 
 #: A poll ends after so many bytes of work. Each step adds this many, so that one over many small files ends too.
 _STEP_COST = 2048
-#: Seconds for which a generation with no file left is still followed. After that, only its checkpoint is kept.
+#: Seconds for which a text with no file left is still followed. After that, only its checkpoint is kept.
 _MEMORY = 3600.0
 
 
-class Follower:
+class Follower(Feed):
     """Reads the files that some paths cover as they grow and rotate, each from where it was left.
 
     With a store's `tracker`, it goes on from where earlier runs stopped.
@@ -38,34 +41,38 @@ class Follower:
     ) -> None:
         self._tail_lines, self._now = tail_lines, now
         self._known, self._tracker = Registry(), tracker or CheckpointTracker()
-        self._scans = Scans(Scanner(paths, follows_links=self._tracker.is_stored), now)
-        self._gaps = Gaps(self._tracker, self._known, self._scans, now)
-        self._reader = GenerationReader(self._known, self._scans, self._gaps, encoding, now)
-        self._starter = Starter(self._reader, self._tracker, tail_lines)
-        self._placer = Placer(self._reader, self._known, self._scans, self._gaps, self._tracker, self._starter, now)
+        self._scanner = Scanner(paths, now, follows_links=self._tracker.is_stored)
+        self._gaps = GapDetector(self._tracker, self._known, self._scanner, now)
+        self._reader = FileReader(self._known, self._scanner, self._gaps, encoding, now)
+        self._policy = StartPolicy(self._reader, self._tracker, tail_lines)
+        self._matcher = FileMatcher(
+            self._reader, self._known, self._scanner, self._gaps, self._tracker, self._policy, now
+        )
         self._older_files = 0
         self._round: Steps | None = None
 
     @property
     def folders(self) -> set[str]:
-        return self._scans.latest.folders
+        """The local folders in which a change may mean new lines."""
+        return {folder for folder in self._scanner.latest.folders if not is_url(folder)}
 
     @property
     def other_files(self) -> tuple[list[str], bool]:
-        """Files that hold counted lines and that the paths no longer cover; and whether some lines are in none."""
-        asked = {scanned.path for scanned in self._scans.latest.scanned_files.values() if scanned.is_asked}
+        """The files that hold counted lines but that no path covers, and whether some counted lines are in no file."""
+        asked = {scanned.path for scanned in self._scanner.latest.files.values() if scanned.is_asked}
         counted = [each.paths for each in self._known if each.cutter and each.read.length and not each.origin.is_copy]
         return [paths[0] for paths in counted if paths and asked.isdisjoint(paths)], not all(counted)
 
     def conclude(self) -> None:
-        """At the end of a run that will not wait to see: whatever still looks like a gap is one."""
+        """Shows whatever still looks like a gap, at the end of a run that cannot wait for it to be disproved."""
         self._gaps.review(is_last=True)
 
     def take_in_older_files(self) -> None:
-        """From now on, rotations from before the watch are read too."""
-        self._starter.wants_history = self._tail_lines is None
-        self._scans.hurry()
+        """Has the rotations from before the watch read too, from now on."""
+        self._policy.wants_history = self._tail_lines is None
+        self._scanner.hurry()
 
+    @override
     def poll(self) -> list[Block]:
         self._round = self._round or self._go_round()
         blocks: list[Block] = []
@@ -78,56 +85,62 @@ class Follower:
         self._round, self._reader.backlog = None, 0
         return blocks
 
+    @override
     def status(self) -> FeedStatus:
-        own = [*outages(self._scans.unreadable.values()), *warnings(self._starter.tail_notes)]
-        backlog = max(1, self._reader.backlog) if self._round or self._starter.is_at_start else 0
-        notices = (*self._gaps.losses, *self._gaps.shown, *self._scans.latest.notices, *own)
+        own = [*outages(self._scanner.unreadable.values()), *warnings(self._policy.tail_notes)]
+        backlog = max(1, self._reader.backlog) if self._round or self._policy.is_at_start else 0
+        notices = (*self._gaps.losses, *self._gaps.shown, *dict.fromkeys([*self._scanner.latest.notices, *own]))
         return FeedStatus(backlog, self._reader.consumed, False, notices, True, self._older_files)
 
+    @override
     def close(self) -> None:
         while self._known.open:
             self._known.release(self._known.open[0]).close()
 
     def _go_round(self) -> Steps:
-        # The scan comes first, so that whatever a copy in it holds has been read from the original before we judge.
-        is_scanning = self._scans.is_due or any(map(_is_filled, self._known.open))
+        """One round: scans if that is due, reads the open files, and then matches the files that the scan found."""
+        # Scan first, so that all that a scanned copy holds has been read from its original before the two are compared.
+        is_scanning = self._scanner.is_due or any(map(_is_filled, self._known.open))
         if is_scanning:
-            self._look()
-        # Likewise the sizes, the newest files' first: `tail -f log | grep` must not be read further than its log.
+            self._scan()
+        # Take the newest files' sizes first, so that the output of `tail -f log | grep` is not read ahead of its log.
         signatures = {}
-        for generation in reversed(self._known.open):
+        for followed in reversed(self._known.open):
             with suppress(OSError):  # reading will say why
-                signatures[generation] = generation.handle.signature() if generation.handle else None
-        for generation in list(self._known.open):
-            yield from self._reader.read_on(generation, signatures.get(generation))
+                signatures[followed] = followed.handle.signature() if followed.handle else None
+        for followed in list(self._known.open):
+            yield from self._reader.read_on(followed, signatures.get(followed))
         if is_scanning:
-            yield from self._placer.place_all()
-            # After --tail, they would leave a hole between them and what is counted.
+            yield from self._matcher.match_all()
+            # With --tail, older files are not offered: there would be a hole between them and what is counted.
             self._older_files = sum(bool(each.paths) for each in self._left_out()) if self._tail_lines is None else 0
             self._gaps.review()
-        yield self._reader.tidy(self._known if is_scanning else list(self._known.open))
+        yield self._reader.finish_idle(self._known if is_scanning else list(self._known.open))
 
-    def _left_out(self) -> list[Generation]:
+    def _left_out(self) -> list[FollowedFile]:
         return [each for each in self._known if not each.cutter and self._tracker.of(each).is_left_out]
 
-    def _look(self) -> None:
+    def _scan(self) -> None:
         gone = (
             each for each in self._known if self._now() - each.seen_at > _MEMORY and not (each.paths or each.handle)
         )
-        for generation in {*gone, *(self._left_out() if self._starter.wants_history else ())}:
-            if generation.is_placed:
-                self._tracker.leave(generation)
-            self._known.forget(generation)
-        self._scans.renew(self._known.by_inode)
-        scanned_files = self._scans.latest.scanned_files
+        for followed in {*gone, *(self._left_out() if self._policy.wants_history else ())}:
+            if followed.is_matched:
+                self._tracker.leave(followed)
+            self._known.forget(followed)
+        self._scanner.scan(
+            self._known.by_id, {each.handle.id: each.handle.file for each in self._known.open if each.handle}
+        )
+        scanned_files = self._scanner.latest.files
         self._known.see(scanned_files, self._now())
         self._tracker.refresh()
-        for inode in self._scans.unreadable.keys() - scanned_files.keys():
-            file = self._scans.unreadable.pop(inode).partition(": ")[0]
-            self._gaps.candidate(file, "it was removed while it could not be read", lambda: True)
-        self._reader.backlog = sum(map(self._placer.unread_size, scanned_files.values()))
+        for file_id in self._scanner.unreadable.keys() - scanned_files.keys():
+            file, known = self._scanner.unreadable.pop(file_id).partition(": ")[0], self._known.by_id.get(file_id)
+            is_lost = known.has_no_file if known else lambda: True
+            self._gaps.add_candidate(file, "it was removed while it could not be read", is_lost)
+        self._reader.backlog = sum(map(self._matcher.unread_size, scanned_files.values()))
 
 
-def _is_filled(generation: Generation) -> bool:
+def _is_filled(followed: FollowedFile) -> bool:
     """Whether an empty file that was being held open has got its first text."""
-    return not generation.is_placed and generation.handle is not None and generation.handle.has_text
+    return not followed.is_matched and followed.handle is not None and followed.handle.has_text

@@ -1,90 +1,102 @@
 """An open file, plain or compressed."""
 
-import os
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 
 from logtop.sources.blocks import BLOCK_SIZE
 from logtop.sources.codecs import codec_of, decompress
+from logtop.sources.follow.file_ids import NO_INODE, Signature
 from logtop.sources.follow.fingerprint import EDGE, Fingerprint, padding_of
 from logtop.sources.follow.names import without_archive_suffix
-from logtop.sources.follow.scan import Signature, inode_of, signature_of
+from logtop.sources.follow.scan import ScannedFile
+from logtop.sources.schemes import source_of
 
 _ARCHIVE_STEP = 1 << 18
 
 
 class Handle:
-    """An open file whose text can be read, whether it is plain or compressed."""
+    """Opens a file that a scan found, and reads its text, whether it is plain or compressed. Raises OSError."""
 
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-        self.inode = inode_of(os.fstat(self.descriptor))
+    def __init__(self, scanned: ScannedFile) -> None:
+        self.path, self.id, self._scanned = scanned.path, scanned.id, scanned
+        self.file = source_of(self.path).open(self.path)
         #: How far `text` has got in the stored bytes.
         self.position = 0
 
     def close(self) -> None:
-        descriptor, self.descriptor = self.descriptor, -1
+        """Closes the file. It never fails."""
         with suppress(OSError):
-            os.close(descriptor)
+            self.file.close()
+
+    def is_as_scanned(self) -> bool:
+        """Tells whether this is the file that the scan found, and not one that has taken its name since."""
+        if self.id[1] != NO_INODE:
+            return self.file.stat().inode == self.id
+        return self._scanned.fingerprint is not None and self._scanned.fingerprint.is_still_in(self.file)
 
     def signature(self) -> Signature:
-        return signature_of(os.fstat(self.descriptor))
+        """Returns the file's size and time as they are now."""
+        return Signature.of(self.file.stat())
 
     def identity(self) -> tuple[int, int, int]:
-        """Without the device, whose number may change when the machine restarts."""
-        return self.inode[1], *self.signature()
+        """Returns what `Checkpoint.file` keeps. The device is left out, since a restart may change its number."""
+        return self.id[1], *self.signature()
 
     @property
     def is_archive(self) -> bool:
-        return bool(codec_of(self.path, os.pread(self.descriptor, 16, 0)))
+        """Whether the file is compressed."""
+        return bool(codec_of(self.path, self.file.read(0, 16)))
 
     @property
     def is_plain_for_sure(self) -> bool:
-        """An archive that has only just been begun has no magic number yet, but has its name."""
+        """Whether it is neither compressed nor named so. An archive that was just begun has no magic number yet."""
         return without_archive_suffix(self.path) == self.path and not self.is_archive
-
-    def text(self) -> Iterator[bytes]:
-        """From the start. Raises InputError where an archive is cut or damaged."""
-        step = _ARCHIVE_STEP if self.is_archive else min(BLOCK_SIZE, self.signature()[0] + EDGE)
-
-        def stored() -> Iterator[bytes]:
-            self.position = 0
-            while chunk := os.pread(self.descriptor, step, self.position):
-                self.position += len(chunk)
-                yield chunk
-
-        return decompress(self.path, stored())
 
     @property
     def is_deleted(self) -> bool:
-        return not os.fstat(self.descriptor).st_nlink
+        """Whether the file is known to have no name any more."""
+        with suppress(OSError):  # reading it will say why
+            return self.file.stat().is_deleted
+        return False
 
     @property
     def has_text(self) -> bool:
+        """Whether there is enough in the file to tell what it holds."""
         try:
             return bool(self.beginning().head)
-        except OSError:  # whoever reads it will say why
+        except OSError:  # reading it will say why
             return True
 
+    def text(self) -> Iterator[bytes]:
+        """Yields the text from its start. Raises InputError where an archive is cut or damaged."""
+        step = _ARCHIVE_STEP if self.is_archive else min(BLOCK_SIZE, self.signature().size + EDGE)
+
+        def stored() -> Iterator[bytes]:
+            self.position = 0
+            while data := self.file.read(self.position, step):
+                self.position += len(data)
+                yield data
+
+        return decompress(self.path, stored())
+
     def up_to(self, end: int) -> Generator[None, None, tuple[Fingerprint, bool]]:
-        """Of its text up to a byte, and whether there is more. Yields after each stretch of work."""
+        """Returns the fingerprint of the text up to a byte, and whether more follows. It yields between reads."""
         if not self.is_archive:
-            size = self.signature()[0]
-            return Fingerprint.skipping(self.descriptor, min(end, size)), size > end
+            size = self.signature().size
+            return Fingerprint.of_file(self.file, min(end, size)), size > end
         read = Fingerprint()
-        for chunk in self.text():
-            read.extend(wanted := chunk[: end - read.length])
-            if len(wanted) < len(chunk):
+        for data in self.text():
+            read.extend(wanted := data[: end - read.length])
+            if len(wanted) < len(data):
                 return read, True
             yield
         return read, False
 
     def beginning(self) -> Fingerprint:
-        """Of the first bytes of its text. Its head is empty while there is too little to tell what the file holds."""
+        """Returns the fingerprint of the text's first bytes. Its head is empty while they are too few to go by."""
         if not self.is_archive:
-            padding = padding_of(self.descriptor)
-            head = os.pread(self.descriptor, EDGE, padding)
+            padding = padding_of(self.file)
+            head = self.file.read(padding, EDGE)
             head = head if len(head) >= 16 or self.is_plain_for_sure else b""
         else:
             read = Fingerprint.of_first(self.text())

@@ -6,7 +6,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from logtop.sources.paths import is_hadoop_part
+from logtop.hadoop.layout import is_hadoop_part
+from logtop.sources.local import LOCAL
+from logtop.sources.paths import absolute, is_url, split_path
 
 #: A log's folder and name.
 Family = tuple[str, str]
@@ -20,12 +22,13 @@ _ROTATED = (
 
 
 def without_archive_suffix(path: str) -> str:
+    """Removes an ending such as `.gz` from a path."""
     return _ARCHIVE.sub("", path)
 
 
 @lru_cache(maxsize=1 << 16)
 def earlier_names(name: str) -> tuple[str, ...]:
-    """The names that a file may have had before rotation gave it this one, the nearest first."""
+    """Returns the names that a file may have had before rotation gave it this one, the latest first."""
     earlier = without_archive_suffix(name)
     if earlier == name and not is_hadoop_part(name):
         match = next(filter(None, (pattern.fullmatch(name) for pattern in _ROTATED)), None)
@@ -34,47 +37,51 @@ def earlier_names(name: str) -> tuple[str, ...]:
 
 
 def family_of(name: str) -> str:
-    """The same for a log and all its rotations."""
+    """Returns the name that a log and all its rotations share: `access.log` for `access.log.2.gz`."""
     return (name, *earlier_names(name))[-1]
 
 
 def log_of(path: str) -> str:
-    """The path of the log that a file is, or is a rotation of."""
-    folder, name = os.path.split(path)
+    """Returns the path of the log that a file is, or is a rotation of."""
+    folder, name = split_path(path)
     return os.path.join(folder, family_of(name))
 
 
 def have_the_same_log_name(path: str, other: str) -> bool:
-    """In whichever folders they are."""
+    """Tells whether two files are named after the same log, in whichever folders they are."""
     return family_of(os.path.basename(path)) == family_of(os.path.basename(other))
 
 
 def families_of(path: str) -> list[Family]:
-    """The folder and name of the log that a file belongs to. A symlink's rotations may also lie beside its target."""
-    aliases = [path, os.path.realpath(path)] if os.path.islink(path) else [path]
-    return [(os.path.dirname(os.path.abspath(alias)), family_of(os.path.basename(alias))) for alias in aliases]
+    """Returns the folder and name of the log that a file belongs to, and for a symlink those of its target too."""
+    # Only local links are looked into, since a checkpoint may name a host that this run has no reason to contact.
+    aliases = dict.fromkeys([path, path if is_url(path) else LOCAL.link_target(path)])
+    return [(folder, family_of(name)) for folder, name in map(split_path, map(absolute, aliases))]
 
 
 def is_rotated(path: str) -> bool:
+    """Tells whether a file has a name that rotation or compression gives."""
     return bool(earlier_names(os.path.basename(path)))
 
 
 def is_named_as_a_log(path: str) -> bool:
+    """Tells whether a file's name suggests that a server or a job wrote it, and not a person."""
     return bool(re.search("(?i)log|access", os.path.basename(path))) or is_hadoop_part(path)
 
 
 def is_backup(path: str) -> bool:
-    """Whether it has a name that people give to copies more often than servers do to rotations."""
+    """Tells whether a file has a name that people give to copies more often than servers do to rotations."""
     return without_archive_suffix(path).endswith(("old", "bak", "backup"))
 
 
 def rotation_number(name: str) -> int | None:
+    """Returns the number in a rotation's name: 2 for `access.log.2.gz`."""
     match = re.search(r"\.(\d{1,3})(?:\.[A-Za-z]\w*)?$", without_archive_suffix(name))
     return int(match[1]) if match else None
 
 
 def rotation_date(name: str) -> int | None:
-    """The day or hour in a rotation's name, in seconds from 1970."""
+    """Returns the day or hour in a rotation's name, in seconds from 1970."""
     if is_rotated(name) and (dates := re.findall(r"(?<!\d)(20\d\d)-?(\d\d)-?(\d\d)(?:[-_T]?(\d\d))?", name)):
         year, month, day, hour = (int(part or 0) for part in dates[-1])
         with suppress(ValueError):

@@ -1,155 +1,184 @@
-"""What is on disk now: the files asked for, and their rotations."""
+"""Finds the files that are there now: those that the user's paths cover, and their rotations."""
 
 import os
-import stat
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from logtop.client.notices import Notice, outages
+from logtop.hadoop.layout import is_hadoop_part
+from logtop.sources.follow.file_ids import NO_INODE, FileId, FileIds, Signature
+from logtop.sources.follow.fingerprint import Fingerprint
 from logtop.sources.follow.names import earlier_names, family_of
-from logtop.sources.paths import is_hadoop_part, is_pattern, local_files, unreadable
+from logtop.sources.listing import files_of, is_pattern, normalized
+from logtop.sources.paths import split_path, split_url, unreadable
+from logtop.sources.schemes import source_of
+from logtop.sources.source import ABSENT, UNREACHABLE, Kind, OpenFile, Stat
 
-Inode = tuple[int, int]
-#: Size and modification time.
-Signature = tuple[int, int]
-#: A scan of a large folder is repeated seldom enough to keep an idle watch idle.
+#: The more entries the folders have, the longer the pause between scans, so that an idle watch stays idle.
 _SECONDS_PER_ENTRY, _FREE_ENTRIES = 0.002, 50
 
 
-def inode_of(status: os.stat_result) -> Inode:
-    return status.st_dev, status.st_ino
-
-
-def signature_of(status: os.stat_result) -> Signature:
-    return status.st_size, status.st_mtime_ns
-
-
-@dataclass(frozen=True)
-class ScannedFile:
+class ScannedFile(NamedTuple):
     """One file, as a scan found it."""
 
     path: str
-    inode: Inode
+    id: FileId
     signature: Signature
-    #: A path, glob or folder of the user's covers it.
-    is_asked: bool
+    #: One of the user's paths, globs or folders covers it.
+    is_asked: bool = False
     #: It has the name that a server writes to, and not one that rotation gives.
-    is_live: bool
-    is_required: bool
-    #: It was found only by its inode: a followed file under a new name, or an unrelated one that reuses the inode.
-    is_stray: bool = False
+    is_live: bool = False
+    #: As in `Origin.required`.
+    is_required: bool = False
+    #: Only its inode led to it: it is a followed file under a new name, or an unrelated one that reuses the inode.
+    is_found_by_inode: bool = False
+    #: For a file with no inode, the bytes by which it was identified.
+    fingerprint: Fingerprint | None = None
 
 
 @dataclass
 class Scan:
-    """What one look at the disk found."""
+    """What one look at the folders found."""
 
-    scanned_files: dict[Inode, ScannedFile] = field(default_factory=dict)
+    files: dict[FileId, ScannedFile] = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
     folders: set[str] = field(default_factory=set)
-    #: How many directory entries it looked at.
-    effort: int = 0
+    #: The hosts that did not answer, as in `ssh://web1`. Their `files` are those of the scan before.
+    unreachable: set[str] = field(default_factory=set)
+    entry_count: int = 0
 
     @cached_property
     def by_family(self) -> dict[str, list[ScannedFile]]:
-        """By the name of their log, in whichever folder."""
+        """The files by the name of their log, in whichever folder they are."""
         families: dict[str, list[ScannedFile]] = {}
-        for scanned in self.scanned_files.values():
+        for scanned in self.files.values():
             families.setdefault(family_of(os.path.basename(scanned.path)), []).append(scanned)
         return families
 
+    def note_failure(self, path: str, error: OSError) -> None:
+        """Adds the notice that a path cannot be looked at."""
+        if isinstance(error, UNREACHABLE):
+            self.unreachable.add(split_url(path)[0])
+        is_absent = isinstance(error, ABSENT)
+        text = f"waiting for {path} to appear" if is_absent else str(unreadable(error.filename or path, error))
+        self.notices += outages([text])
+
 
 class Scanner:
-    """Lists the files that the user's paths cover, and their rotations."""
+    """Scans for the files that some paths cover and for their rotations, and says when the next scan is due.
 
-    def __init__(self, paths: Sequence[str], *, follows_links: bool = False) -> None:
-        """With `follows_links`, the dated files beside a link's target are its rotations, as under cronolog."""
-        self._paths, self._follows_links = paths, follows_links
+    With `follows_links`, the dated files beside a link's target count as its rotations, as they are under cronolog.
+    """
+
+    def __init__(self, paths: Sequence[str], now: Callable[[], float], *, follows_links: bool = False) -> None:
+        self._paths, self._now, self._follows_links = dict.fromkeys(map(normalized, paths)), now, follows_links
         #: By folder, the names asked for. One is remembered while absent, since its rotations may outlive it.
         self._names: dict[str, set[str]] = {}
+        self._due = float("-inf")
+        self.ids = FileIds()
+        self.latest = Scan()
+        #: The files that were found but could not be read, each with the reason.
+        self.unreadable: dict[FileId, str] = {}
 
-    def scan(self, known: Collection[Inode]) -> Scan:
-        """`known` files are found under any name."""
+    @property
+    def is_due(self) -> bool:
+        """Whether it is time for another scan."""
+        return self._now() >= self._due
+
+    def hurry(self) -> None:
+        """Makes the next scan due at once."""
+        self._due = float("-inf")
+
+    def scan(self, known: Collection[FileId], open_files: Mapping[FileId, OpenFile]) -> None:
+        """Replaces the `latest` scan. A `known` file that has an inode is found under any name in its folder."""
         scan = Scan()
-        asked = list(self._asked(scan))
-        for path in asked:
-            for alias in {path, os.path.realpath(path) if os.path.islink(path) else path}:
-                folder, name = os.path.split(alias)
-                self._names.setdefault(folder, set()).add(name)
-                if self._follows_links and alias != path:
-                    self._names[folder].add(family_of(name))
-        for path in sorted(asked, key=self._is_rotation):
-            self._sight(scan, path, is_asked=True)
-        numbers, seen = {number for _, number in known}, set(asked)
-        for folder, names in list(self._names.items()):
+        self.ids.begin_scan(open_files)
+        found = self._asked_files(scan)
+        found += self._rotations(scan, {scanned.path for scanned in found}, {inode for _, inode in known})
+        if scan.unreachable:
+            found = [each for each in found if split_url(each.path)[0] not in scan.unreachable]
+            scan.files = {
+                each.id: each for each in self.latest.files.values() if split_url(each.path)[0] in scan.unreachable
+            }
+            known = {*known, *scan.files}
+        identified = self.ids.identify({each.path: each.signature for each in found if each.id[1] == NO_INODE}, known)
+        for scanned in found:
+            if file := identified.get(scanned.path):
+                scan.files[file.id] = scanned._replace(id=file.id, fingerprint=file.fingerprint)
+            elif scanned.id[1] != NO_INODE:
+                scan.files.setdefault(scanned.id, scanned)
+        self.latest, self._due = scan, self._now() + (scan.entry_count - _FREE_ENTRIES) * _SECONDS_PER_ENTRY
+
+    def _asked_files(self, scan: Scan) -> list[ScannedFile]:
+        """Those that the paths cover, the live ones first."""
+        stats: dict[str, Stat] = {}
+        for path in self._paths:
             try:
-                entries = list(os.scandir(folder or "."))
+                files = dict(files_of(path, scan.notices))
+                for file in files:
+                    self._remember(file)
+            except OSError as error:
+                scan.note_failure(path, error)
+                if isinstance(error, ABSENT):
+                    self._remember(path)
+                continue
+            if not files:
+                scan.notices += outages([f"waiting for a file {'that matches' if is_pattern(path) else 'in'} {path}"])
+            if path not in files and not is_pattern(path):
+                scan.folders.add(path)
+            stats |= files
+        asked = (self._scanned(path, stat, is_asked=True) for path, stat in stats.items() if stat.kind is Kind.FILE)
+        return sorted(asked, key=lambda scanned: not scanned.is_live)
+
+    def _remember(self, path: str) -> None:
+        """Notes a name whose rotations are to be looked for."""
+        for alias in {path, source_of(path).link_target(path)}:
+            folder, name = split_path(alias)
+            self._names.setdefault(folder, set()).add(name)
+            if self._follows_links and alias != path:
+                self._names[folder].add(family_of(name))
+
+    def _rotations(self, scan: Scan, asked: set[str], inodes: set[int]) -> list[ScannedFile]:
+        """The other files in the same folders that are named as rotations, or have one of these inodes."""
+        found = []
+        for folder, names in list(self._names.items()):
+            source, prefix = source_of(folder), os.path.join(folder, "")
+            if split_url(folder)[0] in scan.unreachable:
+                continue
+            try:
+                entries = list(source.list(folder or "."))
+            except UNREACHABLE as error:
+                scan.note_failure(folder, error)
+                continue
             except OSError:
                 del self._names[folder]
                 continue
             scan.folders.add(folder or ".")
-            scan.effort += len(entries)
-            for entry in entries:
-                is_rotation = not names.isdisjoint(earlier_names(entry.name))
-                if (is_rotation or entry.inode() in numbers) and (path := os.path.join(folder, entry.name)) not in seen:
-                    self._sight(scan, path, is_asked=False, is_stray=not is_rotation)
-        return scan
-
-    def _asked(self, scan: Scan) -> Iterator[str]:
-        for path in self._paths:
-            try:
-                files = list(local_files(path, scan.notices))
-            except OSError as error:
-                scan.notices += outages([str(unreadable(error.filename or path, error))])
-                continue
-            if not files:
-                scan.notices += outages([f"waiting for a file {'that matches' if is_pattern(path) else 'in'} {path}"])
-            if os.path.isdir(path):
-                scan.folders.add(path)
-            yield from files
+            scan.entry_count += len(entries)
+            for name, stat, inode in entries:
+                is_rotation = not names.isdisjoint(earlier_names(name))
+                if (is_rotation or inode in inodes) and (path := prefix + name) not in asked:
+                    try:
+                        if (stat := stat or source.stat(path)).kind is Kind.FILE:
+                            found.append(self._scanned(path, stat, is_found_by_inode=not is_rotation))
+                    except UNREACHABLE as error:
+                        scan.note_failure(path, error)
+                    except OSError:  # it has just been rotated again
+                        pass
+        return found
 
     def _is_rotation(self, path: str) -> bool:
-        folder, name = os.path.split(path)
-        # The parent too, for logrotate's olddir.
-        homes = (self._names.get(home, set()) for home in (folder, os.path.dirname(folder)))
-        return any(not names.isdisjoint(earlier_names(name)) for names in homes)
+        folder, name = split_path(path)
+        if not (earlier := earlier_names(name)):
+            return False
+        homes = folder, split_path(folder)[0]  # the parent too, for logrotate's olddir
+        return any(not self._names.get(home, set()).isdisjoint(earlier) for home in homes)
 
-    def _sight(self, scan: Scan, path: str, *, is_asked: bool, is_stray: bool = False) -> None:
-        try:
-            status = os.stat(path)
-        except OSError as error:
-            if path in self._paths:
-                is_absent = isinstance(error, FileNotFoundError | NotADirectoryError)
-                scan.notices += outages(
-                    [f"waiting for {path} to appear" if is_absent else str(unreadable(path, error))]
-                )
-            return
-        if stat.S_ISREG(status.st_mode):
-            is_live = is_asked and not self._is_rotation(path)
-            is_required = path in self._paths or is_hadoop_part(path)
-            scanned = ScannedFile(
-                path, inode_of(status), signature_of(status), is_asked, is_live, is_required, is_stray
-            )
-            scan.scanned_files.setdefault(scanned.inode, scanned)
-
-
-class Scans:
-    """The latest scan, when the next is due, and which of its files could not be read."""
-
-    def __init__(self, scanner: Scanner, now: Callable[[], float]) -> None:
-        self._scanner, self._now = scanner, now
-        self.latest, self._due = Scan(), float("-inf")
-        #: Why, for each.
-        self.unreadable: dict[Inode, str] = {}
-
-    @property
-    def is_due(self) -> bool:
-        return self._now() >= self._due
-
-    def hurry(self) -> None:
-        self._due = float("-inf")
-
-    def renew(self, known: Collection[Inode]) -> None:
-        self.latest = self._scanner.scan(known)
-        self._due = self._now() + (self.latest.effort - _FREE_ENTRIES) * _SECONDS_PER_ENTRY
+    def _scanned(
+        self, path: str, stat: Stat, *, is_asked: bool = False, is_found_by_inode: bool = False
+    ) -> ScannedFile:
+        is_live, is_required = is_asked and not self._is_rotation(path), path in self._paths or is_hadoop_part(path)
+        file_id = stat.inode or (0, NO_INODE)  # `FileIds` gives it a number
+        return ScannedFile(path, file_id, Signature.of(stat), is_asked, is_live, is_required, is_found_by_inode)

@@ -9,8 +9,8 @@ import pytest
 from support import wait_until
 
 from logtop.errors import InputError
-from logtop.sources.follow import placing, registry
-from logtop.sources.follow.waker import Waker
+from logtop.sources.follow import matching, registry
+from logtop.sources.follow.watcher import FolderWatcher
 
 
 @pytest.mark.parametrize(
@@ -103,11 +103,11 @@ def test_unreadable_for_a_while_and_then_for_good(scene, monkeypatch):
 
     scene.write(5)
     with monkeypatch.context() as patch:  # permissions do not stop root, which CI is
-        patch.setattr(placing, "Handle", refuse)
+        patch.setattr(matching, "Handle", refuse)
         scene.start()
         assert "permission denied" in scene.told()[0].text
     scene.assert_exact()
-    monkeypatch.setattr(placing, "Handle", refuse)
+    monkeypatch.setattr(matching, "Handle", refuse)
     scene.rotate()
     scene.poll()
     scene.log.unlink()
@@ -251,11 +251,11 @@ def test_more_files_than_handles(scene, monkeypatch):
 
 def test_watchdog_wakes_us_and_its_failure_is_harmless(scene):
     woken = []
-    waker = Waker(lambda: woken.append(True))
-    waker.watch([str(scene.folder), str(scene.folder / "absent")])
+    watcher = FolderWatcher(lambda: woken.append(True))
+    watcher.watch([str(scene.folder), str(scene.folder / "absent")])
     scene.write(1)
     assert wait_until(lambda: woken)
-    waker.watch(())
+    watcher.watch(())
 
 
 def test_a_stranger_that_reuses_an_inode_stays_out(started):

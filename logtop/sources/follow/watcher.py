@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
+from typing_extensions import override
 from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
@@ -22,7 +23,7 @@ _CHANGES: list[type[events.FileSystemEvent]] = [
 logging.getLogger("watchdog").addHandler(logging.NullHandler())
 
 
-class Waker(events.FileSystemEventHandler):
+class FolderWatcher(events.FileSystemEventHandler):
     """Calls back whenever the operating system reports a change in a watched folder."""
 
     def __init__(self, wake: Callable[[], None]) -> None:
@@ -30,11 +31,12 @@ class Waker(events.FileSystemEventHandler):
         self._observer: BaseObserver | None = None
         self._folders: frozenset[str] = frozenset()
 
+    @override
     def on_any_event(self, event: events.FileSystemEvent) -> None:
         self._wake()
 
     def watch(self, folders: Collection[str]) -> None:
-        """No folders turns it off: on a busy log, events cost far more than polls."""
+        """Replaces the set of watched folders. An empty set turns it off, since a busy log's events cost much."""
         if self._folders == frozenset(folders):
             return
         self._folders = frozenset(folders)

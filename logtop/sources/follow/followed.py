@@ -1,13 +1,14 @@
-"""One run of a log's text, from its creation until it is rotated away, in whichever file holds it now."""
+"""The state of one file of a log, which stays the same file to us when it is renamed, copied or compressed."""
 
-import os
 from collections.abc import Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
 from logtop.sources.blocks import BLOCK_SIZE, Block, LineCutter, Origin
+from logtop.sources.follow.file_ids import FileId, Signature
 from logtop.sources.follow.fingerprint import Fingerprint
 from logtop.sources.follow.handle import Handle
-from logtop.sources.follow.scan import Inode, Signature
+from logtop.sources.schemes import source_of
 
 
 class Overwritten(Exception):
@@ -15,60 +16,62 @@ class Overwritten(Exception):
 
 
 @dataclass(eq=False)
-class Generation:
-    """The text of one log between two rotations: how much of it was read, and which files hold it."""
+class FollowedFile:
+    """The text that a log got between two rotations: how much of it has been read, and which files hold it now."""
 
     origin: Origin
     #: None if there is nothing to read: it is an old rotation that is left out, or an archive that is stored whole.
     cutter: LineCutter | None
-    #: When it last grew or lost the live name, and when a file last held it.
+    #: When it last grew or lost the live name, and when some file last held its text.
     changed_at: float
     seen_at: float
+    #: The text that has been read so far.
     read: Fingerprint = field(default_factory=Fingerprint)
     handle: Handle | None = None
-    #: The files known to hold it, each as it was when last looked into.
-    holders: dict[Inode, Signature | None] = field(default_factory=dict)
+    #: The files that are known to hold its text, each as it was when last read.
+    holders: dict[FileId, Signature | None] = field(default_factory=dict)
     #: The paths of the holders that the last scan found.
     paths: list[str] = field(default_factory=list)
     #: Whether it has the name that the server writes to: in the last scan, and in the one before.
     is_live: bool = False
     was_live: bool = False
-    #: The identity of the file that it has been read to the end of; None in the midst of reading.
+    #: The `Handle.identity` of the file that was last read to its end. None in the midst of reading.
     read_whole: tuple[int, int, int] | None = None
     is_from_archive: bool = False
 
     @property
-    def is_placed(self) -> bool:
-        """False for an empty live file. That is held open, but only its first bytes will tell what text it has."""
+    def is_matched(self) -> bool:
+        """Whether it has a checkpoint. An empty live file has none: only its first bytes will tell what it holds."""
         return bool(self.origin.checkpoint)
 
     def has_no_file(self) -> bool:
+        """Tells whether the last scan found no file that holds the text."""
         return not self.paths
 
     def read_on(self, signature: Signature) -> Iterator[list[Block]]:
-        """Reads the plain file up to the size in a signature of it."""
+        """Yields the new lines of the plain file, up to the size in `signature`. Raises Overwritten."""
         assert self.handle and self.cutter
-        descriptor = self.handle.descriptor
+        file = self.handle.file
         while True:
-            data = os.pread(descriptor, min(BLOCK_SIZE, max(0, signature[0] - self.read.length)), self.read.length)
+            data = file.read(self.read.length, min(BLOCK_SIZE, max(0, signature.size - self.read.length)))
             # Checked after the read: a truncation at any time before then shows.
-            if not self.read.is_still_in(descriptor):
+            if not self.read.is_still_in(file):
                 raise Overwritten
             if not data:
                 break
             self.read.extend(data)
             self.read_whole = None
             yield self.cutter.feed(data)
-        self.holders[self.handle.inode] = signature
-        self.read_whole, self.is_from_archive = (self.handle.inode[1], *signature), False
+        self.holders[self.handle.id] = signature
+        self.read_whole, self.is_from_archive = (self.handle.id[1], *signature), False
 
     def read_archive(self, handle: Handle) -> Iterator[list[Block]]:
-        """Reads what the archive holds beyond the bytes read."""
+        """Yields the lines that an archive holds beyond those already read."""
         assert self.cutter
         offset, identity, self.read_whole = 0, handle.identity(), None
-        for chunk in handle.text():
-            new = chunk[max(0, self.read.length - offset) :]
-            offset += len(chunk)
+        for data in handle.text():
+            new = data[max(0, self.read.length - offset) :]
+            offset += len(data)
             if new:
                 self.read.extend(new)
             yield self.cutter.feed(new)
@@ -76,12 +79,9 @@ class Generation:
         yield self.cutter.finish()
 
     def reread(self, offset: int, size: int) -> bytes:
-        """From whichever plain file still holds the text. Safe to call from another thread."""
+        """Reads bytes again from any plain file that still holds the text. It may be called from another thread."""
         for path in list(self.paths):
-            try:
-                with open(path, "rb") as file:
-                    if self.read.is_still_in(file.fileno()):
-                        return os.pread(file.fileno(), size, offset)
-            except OSError:
-                continue
+            with suppress(OSError), closing(source_of(path).open(path)) as file:
+                if self.read.is_still_in(file):
+                    return file.read(offset, size)
         return b""
