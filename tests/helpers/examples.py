@@ -86,7 +86,7 @@ EXAMPLES = {
         WHOLE | TIMED | HOST | {"content_type": "text/html"},
     ),
     "tencent-cdn": (
-        '20240305100000 192.0.2.7 shop.example /a/1?q=x 512 121 26 404 NULL 250 "demo/1 (x)" "(null)"'
+        '20240305180000 192.0.2.7 shop.example /a/1?q=x 512 121 26 404 NULL 250 "demo/1 (x)" "(null)"'
         " GET HTTPS hit 4455\n",
         AGENT | TIMED | HOST | {"referrer": None},
     ),

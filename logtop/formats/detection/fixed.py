@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from datetime import timedelta, timezone, tzinfo
 from functools import cached_property
 
 from logtop.formats.base import Explanation
@@ -24,6 +25,7 @@ class Fixed:
     #: The regexes of variables that are not as a pasted format would have them.
     patterns: Mapping[str, str] = field(default_factory=dict)
     blanks: tuple[str, ...] = PatternFormat.blanks
+    zone: tzinfo | None = None
 
     @cached_property
     def format(self) -> PatternFormat:
@@ -32,6 +34,7 @@ class Fixed:
             PatternFormat.of(self.name, layout),
             patterns=(layout.whole_pattern(may_go_on=True), layout.cut_pattern()),
             blanks=self.blanks,
+            zone=self.zone,
             explanation=Explanation(("--format", self.name)),
         )
 
@@ -124,6 +127,7 @@ FIXED = (
         ' "$range" $method $protocol $cache_status',
         {**_CDN, "time": "[0-9]{14}", "url": "[^ ]+", "referer": "[^ ]*"},
         ("-", "", "NULL", "(null)"),
+        timezone(timedelta(hours=8)),  # Beijing's, which the lines do not name
     ),
     Fixed(
         "huawei-cdn",
