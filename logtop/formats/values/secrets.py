@@ -27,6 +27,8 @@ _SCHEME_AND_TOKEN = r"\b(Bearer|Basic|Digest) [^\s\"]+"
 #: The user of HTTP's own authentication, where many APIs take their key; and a name too unbroken to be a person's.
 _USER_FIELDS = ("remote_user", "cs_username", "clientusername", "auth_user")
 _OPAQUE_USER = "[A-Za-z0-9_+/-]*(?:[0-9][A-Za-z0-9]{19}|[A-Za-z0-9]{19}[0-9]|[A-Za-z0-9]{32})[A-Za-z0-9_+/-]*=*"
+#: A password after the user's name. The colons of AWS's and Kubernetes' names for users are no such thing.
+_PASSWORD, _NAME_WITH_COLONS = r"(:|%3[Aa])[^ ]+", "(?:arn|urn|system):"
 _MAY_HOLD_ONE = "|".join([_PARAMETER, _MEMBER, _ENCODED_USER, "//[^/]*@|^(?:Bearer|Basic|Digest) "])
 _IN_A_LINE = (
     # A JSON value, a list of them, or a quoted value after a label
@@ -43,7 +45,8 @@ _IN_A_LINE = (
     (_SCHEME_AND_TOKEN, rf"\1 {HIDDEN}"),
     (SESSION_FOLDER, f"/{HIDDEN}"),
     (r"\beyJ[\w-]{8,}\.[\w.-]+", HIDDEN),
-    (rf"( - ){_OPAQUE_USER}( \[)", rf"\1{HIDDEN}\2"),
+    (rf"( - ){_OPAQUE_USER}(?::[^ ]*)?( \[)", rf"\1{HIDDEN}\2"),
+    (rf"( - (?!{_NAME_WITH_COLONS})[^ :]{{0,80}}?){_PASSWORD}( \[)", rf"\1\2{HIDDEN}\3"),
     (r"(://)[^/\s\"]*@", rf"\1{HIDDEN}@"),
     (r"(/[^\s\"#]*#)[^\s\"]+", rf"\1{HIDDEN}"),
 )
@@ -65,7 +68,9 @@ def without_secrets(name: str, texts: pl.Series) -> pl.Series:
     known = texts.unique()
     shown = without_tokens(patch(known, known.str.contains(_MAY_HOLD_ONE), _without_named_secrets))
     if name in _USER_FIELDS:
-        shown = shown.set(surely(known.str.contains(f"^{_OPAQUE_USER}$")), HIDDEN)
+        shown = shown.set(surely(known.str.contains(f"^{_OPAQUE_USER}(?:{_PASSWORD}|:)?$")), HIDDEN)
+        is_a_name = surely(known.str.contains(f"^{_NAME_WITH_COLONS}") | shown.str.starts_with(HIDDEN[:-1]))
+        shown = shown.zip_with(is_a_name, shown.str.replace(f"{_PASSWORD}.*", "${1}" + HIDDEN))
     if shown is known or not (is_changed := shown.ne_missing(known)).any():
         return texts
     if not is_parameter and name != "query" and len(places := (is_changed & (shown == HIDDEN)).arg_true()):

@@ -75,6 +75,14 @@ def test_users_that_are_keys_stay_apart(save):
     assert "S3CRET" not in json.dumps(report) + "".join(map(hidden_in, lines))
 
 
+def test_a_password_after_a_user_is_hidden(save, tmp_path):
+    users = ["bob:S3CRET", "bob:S3:CRET", "mei%3AS3CRET", f"{S}:x", "system:serviceaccount:shop:cart"]
+    lines = [hit().replace("- -", f"- {user}") for user in users]
+    report = batch(save("".join(lines)), "--by", "remote_user", "--store", tmp_path / "store")
+    assert dict(table(report, "remote_user")).items() >= {"bob:(hidden)": 2, "mei%3A(hidden)": 1, users[-1]: 1}.items()
+    assert "CRET" not in json.dumps(report) + "".join(map(hidden_in, lines))
+
+
 def test_a_parameter_that_is_named_is_shown(save):
     assert table(batch(save(hit(f"/?key=AIza{S}")), "--by", "query.key"), "query.key") == [(f"AIza{S}", 1)]
 
