@@ -209,7 +209,9 @@ _ALL = (
     Field("crawler", Kind.TEXT, "Crawlers", "agent"),
     Field("crawler_kind", Kind.WORD, "Kinds of crawler", "agent"),
     Field("static", Kind.FLAG, "Static files", "page", from_keys=urls.are_static),
-    Field("page_kind", Kind.WORD, "Kinds of page", "page", uses=("status",), from_rows=page_kinds, is_builtin=True),
+    Field(
+        "page_kind", Kind.WORD, "Kinds of page", "page", uses=("status", "query"), from_rows=page_kinds, is_builtin=True
+    ),
     Field("pageview", Kind.FLAG, "Page views", "_is_view", from_rows=_pageviews),
     _visit_field("entry_page", Kind.URL, "Entry pages"),
     _visit_field("exit_page", Kind.URL, "Exit pages"),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from aggregators.columns.arrays import Ints
+from aggregators.columns.arrays import Ints, Mask
 from aggregators.columns.urls import STATIC
 
 if TYPE_CHECKING:
@@ -25,13 +25,13 @@ _PATHS = (
         r"|/(?:feed|rss2?|atom|index|browserconfig|crossdomain|opensearch|wlwmanifest)\.xml$|/feed\.json$"
         r"|/(?:apple-app-site-association|wp-cron\.php)$|^/(?:cdn-cgi/(?:rum|trace)|actuator)(?:/|$)"
         r"|/(?:healthz|livez|readyz|liveness|readiness|_+(?:health|ping|status|(?:lb)?heartbeat)_*|-/(?:healthy|ready))/?$"
-        rf"|{_AFTER_AN_API}(?:health[-_]?check(?:\.[a-z]+)?|healthz?/(?:live|ready|check|startup)"
+        rf"|{_AFTER_AN_API}(?:health[-_]?check(?:\.[a-z]+)?|health\.html?|healthz?/(?:live|ready|check|startup)"
         r"|(?:server|nginx|[aen]?lb|fpm)[-_](?:status|health|check))/?$",
     ),
     (
         _MACHINE_UNLESS_HTML,
-        rf"{_AFTER_AN_API}(?:health|healthy|heartbeat|ping|ready|(?:is|keep)?[-_]?alive|up|metrics)(?:\.(?:json|php|txt))?/?$"
-        r"|/(?:feed|rss2?|atom)/?$",
+        rf"{_AFTER_AN_API}(?:health|healthy|heartbeat|ping|ready|(?:is|keep)?[-_]?alive|up|metrics|status)"
+        r"(?:\.(?:json|php|txt|html?))?/?$|/(?:feed|rss2?|atom)/?$",
     ),
     (
         _ASSET,
@@ -57,6 +57,11 @@ _PATHS = (
     ),
     (_PAGE, ""),
 )
+#: Parameters by which WordPress, WooCommerce, Drupal, Next.js and Remix answer a page's own path with data.
+_QUERIES = (
+    (_API, "(?:^|[?&])(?:wc-ajax|wc-api|rest_route|ajax_form|_rsc|_data)="),
+    (_MACHINE, "(?:^|[?&])feed=(?:rss|atom|rdf)"),
+)
 _TYPES = (
     (_PAGE, "^(?:text/html|application/xhtml)"),
     (_MACHINE, r"^application/(?:rss|atom|feed|manifest|opensearchdescription)\+"),
@@ -68,9 +73,13 @@ _TYPES = (
 
 
 def page_kinds(rows: "Rows", content_types: Iterable[str] = ()) -> Ints:
-    """By the first of the fields `content_types` that has a value, and else by the path."""
+    """By the first of the fields `content_types` that has a value, and else by the path and the query."""
     per_key = rows.dictionaries.per_key
     kinds = per_key("page", "kind", lambda pages: _first_fit(_PATHS, pages))(rows.plain("page"))
+    if "query" in rows.names:
+        places = np.flatnonzero(kinds == _PAGE)
+        by_query = _first_fit(_QUERIES, rows.take(places).plain_text("query"))
+        kinds[places] = np.where(by_query == _UNKNOWN, _PAGE, by_query)
     types: Ints | None = None
     for name in content_types:
         found = per_key(name, "kind", lambda texts: _first_fit(_TYPES, texts))(rows.plain(name))
@@ -80,6 +89,11 @@ def page_kinds(rows: "Rows", content_types: Iterable[str] = ()) -> Ints:
         is_sent = per_key("status", "has content", _have_content)(rows.plain("status"))
         kinds = _BY_BOTH[kinds, types * is_sent]
     return rows.dictionaries.dictionary("page_kind").ids_of(_KEYS)[kinds]
+
+
+def are_served_apart(pages: pl.Series) -> Mask:
+    """By the path: assets, which a proxy often sends itself, and what programs ask each server for."""
+    return np.isin(_first_fit(_PATHS, pages), (_ASSET, _MACHINE, _MACHINE_UNLESS_HTML))
 
 
 def _first_fit(rules: tuple[tuple[int, str], ...], texts: pl.Series) -> Ints:

@@ -24,7 +24,7 @@ KINDS = {
     "download": "/setup.zip /a.tar.gz /paper.pdf /api/export.csv",
     "machine": "/robots.txt /sitemap_index.xml /sitemap.xml.gz /manifest.json /site.webmanifest /feed/ /blog/rss.xml"
     " /.well-known/acme-challenge/x /healthz /health /api/v1/health /actuator/health /health/ready /ping /metrics"
-    " /elb-status /isalive",
+    " /elb-status /isalive /status /health.html",
 }
 
 
@@ -37,6 +37,16 @@ def test_kinds_by_path(save):
     report = batch(save("".join(map(hit, expected))), "--by", "page+page_kind", "--top", "0", "--measures", "views")
     assert dict(key for key, _ in table(report, "page+page_kind", "views")) == expected
     assert report["totals"]["views"] == len(KINDS["page"].split())
+
+
+def test_a_query_may_ask_a_page_for_data(save, tmp_path):
+    path = save(
+        "".join(map(hit, ["/", "/?s=wc-ajax", "/?wc-ajax=get_cart", "/a?b=1&_rsc=x", "/?feed=rss2", "/a.js?_rsc=1"]))
+    )
+    for source in ([path], [path, "--store", tmp_path / "store"]):
+        report = batch(*source, "--by", "page_kind", "--measures", "pv,visits")
+        assert dict(table(report, "page_kind")) == {"page": 2, "api": 2, "machine": 1, "asset": 1}
+        assert batch(*source, "--by", "day", "--measures", "views")["totals"]["views"] == 2
 
 
 def test_a_logged_content_type_settles_the_kind(save, tmp_path):
