@@ -52,7 +52,7 @@ class Watch:
         """What was written just before the signal to stop. A store then gets all that has been read."""
 
         def read(engine: Engine) -> None:
-            deadline = time.monotonic() + _LAST_READ_SECONDS
+            deadline, engine.intake.is_stopping = time.monotonic() + _LAST_READ_SECONDS, True
             self.service.read()
             while engine.intake.is_busy and not self.service.failure and time.monotonic() < deadline:
                 self.service.read()

@@ -38,6 +38,8 @@ class Intake:
         #: Is shown all text before it is parsed.
         self.on_blocks: Callable[[list[Block]], None] = lambda blocks: None
         self.duplicates = DuplicateFilter(lambda first, last: ())
+        #: No more lines will be waited for.
+        self.is_stopping = False
         self._failures: list[Notice] = []
         self._has_caught_up = self._is_settled = False
 
@@ -71,6 +73,7 @@ class Intake:
         blocks, status, kind = self.feed.poll(), self.feed.status(), self._reader.kind
         self.on_blocks(blocks)
         chunks = [chunk for block in blocks for chunk in self._reader.read(block)]
+        chunks += self._reader.release(is_last=status.ended or self.is_stopping)
         chunks += self._reader.finish() if status.ended else []
         if self._reader.kind != kind:
             chunks, self._parser = [chunk for chunk in chunks if chunk.block.origin not in self._reader.refusals], None

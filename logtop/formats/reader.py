@@ -2,8 +2,10 @@
 
 import os
 import re
+import time
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from math import inf
 from weakref import WeakKeyDictionary
 
 from logtop.client.display import plural
@@ -13,7 +15,7 @@ from logtop.formats.base import Ambiguous, Format
 from logtop.formats.detection.detect import detect
 from logtop.formats.detection.diagnose import diagnose
 from logtop.formats.detection.fitting import is_proxied
-from logtop.formats.detection.repeats import awaits_router, without_repeats
+from logtop.formats.detection.repeats import without_repeats
 from logtop.formats.detection.sample import Detected, Hints, Sample, is_filled
 from logtop.formats.envelopes.documents import indent_of_records
 from logtop.formats.envelopes.headings import begins_with_heading, under_headings
@@ -37,6 +39,7 @@ _LINES_TO_A_RECORD = 30
 _SMALL_FILE = 256 << 10
 _MOST_REMARKS = 20
 _NO_SUM = "it holds {}, which would not add up with {}. Read it by itself."
+_WAITING = "{}: its lines wait until more show whether each request is logged twice. --format counts them all"
 _AGREEMENTS_BEFORE_TRUST = 3
 _NUMBERS_IN_PATH = re.compile("=[^/]*|[0-9]+")
 _NOT_SHAPE = re.compile(rb'"[^"]*"(?!:)|(?<!["\w])[\w.:/+%?=&\x80-\xff-]+')
@@ -89,6 +92,11 @@ class _Progress:
     early: bytes | None = b""
     #: The last `==> name <==`, if the file begins with one.
     heading: str | None = None
+    #: As `Detected.wait`, and the moment from which that counts.
+    wait: float = 0
+    waiting_since: float | None = None
+    #: Some lines have been given out in a format that passes over none.
+    has_counted_all: bool = False
     changes: Changes | None = None
     lines_before: int = 0
     rejected_before: int = 0
@@ -119,6 +127,8 @@ class Reader:
         self._is_kind_required = False
         self.refusals: dict[Origin, Refusal] = {}
         self._remarks: list[str] = []
+        #: Those whose lines are held back in case they are logged twice.
+        self._waiting: dict[Origin, _Progress] = {}
 
     @property
     def notices(self) -> list[Notice]:
@@ -126,6 +136,7 @@ class Reader:
         return [
             *(Notice(Topic.SKIPPED, refusal.reason, name, refusal.excerpt) for name, refusal in skipped.items()),
             *warnings(self._remarks[-_MOST_REMARKS:]),
+            *warnings([_WAITING.format(origin.name) for origin, each in self._waiting.items() if each.wait == inf]),
         ]
 
     def insist_on(self, origin: Origin, *, is_begun: bool = False) -> None:
@@ -174,6 +185,13 @@ class Reader:
             else [state for each, state in self._progress.items() if not each.may_grow]
         )
         return [chunk for progress in ended if progress for chunk in self._chunks(progress, is_last=True)]
+
+    def release(self, *, is_last: bool) -> list[Chunk]:
+        """What has waited long enough for a repeat; or all that waits, if no more will be read."""
+        waiting, self._waiting = self._waiting, {}
+        for progress in waiting.values() if is_last else ():
+            progress.wait = 0
+        return [chunk for progress in waiting.values() for chunk in self._chunks(progress, is_last=False)]
 
     def _detect(self, origin: Origin, data: bytes, progress: _Progress) -> None:
         is_first = not progress.early and not progress.format
@@ -239,7 +257,8 @@ class Reader:
         if type(table := detected.format) is TableFormat and table.has_header:
             own = before_a_new_header(text, table.separator, table.columns, self.hints)
             detected = (len(own) < len(text) and detect(own, self.hints, configured)) or detected
-        format = with_date_order(without_repeats(detected, text, self.hints), text, self.hints)
+        detected = without_repeats(detected, text, self.hints, is_pipe=origin.is_pipe and not is_enough)
+        format = with_date_order(detected.format, text, self.hints)
         return replace(detected, format=self._with_proxies(format, text))
 
     def _with_proxies(self, format: Format, text: bytes) -> Format:
@@ -253,8 +272,11 @@ class Reader:
         format = detected.format
         self._admit(origin, format)
         self.refusals.pop(origin, None)
+        if self._is_patient and detected.wait != progress.wait:
+            progress.wait, progress.waiting_since = detected.wait, None
         if progress.format:
-            if format.repeating and not progress.format.repeating and progress.changes:
+            if format.repeating and progress.has_counted_all:
+                progress.has_counted_all = False
                 self._remarks.append(f"{origin.name}: its first requests were counted before their repeats were known")
             has_new_header = progress.changes is not None and progress.changes.has_new_header
             if not has_new_header and (type(format) is type(progress.format) or not detected.header_lines):
@@ -316,8 +338,13 @@ class Reader:
     def _chunks(self, progress: _Progress, *, is_last: bool) -> list[Chunk]:
         if not progress.format or progress.is_abandoned or not progress.held:
             return []
-        if not is_last and self._is_patient and awaits_router(progress.format, progress.early or b""):
+        origin, progress.waiting_since = progress.held[0].origin, progress.waiting_since or time.monotonic()
+        if not is_last and progress.early is not None and time.monotonic() < progress.waiting_since + progress.wait:
+            self._waiting[origin] = progress
             return []
+        self._waiting.pop(origin, None)
+        progress.waiting_since = None
+        progress.has_counted_all |= not progress.format.repeating
         blocks, progress.held = progress.held, []
         if not progress.format.lines_stand_alone and progress.heading is None:
             first, data, end = blocks[0], b"".join(block.data for block in blocks), blocks[-1].end

@@ -1,12 +1,15 @@
 """Finds the requests that one stream has twice: from a router or a proxy, and again from the application behind it."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
-from itertools import permutations
+from dataclasses import replace
+from itertools import combinations, permutations
+from math import inf
 from statistics import mean
+from typing import NamedTuple
 
 import polars as pl
 
+from aggregators.columns.page_kinds import are_served_apart
 from logtop.formats.base import Format, Writer
 from logtop.formats.detection.detect import detect
 from logtop.formats.detection.others import OtherFormats
@@ -15,55 +18,68 @@ from logtop.formats.mixed import read_text, writers_of
 from logtop.formats.text import joined, lines_of
 from logtop.formats.values.names import DURATIONS
 from logtop.formats.values.shapes import LIKE_A_REQUEST
-from logtop.formats.values.texts import PRIVATE, addresses, request_parts
+from logtop.formats.values.texts import PRIVATE, addresses, paths, request_parts
 
 _HEAD_BYTES, _HEAD_LINES = 1 << 18, 400
 #: How many lines apart the two for one request may be, in a quiet stream and in a busy one.
 _NEAR = (1, 12)
-_FEWEST, _NEARLY_ALL = 5, 0.9
+_FEWEST, _NEARLY_ALL, _IN_FLIGHT = 5, 0.9, 3
+#: The seconds that a request's second line may take to come; and the most requests that wait for proof.
+_TWIN_SECONDS, _MOST_HELD = 0.5, 40
+_UNPROVEN = "Two programs may have logged the same requests. The log does not prove it, so the lines of both count"
 _COMPARED = ("request", "url", "status", "ip", "forwarded")
 
 
-@dataclass(frozen=True)
-class _Logged:
+class _Logged(NamedTuple):
     """One request, as one writer logged it."""
 
     line: int
     url: str
     status: str
+    client: str
     is_from_outside: bool
+    is_served_apart: bool
     has_duration: bool
 
 
-def without_repeats(detected: Detected, text: bytes, hints: Hints) -> Format:
-    """The format that passes over each writer whose requests another one logs too."""
-    format, is_mixed = detected.format, detected.misfits >= _FEWEST
-    if hints.format or hints.columns or "page" not in format.provides or not (is_mixed or format.envelope):
-        return format
+def without_repeats(detected: Detected, text: bytes, hints: Hints, *, is_pipe: bool) -> Detected:
+    """With the format that passes over each writer whose requests another one logs too."""
+    format, is_mixed = detected.format, detected.misfits >= (1 if len(text) < _HEAD_BYTES else _FEWEST)
+    if hints.format or hints.columns or "page" not in format.provides or not (is_mixed or format.envelope or is_pipe):
+        return detected
     lines = lines_of(text[: text.rfind(b"\n", 0, _HEAD_BYTES) + 1])[:_HEAD_LINES]
     sources = format.envelope.open(head := joined(lines)).sources
-    if not is_mixed and (sources is None or writers_of(sources).n_unique() < 2):
-        return format
-    logged = _by_writer(format, head, hints)
+    has_writers = is_mixed or (sources is not None and writers_of(sources).n_unique() > 1)
+    logged = _by_writer(format, head, hints) if has_writers else {}
     if not (repeating := _repeating(format, logged)):
-        return format
+        return _undecided(detected, lines, logged)
     if all(writer in repeating for writer in logged if writer[1]):  # the main format is theirs alone
         kept = sorted(each.line for writer in logged.keys() - repeating for each in logged[writer])
         if not (front := detect(joined(lines.gather(kept)), hints, only_requests=True)):
-            return format
+            return detected
         format = front.format
         repeating = _repeating(format, _by_writer(format, head, hints))
     names = ", ".join(sorted({f"'{source}'" if source else "another format" for source, _ in repeating}))
     note = f"Each request is logged twice, and counts once: the lines of {names} are passed over"
-    explanation = replace(format.explanation, doubts=(note, *format.explanation.doubts))
-    return replace(format, repeating=frozenset(repeating), explanation=explanation) if repeating else format
+    passing_over = replace(_noted(format, note), repeating=frozenset(repeating))
+    return replace(detected, format=passing_over if repeating else format)
 
 
-def awaits_router(format: Format, text: bytes) -> bool:
-    """Whether Heroku's router may yet repeat a stream's first few requests. It logs each after the dyno has."""
-    if not _is_heroku(format) or b" heroku[router]: " in text or b" app[web." not in text:
-        return False
-    return int(lines_of(text).str.contains(LIKE_A_REQUEST).sum()) < _FEWEST
+def _undecided(detected: Detected, lines: pl.Series, logged: dict[Writer, list[_Logged]]) -> Detected:
+    """A new line waits a moment for its twin. Lines that have twins wait until that is proven, or disproven."""
+    format, is_beginning = detected.format, lines.str.contains(LIKE_A_REQUEST).sum() < _FEWEST
+    if is_beginning and _is_heroku(format) and lines.str.contains(" app[web.", literal=True).any():
+        return replace(detected, wait=inf)  # the router's lines take another way, and may be seconds late
+    for one, other in combinations(map(_passed_on, logged.values()), 2):
+        if (share := _share_in_pairs(one, other)) > 0.5:
+            may_be_proven = len(one) < (_MOST_HELD if len({each.url for each in one}) > 1 else _FEWEST)
+            format = _noted(format, _UNPROVEN) if share >= _NEARLY_ALL else format
+            return replace(detected, format=format, wait=inf if may_be_proven else _TWIN_SECONDS)
+    return replace(detected, wait=_TWIN_SECONDS if is_beginning or len(logged) > 1 else 0)
+
+
+def _noted(format: Format, note: str) -> Format:
+    return replace(format, explanation=replace(format.explanation, doubts=(note, *format.explanation.doubts)))
 
 
 def _is_heroku(format: Format) -> bool:
@@ -76,12 +92,12 @@ def _by_writer(format: Format, text: bytes, hints: Hints) -> dict[Writer, list[_
         fields, lines = reading.records.fields, reading.records.lines.tolist()
         blank = pl.Series([""] * len(lines), dtype=pl.String)
         urls = request_parts(fields["request"])[1] if "request" in fields else fields.get("url", blank)
-        is_public = ~addresses(fields.get("ip", blank)).str.contains(f"{PRIVATE}|^-?$")
+        clients = addresses(fields.get("ip", blank)).fill_null("")
+        is_public, is_apart = ~clients.str.contains(f"{PRIVATE}|^-?$"), are_served_apart(paths(urls)).tolist()
         has_duration = not reading.format.provides.isdisjoint(DURATIONS)
-        columns = writers_of(fields.get("source", blank)), urls, fields.get("status", blank), is_public
-        for line, source, url, status, is_from_outside in zip(lines, *columns, strict=True):
-            writer = source, reading.format in (format, format.lenient())
-            logged[writer].append(_Logged(line, url, status, bool(is_from_outside), has_duration))
+        columns = lines, urls, fields.get("status", blank), clients, is_public, is_apart
+        for source, *cells in zip(writers_of(fields.get("source", blank)), *columns, strict=True):
+            logged[source, reading.format in (format, format.lenient())].append(_Logged._make([*cells, has_duration]))
     return logged
 
 
@@ -89,28 +105,55 @@ def _repeating(format: Format, logged: dict[Writer, list[_Logged]]) -> set[Write
     if "router" in dict(logged.keys()) and _is_heroku(format):
         return {writer for writer in logged if writer[0] == "web"}  # the router logs every request
 
-    def rank(writer: Writer) -> tuple[object, ...]:
-        """The one in front sees the clients, and the requests that go no further."""
+    def rank(writer: Writer, rival: Writer) -> tuple[object, ...]:
+        """The one in front sees the clients, and the requests that go no further. It logs each request later."""
         own = logged[writer]
-        return any(each.is_from_outside for each in own), own[0].has_duration, len(own), writer
+        has_more = len(own) > len(logged[rival]) + _IN_FLIGHT
+        return any(each.is_from_outside for each in own), own[0].has_duration, has_more, own[0].line
 
-    pairs = [(inner, outer) for inner, outer in permutations(logged, 2) if _repeats(logged[inner], logged[outer])]
-    return {inner for inner, outer in pairs if (outer, inner) not in pairs or rank(inner) < rank(outer)}
+    def behind(inner: Writer, outer: Writer) -> Writer:
+        is_mutual = _have_twins(logged[outer], logged[inner], _NEAR[-1])
+        return outer if is_mutual and rank(outer, inner) < rank(inner, outer) else inner
+
+    return {behind(inner, outer) for inner, outer in permutations(logged, 2) if _repeats(logged[inner], logged[outer])}
 
 
 def _repeats(inner: list[_Logged], outer: list[_Logged]) -> bool:
     """Two servers behind a balancer share their URLs too, but no more on neighbouring lines than on distant ones."""
-    span = max(inner[-1].line, outer[-1].line) + 1
-
-    def share_with_twins(near: int, shift: int) -> float:
-        unpaired = {each.line: (each.url, each.status) for each in outer}
-        for each in inner:
-            around = ((each.line + shift + step) % span for step in sorted(range(-near, near + 1), key=abs))
-            unpaired.pop(next((line for line in around if unpaired.get(line) == (each.url, each.status)), -1), None)
-        return (len(outer) - len(unpaired)) / len(inner)
 
     def is_proven(near: int) -> bool:
-        by_chance = max(0.05, mean(share_with_twins(near, span * fifths // 5) for fifths in range(1, 5)))
-        return share_with_twins(near, 0) >= _NEARLY_ALL and by_chance < 0.6 and by_chance ** len(inner) < 1e-6
+        by_chance = max(0.05, mean(_twins(inner, outer, near, fifths) for fifths in range(1, 5)) / len(inner))
+        return _have_twins(inner, outer, near) and by_chance < 0.6 and by_chance ** _twins(inner, outer, near) < 1e-6
 
-    return any(map(is_proven, _NEAR))
+    return any(map(is_proven, _NEAR)) or _is_behind(_passed_on(inner), _passed_on(outer))
+
+
+def _have_twins(inner: list[_Logged], outer: list[_Logged], near: int) -> bool:
+    """Nearly all of them. In a stream, those of the last few may be still to come."""
+    pending = sum(each.line > outer[-1].line for each in inner[-_IN_FLIGHT:])
+    return _twins(inner, outer, near) >= _NEARLY_ALL * (len(inner) - pending)
+
+
+def _is_behind(inner: list[_Logged], outer: list[_Logged]) -> bool:
+    """Two servers behind a balancer see the same clients. One that sees only the proxy needs no more proof."""
+    clients = {each.client for each in outer}
+    sees_a_proxy = not any(each.is_from_outside or each.client in clients for each in inner)
+    return sees_a_proxy and clients != {""} and _share_in_pairs(inner, outer) >= _NEARLY_ALL
+
+
+def _passed_on(logged: list[_Logged]) -> list[_Logged]:
+    return [each for each in logged if not each.is_served_apart]
+
+
+def _share_in_pairs(one: list[_Logged], other: list[_Logged]) -> float:
+    """Of the writer that has more lines."""
+    return _twins(one, other, _NEAR[0]) / max(len(one), len(other)) if one and other else 0
+
+
+def _twins(inner: list[_Logged], outer: list[_Logged], near: int, fifths: int = 0) -> int:
+    """How many have a line with their URL and status near them, or near a place so many fifths of the text on."""
+    span, unpaired = max(inner[-1].line, outer[-1].line) + 1, {each.line: (each.url, each.status) for each in outer}
+    for each in inner:
+        around = ((each.line + span * fifths // 5 + step) % span for step in sorted(range(-near, near + 1), key=abs))
+        unpaired.pop(next((line for line in around if unpaired.get(line) == (each.url, each.status)), -1), None)
+    return len(outer) - len(unpaired)

@@ -57,6 +57,8 @@ class Detected:
     titles: int = 0
     #: How many lines of the sample may be requests, and are in some other format.
     misfits: int = 0
+    #: For how many seconds a watch holds its lines back, since more may show that each request is logged twice.
+    wait: float = 0
 
 
 def _decoded(line: bytes) -> str:

@@ -62,6 +62,7 @@ def test_a_new_file_may_begin_with_the_servers_messages(save):
     for text in ("2024/03/05 10:00:00 [notice] 1#1: reopening logs\n", hit("/b", more=" 81000"), EXAMPLES["caddy"][0]):
         append(log, text)
         read_all(engine)
+    wait_until(lambda: read_all(engine).answers.to(PV).totals["pv"] > 201)  # a second format's line may have a twin
     assert (engine.answers.to(Query(("pv", "bytes"))).totals, engine.intake.notices) == ({"pv": 202, "bytes": 2522}, [])
 
 

@@ -1,6 +1,9 @@
 """One request that a proxy and its application both log in one stream counts once."""
 
 import random
+import time
+from itertools import starmap
+from types import SimpleNamespace
 
 import pytest
 from examples import line_of
@@ -59,11 +62,83 @@ def test_two_servers_with_the_same_pages_both_count(save, seed, pages):
     assert batch(save("".join(lines)))["totals"]["pv"] == 200
 
 
-@pytest.mark.thorough
-@pytest.mark.parametrize("layout", [STREAMS["Heroku"], dyno])
-def test_a_heroku_stream_that_arrives_line_by_line(layout):
-    lines = "".join(layout(n, url) for n, url in enumerate(URLS[:20])).encode().splitlines(keepends=True)
-    origin, reader = Origin("-"), Reader(Hints(), is_patient=True)
-    chunks = [chunk for block in cut_blocks(origin, iter(lines)) for chunk in reader.read(block)]
-    record_batches = [Parser(Hints(), lambda name: True).parse([chunk], Options().dictionaries()) for chunk in chunks]
-    assert (sum(record_batch.rows.height for record_batch in record_batches), reader.notices) == (20, [])
+def all_private(n, url):
+    return f"app-1  | {hit(url, '172.18.0.3')}nginx-1  | {hit(url, '172.18.0.1')}"
+
+
+def same_client(n, url):
+    return f"app-1  | {proxy(n, url)}nginx-1  | {proxy(n, url)}"
+
+
+def watched(lines, pause=0):
+    """The requests counted after each line of a pipe, then once it has ended; and what was said before that."""
+    origin, reader, counts = Origin("-", is_pipe=True), Reader(Hints(), is_patient=True), [0]
+
+    def count(chunks):
+        batches = (Parser(Hints(), lambda name: True).parse([chunk], Options().dictionaries()) for chunk in chunks)
+        counts.append(counts[-1] + sum(each.rows.height for each in batches))
+
+    for block in cut_blocks(origin, iter("".join(lines).encode().splitlines(keepends=True))):
+        chunks = reader.read(block)
+        time.sleep(pause)
+        count(chunks + reader.release(is_last=False))
+    said = [notice.text for notice in reader.notices]
+    count(reader.release(is_last=True))
+    return counts[1:], said
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    """However busy this machine is, a line's twin comes in time."""
+    monkeypatch.setattr("logtop.formats.detection.repeats._TWIN_SECONDS", 600)
+
+
+@pytest.mark.parametrize("layout", [*STREAMS.values(), all_private], ids=[*STREAMS, "all private"])
+@pytest.mark.parametrize("urls", [URLS[:12], ["/"] * 12], ids=["many pages", "one page"])
+def test_a_watch_counts_each_request_once_from_the_first(patient, layout, urls):
+    counts, said = watched(starmap(layout, enumerate(urls)))
+    assert (counts[1::2], counts[-1], said) == (list(range(1, 13)), 12, [])
+
+
+def test_a_dyno_with_no_router_counts_from_its_fifth_request():
+    assert watched(starmap(dyno, enumerate(URLS[:6]))) == ([0, 0, 0, 0, 5, 6, 6], [])
+
+
+def test_lines_wait_while_only_more_of_them_can_tell(patient):
+    counts, said = watched(starmap(same_client, enumerate(URLS[:2])))
+    assert counts == [0, 0, 0, 0, 4] and "its lines wait" in said[0]
+
+    counts, said = watched(starmap(same_client, enumerate(URLS[:8])))
+    assert (counts[-2:], said) == ([8, 8], [])
+
+
+def test_a_long_wait_for_proof_leaves_the_next_line_its_own_moment(monkeypatch):
+    lines = "".join(starmap(same_client, enumerate(URLS[:2]))).encode().splitlines(keepends=True)
+    reader, clock = Reader(Hints(), is_patient=True), iter([1, 1.1, 100, 100.1])
+    for block in cut_blocks(Origin("-", is_pipe=True), iter(lines)):
+        monkeypatch.setattr("logtop.formats.reader.time", SimpleNamespace(monotonic=next(clock).__float__))
+        assert reader.read(block) == []
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [hit("/a"), hit("/a")],
+        [f"{name}-1  | {hit('/healthz', f'10.0.0.{n}')}" for n, name in enumerate(["blue", "green"] * 2)],
+        [f"blue-1  | {hit('/a', '10.0.0.1')}", f"green-1  | {hit('/b')}"],
+    ],
+)
+def test_a_line_with_no_twin_waits_only_a_moment(monkeypatch, lines):
+    monkeypatch.setattr("logtop.formats.detection.repeats._TWIN_SECONDS", 0.01)
+    assert watched(lines, pause=0.02) == ([*range(1, len(lines) + 1), len(lines)], [])
+
+
+@pytest.mark.parametrize(("layout", "count"), [(STREAMS["Compose"], 1), (dyno, 1), (same_client, 2)])
+def test_no_line_waits_in_a_run_that_ends(save, tmp_path, layout, count):
+    path = save(layout(0, "/a"))
+    assert batch(path)["totals"]["pv"] == batch(path, "--store", tmp_path / "store")["totals"]["pv"] == count
+
+
+def test_twins_that_prove_nothing_are_said(save):
+    report = batch(save(same_client(0, "/") * 30))
+    assert report["totals"]["pv"] == 60 and "may have logged the same requests" in report["notes"][0]
