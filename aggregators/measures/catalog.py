@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from aggregators.columns.arrays import Ints
-from aggregators.columns.fields import MORE_COUNTS, NO_DURATION
+from aggregators.columns.fields import MORE_COUNTS
 from aggregators.measures.contract import Aggregator
 from aggregators.measures.distinct import Distinct, Viewers
-from aggregators.measures.quantiles import PERCENTS, Quantiles
+from aggregators.measures.quantiles import ONE_TIMED_IN, PERCENTS, Quantiles
 from aggregators.measures.sums import Sum
 from aggregators.measures.visit_counts import VisitCount
 
@@ -94,11 +94,13 @@ def _sum(name: str, title: str, look: Look, needs: str = "", *, is_standard: boo
 
 
 def _percentile(name: str, title: str, percent: int, look: Look) -> Measure:
-    def finish(percentiles: Ints) -> pl.Series:
-        durations = percentiles[:, PERCENTS.index(percent)]
-        return pl.Series(durations, dtype=pl.Int64).scatter(np.flatnonzero(durations == NO_DURATION), None)
+    def finish(percentiles: Ints, requests: Ints) -> pl.Series:
+        durations, timed = percentiles[:, PERCENTS.index(percent)], percentiles[:, -1]
+        # The longest is that of a real request, however few have a duration.
+        is_untold = (timed == 0) | ((ONE_TIMED_IN * timed < requests) & (percent < 100))
+        return pl.Series(durations, dtype=pl.Int64).scatter(np.flatnonzero(is_untold), None)
 
-    return Measure(name, title, "duration_ms", (Quantiles,), finish, is_standard=True, look=look)
+    return Measure(name, title, "duration_ms", (Quantiles, Sum), finish, is_standard=True, look=look)
 
 
 def percentage(part: Ints, whole: Ints) -> pl.Series:

@@ -8,6 +8,8 @@ from aggregators.columns.rows import Rows
 from aggregators.measures.histogram import Counting, Histogram
 
 PERCENTS = (50, 95, 99, 100)
+#: If fewer than one request in so many has a duration, those few say nothing of the rest.
+ONE_TIMED_IN = 10
 
 
 class Quantiles(Counting):
@@ -22,13 +24,13 @@ class Quantiles(Counting):
         return Histogram([pack(self.keys_of(rows), durations)[durations != NO_DURATION]])
 
     def result(self, state: Histogram, keys: Ints) -> Ints:
-        """A row per key and a column per entry of PERCENTS; NO_DURATION for a key with none."""
+        """A row per key: a column per entry of PERCENTS, and last how many durations the key has."""
         lows = keys.astype(np.int64) << 32
         run = state.within(lows, lows + (1 << 32))
         if not len(run.values):
-            return np.full((len(keys), len(PERCENTS)), NO_DURATION)
+            return np.zeros((len(keys), len(PERCENTS) + 1), np.int64)
         before = run.before[run.values.searchsorted(lows)][:, None]
         sizes = run.before[run.values.searchsorted(lows + (1 << 32))][:, None] - before
         ranks = (sizes * np.array(PERCENTS) + 99) // 100
         places = run.before.searchsorted(before + ranks) - 1
-        return np.where(sizes > 0, run.values[places] & LOW_HALF, NO_DURATION)
+        return np.hstack([np.where(sizes > 0, run.values[places] & LOW_HALF, 0), sizes])

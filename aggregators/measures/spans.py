@@ -144,10 +144,12 @@ def slack(seconds: int, mean_gap: float = 0) -> float:
 def unusual_silence(times: Ints, others: Ints, least: float) -> tuple[int, int] | None:
     """The longest gap in the ascending `times`, if neither their usual pace nor the gaps in `others` explain it."""
     gaps, other_gaps = np.diff(times), np.diff(others)
-    if len(gaps) < _MISSED or len(other_gaps) < _MISSED:
+    if len(other_gaps) < _MISSED:
         return None
     place = int(gaps.argmax())
-    usual = (gaps.sum() - gaps[place]) / (len(gaps) - 1)
+    # A gap that runs from one span into the other does not explain itself.
+    other_gaps = other_gaps[int(times[place + 1] == others[0]) : -1 if times[place] == others[-1] else None]
+    usual = (gaps.sum() - gaps[place]) / max(1, len(gaps) - 1)
     if gaps[place] <= max(least, _LEAST_SILENCE, _MISSED * usual, 2 * other_gaps.max()):
         return None
     return int(times[place]), int(times[place + 1])

@@ -71,14 +71,6 @@ class Buckets:
         return f"{BUCKET_PREFIX}{self.start}/{self.step}"
 
 
-def active_times(state: Histogram, span: Span | None, step: int) -> Ints:
-    """The beginning of each stretch of `step` seconds that has a request."""
-    if not span:
-        return np.zeros(0, np.int64)
-    edges = np.arange(span.first, span.last + step + 1, step)
-    return edges[np.flatnonzero(Timeline().result(state, edges).sum(axis=0))]
-
-
 @dataclass(frozen=True)
 class Chart(Buckets):
     """The requests of each bucket, those of them that were 5xx and 4xx, and the figures of a measure if asked."""

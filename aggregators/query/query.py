@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
 
-from aggregators.columns.arrays import Ints
 from aggregators.measures.catalog import MEASURES
 from aggregators.measures.contract import Aggregator
 from aggregators.measures.spans import Extremes, Span
@@ -115,7 +114,7 @@ class Query:
                 for name in (*table.measures, *(test.measure for test in table.having))
                 for each in MEASURES[name].aggregators(table.dimension)
             ]
-        if self.chart_buckets or (self.baseline and self.baseline.is_whole):
+        if self.chart_buckets:
             needed.append(Timeline())
         if self.chart_measure and (buckets := self.buckets(axis)):
             needed += MEASURES[self.chart_measure].aggregators(buckets.name)
@@ -149,8 +148,8 @@ class Snapshot:
     review: "Review | None" = None
     #: How many requests the query selects.
     requests: int = 0
-    #: Under --compare: roughly when the earlier span had requests, and when this one had.
-    activity: tuple[Ints, ...] = ()
+    #: How many of them have a duration, if the query has percentiles among its totals.
+    timed: int = 0
     #: Some figures are still being worked out. They are missing from `totals`, and their columns from the rankings.
     is_pending: bool = False
 

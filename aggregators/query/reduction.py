@@ -14,9 +14,10 @@ from aggregators.columns.pairs import PairDictionary, parts_of
 from aggregators.columns.rows import Rows
 from aggregators.measures.catalog import MEASURES
 from aggregators.measures.contract import ALL, Aggregator, BeyondSummary
+from aggregators.measures.quantiles import Quantiles
 from aggregators.measures.spans import Extremes, Span
 from aggregators.measures.sums import Sum, Tally
-from aggregators.measures.timeline import Chart, Timeline, active_times
+from aggregators.measures.timeline import Chart, Timeline
 from aggregators.query.having import Having
 from aggregators.query.query import Query, Ranking, Snapshot, Table
 from aggregators.query.ranking import Leaders, leading, scores_of, top_rows
@@ -26,7 +27,6 @@ Partials = Mapping[Aggregator[Any], Any]
 #: `map`, or a pool's. Work on different dimensions shares no state.
 Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 _SPARE_ROWS = 8
-_STEPS_TO_A_SPAN = 5000
 
 
 def map_rows(aggregators: Iterable[Aggregator[Any]], rows: Rows) -> Partials:
@@ -91,9 +91,8 @@ class Reduction:
                     chart = replace(chart, figures=tuple(figures))
                 before = baseline.totals(query.totals) if baseline else None
                 whole = Snapshot(query, self.totals(query.totals), (), span, chart, before, requests=self.row_count)
-                if baseline and query.baseline and query.baseline.is_whole:
-                    step = max(60, query.baseline.shift // _STEPS_TO_A_SPAN)
-                    whole = replace(whole, activity=(baseline._active_times(step), self._active_times(step)))
+                if (durations := Quantiles(None)) in query.aggregators():
+                    whole = replace(whole, timed=int(self._result(durations, np.array([ALL]))[0, -1]))
             for table in query.tables:
                 if table.dimension == dimension:
                     rankings[table] = self.ranking(table, baseline)
@@ -144,9 +143,6 @@ class Reduction:
             return ids
         wider = replace(table, top=table.top + table.top // 2 + _SPARE_ROWS)
         return leading(ids, self._scores(table, None, ids), self.dictionaries.dictionary(table.dimension), wider)
-
-    def _active_times(self, step: int) -> Ints:
-        return active_times(self.state(Timeline()), self.state(Extremes()).span(), step)
 
     def _passing(self, test: Having, dimension: str, baseline: "Reduction | None", ids: Ints) -> Mask:
         """In a comparison, a key whose figure has vanished also passes by its earlier one."""

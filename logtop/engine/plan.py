@@ -7,10 +7,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from aggregators.columns.arrays import run_starts
+import numpy as np
+
+from aggregators.columns.arrays import Ints, distinct, run_starts
 from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.fields import MILLISECOND, field_named, with_sources
 from aggregators.columns.rows import Rows
+from aggregators.columns.timestamps import DAY
 from aggregators.measures.catalog import MEASURES
 from aggregators.measures.contract import Aggregator
 from aggregators.measures.spans import Ends
@@ -34,6 +37,9 @@ from logtop.parse.parser import Parser
 
 DEFAULT_TOP = 10
 _SAMPLE_BYTES = 1 << 20
+_STEPS_TO_A_SPAN = 5000
+#: A filter on one of these picks out a log of its own, which may lack hours that the others have.
+_NAMES_OF_A_LOG = ("file", "source", "host")
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,8 @@ class SelectedBatch:
     is_recalled: bool = False
     #: As `tally_clients` gives it.
     clients: Counter[str] = field(default_factory=Counter)
+    #: Under --compare: roughly when the log had requests, selected or not.
+    activity: Ints | None = None
 
     def within(self, recent: Selection) -> "SelectedBatch":
         """The others count as filtered."""
@@ -155,9 +163,17 @@ class Plan:
         if rows.height and self.options.late_selection.conditions:
             misses = Misses(frozenset(selection.conditions))
         lines = Lines(counted, accepted - counted, batch.rejected)
-        return SelectedBatch(
-            rows, lines, Ends.of(every), misses, clients=tally_clients(rows) if self.shows_clients else Counter()
-        )
+        clients = tally_clients(rows) if self.shows_clients else Counter[str]()
+        return SelectedBatch(rows, lines, Ends.of(every), misses, clients=clients, activity=self._activity(every))
+
+    def _activity(self, rows: Rows) -> Ints | None:
+        if not (baseline := self.baseline) or not baseline.since:
+            return None
+        own_log = Selection(tuple(each for each in baseline.conditions if each.field in _NAMES_OF_A_LOG))
+        step = max(60, baseline.shift // _STEPS_TO_A_SPAN)
+        steps = own_log.apply(rows)["time"] // step
+        times = step * steps[run_starts(steps)].astype(np.int64)
+        return distinct(times[times >= baseline.since.utc(0) - DAY])
 
     def aggregators(self, fields: Collection[str]) -> list[Aggregator[Any]]:
         """Those that every row must be counted in, since it may not be there to be counted later.

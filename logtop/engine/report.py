@@ -12,6 +12,7 @@ from aggregators.columns.arrays import Ints
 from aggregators.columns.fields import field_named
 from aggregators.columns.moments import reading, zone_name
 from aggregators.columns.pairs import parts_of, split_keys
+from aggregators.measures.quantiles import ONE_TIMED_IN
 from aggregators.measures.spans import IDLE, Span, slack, unusual_silence
 from aggregators.query.query import Lines, Ranking, Snapshot
 from aggregators.query.schema import Schema
@@ -20,8 +21,6 @@ from logtop.client.display import key_text, part_texts, plural, visible
 from logtop.client.notices import Notice, Topic, about
 from logtop.engine.anonymizer import without_folders
 from logtop.parse.batches import Reject
-
-_FAR_FROM_AN_END = 2 * 3600
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,8 @@ class IngestReport:
     notices: Sequence[Notice]
     #: The span of all requests, selected or not.
     log: Span | None
+    #: Under --compare: roughly when there were such requests, ascending.
+    activity: Ints = field(compare=False)
     #: A watch has yet to read some of what was there.
     is_loading: bool = field(default=False, kw_only=True)
     #: Clients were taken from X-Forwarded-For, though no option said so.
@@ -119,11 +120,13 @@ class Report(IngestReport):
     @cached_property
     def _silence(self) -> Span | None:
         """A stretch of either span that the log seems to lack, as when one of its files is missing."""
-        if not self.snapshot.activity or not (bounds := self._compared_bounds) or not (log := self.log):
+        if not len(times := self.activity) or not (bounds := self._compared_bounds) or not (log := self.log):
             return None
-        (start, middle, end), (earlier, later) = bounds, self.snapshot.activity
-        if not self.selection.conditions:  # what a filter selects may really begin or cease
-            earlier, later = _with_ends(earlier, start, middle), _with_ends(later, middle, min(end, log.last))
+        start, middle, end = np.clip(bounds, log.first, log.last).tolist()
+        earlier, later = (
+            np.concatenate([[since], times[(times > since) & (times < until)], [until]])
+            for since, until in ((start, middle), (middle, end))
+        )
         spare = self.slack(middle - start)
         found = unusual_silence(earlier, later, spare) or unusual_silence(later, earlier, spare)
         return Span(*found, log.utc_offset) if found else None
@@ -149,6 +152,12 @@ class Report(IngestReport):
             yield (
                 f"No request was counted from about {_period(self._silence)}."
                 " The log may not cover that time, so no percentage is shown."
+            )
+        if 0 < 2 * (timed := self.snapshot.timed) < (requests := self.snapshot.requests):
+            yield f"A duration is logged for only {timed:,} of the {requests:,} requests, so " + (
+                "the percentiles are of those alone"
+                if ONE_TIMED_IN * timed >= requests
+                else "p50, p95 and p99 are left out. For those that have one: --where 'duration_ms>=0'"
             )
         dated = [name for name in self.selection.fields if field_named(name).seconds or name in ("week", "month")]
         if query.baseline and dated:
@@ -199,13 +208,6 @@ class Report(IngestReport):
     def lines_text(self) -> str:
         left_out = (f"{count:,} {kind}" for kind in ("filtered", "rejected") if (count := getattr(self.lines, kind)))
         return ", ".join([plural(self.lines.read, "line"), *left_out])
-
-
-def _with_ends(times: Ints, start: int, end: int) -> Ints:
-    """With each end of their span that is far from them. A change of clocks may put an end out by an hour."""
-    before = [start] if len(times) and times[0] > start + _FAR_FROM_AN_END else []
-    after = [end] if len(times) and times[-1] < end - _FAR_FROM_AN_END else []
-    return np.array([*before, *times, *after], np.int64)
 
 
 def _without_missing_days(ranking: Ranking, months: int) -> Ranking:

@@ -7,7 +7,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import filterfalse
 
+import numpy as np
+
 from aggregators.columns.addresses import client_key
+from aggregators.columns.arrays import Ints, distinct
 from aggregators.columns.moments import reading
 from aggregators.columns.per_key import Derivation
 from aggregators.measures.catalog import MEASURES
@@ -48,6 +51,8 @@ class IngestStats:
     lines_passed: int = 0
     #: Of all requests, selected or not.
     ends: Ends = field(default_factory=Ends)
+    #: As in `SelectedBatch`, ascending.
+    activity: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     misses: Misses = field(default_factory=Misses)
     #: How many requests came through a private proxy that was not trusted, and one such proxy.
     proxied: int = 0
@@ -64,16 +69,21 @@ class IngestStats:
 
     def add(self, batch: RecordBatch, selected: SelectedBatch) -> None:
         """In the order that the chunks were read."""
-        self.lines += selected.lines
-        self.ends += selected.ends
-        self.misses += selected.misses
-        self.clients += selected.clients
+        self._add_counts(selected)
         if batch.stored_formats:
             self.add_stored(batch.fields, batch.stored_formats)
         else:
             self.fields |= batch.fields
         if batch.chunks:
             self._add_text(batch)
+
+    def _add_counts(self, more: "SelectedBatch | IngestStats") -> None:
+        self.lines += more.lines
+        self.ends += more.ends
+        self.misses += more.misses
+        self.clients += more.clients
+        if more.activity is not None:
+            self.activity = distinct(np.concatenate([self.activity, more.activity]))
 
     def add_stored(self, fields: Iterable[str], formats: Iterable[StoredFormat]) -> None:
         """An earlier version may have stored a field that is now known for a credential."""
@@ -112,11 +122,8 @@ class IngestStats:
 
     def join(self, later: "IngestStats", lines_before: int) -> None:
         """Adds the account of the next stretch of input, which began `lines_before` lines into its file."""
-        self.lines += later.lines
+        self._add_counts(later)
         self.fields |= later.fields
-        self.ends += later.ends
-        self.misses += later.misses
-        self.clients += later.clients
         self.formats |= {name: main for name, main in later.formats.items() if name not in self.formats}
         renumbered = [
             replace(reject, line=reject.line and reject.line + lines_before) for reject in later.first_rejects
@@ -151,6 +158,7 @@ class IngestStats:
             tuple(self.first_rejects),
             (*dict.fromkeys(notices), *(Notice(Topic.NOTE, text) for text in self._notes(options, log))),
             log,
+            self.activity,
             is_trust_assumed=bool(self._trusted_unasked(options)),
             has_late_filter=bool(options.late_selection.conditions),
             site_note=_site_note(options, fields),

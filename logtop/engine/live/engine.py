@@ -72,7 +72,9 @@ class Engine:
         notices = [*self.intake.notices, *self.rejections.notices, *warnings(dictionaries.troubles)]
         ingest_report = self.stats.ingest_report(self.options, dictionaries.derivations, notices, self.coverage.log)
         selection = ingest_report.selection.within(Moment(horizon) if horizon else None, None, self.coverage.utc_offset)
-        return replace(ingest_report, selection=selection, is_loading=self.intake.is_busy and not self.has_loaded)
+        activity = ingest_report.activity[ingest_report.activity >= (horizon or 0)]
+        is_loading = self.intake.is_busy and not self.has_loaded
+        return replace(ingest_report, selection=selection, activity=activity, is_loading=is_loading)
 
     def step(self) -> bool:
         """Reads on a little. True if there was anything to read. Raises InputError or UsageError if no more can be."""

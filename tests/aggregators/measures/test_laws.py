@@ -132,7 +132,9 @@ def figures_of(records):
         "visit_s": rounded(sum(views[-1]["time"] - views[0]["time"] for views in visits), len(visits), "1"),
         **{name: sum(record[name] for record in records) for name in SUMS},
         **{
-            name: durations[math.ceil(len(durations) * rank / 100) - 1] if durations else None
+            name: durations[math.ceil(len(durations) * rank / 100) - 1]
+            if durations and (10 * len(durations) >= len(records) or rank == 100)
+            else None
             for name, rank in percentiles.items()
         },
     }

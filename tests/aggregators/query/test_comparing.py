@@ -109,9 +109,24 @@ def test_no_percentage_if_hours_are_missing_in_the_middle(save, tmp_path, span, 
         assert f"No request was counted from about {stops[:10]} 04:" in text and "%" not in text
 
 
-def test_no_percentage_if_the_earlier_span_begins_with_missing_hours(save):
-    log = save(regular("2024-03-01", "2024-03-04", 10) + regular("2024-03-04T14", "2024-03-07", 10))
-    assert "no percentage" in batch(log, *A_DAY)["notes"][0]
+@pytest.mark.parametrize("more", [(), ("--where", "status=200")])
+@pytest.mark.parametrize(
+    ("stops", "resumes"),
+    [("04T00", "04T14"), ("04T00", "04T01:30"), ("04T19", "05T05"), ("05T15", "06T00"), ("04T00", "05T00")],
+)
+def test_no_percentage_if_hours_are_missing_at_an_edge(save, stops, resumes, more):
+    log = save(regular("2024-03-01", f"2024-03-{stops}", 5) + regular(f"2024-03-{resumes}", "2024-03-07", 5))
+    assert "no percentage" in batch(log, *A_DAY, *more)["notes"][0]
+
+
+def test_what_a_filter_selects_may_pause_but_not_a_log_that_it_names(save):
+    whole = save(regular("2024-03-01", "2024-03-07", 10), "whole.log")
+    pausing = regular("2024-03-01", "2024-03-05T05", 10, page="/b") + regular(
+        "2024-03-05T19", "2024-03-07", 10, page="/b"
+    )
+    logs = whole, save(pausing, "pausing.log")
+    assert "notes" not in batch(*logs, *A_DAY, "--where", "page=/b")
+    assert "no percentage" in batch(*logs, *A_DAY, "--where", "file~pausing")["notes"][0]
 
 
 def test_quiet_nights_are_no_missing_hours(save):
