@@ -6,12 +6,14 @@ from logtop.formats.inference.assignment import RoleAssignment
 from logtop.formats.inference.column import ENOUGH, Sampled, ValueKind
 from logtop.formats.inference.sizes import Numbers
 from logtop.formats.splitting.layout import CLF_TIME
-from logtop.formats.values.names import duration_in, may_be_the_whole_time
+from logtop.formats.values.names import duration_in, may_be_the_whole_time, role_of
 
 HINT = "time|dur|took|latency|elaps|cost|service|耗时|时间"
 BY_DECIMALS = "it has three decimals, as nginx's seconds do"
 #: nginx's clocks for a request and for its upstream can be a tick apart, in seconds.
 _TICK = 0.0045
+#: nginx can spell a time in only these ways.
+_NGINX_TIME = rf"{CLF_TIME}|T[0-9:]{{8}}[+-][0-9]{{2}}:[0-9]{{2}}$|^[0-9]{{10}}\.[0-9]{{3}}$"
 
 
 def give_duration(assignment: RoleAssignment) -> None:
@@ -65,16 +67,23 @@ def _is_mislabelled(column: Sampled) -> bool:
 
 
 def may_be_milliseconds(column: Sampled, assignment: RoleAssignment) -> bool:
-    """Were they seconds, some request would be quick: a file that has not changed, a redirect, a connection."""
-    if len(column.distinct) < ENOUGH or not column.numbers or assignment.has_nginx_names:
+    """Were they seconds, some request would be quick. The less the lines are like nginx's, the quicker it must be."""
+    if not column.numbers or assignment.has_nginx_names:
         return False
     alike = [other for other in assignment.columns if other is column or other.has_three_decimals]
     quickest = min(number for other in alike for number in other.numbers.values() or [1])
-    if median(column.numbers.values()) >= 1:
+    times = [other for other in assignment.columns if other.kind in (ValueKind.TIME, ValueKind.EPOCH)]
+    is_named = (role_of(column.label) or ("",))[0] == "duration_s"
+    is_like_nginx = any(time.share(_NGINX_TIME) for time in times) if assignment["time"] else assignment["request"]
+    if not is_named and not is_like_nginx:
+        return quickest >= 0.02  # no program answers in under 20 microseconds
+    is_slow = median(column.numbers.values()) >= 1
+    if len(column.distinct) < ENOUGH:  # a few requests may all be slow ones
+        return is_slow and quickest >= 0.5 and len(column.distinct) > 2
+    if is_slow:
         return quickest >= 0.05
-    numbers = Numbers(column, assignment)
-    is_like_nginx = any(other.share(CLF_TIME) for other in assignment.columns if other.kind is ValueKind.TIME)
-    return quickest >= 0.1 and (not is_like_nginx or len(numbers.bodiless) >= 3)
+    is_common = any(time.share(CLF_TIME) for time in times)
+    return quickest >= 0.1 and (not is_common or len(Numbers(column, assignment).bodiless) >= 3)
 
 
 def _is_believable(seconds: Sampled, assignment: RoleAssignment, rivals: set[Sampled]) -> bool:

@@ -12,6 +12,8 @@ from logtop.formats.inference.clients import usual_place
 from logtop.formats.inference.column import ENOUGH, Sampled, ValueKind
 
 _COMMON = "it follows the status, as in the common format"
+#: Among this many distinct sizes, some would be small.
+_MANY = 60
 _HINT = "size|byte|len|sent|body|大小|字节"
 _PATH = re.compile("/[^ ?]*")
 _STATIC_FILE = re.compile(r"/[^ ?]*\.(?:css|js|png|jpe?g|gif|ico|svg|webp|woff2?)(?=[ ?]|$)")
@@ -106,10 +108,10 @@ class Numbers:
         return alike / repeats if repeats >= least else None
 
     @property
-    def follows_the_file(self) -> bool:
+    def keeps_to_its_path(self) -> bool:
         """A file has one size but for its headers, and most pages differ little."""
         shares = self._share_alike(_STATIC_FILE, 3), self._share_alike(_PATH, 6)
-        return self.is_wide and any(share and share >= 0.7 for share in shares)
+        return any(share and share >= 0.7 for share in shares)
 
     @cached_property
     def is_disproven(self) -> bool:
@@ -121,11 +123,7 @@ class Numbers:
         if alike is None or alike > 0.4 or (self.bodiless and not any(self.bodiless)):
             return False
         is_tiny = self.ordered[len(self.ordered) // 4] < 100 and usual < 1000
-        may_be_made_up = is_stock(self.assignment) and usual_place(self.assignment) is not None
-        is_like_milliseconds = self.ordered[0] < 50 and usual < 1000 and not _has_other_durations(self.assignment)
-        if is_like_milliseconds and not may_be_made_up and self._share_alike(_STATIC_FILE, ENOUGH) is not None:
-            return True
-        return self.ordered[-1] > 4 * usual and (has_bodies or is_tiny or not may_be_made_up)
+        return self.ordered[-1] > 4 * usual and (has_bodies or is_tiny or not _is_common(self.assignment))
 
     @property
     def _follows_the_client(self) -> bool:
@@ -142,7 +140,8 @@ class Numbers:
     @property
     def is_proven(self) -> bool:
         is_likely = self.is_small_without_a_body and not self.is_disproven
-        return (is_likely or self.follows_the_page or self.follows_the_file) and not self.follows_the_request
+        follows_the_file = self.is_wide and self.keeps_to_its_path
+        return (is_likely or self.follows_the_page or follows_the_file) and not self.follows_the_request
 
     @property
     def is_large_without_a_body(self) -> bool:
@@ -150,11 +149,20 @@ class Numbers:
 
     @property
     def is_like_a_duration(self) -> bool:
-        """It has a long tail; and answers with no body all differ, by too much or too little to be their headers."""
-        bodiless, usual = self.bodiless, median(self.ordered)
-        is_scattered = len(bodiless) >= 5 and len(set(bodiless)) > 0.7 * len(bodiless) and 2 * median(bodiless) > usual
-        never_repeats = self.is_large_without_a_body and len(set(self.ordered)) > 0.9 * len(self.ordered)
-        return is_scattered and self.ordered[-1] > 5 * usual and (never_repeats or median(bodiless) < 100)
+        """Milliseconds are small. Microseconds have a long tail, or lie close together; and unlike sizes, a floor."""
+        usual, count = median(self.ordered), len(set(self.ordered))
+        if usual < 1000:
+            return count >= (3 if usual < 100 else ENOUGH)
+        has_a_tail = self.ordered[-1] > 4 * usual and self.ordered[len(self.ordered) // 20] > usual / 40
+        is_narrow = count >= _MANY and self.ordered[0] > usual / 4
+        return is_narrow or (count >= 2 * ENOUGH and has_a_tail and self.ordered[0] > 0)
+
+    @property
+    def is_like_an_id(self) -> bool:
+        """It goes with the client, or is drawn from the numbers of one length."""
+        low, high = (len(str(int(self.ordered[end]))) for end in (0, -1))
+        is_drawn = low == high >= 5 and len(set(self.ordered)) >= (_MANY if high == 5 else ENOUGH)
+        return is_drawn or self._follows_the_client
 
     @property
     def is_like_a_requests_length(self) -> bool:
@@ -183,11 +191,12 @@ def give_size(assignment: RoleAssignment) -> None:
             Numbers(column, assignment) for column in assignment.free(ValueKind.INTEGER) if len(column.label) <= 2
         )
         candidates = [numbers for numbers in unnamed if numbers.is_proven]
+    found = (_among_many if assignment.height >= ENOUGH else _among_few)(candidates, usual)
     if len(hinted) == 1 and (hinted[0].is_proven or not any(numbers.is_proven for numbers in candidates)):
         assignment.give("bytes", hinted[0].column, "its name suggests it, and its values are whole numbers")
     elif following and following.kind is ValueKind.BLANK and is_stock(assignment) and not candidates:
         assignment.give("bytes", following, _COMMON)
-    elif found := (_among_many if assignment.height >= ENOUGH else _among_few)(candidates, usual):
+    elif found and not _needs_proof(found[0], candidates):
         assignment.give("bytes", found[0].column, found[1])
     else:
         assignment.doubt("bytes", free)
@@ -201,6 +210,24 @@ def is_stock(assignment: RoleAssignment) -> bool:
     )
     after = assignment.beside(status, 2)
     return bool(is_in_order) and (after is None or (after.is_quoted and not after.numbers))
+
+
+def _is_common(assignment: RoleAssignment) -> bool:
+    """The client too stands as in the common format, whose size is believed unless the values disprove it."""
+    return is_stock(assignment) and usual_place(assignment) is not None
+
+
+def _needs_proof(numbers: Numbers, candidates: list[Numbers]) -> bool:
+    """Outside the common format, a place is too little for what looks like an id, or like the line's only duration."""
+    assignment = numbers.assignment
+    follows_the_status = numbers.column is assignment.beside(assignment["status"], 1)
+    if (follows_the_status and _is_common(assignment)) or numbers.is_proven:
+        return False
+    has_others = _has_other_durations(assignment) or (
+        follows_the_status and any(other.is_like_a_duration for other in candidates if other is not numbers)
+    )
+    is_like_another = numbers.is_like_an_id or (numbers.is_like_a_duration and not has_others)
+    return numbers.is_a_counter or (is_like_another and not numbers.keeps_to_its_path)
 
 
 def _among_many(candidates: list[Numbers], usual: Numbers | None) -> tuple[Numbers, str] | None:
@@ -227,9 +254,7 @@ def _has_other_durations(assignment: RoleAssignment) -> bool:
 
 def _is_misplaced(usual: Numbers, rivals: list[Numbers], count: int) -> bool:
     is_stock_layout = is_stock(usual.assignment)
-    # Caches and test tools log sizes for answers with no body too, so the stock layout is believed.
-    is_the_duration = usual.is_like_a_duration and not is_stock_layout and not _has_other_durations(usual.assignment)
-    if is_the_duration or (usual.is_a_port and (usual.ordered[0] >= 32_768 or rivals)):
+    if usual.is_a_port and (usual.ordered[0] >= 32_768 or rivals):
         return True
     if rivals and not usual.is_wide:
         is_steady = len(set(usual.ordered)) < ENOUGH and not _has_other_durations(usual.assignment)

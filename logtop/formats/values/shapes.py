@@ -21,7 +21,8 @@ LIST_SEPARATOR = "(?:, ?| : )"
 CLOCK = r"[0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]{1,9})?"
 #: Names that several zones go by.
 UNCLEAR_ZONE = "(?:CST|IST|AST|GST|SST|AMT)"
-_ZONE = rf"(?: ?(?:(?:GMT|UTC)?[+-][0-9]{{2}}:?[0-9]{{2}}|{'|'.join(ZONES)}|{UNCLEAR_ZONE}))?"
+_OFFSET = "(?:GMT|UTC)?[+-][0-9]{2}:?[0-9]{2}"
+_ZONE = rf"(?: ?(?:{_OFFSET}(?: [A-Z0-9+-]{{3,5}} m=[+-][0-9.]+)?|{'|'.join(ZONES)}|{UNCLEAR_ZONE}))?"
 #: A date and a time of day, as servers write them.
 TIME = (
     r"(?:(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? )?"

@@ -157,3 +157,105 @@ def test_a_named_field_is_never_replaced(save, rare):
 )
 def test_nor_in_a_log_that_cannot_have_it(save, text):
     assert not batch(save(text), "--field", "bytes=order_value")["totals"].get("bytes")
+
+
+def dynamic(layout, value, count=120):
+    """Pages that differ each time they are sent, so that the sample has nothing against any number as their size."""
+    chance, fixed = random.Random(5), {"clf": "05/Mar/2024:10:00:00 +0000", "zulu": "2024-03-05T10:00:00.250Z"}
+    lines = []
+    for number in range(count):
+        client, request = chance.randrange(9), f"GET /{chance.choice('abc')} HTTP/1.1"
+        own = {"ip": f"203.0.113.{client}", "request": request, "value": value(chance, number, client)}
+        lines.append((Template(layout).substitute(fixed | own, status=200) + "\n", own["value"]))
+    return "".join(line for line, _ in lines), [each for _, each in lines]
+
+
+PLAIN = "$zulu $ip $request $status $value"
+NO_SIZES = {
+    "milliseconds": lambda chance, *_: int(chance.lognormvariate(4, 1.2)),
+    "a few milliseconds": lambda chance, *_: chance.randrange(6),
+    "microseconds": lambda chance, *_: int(chance.lognormvariate(10, 1.2)),
+    "steady microseconds": lambda chance, *_: int(chance.lognormvariate(9, 0.3)),
+    "a counter": lambda chance, number, _: 5000 + number,
+    "a user's id": lambda chance, _, client: 17 + 1337 * client,
+    "a random id": lambda chance, *_: chance.randrange(100_000, 999_999),
+}
+
+
+@pytest.mark.parametrize("name", NO_SIZES)
+def test_outside_the_common_format_a_place_does_not_make_a_size(save, name):
+    report = batch(save(dynamic(PLAIN, NO_SIZES[name])[0]))
+    assert "bytes" not in report["totals"] and "--field bytes=" in report["notes"][0]
+
+
+@pytest.mark.parametrize("count", [12, 40, 200])
+@pytest.mark.parametrize(
+    ("layout", "value"),
+    [
+        (PLAIN, lambda chance, *_: chance.randrange(90_000)),
+        (PLAIN, lambda chance, *_: int(chance.random() ** 4 * 400_000) + 120),
+        (PLAIN + " 0.012", NO_SIZES["microseconds"]),
+        (HEAD + " $value", NO_SIZES["milliseconds"]),
+        (HEAD + ' $value "-" "curl/8.5.0"', NO_SIZES["microseconds"]),
+    ],
+)
+def test_sizes_that_nothing_proves(save, layout, value, count):
+    text, sizes = dynamic(layout, value, count)
+    assert batch(save(text))["totals"]["bytes"] == sum(sizes)
+
+
+@pytest.mark.parametrize(
+    ("layout", "values", "count", "max_ms"),
+    [
+        (HEAD + " 512 $value", "1.250 2.481 3.107", 60, None),
+        (HEAD + " 512 $value", "1.250 2.481 3.107", 3, None),
+        ("$zulu $ip $request $status 512 $value", "0.412 0.655", 2, None),
+        ("$zulu $ip $request $status 512 $value", " ".join(f"0.0{n}" for n in range(30, 90)), 60, None),
+        ("$zulu $ip $request $status 512 $value", "0.004 0.655", 2, 655),
+        (HEAD + " 512 $value", "2.481", 1, 2481),
+        (HEAD + " 512 $value", "0.120 1.530 3.107", 3, 3107),
+        (HEAD + " 512 $value", "0.000 0.001", 60, 1),
+        ("2024-03-05T10:00:00+01:00 $ip $request $status 512 $value", "0.412 0.655", 2, 655),
+        ('$ip "$request" $status 512 $value', "0.412 0.655", 2, 655),
+    ],
+)
+def test_three_decimals_are_seconds_only_with_more_evidence(save, layout, values, count, max_ms):
+    cycle = values.split()
+    report = batch(save(dynamic(layout, lambda _, number, client: cycle[number % len(cycle)], count)[0]))
+    assert report["totals"].get("max_ms") == max_ms
+    assert max_ms or "--field duration_ms=" in report["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("header", "timed", "untimed"),
+    [
+        ("", line_of(uri="/a", status=200, duration_ms=9000), line_of(uri="/a", status=200)),
+        ("url,status,duration_ms\n", "/a,200,9000\n", "/a,200,\n"),
+        ("", hit(more=" rt=9.000"), hit(more=" rt=-")),
+    ],
+)
+def test_a_few_durations_are_not_the_percentiles_of_all(save, header, timed, untimed):
+    path = save(header + timed + untimed * 40 + timed.replace("/a", "/b"))
+    report = batch(path, "--by", "page")
+    assert report["totals"]["p95_ms"] is None and "only 2 of the 42 requests" in report["notes"][0]
+    assert table(report, "page", "p50_ms", "max_ms") == [("/a", None, 9000), ("/b", 9000, 9000)]
+    assert batch(path, "--where", "duration_ms>=0")["totals"]["p95_ms"] == 9000
+
+    report = batch(save(header + (timed + untimed * 3) * 10))
+    assert report["totals"]["p95_ms"] == 9000 and "of those alone" in report["notes"][0]
+
+
+@pytest.mark.parametrize("zone", ["+0800 CST", "+0800 +08"])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        '{"time":"$east.123456789 ZONE m=+$s",' + JSON + "}",
+        "time,ip,url,status\n$east ZONE m=+$s,$ip,$page,$status",
+        '$east.123456789 ZONE m=+$s $ip "$request" $status $size',
+        '$ip - - [$east.5 ZONE m=+$s] "$request" $status $size',
+        'time="$east.5 ZONE m=+$s" ip=$ip method=GET path=$page status=$status',
+    ],
+)
+def test_a_time_as_go_prints_it(save, layout, zone):
+    report = batch(save(written(layout.replace("ZONE", zone))))
+    assert report["totals"]["first"] == RIGHT["first"] and "max_ms" not in report["totals"] and "notes" not in report
