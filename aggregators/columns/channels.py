@@ -2,17 +2,14 @@
 
 import re
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from aggregators.columns.arrays import Ints
 from aggregators.columns.dictionary import UNKNOWN
+from aggregators.columns.lazy_columns import LazyColumns
 from aggregators.columns.urls import decoded, parameter, sites
-
-if TYPE_CHECKING:
-    from aggregators.columns.rows import Rows
 
 CHANNELS = ("link", "direct", "search", "social", "internal", "campaign")
 _COUNTRY = r"(?:com?\.)?[a-z]{2,3}"
@@ -49,7 +46,7 @@ def are_search_or_social(hosts: pl.Series) -> pl.Series:
     return hosts.str.contains(f"{_SEARCH_SITE}|{_SOCIAL_SITE}")
 
 
-def channels(rows: "Rows") -> Ints:
+def channels(rows: LazyColumns) -> Ints:
     dictionaries, referring = rows.dictionaries, rows.plain("referrer_site")
     own = "|".join(map(re.escape, dictionaries.own_sites))
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field
 from threading import Lock
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
@@ -12,9 +12,7 @@ from aggregators.columns.arrays import Ints
 from aggregators.columns.dictionary import Dictionary, LongKeys
 from aggregators.columns.pairs import PairDictionary, parts_of
 from aggregators.columns.per_key import Derivation, PerKey
-
-if TYPE_CHECKING:
-    from aggregators.columns.visits import Visits
+from aggregators.columns.visit_table import VisitTable
 
 _MEMOS_KEPT, _FILTERS_KEPT = 128, 12
 #: These hold keys of another dimension. Visitors are nearly always addresses, and then the two columns are one.
@@ -44,7 +42,7 @@ class Dictionaries:
     pair_memory: int = 1 << 62
     long_keys: LongKeys = field(default_factory=LongKeys)
     #: Set once they have been formed. Until then no request is in one.
-    visits: "Visits | None" = None
+    visits: VisitTable | None = None
     _by_dimension: dict[str, Dictionary] = field(default_factory=dict)
     _memos: dict[tuple[str, object], PerKey] = field(default_factory=dict)
     _lock: Lock = field(default_factory=Lock)

@@ -5,24 +5,21 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from aggregators.columns import urls
 from aggregators.columns.addresses import OCTET, ipv6_network
-from aggregators.columns.arrays import Ints, constant, distinct, run_starts
+from aggregators.columns.arrays import Ints, Mask, constant, distinct, run_starts
 from aggregators.columns.calendars import spelled
 from aggregators.columns.channels import channels
 from aggregators.columns.credentials import SECRET_NAME
 from aggregators.columns.dictionary import UNKNOWN
+from aggregators.columns.lazy_columns import LazyColumns
 from aggregators.columns.page_kinds import page_kinds
 from aggregators.columns.pairs import parts_of
 from aggregators.columns.per_key import Derivation
-
-if TYPE_CHECKING:
-    from aggregators.columns.rows import Rows
 
 NO_TIME, NO_DURATION = 0, -1
 #: The field that says where in its second a request's time is.
@@ -74,7 +71,7 @@ class Field:
     uses: tuple[str, ...] = ()
     #: How: from each distinct key of the source, or from whole rows. With neither, outside data is needed.
     from_keys: Callable[[pl.Series], pl.Series] | None = None
-    from_rows: Callable[["Rows"], Ints] | None = None
+    from_rows: Callable[[LazyColumns], Ints] | None = None
     #: Stands in where a log has none.
     missing: int = UNKNOWN
     #: The length of a period.
@@ -115,7 +112,7 @@ def _networks(addresses: pl.Series) -> pl.Series:
     return networks
 
 
-def _minutes(rows: "Rows") -> Ints:
+def _minutes(rows: LazyColumns) -> Ints:
     time = rows["time"].astype(np.int64)
     minutes = np.where(time == NO_TIME, -1, (time + rows["clock"]) // 60)
     starts = np.flatnonzero(run_starts(minutes))
@@ -125,12 +122,12 @@ def _minutes(rows: "Rows") -> Ints:
     return np.repeat(ids[np.searchsorted(known, minutes[starts])], np.diff(starts, append=rows.height))
 
 
-def _buckets(start: int, step: int, rows: "Rows") -> Ints:
+def _buckets(start: int, step: int, rows: LazyColumns) -> Ints:
     numbers = (rows["time"].astype(np.int64) - start) // step + 1
     return np.where((numbers > 0) & (numbers < _MOST_BUCKETS) & (rows["time"] != NO_TIME), numbers, UNKNOWN)
 
 
-def _outcomes(rows: "Rows") -> Ints:
+def _outcomes(rows: LazyColumns) -> Ints:
     def of_statuses(statuses: pl.Series) -> Ints:
         hundreds = (statuses.cast(pl.Int32, strict=False) // 100).fill_null(0).to_numpy()
         return np.select([hundreds == 4, hundreds == 5], [CLIENT_ERROR, SERVER_ERROR], OTHER)
@@ -138,7 +135,7 @@ def _outcomes(rows: "Rows") -> Ints:
     return rows.dictionaries.per_key("status", "outcome", of_statuses)(rows["status"])
 
 
-def _is_view(rows: "Rows") -> Ints:
+def _is_view(rows: LazyColumns) -> Ints:
     is_view = rows.has_key("page_kind", "page")
     if "is_via_proxies" in rows.names:  # a balancer's probe is forwarded for nobody, and may name no agent
         is_view &= (rows["is_via_proxies"] == 0) | (rows.raw("forwarded") != UNKNOWN) | (rows.raw("agent") != UNKNOWN)
@@ -153,20 +150,27 @@ def _matches_or_is_unknown(pattern: str, keys: pl.Series) -> Ints:
     return keys.str.contains(f"(?i)^(?:{pattern})$").fill_null(True).cast(pl.Int8).to_numpy()
 
 
-def _pageviews(rows: "Rows") -> Ints:
+def _pageviews(rows: LazyColumns) -> Ints:
     return rows.dictionaries.dictionary("pageview").ids_of(("false", "true"))[rows["_is_view"]]
 
 
-def _visit_numbers(rows: "Rows") -> Ints:
-    return rows.dictionaries.visits.numbers_of(rows) if rows.dictionaries.visits else constant(UNKNOWN, rows.height)
+def may_be_in_a_visit(rows: LazyColumns) -> Mask:
+    marks: Mask = (rows["_is_view"] != 0) & (rows["visitor"] != UNKNOWN) & (rows["time"] != NO_TIME)
+    return marks
 
 
-def _of_visit(name: str, rows: "Rows") -> Ints:
+def _visit_numbers(rows: LazyColumns) -> Ints:
+    if not (visits := rows.dictionaries.visits):
+        return constant(UNKNOWN, rows.height)
+    return visits.numbers_of(rows["visitor"], rows["time"], may_be_in_a_visit(rows))
+
+
+def _of_visit(name: str, rows: LazyColumns) -> Ints:
     values = rows.dictionaries.visits.by_number[name][rows["_visit"]] if rows.dictionaries.visits else rows["_visit"]
     return rows.dictionaries.dictionary(name).ids_of((None, "false", "true"))[values] if name == "returning" else values
 
 
-def _if_not_found(name: str, rows: "Rows") -> Ints:
+def _if_not_found(name: str, rows: LazyColumns) -> Ints:
     return np.where(
         rows["status"] == rows.dictionaries.dictionary("status").ids_of(("404",))[0], rows.plain(name), UNKNOWN
     )

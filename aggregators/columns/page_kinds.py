@@ -1,16 +1,13 @@
 """What a request asked for: a page, or something that pages and programs load."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from aggregators.columns.arrays import Ints, Mask
+from aggregators.columns.lazy_columns import LazyColumns
 from aggregators.columns.urls import STATIC
-
-if TYPE_CHECKING:
-    from aggregators.columns.rows import Rows
 
 #: Of a path, or of a content type. The last three are weak forms, which the other of the two may overrule.
 _UNKNOWN, _PAGE, _ASSET, _API, _DOWNLOAD, _MACHINE, _DATA, _BYTES, _MACHINE_UNLESS_HTML = range(9)
@@ -72,7 +69,7 @@ _TYPES = (
 )
 
 
-def page_kinds(rows: "Rows", content_types: Iterable[str] = ()) -> Ints:
+def page_kinds(rows: LazyColumns, content_types: Iterable[str] = ()) -> Ints:
     """By the first of the fields `content_types` that has a value, and else by the path and the query."""
     per_key = rows.dictionaries.per_key
     kinds = per_key("page", "kind", lambda pages: _first_fit(_PATHS, pages))(rows.plain("page"))

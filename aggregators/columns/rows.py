@@ -1,13 +1,14 @@
 """A block of requests as columns, which are loaded, encoded and derived only when something asks for them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
-from aggregators.columns.arrays import Ints, Mask, constant
+from aggregators.columns.arrays import Ints, constant
 from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.fields import field_named
+from aggregators.columns.lazy_columns import LazyColumns
 from aggregators.columns.pairs import PairDictionary, parts_of
 from aggregators.columns.per_key import Derivation
 
@@ -15,16 +16,8 @@ from aggregators.columns.per_key import Derivation
 Column = Ints | pl.Series
 
 
-class Rows:
+class Rows(LazyColumns):
     """Requests as they were logged. `names` are the columns that `stored` gives; any other is worked out."""
-
-    def __init__(
-        self, dictionaries: Dictionaries, height: int, names: frozenset[str], stored: Callable[[str], Column]
-    ) -> None:
-        self.dictionaries, self.height, self.names, self.stored = dictionaries, height, names, stored
-        self._raw: dict[str, Ints] = {}
-        self._plain: dict[str, Ints] = {}
-        self._shown: dict[str, Ints] = {}
 
     @classmethod
     def of(cls, dictionaries: Dictionaries, height: int, columns: Mapping[str, Column]) -> "Rows":
@@ -44,43 +37,6 @@ class Rows:
 
         names = frozenset().union(*(part.names for part in parts))
         return cls(parts[0].dictionaries, sum(part.height for part in parts), names, load)
-
-    def __getitem__(self, name: str) -> Ints:
-        """A column of numbers, or the ids of a dimension's keys, as they are shown."""
-        if name not in self._shown:
-            self._shown[name] = self.dictionaries.anonymized(name, self.plain(name))
-        return self._shown[name]
-
-    def plain(self, name: str) -> Ints:
-        """The same with no key disguised. Other columns are worked out from these."""
-        if not (rule := self.dictionaries.transforms.get(name)):
-            return self.raw(name)
-        if name not in self._plain:
-            self._plain[name] = rule(self)
-        return self._plain[name]
-
-    def raw(self, name: str) -> Ints:
-        """The same without the transforms."""
-        if name not in self._raw:
-            self._raw[name] = self._make(name)
-        return self._raw[name]
-
-    def has_key(self, dimension: str, key: str | None) -> Mask:
-        marks: Mask = self.plain(dimension) == int(self.dictionaries.dictionary(dimension).ids_of((key,))[0])
-        return marks
-
-    def text(self, dimension: str) -> pl.Series:
-        if (column := self.unencoded(dimension)) is None:
-            return self.dictionaries.dictionary(dimension).decode(self[dimension])
-        return anonymizer(column) if (anonymizer := self.dictionaries.anonymizer(dimension)) else column
-
-    def plain_text(self, dimension: str) -> pl.Series:
-        column = self.unencoded(dimension)
-        return self.dictionaries.dictionary(dimension).decode(self.plain(dimension)) if column is None else column
-
-    def unencoded(self, name: str) -> pl.Series | None:
-        """The column, if it is still text. Request ids and their kin would fill a dictionary for nothing."""
-        return column if name in self.names and isinstance(column := self.stored(name), pl.Series) else None
 
     def take(self, places: Ints | slice) -> "Rows":
         def load(name: str) -> Column:

@@ -1,41 +1,24 @@
 """Visits: one visitor's page views, each soon enough after the one before. The order of the rows does not matter."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from functools import cached_property
+from dataclasses import fields
 
 import numpy as np
 import polars as pl
 
-from aggregators.columns.arrays import Ints, Mask, extent, pack, run_starts
+from aggregators.columns.arrays import Ints, Mask, pack, run_starts
 from aggregators.columns.dictionaries import Dictionaries
-from aggregators.columns.dictionary import UNKNOWN, Dictionary
-from aggregators.columns.fields import MILLISECOND, NO_TIME
+from aggregators.columns.dictionary import Dictionary
+from aggregators.columns.fields import MILLISECOND, may_be_in_a_visit
 from aggregators.columns.rows import Rows
+from aggregators.columns.visit_table import VisitTable
 
 DEFAULT_GAP = 1800
 _DICTIONARIES = {"visitors": "visitor", "entries": "page", "exits": "page"}
 
 
-def may_be_in_a_visit(rows: Rows) -> Mask:
-    marks: Mask = (rows["_is_view"] != 0) & (rows["visitor"] != UNKNOWN) & (rows["time"] != NO_TIME)
-    return marks
-
-
-@dataclass(frozen=True)
-class Visits:
+class Visits(VisitTable):
     """A column for each thing known about a visit. They are in order of visitor, and then of time."""
-
-    visitors: Ints
-    starts: Ints
-    ends: Ints
-    #: Where in their seconds those two are.
-    start_ms: Ints
-    end_ms: Ints
-    views: Ints
-    #: The first and the last page. Of two with the same time, the first is the one that sorts first.
-    entries: Ints
-    exits: Ints
 
     @classmethod
     def of(cls, rows: Rows, gap: int) -> "Visits":
@@ -46,7 +29,7 @@ class Visits:
         return cls.joined([views], gap, rows.dictionaries)
 
     @classmethod
-    def joined(cls, parts: Sequence["Visits"], gap: int, dictionaries: Dictionaries) -> "Visits":
+    def joined(cls, parts: Sequence[VisitTable], gap: int, dictionaries: Dictionaries) -> "Visits":
         """Visits that overlap, or lie within `gap` seconds of each other, become one."""
 
         def whole(name: str) -> Ints:
@@ -89,39 +72,6 @@ class Visits:
         """They are in no order until they have been `joined`."""
         ids = {name: dictionaries.dictionary(owner).encode(frame[name]) for name, owner in _DICTIONARIES.items()}
         return cls(**{column.name: ids.get(column.name, column.to_numpy()) for column in frame})
-
-    def numbers_of(self, rows: Rows) -> Ints:
-        """For each row its visit's place plus 1, or UNKNOWN."""
-        numbers, firsts = np.zeros(rows.height, np.uint32), self._firsts
-        places = np.flatnonzero(may_be_in_a_visit(rows) & (rows["visitor"] < len(firsts) - 1))
-        visitors, times = rows["visitor"][places].astype(np.intp), rows["time"][places]
-        low, high = firsts[visitors], firsts[visitors + 1]
-        # A search among one visitor's visits takes few steps, where one among all visits would take twenty.
-        unsettled = np.flatnonzero(high - low > 1)
-        while len(unsettled):
-            middle = (low[unsettled] + high[unsettled]) >> 1
-            has_begun = self.starts[middle] <= times[unsettled]
-            low[unsettled[has_begun]], high[unsettled[~has_begun]] = middle[has_begun], middle[~has_begun]
-            unsettled = unsettled[high[unsettled] - low[unsettled] > 1]
-        numbers[places] = np.where(high > low, low + 1, UNKNOWN)
-        return numbers
-
-    @cached_property
-    def _firsts(self) -> Ints:
-        """For each visitor, the place of its first visit."""
-        return np.append(0, np.cumsum(np.bincount(self.visitors, minlength=extent(self.visitors))))
-
-    @cached_property
-    def by_number(self) -> dict[str, Ints]:
-        """Columns that `numbers_of` indexes. `returning` is 1 for a first visit, and 2 for a later one."""
-        columns = {
-            "entry_page": self.entries,
-            "exit_page": self.exits,
-            "returning": np.uint8(2) - run_starts(self.visitors),
-            "_is_bounce": np.equal(self.views, 1).view(np.int8),
-            "seconds": self.ends - self.starts,
-        }
-        return {name: np.insert(column, 0, UNKNOWN) for name, column in columns.items()}
 
 
 def _one_each(numbers: Ints, pages: Ints, dictionary: Dictionary, *, is_last: bool) -> Ints:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from aggregators.columns.dictionaries import Dictionaries
-from aggregators.columns.fields import field_named
+from aggregators.columns.fields import field_named, may_be_in_a_visit
 from aggregators.columns.pairs import parts_of
 from aggregators.columns.rows import Rows
-from aggregators.columns.visits import Visits, may_be_in_a_visit
+from aggregators.columns.visits import Visits
 from aggregators.measures.contract import Aggregator
 from aggregators.measures.spans import Span
 from aggregators.query.query import Query, Snapshot
