@@ -146,9 +146,7 @@ class Contrast:
 
 
 def _has(rows: Rows, cause: Cause) -> Mask:
-    has: Mask = (
-        first_tried_ids(rows, cause.dimension) == rows.dictionaries.dictionary(cause.dimension).ids_of((cause.key,))[0]
-    )
+    has: Mask = first_tried_ids(rows, cause.dimension) == rows.dictionaries.id_of(cause.dimension, cause.key)
     return has
 
 

@@ -22,9 +22,9 @@ from aggregators.query.reduction import Reduction
 from aggregators.query.schema import Schema
 from aggregators.query.selection import Selection
 
-LONGEST = 14 * DAY
+_LONGEST = 14 * DAY
 #: For a log up to each length, the seconds in a bucket and in the shortest recovery that ends an episode.
-_STEPS = ((1200, 2, 15), (7200, 10, 40), (3 * DAY, 60, 60), (6 * DAY, 120, 60), (LONGEST, 300, 60))
+_STEPS = ((1200, 2, 15), (7200, 10, 40), (3 * DAY, 60, 60), (6 * DAY, 120, 60), (_LONGEST, 300, 60))
 _LEAST_BUCKETS = 8
 #: The keys looked inside are the busiest, and those with most 5xx. They are chosen anew only when one of the first
 #: half of either is missing, since that means counting again.
@@ -63,7 +63,7 @@ class ChangeDetector:
         since, until = (int(moment.utc(log.utc_offset)) if moment else 0 for moment in (window.since, window.until))
         # Past the window too, to see whether an episode ended.
         last = min(log.last, max(log.first, until + DAY) if until else log.last)
-        span = Span(max(log.first, last + 1 - LONGEST), last, log.utc_offset)
+        span = Span(max(log.first, last + 1 - _LONGEST), last, log.utc_offset)
         if (review := self._look(span, schema, should_pause)) and self._add_culprits(review.episodes):
             review = self._look(span, schema, should_pause)
         if not review:

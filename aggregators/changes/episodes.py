@@ -27,7 +27,7 @@ _MOST_CAUSES = 4
 
 
 @dataclass(frozen=True)
-class CloseUp:
+class _FineWindow:
     """The requests around a suspect, and a finer grid for them that ends at the time `end`."""
 
     parts: list[Rows]
@@ -69,7 +69,7 @@ class Inquiry:
         after = max(2, int(2 * self.survey.least_gap) + 1) if candidate.rule else 1
         start, end = self.grid.time(max(0, candidate.start - 1)), min(self.end, self.grid.time(candidate.end + after))
         step = next((step for step in (1, 2, 10, 60) if end - start <= step * _MOST_FINE_BUCKETS), self.grid.step)
-        close = CloseUp(self._requests(candidate, start, end), Grid(start, step), end)
+        close = _FineWindow(self._requests(candidate, start, end), Grid(start, step), end)
         found = self._of_share(candidate, close) if candidate.rule else self._of_rate(candidate, close)
         explained = (self._explained(episode, candidate, close) for episode in found if episode.excess > 0)
         return [episode for episode in explained if episode]
@@ -93,7 +93,7 @@ class Inquiry:
             else ()
         )
 
-    def _without_rivals(self, candidate: Candidate, close: CloseUp) -> CloseUp:
+    def _without_rivals(self, candidate: Candidate, close: _FineWindow) -> _FineWindow:
         """So that a route which fails on every upstream does not lengthen the trouble of one of them."""
         for scope, is_stronger in self.rivals(candidate):
             parts = list(map(Selection(self._only(scope, exclude=True)).apply, close.parts))
@@ -101,7 +101,7 @@ class Inquiry:
                 close = replace(close, parts=parts)
         return close
 
-    def _of_share(self, candidate: Candidate, close: CloseUp) -> Iterator[Episode]:
+    def _of_share(self, candidate: Candidate, close: _FineWindow) -> Iterator[Episode]:
         assert candidate.rule
         least_gap = self.survey.least_gap * self.grid.step / close.grid.step
         own, hit = self._without_rivals(candidate, close), (*candidate.conditions, *self._only(candidate.newcomer))
@@ -141,7 +141,7 @@ class Inquiry:
         )
         return bool(expected >= 20) and self.end - end >= self.survey.least_gap * self.grid.step
 
-    def _of_rate(self, candidate: Candidate, close: CloseUp) -> Iterator[Episode]:
+    def _of_rate(self, candidate: Candidate, close: _FineWindow) -> Iterator[Episode]:
         counts, sign = close.counts(), 1 if candidate.kind == "surge" else -1
         seconds = np.diff(np.minimum(close.end - close.grid.start, close.grid.step * np.arange(len(counts) + 1)))
         level = candidate.usual + sign * candidate.size / self.survey.seconds[candidate.start : candidate.end].sum()
@@ -183,7 +183,7 @@ class Inquiry:
         runs = np.split(chosen, np.flatnonzero(np.diff(chosen) > 1) + 1) if len(chosen) else []
         return [(self.grid.time(int(run[0])), min(self.end, self.grid.time(int(run[-1]) + 1))) for run in runs]
 
-    def _explained(self, episode: Episode, candidate: Candidate, close: CloseUp) -> Episode | None:
+    def _explained(self, episode: Episode, candidate: Candidate, close: _FineWindow) -> Episode | None:
         times, end = [] if candidate.is_throughout else self._quiet_times(candidate), episode.end or close.end
         parts, calm = (
             close.between(episode.start, end),

@@ -1,6 +1,7 @@
 """A request that was tried on several upstreams is held against the first, since that is the one that failed."""
 
 import re
+from functools import partial
 
 import polars as pl
 
@@ -19,10 +20,7 @@ def first_tried(dimension: str, keys: pl.Series) -> pl.Series:
 def first_tried_ids(rows: Rows, dimension: str) -> Ints:
     if dimension in FIELDS:
         return rows[dimension]
-    encode = rows.dictionaries.dictionary(dimension).encode
-    return rows.dictionaries.per_key(dimension, "first tried", lambda keys: encode(first_tried(dimension, keys)))(
-        rows[dimension]
-    )
+    return rows.dictionaries.map_keys(dimension, "first tried", partial(first_tried, dimension), rows[dimension])
 
 
 def is_upstream(dimension: str, key: str | None) -> bool:

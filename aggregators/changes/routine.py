@@ -3,9 +3,8 @@
 import numpy as np
 
 from aggregators.changes.evidence import Floats, Stretch, running
-from aggregators.columns.timestamps import DAY
+from aggregators.columns.timestamps import DAY, HOUR
 
-_HOUR = 3600
 #: An hourly burst longer than this many seconds must have recurred more often to be believed a job.
 _BRIEF = 200
 
@@ -13,21 +12,21 @@ _BRIEF = 200
 def is_routine(hits: Floats, trials: Floats, stretch: Stretch, step: int) -> bool:
     """Whether `hits` per `trials` moved about as much at the same time of most other hours, or of most other days."""
     hit_sums, trial_sums = running(hits), running(trials)
-    start, length = stretch[0], min(stretch[1] - stretch[0], max(1, _HOUR // step))
+    start, length = stretch[0], min(stretch[1] - stretch[0], max(1, HOUR // step))
     lead = max(length, 1200 // step, 1)
 
     def rate(first: np.ndarray, end: np.ndarray) -> Floats:
         rates: Floats = (hit_sums[end] - hit_sums[first]) / np.maximum(trial_sums[end] - trial_sums[first], 1e-9)
         return rates
 
-    for period, least in ((_HOUR, 2 if length * step <= _BRIEF else 5), (DAY, 1)):
-        if (stretch[1] - start) * step > (period / 3 if period == _HOUR else period * 3):
+    for period, least in ((HOUR, 2 if length * step <= _BRIEF else 5), (DAY, 1)):
+        if (stretch[1] - start) * step > (period / 3 if period == HOUR else period * 3):
             continue
         starts = np.arange(start % (period // step), len(hits) - length + 1, period // step)
         starts = np.append(starts[(starts != start) & (starts > 0)], start)
         before, inside = rate(np.maximum(0, starts - lead), starts), rate(starts, starts + length)
         # A job adds the same amount each time, but a lull takes away the same part.
         moves = inside - before if inside[-1] > before[-1] else (before - inside) / np.maximum(before, 1e-9)
-        if len(starts) > least and np.quantile(moves[:-1], 0.3 if period == _HOUR else 0.45) >= 0.4 * moves[-1]:
+        if len(starts) > least and np.quantile(moves[:-1], 0.3 if period == HOUR else 0.45) >= 0.4 * moves[-1]:
             return True
     return False

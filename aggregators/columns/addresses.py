@@ -8,8 +8,12 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
+from aggregators.columns.series import patch
+
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+#: The same, perhaps with leading zeros.
+PADDED_OCTET = "(?:25[0-5]|2[0-4][0-9]|[01]?[0-9]?[0-9])"
 _NETWORKS_PER_REGEX = 50
 _MAPPED = bytes(10) + b"\xff\xff"
 _GROUP = "[1-9a-f][0-9a-f]{0,3}"
@@ -17,8 +21,8 @@ _GROUP = "[1-9a-f][0-9a-f]{0,3}"
 _PLAIN_ADDRESS = rf"^(?:{OCTET}(?:\.{OCTET}){{3}}|(?:{_GROUP}:){{7}}{_GROUP}|(?:{_GROUP}:){{1,4}}(?::{_GROUP}){{1,2}})$"
 #: Besides an address, a client may be one with its end masked, a hash of one, a host's name or nginx's Unix socket.
 _OTHER_CLIENT = re.compile(
-    r"(?:[0-9]{1,3}|[xX*]+)(?:\.(?:[01]?[0-9]{1,2}|2[0-4][0-9]|25[0-5])){0,2}(?:\.[xX*]+){1,3}|[0-9a-fA-F:]+:[xX*][xX*:]*"
-    r"|(?:(?:[01]?[0-9]{1,2}|2[0-4][0-9]|25[0-5])(?:\.|$)){4}|[0-9a-fA-F.:]+/[0-9]{1,3}"
+    rf"(?:[0-9]{{1,3}}|[xX*]+)(?:\.{PADDED_OCTET}){{0,2}}(?:\.[xX*]+){{1,3}}|[0-9a-fA-F:]+:[xX*][xX*:]*"
+    rf"|(?:{PADDED_OCTET}(?:\.|$)){{4}}|[0-9a-fA-F.:]+/[0-9]{{1,3}}"
     r"|[\w+][\w+/-]{15,}=*|/[\w+/]{15,}=+|unix:|\w[\w-]*|[\w*][\w.@+-]*\.[A-Za-z][\w-]*\.?",
     re.ASCII,
 )
@@ -47,9 +51,8 @@ def client_key(text: str) -> str | None:
 
 
 def client_keys(texts: pl.Series) -> pl.Series:
-    if not len(places := (~texts.str.contains(_PLAIN_ADDRESS)).arg_true()):
-        return texts
-    return texts.clone().scatter(places, pl.Series(map(client_key, texts.gather(places)), dtype=pl.String))
+    is_odd = ~texts.str.contains(_PLAIN_ADDRESS)
+    return patch(texts, is_odd, lambda odd: pl.Series(odd.name, map(client_key, odd), dtype=pl.String))
 
 
 def ipv6_network(address: str) -> str | None:
@@ -63,9 +66,9 @@ def in_networks(addresses: pl.Series, networks: Iterable[Network]) -> pl.Series:
     if len(networks) == 1 and networks[0].version == 4 and networks[0].prefixlen >= 8:
         # Its first octet rules out most addresses, and far sooner than the regex does.
         places = addresses.str.starts_with(f"{networks[0].network_address.packed[0]}.").arg_true()
-        inside[places] = addresses.gather(places).str.contains(f"^{_pattern(networks[0])}$").to_numpy()
+        inside[places] = addresses.gather(places).str.contains(f"^{network_pattern(networks[0])}$").to_numpy()
         return pl.Series(inside)
-    patterns = [_pattern(network) for network in networks if network.version == 4]
+    patterns = [network_pattern(network) for network in networks if network.version == 4]
     for first in range(0, len(patterns), _NETWORKS_PER_REGEX):
         pattern = f"^(?:{'|'.join(patterns[first : first + _NETWORKS_PER_REGEX])})$"
         inside |= addresses.str.contains(pattern).fill_null(False).to_numpy()
@@ -80,8 +83,8 @@ def in_networks(addresses: pl.Series, networks: Iterable[Network]) -> pl.Series:
     return pl.Series(inside)
 
 
-def _pattern(network: Network) -> str:
-    """For the addresses of an IPv4 network. A regex tests them many times faster than they can be parsed."""
-    octets = zip(network.network_address.packed, network.broadcast_address.packed, strict=True)
+def network_pattern(network: Network, octet_count: int = 4) -> str:
+    """Gives a regex for the first octets of an IPv4 network's addresses. Matching is far faster than parsing."""
+    octets = zip(network.network_address.packed[:octet_count], network.broadcast_address.packed, strict=False)
     choices = (OCTET if high - low == 255 else "|".join(map(str, range(low, high + 1))) for low, high in octets)
     return r"\.".join(f"(?:{choice})" for choice in choices)

@@ -9,9 +9,10 @@ import polars as pl
 from aggregators.columns.arrays import Ints
 from aggregators.columns.dictionary import UNKNOWN
 from aggregators.columns.lazy_columns import LazyColumns
+from aggregators.columns.series import as_flags, first_match
 from aggregators.columns.urls import decoded, parameter, sites
 
-CHANNELS = ("link", "direct", "search", "social", "internal", "campaign")
+_CHANNELS = ("link", "direct", "search", "social", "internal", "campaign")
 _COUNTRY = r"(?:com?\.)?[a-z]{2,3}"
 #: Each search engine's hosts, and the parameters that may hold the words. No maintained list of these is packaged.
 _ENGINES = {
@@ -52,18 +53,17 @@ def channels(rows: LazyColumns) -> Ints:
 
     def of_sites(hosts: pl.Series) -> Ints:
         tests = {"internal": rf"(?:^|\.)(?:{own})$" if own else "^$", "search": _SEARCH_SITE, "social": _SOCIAL_SITE}
-        holds = [hosts.str.contains(pattern).fill_null(False).to_numpy() for pattern in tests.values()]
-        return np.select([hosts.is_null().to_numpy(), *holds], list(map(CHANNELS.index, ("direct", *tests))), 0)
+        rules = ((_CHANNELS.index(name), pattern) for name, pattern in tests.items())
+        return np.where(hosts.is_null().to_numpy(), _CHANNELS.index("direct"), first_match(hosts, rules, 0))
 
     def bare(dimension: str) -> Ints:
-        encode = dictionaries.dictionary("_site").encode
-        return dictionaries.per_key(dimension, "bare", lambda hosts: encode(bare_sites(hosts)))(rows.plain(dimension))
+        return dictionaries.map_keys(dimension, "bare", bare_sites, rows.plain(dimension), into="_site")
 
     found = dictionaries.per_key("referrer_site", "channel", of_sites)(referring)
-    found[(bare("referrer_site") == bare("host")) & (referring != UNKNOWN)] = CHANNELS.index("internal")
+    found[(bare("referrer_site") == bare("host")) & (referring != UNKNOWN)] = _CHANNELS.index("internal")
     if "query" in rows.names:
-        found[rows.plain_text("query").str.contains(_CAMPAIGN).fill_null(False).to_numpy()] = CHANNELS.index("campaign")
-    return dictionaries.dictionary("channel").ids_of(CHANNELS)[found]
+        found[as_flags(rows.plain_text("query").str.contains(_CAMPAIGN)) != 0] = _CHANNELS.index("campaign")
+    return dictionaries.dictionary("channel").ids_of(_CHANNELS)[found]
 
 
 def search_terms(referrers: pl.Series) -> pl.Series:

@@ -66,6 +66,10 @@ class Dictionaries:
         pairs = PairDictionary(dimension, list(map(self.dictionary, parts)), self.pair_memory)
         return self._by_dimension.setdefault(dimension, pairs)
 
+    def id_of(self, dimension: str, key: str | None) -> int:
+        """Gives the id of one key, and adds the key if it is new."""
+        return int(self.dictionary(dimension).ids_of((key,))[0])
+
     @property
     def size_for_questions(self) -> int:
         """The bytes that only questions have made it take: dictionaries of pairs, and memos of filters and searches."""
@@ -104,12 +108,13 @@ class Dictionaries:
                 del self._memos[next(iter(self._memos))]
             return memo
 
-    def derive(self, dimension: str, derivation: Derivation, source_ids: Ints) -> Ints:
-        encode = self.dictionary(dimension).encode
-        return self.per_key(derivation.source, dimension, lambda keys: encode(derivation.compute(keys)))(source_ids)
+    def map_keys(
+        self, dimension: str, purpose: str, compute: Callable[[pl.Series], pl.Series], ids: Ints, into: str = ""
+    ) -> Ints:
+        """Applies `compute` once to each distinct key, and gives the results as ids of this dimension, or of `into`."""
+        encode = self.dictionary(into or dimension).encode
+        return self.per_key(dimension, purpose, lambda keys: encode(compute(keys)))(ids)
 
     def anonymized(self, dimension: str, ids: Ints) -> Ints:
-        if not (anonymizer := self.anonymizer(dimension)):
-            return ids
-        encode = self.dictionary(dimension).encode
-        return self.per_key(dimension, "anonymized", lambda keys: encode(anonymizer(keys)))(ids)
+        anonymizer = self.anonymizer(dimension)
+        return self.map_keys(dimension, "anonymized", anonymizer, ids) if anonymizer else ids

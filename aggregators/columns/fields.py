@@ -20,6 +20,7 @@ from aggregators.columns.lazy_columns import LazyColumns
 from aggregators.columns.page_kinds import page_kinds
 from aggregators.columns.pairs import parts_of
 from aggregators.columns.per_key import Derivation
+from aggregators.columns.series import as_flags
 
 NO_TIME, NO_DURATION = 0, -1
 #: The field that says where in its second a request's time is.
@@ -147,7 +148,7 @@ def _is_view(rows: LazyColumns) -> Ints:
 
 
 def _matches_or_is_unknown(pattern: str, keys: pl.Series) -> Ints:
-    return keys.str.contains(f"(?i)^(?:{pattern})$").fill_null(True).cast(pl.Int8).to_numpy()
+    return as_flags(keys.str.contains(f"(?i)^(?:{pattern})$"), if_null=True)
 
 
 def _pageviews(rows: LazyColumns) -> Ints:
@@ -171,9 +172,7 @@ def _of_visit(name: str, rows: LazyColumns) -> Ints:
 
 
 def _if_not_found(name: str, rows: LazyColumns) -> Ints:
-    return np.where(
-        rows["status"] == rows.dictionaries.dictionary("status").ids_of(("404",))[0], rows.plain(name), UNKNOWN
-    )
+    return np.where(rows["status"] == rows.dictionaries.id_of("status", "404"), rows.plain(name), UNKNOWN)
 
 
 def _visit_field(name: str, kind: Kind, title: str = "") -> Field:

@@ -12,6 +12,7 @@ from aggregators.columns.arrays import Ints
 from aggregators.columns.credentials import HIDDEN, SECRETS, bounded
 from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.fields import Kind, field_named
+from aggregators.columns.series import patch
 
 NUMBER = r"^-?[0-9]{1,30}(?:\.[0-9]+)?$"
 #: Regexes that both Python and Polars take. What they match is no part of a page's name, and may be a secret.
@@ -56,14 +57,16 @@ def first_group(pattern: str, keys: pl.Series) -> pl.Series:
 
 def without_tokens(texts: pl.Series) -> pl.Series:
     """With each token or key hidden, and the rest of the text as it was."""
-    if not len(places := texts.str.contains("|".join(SECRETS)).arg_true()):
-        return texts
-    some, earlier = texts.gather(places), texts.clear()
-    while not some.equals(earlier):  # two secrets may share the slash between them
-        earlier = some
-        for pattern in SECRETS:
-            some = some.str.replace_all(pattern, f"${{1}}{HIDDEN}${{2}}")
-    return texts.clone().scatter(places, some)
+
+    def hide(some: pl.Series) -> pl.Series:
+        earlier = some.clear()
+        while not some.equals(earlier):  # two secrets may share the slash between them
+            earlier = some
+            for pattern in SECRETS:
+                some = some.str.replace_all(pattern, f"${{1}}{HIDDEN}${{2}}")
+        return some
+
+    return patch(texts, texts.str.contains("|".join(SECRETS)), hide)
 
 
 def tokens_hidden_in(text: str) -> str:

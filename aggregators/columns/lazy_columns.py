@@ -44,7 +44,7 @@ class LazyColumns(ABC):
         return self._raw[name]
 
     def has_key(self, dimension: str, key: str | None) -> Mask:
-        marks: Mask = self.plain(dimension) == int(self.dictionaries.dictionary(dimension).ids_of((key,))[0])
+        marks: Mask = self.plain(dimension) == self.dictionaries.id_of(dimension, key)
         return marks
 
     def text(self, dimension: str) -> pl.Series:

@@ -7,6 +7,7 @@ import polars as pl
 
 from aggregators.columns.arrays import Ints, Mask
 from aggregators.columns.lazy_columns import LazyColumns
+from aggregators.columns.series import as_flags, first_match
 from aggregators.columns.urls import STATIC
 
 #: Of a path, or of a content type. The last three are weak forms, which the other of the two may overrule.
@@ -94,13 +95,11 @@ def are_served_apart(pages: pl.Series) -> Mask:
 
 
 def _first_fit(rules: tuple[tuple[int, str], ...], texts: pl.Series) -> Ints:
-    texts = texts.str.to_lowercase()
-    fits = [texts.str.contains(pattern).fill_null(False).to_numpy() for _, pattern in rules]
-    return np.select(fits, [kind for kind, _ in rules], _UNKNOWN)
+    return first_match(texts.str.to_lowercase(), rules, _UNKNOWN)
 
 
 def _have_content(statuses: pl.Series) -> Ints:
-    return statuses.str.contains("^(?:2..|304)$").fill_null(True).cast(pl.Int8).to_numpy()
+    return as_flags(statuses.str.contains("^(?:2..|304)$"), if_null=True)
 
 
 def _by_both(of_path: int, of_type: int) -> int:

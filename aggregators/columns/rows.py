@@ -42,8 +42,10 @@ class Rows(LazyColumns):
         def load(name: str) -> Column:
             return (self._raw[name] if name in self._raw else self.stored(name))[places]
 
-        height = len(range(self.height)[places]) if isinstance(places, slice) else len(places)
-        return Rows(self.dictionaries, height, self.names, load)
+        return Rows(self.dictionaries, self._count(places), self.names, load)
+
+    def _count(self, places: Ints | slice) -> int:
+        return len(range(self.height)[places]) if isinstance(places, slice) else len(places)
 
     def _make(self, name: str) -> Ints:
         if name in self.names:
@@ -56,5 +58,5 @@ class Rows(LazyColumns):
             derivation = Derivation(field.source, field.from_keys)
         if derivation:
             source = self[derivation.source] if derivation.reads_anonymized else self.plain(derivation.source)
-            return self.dictionaries.derive(name, derivation, source)
+            return self.dictionaries.map_keys(derivation.source, name, derivation.compute, source, into=name)
         return field.from_rows(self) if field.from_rows else constant(field.missing, self.height)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 EPOCH = datetime(1970, 1, 1)
-DAY = 86_400
+MINUTE, HOUR, DAY = 60, 3600, 86_400
 #: Times are kept in 32 bits, which reach from 1970 to 2106.
 EARLIEST, LATEST = 2 * DAY, 4_290_000_000
 

@@ -6,23 +6,29 @@ from urllib.parse import quote, unquote_plus
 
 import polars as pl
 
+from aggregators.columns.series import patch
+
 _ID = r"(?:[0-9]+|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[0-9a-fA-F]{16,})"
 STATIC = (
     r"(?i)\.(?:css|m?js|map|png|jpe?g|gif|svg|ico|webp|avif|bmp|tiff?|woff2?|ttf|otf|eot"
     r"|mp[34]|webm|og[gv]|wav|flv|swf|wasm|webmanifest)$"
 )
-_SCHEME = r"(?:[A-Za-z][A-Za-z0-9+.-]*://)"
+SCHEME = "[A-Za-z][A-Za-z0-9+.-]*://"
 
 
 def routes(pages: pl.Series) -> pl.Series:
-    if not len(places := pages.str.contains(f"(?:^|/){_ID}(?:/|$)").arg_true()):
-        return pages
-    segments = pages.gather(places).str.split("/")
-    return pages.clone().scatter(places, segments.list.eval(pl.element().str.replace(f"^{_ID}$", ":id")).list.join("/"))
+    def without_ids(pages: pl.Series) -> pl.Series:
+        return pages.str.split("/").list.eval(pl.element().str.replace(f"^{_ID}$", ":id")).list.join("/")
+
+    return patch(pages, pages.str.contains(f"(?:^|/){_ID}(?:/|$)"), without_ids)
+
+
+def without_site(urls: pl.Series) -> pl.Series:
+    return urls.str.replace(f"^{SCHEME}[^/]*/?", "/")
 
 
 def sections(pages: pl.Series) -> pl.Series:
-    return pages.str.replace(f"^{_SCHEME}[^/]*/?", "/").str.extract("^[^/]*(/[^/]*)")
+    return without_site(pages).str.extract("^[^/]*(/[^/]*)")
 
 
 def are_static(pages: pl.Series) -> pl.Series:
@@ -30,7 +36,7 @@ def are_static(pages: pl.Series) -> pl.Series:
 
 
 def sites(urls: pl.Series) -> pl.Series:
-    return urls.str.extract(rf"^{_SCHEME}?(?:[^/@]*@)?(\[[^\]]+\]|[^/:#?]+)").str.to_lowercase()
+    return urls.str.extract(rf"^(?:{SCHEME})?(?:[^/@]*@)?(\[[^\]]+\]|[^/:#?]+)").str.to_lowercase()
 
 
 def decoded(value: str, encoding: str = "utf-8", errors: str = "backslashreplace") -> str:

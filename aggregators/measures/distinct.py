@@ -53,11 +53,11 @@ class Audiences:
         if other.counted.magnitude:
             self.counted.absorb(other.counted)
         if other.pairs.settle().runs:
-            self.sort_in()
+            self.flush()
             self.pairs.absorb(other.pairs)
         most = self._patience * (_MOST_WAITING // 4 if self.pairs.runs else _MOST_WAITING)
         if self.height > most or len(self.waiting) > _MOST_ARRAYS:
-            self.sort_in()
+            self.flush()
         return self
 
     def sizes(self, keys: Ints) -> Ints:
@@ -66,7 +66,7 @@ class Audiences:
         is_cheap = self.height >= _LEAST_FOR_BITMAPS and self._fits(keys, _BITS_PER_SIGHTING * self.height)
         if not len(keys) or self.summarised is not None or is_cheap or self.bitmaps.follows(keys).all():
             return self.following(keys).sizes(keys)
-        return self.sort_in().settle().sizes.of(keys)
+        return self.flush().settle().sizes.of(keys)
 
     def following(self, keys: Ints) -> Bitmaps:
         """Up to date, and with these keys among others. Raises BeyondSummary."""
@@ -80,7 +80,7 @@ class Audiences:
             self.bitmaps.follow(new, earlier + self.waiting)
         return self.bitmaps
 
-    def sort_in(self) -> PairSet:
+    def flush(self) -> PairSet:
         if self.summarised is not None:  # no set of pairs could be complete
             self.bitmaps.add(self.waiting[self._shown :])
             self.summarised = np.pad(self.summarised, (0, max(0, self.key_extent + 1 - len(self.summarised))))
@@ -117,7 +117,7 @@ class Distinct(Aggregator[Audiences]):
         return state.sizes(keys) + (state.counted.of(keys) if state.counted.magnitude else 0)
 
     def columns(self, state: Audiences, *, is_final: bool = False) -> dict[str, Ints]:
-        pairs = state.sort_in().settle()
+        pairs = state.flush().settle()
         if is_final:
             return Sum().columns(Tally().absorb(pairs.sizes).absorb(state.counted))
         packed = np.concatenate([np.zeros(0, np.int64), *pairs.runs])

@@ -7,17 +7,17 @@ import numpy as np
 from aggregators.columns.arrays import LOW_HALF, Ints, extent, pack
 from aggregators.columns.fields import BUCKET_PREFIX, CLIENT_ERROR, NO_TIME, OTHER, SERVER_ERROR
 from aggregators.columns.rows import Rows
+from aggregators.columns.timestamps import DAY, HOUR, MINUTE
 from aggregators.measures.histogram import Counting, Histogram, Run
 from aggregators.measures.spans import Span
 
-_MINUTE, _HOUR, _DAY = 60, 3600, 86_400
 #: The first Monday of Unix time.
-MONDAY = 4 * _DAY
+_MONDAY = 4 * DAY
 ROUND_STEPS = (
     *(1, 2, 5, 10, 15, 30),
-    *(_MINUTE * n for n in (1, 2, 3, 5, 10, 15, 20, 30)),
-    *(_HOUR * n for n in (1, 2, 3, 4, 6, 12)),
-    *(_DAY * n for n in (1, 2, 7, 14, 30, 90, 365, 3650, 36_500)),
+    *(MINUTE * n for n in (1, 2, 3, 5, 10, 15, 20, 30)),
+    *(HOUR * n for n in (1, 2, 3, 4, 6, 12)),
+    *(DAY * n for n in (1, 2, 7, 14, 30, 90, 365, 3650, 36_500)),
 )
 
 
@@ -60,7 +60,7 @@ class Buckets:
     def covering(cls, span: Span, most: int) -> "Buckets":
         """With the finest round step that fits, beginning on round times of the log's clock."""
         for step in ROUND_STEPS:
-            start = span.first - (span.first + span.utc_offset - (MONDAY if step % (7 * _DAY) == 0 else 0)) % step
+            start = span.first - (span.first + span.utc_offset - (_MONDAY if step % (7 * DAY) == 0 else 0)) % step
             if (span.last - start) // step < most:
                 break
         return cls(start, step, (span.last - start) // step + 1, span.utc_offset)

@@ -18,6 +18,7 @@ from aggregators.columns.fields import AMOUNTS, DIMENSIONS, NO_TIME, PARAMETER_P
 from aggregators.columns.keys import NUMBER, as_key, readable, valid_text
 from aggregators.columns.moments import Period, parse_period
 from aggregators.columns.rows import Rows
+from aggregators.columns.series import as_flags
 
 UNKNOWN_TEXT = "(unknown)"
 
@@ -30,7 +31,7 @@ _ORDERINGS: dict[str, Callable[[Any, Any], Any]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
-_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {**_ORDERINGS, "=": operator.eq}
+COMPARISONS = _ORDERINGS | {"=": operator.eq, "!=": operator.ne}
 #: In these, a space always ends the value.
 _NO_SPACES = (Kind.WORD, Kind.FLAG, Kind.PERIOD, Kind.AMOUNT)
 _STATUS_CLASS = re.compile(r"[1-9]xx", re.IGNORECASE)
@@ -108,7 +109,7 @@ class Condition:
         elif self._is_literal:
             holds = rows.has_key(self.field, key := as_key(self.field, self.value) or None)
             if rows.dictionaries.anonymizer(self.field):  # a key that was shown must select its row
-                holds |= rows[self.field] == int(rows.dictionaries.dictionary(self.field).ids_of((key,))[0])
+                holds |= rows[self.field] == rows.dictionaries.id_of(self.field, key)
         else:
             memo = rows.dictionaries.per_key(self.field, (self._test, self.value), self._test_keys, is_cheap=True)
             holds = memo(rows.plain(self.field)) != 0
@@ -198,7 +199,7 @@ class Condition:
             if period:
                 since = begins - period.start.utc(utc_offset)
                 side = (since >= period.seconds).astype(np.int8) - (since < 0)
-                holds |= _COMPARISONS[self._test](side, 0) & (time != NO_TIME)
+                holds |= COMPARISONS[self._test](side, 0) & (time != NO_TIME)
             else:
                 holds |= time == NO_TIME
         return holds
@@ -219,8 +220,7 @@ class Condition:
                 holds = compare(keys, as_key(self.field, self.value))
         else:
             holds = reduce(operator.or_, (self._equal(keys, choice) for choice in self.choices))
-        matches: Ints = holds.fill_null(False).cast(pl.Int8).to_numpy()
-        return matches
+        return as_flags(holds)
 
     def _in_calendar(self, keys: pl.Series) -> pl.Series | None:
         """As for times. None where the name is that of a log's own field, with keys or values of another kind."""
@@ -234,7 +234,7 @@ class Condition:
             if not (extent := extent_of(self.field, key)):
                 return self._test == "=" and key in self.choices
             sides = ((extent[0] >= end) - (extent[0] < start) for start, end in filter(None, extents))
-            return any(_COMPARISONS[self._test](side, 0) for side in sides)
+            return any(COMPARISONS[self._test](side, 0) for side in sides)
 
         return pl.Series(map(holds, keys), dtype=pl.Boolean)
 

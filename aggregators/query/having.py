@@ -1,6 +1,5 @@
 """One test on a table's rows, as it is typed after --having."""
 
-import operator
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,9 +9,9 @@ import polars as pl
 
 from aggregators.columns.arrays import Mask
 from aggregators.measures.catalog import MEASURES
+from aggregators.query.conditions import COMPARISONS
 
-_TESTS = {"<=": operator.le, ">=": operator.ge, "!=": operator.ne, "<": operator.lt, ">": operator.gt, "=": operator.eq}
-_ONE = rf"\s*(\w+)\s*({'|'.join(_TESTS)})=?\s*(-?[0-9]{{1,18}}(?:\.[0-9]+)?)%?(?:\s+and\b|,|\s|$)"
+_ONE = r"\s*(\w+)\s*(<=|>=|!=|<|>|=)=?\s*(-?[0-9]{1,18}(?:\.[0-9]+)?)%?(?:\s+and\b|,|\s|$)"
 
 
 @dataclass(frozen=True)
@@ -37,10 +36,10 @@ class Having:
         return f"{self.measure}{self.op}{self.limit}"
 
     def mask(self, figures: pl.Series) -> Mask:
-        return np.asarray(_TESTS[self.op](figures, self._number).fill_null(False))
+        return np.asarray(COMPARISONS[self.op](figures, self._number).fill_null(False))
 
     def passes(self, figure: float | None) -> bool:
-        return figure is not None and bool(_TESTS[self.op](figure, self._number))
+        return figure is not None and bool(COMPARISONS[self.op](figure, self._number))
 
     @cached_property
     def _number(self) -> float:

@@ -12,6 +12,7 @@ from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.keys import readable
 from aggregators.columns.per_key import PerKey
 from aggregators.columns.rows import Rows
+from aggregators.columns.series import as_flags
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Holder:
 
 def _holds(text: str, keys: pl.Series) -> Ints:
     spellings = list({text.lower(), readable(text).lower()})
-    return keys.str.to_lowercase().str.contains_any(spellings).fill_null(False).cast(pl.Int8).to_numpy()
+    return as_flags(keys.str.to_lowercase().str.contains_any(spellings))
 
 
 def holding(dictionaries: Dictionaries, dimension: str, text: str) -> PerKey:

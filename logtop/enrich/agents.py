@@ -3,10 +3,10 @@
 from functools import cache, partial
 from typing import Any, Literal
 
-import numpy as np
 import polars as pl
 
 from aggregators.columns.per_key import Derivation
+from aggregators.columns.series import as_flags, first_match
 from logtop.enrich.crawlers import LONGEST_AGENT, are_bots
 
 #: The first that fits counts. An Android that does not say Mobile is a tablet.
@@ -40,8 +40,8 @@ def _families(kind: Literal["browser", "os"], agents: pl.Series) -> pl.Series:
 
 
 def _devices(agents: pl.Series) -> pl.Series:
-    tests = [are_bots(agents), *(agents.str.head(LONGEST_AGENT).str.contains(pattern) for _, pattern in _DEVICES)]
-    places = np.select([test.fill_null(False).to_numpy() for test in tests], range(len(tests)), 0)
+    places = first_match(agents.str.head(LONGEST_AGENT), enumerate((pattern for _, pattern in _DEVICES), 1), 0)
+    places[as_flags(are_bots(agents)) != 0] = 0
     return pl.Series([None, *(device for device, _ in _DEVICES)], dtype=pl.String).gather(places)
 
 

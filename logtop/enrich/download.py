@@ -1,7 +1,6 @@
 """Fetches DB-IP City Lite. This is the only code that goes to the network without being given an address."""
 
 import os
-import tempfile
 import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterator
@@ -12,29 +11,28 @@ from http.client import HTTPException, HTTPResponse
 from logtop import __version__
 from logtop.enrich.mmdb import Database
 from logtop.errors import InputError
+from logtop.files import replacing
 from logtop.sources.codecs import decompress
 
 ATTRIBUTION = "IP Geolocation by DB-IP (https://db-ip.com), licensed under CC BY 4.0"
-FILE_NAME = "dbip-city-lite.mmdb"
+_FILE_NAME = "dbip-city-lite.mmdb"
 _TIMEOUT = 30
 
 
 def download(base_url: str, folder: str, today: date, on_progress: Callable[[int, int | None], None]) -> str:
     """The path of the new database. An earlier one is replaced only by one that is whole."""
-    target = os.path.join(folder, FILE_NAME)
+    target = os.path.join(folder, _FILE_NAME)
     try:
         os.makedirs(folder, exist_ok=True)
-        with _newest(base_url, today) as response, tempfile.TemporaryDirectory(dir=folder) as scratch:
-            unfinished = os.path.join(scratch, FILE_NAME)
-            with open(unfinished, "wb") as file:
+        with _newest(base_url, today) as response, replacing(target) as draft:
+            with open(draft, "wb") as file:
                 file.writelines(decompress(response.url, _chunks(response, on_progress)))
                 file.flush()
                 os.fsync(file.fileno())
             try:
-                Database(unfinished)
+                Database(draft)
             except InputError:
                 raise InputError(f"{response.url}: what came is not an .mmdb database. Try again later.") from None
-            os.replace(unfinished, target)
     except (OSError, HTTPException, ValueError) as error:
         reason = error.reason if type(error) is urllib.error.URLError else error
         raise InputError(

@@ -2,13 +2,14 @@
 
 import io
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from aggregators.columns.arrays import Ints
+from aggregators.columns.series import patch as patch
 from logtop.sources.blocks import LINE_LIMIT
 
 BLANK = r"^[\s\x1a]*$"
@@ -129,16 +130,6 @@ def cut_at(text: bytes, separator: str, width: int) -> list[pl.Series]:
         extra_columns="ignore",
     )
     return frame[added:].get_columns()
-
-
-def patch(column: pl.Series, where: pl.Series, mend: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """Spends `mend` only on the few values that need it."""
-    if not where.any():
-        return column
-    places = where.arg_true()
-    if len(places) == len(column):
-        return mend(column)
-    return column.clone().scatter(places, mend(column.gather(places)))
 
 
 def holds_any(column: pl.Series, marks: str) -> bool:

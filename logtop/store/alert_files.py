@@ -4,9 +4,9 @@ import json
 import os
 from typing import Any
 
-from logtop.store.store import locked
+from logtop.files import replacing, try_lock, write_private
 
-ALERTS = "alerts"
+_ALERTS = "alerts"
 _VERSION, _READABLE_VERSIONS = 2, (1, 2)
 
 
@@ -14,13 +14,13 @@ class AlertFile:
     """One JSON document, which one process at a time may have. Its methods raise OSError."""
 
     def __init__(self, folder: str, name: str) -> None:
-        self.path = os.path.join(folder, ALERTS, f"{name}.json")
+        self.path = os.path.join(folder, _ALERTS, f"{name}.json")
         self._written = ""
 
     def take(self) -> dict[str, Any] | None:
         """For as long as the process lives. None if another has it."""
         os.makedirs(os.path.dirname(self.path), 0o700, exist_ok=True)
-        if locked(f"{self.path}.lock") is None:
+        if try_lock(f"{self.path}.lock") is None:
             return None
         try:
             with open(self.path, "rb") as file:
@@ -32,9 +32,6 @@ class AlertFile:
     def save(self, document: dict[str, Any]) -> None:
         if (text := json.dumps({"version": _VERSION, **document})) == self._written:
             return
-        with open(f"{self.path}.new", "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        os.rename(f"{self.path}.new", self.path)
+        with replacing(self.path, is_locked=True) as draft:
+            write_private(draft, text.encode())
         self._written = text

@@ -146,8 +146,7 @@ class StoredRows(Rows):
         return super().has_key(dimension, key)
 
     def take(self, places: Ints | slice) -> Rows:
-        height = len(range(self.height)[places]) if isinstance(places, slice) else len(places)
-        if 2 * height > self.height:
+        if 2 * (height := self._count(places)) > self.height:
             return super().take(places)
         read = self._read
 

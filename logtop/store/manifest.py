@@ -13,6 +13,7 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 from logtop.errors import InputError, TemporaryError
+from logtop.files import replacing, write_private
 from logtop.parse.batches import StoredFormat
 from logtop.sources.checkpoints import Checkpoint
 from logtop.store.parts import Part
@@ -76,10 +77,10 @@ class Contents:
 
 def create(path: str) -> None:
     """It appears whole or not at all."""
-    os.close(os.open(draft := f"{path}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600))
-    with _opened(draft) as database:
-        database.executescript(f"PRAGMA journal_mode = OFF; {_SCHEMA}")
-    os.rename(draft, path)
+    with replacing(path, is_locked=True) as draft:
+        write_private(draft, b"", is_durable=False)
+        with _opened(draft) as database:
+            database.executescript(f"PRAGMA journal_mode = OFF; {_SCHEMA}")
 
 
 def read(path: str) -> Contents:
@@ -171,12 +172,12 @@ def _opened(path: str) -> Iterator[sqlite3.Connection]:
 
 
 def _row(part: Part) -> tuple[object, ...]:
-    about: dict[str, object] = {
+    about = {
         "columns": part.columns,
         "fields": sorted(part.fields),
         "formats": list(map(asdict, part.formats)),
+        "unpacked_size": part.unpacked_size,
     }
-    about["unpacked_size"] = part.unpacked_size
     return (
         part.name,
         part.day,

@@ -13,6 +13,7 @@ from dataclasses import replace
 from glob import escape, glob
 
 from logtop.errors import InputError, failure_of
+from logtop.files import DRAFT_SUFFIX, sync_folder, try_lock, write_private
 from logtop.sources.checkpoints import Checkpoint
 from logtop.store import manifest
 from logtop.store.manifest import Contents, Facts
@@ -21,7 +22,7 @@ from logtop.store.summary_files import SUMMARIES
 
 _MANIFEST, _WRITER, _READERS = "manifest.sqlite", "writer.lock", "readers.lock"
 #: What a folder may hold before it is a store.
-_HARMLESS = {_WRITER, _READERS, f"{_MANIFEST}.new", "lost+found"}
+_HARMLESS = {_WRITER, _READERS, _MANIFEST + DRAFT_SUFFIX, "lost+found"}
 _PART_NAME = "[0-9a-f]" * 32 + ".parquet"
 
 
@@ -37,7 +38,7 @@ class Store:
     @property
     def exists(self) -> bool:
         """Raises InputError if something else is in its place."""
-        with self._told(), suppress(FileNotFoundError):
+        with self._as_input_error(), suppress(FileNotFoundError):
             names = set(os.listdir(self.path)) - _HARMLESS
             if _MANIFEST in names:
                 return True
@@ -61,7 +62,7 @@ class Store:
         if not self.exists:
             return Contents()
         self.start_reading()
-        with self._told():
+        with self._as_input_error():
             return manifest.read(self._manifest)
 
     def start_reading(self) -> None:
@@ -80,11 +81,11 @@ class Store:
         """Makes the store if there is none, and mends what a crash left. None if it cannot be written to now."""
         if not self.is_writable:
             return None
-        with self._told():
+        with self._as_input_error():
             if self.exists:
                 manifest.read(self._manifest)  # so that a later logtop's store is refused untouched
             os.makedirs(self.path, 0o700, exist_ok=True)
-            self._writer_lock = locked(os.path.join(self.path, _WRITER))
+            self._writer_lock = try_lock(os.path.join(self.path, _WRITER))
             if self._writer_lock is None:
                 return None
             os.close(os.open(os.path.join(self.path, _READERS), os.O_CREAT, 0o600))
@@ -93,12 +94,12 @@ class Store:
                 manifest.create(self._manifest)
             for name in (REQUESTS, WORK):
                 os.makedirs(os.path.join(self.path, name), 0o700, exist_ok=True)
-            _sync(self.path)
+            sync_folder(self.path)
         return self.recover()
 
     def recover(self) -> Contents:
         """Finishes or undoes a change that was cut short, and gives what the store then holds. For its writer."""
-        with self._told():
+        with self._as_input_error():
             contents = manifest.upgrade(self._manifest, manifest.read(self._manifest))
             self._has_leftovers = True
             listed = {part.path_in(self.path) for part in contents.parts}
@@ -115,9 +116,9 @@ class Store:
         facts: Facts | None = None,
     ) -> None:
         """All of it becomes true, or none. The added parts have been staged. If it fails, `recover` is due."""
-        with self._told():
+        with self._as_input_error():
             if added:
-                _sync(os.path.join(self.path, WORK))
+                sync_folder(os.path.join(self.path, WORK))
             manifest.update(self._manifest, added, removed, checkpoints, facts)
             self._move([part.path_in(self.path) for part in removed], [part.path_in(self.path) for part in added])
             self.sweep()
@@ -126,19 +127,13 @@ class Store:
         """Writes its file, for the next tx_batch to add."""
         assert part.data
         path = os.path.join(self.path, WORK, part.name)
-        with self._told(path), open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            try:
-                file.write(part.data)
-                file.flush()
-                os.fsync(file.fileno())
-            except OSError:
-                os.unlink(path)
-                raise
+        with self._as_input_error(path):
+            write_private(path, part.data)
         return replace(part, data=None)
 
     def sweep(self) -> None:
         """Deletes the files that were replaced or never committed, unless a reader may still need them."""
-        if self._has_leftovers and (lock := locked(os.path.join(self.path, _READERS))) is not None:
+        if self._has_leftovers and (lock := try_lock(os.path.join(self.path, _READERS))) is not None:
             try:
                 for path in glob(os.path.join(escape(self.path), WORK, _PART_NAME)):
                     os.unlink(path)
@@ -169,7 +164,7 @@ class Store:
                 os.rename(staged, path)
 
     @contextmanager
-    def _told(self, path: str = "") -> Iterator[None]:
+    def _as_input_error(self, path: str = "") -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -178,22 +173,3 @@ class Store:
                 f"{error.filename or path or self.path}: {(error.strerror or '').lower()}. Check the store's path and"
                 " permissions, or make room on its disk. The next run goes on from what is stored.",
             ) from None
-
-
-def locked(path: str) -> int | None:
-    """The lock ends with its descriptor, and so with the process, however that ends."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
-        return None
-    return descriptor
-
-
-def _sync(folder: str) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

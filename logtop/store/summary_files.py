@@ -6,7 +6,8 @@ import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
 from glob import escape, glob
-from uuid import uuid4
+
+from logtop.files import replacing, write_private
 
 SUMMARIES = "summaries"
 _MOST_FILES = 4
@@ -31,13 +32,8 @@ def write(folder: str, name: str, members: Mapping[str, bytes]) -> None:
         for member, content in members.items():
             archive.writestr(member, content)
     os.makedirs(home := os.path.join(folder, SUMMARIES), 0o700, exist_ok=True)
-    draft = os.path.join(home, f"{uuid4().hex}.new")
-    try:
-        with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            file.write(data.getbuffer())
-        os.rename(draft, os.path.join(home, name))
-    finally:
-        _remove([draft])
+    with replacing(os.path.join(home, name)) as draft:
+        write_private(draft, data.getbuffer(), is_durable=False)
     _remove(sorted(_files(folder), key=os.path.getmtime)[:-_MOST_FILES])
 
 

@@ -57,7 +57,7 @@ def diagnose(text: bytes, hints: Hints) -> tuple[str, str]:
 def _about_json(sample: Sample) -> str | None:
     if not (columns := keyed_columns(sample.lines).values()):
         return None
-    keys = ", ".join([column.name for column in columns if not is_credential(column.name.lstrip("@"))][:12])
+    keys = ", ".join([column.name for column in columns if not is_credential(column.name)][:12])
     return f"its JSON has no keys known for a request ({keys}). Name them, as in --field page=KEY --field ip=KEY."
 
 

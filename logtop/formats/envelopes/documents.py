@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from logtop.formats.objects import MESSAGE_KEYS, dumped, leaves
-from logtop.formats.text import lines_of
+from logtop.formats.text import BOM, lines_of
 from logtop.formats.values.shapes import LIKE_A_REQUEST
 
 _DECODER = json.JSONDecoder(strict=False, parse_int=str, parse_float=str, parse_constant=str)
@@ -140,7 +140,7 @@ def open_record_at(data: bytes, indent: int) -> int:
     end = len(data)
     while end:
         start = data.rfind(b"\n", 0, end - 1) + 1
-        line = data[start:end].removeprefix(b"\xef\xbb\xbf").rstrip()
+        line = data[start:end].removeprefix(BOM).rstrip()
         if line[: indent + 1].strip():
             is_open = line.strip().startswith(b"{") and not line.removesuffix(b",").endswith(b"}")
             return start if is_open else end

@@ -2,6 +2,7 @@
 
 import re
 
+from logtop.formats.text import BOM
 from logtop.sources.blocks import Block
 
 _HEADING = re.compile(rb"==> ([^\r\n]+) <==(?=\r?\n)")
@@ -18,7 +19,7 @@ def under_headings(block: Block, heading: str) -> list[Block]:
     blocks, start = [], 0
     for match in _HEADING.finditer(block.data):
         if not match.start() or block.data[match.start() - 1] in b"\n\xbf":
-            if data := block.data[start : match.start()].removesuffix(b"\xef\xbb\xbf"):
+            if data := block.data[start : match.start()].removesuffix(BOM):
                 blocks.append(Block(block.origin, data, block.offset + start, heading))
             start, heading = match.end(), match[1].decode(errors="backslashreplace")
     return [*blocks, Block(block.origin, block.data[start:], block.offset + start, heading)]

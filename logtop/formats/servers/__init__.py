@@ -22,17 +22,17 @@ _USUAL_FILES = (
     *(f"{root}/httpd.conf" for root in _HTTPD_FOLDERS),
 )
 #: A log's real path, or a glob where the server makes the name from variables; and its format.
-ConfiguredLog = tuple[str, Format]
+_ConfiguredLog = tuple[str, Format]
 
 
-def configured_logs(named: str | None, *, asks_nginx: bool = False) -> tuple[ConfiguredLog, ...]:
+def configured_logs(named: str | None, *, asks_nginx: bool = False) -> tuple[_ConfiguredLog, ...]:
     """From the file that is `named`, or else from the usual ones, whose faults are no concern of the run."""
     if named:
         try:
             return tuple(_logs_in(named))
         except OSError as error:
             raise unreadable(named, error) from None
-    logs: list[ConfiguredLog] = []
+    logs: list[_ConfiguredLog] = []
     for path in dict.fromkeys([*(_nginxs_own() if asks_nginx else ()), *_USUAL_FILES]):
         with suppress(OSError, InputError):
             logs += _logs_in(path)
@@ -50,7 +50,7 @@ def _nginxs_own() -> list[str]:
     return re.findall(r"--conf-path=(\S+)", built_with)
 
 
-def _logs_in(config: str) -> list[ConfiguredLog]:
+def _logs_in(config: str) -> list[_ConfiguredLog]:
     with open(config, encoding="utf-8", errors="replace") as file:
         is_nginx = bool(re.search(r"(?m)^\s*(?:[a-z_]+\s[^#\n]*|[a-z_]+)[;{]\s*(?:#.*|\}.*|[a-z].*)?$", file.read()))
     logs = []
