@@ -1,4 +1,4 @@
-"""Failures that are told to the user in a line or two."""
+"""The errors that are shown to the user as a line or two, with no traceback."""
 
 import errno
 
@@ -6,7 +6,7 @@ _TEMPORARY = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE, errno.ENFIL
 
 
 class InputError(Exception):
-    """An input is missing, unreadable, damaged or not recognised. `excerpt` is a line of it, to show below."""
+    """Raised when an input is missing, unreadable, damaged or not recognised. `excerpt` is a line of it to show."""
 
     exit_status = 1
 
@@ -16,23 +16,23 @@ class InputError(Exception):
 
 
 class TemporaryError(InputError):
-    """The machine lacks room or file descriptors just now, so the same step may work later."""
+    """Raised when the machine lacks space, memory or file descriptors, so the same step may work later."""
 
 
 class UsageError(Exception):
-    """The command asks for something that cannot be done."""
+    """Raised when a command asks for something that cannot be done."""
 
     exit_status = 2
     excerpt = ""
 
 
 def failure_of(error: OSError, message: str) -> InputError:
-    """The failure to tell for an error of the system."""
+    """Wraps an OSError as a TemporaryError if trying again may help, or else as an InputError."""
     return TemporaryError(message) if error.errno in _TEMPORARY else InputError(message)
 
 
 def explained(error: BaseException) -> Exception:
-    """Any failure as one that can be told."""
+    """Turns any exception into one that can be shown to the user. An unexpected one is an internal error."""
     if isinstance(error, InputError | UsageError):
         return error
     return InputError(str(error) if isinstance(error, OverflowError) else f"internal error: {error!r}")

@@ -41,7 +41,10 @@ def _removed_on_error(path: str) -> Iterator[None]:
 
 
 def try_lock(path: str) -> int | None:
-    """The lock ends with its descriptor, and so with the process, however that ends."""
+    """Takes an exclusive lock on a file, and gives its descriptor. None if the lock is already held.
+
+    The lock lasts until the descriptor is closed, and so never outlives the process.
+    """
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -52,6 +55,7 @@ def try_lock(path: str) -> int | None:
 
 
 def sync_folder(folder: str) -> None:
+    """Flushes a folder's list of files to the disk."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

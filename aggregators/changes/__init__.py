@@ -1,1 +1,5 @@
-"""What changed. Counts over time suggest stretches (`candidates`), and the rows then give their edges and causes."""
+"""Detects changes in traffic in two steps.
+
+Running counts by time suggest candidates. Only the requests of those stretches are then read, to find when each episode
+began and ended, and its causes.
+"""

@@ -1,4 +1,4 @@
-"""A stretch in which something seems wrong, and how one is chosen for each trouble that shows in many keys."""
+"""Candidates for episodes, and how one is chosen when the same problem shows in several keys."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -12,68 +12,72 @@ from aggregators.query.conditions import Condition
 
 #: A dimension and one of its keys; None for all traffic.
 Scope = tuple[str, str] | None
-#: Trouble is confined to a key if the rest of the traffic has at most this much of it.
+#: A problem is confined to a key if its `spread` is at most this.
 _CONFINED = 1 / 3
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A stretch of buckets in which something was wrong with all traffic, or with one key's."""
+    """A stretch of buckets in which the counts look wrong, for all traffic or for one key."""
 
     kind: ChangeKind
     scope: Scope
     start: int
     end: int
-    #: As in `Episode`; but a share is taken as a little over what was seen, so that it is never zero.
+    #: The usual share or rate. A share is taken as a little over what was seen, so that it is never zero.
     usual: float
     #: For each of its buckets, how many requests failed, were slow, came or stayed away beyond the usual.
     excess: Floats
     evidence: float = 0
     rule: Rule | None = None
-    #: If it is slow: from how many ms.
+    #: For slowness, the duration in ms from which a request counts as slow.
     limit: int = 0
     least_slowdown: float = 1
-    #: The same happened this much in the rest of the traffic, per request, as a part of what happened in its key.
+    #: How much the share rose in the rest of the traffic, as a fraction of how much it rose in this key.
     spread: float = 0
     #: Its key's part of all the excess in its stretch.
     share: float = 1
-    #: With a rule: the share in the quiet stretches. None if it has none, and `usual` is only what is tolerable.
+    #: For a rise in a share, the share in the quiet stretches. None if there are none, and then `usual` is only a
+    #: tolerable level.
     observed: float | None = None
-    #: The key whose arrival it is. Its hits are then that key's alone, among all traffic.
+    #: The key whose arrival this is. Its hits are then that key's requests alone, as a share of all traffic.
     newcomer: Scope = None
-    #: It comes by the clock.
+    #: It recurs at the same time of each hour or day.
     is_routine: bool = False
-    #: As in `Episode`.
+    #: These two mean what they do in `Episode`.
     is_doubtful: bool = False
     is_taken_over: bool = False
     #: It is a step in traffic too small to report without a cause.
     needs_cause: bool = False
-    #: Other keys of its dimension that had the same trouble at the same time.
+    #: Other keys of its dimension that had the same problem at the same time.
     peers: list["Candidate"] = field(default_factory=list)
 
     @property
     def size(self) -> float:
+        """The number of requests beyond the usual, over the whole stretch."""
         return float(self.excess.sum())
 
     @property
     def is_throughout(self) -> bool:
+        """Whether the share was high all through the log, which leaves no quiet stretch to compare with."""
         return self.rule is not None and self.observed is None
 
     @property
     def conditions(self) -> tuple[Condition, ...]:
-        """As in `Episode`."""
+        """The conditions that select its failed or slow requests. A surge or a drop has none."""
         if self.kind == "slow":
             return (Condition("duration_ms", ">=", str(self.limit)),)
         return (Condition("status", "=", self.kind),) if self.kind in ("5xx", "4xx") else ()
 
     def overlap(self, other: "Candidate") -> int:
+        """Counts the buckets that it shares with another candidate."""
         return max(0, min(self.end, other.end) - max(self.start, other.start))
 
 
 def one_for_each_trouble(found: Iterable[Candidate], requests: Callable[[Scope], Floats]) -> list[Candidate]:
-    """`requests` gives those of a scope in each bucket."""
+    """Keeps one candidate for each problem. `requests` gives the number of a scope's requests in each bucket."""
     told: list[Candidate] = []
-    # The key that the trouble is confined to tells it best, and a key that only shares in it worst.
+    # A key that the problem is confined to describes it best, and a key that only shares in it worst.
     for candidate in sorted(
         found,
         key=lambda each: (each.is_doubtful, each.spread > _CONFINED, not (each.scope or each.newcomer), -each.evidence),
@@ -102,7 +106,7 @@ def _is_peer(candidate: Candidate, other: Candidate) -> bool:
 
 
 def _excess_within(other: Candidate, candidate: Candidate) -> Floats:
-    """That of `other`, in each bucket of `candidate`."""
+    """Gives the excess of `other` in each bucket of `candidate`."""
     excess, start = np.zeros(len(candidate.excess)), max(candidate.start, other.start)
     excess[start - candidate.start :][: other.overlap(candidate)] = other.excess[start - other.start :][
         : other.overlap(candidate)
@@ -111,7 +115,7 @@ def _excess_within(other: Candidate, candidate: Candidate) -> Floats:
 
 
 def _is_told_by(candidate: Candidate, told: list[Candidate]) -> bool:
-    """Whether most of its excess may be the same requests as theirs. Two keys of one dimension never are."""
+    """Whether most of its excess may be the same requests as theirs. Two keys of one dimension share none."""
     unexplained, mine = candidate.excess.copy(), candidate.scope or candidate.newcomer
     for other in (each for lead in told for each in (lead, *lead.peers) if each.overlap(candidate)):
         theirs = other.scope or other.newcomer
@@ -123,7 +127,7 @@ def _is_told_by(candidate: Candidate, told: list[Candidate]) -> bool:
 
 
 def _is_more_than_its_part(candidate: Candidate, told: list[Candidate], requests: Callable[[Scope], Floats]) -> bool:
-    """Whether a key fares far worse than its share in the others' trouble explains. Only its rows can then tell."""
+    """Whether a key fares far worse than the other candidates explain, so that its rows must be read."""
     if (
         not candidate.scope
         or not candidate.rule

@@ -1,4 +1,4 @@
-"""The few keys that set an episode's requests apart from the others."""
+"""Finds the few keys that set an episode's requests apart from the others."""
 
 import re
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ _FAMILIES = (
 )
 #: The other built-in dimensions that can be a cause.
 _SINGLES = ("host", "source", "file", "method", "phone")
-#: Fields and keys that describe the trouble, and do not explain it.
+#: Fields and keys that are symptoms of a problem, and so cannot be its cause.
 _SYMPTOM_FIELD = re.compile(
     r"time|duration|latency|length|bytes|size|^u[chr]t$|forwarded|upstream_status|target_status|^us$"
 )
@@ -39,7 +39,7 @@ _SAMPLE = 50_000
 
 @dataclass(frozen=True)
 class Sample:
-    """Some requests, and which of them are hits: failed, slow, or for a surge or a drop any at all."""
+    """A sample of requests, with its hits marked: the failed or slow ones, or all for a surge or a drop."""
 
     rows: Rows
     is_hit: Mask
@@ -48,16 +48,17 @@ class Sample:
 
     @classmethod
     def of(cls, parts: Sequence[Rows], hit: Sequence[Condition], dictionaries: Dictionaries) -> "Sample":
+        """Draws a sample of limited size from the rows. A hit is a request that passes the condition in `hit`."""
         weight = max(1, sum(rows.height for rows in parts) / _SAMPLE)
         if weight > 1:
-            # Drawn by chance, since every second request might be one upstream's. The seed keeps the answer steady.
+            # Drawn at random, since every second request might be one upstream's. The seed keeps the answer steady.
             draw = np.random.default_rng(0).integers
             parts = [rows.take(np.sort(draw(0, rows.height or 1, round(rows.height / weight)))) for rows in parts]
         rows = Rows.concat(parts or [Rows.of(dictionaries, 0, {})])
         return cls(rows, hit[0].mask(rows) if hit else np.ones(rows.height, np.bool_), weight)
 
     def main_status(self) -> str | None:
-        """That of more than half the hits."""
+        """Gives the status that more than half of the hits have, if there is one."""
         counts = np.bincount(self.rows["status"][self.is_hit], minlength=1)
         main: str | None = self.rows.dictionaries.dictionary("status").decode(np.array([counts.argmax()]))[0]
         return main if 2 * counts.max() > counts.sum() else None
@@ -65,7 +66,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Contrast:
-    """An episode's requests beside those of a quiet stretch. One quiet request stands for `scale` in the episode."""
+    """Compares an episode's requests with those of a quiet stretch. `scale` makes the quiet counts comparable."""
 
     during: Sample
     quiet: Sample
@@ -74,7 +75,7 @@ class Contrast:
     is_rate: bool
 
     def causes(self, dimensions: Sequence[str], known: Sequence[Cause] = ()) -> list[Cause]:
-        """The most telling first. None says again what one of `known` does."""
+        """Finds the keys that best explain the episode, the strongest first, without repeating the `known` ones."""
         own = [name for name in dimensions if name not in FIELDS and not _SYMPTOM_FIELD.search(name)]
         found: list[list[tuple[float, Cause]]] = []
         for family in (*_FAMILIES, *((name,) for name in (*own, *_SINGLES))):
@@ -92,7 +93,7 @@ class Contrast:
         return causes[len(known) :]
 
     def slowdown(self) -> float:
-        """How many times longer requests took than quiet ones of the same route. A rush on a slow route is none."""
+        """Gives how many times longer requests took than usual for their route, so a busy slow route gives 1."""
         during, quiet = (np.log(side.rows["duration_ms"] + 1.0) for side in (self.during, self.quiet))
         routes, quiet_routes = self.during.rows["route"], self.quiet.rows["route"]
         size = int(max(routes.max(initial=0), quiet_routes.max(initial=0))) + 1
@@ -103,7 +104,7 @@ class Contrast:
         )
 
     def _telling(self, dimension: str) -> list[tuple[float, Cause]]:
-        """Its keys that tell, each with how much: its part of the change, less its part of the ordinary requests."""
+        """Finds a dimension's likely causes, each scored as its share of the change less its share of usual traffic."""
         during, quiet = first_tried_ids(self.during.rows, dimension), first_tried_ids(self.quiet.rows, dimension)
         ids = distinct(np.concatenate([during[self.during.is_hit], quiet[self.quiet.is_hit]]))
         hits, every = _count(ids, during[self.during.is_hit]), _count(ids, during)
@@ -135,7 +136,10 @@ class Contrast:
         ]
 
     def _are_one(self, cause: Cause, other: Cause) -> bool:
-        """Whether they pick out the same requests. Who, what and with which program are worth saying even so."""
+        """Whether two causes pick out the same requests.
+
+        A client, a page and an agent are each worth naming even so.
+        """
         families = {next((family for family in _FAMILIES if each.dimension in family), None) for each in (cause, other)}
         if None not in families and len(families) == 2:
             return False
@@ -151,10 +155,10 @@ def _has(rows: Rows, cause: Cause) -> Mask:
 
 
 def _count(ids: Ints, values: Ints) -> Floats:
-    """How often each of `ids` is among the values."""
+    """Counts how often each of `ids` is among the values."""
     return np.bincount(values, minlength=int(ids.max(initial=0)) + 1)[ids].astype(float)
 
 
 def _worth(keys: list[tuple[float, Cause]]) -> float:
-    """One key that tells all is better than three that do so together."""
+    """Scores a set of causes. One key that explains everything is better than three that do so together."""
     return sum(contrast for contrast, _ in keys) * 0.85 ** (len(keys) - 1)

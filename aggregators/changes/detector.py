@@ -23,14 +23,14 @@ from aggregators.query.schema import Schema
 from aggregators.query.selection import Selection
 
 _LONGEST = 14 * DAY
-#: For a log up to each length, the seconds in a bucket and in the shortest recovery that ends an episode.
+#: For a log up to each length: the seconds in a bucket, and in the shortest recovery that ends an episode.
 _STEPS = ((1200, 2, 15), (7200, 10, 40), (3 * DAY, 60, 60), (6 * DAY, 120, 60), (_LONGEST, 300, 60))
 _LEAST_BUCKETS = 8
-#: The keys looked inside are the busiest, and those with most 5xx. They are chosen anew only when one of the first
-#: half of either is missing, since that means counting again.
+#: How many keys of a dimension are tracked: the busiest, and those with the most 5xx. Choosing anew means counting
+#: again, so it is done only when a key in the top half of either list is not tracked.
 _BUSIEST, _FAILING = 48, 8
 _MOST_CANDIDATES, _MOST_CULPRITS = 60, 6
-#: A cause with this share of an episode is followed as a key, whose own counts show the edges far better.
+#: A cause with this share of an episode gets its own counts, which show the start and the end far better.
 _CULPRIT_SHARE = 0.65
 Pause = Callable[[], bool]
 
@@ -40,28 +40,30 @@ class Counts(Protocol):
 
     reduction: Reduction
 
-    def catch_up(self, aggregators: list[Aggregator[Any]], should_pause: Pause) -> bool: ...
+    def catch_up(self, aggregators: list[Aggregator[Any]], should_pause: Pause) -> bool:
+        """Counts the rows that these aggregators have not seen yet. False if it paused before the end."""
 
-    def release(self, aggregator: Aggregator[Any]) -> None: ...
+    def release(self, aggregator: Aggregator[Any]) -> None:
+        """Stops counting with an aggregator, and frees its state."""
 
 
 class ChangeDetector:
-    """Remembers which keys it follows, and what it found in stretches that have not changed since."""
+    """Finds the episodes in one selection, and reuses what it found in stretches that have not changed since."""
 
     def __init__(self, counts: Counts, replay: Replay) -> None:
         self._counts, self._replay = counts, replay
         self._vitals: dict[str, Vitals] = {}
-        #: The dimension and key of causes that are followed besides the main keys, the latest last.
+        #: The (dimension, key) of each cause that is tracked besides the main keys, the latest last.
         self._culprits: list[tuple[str, str]] = []
-        #: By what a suspect is: its episodes, and if one is still going, how far the log reached then.
+        #: A cache of each candidate's episodes. If one is still going on, it also has how far the log reached then.
         self._known: dict[object, tuple[list[Episode], object]] = {}
 
     def review(
         self, log: Span, window: Selection, schema: Schema, should_pause: Pause = lambda: False
     ) -> Review | None:
-        """The episodes that reach into the window's times. None if it paused; asking again goes on."""
+        """Finds the episodes that overlap the window. Gives None if it paused, and the next call then goes on."""
         since, until = (int(moment.utc(log.utc_offset)) if moment else 0 for moment in (window.since, window.until))
-        # Past the window too, to see whether an episode ended.
+        # Look past the window too, to see whether an episode ended.
         last = min(log.last, max(log.first, until + DAY) if until else log.last)
         span = Span(max(log.first, last + 1 - _LONGEST), last, log.utc_offset)
         if (review := self._look(span, schema, should_pause)) and self._add_culprits(review.episodes):
@@ -156,7 +158,7 @@ class ChangeDetector:
         return list(dict.fromkeys(first_tried(name, self._counts.reduction.dictionaries.dictionary(name).decode(ids))))
 
     def _add_culprits(self, episodes: Sequence[Episode]) -> bool:
-        """True if any is new."""
+        """Begins to track the main causes of these episodes. True if any of them is new."""
 
         def culprit(episode: Episode) -> Cause | None:
             causes = (each for each in episode.causes if _is_worth_following(each, episode))
@@ -187,7 +189,7 @@ class ChangeDetector:
                 episodes = inquiry.episodes(candidate)
                 is_open = inquiry.survey.may_go_on(candidate) or any(episode.end is None for episode in episodes)
                 self._known[facts] = episodes, reach if is_open else None
-                # What is open must be worked out again after any pause, so a pause then might never end.
+                # An open episode is worked out again after every pause, so pausing for one might never end.
                 if not is_open and should_pause():
                     return None
             known[facts] = self._known[facts]
@@ -196,7 +198,10 @@ class ChangeDetector:
 
 
 def _is_worth_following(cause: Cause, episode: Episode) -> bool:
-    """A client comes and goes with the traffic that it brings. Failures need a key that is there before and after."""
+    """Whether a cause's own counts would help.
+
+    A client comes and goes with the traffic that it brings, while failures need a key that is there before and after.
+    """
     if episode.kind == "drop":  # it may be only the end of a surge that the log began with
         return cause.dimension in ("ip", "network", "agent")
     return episode.kind == "surge" or (cause.dimension in ("ip", "network")) == (episode.kind == "4xx")

@@ -1,4 +1,4 @@
-"""From a suspect to its episodes, by reading its requests: the second that it began, whether it is over, and why."""
+"""Turns a candidate into episodes by reading its requests: when each began, whether it is over, and why."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -28,7 +28,7 @@ _MOST_CAUSES = 4
 
 @dataclass(frozen=True)
 class _FineWindow:
-    """The requests around a suspect, and a finer grid for them that ends at the time `end`."""
+    """The requests around a candidate, with finer buckets that end at the time `end`."""
 
     parts: list[Rows]
     grid: Grid
@@ -50,11 +50,11 @@ class _FineWindow:
 
 @dataclass(frozen=True)
 class Inquiry:
-    """What is needed to look into any suspect of one survey."""
+    """Reads the requests of candidates, to confirm or dismiss each one."""
 
     survey: Survey
     grid: Grid
-    #: The time at which the survey ends.
+    #: The time at which the counts end.
     end: int
     candidates: Sequence[Candidate]
     replay: Replay
@@ -64,8 +64,8 @@ class Inquiry:
     pages: tuple[Condition, ...]
 
     def episodes(self, candidate: Candidate) -> list[Episode]:
-        """None, if a closer look clears it."""
-        # Far enough on to see a recovery.
+        """Finds the episodes in one candidate. There are none if its requests show nothing wrong."""
+        # Read far enough past its end to see a recovery.
         after = max(2, int(2 * self.survey.least_gap) + 1) if candidate.rule else 1
         start, end = self.grid.time(max(0, candidate.start - 1)), min(self.end, self.grid.time(candidate.end + after))
         step = next((step for step in (1, 2, 10, 60) if end - start <= step * _MOST_FINE_BUCKETS), self.grid.step)
@@ -75,7 +75,7 @@ class Inquiry:
         return [episode for episode in explained if episode]
 
     def rivals(self, candidate: Candidate) -> tuple[tuple[tuple[str, str], bool], ...]:
-        """The keys of other dimensions with the same trouble at the same time, and whether each has more evidence."""
+        """Lists the keys of other dimensions with the same problem at that time, and whether each has more evidence."""
         others = (
             each
             for each in self.candidates
@@ -94,7 +94,7 @@ class Inquiry:
         )
 
     def _without_rivals(self, candidate: Candidate, close: _FineWindow) -> _FineWindow:
-        """So that a route which fails on every upstream does not lengthen the trouble of one of them."""
+        """Drops those keys' requests, so that a route failing everywhere does not prolong an upstream's episode."""
         for scope, is_stronger in self.rivals(candidate):
             parts = list(map(Selection(self._only(scope, exclude=True)).apply, close.parts))
             if is_stronger or 5 * sum(rows.height for rows in parts) >= sum(rows.height for rows in close.parts):
@@ -157,7 +157,7 @@ class Inquiry:
         yield Episode(candidate.kind, candidate.scope, start, end if is_over else None, candidate.usual, level, excess)
 
     def _requests(self, candidate: Candidate, start: int, end: int) -> list[Rows]:
-        """Those of these times that the suspect's kind of change is measured on."""
+        """Reads the requests between these times on which the candidate's kind of change is measured."""
         conditions = self._only(candidate.scope) or (() if candidate.conditions else self.pages)
         parts = list(self.replay(Selection(conditions, Moment(start), Moment(end))))
         if candidate.kind == "slow":
@@ -166,7 +166,7 @@ class Inquiry:
         return parts
 
     def _quiet_times(self, candidate: Candidate) -> list[Stretch]:
-        """The nearest buckets with nothing like it, earlier ones first: as many as its own, within limits."""
+        """Picks quiet times to compare with: the nearest buckets with no such change, and earlier ones first."""
         is_quiet = np.ones(len(self.survey.seconds), np.bool_)
         for other in self.candidates:
             # What looks like a drop may be the calm after a newcomer that the log began with.
@@ -217,7 +217,7 @@ class Inquiry:
         return episode if has_cause or not candidate.needs_cause else None
 
     def _causes(self, candidate: Candidate, contrast: Contrast) -> tuple[Cause, ...]:
-        """The key that it was seen in, then what narrows that down, then other keys that had it too."""
+        """Lists the key that it was seen in, then keys that narrow that down, then other keys with the same problem."""
         keys = [each for each in (candidate, *(() if self.rivals(candidate) else candidate.peers)) if each.scope]
         whole = max(candidate.size / candidate.share, sum(each.size for each in keys))
         known = [Cause(each.scope[0], each.scope[1], each.size / whole) for each in keys[:3] if each.scope]

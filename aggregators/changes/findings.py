@@ -1,4 +1,4 @@
-"""What a look for changes comes back with."""
+"""The results of change detection: episodes and their causes."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -38,13 +38,13 @@ class Episode:
     excess: int
     #: Selects its kind of request, in any key and at any time.
     conditions: tuple[Condition, ...] = ()
-    #: The most telling first.
+    #: The strongest first.
     causes: tuple[Cause, ...] = ()
     #: The status that most of its errors had.
     status: str | None = None
     #: If it is slow: the median duration in a quiet stretch, and in the episode.
     medians: tuple[int, int] | None = None
-    #: If it is a share and still going: that of the last LATELY seconds.
+    #: If it is a share and is still going on: the share in the last LATELY seconds.
     latest: float | None = None
     #: It is a server that fell silent, and others got its traffic.
     is_taken_over: bool = False
@@ -55,11 +55,14 @@ class Episode:
 
     @property
     def rank(self) -> tuple[bool, bool, float]:
-        """Sorts those that are still going first, and then the gravest. What was always so, or cost nothing, is not."""
+        """A sort key: ongoing episodes first, then the gravest.
+
+        Those that were always so or cost nothing come later.
+        """
         return self.end is not None, self.usual is None or self.is_taken_over, -self.excess * _GRAVITY[self.kind]
 
     def is_part_of(self, other: "Episode") -> bool:
-        """Whether it only shows, in some other key, what that greater episode is about."""
+        """Whether this episode only shows, in some other key, the same problem as that greater one."""
         if self.kind == "drop" and other.kind in ("surge", "4xx"):  # the intruder has left
             return abs(self.start - (other.end or 0)) <= 300 and bool(self._main_causes & other._main_causes)
         if self.kind == "surge" and other.kind == "4xx":  # a scan is traffic too
@@ -88,11 +91,11 @@ class Review:
     end: int = 0
     utc_offset: int = 0
     requests: int = 0
-    #: The part of it that was asked about. The rest served only to learn what is usual.
+    #: The part of that stretch that was asked about. The rest served only to learn what is usual.
     window: tuple[int, int] = (0, 0)
-    #: Empty if there was too little to tell what is usual.
+    #: The kinds of change that were looked for. Empty if there was too little traffic to tell what is usual.
     kinds: tuple[ChangeKind, ...] = ()
-    #: For each dimension that was looked inside, how many of its keys were.
+    #: Each dimension whose keys were checked one by one, and how many of them were.
     inside: tuple[tuple[str, int], ...] = ()
     #: How many bursts or lulls were passed over because this log always has them.
     routine: int = 0

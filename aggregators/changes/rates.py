@@ -1,4 +1,4 @@
-"""Stretches in which traffic steps up or down. It drifts all day, so only a sharp edge begins one."""
+"""Finds stretches in which traffic steps up or down. It drifts all day, so only a sharp edge begins one."""
 
 from dataclasses import dataclass, replace
 
@@ -7,16 +7,16 @@ import numpy as np
 from aggregators.changes.evidence import Floats, Stretch, best_stretch, rate_evidence, rate_scores, running
 from aggregators.columns.arrays import Ints
 
-#: The evidence that an episode needs, that an edge needs to be looked into, and that the way back needs.
+#: The evidence needed to report an episode, to look into an edge, and to accept a recovery.
 _CERTAIN, _SUGGESTIVE, _RECOVERED = 34, 14, 6
-#: Near silence needs less, since bursts explain too much traffic far better than none at all.
+#: Near silence needs less evidence, since chance bursts explain extra traffic far better than they do none.
 _SILENCE = 22
-#: The least factors of a surge and of a drop, and how much more an ordinary hour can bring.
+#: The least factors of a surge and of a drop, and the factor by which traffic may drift in an ordinary hour.
 _SURGE, _DROP, _DRIFT_PER_HOUR = 1.25, 1.4, 1.6
 _LEAST_EXCESS = 60
-#: In seconds: what an edge is compared with, and the most that is taken for its far side.
+#: In seconds: the stretch before an edge that it is compared with, and the longest stretch after it.
 _BASELINE, _WIDEST = 1200, 2400
-#: In a small site that may be too few requests. It is then widened to hold so many, up to so many seconds.
+#: A small site may have too few requests in that time. It is then widened to hold this many, up to this many seconds.
 _ENOUGH_REQUESTS, _WIDEST_OF_ALL = 400, 6 * 3600
 _LEAST_BASELINE_BUCKETS = 5
 _SPELLS_RECALLED = 7
@@ -36,7 +36,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Traffic:
-    """For each bucket, its requests and its length in seconds."""
+    """A series of request counts in which to find steps, with the length of each bucket in seconds."""
 
     counts: Floats
     seconds: Floats
@@ -44,7 +44,7 @@ class Traffic:
     least_gap: float
 
     def steps(self) -> list[Step]:
-        """Each is measured against the quiet buckets before it."""
+        """Finds the surges and the drops. Each is measured against the quiet buckets before it."""
         found: list[Step] = []
         hints: list[Step] = []
         burstiness, step = self._burstiness(), float(self.seconds.max())
@@ -73,10 +73,11 @@ class Traffic:
         return [*filter(None, parts), *hints]
 
     def rate(self, stretch: Stretch) -> float:
+        """Gives the requests per second in a stretch of buckets."""
         return float(self.counts[slice(*stretch)].sum() / self.seconds[slice(*stretch)].sum())
 
     def _split(self, step: Step, burstiness: float) -> list[Step]:
-        """A wide edge may have taken in several episodes."""
+        """Cuts a step where traffic was normal for a while, since a wide edge may have taken in several episodes."""
         part = slice(step.start, step.end)
         low, high, loss = best_stretch(-rate_scores(self.counts[part], self.seconds[part], step.usual, step.level))
         low, high = step.start + low, step.start + high
@@ -120,7 +121,7 @@ class Traffic:
         return bool(usual / _DROP < step.level < step.usual)
 
     def _extent(self, edge: Step, earliest: int, burstiness: float) -> Stretch:
-        """From the edge to where traffic is back at its old rate, or steps back by about as much as it moved."""
+        """Extends an edge to where traffic is back at its old rate, or steps back by about as much as it moved."""
         sums = running(rate_scores(self.counts, self.seconds, edge.usual, edge.level))
         peak = edge.start + 1 + int(sums[edge.start + 1 : edge.end + 1].argmax())
         low = max(earliest, 2 * edge.start - edge.end)
@@ -138,7 +139,7 @@ class Traffic:
         return start, end
 
     def _burstiness(self) -> float:
-        """How many times more traffic varies than it would if requests were independent, over one bucket or a few."""
+        """Estimates how many times more the traffic varies than it would if requests were independent."""
         estimates = [1.0]
         for width in (1, 3, 8):
             if width > 1 and len(self.counts) < 24 * width:
@@ -156,7 +157,7 @@ class Traffic:
 
 
 def _first_edge(counts: Floats, seconds: Floats, earliest: int, burstiness: float, move: float = 0) -> Step | None:
-    """The first sharp change of rate from `earliest` on; with `move`, only one of about that size and direction."""
+    """Finds the first sharp change of rate from `earliest` on. With `move`, only one of that size and direction."""
     step, sums, elapsed = float(seconds.max()), running(counts), running(seconds)
     edges: list[tuple[int, float, Step]] = []
     width, widest = 1, np.clip(_ENOUGH_REQUESTS * elapsed[-1] / max(1, sums[-1]), _WIDEST, _WIDEST_OF_ALL)
@@ -173,7 +174,7 @@ def _first_edge(counts: Floats, seconds: Floats, earliest: int, burstiness: floa
             is_sharp = (level - usual) / move >= 0.7
         else:
             drift = _DRIFT_PER_HOUR ** np.minimum(0.7, (inside_of + before_of) / 7200)
-            # Nor is the end of a burst a drop, or a steady climb a surge, so each half of what came before counts.
+            # The end of a burst is no drop and a steady climb is no surge, so both halves of the baseline count.
             middles = (befores + starts) // 2
             early = (sums[middles] - sums[befores]) / (elapsed[middles] - elapsed[befores])
             late = (sums[starts] - sums[middles]) / (elapsed[starts] - elapsed[middles])

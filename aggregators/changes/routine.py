@@ -1,4 +1,4 @@
-"""Bursts and lulls that come by the clock, as from an hourly job or a shop that closes at night."""
+"""Recognises bursts and lulls that recur, as from an hourly job or a shop that closes at night."""
 
 import numpy as np
 

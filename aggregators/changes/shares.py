@@ -1,4 +1,7 @@
-"""Stretches in which a share of requests, such as the failed ones, stands well above that of the quiet stretches."""
+"""Finds stretches in which a share of requests, such as the failed ones, is well above its usual level.
+
+As in statistics, every request is a trial, and one that failed or was slow is a hit.
+"""
 
 from dataclasses import dataclass
 
@@ -7,18 +10,18 @@ import numpy as np
 from aggregators.changes.evidence import Floats, Stretch, best_stretch, chunked, share_evidence, share_scores
 from aggregators.columns.arrays import Ints
 
-#: The evidence that an episode needs, that a stretch needs to be looked into, and that a recovery needs.
+#: The evidence needed to report an episode, to look into a stretch, and to accept a recovery.
 _CERTAIN, _SUGGESTIVE, _RECOVERED = 34, 7, 5
 #: A recovery also lasts this many times as long as the mean pause between the episode's hits.
 _LONG_PAUSE = 8
-#: So small a part of the traffic is taken for the quiet one only where the rest is plainly worse.
+#: A part of the traffic as small as this sets the usual level only if the rest is plainly worse.
 BRIEF_QUIET = 0.03
 _CHUNKS, _LEAST_CHUNK = 40, 30
 
 
 @dataclass(frozen=True)
 class Rule:
-    """What makes one kind of rise stand out."""
+    """The thresholds that one kind of rise must pass to be reported."""
 
     #: The odds of a hit must grow by this factor, and their share by `rise`.
     factor: float
@@ -30,16 +33,21 @@ class Rule:
     most_burstiness: float = np.inf
 
     def threshold(self, usual: float) -> float:
+        """Gives the least share that counts as a rise above `usual`."""
         odds = self.factor * usual / (1 - usual)
         return max(odds / (1 + odds), usual + self.rise)
 
 
 def in_chunks(trials: Floats, *series: Floats | Ints) -> list[Floats]:
+    """Sums the series into a few dozen chunks that have about the same number of trials."""
     return chunked(trials, max(_LEAST_CHUNK, trials.sum() / _CHUNKS), *series)
 
 
 def quiet_share(hits: Floats, trials: Floats, quiet_part: float) -> float:
-    """Begins with the calmest chunks and takes in all that are like them, so a long episode is never its own norm."""
+    """Estimates the share of hits in quiet times.
+
+    It begins with the calmest chunks and adds all that are like them, so a long episode never sets its own norm.
+    """
     shares = hits / np.maximum(trials, 1)
     is_quiet = shares <= np.sort(shares)[int(quiet_part * len(shares))]
     for _ in range(4):
@@ -50,13 +58,14 @@ def quiet_share(hits: Floats, trials: Floats, quiet_part: float) -> float:
 
 
 def usual_share(hits: Floats, trials: Floats, rule: Rule) -> float:
+    """Estimates the usual share of hits, from a brief quiet time if all the rest is far worse."""
     usual, calmest = quiet_share(hits, trials, rule.quiet_part), quiet_share(hits, trials, BRIEF_QUIET)
     return calmest if usual >= rule.threshold(min(0.99, rule.threshold(calmest))) else usual
 
 
 @dataclass(frozen=True)
 class Series:
-    """For each bucket, how many requests there were and how many of them were hits."""
+    """The requests and the hits of each bucket, in which to find rises above the `usual` share."""
 
     hits: Floats
     trials: Floats
@@ -66,14 +75,16 @@ class Series:
     least_gap: float
 
     def totals(self, stretch: Stretch) -> tuple[float, float]:
+        """Gives the hits and the trials in a stretch of buckets."""
         return float(self.hits[slice(*stretch)].sum()), float(self.trials[slice(*stretch)].sum())
 
     def level(self, stretch: Stretch) -> float:
+        """Gives the share of hits in a stretch of buckets."""
         hits, trials = self.totals(stretch)
         return hits / max(trials, 1)
 
     def stretches(self) -> list[Stretch]:
-        """Those that stand above `usual`, in order, whether or not chance could explain them."""
+        """Finds the stretches that stand above `usual`, in order, whether or not chance could explain them."""
         if (threshold := self.rule.threshold(self.usual)) >= 1:
             return []
         found: list[Stretch] = []
@@ -100,7 +111,7 @@ class Series:
         return is_long and not self._keeps_pace(episode, after) and bool(-scores.sum() > self._lull(episode))
 
     def certain(self, stretches: list[Stretch]) -> tuple[list[tuple[Stretch, float]], tuple[int, int]]:
-        """Those that chance cannot explain, each with its evidence; and the hits and trials of all the rest."""
+        """Keeps the stretches that chance cannot explain, with their evidence. Also gives the calm hits and trials."""
         stretches = [stretch for stretch in stretches if self.totals(stretch)[0] >= self.rule.least_hits]
         is_calm = np.ones(len(self.hits), np.bool_)
         for stretch in stretches:
@@ -128,7 +139,7 @@ class Series:
         return self._pace(after) > max((self._pace(episode) + min(usual_pace, self._pace(episode) / 3)) / 2, usual_pace)
 
     def _lull(self, episode: Stretch) -> float:
-        """The evidence that a recovery needs. The longer an episode, the longer the lulls that chance puts in it."""
+        """Gives the evidence that a recovery needs. A longer episode has longer lulls by chance."""
         return _RECOVERED + float(np.log1p(self.totals(episode)[0]))
 
     def _best(self, within: Stretch, level: float, sign: int = 1) -> tuple[int, int, float]:
@@ -149,7 +160,7 @@ class Series:
 
 
 def _burstiness(hits: Floats, trials: Floats, usual: float, size: float) -> float:
-    """How many times more a calm stretch of this size varies than it would if requests were independent."""
+    """Estimates how many times more a calm stretch of this size varies than if requests were independent."""
     trials, hits = chunked(trials, max(1, min(size, trials.sum() / 20)), hits)
     spread = ((hits - trials * usual) ** 2).sum() / (trials.sum() * usual * (1 - usual))
     return max(1.0, float(spread))

@@ -1,4 +1,4 @@
-"""From counts over time to the stretches in which something seems wrong."""
+"""Finds candidates, which are stretches that look wrong, in the counts of requests over time."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -28,7 +28,7 @@ _SLOWNESS = (
     (2.4, 0.12, 1.7, Rule(3, 0.13, 20)),
     (8, 0.01, 1.15, Rule(6, 0.04, 15)),
 )
-#: In all traffic, too little to report; but its cause may prove to be a key that is slow.
+#: Slowness of all traffic that is too slight to report, but whose cause may prove to be a slow key.
 _HINT_OF_SLOWNESS = (2.4, 0.03, 0, Rule(2, 0.015, 20))
 #: A newcomer is a key that usually has at most this share of all requests. It brings a surge, or if most of its
 #: requests are refused, 4xx.
@@ -40,17 +40,18 @@ _NEVER_USUAL, _NEVER_USUAL_IN_A_KEY = 0.05, 0.25
 _LEAST_REQUESTS = 20
 #: Traffic moves by less than this factor all the time, so a step that small is an episode only if it has a cause.
 _UNEXPLAINED_STEP = 2.5
-#: A log with this many surges, drops or bursts of 4xx always has them. Only those that outdo the rest are news.
+#: A log with this many surges, drops or bursts of 4xx always has them, so only those this many times their median size
+#: are reported.
 _COMMON, _OUTDOES = 8, 3
 
 
 @dataclass(frozen=True)
 class Survey:
-    """Counts by bucket and class: of all traffic, and of each main key."""
+    """Holds request counts by bucket and class, for all traffic and for each main key, and finds candidates in them."""
 
     whole: Ints
     keys: Mapping[tuple[str, str], Ints]
-    #: The dimensions that name a server, and the keys that are followed because they caused something.
+    #: The dimensions that name a server, and the keys that are tracked because they caused an episode.
     servers: frozenset[str]
     culprits: frozenset[tuple[str, str]]
     #: For each bucket: its requests that are not for assets, and its length.
@@ -60,7 +61,7 @@ class Survey:
     least_gap: float
 
     def candidates(self) -> tuple[list[Candidate], int]:
-        """And how many more were passed over as routine."""
+        """Finds the candidates, and counts those that were passed over as routine."""
         found = [each for scope in (None, *self.keys) for each in (*self._errors(scope), *self._slowness(scope))]
         found += [*self._steps(None, self.pages), *self._newcomers(), *self._drops_in_keys()]
         told = one_for_each_trouble(found, cache(lambda scope: self.counts(scope).sum(axis=1, dtype=float)))
@@ -69,6 +70,7 @@ class Survey:
         return news, len({*sure} - {*news})
 
     def may_go_on(self, candidate: Candidate) -> bool:
+        """Whether a candidate ends so near the end of the log that it may not be over."""
         return candidate.end + max(3, 2 * self.least_gap) > len(self.seconds)
 
     def _is_news(self, candidate: Candidate, of_its_kind: list[Candidate]) -> bool:
@@ -84,6 +86,7 @@ class Survey:
         return not candidate.is_routine
 
     def counts(self, scope: Scope) -> Ints:
+        """Gives the counts by bucket and class, for one key or for all traffic."""
         return self.keys[scope] if scope else self.whole
 
     def _errors(self, scope: Scope) -> Iterator[Candidate]:
@@ -151,7 +154,7 @@ class Survey:
     def _candidate(
         self, kind: ChangeKind, scope: Scope, series: Series, stretch: Stretch, evidence: float, *rest: Floats
     ) -> Candidate:
-        """`rest` are the hits and the trials of all other keys."""
+        """Makes the candidate for a rise. `rest` holds the hits and the trials of all other keys."""
         part = slice(*stretch)
         excess = series.hits[part] - series.usual * series.trials[part]
         candidate = Candidate(kind, scope, *stretch, series.usual, excess, evidence, series.rule)
@@ -189,7 +192,7 @@ class Survey:
             )
 
     def _newcomers(self) -> Iterator[Candidate]:
-        """A key that caused a surge or a run of 4xx shows when it came and went far better than all traffic does."""
+        """Finds when the cause of a surge or of 4xx came and went, from that key's own counts."""
         trials = self.whole.sum(axis=1, dtype=float)
         for scope in sorted(self.culprits & self.keys.keys()):
             requests, refused = (
@@ -207,7 +210,7 @@ class Survey:
                         yield replace(rise, newcomer=scope, is_routine=by_the_clock)
 
     def _steady_width(self, counts: Floats) -> int:
-        """How many buckets must be taken together before traffic is a flow, and not clumps amid silence."""
+        """Gives how many buckets must be summed for traffic to be a steady flow, and not clumps amid silence."""
         for seconds in (self.step, 60, 300, 600, 1800, 3600):
             width = max(1, seconds // self.step)
             sums = np.add.reduceat(counts, np.arange(0, len(counts), width))
@@ -216,7 +219,7 @@ class Survey:
         return width
 
     def _drops_in_keys(self) -> Iterator[Candidate]:
-        """A host, an upstream or a source that falls silent while others go on."""
+        """Finds each host, upstream or source that falls silent while others go on."""
         every = self.whole.sum(axis=1, dtype=float)
         series = {
             scope: counts.sum(axis=1, dtype=float) for scope, counts in self.keys.items() if scope[0] in self.servers

@@ -1,4 +1,4 @@
-"""Requests over time, by outcome and duration, for the main keys of a dimension."""
+"""Counts requests over time, by outcome and duration, for the main keys of a dimension."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ from aggregators.measures.sums import Sum, Tally
 LIMITS = (*(digit * scale for scale in (1, 10, 100) for digit in (10, 15, 20, 30, 40, 50, 70)), 10_000, 15_000, 30_000)
 #: A request is in one class: the number of LIMITS that it reaches, or one of these. An error's duration is ignored.
 UNTIMED, CLIENT_ERRORS, SERVER_ERRORS, CLASSES = range(len(LIMITS) + 1, len(LIMITS) + 5)
-#: Later times are left out, so that a stray one cannot make the state huge.
+#: Later times are left out, so that one outlier cannot make the state huge.
 _MOST_BUCKETS = 6000
 _CLASS_OF_DURATION = np.append(np.searchsorted(LIMITS, np.arange(LIMITS[-1] + 1), "right"), UNTIMED).astype(np.uint8)
 _CLASS_OF_OUTCOME = {CLIENT_ERROR: CLIENT_ERRORS, SERVER_ERROR: SERVER_ERRORS}
@@ -23,15 +23,17 @@ _CLASS_OF_OUTCOME = {CLIENT_ERROR: CLIENT_ERRORS, SERVER_ERROR: SERVER_ERRORS}
 
 @dataclass(frozen=True)
 class Grid:
-    """Time in equal buckets."""
+    """Divides time into buckets of `step` seconds, numbered from `start`."""
 
     start: int
     step: int
 
     def bucket(self, time: int) -> int:
+        """Gives the number of the bucket that holds a time."""
         return (time - self.start) // self.step
 
     def time(self, bucket: int) -> int:
+        """Gives the time at which a bucket begins."""
         return self.start + bucket * self.step
 
 
@@ -43,6 +45,7 @@ class Vitals(Sum):
     grid: Grid
 
     def map(self, rows: Rows) -> Tally:
+        """Counts each row in the cell for its bucket, key and class."""
         assert self.dimension
         cells = (rows["time"].astype(np.int64) - self.grid.start) // self.grid.step
         is_on_grid = (cells >= 0) & (cells < _MOST_BUCKETS)
@@ -54,12 +57,13 @@ class Vitals(Sum):
         return Tally([(cells, constant(1, len(cells)))], magnitude=len(cells))
 
     def table(self, state: Tally, first: int, end: int) -> Ints:
-        """For these buckets, counts by key, bucket and class. The last key stands for all others."""
+        """Gives the counts of these buckets, indexed by key, bucket and class. The last key stands for all others."""
         width = (len(self.keys) + 1) * CLASSES
         state.sums = grown(state.settle().sums, end * width)
         return state.sums[first * width : end * width].reshape(end - first, -1, CLASSES).swapaxes(0, 1)
 
     def dictionaries(self) -> dict[str, str]:
+        """Names no dictionary, since its keys are the numbers of cells."""
         return {}
 
     def _places(self, keys: pl.Series) -> Ints:

@@ -1,4 +1,4 @@
-"""Weeks, months, weekdays and hours of the day: their keys, and where those and typed values lie."""
+"""The keys of weeks, months, weekdays and hours of the day, and how they compare with typed values."""
 
 import re
 from datetime import datetime
@@ -13,11 +13,15 @@ _WEEKDAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "satur
 
 
 def spelled(layout: str, days: pl.Series) -> pl.Series:
+    """Formats the keys of days, such as 2024-03-05, with a strftime layout."""
     return days.str.to_date("%Y-%m-%d", strict=False).dt.strftime(layout)
 
 
 def extent_of(calendar: str, text: str | None) -> tuple[int, int] | None:
-    """From where to where a key or a typed value reaches, in a calendar's own order. None if it is neither."""
+    """Gives the start and the end of a key or a typed value, or None if it cannot be read.
+
+    The unit is the day of the week for `weekday`, the hour for `hour_of_day`, and otherwise seconds.
+    """
     text = (text or "").strip().lower()
     if calendar == "weekday":
         days = (day for day, name in enumerate(_WEEKDAY_NAMES) if len(text) >= 3 and name.startswith(text))

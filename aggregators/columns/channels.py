@@ -1,4 +1,4 @@
-"""How a request came about: by a campaign, a search, a social site, another site's link, the site's own, or none."""
+"""Tells where a request came from: a campaign, a search, a social site, a link, the site itself, or nowhere."""
 
 import re
 from contextlib import suppress
@@ -40,14 +40,17 @@ _CAMPAIGN = r"(?:^|&(?:amp;)?)(?:utm_(?:source|medium|campaign)|gclid|gbraid|wbr
 
 
 def bare_sites(hosts: pl.Series) -> pl.Series:
+    """Puts host names in lower case, and drops a leading `www.` or `m.`."""
     return hosts.str.to_lowercase().str.replace(r"^(?:www|m)\.", "")
 
 
 def are_search_or_social(hosts: pl.Series) -> pl.Series:
+    """Marks the hosts that belong to a search engine or a social site."""
     return hosts.str.contains(f"{_SEARCH_SITE}|{_SOCIAL_SITE}")
 
 
 def channels(rows: LazyColumns) -> Ints:
+    """Gives the id of each request's channel, from its referrer and its campaign parameters."""
     dictionaries, referring = rows.dictionaries, rows.plain("referrer_site")
     own = "|".join(map(re.escape, dictionaries.own_sites))
 
@@ -67,7 +70,7 @@ def channels(rows: LazyColumns) -> Ints:
 
 
 def search_terms(referrers: pl.Series) -> pl.Series:
-    """From whole referrers, with their queries."""
+    """Extracts the words that were searched for from whole referrer URLs. Null where there are none."""
     terms, places = referrers.clear(len(referrers)), referrers.str.contains("?", literal=True).arg_true()
     if len(places):
         places = places.filter(sites(referrers.gather(places)).str.contains(_SEARCH_SITE))
@@ -81,7 +84,7 @@ def search_terms(referrers: pl.Series) -> pl.Series:
             for name in names.split():
                 found = found.fill_null(parameter(name, queries.set(~is_its | is_gbk, None), _words))
                 found = found.fill_null(parameter(name, queries.set(~is_its | ~is_gbk, None), _in_gbk))
-    # Google's redirects have the target in the place of the words.
+    # Google's redirects put the target URL where the words would be.
     return terms.scatter(places, found.str.strip_chars().str.replace("(?s)^https?://.*", "").replace("", None))
 
 
@@ -92,5 +95,5 @@ def _words(value: str) -> str:
 
 
 def _in_gbk(value: str) -> str:
-    """As Baidu's and Sogou's older pages send them."""
+    """Decodes a value from GBK, in which Baidu's and Sogou's older pages send it."""
     return decoded(value, "gb18030")

@@ -1,4 +1,4 @@
-"""All that a set of rows shares."""
+"""The dictionaries that a set of rows shares, with cached results for their keys."""
 
 from collections.abc import Callable, Container, Iterable, Mapping
 from copy import copy
@@ -15,7 +15,8 @@ from aggregators.columns.per_key import Derivation, PerKey
 from aggregators.columns.visit_table import VisitTable
 
 _MEMOS_KEPT, _FILTERS_KEPT = 128, 12
-#: These hold keys of another dimension. Visitors are nearly always addresses, and then the two columns are one.
+#: These dimensions use the dictionary of another. Visitors are nearly always addresses, and then one column of ids
+#: serves for both.
 _SHARED = {
     "visitor": "ip",
     "route": "page",
@@ -29,19 +30,19 @@ Anonymizer = Callable[[pl.Series], pl.Series]
 
 @dataclass(eq=False)
 class Dictionaries:
-    """The dictionaries that a set of rows shares, and what has been worked out about their keys."""
+    """Holds a dictionary for each dimension, and caches what has been computed from their keys."""
 
     derivations: Mapping[str, Derivation]
-    #: For each column that options make something else of, a function from the rows to that column.
+    #: For each column that an option such as --tz changes, the function that computes it from the rows.
     transforms: Mapping[str, Callable[[Any], Ints]] = field(default_factory=dict)
-    #: For a dimension whose keys are not to be shown as they are, what to show instead.
+    #: Gives the function that anonymizes a dimension's keys, or None if they are shown as they are.
     anonymizer: Callable[[str], Anonymizer | None] = lambda dimension: None
     #: The hosts whose links are the site's own.
     own_sites: tuple[str, ...] = ()
     #: How many bytes one table of pairs may take.
     pair_memory: int = 1 << 62
     long_keys: LongKeys = field(default_factory=LongKeys)
-    #: Set once they have been formed. Until then no request is in one.
+    #: Set once the visits have been formed. Until then no request is in one.
     visits: VisitTable | None = None
     _by_dimension: dict[str, Dictionary] = field(default_factory=dict)
     _memos: dict[tuple[str, object], PerKey] = field(default_factory=dict)
@@ -49,15 +50,17 @@ class Dictionaries:
 
     @property
     def troubles(self) -> list[str]:
+        """Warnings about the outside data that derivations use, such as a damaged database of places."""
         return list(dict.fromkeys(trouble for rule in self.derivations.values() for trouble in rule.troubles))
 
     def without_transforms(self) -> "Dictionaries":
-        """With the same dictionaries, for columns that have been through the transforms already."""
+        """Gives a copy that shares the dictionaries, for columns that have already been transformed."""
         plain = copy(self)
         plain.transforms = {}
         return plain
 
     def dictionary(self, dimension: str) -> Dictionary:
+        """Gives the dictionary of a dimension, and creates it on first use."""
         dimension = _SHARED.get(dimension, dimension)
         if known := self._by_dimension.get(dimension):
             return known
@@ -72,33 +75,37 @@ class Dictionaries:
 
     @property
     def size_for_questions(self) -> int:
-        """The bytes that only questions have made it take: dictionaries of pairs, and memos of filters and searches."""
+        """The bytes that are taken only because of queries: dictionaries of pairs, and cached filters and searches."""
         with self._lock:
             memos = [memo for (_, purpose), memo in self._memos.items() if isinstance(purpose, tuple)]
         pairs = [each for name, each in list(self._by_dimension.items()) if "+" in name]
         return sum(memo.size for memo in memos) + sum(each.size for each in pairs)
 
     def forget_old_filters(self) -> None:
-        """Drops the memos of all but the latest filters and searches. They are worked out again if they are needed."""
+        """Drops the cached results of all but the latest filters and searches."""
         with self._lock:
             for key in [key for key in self._memos if isinstance(key[1], tuple)][:-_FILTERS_KEPT]:
                 del self._memos[key]
 
     def keep_only_pairs(self, in_use: Container[str | None]) -> None:
+        """Frees the dictionaries of pairs such as `route+status`, except for those in use."""
         with self._lock:
             for name in [name for name in list(self._by_dimension) if "+" in name and name not in in_use]:
                 del self._by_dimension[name]
                 self._memos = {key: memo for key, memo in self._memos.items() if key[0] != name}
 
     def saved(self, dimensions: Iterable[str]) -> dict[str, pl.Series]:
-        """The dictionaries behind the ids of these dimensions."""
+        """Gives the keys, in order of id, of every dictionary that these dimensions use."""
         names = {_SHARED.get(name, name) for whole in dimensions for name in (whole, *parts_of(whole))}
         return {name: self.dictionary(name).saved() for name in names}
 
     def per_key(
         self, dimension: str, purpose: object, compute: Callable[[pl.Series], Ints], *, is_cheap: bool = False
     ) -> PerKey:
-        """The memo for this purpose, which is a tuple if a question gave it. The least recently used are dropped."""
+        """Gives a function of ids that calls `compute` once for each key, and caches it under `purpose`.
+
+        A filter or a search passes a tuple as its purpose. The least recently used caches are dropped.
+        """
         with self._lock:
             memo = self._memos.pop((dimension, purpose), None) or PerKey(
                 self.dictionary(dimension), compute, is_cheap=is_cheap
@@ -116,5 +123,6 @@ class Dictionaries:
         return self.per_key(dimension, purpose, lambda keys: encode(compute(keys)))(ids)
 
     def anonymized(self, dimension: str, ids: Ints) -> Ints:
+        """Replaces ids with those of their anonymized keys, if this dimension is anonymized."""
         anonymizer = self.anonymizer(dimension)
         return self.map_keys(dimension, "anonymized", anonymizer, ids) if anonymizer else ids

@@ -14,18 +14,18 @@ import polars as pl
 from aggregators.columns.arrays import LOW_HALF, Ints
 
 UNKNOWN = 0
-#: Keys are looked up so many at a time, so that the work stays in the processor's cache.
+#: Keys are looked up this many at a time, so that the work stays in the processor's cache.
 _STRIDE = 1 << 17
-#: Each addition brings a buffer of its own, and after so many they are made one.
+#: Each addition of keys brings its own Polars buffer. Past this many, they are copied into one.
 _MOST_BUFFERS = 2000
 _LARGE_TABLE = 1 << 20
 _ID, _HIGH_HALF, _NEVER_EMPTY = np.uint64(LOW_HALF), np.uint64(LOW_HALF << 32), np.uint64(1 << 32)
-#: A dictionary's keys may be this many bytes long on average. What they take beyond that is limited.
+#: Keys may be this many bytes long on average. `LongKeys` limits what they take beyond that.
 _USUAL_KEY = 1024
 
 
 class KeysTooLong(OverflowError):
-    """Distinct keys are so long that they would soon take all memory, however small their archive."""
+    """Raised when distinct keys are so long that they would soon take all memory."""
 
     def __init__(self, limit: int) -> None:
         super().__init__(
@@ -36,14 +36,15 @@ class KeysTooLong(OverflowError):
 
 @dataclass
 class LongKeys:
-    """How many bytes some dictionaries may take between them beyond the usual length of a key, and what each does."""
+    """A memory limit, shared by several dictionaries, on the bytes that keys take beyond their usual length."""
 
     limit: int = 384 << 20
-    #: By each one's seed.
+    #: The bytes that each dictionary takes, by its seed.
     taken: dict[int, int] = field(default_factory=dict)
 
     @property
     def is_exceeded(self) -> bool:
+        """Whether the dictionaries together have passed the limit."""
         return sum(list(self.taken.values())) > self.limit
 
 
@@ -53,7 +54,7 @@ class Dictionary:
     def __init__(self, long_keys: LongKeys | None = None) -> None:
         self._long_keys, self._text_size = long_keys or LongKeys(), 0
         self._seed = random.getrandbits(63)  # so that no client can choose keys that collide
-        #: By id, with room to spare.
+        #: The keys in order of id, with room to spare.
         self._keys = pl.Series("key", [None], dtype=pl.String)
         #: An entry is 0, or a tag from the key's hash in its high half and the key's id in its low half.
         self._table: Ints = np.zeros(0, np.uint64)
@@ -63,11 +64,11 @@ class Dictionary:
 
     @property
     def size(self) -> int:
-        """About how many bytes it takes. Polars keeps 16 for each key, besides the text."""
+        """About how many bytes the dictionary takes. Polars keeps 16 for each key, besides the text."""
         return self._table.nbytes + 16 * len(self._keys) + self._text_size
 
     def encode(self, keys: pl.Series) -> Ints:
-        """Raises KeysTooLong, from the call after the one that passed the limit."""
+        """Gives the id of each key, adding new keys. Raises KeysTooLong if an earlier call passed the limit."""
         if self._long_keys.taken.get(self._seed) and self._long_keys.is_exceeded:
             raise KeysTooLong(self._long_keys.limit)
         keys, ids = keys if keys.dtype == pl.String else keys.cast(pl.String), np.empty(len(keys), np.uint32)
@@ -78,22 +79,23 @@ class Dictionary:
         return ids
 
     def ids_of(self, keys: tuple[str | None, ...]) -> Ints:
-        """For the few keys that are asked for again and again."""
+        """Encodes a few keys that are asked for again and again, and caches their ids."""
         if keys not in self._asked:
             self._asked[keys] = self.encode(pl.Series(keys, dtype=pl.String))
         return self._asked[keys]
 
     def decode(self, ids: Ints) -> pl.Series:
+        """Gives the key of each id."""
         with self._lock:
             return self._keys[pl.Series(ids.astype(np.uint32, copy=False))]
 
     def saved(self) -> pl.Series:
-        """By id."""
+        """Gives all keys in order of id, for `restore`."""
         with self._lock:
             return self._keys.head(self._count)
 
     def restore(self, keys: pl.Series) -> None:
-        """From `saved`, before anything has been encoded. The table is not made until it is needed."""
+        """Fills an empty dictionary with the keys from `saved`. The hash table is built when it is first needed."""
         assert self._count == 1
         self._keys, self._count = keys.alias("key").rechunk(), len(keys)
 
@@ -116,7 +118,7 @@ class Dictionary:
         return ids
 
     def _probe(self, keys: pl.Series, tags: Ints, places: Ints) -> Ints:
-        """Moves each of `places` on to an entry with its key's tag, or to a free one, which the key is given."""
+        """Advances each of `places` to an entry with its key's tag, or to a free entry, where the key is added."""
         found: Ints = self._table.take(places) ^ tags
         left, newcomers, first_id = np.flatnonzero(found > _ID), [], self._count
         at, wanted = places[left], tags[left]
@@ -134,7 +136,7 @@ class Dictionary:
         return found.astype(np.uint32)
 
     def _takers(self, places: Ints) -> Ints:
-        """For each of these entries that is free, one of the keys that have come to it."""
+        """Picks one winner for each free entry that several keys may have reached, and gives the winners' indexes."""
         free = np.flatnonzero(self._table.take(places) == 0)
         self._table[places[free]] = free
         return free.compress(self._table.take(places[free]) == free.view(np.uint64))
@@ -166,6 +168,6 @@ class Dictionary:
         return hashes & _HIGH_HALF | _NEVER_EMPTY, hashes.view(np.int64) & len(self._table) - 1
 
     def _next(self, places: Ints, tags: Ints) -> Ints:
-        """The step is odd and the table's size a power of two, so a search can reach every entry."""
+        """Gives the next entries to try. The step is odd and the size a power of two, so all can be reached."""
         further: Ints = places + (tags >> np.uint64(32)).view(np.int64) & len(self._table) - 1
         return further

@@ -48,34 +48,34 @@ class Kind(Enum):
     FLAG = auto()
     #: A minute, an hour or a day.
     PERIOD = auto()
-    #: Says who made a request. It is keys, but makes no table.
+    #: Says who made a request. Its values are keys, but it makes no table.
     IDENTITY = auto()
-    #: Can be compared in a filter.
+    #: A number that a filter can compare.
     AMOUNT = auto()
-    #: For logtop's own use.
+    #: A number for logtop's own use.
     NUMBER = auto()
-    #: The same, but 0 or 1, and nearly always 0.
+    #: A number for logtop's own use that is 0 or 1, and nearly always 0.
     MARK = auto()
 
 
 @dataclass(frozen=True)
 class Field:
-    """One thing that is known about a request."""
+    """Describes one thing that is known about a request, and how to derive it if the log lacks it."""
 
     name: str
     kind: Kind
     title: str = ""
-    #: What it is worked out from, unless the log has it outright.
+    #: The field that it is derived from, unless the log has it.
     source: str | None = None
-    #: Others that it cannot do without, and others that it reads where the log has them.
+    #: Other fields that it requires, and others that it reads if the log has them.
     needs: tuple[str, ...] = ()
     uses: tuple[str, ...] = ()
-    #: How: from each distinct key of the source, or from whole rows. With neither, outside data is needed.
+    #: It is derived from each distinct key of the source, or from whole rows. With neither, it needs outside data.
     from_keys: Callable[[pl.Series], pl.Series] | None = None
     from_rows: Callable[[LazyColumns], Ints] | None = None
-    #: Stands in where a log has none.
+    #: Its value in a log that lacks it.
     missing: int = UNKNOWN
-    #: The length of a period.
+    #: Its length, if it is a minute, an hour or a day.
     seconds: int = 0
     #: It is a week, a month, a weekday or an hour of the day.
     is_calendar: bool = False
@@ -84,25 +84,27 @@ class Field:
 
     @property
     def holds_keys(self) -> bool:
+        """Whether its column holds the ids of keys, and not numbers."""
         return self.kind not in (Kind.AMOUNT, Kind.NUMBER, Kind.MARK)
 
     @property
     def is_dimension(self) -> bool:
+        """Whether a table can be grouped by it."""
         return self.holds_keys and self.kind is not Kind.IDENTITY
 
     @property
     def is_time(self) -> bool:
-        """Its table is whole, and in the order of its keys."""
+        """Whether its keys are times, so that its table shows all rows, in order of key."""
         return bool(self.seconds) or self.is_calendar
 
     @property
     def is_reserved(self) -> bool:
-        """A log's own field of this name gets another."""
+        """Whether logtop keeps this name for itself, so that a log's own field of this name is renamed."""
         return self.is_builtin or bool(self.seconds) or not self.is_dimension
 
     @property
     def is_secret(self) -> bool:
-        """It is kept only when an option names it."""
+        """Whether its name suggests a credential. Such a field is kept only when an option names it."""
         return bool(re.fullmatch(SECRET_NAME, re.sub(r"\W", "_", self.name[:200])))
 
 
@@ -140,7 +142,7 @@ def _is_view(rows: LazyColumns) -> Ints:
     is_view = rows.has_key("page_kind", "page")
     if "is_via_proxies" in rows.names:  # a balancer's probe is forwarded for nobody, and may name no agent
         is_view &= (rows["is_via_proxies"] == 0) | (rows.raw("forwarded") != UNKNOWN) | (rows.raw("agent") != UNKNOWN)
-    # A field that is unknown is no obstacle.
+    # A request whose method or status is unknown can still be a page view.
     for name, pattern in {"static": "false", "method": "GET", "status": "2..|304", "bot": "false"}.items():
         fits = rows.dictionaries.per_key(name, "is a view", partial(_matches_or_is_unknown, pattern))
         is_view &= fits(rows.plain(name)) != 0
@@ -156,6 +158,7 @@ def _pageviews(rows: LazyColumns) -> Ints:
 
 
 def may_be_in_a_visit(rows: LazyColumns) -> Mask:
+    """Marks the page views that have both a visitor and a time."""
     marks: Mask = (rows["_is_view"] != 0) & (rows["visitor"] != UNKNOWN) & (rows["time"] != NO_TIME)
     return marks
 
@@ -243,10 +246,10 @@ _ALL = (
     Field("pv", Kind.NUMBER),  # a log has it if each of its lines is one request
     Field("time", Kind.NUMBER, missing=NO_TIME),  # Unix seconds
     Field(MILLISECOND, Kind.NUMBER, uses=("msec",)),
-    Field("clock", Kind.NUMBER),  # how many seconds the log's clock was ahead of UTC
+    Field("clock", Kind.NUMBER),  # the log's offset from UTC, in seconds
     Field("is_local_time", Kind.MARK),  # the time named no zone, and was taken as this machine's
     Field("is_via_proxies", Kind.MARK),  # nearly all of its file came through proxies
-    *(Field(name, Kind.NUMBER) for name in ("origin", "position", "line")),  # these lead back to the text
+    *(Field(name, Kind.NUMBER) for name in ("origin", "position", "line")),  # where the line is in its file
     Field(
         "_is_view",
         Kind.MARK,
@@ -275,7 +278,7 @@ _ALL = (
         "errors", Kind.MARK, source="status", from_rows=lambda rows: np.equal(rows["outcome"], SERVER_ERROR).view("i1")
     ),
 )
-#: The two halves of a report's table of 404s. They are unknown for all other requests.
+#: The two columns of a report's table of 404s. They are unknown for all other requests.
 _NOT_FOUND = tuple(
     Field(name, Kind.URL, title, source, needs=("status",), from_rows=partial(_if_not_found, source))
     for name, title, source in (("_missing_page", "Page", "page"), ("_linked_from", "Linked from", "referrer"))
@@ -289,7 +292,7 @@ DERIVATIONS = {
 
 
 def field_named(name: str) -> Field:
-    """Any named field of a log is a dimension, listed here or not. So are a parameter and a pair."""
+    """Describes any field by its name: a built-in one, a pair, a chart's buckets, a parameter or a log's own."""
     if known := FIELDS.get(name):
         return known
     if len(parts := list(map(field_named, parts_of(name))) if "+" in name else []) > 1:
@@ -306,7 +309,7 @@ def field_named(name: str) -> Field:
 
 
 def with_sources(names: Iterable[str], defined: Mapping[str, Derivation]) -> set[str]:
-    """These fields, and all that they are worked out from. `defined` are the user's own dimensions."""
+    """Gives these fields and all that they are derived from. `defined` holds the user's own dimensions."""
     found: set[str] = set()
     unseen = list(names)
     while unseen:
@@ -319,4 +322,5 @@ def with_sources(names: Iterable[str], defined: Mapping[str, Derivation]) -> set
 
 
 def needs_visits(names: Iterable[str], defined: Mapping[str, Derivation]) -> bool:
+    """Whether any of these fields requires that visits be formed first."""
     return "_visit" in with_sources(names, defined)

@@ -1,4 +1,4 @@
-"""The one spelling of a URL or an address under which it is counted. Logs and filters are both read through this."""
+"""Gives a URL or an address the one spelling under which it is counted, in logs and in filters alike."""
 
 import re
 from collections.abc import Callable
@@ -30,7 +30,7 @@ _BLANK_LETTER = re.compile(f"[{BLANK_LETTERS}]")
 
 @lru_cache(maxsize=1 << 16)
 def readable(url: str) -> str:
-    """With the escapes of visible characters beyond ASCII decoded. All other escapes stay as they are."""
+    """Decodes the escapes of visible non-ASCII characters in a URL, and leaves all other escapes as they are."""
     return _ESCAPED_BYTES.sub(_decoded, url)
 
 
@@ -47,16 +47,17 @@ def _decoded(run: re.Match[str]) -> str:
 
 
 def valid_text(argument: str) -> str:
-    """A file's name or an option's value, with bytes that are not UTF-8 spelled as they are in a log's keys."""
+    """Escapes the bytes of a file name or an option that are not UTF-8, just as they are in a log's keys."""
     return argument.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def first_group(pattern: str, keys: pl.Series) -> pl.Series:
+    """Extracts the first group of a regex from each key. Null where it does not match or is empty."""
     return keys.str.extract(pattern, 1).replace("", None)
 
 
 def without_tokens(texts: pl.Series) -> pl.Series:
-    """With each token or key hidden, and the rest of the text as it was."""
+    """Hides the tokens and API keys in each text, and leaves the rest of it as it is."""
 
     def hide(some: pl.Series) -> pl.Series:
         earlier = some.clear()
@@ -70,7 +71,7 @@ def without_tokens(texts: pl.Series) -> pl.Series:
 
 
 def tokens_hidden_in(text: str) -> str:
-    """The same for one text, which Python does far sooner."""
+    """Does what `without_tokens` does for a single text, for which Python is far faster than Polars."""
     earlier = None
     while text != earlier:
         earlier = text
@@ -80,12 +81,12 @@ def tokens_hidden_in(text: str) -> str:
 
 
 def _country_keys(countries: pl.Series) -> pl.Series:
-    """Codes in capitals. CDNs write XX or ZZ where they know no country, and Cloudflare T1 for Tor."""
+    """Puts country codes in capitals. CDNs write XX or ZZ for an unknown country, and Cloudflare T1 for Tor."""
     codes = countries.str.to_uppercase().replace(["XX", "ZZ", "T1", "--"], None)
     return codes.zip_with(countries.str.len_bytes() == 2, countries)
 
 
-#: The last step from a field's text to its key. It changes no key that it has made, so a store's keys take it too.
+#: The last step from a field's text to its key. Applying it twice changes nothing, so stored keys go through it too.
 NORMALIZERS: dict[str, Callable[[pl.Series], pl.Series]] = {
     "page": without_tokens,
     "referrer": without_tokens,
@@ -96,7 +97,7 @@ NORMALIZERS: dict[str, Callable[[pl.Series], pl.Series]] = {
 
 
 def normalized(dictionaries: Dictionaries, field: str, ids: Ints) -> Ints:
-    """The ids of these texts' keys, worked out once for each text. The same array, if each is its own key."""
+    """Replaces the ids of texts with the ids of their standard spellings. Gives the same array if none differs."""
     if not (normalize := NORMALIZERS.get(field)):
         return ids
 
@@ -111,7 +112,7 @@ def normalized(dictionaries: Dictionaries, field: str, ids: Ints) -> Ints:
 
 
 def as_key(field: str, typed: str) -> str:
-    """The key that a log with this text in this field is counted under."""
+    """Spells a typed value as it would be spelled had it come from this field of a log."""
     if field == "ip":
         return client_key(typed) or typed
     if field == "country" and len(typed) == 2:

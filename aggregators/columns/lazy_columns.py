@@ -24,13 +24,13 @@ class LazyColumns(ABC):
         self._shown: dict[str, Ints] = {}
 
     def __getitem__(self, name: str) -> Ints:
-        """A column of numbers, or the ids of a dimension's keys, as they are shown."""
+        """Gives a column as it is shown, transformed and anonymized: numbers, or the ids of keys."""
         if name not in self._shown:
             self._shown[name] = self.dictionaries.anonymized(name, self.plain(name))
         return self._shown[name]
 
     def plain(self, name: str) -> Ints:
-        """The same with no key disguised. Other columns are worked out from these."""
+        """Gives a column that is transformed but not anonymized. Other columns are derived from these."""
         if not (rule := self.dictionaries.transforms.get(name)):
             return self.raw(name)
         if name not in self._plain:
@@ -38,27 +38,31 @@ class LazyColumns(ABC):
         return self._plain[name]
 
     def raw(self, name: str) -> Ints:
-        """The same without the transforms."""
+        """Gives a column that is neither transformed nor anonymized."""
         if name not in self._raw:
             self._raw[name] = self._make(name)
         return self._raw[name]
 
     def has_key(self, dimension: str, key: str | None) -> Mask:
+        """Marks the rows whose key in this dimension, before it is anonymized, is `key`."""
         marks: Mask = self.plain(dimension) == self.dictionaries.id_of(dimension, key)
         return marks
 
     def text(self, dimension: str) -> pl.Series:
+        """Gives the keys of a dimension as text, as they are shown."""
         if (column := self.unencoded(dimension)) is None:
             return self.dictionaries.dictionary(dimension).decode(self[dimension])
         return anonymizer(column) if (anonymizer := self.dictionaries.anonymizer(dimension)) else column
 
     def plain_text(self, dimension: str) -> pl.Series:
+        """Gives the keys of a dimension as text, not anonymized."""
         column = self.unencoded(dimension)
         return self.dictionaries.dictionary(dimension).decode(self.plain(dimension)) if column is None else column
 
     def unencoded(self, name: str) -> pl.Series | None:
-        """The column, if it is still text. Request ids and their kin would fill a dictionary for nothing."""
+        """Gives a column that is stored as text, or else None. Encoding request ids and the like would be waste."""
         return column if name in self.names and isinstance(column := self.stored(name), pl.Series) else None
 
     @abstractmethod
-    def _make(self, name: str) -> Ints: ...
+    def _make(self, name: str) -> Ints:
+        """Loads or derives a raw column."""

@@ -15,23 +15,24 @@ _DAYS_AGO = {"today": 0, "yesterday": 1}
 
 @dataclass(frozen=True)
 class Moment:
-    """Unix seconds; or with `is_local`, a reading of the clock that each line was written with."""
+    """A point in time: Unix seconds, or with `is_local` a local time, which each line's own offset turns into UTC."""
 
     seconds: int
     is_local: bool = False
-    #: If set, `seconds` count from the midnight before this Unix time. Which day that is depends on the log's clock.
+    #: If set, `seconds` count from the local midnight before this Unix time, which depends on the log's offset.
     from_day_of: int | None = None
 
     def utc(self, utc_offset: Any) -> Any:
-        """For a clock this many seconds ahead of UTC, or for an array of them."""
+        """Gives the Unix time for a log with this offset from UTC, which may be an array of offsets."""
         midnight = 0 if self.from_day_of is None else (self.from_day_of + utc_offset) // DAY * DAY
         return midnight + self.seconds - utc_offset if self.is_local else self.seconds
 
     def on(self, utc_offset: int) -> "Moment":
-        """The same moment, with its day settled."""
+        """Resolves `today` and the like to a fixed date, for a log with this offset from UTC."""
         return Moment(self.utc(utc_offset) + utc_offset, True) if self.is_local else self
 
     def shifted(self, seconds: int) -> "Moment":
+        """Gives the moment that is this many seconds later."""
         return replace(self, seconds=self.seconds + seconds)
 
 
@@ -44,14 +45,17 @@ class Period:
 
 
 def parse_span(text: str) -> int | None:
-    """The seconds in `15m` or `1h30m`."""
+    """Gives the seconds in a span such as `15m` or `1h30m`, or None for other text."""
     if not re.fullmatch(f"(?:{_SPAN_PART} ?)+", text.strip()):
         return None
     return min(LATEST, round(sum(float(count) * _UNITS[unit[0]] for count, unit in re.findall(_SPAN_PART, text))))
 
 
 def parse_period(text: str) -> Period | None:
-    """A year, a month, a date, or a date and a time; on the log's clock unless it names a zone."""
+    """Reads a year, a month, a date, or a date and a time, as local time unless it names a zone.
+
+    Gives None for other text, and raises ValueError if the day and the month could be swapped.
+    """
     text = text.strip()
     if match := re.fullmatch(r"(19[7-9]\d|2[01]\d\d)(?:[-/.年](0?[1-9]|1[0-2])月?)?", text):
         month = (int(match[1]) - 1970) * 12 + int(match[2] or 1) - 1
@@ -69,25 +73,31 @@ def parse_period(text: str) -> Period | None:
 
 
 def month_number(seconds: int) -> int:
-    """Of a clock's reading, counted from January 1970."""
+    """Gives the month in which a time lies, counted from January 1970 as 0."""
     return (when := reading(seconds)).year * 12 + when.month - 1 - 1970 * 12
 
 
 def month_start(number: int) -> int:
+    """Gives the time at which a month begins, from its `month_number`."""
     years, month = divmod(number, 12)
     return seconds_of(datetime(1970 + years, month + 1, 1))
 
 
 def begins_a_month(seconds: int) -> bool:
+    """Whether a time is midnight on the first day of a month."""
     return month_start(month_number(seconds)) == seconds
 
 
 def is_time_of_day(text: str) -> bool:
+    """Whether the text is a time with no date, such as 10:30."""
     return bool(_TIME_OF_DAY.fullmatch(text.strip()))
 
 
 def parse_when(text: str, now: int) -> Period:
-    """What `parse_period` takes; `today`, `yesterday`, or a time of today; or a span back from `now`."""
+    """Reads the value of --since or --until, or raises ValueError.
+
+    It takes all that `parse_period` does, `today`, `yesterday`, a time of today, and a span back from `now`.
+    """
     text = text.strip()
     if (span := parse_span(text)) is not None:
         return Period(Moment(max(0, now - span)), 0)
@@ -103,11 +113,12 @@ def parse_when(text: str, now: int) -> Period:
 
 
 def reading(seconds: int, utc_offset: int = 0) -> datetime:
-    """What a clock this far ahead of UTC showed."""
+    """Gives the local date and time of a Unix time, at this offset from UTC."""
     return EPOCH + timedelta(seconds=seconds + utc_offset)
 
 
 def zone_name(utc_offset: int) -> str:
+    """Spells an offset from UTC as `+08:00` or `UTC`."""
     return (
         f"{'-' if utc_offset < 0 else '+'}{abs(utc_offset) // 3600:02}:{abs(utc_offset) % 3600 // 60:02}"
         if utc_offset
@@ -116,5 +127,5 @@ def zone_name(utc_offset: int) -> str:
 
 
 def spell(moment: Moment, utc_offset: int = 0) -> str:
-    """As `parse_when` reads it back."""
+    """Writes a moment so that `parse_when` can read it back."""
     return reading(moment.on(utc_offset).seconds).isoformat() + ("" if moment.is_local else "Z")

@@ -8,14 +8,14 @@ import polars as pl
 from aggregators.columns.arrays import Ints, extent
 from aggregators.columns.dictionary import Dictionary
 
-#: A pair's key is its parts with this between. Each NUL in it has a mark after it, so no part can pass for two.
+#: A pair's key is its parts joined by `_BETWEEN`. A NUL within a part is escaped, so the key splits in only one way.
 _BETWEEN, _UNKNOWN_PART, _NUL = "\0,", "\0-", "\0."
-#: What one pair takes in its dictionary, in the counts of a usual table, and when all of those are written out.
+#: The memory that one pair takes in all: in its dictionary, in a usual table's counts, and in the output.
 _BYTES_PER_PAIR = 400
 
 
 class TooManyPairs(OverflowError):
-    """A table would not fit in memory."""
+    """Raised when a table of pairs would not fit in memory."""
 
     def __init__(self, name: str, count: int) -> None:
         super().__init__(
@@ -25,11 +25,12 @@ class TooManyPairs(OverflowError):
 
 
 def parts_of(dimension: str) -> list[str]:
+    """Splits `route+status` into its dimensions. A single dimension is its own only part."""
     return dimension.split("+")
 
 
 def split_keys(keys: pl.Series, dimension: str) -> list[pl.Series]:
-    """A column for each part of the dimension, named for it."""
+    """Splits the keys of a pair into one named column for each of its dimensions."""
     if len(names := parts_of(dimension)) == 1:
         return [keys.alias(dimension)]
     parts = keys.str.splitn(_BETWEEN, len(names)).struct.unnest()
@@ -40,6 +41,7 @@ def split_keys(keys: pl.Series, dimension: str) -> list[pl.Series]:
 
 
 def split_key(key: str | None, dimension: str) -> list[str | None]:
+    """Splits one key of a pair into the keys of its dimensions."""
     if "+" not in dimension or key is None:
         return [key]
     return [None if part == _UNKNOWN_PART else part.replace(_NUL, "\0") for part in key.split(_BETWEEN)]
@@ -50,26 +52,30 @@ def _joined(parts: Sequence[pl.Series], separator: str) -> pl.Series:
 
 
 class PairDictionary(Dictionary):
-    """Holds the ids of each pair's parts, and not their text. Raises TooManyPairs past `memory` bytes."""
+    """A dictionary of pairs, which stores the ids of their parts. Raises TooManyPairs past `memory` bytes."""
 
     def __init__(self, name: str, parts: Sequence[Dictionary], memory: int) -> None:
         super().__init__()
         self._name, self._parts, self._most = name, parts, memory // _BYTES_PER_PAIR
 
     def of_parts(self, ids: Sequence[Ints]) -> Ints:
+        """Gives the id of each pair, from a column of ids for each part."""
         pairs = super().encode(_joined([pl.Series(part).cast(pl.String) for part in ids], " "))
         if extent(pairs) > self._most:
             raise TooManyPairs(self._name, self._most)
         return pairs
 
     def part_ids(self, ids: Ints) -> list[Ints]:
+        """Gives a column of ids for each part, from the ids of pairs."""
         parts = super().decode(ids).str.splitn(" ", len(self._parts)).struct.unnest()
         return [np.asarray(part.cast(pl.UInt32)) for part in parts]
 
     def encode(self, keys: pl.Series) -> Ints:
+        """Gives the id of each pair, from its key as `decode` spells it."""
         parts = split_keys(keys, self._name)
         return self.of_parts([dictionary.encode(part) for dictionary, part in zip(self._parts, parts, strict=True)])
 
     def decode(self, ids: Ints) -> pl.Series:
+        """Gives the key of each pair: the keys of its parts, joined."""
         parts = (dictionary.decode(part) for dictionary, part in zip(self._parts, self.part_ids(ids), strict=True))
         return _joined([part.str.replace_all("\0", _NUL).fill_null(_UNKNOWN_PART) for part in parts], _BETWEEN)

@@ -12,9 +12,9 @@ from aggregators.columns.dictionary import Dictionary
 
 
 class PerKey:
-    """Turns ids into small whole numbers, calling `compute` once for each key ever seen.
+    """Maps ids to small whole numbers, calling `compute` only once for each distinct key.
 
-    If it `is_cheap`, it may also be called for keys that are not asked about, which saves finding those that are.
+    With `is_cheap`, it may also compute keys that nobody asked about, which is faster than finding those asked about.
     """
 
     def __init__(self, dictionary: Dictionary, compute: Callable[[pl.Series], Ints], *, is_cheap: bool = False) -> None:
@@ -26,10 +26,11 @@ class PerKey:
 
     @property
     def size(self) -> int:
-        """The bytes that its answers take."""
+        """The bytes that its cached answers take."""
         return self._answers_plus_one.nbytes
 
     def __call__(self, ids: Ints) -> Ints:
+        """Gives the answer for each id."""
         with self._lock:
             answers = self._answers_plus_one = grown(self._answers_plus_one, extent(ids))
         found = answers.take(ids)
@@ -47,11 +48,11 @@ class PerKey:
 
 @dataclass(frozen=True)
 class Derivation:
-    """A dimension that follows from the keys of another."""
+    """Says how to compute a dimension from the keys of another."""
 
     source: str
     compute: Callable[[pl.Series], pl.Series]
-    #: Sentences about what has gone wrong with the outside data that it uses.
+    #: Warnings about the outside data that it uses.
     troubles: list[str] = field(default_factory=list, compare=False)
-    #: It follows from the keys as they are shown, so that it cannot give away what a disguise hides.
+    #: It is computed from the anonymized keys, so that it cannot reveal what --anonymize hides.
     reads_anonymized: bool = False

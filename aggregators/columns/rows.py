@@ -1,4 +1,4 @@
-"""A block of requests as columns, which are loaded, encoded and derived only when something asks for them."""
+"""A set of requests as columns, which is what every aggregator and filter reads."""
 
 from collections.abc import Mapping, Sequence
 
@@ -17,14 +17,16 @@ Column = Ints | pl.Series
 
 
 class Rows(LazyColumns):
-    """Requests as they were logged. `names` are the columns that `stored` gives; any other is worked out."""
+    """Some requests. The columns in `names` are stored as they were logged, and any other is derived on demand."""
 
     @classmethod
     def of(cls, dictionaries: Dictionaries, height: int, columns: Mapping[str, Column]) -> "Rows":
+        """Makes rows from columns that are already in memory."""
         return cls(dictionaries, height, frozenset(columns), columns.__getitem__)
 
     @classmethod
     def concat(cls, parts: Sequence["Rows"]) -> "Rows":
+        """Joins several sets of rows that share their dictionaries. Each column is joined when it is first read."""
         if len(parts) == 1:
             return parts[0]
 
@@ -39,6 +41,8 @@ class Rows(LazyColumns):
         return cls(parts[0].dictionaries, sum(part.height for part in parts), names, load)
 
     def take(self, places: Ints | slice) -> "Rows":
+        """Gives the rows at these indexes. Each column is gathered when it is first read."""
+
         def load(name: str) -> Column:
             return (self._raw[name] if name in self._raw else self.stored(name))[places]
 

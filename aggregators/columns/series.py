@@ -9,7 +9,7 @@ from aggregators.columns.arrays import Ints
 
 
 def patch(column: pl.Series, where: pl.Series, mend: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """Spends `mend` only on the few values that need it."""
+    """Replaces the values marked in `where` with what `mend` makes of them, so the others cost nothing."""
     if not where.any():
         return column
     places = where.arg_true()

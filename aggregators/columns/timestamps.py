@@ -1,4 +1,4 @@
-"""One timestamp in any common spelling, whether a log or a person wrote it."""
+"""Reads one timestamp in any common spelling, whether a log or a person wrote it."""
 
 import re
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ MINUTE, HOUR, DAY = 60, 3600, 86_400
 #: Times are kept in 32 bits, which reach from 1970 to 2106.
 EARLIEST, LATEST = 2 * DAY, 4_290_000_000
 
-#: Hours ahead of UTC, by the names that leave no doubt of it.
+#: Hours ahead of UTC, for the names of zones that are not ambiguous.
 ZONES = {
     "Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3,
     "WAT": 1, "CAT": 2, "SAST": 2, "EAT": 3, "PKT": 5, "WIB": 7, "ICT": 7, "HKT": 8, "SGT": 8, "JST": 9, "KST": 9,
@@ -40,23 +40,26 @@ DATE = "(?i:{})".format("|".join(re.sub(r"\(\?P<\w+>", "(?:", date).replace(r"\d
 
 
 class AmbiguousDate(ValueError):
-    """Its day and its month can be swapped."""
+    """Raised for a date such as 01/02/2024, whose day and month could be swapped."""
 
 
 @dataclass(frozen=True)
 class Stamp:
-    """What a clock showed."""
+    """A timestamp as it was written: its local time, and its offset from UTC if it names one."""
 
-    #: As seconds since it showed 1970.
+    #: The local time, as seconds since 1970.
     reading: int
-    #: How far that clock was ahead of UTC, if the text says.
+    #: The offset from UTC in seconds, or None if the text names no zone.
     offset: int | None
     #: The seconds in the smallest unit that the text names: a day, a minute or a second.
     precision: int
 
 
 def read_stamp(text: str, date_order: str | None = None) -> Stamp | None:
-    """None if it is no time. `date_order` is "dmy" or "mdy"; without it, 01/02/2024 raises AmbiguousDate."""
+    """Reads a timestamp, or gives None for other text.
+
+    `date_order` is "dmy" or "mdy". Without it, 01/02/2024 raises AmbiguousDate.
+    """
     match = next(filter(None, (re.fullmatch(spelling, text.strip("[] ")) for spelling in _SPELLINGS)), None)
     if not match:
         return None
@@ -82,7 +85,7 @@ def read_stamp(text: str, date_order: str | None = None) -> Stamp | None:
 
 
 def read_offset(zone: str) -> int | None:
-    """The seconds in `+08:00`, `Z` or `CET`; None for no text. Raises ValueError for other text."""
+    """Reads a zone such as `+08:00`, `Z` or `CET` as seconds from UTC. None if blank; ValueError if unknown."""
     if not zone.strip():
         return None
     if (name := zone.strip().upper()) in ZONES:
@@ -94,4 +97,5 @@ def read_offset(zone: str) -> int | None:
 
 
 def seconds_of(reading: datetime) -> int:
+    """Gives the seconds from 1970 to a date and time that has no zone."""
     return (reading - EPOCH) // timedelta(seconds=1)

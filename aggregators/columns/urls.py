@@ -17,6 +17,8 @@ SCHEME = "[A-Za-z][A-Za-z0-9+.-]*://"
 
 
 def routes(pages: pl.Series) -> pl.Series:
+    """Replaces each numeric, UUID or long hexadecimal segment of a path with `:id`."""
+
     def without_ids(pages: pl.Series) -> pl.Series:
         return pages.str.split("/").list.eval(pl.element().str.replace(f"^{_ID}$", ":id")).list.join("/")
 
@@ -24,28 +26,32 @@ def routes(pages: pl.Series) -> pl.Series:
 
 
 def without_site(urls: pl.Series) -> pl.Series:
+    """Drops the scheme and the host from whole URLs, which leaves their paths."""
     return urls.str.replace(f"^{SCHEME}[^/]*/?", "/")
 
 
 def sections(pages: pl.Series) -> pl.Series:
+    """Gives the first segment of each path, such as `/blog`."""
     return without_site(pages).str.extract("^[^/]*(/[^/]*)")
 
 
 def are_static(pages: pl.Series) -> pl.Series:
+    """Gives "true" for the paths of styles, scripts, images, fonts and media, and "false" for others."""
     return pages.str.contains(STATIC).cast(pl.String)
 
 
 def sites(urls: pl.Series) -> pl.Series:
+    """Extracts the host of each URL, in lower case and without its port."""
     return urls.str.extract(rf"^(?:{SCHEME})?(?:[^/@]*@)?(\[[^\]]+\]|[^/:#?]+)").str.to_lowercase()
 
 
 def decoded(value: str, encoding: str = "utf-8", errors: str = "backslashreplace") -> str:
-    """nginx's and Apache's own escapes of bytes beyond ASCII are undone too."""
+    """Decodes the value of a parameter, including nginx's and Apache's own escapes of non-ASCII bytes."""
     return unquote_plus(re.sub(r"\\x(?=[89A-Fa-f][0-9A-Fa-f])", "%", value), encoding, errors)
 
 
 def parameter(name: str, queries: pl.Series, decode: Callable[[str], str] = decoded) -> pl.Series:
-    """Its first value, decoded. An empty one is unknown."""
+    """Extracts and decodes the first value of a parameter from each query string. An empty value is null."""
     spellings = "|".join(re.escape(each) for each in dict.fromkeys([name, quote(name)]))
     values = queries.str.extract(f"(?:^|&(?:amp;)?)(?:{spellings})(?:=([^&]*))?(?:&|$)").replace("", None)
     escaped = values.filter(values.str.contains(r"[%+\\]")).unique()

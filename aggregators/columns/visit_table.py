@@ -16,7 +16,7 @@ class VisitTable:
     visitors: Ints
     starts: Ints
     ends: Ints
-    #: Where in their seconds those two are.
+    #: The milliseconds of the start and of the end.
     start_ms: Ints
     end_ms: Ints
     views: Ints
@@ -25,7 +25,7 @@ class VisitTable:
     exits: Ints
 
     def numbers_of(self, visitors: Ints, times: Ints, is_view: Mask) -> Ints:
-        """For each row its visit's place plus 1, or UNKNOWN."""
+        """Gives each page view the number of its visit, which is the visit's index plus 1. Other rows get UNKNOWN."""
         numbers, firsts = np.zeros(len(visitors), np.uint32), self._firsts
         places = np.flatnonzero(is_view & (visitors < len(firsts) - 1))
         visitors, times = visitors[places].astype(np.intp), times[places]
@@ -42,12 +42,12 @@ class VisitTable:
 
     @cached_property
     def _firsts(self) -> Ints:
-        """For each visitor, the place of its first visit."""
+        """The index of each visitor's first visit."""
         return np.append(0, np.cumsum(np.bincount(self.visitors, minlength=extent(self.visitors))))
 
     @cached_property
     def by_number(self) -> dict[str, Ints]:
-        """Columns that `numbers_of` indexes. `returning` is 1 for a first visit, and 2 for a later one."""
+        """Facts about each visit, indexed by its number. `returning` is 1 for a first visit, and 2 for a later one."""
         columns = {
             "entry_page": self.entries,
             "exit_page": self.exits,

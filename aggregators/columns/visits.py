@@ -1,4 +1,4 @@
-"""Visits: one visitor's page views, each soon enough after the one before. The order of the rows does not matter."""
+"""Forms visits: runs of one visitor's page views, each soon after the last. The order of rows does not matter."""
 
 from collections.abc import Sequence
 from dataclasses import fields
@@ -18,10 +18,11 @@ _DICTIONARIES = {"visitors": "visitor", "entries": "page", "exits": "page"}
 
 
 class Visits(VisitTable):
-    """A column for each thing known about a visit. They are in order of visitor, and then of time."""
+    """A table of visits that can be formed from rows, joined with others, and sent to another process."""
 
     @classmethod
     def of(cls, rows: Rows, gap: int) -> "Visits":
+        """Forms the visits in some rows. A pause of more than `gap` seconds ends a visit."""
         places = np.flatnonzero(may_be_in_a_visit(rows))
         visitors, times, pages = (rows.plain(name)[places].astype(np.uint32) for name in ("visitor", "time", "page"))
         within = rows[MILLISECOND][places].astype(np.uint16)
@@ -30,16 +31,16 @@ class Visits(VisitTable):
 
     @classmethod
     def joined(cls, parts: Sequence[VisitTable], gap: int, dictionaries: Dictionaries) -> "Visits":
-        """Visits that overlap, or lie within `gap` seconds of each other, become one."""
+        """Merges tables of visits. A visitor's visits become one if they overlap or lie within `gap` seconds."""
 
         def whole(name: str) -> Ints:
             return np.concatenate([np.zeros(0, np.uint16), *(getattr(part, name) for part in parts)])
 
-        order = np.argsort(pack(whole("visitors"), whole("starts")), kind="stable")  # finds the sorted stretches
+        order = np.argsort(pack(whole("visitors"), whole("starts")), kind="stable")  # fast on sorted runs
         visitors, starts, ends = (whole(name)[order] for name in ("visitors", "starts", "ends"))
         if not len(order):
             return cls(*(visitors,) * len(fields(cls)))
-        # With the visitor in the high bits, the running greatest is the latest end so far of this visitor alone.
+        # With the visitor in the high bits, the running maximum is the latest end so far of this visitor alone.
         is_first = run_starts(visitors)
         is_first[1:] |= pack(visitors, starts)[1:] > np.maximum.accumulate(pack(visitors, ends))[:-1] + gap
         firsts, numbers = np.flatnonzero(is_first), np.cumsum(is_first, dtype=np.uint32) - np.uint32(1)
@@ -63,19 +64,20 @@ class Visits(VisitTable):
         return cls(visitors[firsts], first_times, last_times, start_ms, end_ms, views, entries, exits)
 
     def to_frame(self, dictionaries: Dictionaries) -> pl.DataFrame:
+        """Gives the table with keys in place of ids, for another process."""
         columns = {each.name: getattr(self, each.name) for each in fields(self)}
         keys = {name: dictionaries.dictionary(owner).decode(columns[name]) for name, owner in _DICTIONARIES.items()}
         return pl.DataFrame(columns | keys)
 
     @classmethod
     def from_frame(cls, frame: pl.DataFrame, dictionaries: Dictionaries) -> "Visits":
-        """They are in no order until they have been `joined`."""
+        """Reads a table from `to_frame`. It is unsorted until it has been through `joined`."""
         ids = {name: dictionaries.dictionary(owner).encode(frame[name]) for name, owner in _DICTIONARIES.items()}
         return cls(**{column.name: ids.get(column.name, column.to_numpy()) for column in frame})
 
 
 def _one_each(numbers: Ints, pages: Ints, dictionary: Dictionary, *, is_last: bool) -> Ints:
-    """For each of the ascending numbers, the page that sorts first or last among those that go with it."""
+    """Picks one page for each visit number: the one that sorts first, or last. `numbers` must ascend."""
     chosen = pages[run_starts(numbers)]
     if len(tied := np.flatnonzero(np.isin(numbers, numbers[pages != chosen[numbers]]))):
         frame = pl.DataFrame({"number": numbers[tied], "id": pages[tied], "page": dictionary.decode(pages[tied])})

@@ -1,4 +1,4 @@
-"""The visitors of a few keys, as one bit for each key and visitor."""
+"""Counts the visitors of a few keys, with one bit for each key and visitor."""
 
 from collections.abc import Sequence
 
@@ -7,39 +7,42 @@ import numpy as np
 from aggregators.columns.arrays import Ints, distinct, extent, grown
 from aggregators.columns.dictionary import UNKNOWN
 
-#: The key and the visitor of each of some requests.
+#: A column of keys and a column of visitors, with one pair for each request.
 Sightings = tuple[Ints, Ints]
-#: Many sightings are marked with a byte each, which is far quicker than a bit; but in no more bytes than this at once.
+#: Many pairs at once are marked with a byte each, which is far faster than a bit, in at most this many bytes.
 _MOST_BYTES = 96 << 20
-#: That pays once there is a sighting for so many bytes.
+#: Marking bytes is worth it when there is at least one pair for this many bytes.
 _BYTES_PER_SIGHTING = 200
 
 
 class Bitmaps:
-    """A row of bits for each key that is followed. Sightings of any other key are passed over."""
+    """Keeps a bitmap of visitors for each key that it tracks, and ignores all other keys."""
 
     def __init__(self, keys: Ints | None = None, bits: Ints | None = None) -> None:
         self.keys: Ints = np.zeros(0, np.int64)
         self.bits: Ints = np.zeros((0, 0), np.uint8)
         self._sizes: Ints = np.zeros(0, np.int64)
-        #: By key: its row plus 1, or 0.
+        #: For each key, its row in `bits` plus 1, or 0 if it is not tracked.
         self._rows: Ints = np.zeros(1, np.int32)
         if keys is not None and bits is not None:
             self._add_rows(keys, bits)
 
     def follows(self, keys: Ints) -> Ints:
+        """Gives each key's row plus 1, or 0 for a key that is not tracked."""
         return self._rows.take(keys, mode="clip")
 
     def sizes(self, keys: Ints) -> Ints:
+        """Gives the number of visitors of each of these tracked keys."""
         return self._sizes[self.follows(keys) - 1]
 
     def follow(self, keys: Ints, sightings: Sequence[Sightings]) -> None:
-        """Takes on new keys, with all their sightings so far."""
+        """Begins to track new keys, given all (key, visitor) pairs so far."""
         newcomers = Bitmaps(keys, np.zeros((len(keys), self.bits.shape[1]), np.uint8))
         newcomers.add(sightings)
         self._add_rows(keys, newcomers.bits)
 
     def add(self, sightings: Sequence[Sightings]) -> None:
+        """Records the visitors of the tracked keys among these pairs."""
         self._widen(max((extent(visitors) + 7 >> 3 for _, visitors in sightings), default=0))
         if _BYTES_PER_SIGHTING * sum(len(keys) for keys, _ in sightings) < 8 * self.bits.size:
             for keys, visitors in sightings:

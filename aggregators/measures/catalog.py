@@ -1,4 +1,4 @@
-"""Every measure. Each is one entry here, and is then right in batch, live and on Spark."""
+"""The list of measures. One entry here makes a measure work in batch, live and on Spark."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ from aggregators.measures.quantiles import ONE_TIMED_IN, PERCENTS, Quantiles
 from aggregators.measures.sums import Sum
 from aggregators.measures.visit_counts import VisitCount
 
-#: For a reader of a report.
+#: What each measure means, for the reader of a report.
 _MEANINGS = {
     "pv": "Every request, including those of crawlers and for images, styles and scripts",
     "uv": "Distinct visitors among all requests. Each row has its own, so rows do not add up to the total",
@@ -42,37 +42,37 @@ class Look:
     """How a measure is shown."""
 
     unit: Literal["count", "bytes", "ms", "seconds", "percent"] = "count"
-    #: The key that sorts by it.
+    #: The keyboard key that sorts by it.
     key: str = ""
-    #: Its place in the dashboard's header, if it has one unasked.
+    #: Its position in the dashboard's header, if it is there by default.
     rank: int | None = None
-    #: The width that a panel needs before it shows this unasked.
+    #: The width that a panel needs to show it by default.
     room: int = 9999
-    #: The dimension in whose table it says nothing.
+    #: The dimension in whose table it would say nothing, as UV does for addresses.
     idle_in: str = ""
     #: It counts failures: it is red, and a header gives it as a share of all requests.
     is_bad: bool = False
-    #: For a menu, where its name does not say enough.
+    #: A description for menus, if its name does not say enough.
     about: str = ""
 
 
 @dataclass(frozen=True)
 class Measure:
-    """A figure for each key: some aggregators, and a step that finishes their results."""
+    """Defines a figure for each key: the aggregators to run, and a step that turns their results into the figure."""
 
     name: str
     title: str
-    #: What a log must have for it.
+    #: The field that a log must have for it.
     needs: str
     #: Each makes an aggregator for a dimension, or with None for the totals.
     inputs: Inputs
-    #: Takes the result of each input. Null is no figure.
+    #: Takes the result of each input, and gives the figures. Null means that there is none.
     finish: Callable[..., pl.Series] = pl.Series
     #: More rows never lower it, so the top rows need not be looked for afresh.
     only_grows: bool = False
     #: The figures of all keys add up to the total.
     adds_up: bool = False
-    #: Reports carry it unasked.
+    #: Reports include it by default.
     is_standard: bool = False
     look: Look = field(default_factory=Look)
     #: It costs enough that the dashboard counts it only when it is shown.
@@ -80,9 +80,11 @@ class Measure:
 
     @property
     def meaning(self) -> str:
+        """A sentence that explains the measure to the reader of a report."""
         return _MEANINGS.get(self.name) or f"{self.title}, as the log has it, summed"
 
     def aggregators(self, dimension: str | None) -> list[Aggregator[Any]]:
+        """Gives the aggregators that it needs for a dimension, or with None for the totals."""
         return [make(dimension) for make in self.inputs]
 
 
@@ -104,7 +106,7 @@ def _percentile(name: str, title: str, percent: int, look: Look) -> Measure:
 
 
 def percentage(part: Ints, whole: Ints) -> pl.Series:
-    """To two decimals, with halves rounded up. Whole numbers do the rounding, so that it is exact."""
+    """Gives `part` as a percentage of `whole`, to two decimals, with halves rounded up exactly. Null for 0 of 0."""
     hundredths = (20_000 * part + whole) // np.maximum(2 * whole, 1)
     return pl.Series(hundredths / 100).scatter(np.flatnonzero(whole == 0), None)
 

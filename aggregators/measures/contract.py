@@ -1,4 +1,4 @@
-"""What every aggregator is. Live, batch and Spark runs differ only in who hands out the rows."""
+"""The interface of every aggregator. Live, batch and Spark runs differ only in who hands out the rows."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -17,9 +17,9 @@ ALL = 0
 
 
 class BeyondSummary(Exception):
-    """A summary does not hold, or would be too large to hold, what these keys need. They must be counted from rows."""
+    """Raised when a saved summary cannot answer for some keys, which must then be counted from the rows."""
 
-    #: The one whose result was asked for.
+    #: The aggregator whose result was asked for.
     aggregator: "Aggregator[Any]"
 
 
@@ -37,62 +37,70 @@ class Aggregator(ABC, Generic[State]):
 
     @property
     def fields(self) -> tuple[str, ...]:
+        """All the columns that it reads."""
         return (*self.reads, *filter(None, [self.dimension]))
 
     @abstractmethod
-    def empty(self) -> State: ...
+    def empty(self) -> State:
+        """Gives the state of no rows."""
 
     @abstractmethod
-    def map(self, rows: Rows) -> State: ...
+    def map(self, rows: Rows) -> State:
+        """Counts some rows into a new state."""
 
     def merge(self, left: State, right: State) -> State:
-        """May change `left` and use up `right`. The cost follows `right`."""
+        """Combines two states, at a cost that depends on `right`. It may change `left` and use up `right`."""
         merged: State = left.absorb(right)  # type: ignore[attr-defined]
         return merged
 
     @abstractmethod
     def result(self, state: State, keys: Ints) -> Ints:
-        """The figures for these keys."""
+        """Reads the figures for these keys from a state."""
 
     @abstractmethod
     def columns(self, state: State, *, is_final: bool = False) -> dict[str, Ints]:
-        """The state as a table. Its columns `key` and `visitor` hold ids.
+        """Turns a state into a table, in which the columns `key` and `visitor` hold ids.
 
         With `is_final`, no other state has any of its visitors, so only their number need be given.
         """
 
     @abstractmethod
     def of_columns(self, columns: Mapping[str, Ints]) -> State:
-        """From that table. If it has ids, any of its rows will do."""
+        """Rebuilds a state from the table that `columns` gave. A table with ids may be cut to any of its rows."""
 
     def summary(self, state: State, keys: Ints, present: Ints) -> dict[str, Ints]:
-        """Enough to go on counting `keys`, where it can, and all that are not `present`. Raises BeyondSummary."""
+        """Gives arrays to save, from which counting can go on later. May raise BeyondSummary.
+
+        They serve for `keys` where that is possible, and for all keys that are not yet `present`.
+        """
         return self.columns(state)
 
     def of_summary(self, arrays: Mapping[str, Ints]) -> State:
-        """For a vocabulary that gives its keys the same ids. Its `result` may raise BeyondSummary."""
+        """Rebuilds a state from `summary`, given dictionaries with the same ids. `result` may raise BeyondSummary."""
         return self.of_columns(arrays)
 
     def without(self, whole: State, part: State) -> State:
-        """A new state, of the rows of `whole` that are not those of `part`. Only if `can_subtract`."""
+        """Subtracts the rows of `part` from those of `whole`, into a new state. Only if `can_subtract`."""
         raise NotImplementedError
 
     def may_have_fallen(self, state: State) -> bool:
-        """Whether rows were seen that lower a result which otherwise only grows."""
+        """Whether a result that normally only grows may have fallen, as a sum does with negative amounts."""
         return False
 
     def keys_of(self, rows: Rows) -> Ints:
+        """Gives the id of each row's key, which is ALL if there is no dimension."""
         return rows[self.dimension] if self.dimension else constant(ALL, rows.height)
 
     def dictionaries(self) -> dict[str, str]:
-        """For each column that holds ids, whose they are."""
+        """Names the dictionary of each column that holds ids, in the table that `columns` gives."""
         return {"visitor": "visitor"} | ({"key": self.dimension} if self.dimension else {})
 
     def to_frame(self, columns: Mapping[str, Ints], dictionaries: Dictionaries) -> pl.DataFrame:
-        """With values in place of ids, which mean nothing in another process."""
+        """Replaces the ids in a table from `columns` with keys, since ids mean nothing in another process."""
         coded = {name: dictionaries.dictionary(owner) for name, owner in self.dictionaries().items()}
         return pl.DataFrame({name: coded[name].decode(ids) if name in coded else ids for name, ids in columns.items()})
 
     def from_frame(self, frame: pl.DataFrame, dictionaries: Dictionaries) -> State:
+        """Rebuilds a state from a table that `to_frame` gave, perhaps in another process."""
         coded = {name: dictionaries.dictionary(owner) for name, owner in self.dictionaries().items()}
         return self.of_columns({c.name: coded[c.name].encode(c) if c.name in coded else c.to_numpy() for c in frame})

@@ -1,4 +1,8 @@
-"""Exact UV. A table shows few of its keys, so only their visitors are counted for as long as that is cheaper."""
+"""Counts distinct visitors (UV) exactly.
+
+We buffer (key, visitor) pairs, and build a bitmap of visitors only for the keys that are asked for. When that would
+cost more, all pairs are sorted into one set.
+"""
 
 import random
 from collections.abc import Mapping
@@ -13,39 +17,41 @@ from aggregators.measures.contract import Aggregator, BeyondSummary
 from aggregators.measures.pair_sets import PairSet
 from aggregators.measures.sums import Sum, Tally
 
-#: Past so many waiting sightings, or arrays of them, all are sorted into the set of pairs, which holds no repeats.
+#: Past this many buffered pairs, or arrays of them, all are sorted into the set, which drops repeats.
 _MOST_WAITING, _MOST_ARRAYS = 12_000_000, 4096
-#: Bitmaps are worth making for at least so many sightings, if they need at most so many bits for each.
+#: Bitmaps are worth making for at least this many pairs, if they need at most this many bits for each pair.
 _LEAST_FOR_BITMAPS, _BITS_PER_SIGHTING = 200_000, 64
 _MOST_BITS, _MOST_KEYS = 1 << 30, 2048
 
 
 @dataclass
 class Audiences:
-    """The visitors of each key. All of them are in `pairs` or `waiting`, unless it has been restored from a summary."""
+    """The visitors of each key. All are in `pairs` or `waiting`, unless the state was restored from a summary."""
 
     waiting: list[Sightings] = field(default_factory=list)
-    #: How many sightings are waiting, and how many keys and visitors there can be.
+    #: How many pairs are waiting, and the limits of the ids of their keys and visitors.
     height: int = 0
     key_extent: int = 0
     visitor_extent: int = 0
     pairs: PairSet = field(default_factory=PairSet)
     #: For each key, how many more visitors it has that were counted in another of Spark's tasks.
     counted: Tally = field(default_factory=Tally)
-    #: The keys that were asked for, complete but for `waiting[_shown:]`.
+    #: The visitors of the keys that were asked for. They lack only the pairs in `waiting[_shown:]`.
     bitmaps: Bitmaps = field(default_factory=Bitmaps)
-    #: After a summary: for each key, whether it has visitors that only `bitmaps` can know of. The last is False.
+    #: Set if it came from a summary: whether each key has visitors that are not in `pairs`. The last entry is False.
     summarised: Mask | None = None
     _shown: int = 0
-    #: Tables fill at the same rate. Were they all to sort at the same moment, a watch would stall for a second.
+    #: Scales the buffer's limit. Tables fill at the same rate, and sorting all at once would stall a watch.
     _patience: float = field(default_factory=lambda: random.uniform(1, 1.3), compare=False)
 
     @classmethod
     def of(cls, keys: Ints, visitors: Ints) -> "Audiences":
+        """Makes a state that buffers these pairs."""
         key_extent = extent(keys)
         return cls([(narrowed(keys, key_extent), visitors)], len(keys), key_extent, extent(visitors))
 
     def absorb(self, other: "Audiences") -> "Audiences":
+        """Adds the visitors of another state, which is used up."""
         self.waiting += other.waiting
         self.height += other.height
         self.key_extent = max(self.key_extent, other.key_extent)
@@ -61,6 +67,7 @@ class Audiences:
         return self
 
     def sizes(self, keys: Ints) -> Ints:
+        """Counts the visitors of each of these keys, by bitmaps or by sorting, whichever is cheaper."""
         if len(self.bitmaps.keys) > 2 * len(keys) and self.summarised is None and not self.bitmaps.follows(keys).all():
             self.bitmaps = Bitmaps()  # most of its keys have left the table
         is_cheap = self.height >= _LEAST_FOR_BITMAPS and self._fits(keys, _BITS_PER_SIGHTING * self.height)
@@ -69,7 +76,7 @@ class Audiences:
         return self.flush().settle().sizes.of(keys)
 
     def following(self, keys: Ints) -> Bitmaps:
-        """Up to date, and with these keys among others. Raises BeyondSummary."""
+        """Brings the bitmaps up to date, and makes them track these keys too. May raise BeyondSummary."""
         new = np.unique(keys[self.bitmaps.follows(keys) == 0])
         if len(new) and (not self._fits(keys, _MOST_BITS) or self.lacks(new).any()):
             raise BeyondSummary
@@ -81,6 +88,7 @@ class Audiences:
         return self.bitmaps
 
     def flush(self) -> PairSet:
+        """Moves the buffered pairs into the set of pairs, and gives that set."""
         if self.summarised is not None:  # no set of pairs could be complete
             self.bitmaps.add(self.waiting[self._shown :])
             self.summarised = np.pad(self.summarised, (0, max(0, self.key_extent + 1 - len(self.summarised))))
@@ -94,6 +102,7 @@ class Audiences:
         return self.pairs
 
     def lacks(self, keys: Ints) -> Mask:
+        """Marks the keys whose visitors cannot all be listed, because a summary left them out."""
         return np.zeros(len(keys), np.bool_) if self.summarised is None else self.summarised.take(keys, mode="clip")
 
     def _fits(self, keys: Ints, bits: int) -> bool:
@@ -108,15 +117,19 @@ class Distinct(Aggregator[Audiences]):
     reads = ("visitor",)
 
     def empty(self) -> Audiences:
+        """Gives a state with no visitors."""
         return Audiences()
 
     def map(self, rows: Rows) -> Audiences:
+        """Buffers the (key, visitor) pair of each row."""
         return Audiences.of(self.keys_of(rows), rows[self.reads[0]])
 
     def result(self, state: Audiences, keys: Ints) -> Ints:
+        """Gives the number of distinct visitors of each key."""
         return state.sizes(keys) + (state.counted.of(keys) if state.counted.magnitude else 0)
 
     def columns(self, state: Audiences, *, is_final: bool = False) -> dict[str, Ints]:
+        """Lists the distinct (key, visitor) pairs, or with `is_final` only each key's number of visitors."""
         pairs = state.flush().settle()
         if is_final:
             return Sum().columns(Tally().absorb(pairs.sizes).absorb(state.counted))
@@ -124,21 +137,24 @@ class Distinct(Aggregator[Audiences]):
         return {"key": packed >> 32, "visitor": packed & LOW_HALF}
 
     def of_columns(self, columns: Mapping[str, Ints]) -> Audiences:
+        """Rebuilds a state from either kind of table that `columns` gives."""
         if "visitor" in columns:
             return Audiences.of(columns["key"], columns["visitor"])
         return Audiences(counted=Sum().of_columns(columns))
 
     def summary(self, state: Audiences, keys: Ints, present: Ints) -> dict[str, Ints]:
+        """Gives the bitmaps of `keys`, and marks which keys have been seen at all."""
         bitmaps, is_present = state.following(keys[~state.lacks(keys)]), np.zeros(extent(present) + 1, np.uint8)
         is_present[present] = 1
         return {"key": bitmaps.keys, "bits": bitmaps.bits, "present": is_present}
 
     def of_summary(self, arrays: Mapping[str, Ints]) -> Audiences:
+        """Rebuilds a state that can count only the keys with saved bitmaps, and keys that are new."""
         bitmaps, present = Bitmaps(arrays["key"], arrays["bits"]), arrays["present"] != 0
         return Audiences([], 0, len(present) - 1, 8 * bitmaps.bits.shape[1], bitmaps=bitmaps, summarised=present)
 
 
 class Viewers(Distinct):
-    """The same, of page views alone."""
+    """Counts the distinct visitors of each key who viewed a page."""
 
     reads = ("_viewer",)

@@ -1,4 +1,4 @@
-"""How often each 64-bit number occurred, for numbers too spread out to index an array."""
+"""Counts how often each 64-bit number occurs, for numbers too far apart to index an array."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -23,7 +23,7 @@ class Run:
 
     @classmethod
     def of(cls, values: Ints, counts: Ints) -> "Run":
-        """From values that may repeat, and that come as a few sorted stretches."""
+        """Makes a run from values that may repeat. It is fastest if they come as a few sorted stretches."""
         order = np.argsort(values, kind="stable")
         values, before = values[order], np.concatenate([[0], np.cumsum(counts[order], dtype=np.int64)])
         starts = np.flatnonzero(run_starts(values))
@@ -31,24 +31,27 @@ class Run:
 
     @property
     def counts(self) -> Ints:
+        """How often each value occurred."""
         return np.diff(self.before)
 
 
 @dataclass
 class Histogram:
-    """Numbers that are still `loose`, and runs of those that have been counted."""
+    """Counts numbers. New ones are buffered, and are sorted into a few runs when there are many or on a read."""
 
     loose: list[Ints] = field(default_factory=list)
-    #: A value may be in several.
+    #: A value may be in several runs.
     runs: list[Run] = field(default_factory=list)
 
     def absorb(self, other: "Histogram") -> "Histogram":
+        """Adds the counts of another histogram, which is used up."""
         self.loose += other.loose
         for run in other.runs:
             self._add(run)
         return self.settle() if len(self.loose) > MOST_WAITING or sum(map(len, self.loose)) > _LEAST_BATCH else self
 
     def settle(self) -> "Histogram":
+        """Sorts the buffered numbers into a run."""
         if self.loose:
             values, self.loose = np.concatenate(self.loose), []
             values.sort()
@@ -57,13 +60,14 @@ class Histogram:
         return self
 
     def count_below(self, limits: Ints) -> Ints:
+        """Counts the occurrences of all values below each limit."""
         below = np.zeros(limits.shape, np.int64)
         for run in self.settle().runs:
             below += run.before[run.values.searchsorted(limits)]
         return below
 
     def within(self, lows: Ints, highs: Ints) -> Run:
-        """The values from each low up to its high, as one run. The ranges must not overlap."""
+        """Gathers the values from each low up to its high into one run. The ranges must not overlap."""
         values: list[Ints] = [np.zeros(0, np.int64)]
         counts: list[Ints] = [np.zeros(0, np.int64)]
         for run in self.settle().runs:
@@ -85,11 +89,14 @@ class Counting(Aggregator[Histogram]):
     """An aggregator whose state is a histogram of packed (key, value) pairs."""
 
     def empty(self) -> Histogram:
+        """Gives a histogram with nothing in it."""
         return Histogram()
 
     def columns(self, state: Histogram, *, is_final: bool = False) -> dict[str, Ints]:
+        """Lists each key and value, with how often the two occurred together."""
         run = state.within(np.array([0]), np.array([np.iinfo(np.int64).max]))
         return {"key": run.values >> 32, "value": run.values & LOW_HALF, "amount": run.counts}
 
     def of_columns(self, columns: Mapping[str, Ints]) -> Histogram:
+        """Rebuilds the histogram from that list."""
         return Histogram(runs=[Run.of(pack(columns["key"], columns["value"]), columns["amount"])])

@@ -9,7 +9,7 @@ from aggregators.columns.arrays import LOW_HALF, Ints, extent, grown, pack, run_
 from aggregators.columns.dictionary import UNKNOWN
 from aggregators.measures.sums import Tally
 
-#: Runs are merged until each is this many times the next, so there are few and a pair is seldom moved.
+#: Runs are merged until each is this many times as long as the next, so there are few and a pair is seldom moved.
 RUN_RATIO = 4
 #: New pairs are sorted in when the state is read, or else once this many arrays of them are waiting.
 MOST_WAITING = 512
@@ -19,11 +19,11 @@ _STRIDE = 1 << 16
 
 @dataclass
 class PairSet:
-    """A set of (key, visitor) pairs, and its size for each key."""
+    """Holds distinct (key, visitor) pairs, and counts them for each key."""
 
     #: Keys and visitors that have not been looked at yet.
     loose: list[tuple[Ints, Ints]] = field(default_factory=list)
-    #: Sorted, and no pair is in two of them.
+    #: Sorted arrays of packed pairs. No pair is in two of them.
     runs: list[Ints] = field(default_factory=list)
     sizes: Tally = field(default_factory=Tally)
     _unsorted: list[Ints] = field(default_factory=list)
@@ -33,6 +33,7 @@ class PairSet:
     _has_few_keys: bool = True
 
     def absorb(self, other: "PairSet") -> "PairSet":
+        """Adds the pairs of another set, which is used up."""
         self.loose += other.loose
         self.loose += [(pairs >> 32, pairs & LOW_HALF) for pairs in other.runs + other._unsorted]
         self._select()
@@ -42,12 +43,13 @@ class PairSet:
         return self
 
     def settle(self) -> "PairSet":
+        """Sorts all new pairs into the runs, which brings `sizes` up to date."""
         self._select()
         if not self._unsorted:
             return self
         count, settled = sum(map(len, self._unsorted)), sum(map(len, self.runs))
         if settled <= RUN_RATIO * count:
-            # With this much that is new, merging all and counting again beats looking each pair up.
+            # With this many new pairs, merging everything and counting again is faster than looking each one up.
             new, self.sizes = _moved_together(self.runs, self._unsorted), Tally()
             new[settled:].sort()
             new.sort(kind="stable")  # finds the sorted stretches, and only merges them
@@ -66,6 +68,7 @@ class PairSet:
         return self
 
     def visitors_of(self, key: int) -> Iterator[Ints]:
+        """Yields the visitors of one key, as an array from each run."""
         for run in self.settle().runs:
             yield run[slice(*run.searchsorted([key << 32, key + 1 << 32]))] & LOW_HALF
 
@@ -90,7 +93,7 @@ class PairSet:
 
 
 def _moved_together(*lists: list[Ints]) -> Ints:
-    """Empties the lists as it goes, so that the largest sets are never in memory twice."""
+    """Concatenates arrays and empties their lists as it goes, so that large sets are never in memory twice."""
     whole, filled = np.empty(sum(len(part) for parts in lists for part in parts), np.int64), 0
     for parts in lists:
         while parts:

@@ -18,13 +18,14 @@ class Quantiles(Counting):
     reads = ("duration_ms",)
 
     def map(self, rows: Rows) -> Histogram:
+        """Records the (key, duration) pair of each row that has a duration."""
         if "duration_ms" not in rows.names:
             return Histogram()
         durations = rows["duration_ms"]
         return Histogram([pack(self.keys_of(rows), durations)[durations != NO_DURATION]])
 
     def result(self, state: Histogram, keys: Ints) -> Ints:
-        """A row per key: a column per entry of PERCENTS, and last how many durations the key has."""
+        """Gives a row for each key: a column for each of PERCENTS, and last how many durations the key has."""
         lows = keys.astype(np.int64) << 32
         run = state.within(lows, lows + (1 << 32))
         if not len(run.values):

@@ -1,4 +1,4 @@
-"""When the requests began and ended. A few lines with a wrong clock count, but must not stretch that."""
+"""Finds when a log begins and ends. A few lines with a wildly wrong time are outliers, and do not stretch that."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,14 +11,14 @@ from aggregators.columns.rows import Rows
 from aggregators.columns.timestamps import DAY
 from aggregators.measures.contract import Aggregator
 
-#: At each end of a log, at most 1 request in 50 can be a stray, up to 1,000. A log of 20 requests can have one.
+#: At each end of a log, at most 1 request in 50 can be an outlier, up to 1,000. A log of 20 requests can have one.
 MOST_OUTLIERS, ONE_OUTLIER_IN, _SHORTEST_LOG = 1000, 50, 20
-#: A stray is cut off by a silence of over half an hour, which is also 5 times any gap in the next 200 requests.
+#: An outlier is set apart by a silence of over half an hour, which is also 5 times any gap in the next 200 requests.
 _LEAST_SILENCE, _TIMES_THE_USUAL, _NEIGHBOURS = 1800, 5, 200
 #: More requests than this are ordinary traffic around a pause, unless they lie this many seconds from the rest.
 _HANDFUL, _FAR = 4, 366 * DAY
 _KEPT = MOST_OUTLIERS + _NEIGHBOURS + 1
-#: A silence as long as this many of the usual gaps is no chance.
+#: A silence as long as this many usual gaps is not due to chance.
 _MISSED = 12
 #: A log whose last line is this many seconds old is history, and time counts back from its end.
 IDLE = 3600
@@ -28,31 +28,33 @@ _DAWN = 631_152_000
 
 @dataclass(frozen=True)
 class Span:
-    """From one Unix time to another, both included."""
+    """A range of Unix times, with both ends included."""
 
     first: int
     last: int
     #: The log's offset from UTC at `last`.
     utc_offset: int
-    #: The same at `first`, where that is known.
+    #: The offset at `first`, if that is known.
     first_utc_offset: int | None = field(default=None, compare=False)
 
     @property
     def opening_utc_offset(self) -> int:
+        """The log's offset from UTC at `first`, or at `last` if only that is known."""
         return self.utc_offset if self.first_utc_offset is None else self.first_utc_offset
 
 
 @dataclass(frozen=True)
 class Ends:
-    """How many requests have a time, and the earliest and the latest of those times."""
+    """Keeps the earliest and the latest times of some requests, enough of each to tell the outliers among them."""
 
     count: int = 0
-    #: Ascending. Each is a time and its clock, packed.
+    #: Both are ascending. Each entry is a time packed with its offset from UTC.
     earliest: Ints = field(default_factory=lambda: np.zeros(0, np.uint64))
     latest: Ints = field(default_factory=lambda: np.zeros(0, np.uint64))
 
     @classmethod
     def of(cls, rows: Rows) -> "Ends":
+        """Collects the earliest and the latest times of these rows."""
         if "time" not in rows.names or not rows.height:
             return cls()
         time, utc_offset = rows["time"], rows["clock"]
@@ -79,7 +81,7 @@ class Ends:
         return Ends(self.count + other.count, earliest, np.sort(np.concatenate([self.latest, other.latest]))[-_KEPT:])
 
     def span(self, within: Span | None = None) -> Span | None:
-        """From the first time to the last. Times outside `within` are passed over, if the state has others."""
+        """Gives the span from the first time to the last. Times outside `within` are ignored, if there are others."""
         if not self.count:
             return None
         firsts, lasts = _times(self.earliest), _times(self.latest)
@@ -94,11 +96,11 @@ class Ends:
         return Span(int(firsts[first]), int(lasts[last]), utc_offset, first_utc_offset)
 
     def bulk(self, now: int, watched_from: int | None = None) -> Span | None:
-        """The span without its outliers. A time between `watched_from` and `now` is never one."""
+        """Gives the span without its outliers. A time between `watched_from` and `now` is never an outlier."""
         if not self.count:
             return None
         firsts, lasts = _times(self.earliest), _times(self.latest)
-        # In a quiet log long silences are usual, so one near an end marks no stray.
+        # In a quiet log long silences are usual, so one near an end does not mark an outlier.
         few = self._most_outliers
         usual = max(int(np.diff(inwards)[few : self.count // 2].max(initial=0)) for inwards in (firsts, -lasts[::-1]))
         first = firsts[self._outliers(firsts, firsts < _DAWN, usual)]
@@ -114,7 +116,7 @@ class Ends:
         return int(utc_offsets[0]) - DAY if len(utc_offsets) == 1 else None
 
     def outside(self, span: Span) -> Ints:
-        """The times that a span from `bulk` leaves out."""
+        """Gives the times of the outliers, which a span from `bulk` leaves out."""
         firsts, lasts = _times(self.earliest), _times(self.latest)
         return np.concatenate([firsts[firsts < span.first], lasts[lasts > span.last]])
 
@@ -123,12 +125,12 @@ class Ends:
         return min(MOST_OUTLIERS, max(self.count // ONE_OUTLIER_IN, int(self.count >= _SHORTEST_LOG)))
 
     def _outliers(self, inwards: Ints, is_impossible: Mask, usual_silence: int) -> int:
-        """How many times at one end are outliers. `inwards` ascends from that end."""
+        """Counts the outliers at one end. `inwards` holds the times from that end on, made to ascend."""
         impossible = int(np.count_nonzero(is_impossible))
         outliers = impossible if impossible <= MOST_OUTLIERS and 2 * impossible < self.count else 0
         silences = np.diff(inwards)
         for place in np.flatnonzero(silences[: self._most_outliers] > _LEAST_SILENCE).tolist():
-            # Not past the middle, where the other end's outliers could be met.
+            # Stop at the middle, so as not to meet the other end's outliers.
             neighbours = silences[place + 1 : min(place + 1 + _NEIGHBOURS, self.count // 2)]
             is_cut_off = silences[place] > max(2 * usual_silence, _TIMES_THE_USUAL * neighbours.max(initial=0))
             if is_cut_off and (place < _HANDFUL or silences[place] > _FAR):
@@ -137,12 +139,15 @@ class Ends:
 
 
 def slack(seconds: int, mean_gap: float = 0) -> float:
-    """How much of a span a log may lack and still cover it: too little to show in a percentage, or a few requests."""
+    """Gives the seconds of a span that a log may lack and still be said to cover it.
+
+    That is too little to show in a percentage, or the time that a few requests take to arrive.
+    """
     return max(60, seconds / 500, min(3 * mean_gap, seconds / 50))
 
 
 def unusual_silence(times: Ints, others: Ints, least: float) -> tuple[int, int] | None:
-    """The longest gap in the ascending `times`, if neither their usual pace nor the gaps in `others` explain it."""
+    """Finds the longest gap in ascending `times`. None if their usual pace or the gaps in `others` explain it."""
     gaps, other_gaps = np.diff(times), np.diff(others)
     if len(other_gaps) < _MISSED:
         return None
@@ -165,20 +170,26 @@ class Extremes(Aggregator[Ends]):
     reads = ("time", "clock")
 
     def empty(self) -> Ends:
+        """Gives a state with no times."""
         return Ends()
 
     def map(self, rows: Rows) -> Ends:
+        """Collects the earliest and the latest times of the rows."""
         return Ends.of(rows)
 
     def merge(self, left: Ends, right: Ends) -> Ends:
+        """Keeps the earliest and the latest times of both states."""
         return left + right
 
     def result(self, state: Ends, keys: Ints) -> Ints:
+        """Gives the first and the last time, whatever the keys."""
         span = state.span()
         return np.array([span.first, span.last] if span else [NO_TIME, NO_TIME])
 
     def columns(self, state: Ends, *, is_final: bool = False) -> dict[str, Ints]:
+        """Lists the kept times, with the count of requests repeated on each row."""
         return {"count": np.full(len(state.latest), state.count), "earliest": state.earliest, "latest": state.latest}
 
     def of_columns(self, columns: Mapping[str, Ints]) -> Ends:
+        """Rebuilds the state from that list."""
         return Ends(int(columns["count"].max(initial=0)), columns["earliest"], columns["latest"])

@@ -15,7 +15,7 @@ _TOUCHED_LIMIT = 50_000
 
 
 class SumTooLarge(OverflowError):
-    """A sum would wrap around, and so be wrong."""
+    """Raised when a sum would overflow 64 bits, and so be wrong."""
 
     def __init__(self) -> None:
         super().__init__("a sum has passed 9.2e18, the most that 64 bits hold. Narrow the input with --where.")
@@ -23,7 +23,7 @@ class SumTooLarge(OverflowError):
 
 @dataclass
 class Tally:
-    """A 64-bit sum per id. Additions wait in `loose` until it is merged into or read."""
+    """Keeps a 64-bit sum for each id. Additions are buffered until it is merged into or read."""
 
     loose: list[tuple[Ints, Ints]] = field(default_factory=list)
     sums: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
@@ -36,11 +36,13 @@ class Tally:
 
     @classmethod
     def of_amounts(cls, ids: Ints, amounts: Ints) -> "Tally":
+        """Makes a tally that adds each amount to its id."""
         has_negatives = bool(amounts.min(initial=0) < 0)
         magnitude = float((np.abs(amounts.astype(float)) if has_negatives else amounts).sum(dtype=float))
         return cls([(ids, amounts)], magnitude=magnitude, has_negatives=has_negatives)
 
     def absorb(self, other: "Tally") -> "Tally":
+        """Adds the sums of another tally to this one."""
         present = np.flatnonzero(other.sums)
         self.loose += [*other.loose, (present, other.sums[present])]
         self.magnitude += other.magnitude
@@ -48,6 +50,7 @@ class Tally:
         return self.settle()
 
     def settle(self) -> "Tally":
+        """Applies the buffered additions. Raises SumTooLarge if a sum could overflow."""
         if self.magnitude > _SUM_LIMIT:
             raise SumTooLarge
         for ids, amounts in self.loose:
@@ -59,14 +62,16 @@ class Tally:
         return self
 
     def of(self, ids: Ints) -> Ints:
+        """Gives the sums of these ids."""
         self.sums = grown(self.settle().sums, extent(ids))
         return self.sums[ids]
 
     def present(self) -> Ints:
+        """Gives the ids whose sum is not zero."""
         return np.flatnonzero(self.settle().sums)
 
     def take_touched(self) -> tuple[Ints | None, int]:
-        """The ids that were added to since the last call, or None if they are too many; and how many ids it has."""
+        """Gives the ids added to since the last call (None if too many), and how many ids have a sum."""
         touched, self._touched, self._touched_count = self.settle()._touched, [np.zeros(0, np.int64)], 0
         if touched is None:
             self._key_count = int(np.count_nonzero(self.sums))
@@ -90,12 +95,15 @@ class Sum(Aggregator[Tally]):
 
     @property
     def fields(self) -> tuple[str, ...]:
+        """The column that it adds up, and its dimension."""
         return tuple(filter(None, [self.column, self.dimension]))
 
     def empty(self) -> Tally:
+        """Gives a tally in which every sum is zero."""
         return Tally()
 
     def map(self, rows: Rows) -> Tally:
+        """Tallies the column, or the number of rows, for each key."""
         if not rows.height or (self.column and self.column not in rows.names and not field_named(self.column).source):
             return Tally()
         ids = rows[self.dimension] if self.dimension else np.array([ALL])
@@ -119,18 +127,23 @@ class Sum(Aggregator[Tally]):
         return tally
 
     def result(self, state: Tally, keys: Ints) -> Ints:
+        """Gives the sum of each key."""
         return state.of(keys)
 
     def columns(self, state: Tally, *, is_final: bool = False) -> dict[str, Ints]:
+        """Lists the keys whose sum is not zero, with their sums."""
         return {"key": (keys := state.present()), "amount": state.of(keys)}
 
     def of_columns(self, columns: Mapping[str, Ints]) -> Tally:
+        """Rebuilds the tally from that list."""
         return Tally.of_amounts(columns["key"], columns["amount"])
 
     def without(self, whole: Tally, part: Tally) -> Tally:
+        """Subtracts one tally from another, into a new one."""
         sums, keys = whole.settle().sums.copy(), part.present()
         (sums := grown(sums, extent(keys)))[keys] -= part.of(keys)
         return Tally(sums=sums, magnitude=whole.magnitude, has_negatives=whole.has_negatives)
 
     def may_have_fallen(self, state: Tally) -> bool:
+        """Whether any amount was negative."""
         return state.has_negatives

@@ -28,9 +28,11 @@ class Timeline(Counting):
     can_subtract = True
 
     def without(self, whole: Histogram, part: Histogram) -> Histogram:
+        """Subtracts one histogram from another, by adding its runs with negative counts."""
         return Histogram(runs=[*whole.settle().runs, *(Run(run.values, -run.before) for run in part.settle().runs)])
 
     def map(self, rows: Rows) -> Histogram:
+        """Counts the rows that have a time, by outcome and second."""
         if "time" not in rows.names:
             return Histogram()
         time, outcome = rows["time"], rows["outcome"]
@@ -42,7 +44,7 @@ class Timeline(Counting):
         return Histogram([pack(outcome, time)[time != NO_TIME]])
 
     def result(self, state: Histogram, keys: Ints) -> Ints:
-        """A row per outcome, with the requests between each two neighbouring times of `keys`."""
+        """Counts the requests between each two neighbouring times in `keys`, with a row for each outcome."""
         outcomes = np.array([OTHER, CLIENT_ERROR, SERVER_ERROR], np.int64)[:, None]
         return np.diff(state.count_below(outcomes << 32 | np.clip(keys, 0, LOW_HALF)))
 
@@ -58,7 +60,7 @@ class Buckets:
 
     @classmethod
     def covering(cls, span: Span, most: int) -> "Buckets":
-        """With the finest round step that fits, beginning on round times of the log's clock."""
+        """Divides a span into at most `most` buckets, of the finest round length, aligned to round local times."""
         for step in ROUND_STEPS:
             start = span.first - (span.first + span.utc_offset - (_MONDAY if step % (7 * DAY) == 0 else 0)) % step
             if (span.last - start) // step < most:
@@ -67,13 +69,13 @@ class Buckets:
 
     @property
     def name(self) -> str:
-        """That of the field which numbers them from 1. It stays the same as a live chart gains buckets."""
+        """The name of the field that numbers these buckets from 1. It stays the same as a live chart gains buckets."""
         return f"{BUCKET_PREFIX}{self.start}/{self.step}"
 
 
 @dataclass(frozen=True)
 class Chart(Buckets):
-    """The requests of each bucket, those of them that were 5xx and 4xx, and the figures of a measure if asked."""
+    """The data of a chart: each bucket's requests, 5xx and 4xx, and the figure of a measure if one was asked for."""
 
     requests: tuple[int, ...]
     errors: tuple[int, ...]
@@ -82,6 +84,7 @@ class Chart(Buckets):
 
     @classmethod
     def of(cls, state: Histogram, buckets: Buckets) -> "Chart":
+        """Counts the state of a `Timeline` into these buckets."""
         counts = Timeline().result(state, buckets.start + buckets.step * np.arange(buckets.count + 1))
         series = counts.sum(axis=0), counts[SERVER_ERROR], counts[CLIENT_ERROR]
         requests, errors, client_errors = (tuple(each.tolist()) for each in series)

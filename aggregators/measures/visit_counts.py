@@ -14,17 +14,18 @@ from aggregators.measures.sums import Tally
 
 @dataclass
 class VisitSet:
-    """The visits of each key."""
+    """Holds the distinct visits of each key, and their lengths."""
 
-    #: Those that no other row can bring again: bounces, and visits that were counted in another process.
+    #: Visits that cannot turn up twice, and so need only a count: bounces, and those counted in another process.
     counted: Tally = field(default_factory=Tally)
     counted_seconds: Tally = field(default_factory=Tally)
-    #: Keys with the numbers of longer visits, and the length of each visit by its number.
+    #: The (key, visit number) pairs of all other visits, and the length of each visit by its number.
     pairs: PairSet = field(default_factory=PairSet)
     lengths: Ints | None = None
     _seconds: Tally | None = None
 
     def absorb(self, other: "VisitSet") -> "VisitSet":
+        """Adds the visits of another state, which is used up."""
         self.counted.absorb(other.counted)
         self.counted_seconds.absorb(other.counted_seconds)
         self.pairs.absorb(other.pairs)
@@ -32,6 +33,7 @@ class VisitSet:
         return self
 
     def seconds(self) -> Tally:
+        """Sums the lengths of the visits in `pairs`, for each key."""
         if self._seconds is None:
             runs, lengths = self.pairs.settle().runs, self.lengths
             self._seconds = Tally([] if lengths is None else [(run >> 32, lengths[run & LOW_HALF]) for run in runs])
@@ -40,14 +42,19 @@ class VisitSet:
 
 @dataclass(frozen=True)
 class VisitCount(Aggregator[VisitSet]):
-    """All of one visit's rows must be counted in one process, since a visit's number means nothing in another."""
+    """Counts the visits of each key, and sums their lengths.
+
+    All rows of one visit must be counted in one process, since a visit's number means nothing in another.
+    """
 
     reads = ("_visit",)
 
     def empty(self) -> VisitSet:
+        """Gives a state with no visits."""
         return VisitSet()
 
     def map(self, rows: Rows) -> VisitSet:
+        """Records the visits that these rows belong to. There are none until the visits have been formed."""
         if not (visits := rows.dictionaries.visits):
             return VisitSet()
         keys, is_bounce = self.keys_of(rows), rows["_is_bounce"] != 0
@@ -58,15 +65,17 @@ class VisitCount(Aggregator[VisitSet]):
         )
 
     def result(self, state: VisitSet, keys: Ints) -> Ints:
-        """A row per key: its visits, and their seconds."""
+        """Gives a row for each key: its number of visits, and their total seconds."""
         visits = state.pairs.settle().sizes.of(keys) + state.counted.of(keys)
         return np.column_stack([visits, state.seconds().of(keys) + state.counted_seconds.of(keys)])
 
     def columns(self, state: VisitSet, *, is_final: bool = False) -> dict[str, Ints]:
+        """Lists each key with its number of visits and their total seconds."""
         keys = np.union1d(state.counted.present(), state.pairs.settle().sizes.present())
         visits, seconds = self.result(state, keys).T
         return {"key": keys, "amount": visits, "seconds": seconds}
 
     def of_columns(self, columns: Mapping[str, Ints]) -> VisitSet:
+        """Rebuilds a state from that list."""
         visits, seconds = (Tally.of_amounts(columns["key"], columns[name]) for name in ("amount", "seconds"))
         return VisitSet(visits, seconds)

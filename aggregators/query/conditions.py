@@ -39,10 +39,11 @@ _MEMBER = re.compile(r"[0-9.]+|[1-9]xx|[\w.\[\]/-]*:[\w.:\[\]/-]+", re.ASCII)
 
 
 class BadCondition(ValueError):
-    """A filter that cannot be understood. The message says what to write instead."""
+    """Raised for a filter that cannot be understood. The message says what to write instead."""
 
 
 def regex_mistake(pattern: str) -> str | None:
+    """Says what is wrong with a regex, or gives None if Polars accepts it."""
     try:
         pl.Series([""]).str.contains(pattern)
     except pl.exceptions.ComputeError as error:
@@ -53,7 +54,11 @@ def regex_mistake(pattern: str) -> str | None:
 
 @dataclass(frozen=True)
 class Condition:
-    """`=` understands lists, classes, networks, dates and `(unknown)`; `==` takes one key. `!` gives the rest."""
+    """Tests one field of a request, as `status=5xx` does.
+
+    `=` understands lists, classes, networks, dates and `(unknown)`, while `==` takes one key exactly as it is written.
+    `~` takes a regex. A leading `!` selects the other requests.
+    """
 
     field: str
     op: str
@@ -61,11 +66,15 @@ class Condition:
 
     @staticmethod
     def looks_like_one(text: str) -> bool:
+        """Whether the text has the form FIELD OP VALUE."""
         return bool(_SYNTAX.fullmatch(text))
 
     @classmethod
     def parse_all(cls, text: str, own_fields: Collection[str] = ()) -> tuple["Condition", ...]:
-        """One or more, with spaces between. Besides the catalog's fields, the log's `own_fields` may begin one."""
+        """Reads one or more conditions with spaces between them, or raises BadCondition.
+
+        A value may hold spaces, so a later condition must begin with a built-in field or one of the log's `own_fields`.
+        """
         if not (match := _SYNTAX.fullmatch(text := valid_text(text))):
             raise BadCondition(f"'{text}' is not FIELD OP VALUE, as in status=5xx. OP is one of = != < <= > >= ~ !~")
         field, op, value = match.groups()
@@ -88,7 +97,7 @@ class Condition:
 
     @classmethod
     def for_key(cls, field: str, key: str | None, *, exclude: bool = False) -> "Condition":
-        """Selects exactly one row of a table, in the plainest spelling that does."""
+        """Makes the condition that selects exactly one row of a table, in the plainest spelling that does."""
         negation = "!" if exclude else ""
         plain = cls(field, f"{negation}=", UNKNOWN_TEXT if key is None else key)
         if key is None or plain._kind is Kind.PERIOD or (field_named(field).is_calendar and extent_of(field, key)):
@@ -102,6 +111,7 @@ class Condition:
         return f"{self.field}{self.op}{self.value}"
 
     def mask(self, rows: Rows) -> Mask:
+        """Marks the rows that pass."""
         if self._kind is Kind.AMOUNT:
             holds = self._compare_amounts(rows[self.field])
         elif self._is_about_periods:
@@ -127,7 +137,7 @@ class Condition:
 
     @cached_property
     def choices(self) -> list[str]:
-        """The values of which any one will do."""
+        """The values in a list such as `GET,POST`, any of which passes. A single value is a list of one."""
         is_list = self._test == "=" and self._kind in (Kind.WORD, Kind.PERIOD)
         if is_list and self._kind is Kind.PERIOD and re.search("[A-Za-z]{3}", self.value):  # May 19, 2015
             is_list = UNKNOWN_TEXT in self.value
@@ -149,7 +159,7 @@ class Condition:
 
     @property
     def _may_be_a_member(self) -> bool:
-        """Of a list such as nginx writes for the upstreams that it tried: an address, a status, a class of status."""
+        """Whether the value could be one item of a list of upstreams: an address, a status or a class of status."""
         return self._kind is Kind.LIST and bool(_MEMBER.fullmatch(self.value))
 
     def _mistake(self) -> str | None:
@@ -192,7 +202,7 @@ class Condition:
         return holds & (amounts != missing) if (missing := field_named(self.field).missing) else holds
 
     def _compare_times(self, rows: Rows) -> Mask:
-        """By where a request's minute, hour or day begins: before the typed period, within it, or after it."""
+        """Compares the start of each request's minute, hour or day with the typed period: before, within or after."""
         time, utc_offset = rows["time"].astype(np.int64), rows["clock"].astype(np.int64)
         begins, holds = time - (time + utc_offset) % field_named(self.field).seconds, np.zeros(rows.height, np.bool_)
         for period in self._periods:
@@ -223,7 +233,10 @@ class Condition:
         return as_flags(holds)
 
     def _in_calendar(self, keys: pl.Series) -> pl.Series | None:
-        """As for times. None where the name is that of a log's own field, with keys or values of another kind."""
+        """Compares weeks, months, weekdays or hours of the day in their natural order.
+
+        Gives None if the values cannot be read as such, since a log may have its own field of the same name.
+        """
         if not field_named(self.field).is_calendar:
             return None
         extents = [extent_of(self.field, choice) for choice in self.choices]

@@ -1,4 +1,4 @@
-"""States cut into buckets, for merging in other processes: by visitor where they have visitors, else by key."""
+"""Cuts states into buckets, to be merged in other processes: by visitor if they have visitors, or else by key."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -19,7 +19,7 @@ FIRST_BUCKET = 0
 def in_buckets(
     frame: pl.DataFrame, dictionaries: Dictionaries, dimension: str, ids: Ints, buckets: int
 ) -> Iterator[tuple[int, pl.DataFrame]]:
-    """By the key that each row has among `ids`."""
+    """Partitions a frame by a hash of each row's key. `ids` holds those keys, in the dictionary of `dimension`."""
 
     def choose(keys: pl.Series) -> Ints:
         # Polars' own hash may differ from one machine to the next.
@@ -34,7 +34,7 @@ def in_buckets(
 def export(
     reduction: Reduction, buckets: int, *, is_final: bool
 ) -> Iterator[tuple[int, Aggregator[Any], pl.DataFrame]]:
-    """`is_final` is as for `Aggregator.columns`."""
+    """Yields each state as frames, with the bucket that each goes to. `is_final` is as for `Aggregator.columns`."""
     for aggregator, state in reduction.states.items():
         columns = aggregator.columns(state, is_final=is_final)
         frame = aggregator.to_frame(columns, reduction.dictionaries)

@@ -16,7 +16,7 @@ _ONE = r"\s*(\w+)\s*(<=|>=|!=|<|>|=)=?\s*(-?[0-9]{1,18}(?:\.[0-9]+)?)%?(?:\s+and
 
 @dataclass(frozen=True)
 class Having:
-    """A measure, compared with a number. A row with no figure does not pass."""
+    """Compares a measure with a number, to choose the rows of a table. A row with no figure does not pass."""
 
     measure: str
     op: str
@@ -24,7 +24,7 @@ class Having:
 
     @classmethod
     def parse_all(cls, text: str) -> list["Having"]:
-        """Raises ValueError."""
+        """Reads one or more tests such as `pv>=100`, or raises ValueError."""
         if not re.fullmatch(rf"(?:{_ONE})+\s*", text):
             raise ValueError(f"'{text}' is not MEASURE OP NUMBER, as in pv>=100")
         tests = [cls(*parts) for parts in re.findall(_ONE, text)]
@@ -36,9 +36,11 @@ class Having:
         return f"{self.measure}{self.op}{self.limit}"
 
     def mask(self, figures: pl.Series) -> Mask:
+        """Marks the figures that pass."""
         return np.asarray(COMPARISONS[self.op](figures, self._number).fill_null(False))
 
     def passes(self, figure: float | None) -> bool:
+        """Whether one figure passes."""
         return figure is not None and bool(COMPARISONS[self.op](figure, self._number))
 
     @cached_property

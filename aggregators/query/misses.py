@@ -22,15 +22,16 @@ _NOTHING = "No request passes"
 
 @dataclass(frozen=True)
 class Misses:
-    """What was seen of each condition, in rows of which none passed them all."""
+    """Explains an empty result: which conditions some request passes, and which keys come close for the others."""
 
     #: The conditions that some row passed.
     passed: frozenset[Condition] = frozenset()
-    #: For the others, the keys nearest to the value, each with how near: the greater, the nearer.
+    #: For each other condition, the keys nearest to its value, each with a score that is higher for nearer keys.
     nearest: Mapping[Condition, list[tuple[int, str]]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, selection: Selection, rows: Rows) -> "Misses":
+        """Tries each condition of the selection on these rows by itself."""
         passed = frozenset(condition for condition in selection.conditions if condition.mask(rows).any())
         return cls(passed, {missed: _nearest(missed, rows) for missed in set(selection.conditions) - passed})
 
@@ -42,11 +43,12 @@ class Misses:
         return Misses(self.passed | other.passed, nearest)
 
     def advice(self, selection: Selection, labels: Mapping[str, Mapping[str, str]]) -> list[str]:
-        """A sentence for each condition that no request passes."""
+        """Gives a sentence for each condition that no request passes, with what may have been meant."""
         missed = (condition for condition in selection.conditions if condition not in self.passed)
         return [f"{_NOTHING} {each}. {self._advice(each, labels.get(each.field, {}))}".strip() for each in missed]
 
     def notes(self, selection: Selection, log: Span | None, labels: Mapping[str, Mapping[str, str]]) -> Iterator[str]:
+        """Yields why nothing passes: single conditions, or else the range of time, or else the conditions together."""
         yield from (missed := self.advice(selection, labels))
         if not missed and log and (selection.since or selection.until):
             period = " to ".join(f"{reading(time, log.utc_offset)}" for time in (log.first, log.last))

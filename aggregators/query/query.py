@@ -1,4 +1,4 @@
-"""A frozen question, and its frozen answer."""
+"""A query and its answer, both as frozen values."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -22,7 +22,7 @@ _LEADS = ("pv", "total", "count")
 
 @dataclass(frozen=True)
 class Lines:
-    """What became of the lines that were read."""
+    """Counts the lines that were read, by what became of them."""
 
     counted: int = 0
     filtered: int = 0
@@ -30,6 +30,7 @@ class Lines:
 
     @property
     def read(self) -> int:
+        """All the lines that were read."""
         return self.counted + self.filtered + self.rejected
 
     def __add__(self, other: "Lines") -> "Lines":
@@ -44,25 +45,27 @@ class Table:
     measures: tuple[str, ...]
     #: One of `measures`, or "key".
     sort: str
-    #: 0 is all.
+    #: How many rows to show; 0 for all.
     top: int = 0
     #: Show only keys that hold this text, in any case.
     search: str = ""
-    #: In a comparison, what rows rank by: their figure, the larger of their two, or how far they moved.
-    #: With "now", it is still the larger that decides which are shown, so that vanished keys stay in sight.
+    #: In a comparison, what rows are ranked by: their present figure, the larger of their two, or the difference. With
+    #: "now", the larger still decides which rows are shown, so that keys which have vanished stay in sight.
     rank_by: Literal["now", "larger", "change"] = "now"
-    #: The dimension is a pair whose first part makes a table of the rest for each of its keys, each with its own top.
+    #: Set by --per. The dimension is a pair, and each key of its first part has its own top rows.
     has_per: bool = False
     having: tuple[Having, ...] = ()
-    #: Keys that are no rows. Of a pair, they are keys of its first part.
+    #: Keys to leave out. For a pair, they are keys of its first part.
     omitted: tuple[str | None, ...] = ()
 
     @property
     def per(self) -> str | None:
+        """The dimension that --per groups the rows by, if any."""
         return self.dimension.partition("+")[0] if self.has_per else None
 
     @property
     def name(self) -> str:
+        """The dimension that is ranked, without that of --per."""
         return self.dimension.partition("+")[2] if self.has_per else self.dimension
 
     @property
@@ -80,20 +83,21 @@ class Query:
     selection: Selection = field(default_factory=Selection)
     #: The requests to compare with.
     baseline: Selection | None = None
-    #: At most this many; 0 for no chart.
+    #: The most buckets that the chart may have; 0 for no chart.
     chart_buckets: int = 0
-    #: A measure to give for each of them, besides the requests.
+    #: A measure to give for each bucket, besides the requests.
     chart_measure: str | None = None
-    #: Asks only what changed.
+    #: It asks for detected changes in place of figures.
     wants_review: bool = False
     #: If no request passes, the answer says what may have been meant. That takes a look at every request.
     wants_advice: bool = True
 
     def buckets(self, axis: Span | None) -> Buckets | None:
+        """Gives the chart's buckets over this span, or None if there is no chart."""
         return Buckets.covering(axis, self.chart_buckets) if self.chart_buckets and axis else None
 
     def ranks_only(self) -> "Query":
-        """With just what orders its rows and gives their shares, which takes far less counting than UV does."""
+        """Gives a cheaper query with only the measures that order the rows and give their shares."""
 
         def lean(table: Table) -> Table:
             needed = (*_LEADS, table.sort, *table.measures[:1])
@@ -104,7 +108,7 @@ class Query:
         return Query(totals, tables, self.selection, chart_buckets=0 if self.chart_measure else self.chart_buckets)
 
     def aggregators(self, axis: Span | None = None) -> list[Aggregator[Any]]:
-        """A `chart_measure` can be counted only once the `axis` is known."""
+        """Lists the aggregators that answer it. A `chart_measure` can be counted only once the `axis` is known."""
         needed: list[Aggregator[Any]] = [Sum(None), Extremes()]
         needed += [aggregator for name in self.totals for aggregator in MEASURES[name].aggregators(None)]
         for table in self.tables:
@@ -123,7 +127,7 @@ class Query:
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
-    """A table's rows: `key`, then its measures, then in a comparison `before_` and each measure again."""
+    """The rows of a table: `key`, then each measure, and in a comparison each measure again as `before_NAME`."""
 
     table: Table
     rows: pl.DataFrame
@@ -154,6 +158,6 @@ class Snapshot:
     is_pending: bool = False
 
     def ahead_of(self, query: Query) -> "Snapshot":
-        """The answer to `query.ranks_only()`, as the first part of the answer to `query`."""
+        """Presents this answer to `query.ranks_only()` as an unfinished answer to `query`."""
         rankings = (replace(each, table=table) for each, table in zip(self.rankings, query.tables, strict=True))
         return replace(self, query=query, rankings=tuple(rankings), is_pending=True)

@@ -21,12 +21,12 @@ _NUMBER = re.compile(NUMBER)
 
 
 def scores_of(figures: pl.Series) -> Ints:
-    """A row with no figure comes last."""
+    """Turns figures into scores to rank by, in which a missing figure comes last."""
     return (figures.fill_null(-(2**62)) if figures.has_nulls() else figures).to_numpy()
 
 
 def _key_order(keys: pl.Series) -> list[pl.Series]:
-    """Columns to sort by: keys that are numbers or weekdays first, in their order; then text; then the unknown key."""
+    """Gives columns that sort keys: numbers and weekdays first, in their order, then text, then the unknown key."""
     numbers = keys.cast(pl.Float64, strict=False)
     values = np.full(len(keys), np.inf)
     if numbers.null_count() < len(keys):
@@ -40,12 +40,12 @@ def _key_order(keys: pl.Series) -> list[pl.Series]:
 
 
 def _order_of(key: str | None) -> tuple[bool, float, str]:
-    """The same for one key, which spares a small table the price of calling Polars."""
+    """Gives the same order for one key, which spares a small table the cost of calling Polars."""
     return key is None, float(key) if key and _NUMBER.fullmatch(key) else np.inf, key or ""
 
 
 def ranked(keys: pl.Series, scores: Ints, table: Table) -> Ints:
-    """The places of the table's rows: highest score first, ties by key."""
+    """Gives the indexes of the keys that the table shows, with the highest score first and ties in order of key."""
     is_small = len(keys) <= _HEAP_LIMIT and keys.estimated_size() <= _HEAP_LIMIT * _LONG_KEY
     if table.top and is_small and "+" not in table.dimension and table.dimension != "weekday":
         rows = zip((-scores).tolist(), map(_order_of, keys.to_list()), range(len(keys)), strict=True)
@@ -62,7 +62,7 @@ def ranked(keys: pl.Series, scores: Ints, table: Table) -> Ints:
 
 
 def top_rows(rows: pl.DataFrame, table: Table) -> pl.DataFrame:
-    """The table's rows among these, in order, for a table that ranks by "now"."""
+    """Picks and orders the rows that the table shows, from rows that already have their figures."""
     if table.sort == "key":
         return rows[ranked(rows["key"], np.zeros(len(rows), np.int64), table)]
     if (before := rows.get_column(f"before_{table.sort}", default=None)) is not None:
@@ -71,7 +71,7 @@ def top_rows(rows: pl.DataFrame, table: Table) -> pl.DataFrame:
 
 
 def leading(ids: Ints, scores: Ints, dictionary: Dictionary, table: Table) -> Ints:
-    """The table's rows among these ids, in order. Only keys that could be among them are decoded."""
+    """Picks and orders the ids that the table shows. Only keys that could be among them are decoded."""
     if 0 < (top := table.top) < len(ids):
         if table.has_per and isinstance(dictionary, PairDictionary):
             order = np.lexsort((-scores, groups := dictionary.part_ids(ids)[0]))
@@ -86,12 +86,13 @@ def leading(ids: Ints, scores: Ints, dictionary: Dictionary, table: Table) -> In
 
 @dataclass
 class Leaders:
-    """The top N by a score that never falls: the next top N lies within the last and the keys touched since."""
+    """Keeps the top N by a score that never falls. The next top N is among the last one and the keys touched since."""
 
     table: Table
     ids: Ints
 
     def update(self, touched: Ints, score: Callable[[Ints], Ints], dictionary: Dictionary) -> Ints:
+        """Ranks the last top N together with the `touched` ids, and gives the new top N."""
         if len(touched):
             candidates = distinct(np.concatenate([self.ids, touched]))
             self.ids = leading(candidates, score(candidates), dictionary, self.table)

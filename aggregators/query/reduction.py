@@ -24,17 +24,18 @@ from aggregators.query.ranking import Leaders, leading, scores_of, top_rows
 from aggregators.query.search import holding
 
 Partials = Mapping[Aggregator[Any], Any]
-#: `map`, or a pool's. Work on different dimensions shares no state.
+#: The built-in `map`, or a thread pool's. Work on different dimensions shares no state.
 Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 _SPARE_ROWS = 8
 
 
 def map_rows(aggregators: Iterable[Aggregator[Any]], rows: Rows) -> Partials:
+    """Counts the rows with each aggregator, into states that a `Reduction` can merge."""
     return {aggregator: aggregator.map(rows) for aggregator in aggregators}
 
 
 class Reduction:
-    """The running state of some aggregators. Only one thread at a time may work on one dimension of it."""
+    """Holds the running states of some aggregators. Only one thread at a time may work on each dimension."""
 
     def __init__(self, dictionaries: Dictionaries) -> None:
         self.dictionaries = dictionaries
@@ -42,24 +43,28 @@ class Reduction:
         self._leaders: dict[str, Leaders] = {}
 
     def state(self, aggregator: Aggregator[Any]) -> Any:
+        """Gives an aggregator's state, which is empty at first."""
         if aggregator not in self.states:
             self.states[aggregator] = aggregator.empty()
         return self.states[aggregator]
 
     @property
     def row_count(self) -> int:
+        """How many rows have been counted."""
         return int(self.state(Sum(None)).of(np.array([ALL]))[0])
 
     def forget(self, aggregator: Aggregator[Any]) -> None:
+        """Frees an aggregator's state."""
         self.states.pop(aggregator, None)
         self._leaders.clear()
 
     def merge(self, partials: Partials) -> None:
+        """Adds the states from `map_rows`, which are used up."""
         for aggregator, part in partials.items():
             self.states[aggregator] = aggregator.merge(self.state(aggregator), part)
 
     def merge_all(self, several: Sequence[Partials], spread: Spread) -> None:
-        """Each has the same aggregators."""
+        """Merges several results of `map_rows` for the same aggregators, with one task for each aggregator."""
 
         def merge_one(aggregator: Aggregator[Any]) -> None:
             for partials in several:
@@ -75,7 +80,10 @@ class Reduction:
         spread: Spread = map,
         log: Span | None = None,
     ) -> Snapshot:
-        """`axis` is the stretch of time to chart, if not just that of the rows. Times outside `log` are outliers."""
+        """Answers a query from the present states, compared with those of `baseline` if it is given.
+
+        `axis` is the span to chart, if not just that of the rows. Times outside `log` are outliers.
+        """
         rankings: dict[Table, Ranking] = {}
         span = self.state(Extremes()).span(log)
         axis = axis or span
@@ -101,9 +109,11 @@ class Reduction:
         return replace(whole, rankings=tuple(rankings[table] for table in query.tables))
 
     def totals(self, measures: Iterable[str]) -> dict[str, float | None]:
+        """Gives each of these measures over all rows."""
         return {column.name: column.item() for column in self._columns(None, measures, np.array([ALL]))}
 
     def ranking(self, table: Table, baseline: "Reduction | None" = None) -> Ranking:
+        """Ranks the keys of one table, and gives its rows with their figures."""
         dictionary = self.dictionaries.dictionary(table.dimension)
         counts: Tally = self.state(Sum(table.dimension))
         score = partial(self._scores, table, baseline)
@@ -135,7 +145,7 @@ class Reduction:
         return Ranking(table, top_rows(rows, table) if baseline and table.rank_by == "now" else rows, key_count)
 
     def contenders(self, table: Table) -> Ints:
-        """The keys that the table shows, and those that a few more rows could bring into it."""
+        """Gives the keys that the table shows, and those that a few more rows could bring into it."""
         ids: Ints = self.state(Sum(table.dimension)).present()
         ranked_by = (table.sort, *(test.measure for test in table.having))
         is_selected = table.having or table.omitted
@@ -145,7 +155,7 @@ class Reduction:
         return leading(ids, self._scores(table, None, ids), self.dictionaries.dictionary(table.dimension), wider)
 
     def _passing(self, test: Having, dimension: str, baseline: "Reduction | None", ids: Ints) -> Mask:
-        """In a comparison, a key whose figure has vanished also passes by its earlier one."""
+        """Marks the keys that pass. In a comparison, one whose figure has vanished may pass by its earlier figure."""
         now = self._columns(dimension, [test.measure], ids)[0]
         if not baseline:
             return test.mask(now)

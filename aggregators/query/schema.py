@@ -1,4 +1,4 @@
-"""What can be asked of the logs at hand."""
+"""Tells which dimensions and measures are available for the logs being read."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -10,7 +10,7 @@ from aggregators.columns.pairs import parts_of
 from aggregators.columns.per_key import Derivation
 from aggregators.measures.catalog import MEASURES
 
-#: Those that any log has which has their sources, though no derivation gives them.
+#: Fields that a log has whenever it has their sources, although no `Derivation` computes them.
 _FROM_ROWS = {"query", "search_term", *(name for name, each in FIELDS.items() if each.from_rows)} - {
     "minute",
     "visitor",
@@ -27,17 +27,18 @@ class Schema:
     dimensions: tuple[str, ...]
     measures: tuple[str, ...]
     amounts: tuple[str, ...]
-    #: The dimensions to show unasked, most telling first.
+    #: The dimensions to show by default, the most useful first.
     main: tuple[str, ...]
     #: The measures that the user asked for, in order; none for the standard ones.
     chosen: tuple[str, ...] = ()
-    #: The fields that the logs have outright.
+    #: The fields that are in the logs themselves, and are not derived.
     own: frozenset[str] = frozenset()
     #: The dimensions that tell visitors apart.
     visitor: tuple[str, ...] = ("ip",)
 
     @classmethod
     def of(cls, fields: Iterable[str], derivations: Mapping[str, Derivation], main: Iterable[str]) -> "Schema":
+        """Works out all that can be derived from the logs' own fields."""
         sources = tuple((name, rule.source) for name, rule in derivations.items())
         return cls._of(frozenset(fields), sources, tuple(main))
 
@@ -65,7 +66,7 @@ class Schema:
         )
 
     def has(self, dimension: str) -> bool:
-        """Also of a pair, and of a parameter."""
+        """Whether the logs have this dimension, which may be a pair or a parameter."""
         parts = ("query" if part.startswith(PARAMETER_PREFIX) else part for part in parts_of(dimension))
         return all(part in self.dimensions for part in parts)
 
@@ -76,11 +77,12 @@ class Schema:
 
     @property
     def has_time(self) -> bool:
+        """Whether the requests have at least a date."""
         return "day" in self.dimensions
 
     @property
     def logged(self) -> tuple[str, ...]:
-        """The dimensions that are not worked out from others. Text is searched for in these."""
+        """The dimensions that are not derived from others. A search for text looks in these."""
         outright = self.own | {"file"}
         return tuple(name for name in self.dimensions if name in outright and not field_named(name).seconds)
 
@@ -91,12 +93,14 @@ class Schema:
 
     @cached_property
     def reported(self) -> tuple[str, ...]:
+        """The measures that a report shows: the chosen ones, or else the standard ones."""
         return self.chosen or tuple(name for name in self.measures if MEASURES[name].is_standard)
 
     @cached_property
     def lead_measure(self) -> str:
-        """The one to sort by unasked."""
+        """The measure to sort by, unless the user names another."""
         return next((name for name in ("total", "pv", "count") if name in self.reported), self.reported[0])
 
     def default_sort(self, name: str) -> str:
+        """Gives what a dimension's table is sorted by: its keys if they are times, or else the lead measure."""
         return "key" if field_named(name).is_time else self.lead_measure

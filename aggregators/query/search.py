@@ -1,4 +1,4 @@
-"""Plain text, looked for in any case: in the keys of one dimension, or in every field of a request."""
+"""Searches for plain text, ignoring case, in the keys of one dimension or in every field of a request."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -17,11 +17,11 @@ from aggregators.columns.series import as_flags
 
 @dataclass(frozen=True)
 class Holder:
-    """A field in which some text was found."""
+    """A field in which the text was found, and in how many requests."""
 
     field: str
     requests: int
-    #: The key that has the text, if only one has; or if one is the text itself.
+    #: The key that equals the text, or else the only key that contains it, or else None.
     key: str | None
 
 
@@ -31,18 +31,19 @@ def _holds(text: str, keys: pl.Series) -> Ints:
 
 
 def holding(dictionaries: Dictionaries, dimension: str, text: str) -> PerKey:
-    """From ids to 1 where the key has the text, and else 0."""
+    """Gives a function that maps ids to 1 where the key contains the text, and to 0 elsewhere."""
     return dictionaries.per_key(dimension, ("search", text), partial(_holds, text))
 
 
 def found_in(rows: Rows, dimension: str, text: str) -> Mask:
+    """Marks the rows whose key in this dimension contains the text."""
     if rows.unencoded(dimension) is not None:
         return np.not_equal(_holds(text, rows.text(dimension)), 0)
     return np.not_equal(holding(rows.dictionaries, dimension, text)(rows[dimension]), 0)
 
 
 def with_text(rows: Rows, dimensions: Iterable[str], text: str) -> Rows:
-    """Those that have it in any of the dimensions."""
+    """Keeps the rows that contain the text in any of the dimensions."""
     is_found = np.zeros(rows.height, np.bool_)
     for dimension in dimensions:
         is_found |= found_in(rows, dimension, text)
@@ -50,7 +51,7 @@ def with_text(rows: Rows, dimensions: Iterable[str], text: str) -> Rows:
 
 
 def holders(parts: Iterable[Rows], dimensions: Iterable[str], text: str) -> list[Holder]:
-    """The dimensions that have the text, that with the most requests first."""
+    """Finds the dimensions that contain the text, the one with the most requests first."""
     counts = dict.fromkeys(dimensions, 0)
     keys: dict[str, set[str]] = {name: set() for name in counts}
     for rows in parts:

@@ -18,23 +18,24 @@ _PERIODS = frozenset({"minute", "hour", "day", "week", "month"})
 
 @dataclass(frozen=True)
 class Selection:
-    """The requests that pass every condition, and fall in the range."""
+    """Selects the requests that pass every condition and fall in a range of time."""
 
     conditions: tuple[Condition, ...] = ()
     since: Moment | None = None
     #: Exclusive.
     until: Moment | None = None
-    #: One that they must pass as well.
+    #: Another selection that the requests must pass as well.
     outer: "Selection | None" = None
-    #: In tables of time, its rows count this many seconds later, beside those that they are compared with.
+    #: In tables of time, its rows are moved this many seconds later, to line up with those that they are compared with.
     shift: int = 0
     #: It has the command line's conditions already, and takes no `outer`.
     is_whole: bool = False
-    #: It is this many calendar months, and its rows count as many months later in place of `shift`.
+    #: If it spans whole calendar months, how many. Its rows are then moved by months in place of `shift`.
     months: int = 0
 
     @property
     def fields(self) -> tuple[str, ...]:
+        """The fields that its conditions test."""
         return (*(condition.field for condition in self.conditions), *(self.outer.fields if self.outer else ()))
 
     def __str__(self) -> str:
@@ -42,6 +43,7 @@ class Selection:
         return " ".join([*map(str, self.conditions), *(f"{word} {spell(moment)}" for word, moment in bounds if moment)])
 
     def apply(self, rows: Rows) -> Rows:
+        """Keeps the rows that it selects."""
         rows = self.outer.apply(rows) if self.outer else rows
         for moment, compare in ((self.since, operator.ge), (self.until, operator.lt)):
             if moment:
@@ -53,9 +55,9 @@ class Selection:
         return _shifted(rows, self.shift, self.months) if self.shift else rows
 
     def before(self, end: int, utc_offset: int) -> "Selection":
-        """The equal span just before it, or as many calendar months.
+        """Gives the selection to compare with: the equal span just before, or as many calendar months.
 
-        With no `until`, it is taken to last until the Unix time `end`.
+        With no `until`, this selection is taken to last until the Unix time `end`.
         """
         assert self.since
         since = self.since.on(utc_offset)
@@ -69,18 +71,21 @@ class Selection:
         return Selection(self.conditions, since.shifted(-length), since, shift=length, is_whole=True, months=months)
 
     def knowing(self, own_fields: Collection[str]) -> "Selection":
-        """`page=/a cache=HIT` is two conditions, once the log is known to have a field `cache`."""
+        """Parses the conditions again, now that the log's own fields are known.
+
+        `page=/a cache=HIT` becomes two conditions once the log is known to have a field `cache`.
+        """
         parts = (part for whole in self.conditions for part in Condition.parse_all(str(whole), own_fields))
         return replace(self, conditions=tuple(parts))
 
     def on(self, utc_offset: int) -> "Selection":
-        """With `today` and its kin settled, for a log whose clock is this far ahead of UTC."""
+        """Resolves `today` and the like to fixed dates, for a log with this offset from UTC."""
         return replace(
             self, since=self.since and self.since.on(utc_offset), until=self.until and self.until.on(utc_offset)
         )
 
     def within(self, since: Moment | None, until: Moment | None, utc_offset: int) -> "Selection":
-        """With the tighter of each two bounds."""
+        """Narrows the range of time to these bounds, where they are tighter than its own."""
 
         def when(moment: Moment) -> int:
             return int(moment.utc(utc_offset))
@@ -89,16 +94,17 @@ class Selection:
         return Selection(self.conditions, since, min(filter(None, (self.until, until)), key=when, default=None))
 
     def may_overlap(self, first: int, last: int) -> bool:
-        """False only if no row between these Unix times can be selected, whatever its clock."""
+        """Whether it could select a row between these Unix times, at any offset from UTC."""
         too_old = self.since is not None and last < self.since.utc(0) - (DAY if self.since.is_local else 0)
         too_new = self.until is not None and first >= self.until.utc(0) + (DAY if self.until.is_local else 0)
         return not too_old and not too_new and (not self.outer or self.outer.may_overlap(first, last))
 
 
 class Complement(Selection):
-    """The requests of `outer` that fail some condition. It has no range."""
+    """Selects the requests of `outer` that fail at least one condition. It has no range of time."""
 
     def apply(self, rows: Rows) -> Rows:
+        """Keeps the rows that a plain selection with these conditions would drop."""
         rows = self.outer.apply(rows) if self.outer else rows
         return _keep(rows, ~np.logical_and.reduce([condition.mask(rows) for condition in self.conditions]))
 
@@ -108,7 +114,7 @@ def _keep(rows: Rows, mask: Mask) -> Rows:
 
 
 def _months_later(time: Ints, utc_offset: Ints, months: int) -> tuple[Ints, Ints]:
-    """The same day and time in a later month, or NO_TIME if that is too short; and when that month begins."""
+    """Moves times to the same day of a later month (NO_TIME if it is too short). Also gives that month's start."""
     month = (time + utc_offset).astype("datetime64[s]").astype("datetime64[M]")
     old, new, end = ((month + more).astype("datetime64[s]").astype(np.int64) for more in (0, months, months + 1))
     moved = time + new - old
@@ -127,5 +133,5 @@ def _shifted(rows: Rows, seconds: int, months: int) -> Rows:
             return (later_month if name == "month" else later)[name]
         return rows.stored(name) if name in rows.names else rows.plain(name)
 
-    # Weekdays and hours of the day stay what they were, though they follow from the periods.
+    # Weekdays and hours of the day keep their own values, and are not derived from the moved times.
     return Rows(rows.dictionaries, rows.height, rows.names | periods | {"weekday", "hour_of_day"}, load)

@@ -1,4 +1,4 @@
-"""Browser and system, from ua-parser's rules; and the kind of device, which those do not give."""
+"""Derives the browser and the system from an agent with ua-parser, and the kind of device with rules of our own."""
 
 from functools import cache, partial
 from typing import Any, Literal
@@ -9,7 +9,7 @@ from aggregators.columns.per_key import Derivation
 from aggregators.columns.series import as_flags, first_match
 from logtop.enrich.crawlers import LONGEST_AGENT, are_bots
 
-#: The first that fits counts. An Android that does not say Mobile is a tablet.
+#: The first rule that matches decides. An Android that does not say Mobile is a tablet.
 _DEVICES = (
     (None, "(?i:smart-?tv|hbbtv|crkey|roku|playstation|xbox|nintendo|android tv)|; AFT[A-Z]"),
     ("tablet", "iPad|Tablet[;)]|Tablet OS|Kindle|Silk/|PlayBook"),

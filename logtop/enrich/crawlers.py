@@ -22,7 +22,7 @@ _SCRIPTS = (
 )
 _CRAWLERS = r"(?:[^u]|[^c]u|^)bot\b|crawl|spider|scraper"
 _ADDRESS = r"\+https?://"
-#: The list's tags as kinds. Of several tags, the first here counts.
+#: The kind of crawler for each of the list's tags. If a crawler has several tags, the first one here decides.
 _KINDS = {
     "ai-crawler": "ai",
     "search-engine": "search",
@@ -35,19 +35,20 @@ _KINDS = {
 
 @cache
 def _listed() -> dict[str, list[str]]:
-    """The tags of each pattern."""
+    """Gives the tags of each pattern in the list."""
     from crawleruseragents import CRAWLER_USER_AGENTS_DATA
 
     return {crawler["pattern"]: crawler.get("tags", []) for crawler in CRAWLER_USER_AGENTS_DATA}
 
 
 def are_bots(agents: pl.Series) -> pl.Series:
+    """Marks the agents of crawlers, monitors and scripts."""
     pattern = "|".join([f"(?i:{_CRAWLERS}|{_MONITORS}|{_SCRIPTS}|{_ADDRESS})", *_listed()])
     return agents.str.head(LONGEST_AGENT).str.contains(pattern)
 
 
 def _identities(agents: pl.Series) -> pl.Series:
-    """For each bot its kind, a space, and its name."""
+    """Gives each bot's kind and name, with a space between them. Null for other agents."""
     places = are_bots(agents).arg_true()
     bots = agents.gather(places).str.head(LONGEST_AGENT)
     listed = bots.str.extract(f"({'|'.join(_listed())})")
@@ -55,7 +56,7 @@ def _identities(agents: pl.Series) -> pl.Series:
 
 
 def _identity(agent: str, listed: str | None) -> str:
-    # What a crawler is called comes before its home page, which may name another.
+    # Drop URLs and mail addresses first, since a crawler's home page may hold the name of another.
     product = re.sub(r"\+?https?://\S*|\S*@\S*", " ", agent)
     is_named = listed and listed.strip("/ ;(") in product
     hint = re.search(f"(?i){_CRAWLERS}|{_MONITORS}|{_SCRIPTS}", product)
@@ -76,7 +77,7 @@ def _identity(agent: str, listed: str | None) -> str:
 
 
 def _word_around(text: str, part: str) -> str:
-    """The whole word, without its version."""
+    """Gives the whole word that `part` is in, without its version."""
     found = re.search(rf"[\w.-]*{re.escape(part)}[\w-]*", text)
     return re.sub(r"/.*|[ -]v?[0-9][0-9.]*$", "", found[0] if found else part).strip(" .-") or part
 

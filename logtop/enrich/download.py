@@ -20,7 +20,7 @@ _TIMEOUT = 30
 
 
 def download(base_url: str, folder: str, today: date, on_progress: Callable[[int, int | None], None]) -> str:
-    """The path of the new database. An earlier one is replaced only by one that is whole."""
+    """Downloads the newest database into a folder, and gives its path. Only a whole one replaces an earlier one."""
     target = os.path.join(folder, _FILE_NAME)
     try:
         os.makedirs(folder, exist_ok=True)

@@ -24,7 +24,7 @@ _PART_SEPARATOR = "\x1f"
 
 
 def installed_databases() -> tuple[str, ...]:
-    """The readable ones in the usual folders, the user's own first."""
+    """Lists the readable .mmdb files in the usual folders, the user's own first."""
     paths = (
         os.path.join(folder, name)
         for folder in (data_folder(), *_SYSTEM_FOLDERS)
@@ -34,7 +34,7 @@ def installed_databases() -> tuple[str, ...]:
 
 
 def credit_for(paths: Sequence[str]) -> str:
-    """What DB-IP's licence asks a report to say, if its data is among these databases."""
+    """Gives the credit that DB-IP's licence asks of a report, or "" if none of these databases is DB-IP's."""
     from logtop.enrich.mmdb import Database
 
     for path in paths:
@@ -45,7 +45,11 @@ def credit_for(paths: Sequence[str]) -> str:
 
 
 def geo_derivations(paths: Sequence[str], language: str = "en", *, is_found: bool) -> dict[str, Derivation]:
-    """A broken database is an error; but if it `is_found` in a usual folder, it is left out with a note."""
+    """Opens the databases, and gives a derivation for each dimension that they have.
+
+    A damaged database raises InputError. With `is_found`, which means that the user did not name it, it is left out
+    with a warning.
+    """
     if not paths:
         return {}
     from logtop.enrich.mmdb import Database
@@ -101,7 +105,7 @@ def geo_derivations(paths: Sequence[str], language: str = "en", *, is_found: boo
 
 
 def _dimensions_in(database: "Database") -> set[str]:
-    """By its records, since makers name their databases as they please."""
+    """Tells a database's dimensions from its records, since makers name their databases as they please."""
     names = {"city"} if re.search("(?i)city|enterprise", database.kind) else set()
     for record in database.some_records():
         parts = [*(_place(record) or _PART_SEPARATOR * 2).split(_PART_SEPARATOR), _network(record)]
@@ -114,7 +118,7 @@ def _part_of_place(part: int) -> Callable[[pl.Series], pl.Series]:
 
 
 def _place(record: Any, language: str = "en") -> str | None:
-    """Each name comes with those above it, so that places of one name stay apart."""
+    """Joins a record's country, province and city. Each includes those above it, to keep namesakes apart."""
 
     country = _first(record, "country.iso_code", "country_code", "country")
     province = _first(record, f"subdivisions.0.names.{language}", "subdivisions.0.names.en", "region", "state1")
@@ -131,7 +135,7 @@ def _network(record: Any) -> str | None:
 
 
 def _first(record: Any, *paths: str) -> str:
-    """The first text or number at one of these paths: MaxMind's and DB-IP's records are nested, and IPinfo's flat."""
+    """Gives the first text or number at these paths. MaxMind's and DB-IP's records are nested, and IPinfo's flat."""
     for path in paths:
         value = record
         for key in path.split("."):

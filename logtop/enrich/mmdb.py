@@ -16,7 +16,7 @@ from logtop.sources.paths import unreadable
 
 
 class Database:
-    """Raises InputError, at any time, where the file proves damaged."""
+    """Looks up addresses in one .mmdb file. Any method raises InputError if the file proves damaged."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -33,7 +33,7 @@ class Database:
             raise self._damaged()
         #: The four bytes that begin at each offset.
         self._words: Ints = np.ndarray(len(stored) - 3, ">u4", stored, strides=(1,))
-        #: By an address's length. In an IPv6 tree, IPv4 lies under 96 zero bits.
+        #: The node to start from, by the length of the address. In an IPv6 tree, IPv4 lies under 96 zero bits.
         self._roots = {4: 0}
         if metadata.ip_version == 6:
             self._roots = {4: int(self._walk(np.zeros(1, np.int64), np.zeros((1, 12), np.uint8))[0]), 16: 0}
@@ -41,7 +41,7 @@ class Database:
         self.kind = str(metadata.database_type)
 
     def some_records(self) -> list[Any]:
-        """The first few, and those of some addresses from all over."""
+        """Gives a sample of the records: the first few, and those of addresses from all over."""
         addresses = (ipaddress.IPv4Address(number << 24 | 0x080808) for number in range(1, 224, 7))
         try:
             return [*(record for _, record in islice(self._reader, 30)), *map(self._reader.get, addresses)]
@@ -49,7 +49,7 @@ class Database:
             raise self._damaged() from None
 
     def describe(self, addresses: pl.Series, describe: Callable[[Any], str | None]) -> pl.Series:
-        """Decoding a record costs far more than finding it, so each is decoded once, through one of its addresses."""
+        """Gives what `describe` makes of each address's record. Decoding is slow, so each record is decoded once."""
         packed = [packed_address(address) for address in addresses.to_list()]
         records = np.zeros(len(packed), np.int64)
         for size, root in self._roots.items():
@@ -72,7 +72,7 @@ class Database:
         return self._answers[record, describe]
 
     def _walk(self, nodes: Ints, octets: Ints) -> Ints:
-        """Down the file's search tree, a bit of every address at a time. Past `_node_count` lie the records."""
+        """Follows the search tree for all addresses at once, bit by bit. A node past `_node_count` is a record."""
         walking = np.arange(len(nodes))
         for bit in range(8 * octets.shape[1]):
             if not len(walking := walking[nodes[walking] < self._node_count]):

@@ -1,1 +1,1 @@
-"""Raw rows as Parquet: in a folder that lasts, or nameless for as long as a watch runs."""
+"""Keeps raw rows as Parquet: in a store, which lasts, or in a row buffer, for as long as a watch runs."""

@@ -1,4 +1,4 @@
-"""Raw rows as the plain columns of a store's files, and back."""
+"""Converts raw rows to the plain columns of Parquet files, and back."""
 
 import io
 from collections.abc import Callable, Collection, Iterable
@@ -18,10 +18,10 @@ from aggregators.measures.spans import Span
 from logtop.formats.values.proxies import is_behind_a_cdn
 from logtop.formats.values.secrets import without_secrets
 
-#: A stored row has no line to lead back to.
+#: The origin of a stored row, whose line of text is not kept.
 NO_ORIGIN = -1
 _OF_THE_TEXT = frozenset({"line", "origin", "position"})
-#: Other tools may count on these, whatever the log has.
+#: Every file has these columns, whatever the log has, so that other tools can rely on them.
 _ALWAYS = {"ip": pl.String, "page": pl.String, "status": pl.Int16, "bytes": pl.Int64}
 #: Columns that a file need not have, and those that they are then worked out from.
 _IMPLIED = {MILLISECOND: {"time"}, "is_via_proxies": {"ip", "forwarded"}}
@@ -29,12 +29,13 @@ _STATUSES = (None, *map(str, range(1000)))
 
 
 def as_frame(rows: Rows) -> pl.DataFrame:
+    """Converts rows to the columns of a store's file, with types that other tools can read."""
     names = sorted(rows.names - _OF_THE_TEXT - {"time", MILLISECOND, "clock"})
     return pl.DataFrame({name: _written(rows, name) for name in ("time", "clock", *names)})
 
 
 def as_passing_frame(rows: Rows) -> pl.DataFrame:
-    """For a file that only this process will read: every column, as it is."""
+    """Converts rows to a frame for a spill file. Only this process reads it, so numbers stay as they are."""
 
     def written(name: str) -> Column:
         column = rows.stored(name)
@@ -45,7 +46,8 @@ def as_passing_frame(rows: Rows) -> pl.DataFrame:
 
 
 def as_parquet(frame: pl.DataFrame) -> bytes:
-    # The schema calls categories plain strings, for every reader's sake.
+    """Writes a frame as the bytes of a Parquet file with one row group."""
+    # The file's schema declares categorical columns as plain strings, which every reader understands.
     frame.clear().cast({pl.Categorical: pl.String}).write_parquet(empty := io.BytesIO())
     schema = {"ARROW:schema": pl.read_parquet_metadata(io.BytesIO(empty.getvalue()))["ARROW:schema"]}
     frame.write_parquet(file := io.BytesIO(), compression_level=1, row_group_size=len(frame), metadata=schema)
@@ -53,11 +55,15 @@ def as_parquet(frame: pl.DataFrame) -> bytes:
 
 
 def with_the_usual_columns(frame: pl.DataFrame) -> pl.DataFrame:
+    """Adds a null column for each one that every file must have and this frame lacks."""
     return frame.with_columns(pl.lit(None, kind).alias(name) for name, kind in _ALWAYS.items() if name not in frame)
 
 
 def shape_of(columns: Iterable[str]) -> frozenset[str]:
-    """Rows may share a file only if these agree. Where such a column is absent, something else stands in for it."""
+    """Gives the columns on which rows must agree to share a file.
+
+    They are those that would be derived or given a default if they were absent, so that null is not the same as absent.
+    """
     fields = map(field_named, set(columns) - {"query", "search_term"})
     return frozenset(each.name for each in fields if each.source or each.kind is Kind.AMOUNT)
 
@@ -80,12 +86,13 @@ def _written(rows: Rows, name: str) -> pl.Series:
 
 
 def timestamps(seconds: Ints, milliseconds: Ints) -> pl.Series:
+    """Combines Unix seconds and milliseconds into a column of UTC times, null where there is no time."""
     known = pl.Series(seconds.astype(np.int64)).replace(NO_TIME, None)
     return (known * 1000 + pl.Series(milliseconds.astype(np.int64))).cast(pl.Datetime("ms", "UTC"))
 
 
 def _categories(rows: Rows, name: str) -> pl.Series:
-    """Polars writes these far faster than their text."""
+    """Gives a dimension as a categorical column, which Polars writes far faster than text."""
     ids = rows.raw(name)
     codes = np.zeros(extent(ids), np.uint32)
     codes[ids] = 1
@@ -96,12 +103,12 @@ def _categories(rows: Rows, name: str) -> pl.Series:
 
 
 class StoredRows(Rows):
-    """Rows of a Parquet file. Keys are encoded last, so that the rows which a filter drops never are.
+    """Rows that are read from a Parquet file a column at a time, so rows that a filter drops are never encoded.
 
-    They are spelled, and their secrets hidden, as when a log is parsed, whichever version of logtop wrote the file.
+    Keys are normalized and secrets hidden just as when a log is parsed, whichever version of logtop wrote the file.
     """
 
-    #: Set if these are all the rows of a file: its bytes, its columns, and its times if those are known unread.
+    #: Set if these are all the rows of a file: its bytes, its columns, and its span if the manifest gave that.
     file: bytes | None = None
     names_in_file: frozenset[str] = frozenset()
     span: Span | None = None
@@ -116,6 +123,7 @@ class StoredRows(Rows):
 
     @classmethod
     def in_file(cls, dictionaries: Dictionaries, height: int, columns: Collection[str], data: bytes) -> "StoredRows":
+        """Makes the rows of a whole Parquet file, from its bytes."""
         implied = {name for name, sources in _IMPLIED.items() if sources.issubset(columns)}
 
         def read(name: str) -> pl.Series | None:
@@ -133,7 +141,10 @@ class StoredRows(Rows):
         return rows
 
     def has_key(self, dimension: str, key: str | None) -> Mask:
-        """By its text, where that is what is shown, since comparing costs far less than encoding."""
+        """Marks the rows with this key.
+
+        Where it can, it compares the stored text, which is cheaper than encoding it.
+        """
         is_plain = dimension not in self.dictionaries.transforms or (
             dimension == "ip" and "forwarded" not in self.names
         )
@@ -146,6 +157,7 @@ class StoredRows(Rows):
         return super().has_key(dimension, key)
 
     def take(self, places: Ints | slice) -> Rows:
+        """Gives the rows at these indexes. If they are at most half of all, only their own keys are encoded."""
         if 2 * (height := self._count(places)) > self.height:
             return super().take(places)
         read = self._read
@@ -159,7 +171,7 @@ class StoredRows(Rows):
 
 
 def _came_via_a_cdn(peers: pl.Series, forwarded: pl.Series) -> pl.Series:
-    """For requests that were stored with no word on their proxies. Their file is all that there is to go by."""
+    """Works out `is_via_proxies` for requests that were stored without it, from the others in their file."""
     is_forwarded = forwarded.is_not_null()
     return is_forwarded & is_behind_a_cdn(peers.cast(pl.String), is_forwarded)
 
@@ -187,7 +199,7 @@ def _loaded(
 
 
 def stays_text(name: str) -> bool:
-    """As when it was parsed."""
+    """Whether a column is kept as text, and not encoded until a query needs it."""
     return name not in FIELDS or name in ("query", "search_term")
 
 

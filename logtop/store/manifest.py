@@ -37,7 +37,7 @@ _TEMPORARY = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN
 
 @dataclass(frozen=True)
 class Gap:
-    """Lines that a run knew to be missing."""
+    """A record of lines that a run knew to be missing."""
 
     file: str
     reason: str
@@ -54,14 +54,14 @@ class Facts:
 
     #: How many lines could not be read. Their text is not kept.
     rejected: int = 0
-    #: As in `CheckpointTracker`.
+    #: The saved value of `CheckpointTracker.began`.
     began: Mapping[str, int] = field(default_factory=dict)
     gaps: tuple[Gap, ...] = ()
-    #: As in `DuplicateFilter`.
+    #: The saved value of `DuplicateFilter.copies`.
     copies: tuple[tuple[str, str], ...] = ()
     #: The Unix times of the first and the last request that was pruned.
     pruned: tuple[int, int] | None = None
-    #: Format 1 did not note that. In a store from then, anything before this time may have been pruned.
+    #: Format 1 did not record `pruned`. In a store from then, anything before this time may have been pruned.
     maybe_pruned_before: int = 0
 
 
@@ -76,7 +76,7 @@ class Contents:
 
 
 def create(path: str) -> None:
-    """It appears whole or not at all."""
+    """Creates an empty manifest, which appears whole or not at all."""
     with replacing(path, is_locked=True) as draft:
         write_private(draft, b"", is_durable=False)
         with _opened(draft) as database:
@@ -84,7 +84,7 @@ def create(path: str) -> None:
 
 
 def read(path: str) -> Contents:
-    """Of any format so far. Raises InputError if it is damaged, or is from a later logtop."""
+    """Reads a manifest of any format so far. Raises InputError if it is damaged, or is from a later logtop."""
     if os.path.exists(f"{path}-journal") and not os.access(path, os.W_OK):
         # A crash left a change half made, which SQLite can undo only where it may write.
         with tempfile.TemporaryDirectory() as folder:
@@ -120,7 +120,7 @@ def read(path: str) -> Contents:
 
 
 def upgrade(path: str, contents: Contents) -> Contents:
-    """From an earlier format, in one transaction. No file of requests changes."""
+    """Converts a manifest of an earlier format in one transaction. No Parquet file changes."""
     if contents.version < FORMAT_VERSION:
         with _transaction(path) as database:
             database.execute("ALTER TABLE bookmarks RENAME TO checkpoints")
@@ -133,7 +133,7 @@ def upgrade(path: str, contents: Contents) -> Contents:
 def update(
     path: str, added: Iterable[Part], removed: Iterable[Part], checkpoints: Iterable[Checkpoint], facts: Facts | None
 ) -> None:
-    """In one transaction."""
+    """Adds and removes parts, and saves checkpoints and facts, all in one transaction."""
     with _transaction(path) as database:
         database.executemany("INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", map(_row, added))
         database.executemany("DELETE FROM parts WHERE name = ?", ([part.name] for part in removed))
@@ -150,7 +150,7 @@ def _save(database: sqlite3.Connection, checkpoints: Iterable[Checkpoint], facts
 @contextmanager
 def _transaction(path: str) -> Iterator[sqlite3.Connection]:
     with _opened(path) as database:
-        # With less, a power loss can undo the tx_batch after the files that it replaced have been deleted.
+        # With less, a power loss could undo the commit after the files that it replaced have been deleted.
         database.execute("PRAGMA synchronous = EXTRA")
         database.execute("BEGIN IMMEDIATE")
         yield database

@@ -18,7 +18,7 @@ REQUESTS, WORK = "requests", "work"
 
 @dataclass(frozen=True)
 class Part:
-    """The manifest's entry for a file. Neither ever changes."""
+    """The manifest's entry for one Parquet file. Neither the entry nor the file ever changes."""
 
     name: str
     #: In UTC; None, as are `first` and `last`, for requests that have no time.
@@ -31,17 +31,17 @@ class Part:
     size: int
     checksum: int
     columns: tuple[str, ...]
-    #: Those that the log has, even if no request here has a value for them.
+    #: The fields that the log has, even if no request here has a value for them.
     fields: frozenset[str]
     formats: tuple[StoredFormat, ...]
     #: About how many bytes its columns take once they are read. Long values may pack to almost nothing.
     unpacked_size: int = 0
-    #: The file itself, until it is in a folder.
+    #: The file's bytes, until they have been written to the store.
     data: bytes | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def of(cls, frame: pl.DataFrame, fields: frozenset[str], formats: tuple[StoredFormat, ...]) -> "Part":
-        """`frame` holds requests of one day."""
+        """Encodes a frame of one day's requests as a new part, which is not yet on disk."""
         day, first, last, utc_offset = None, None, None, 0
         if (latest := frame["time"].arg_max()) is not None:
             seconds = frame["time"].dt.epoch("s")
@@ -54,14 +54,15 @@ class Part:
         return cls(name, day, len(frame), first, last, utc_offset, len(data), crc32(data), *about, data)
 
     def path_in(self, folder: str) -> str:
+        """Gives the path of its file within the store at `folder`."""
         return os.path.join(folder, REQUESTS, f"date={self.day or NO_PARTITION_KEY}", self.name)
 
     def read(self, folder: str) -> bytes:
-        """Raises InputError unless it is as it was written."""
+        """Gives the bytes of its file. Raises InputError if that is missing, unreadable or fails its checksum."""
         if self.data is not None:
             return self.data
         path, problem = self.path_in(folder), "missing"
-        # The writer moves a file in from the work folder, and when it is replaced out to there again.
+        # A writer may be moving the file into or out of the work folder right now, so both places are tried twice.
         for place in (path, os.path.join(folder, WORK, self.name)) * 2:
             try:
                 with open(place, "rb") as file:
@@ -81,4 +82,4 @@ class Part:
 
 
 class DamagedPart(InputError):
-    """A file of a store is gone, or is not as it was written."""
+    """Raised when a file of a store is gone, or is not as it was written."""

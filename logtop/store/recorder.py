@@ -26,19 +26,19 @@ from logtop.store.store import Store
 from logtop.store.writer import StoreWriter
 
 _FULL_HEIGHT, _FULL_TEXT = 1_000_000, 256 << 20
-#: Lines of over so many bytes are nearly all one value, which is copied several times on its way into a file.
+#: A line longer than this is nearly all one value, which is copied several times on its way into a file.
 _LONG_LINE = 4096
 #: Seconds that rows may wait to be saved. Those of a file can be read again, but those of a pipe cannot.
 _FILE_WAIT, _PIPE_WAIT = 1.0, 0.5
 #: --retain removes requests in about this many steps per span, and at least hourly.
 _RETAINING_STEPS = 24
-#: The next lines of a copy are mostly compared with the same few parts as the last.
+#: The next lines of a duplicate log are mostly compared with the same few parts as the last ones were.
 _PARTS_KEPT_OPEN = 4
 
 
 @dataclass
 class _Group:
-    """Rows of one shape and one vocabulary that wait to be saved."""
+    """Unsaved rows that can go in one file, because they have the same shape and the same dictionaries."""
 
     rows: list[Rows] = field(default_factory=list)
     fields: set[str] = field(default_factory=set)
@@ -52,9 +52,10 @@ class _Group:
 
 
 class Recorder:
-    """If the folder is not this process's to write to, new parts are only held in memory. For one thread.
+    """Collects record batches, and saves them to a store together with their checkpoints.
 
-    `retain` is in seconds. Its methods raise InputError.
+    If another process is the store's writer, new parts are only held in memory. `retain` is in seconds. Its methods
+    raise InputError, and only one thread may call them.
     """
 
     def __init__(
@@ -77,29 +78,30 @@ class Recorder:
 
     @property
     def notices(self) -> list[Notice]:
+        """The gaps that the store has on record, as notices for the user."""
         stored = (Notice(Topic.GAP, gap.reason, gap.file) for gap in self.writer.facts.gaps)
         return [*stored, *(each.gap for each in self.tracker.lost if each.gap in self._earlier_losses)]
 
     @property
     def ranges(self) -> list[Range]:
-        """Of the times in each part."""
+        """The first and the last time of each part."""
         return [(part.first or NO_TIME, part.last or NO_TIME) for part in self.writer.parts]
 
     @property
     def is_full(self) -> bool:
-        """As many rows are waiting as should be saved at once."""
+        """Whether as many rows are waiting as should be saved at once."""
         most_text = _FULL_TEXT if self._text < _LONG_LINE * self._height else _FULL_TEXT // 4
         return self._height >= _FULL_HEIGHT or self._text >= most_text
 
     def rows_between(self, first: int, last: int) -> Iterator[Rows]:
-        """At least all the requests of these times, saved or not."""
+        """Yields sets of rows, saved or not, that include every request between these times."""
         for part, (begins, ends) in zip(self.writer.parts, self.ranges, strict=True):
             if begins <= last and ends >= first:
                 yield self._rows_of(part)
         yield from (rows for group in self._groups.values() for rows in group.rows)
 
     def pruned_for(self, origin: Origin) -> Range | None:
-        """The times whose requests must not come back from this text."""
+        """Gives the times that have been pruned, whose requests must not be stored again from this origin."""
         first, last = self.writer.facts.pruned or (0, -1)
         if origin.provenance in (Provenance.REPLACEMENT, Provenance.REREAD) and self.writer.facts.maybe_pruned_before:
             first, last = 0, max(last, self.writer.facts.maybe_pruned_before - 1)
@@ -107,6 +109,7 @@ class Recorder:
         return (first, last - (origin.provenance is Provenance.CONTINUED)) if first <= last else None
 
     def add(self, batch: RecordBatch) -> None:
+        """Adds a batch to the rows that wait to be saved."""
         for format, (rows, fields) in zip(batch.formats, batch.by_format, strict=True):
             if rows.height:
                 group = self._groups[rows.dictionaries, shape_of(rows.names)]
@@ -122,15 +125,16 @@ class Recorder:
         self._rejected += batch.rejected
 
     def is_due(self, *, is_behind: bool) -> bool:
+        """Whether it is time to save. While reading `is_behind`, rows from files wait until there are enough."""
         if self.is_full:
             return True
         waited = abs(self._now() - self._saved_at)
         return waited >= _PIPE_WAIT if self._has_piped_lines else waited >= _FILE_WAIT and not is_behind
 
     def seal(self, notices: Iterable[Notice], copies: tuple[tuple[str, str], ...]) -> None:
-        """Turns the rows that wait into parts, for `save`. Every batch of what has been read must have been added.
+        """Turns the waiting rows into parts, ready for `save`. Every batch that was read must have been added.
 
-        `notices` are the inputs', with their gaps.
+        The gaps among the inputs' `notices` are recorded with them.
         """
         writer = self.writer
         writer.parts = [*writer.parts, *(part for group in self._groups.values() for part in group.parts())]
@@ -142,7 +146,7 @@ class Recorder:
         self._saved_at = self._now()
 
     def save(self) -> None:
-        """Batches what has been sealed, and the checkpoints, if the store is this process's to write to."""
+        """Commits the sealed parts and their checkpoints, if this process is the store's writer."""
         writer, checkpoints = self.writer, self.tracker.unsaved()
         writer.facts = replace(writer.facts, began=dict(self.tracker.began))
         if not writer.store.is_ours_to_write:
@@ -154,10 +158,11 @@ class Recorder:
             writer.merge_small_parts({part.day for part in parts})
 
     def release_parts(self) -> None:
-        """Frees those that were opened for comparing."""
+        """Frees the parts that `rows_between` opened."""
         self._rows_of.cache_clear()
 
     def keep_to_retention(self, *, is_due: bool = False) -> None:
+        """Prunes the requests that are too old for --retain. Without `is_due`, it does so only now and then."""
         if not self._retain or not self.writer.store.is_ours_to_write or not self.writer.parts:
             return
         if is_due or self._now() - self._retained_at >= min(3600, self._retain / _RETAINING_STEPS):
@@ -166,7 +171,7 @@ class Recorder:
                 self.prune(Moment(end - self._retain))
 
     def prune(self, until: Moment) -> None:
-        """Nothing may be waiting to be saved."""
+        """Removes the stored requests from before a moment. No rows may be waiting to be saved."""
         self.pruned += self.writer.prune(until)
         self.tracker.forget_losses(until.utc(0))
         self.save()
@@ -175,7 +180,7 @@ class Recorder:
         return StoredRows.in_file(Dictionaries({}), part.height, part.columns, part.read(self.writer.store.path))
 
     def _gaps(self, notices: Iterable[Notice]) -> tuple[Gap, ...]:
-        """A follower may withdraw a gap, so those of this run are replaced each time."""
+        """Gives the gaps to store. A follower may withdraw a gap, so those of this run are replaced each time."""
         earlier = (gap for gap in self.writer.facts.gaps if (gap.file, gap.reason) in self._earlier_gaps)
         in_checkpoints = {each.gap for each in self.tracker.lost}
         self._own_gaps = {
@@ -187,6 +192,6 @@ class Recorder:
 
 
 def _stored(format: Format) -> StoredFormat:
-    """Without the examples in its doubts, which are log text."""
+    """Gives what is stored of a format. The examples in its doubts are log text, and are left out."""
     doubts = tuple(re.sub(r" ?\(as in .*\)", "", doubt) for doubt in format.explanation.doubts)
     return StoredFormat(format.name, format.main, doubts, format.is_proxied)

@@ -9,34 +9,37 @@ from logtop.store.row_buffer import Budget, RowBuffer
 
 @dataclass(frozen=True)
 class KeepRows:
-    """As many as the budget allows."""
+    """Keeps as many rows as the budget allows."""
 
     budget: Budget = field(default_factory=Budget)
 
     def trim(self, buffer: RowBuffer, log: Span | None) -> None:
+        """Spills or drops rows until the buffer is within its budget."""
         buffer.keep_to_budget(log)
 
 
 class KeepNothing(KeepRows):
-    """For a watch whose questions are all known at the start."""
+    """Keeps no rows, for a watch whose queries are all known at the start."""
 
     def trim(self, buffer: RowBuffer, log: Span | None) -> None:
+        """Empties the buffer."""
         buffer.clear()
 
 
 @dataclass(frozen=True, kw_only=True)
 class KeepForRules(KeepRows):
-    """For such a watch with alerts: only what lies within `seconds` of now. The running figures lose nothing."""
+    """Keeps only the last `seconds` of rows, which alerts need. The running figures lose nothing."""
 
     seconds: int
 
     def trim(self, buffer: RowBuffer, log: Span | None) -> None:
+        """Drops the rows that are too old for any alert, and then applies the budget."""
         buffer.drop_before(int(time.time()) - self.seconds)
         super().trim(buffer, log)
 
 
 @dataclass(frozen=True, kw_only=True)
 class KeepRecent(KeepRows):
-    """`--keep`: only those of the last `seconds`. Older ones are taken out of every figure too."""
+    """Keeps the last `seconds` of rows, for --keep. The engine takes older rows out of every figure too."""
 
     seconds: int

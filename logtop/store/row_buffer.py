@@ -1,4 +1,7 @@
-"""The nameless store that drill-downs replay. Past a memory budget it spills to disk, and past a cap rows go."""
+"""Holds a watch's rows, so that a new query can count them again.
+
+Past a memory budget, rows spill to disk. Past a cap on that, the oldest are dropped.
+"""
 
 import os
 import shutil
@@ -16,7 +19,7 @@ from aggregators.query.selection import Selection
 from logtop.store.columns import StoredRows
 from logtop.store.segment import Segment, SpillFile
 
-#: A segment is unpacked whole, so it ends at so many rows or so many bytes of text.
+#: A segment is unpacked whole, so it ends at this many rows or this many bytes of text.
 _SEGMENT_ROWS, _SEGMENT_TEXT = 1 << 18, 64 << 20
 _MOST_SMALL_SEGMENTS = 24
 _FILES_PER_CAP = 16
@@ -30,21 +33,21 @@ class Budget:
 
     memory: int = 512 << 20
     spill: int = 4 << 30
-    #: /tmp is often memory itself.
+    #: /var/tmp is preferred, since /tmp is often in memory itself.
     folder: str = os.environ.get("TMPDIR") or ("/var/tmp" if os.access("/var/tmp", os.W_OK) else "/tmp")
 
 
 class RowBuffer:
-    """Raw rows in segments, numbered in the order that they came."""
+    """Holds raw rows in segments. Rows are numbered in the order that they came."""
 
     def __init__(self, dictionaries: Dictionaries, budget: Budget) -> None:
         self.dictionaries = dictionaries
         self.budget = budget
         self.segments: list[Segment] = []
         self.end_row = 0
-        #: The latest time among the rows that had to go: after it, every row is still here.
+        #: The latest time among the dropped rows. Every row after it is still here.
         self.whole_after: int | None = None
-        #: Where each segment that had to go ended, in the order that they went.
+        #: The `end_row` of each dropped segment, in the order that they were dropped.
         self.dropped: list[int] = []
         #: How many of the last segments are yet to be joined into one.
         self._small_count = 0
@@ -52,6 +55,7 @@ class RowBuffer:
 
     @property
     def height(self) -> int:
+        """How many rows it holds."""
         return sum(segment.height for segment in self.segments)
 
     @property
@@ -60,20 +64,21 @@ class RowBuffer:
         return sum(segment.size for segment in self.segments if not segment.spilled_to)
 
     def first_time(self, log: Span) -> int:
-        """Of the oldest row that is no stray."""
+        """Gives the time of the oldest row that is not an outlier, which is one from before `log`."""
         spans = (
             each.span if each.span and each.span.first >= log.first else each.ends.span(log) for each in self.segments
         )
         return min((span.first for span in spans if span and span.first >= log.first), default=log.last)
 
     def rows_between(self, first: int, last: int) -> Iterator[Rows]:
-        """At least all that were logged with these Unix times. From NO_TIME, also those that have none."""
+        """Yields sets of rows that include all those between these times. From NO_TIME, it yields every row."""
         for segment in self.segments:
             span, slack = segment.span, DAY * segment.has_local_times  # --tz moves such times, and the span with them
             if first == NO_TIME or (span and span.first - slack <= last and span.last + slack >= first):
                 yield segment.rows()
 
     def append(self, rows: Rows) -> None:
+        """Adds rows at the end. Small segments are joined once there are enough of them."""
         if not rows.height:
             return
         if is_a_file := isinstance(rows, StoredRows) and bool(rows.file):
@@ -95,37 +100,41 @@ class RowBuffer:
             self._small_count = 1
 
     def keep_to_budget(self, log: Span | None) -> None:
-        """May drop rows, so whatever must count every row has to be up to date first. Outliers lie outside `log`."""
+        """Spills rows, and drops the oldest, until the rest fit in memory. Times outside `log` are outliers.
+
+        Whatever must count every row has to be up to date first.
+        """
         while not self.spill_down_to(self.budget.memory):
             self._drop_oldest(log)
 
     def spill_down_to(self, size: int) -> bool:
-        """Until its rows take at most so many bytes, or only the newest are left. False if the disk has no room."""
+        """Spills rows until `size` bytes or only the newest rows are in memory. False if the disk has no room."""
         while (in_memory := [each for each in self._sealed if not each.spilled_to]) and self.size > size:
             if not self._spill(in_memory[0]):
                 return False
         return True
 
     def drop_before(self, time: int) -> None:
-        """The segments that have no later row."""
+        """Drops the segments whose rows are all from before this time."""
         if going := [segment for segment in self._sealed if not segment.span or segment.span.last < time]:
             self._drop(going, max(segment.span.last if segment.span else 0 for segment in going))
 
     def make_ready(self) -> None:
-        """Reads the columns of the latest files, while there is memory for them. For any thread."""
+        """Loads the columns of the latest Parquet files while there is memory for them. Any thread may call it."""
         for segment in (segments := self.segments[::-1]):
             if sum(each.size for each in segments) < self.budget.memory * 3 // 4:
                 segment.make_ready()
 
     def clear(self) -> None:
+        """Drops all rows, without recording them as lost."""
         self.segments, self._files, self._small_count = [], [], 0
 
     def drain(self) -> Iterator[Rows]:
-        """Every segment, oldest first, each freed as the next is asked for."""
+        """Empties the buffer and yields its rows, oldest first. Each segment is freed as the next is asked for."""
         return (segment.rows() for segment in self._taken_out())
 
     def since(self, horizon: int, dictionaries: Dictionaries, log: Span | None) -> "RowBuffer":
-        """Empties it into a store with new dictionaries, so that old keys and visitors are freed with their rows."""
+        """Moves the rows from `horizon` on into a new buffer with new dictionaries, so that old keys are freed."""
         new, recent = RowBuffer(dictionaries, self.budget), Selection(since=Moment(horizon))
         self._seal()
         for segment in self._taken_out():
@@ -140,19 +149,20 @@ class RowBuffer:
         return new
 
     def selected(self, selection: Selection, from_row: int = 0) -> Iterator[tuple[Rows | None, int]]:
-        """For each segment, its selected rows if it may have any, and the row after it."""
+        """Yields the selected rows of each segment, or None, with the number of the row after that segment."""
         for segment in self.segments[bisect_right(self.segments, from_row, key=lambda kept: kept.end_row) :]:
             yield self.select(segment, selection, from_row), segment.end_row
 
     def replay(
         self, selection: Selection, from_row: int = 0, between: Callable[[], None] = lambda: None
     ) -> Iterator[Rows]:
-        """`between` is called after each segment."""
+        """Yields the selected rows from `from_row` on, and calls `between` after each segment."""
         for rows, _ in self.selected(selection, from_row):
             yield from [rows] if rows else ()
             between()
 
     def select(self, segment: Segment, selection: Selection, from_row: int = 0) -> Rows | None:
+        """Gives the selected rows of one segment from `from_row` on, or None if there are none."""
         is_timed = selection.since or selection.until
         if is_timed and not (segment.span and selection.may_overlap(segment.span.first, segment.span.last)):
             return None
@@ -181,7 +191,7 @@ class RowBuffer:
             yield segments.pop()
 
     def _spill(self, segment: Segment) -> bool:
-        """False if the cap or the disk leaves no room for it."""
+        """Writes a segment to disk. False if the cap or the disk leaves no room for it."""
         size = len(segment.parquet())
         if sum(file.size for file in self._files) + size > self.budget.spill:
             return False
@@ -201,7 +211,7 @@ class RowBuffer:
         return self._files[-1]
 
     def _drop_oldest(self, log: Span | None) -> None:
-        """By time, since the live file is read before its rotations: a whole spill file, or a segment in memory."""
+        """Drops a whole spill file or one segment. It goes by time, since a live log is read before its rotations."""
 
         def last_time(segments: list[Segment]) -> int:
             return max((span.last for segment in segments if (span := segment.ends.span(log))), default=0)

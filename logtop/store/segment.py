@@ -1,4 +1,4 @@
-"""Kept rows, in memory or in a spill file."""
+"""The segments of a row buffer, and the files that they spill to."""
 
 import io
 import os
@@ -18,12 +18,12 @@ from aggregators.columns.rows import Column, Rows
 from aggregators.measures.spans import Ends, Span
 from logtop.store.columns import StoredRows, as_parquet, as_passing_frame, stays_text
 
-#: With the least and the most that each holds, the narrowest first.
+#: The integer types with their ranges, the narrowest first.
 _TYPES = [(np.dtype(name), np.iinfo(name).min, np.iinfo(name).max) for name in ("u1", "i2", "u2", "i4", "u4", "i8")]
 
 
 class SpillFile:
-    """Has no name and only its owner may read it, so it is gone with the process, however that ends."""
+    """A private temporary file with no name, which is gone with the process, however that ends."""
 
     def __init__(self, folder: str) -> None:
         self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115 - lives as long as its segments
@@ -31,6 +31,7 @@ class SpillFile:
         self.size = 0
 
     def append(self, data: memoryview) -> int:
+        """Writes data at the end, and gives the offset at which it begins."""
         start, written = self.size, 0
         while written < len(data):
             written += os.pwrite(self._file.fileno(), data[written:], start + written)
@@ -38,6 +39,7 @@ class SpillFile:
         return start
 
     def read(self, start: int, size: int) -> bytes:
+        """Reads back what `append` wrote at this offset."""
         return os.pread(self._file.fileno(), size, start)
 
 
@@ -60,7 +62,7 @@ class _PackedText:
 
 
 def _packed(column: Column) -> Ints | _PackedText:
-    """Numbers in the narrowest type that holds them, and only once if they are all the same."""
+    """Shrinks a column: text is compressed, and numbers get the narrowest type, or one entry if all are equal."""
     if isinstance(column, pl.Series):
         return _PackedText.of(column)
     low, high = (column[0], column[0]) if column.strides == (0,) else (column.min(), column.max())
@@ -72,10 +74,10 @@ def _packed(column: Column) -> Ints | _PackedText:
 
 
 class Segment:
-    """A run of kept rows. They never change, and any thread may read them.
+    """A run of rows in a row buffer. They never change, and any thread may read them.
 
-    They are a Parquet file, as a lasting store's are, in memory or spilled; or columns, ready for counting; or both.
-    Each is made from the other when it is needed.
+    They are held as a Parquet file (in memory or spilled), as columns ready for counting, or as both. Each form is made
+    from the other when it is needed.
     """
 
     def __init__(self, first_row: int, height: int, names: frozenset[str], dictionaries: Dictionaries) -> None:
@@ -92,6 +94,7 @@ class Segment:
 
     @classmethod
     def of(cls, rows: Rows, first_row: int) -> "Segment":
+        """Packs rows into a segment. Rows that are a whole Parquet file keep that file."""
         segment = cls(first_row, rows.height, rows.names - {"line"}, rows.dictionaries)
         if isinstance(rows, StoredRows) and rows.file:
             segment._file, segment._names_in_file, segment.span = rows.file, rows.names_in_file, rows.span
@@ -104,10 +107,12 @@ class Segment:
 
     @cached_property
     def ends(self) -> Ends:
+        """The earliest and the latest times of its rows."""
         return Ends.of(self.rows())
 
     @property
     def has_local_times(self) -> bool:
+        """Whether some of its times may have named no zone, so that --tz moves them."""
         return "is_local_time" in self._names
 
     @property
@@ -122,17 +127,19 @@ class Segment:
         return sum(each.full_size for each in list(self._columns.values()) if isinstance(each, _PackedText))
 
     def rows(self) -> Rows:
+        """Gives its rows, whose columns are unpacked as they are read."""
         if self.spilled_to:
             return self._from_file()
         return Rows(self._dictionaries, self.height, self._names, self._column)
 
     def make_ready(self) -> None:
-        """So that the next question need not wait for its file to be read."""
+        """Loads its columns now, so that the next query need not wait for its file to be read."""
         for name in filterfalse(stays_text, self._names):
             if not self.spilled_to:
                 self._column(name)
 
     def parquet(self) -> bytes:
+        """Gives its rows as the bytes of a Parquet file, which it makes on first use."""
         if self._file is None:
             self._file = as_parquet(as_passing_frame(self.rows()))
         if isinstance(file := self._file, bytes):
@@ -141,13 +148,13 @@ class Segment:
         return self.spilled_to.read(*file)
 
     def spill(self, file: SpillFile) -> None:
-        """Raises OSError, and is then as it was."""
+        """Moves its rows from memory to a spill file. If that raises OSError, they are still in memory."""
         start = file.append(memoryview(data := self.parquet()))
         with self._lock:
             self.spilled_to, self._file, self._columns = file, (start, len(data)), {}
 
     def moved(self, first_row: int, dictionaries: Dictionaries) -> "Segment":
-        """The same file, with no columns. Its keys are text, so it owes nothing to the old vocabulary."""
+        """Gives a copy for other dictionaries. It keeps only the Parquet file, in which keys are text and not ids."""
         moved = Segment(first_row, self.height, self._names, dictionaries)
         moved._file, moved.spilled_to = self._file or self.parquet(), self.spilled_to
         moved._names_in_file, moved.span, moved.ends = self._names_in_file, self.span, self.ends

@@ -1,8 +1,8 @@
 """A store on disk: who may write to it, and the order of steps that lets a change survive a crash at any of them.
 
-A change writes its new files into `work/`, batches the manifest, moves the files that it replaces out to `work/`, and
-moves the new ones in. Before the tx_batch, the new files are nobody's and are swept away. After it, readers find them
-in either place, and the next writer finishes the moves.
+A change writes its new files into `work/`, commits the manifest, moves the files that it replaces out to `work/`, and
+moves the new ones in. Before the commit, nothing refers to the new files, and the next writer deletes them. After it,
+readers find them in either place, and the next writer finishes the moves.
 """
 
 import fcntl
@@ -27,7 +27,7 @@ _PART_NAME = "[0-9a-f]" * 32 + ".parquet"
 
 
 class Store:
-    """A store's files. Its methods raise InputError."""
+    """Reads and changes the files of a store, under its locks. Its methods raise InputError."""
 
     def __init__(self, path: str) -> None:
         self.path, self._manifest = path, os.path.join(path, _MANIFEST)
@@ -37,7 +37,7 @@ class Store:
 
     @property
     def exists(self) -> bool:
-        """Raises InputError if something else is in its place."""
+        """Whether there is a store at the path. Raises InputError if something else is there."""
         with self._as_input_error(), suppress(FileNotFoundError):
             names = set(os.listdir(self.path)) - _HARMLESS
             if _MANIFEST in names:
@@ -52,13 +52,16 @@ class Store:
 
     @property
     def is_writable(self) -> bool:
+        """Whether the manifest's permissions allow writing, or there is no store yet."""
         return not self.exists or os.access(self._manifest, os.W_OK)
 
     @property
     def is_ours_to_write(self) -> bool:
+        """Whether this process holds the writer's lock."""
         return self._writer_lock is not None
 
     def read(self) -> Contents:
+        """Takes a reader's lock, and gives what the manifest lists. A store that does not exist is empty."""
         if not self.exists:
             return Contents()
         self.start_reading()
@@ -66,19 +69,20 @@ class Store:
             return manifest.read(self._manifest)
 
     def start_reading(self) -> None:
-        """The files that the manifest lists now can be read until `stop_reading`, whatever the writer does."""
+        """Takes a reader's lock, so that no writer deletes the files that the manifest lists now."""
         if self._reader_lock is None:
             with suppress(OSError):  # a copy may have lost the empty file, and then has no writer either
                 self._reader_lock = os.open(os.path.join(self.path, _READERS), os.O_RDONLY)
                 fcntl.flock(self._reader_lock, fcntl.LOCK_SH)
 
     def stop_reading(self) -> None:
+        """Releases the reader's lock, so that the writer may delete replaced files."""
         if self._reader_lock is not None:
             os.close(self._reader_lock)
             self._reader_lock = None
 
     def begin_writing(self) -> Contents | None:
-        """Makes the store if there is none, and mends what a crash left. None if it cannot be written to now."""
+        """Takes the writer's lock, creates or recovers the store, and gives its contents. None if it cannot write."""
         if not self.is_writable:
             return None
         with self._as_input_error():
@@ -98,7 +102,7 @@ class Store:
         return self.recover()
 
     def recover(self) -> Contents:
-        """Finishes or undoes a change that was cut short, and gives what the store then holds. For its writer."""
+        """Finishes or undoes a change that was cut short, and gives the contents. Only the writer may call it."""
         with self._as_input_error():
             contents = manifest.upgrade(self._manifest, manifest.read(self._manifest))
             self._has_leftovers = True
@@ -115,7 +119,7 @@ class Store:
         checkpoints: Iterable[Checkpoint] = (),
         facts: Facts | None = None,
     ) -> None:
-        """All of it becomes true, or none. The added parts have been staged. If it fails, `recover` is due."""
+        """Commits a change, all of it or none. Added parts must have been staged. If it fails, call `recover`."""
         with self._as_input_error():
             if added:
                 sync_folder(os.path.join(self.path, WORK))
@@ -124,7 +128,7 @@ class Store:
             self.sweep()
 
     def stage(self, part: Part) -> Part:
-        """Writes its file, for the next tx_batch to add."""
+        """Writes a part's file into `work/` for `apply` to add, and gives the part without its bytes."""
         assert part.data
         path = os.path.join(self.path, WORK, part.name)
         with self._as_input_error(path):
@@ -142,16 +146,18 @@ class Store:
                 os.close(lock)
 
     def close(self) -> None:
+        """Releases both locks."""
         self.stop_reading()
         self.stop_writing()
 
     def stop_writing(self) -> None:
+        """Releases the writer's lock, so that another process may write."""
         if self._writer_lock is not None:
             os.close(self._writer_lock)
             self._writer_lock = None
 
     def _move(self, out: Iterable[str], into: Iterable[str]) -> None:
-        """Out first, so that `requests/` never holds a request twice."""
+        """Moves files out to `work/` and then others in, so that `requests/` never holds a request twice."""
         for path in out:
             self._has_leftovers = True
             with suppress(FileNotFoundError):

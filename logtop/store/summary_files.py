@@ -1,4 +1,4 @@
-"""The files in which a store keeps figures that have been counted before. Any of them may be deleted at any time."""
+"""The files in which a store caches figures that it has counted. Any of them may be deleted at any time."""
 
 import io
 import os
@@ -14,7 +14,7 @@ _MOST_FILES = 4
 
 
 def read(folder: str, name: str) -> dict[str, bytes] | None:
-    """Its members. None if it is missing or damaged."""
+    """Gives the members of a summary's archive by name, or None if it is missing or damaged."""
     path = os.path.join(folder, SUMMARIES, name)
     try:
         with zipfile.ZipFile(path) as archive:
@@ -27,7 +27,7 @@ def read(folder: str, name: str) -> dict[str, bytes] | None:
 
 
 def write(folder: str, name: str, members: Mapping[str, bytes]) -> None:
-    """It appears whole or not at all, in the place of the least recently used. Raises OSError."""
+    """Saves a summary, whole or not at all, and removes the least recently used ones. Raises OSError."""
     with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
         for member, content in members.items():
             archive.writestr(member, content)
@@ -38,7 +38,7 @@ def write(folder: str, name: str, members: Mapping[str, bytes]) -> None:
 
 
 def remove_all(folder: str) -> None:
-    """They name the visitors and pages of requests, and must not outlive those."""
+    """Deletes every summary. They name the visitors and pages of requests, so they must not outlive those."""
     _remove(_files(folder))
 
 

@@ -1,4 +1,4 @@
-"""The changes to a store that add no request: merging small files, and removing old requests."""
+"""Makes the changes to a store: saving new parts, merging small files, and removing old requests."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -28,7 +28,7 @@ def _is_large(part: Part) -> bool:
 
 
 def lasting_parts(parts: Sequence[Part]) -> list[Part]:
-    """Those that are unlikely to be merged: the large ones, and the only small one of a day that is over."""
+    """Picks the parts that are unlikely to be merged: the large ones, and the only small one of a past day."""
     last_day = max((part.day or "" for part in parts), default="")
     small = Counter((part.day, shape_of(part.columns)) for part in parts if not _is_large(part))
     return [
@@ -39,7 +39,7 @@ def lasting_parts(parts: Sequence[Part]) -> list[Part]:
 
 
 class StoreWriter:
-    """The parts and facts of a store that this process writes to, kept in step with its manifest."""
+    """Changes a store, and keeps its own list of the parts and facts in step with the manifest."""
 
     def __init__(self, store: Store, parts: Iterable[Part], facts: Facts) -> None:
         #: Some of these may not be saved yet. Such a part has its `data`.
@@ -48,6 +48,7 @@ class StoreWriter:
 
     @property
     def unsaved(self) -> list[Part]:
+        """The parts that are still only in memory."""
         return [part for part in self.parts if part.data is not None]
 
     def save(self, checkpoints: Sequence[Checkpoint]) -> list[Part]:
@@ -57,14 +58,14 @@ class StoreWriter:
         return parts
 
     def recover(self) -> None:
-        """After a change that failed: finds out from the manifest how far it got."""
+        """Finds out from the manifest how far a failed change got. Parts that it did not save stay unsaved."""
         contents = self.store.recover()
         saved = {part.name for part in contents.parts}
         self.parts = [*contents.parts, *(part for part in self.unsaved if part.name not in saved)]
         self._saved_facts = contents.facts
 
     def merge_small_parts(self, busy_days: set[str | None]) -> None:
-        """Files of a like size merge, so that no request is rewritten often. On other days, all small ones do."""
+        """Merges each day's small files. On `busy_days` only those of like size merge, to limit rewriting."""
         while group := next(self._mergeable(busy_days), None):
             formats = tuple(dict.fromkeys(format for part in group for format in part.formats))
             fields = frozenset().union(*(part.fields for part in group))
@@ -94,7 +95,7 @@ class StoreWriter:
         return sum(part.height for part in removed) - sum(part.height for part in kept)
 
     def end(self, now: int) -> int | None:
-        """Just after the last request. A few outliers, more than a day past all others, are passed over."""
+        """Gives the time just after the last request, ignoring a few outliers that are over a day past the rest."""
         timed = sorted((part.last, part.first or 0, part.height) for part in self.parts if part.last is not None)
         allowance = min(MOST_OUTLIERS, max(1, sum(height for *_, height in timed) // ONE_OUTLIER_IN))
         end = timed[-1][0] if timed else None
