@@ -1,4 +1,4 @@
-"""What a format is."""
+"""The interface of every format, and the records that it gives."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -15,19 +15,22 @@ from logtop.formats.text import surely
 #: Whether a field is needed, by its role or its name.
 Wants = Callable[[str], bool]
 
-#: One program among those that write to a stream: its source without numbers, and whether it writes the main format.
+#: One of the programs that write to a stream: its source's name without numbers, and whether it writes the main format.
 Writer = tuple[str, bool]
 
 WEB_TABLES = ("page", "ip", "status", "source", "province", "referrer_site", "browser")
 
 
 class Ambiguous(ValueError):
-    """The lines can be read in two ways that give different counts."""
+    """Raised when the lines can be read in two ways that give different counts."""
 
 
 @dataclass(frozen=True)
 class Records:
-    """What a format made of a block. Lines are numbered from 0; one that is in neither list was blank or a header."""
+    """The fields that a format found in a block, and the lines that it rejected.
+
+    Lines are numbered from 0. One that is in neither list was blank or a header.
+    """
 
     #: The text of each field that was wanted, by role or name.
     fields: dict[str, pl.Series]
@@ -40,7 +43,7 @@ class Records:
 
     @classmethod
     def select(cls, fields: dict[str, pl.Series], accepted: pl.Series, ignored: pl.Series) -> "Records":
-        """From fields that have a row for every line."""
+        """Keeps the accepted lines, from fields with a row for every line. The rest are rejected unless `ignored`."""
         accepted, ignored = surely(accepted), surely(ignored)
         accepted &= ~ignored
         if not accepted.all():
@@ -51,9 +54,9 @@ class Records:
 
 @dataclass(frozen=True)
 class Explanation:
-    """How a format was arrived at, for the user."""
+    """Tells the user how a format was arrived at."""
 
-    #: The options that say the same outright.
+    #: The options that would name this format explicitly.
     options: tuple[str, ...] = ()
     #: For each role, the field that plays it and why.
     reasons: tuple[tuple[str, str, str], ...] = ()
@@ -63,16 +66,16 @@ class Explanation:
 
 @dataclass(frozen=True, kw_only=True)
 class Format(ABC):
-    """One way to read lines. It is a frozen value, so equal ones can share a job and executors can be sent one."""
+    """One way to read lines. It is frozen, so equal formats can share a job, and Spark can send it to executors."""
 
     name: str
-    #: The tables to show unasked.
+    #: The tables to show by default.
     main: tuple[str, ...] = WEB_TABLES
     #: What its lines can give, as `Schema.of` takes it. Some lines may give more.
     provides: frozenset[str] = frozenset()
     #: What must come off each line before `split` sees it.
     envelope: Envelope = field(default_factory=Envelope)
-    #: The clock of times that name no zone, if the format settles that. Otherwise they are local times.
+    #: The zone of times that name none, if the format settles that. Otherwise they are local times.
     zone: tzinfo | None = None
     #: How to read 01/02/2024: "dmy" or "mdy".
     date_order: str | None = None
@@ -86,43 +89,48 @@ class Format(ABC):
     blanks: tuple[str, ...] = ("-", "")
     #: What the spaces of an agent are written as, as a regex.
     agent_space: str | None = None
-    #: Its columns are known by their places alone. One that lacks a time is no fault, and none stands in for another.
+    #: Its columns are known by position alone. A line with no time is then no fault, and the address does not stand in
+    #: for a missing visitor.
     is_positional: bool = False
     explanation: Explanation = field(default=Explanation(), compare=False)
 
     @property
     def has_decimal_comma(self) -> bool:
+        """Whether numbers are written as 1,5, which is usual where semicolons separate the columns."""
         return self.separator == ";"
 
     @property
     def holds_requests(self) -> bool:
-        """And not the results of an earlier count."""
+        """Whether each line is one request, and not a result of an earlier count."""
         return "pv" in self.provides
 
     @property
     def lines_stand_alone(self) -> bool:
-        """Reading may begin at any line, once the top of the file has been seen."""
+        """Whether reading may begin at any line, once the top of the file has been seen."""
         return not self.envelope.splits_lines
 
     @abstractmethod
     def split(self, text: bytes, wants: Wants) -> Records:
-        """`text` is valid UTF-8 without NULs, and every line of it ends with LF."""
+        """Cuts lines into the wanted fields. `text` is valid UTF-8 without NULs, and each line ends with LF."""
 
     @abstractmethod
-    def why_rejected(self, line: str) -> str: ...
+    def why_rejected(self, line: str) -> str:
+        """Says in a few words why `split` rejects this line."""
 
     def lenient(self) -> "Format | None":
-        """The last resort for lines that `split` rejects, and that are in no other format either."""
+        """Gives a looser format, if there is one, for lines that neither this nor any other format accepts."""
         return None
 
     def unfinished_from(self, data: bytes) -> int:
-        """Where a record begins that goes on in lines still to come; else the length of `data`."""
+        """Finds where a record begins that goes on in lines still to come. The length of `data` if none does."""
         return self.envelope.unfinished_from(data) if self.envelope.splits_lines else len(data)
 
 
 def everything(name: str) -> bool:
+    """Wants every field."""
     return True
 
 
 def nothing(name: str) -> bool:
+    """Wants no field, for when only the lines that fit matter."""
     return False

@@ -28,18 +28,22 @@ _DAY_OR_MONTH_FIRST = r"\b\d\d?[-/]\d\d?[-/]\d\d"
 
 
 def opened(format: Format, text: bytes) -> bytes:
+    """Gives the text with the format's envelope taken off each line."""
     return joined(format.envelope.open(text).lines) if format.envelope else text
 
 
 def sample_inside(format: Format, text: bytes, hints: Hints) -> Sample:
-    """Of what is in the format's envelope. Where lines allow it, only those of the sample are opened."""
+    """Samples the lines within the format's envelope. Where it can, it unwraps only the sampled lines."""
     if format.envelope.is_indented:
         return Sample.within(format.envelope, clean(text).text, hints)
     return Sample.of(opened(format, Sample.of(text, hints).text), hints)
 
 
 def with_date_order(format: Format, text: bytes, hints: Hints) -> Format:
-    """Raises Ambiguous if most dates of the text need an order, and none of them tells it."""
+    """Gives the format with the order of day and month that the hints or the dates show.
+
+    Raises Ambiguous if most dates of the text need an order, and none of them tells it.
+    """
     order = hints.date_order or format.date_order
     if not order and _may_need_an_order(format, Sample.of(text, hints).text):
         orders = map(date_order_of, _stamps(format, text))
@@ -48,7 +52,7 @@ def with_date_order(format: Format, text: bytes, hints: Hints) -> Format:
 
 
 def _may_need_an_order(format: Format, sample: bytes) -> bool:
-    """Other fields, such as a MAC address or a path, may look like such a date too."""
+    """Whether the times look like 01/02/24. A MAC address or a path may too, so the time fields are checked."""
     if not re.search(_DAY_OR_MONTH_FIRST.encode(), sample):
         return False
     stamps = _stamps(format, sample)
@@ -61,7 +65,7 @@ def _stamps(format: Format, text: bytes) -> list[pl.Series]:
 
 
 def before_a_new_header(text: bytes, separator: str, columns: Sequence[str], hints: Hints) -> bytes:
-    """Of a table's text, as much as its first header holds for. The rows under another say nothing of its columns."""
+    """Cuts a table's text where a different header begins, since the rows below that have other columns."""
     for match in re.finditer(b"\n" + _WORDS_ALONE, text):
         if separator.encode() in match[0]:
             cells = [cell.strip() for cell in cells_of(match[0].decode(errors="replace").strip(), separator)]
@@ -71,18 +75,19 @@ def before_a_new_header(text: bytes, separator: str, columns: Sequence[str], hin
 
 
 class Changes:
-    """What has been seen of the changes in one file."""
+    """Tracks the format of one file, as new headers, keys and dates turn up in it."""
 
     def __init__(self, hints: Hints) -> None:
         self._hints = hints
         self.has_new_header = False
-        #: The header in force, if it is not the one that the format was detected with; and whether rows bore it out.
+        #: The header in force, if it is not the one that the format was detected with, and whether rows have confirmed
+        #: it.
         self._header, self._has_rows = b"", True
         self._formats: dict[bytes, Format] = {}
         self._software: list[str] = []
 
     def follow(self, block: Block, format: Format, *, is_settled: bool) -> Iterator[tuple[Block, Format]]:
-        """The stretches of a block, each with its format. `format` is that of the lines before it."""
+        """Cuts a block where its format changes, and yields each part with its format. `format` is the last one."""
         if is_settled and format.date_order == "":
             format = with_date_order(format, clean(block.data).text, self._hints)
         if is_settled and isinstance(format, JsonFormat) and format.examples:
@@ -121,7 +126,7 @@ class Changes:
         return [match for match in matches if mark in match[0] and re.search(rb"[\w\x80-\xff]", match[0])]
 
     def _under(self, header: bytes, following: bytes, format: Format) -> Format:
-        """The format of the rows under a header; or `format`, if it is none."""
+        """Gives the format of the rows under a header, or `format` if the line is no header after all."""
         if header in self._formats:
             self._header, self._has_rows = header, True
             return self._formats[header]
@@ -154,7 +159,7 @@ class Changes:
 
 
 def _in_place_of(old: Format, new: Format) -> Format:
-    """The new format, with what was settled for the whole file."""
+    """Gives the new format, with what has been settled for the whole file."""
     return replace(
         new, envelope=old.envelope, date_order=old.date_order, is_proxied=old.is_proxied, repeating=old.repeating
     )

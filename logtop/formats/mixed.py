@@ -1,4 +1,4 @@
-"""The records in some text: those in its main format, and those in any other that turns up among them."""
+"""Reads text in its main format, and the lines that this rejects in any other format that turns up."""
 
 from dataclasses import dataclass, replace
 
@@ -26,7 +26,7 @@ class Reading:
 
 
 def read_text(main: Format, text: bytes, wants: Wants, others: OtherFormats | None) -> tuple[list[Reading], Ints]:
-    """The main format's reading comes first. Also gives the lines that are rejected."""
+    """Gives the records of each format in the text, the main format's first, and the lines that fit none."""
     opened = main.envelope.open(text) if main.envelope else None
     inner_text = joined(opened.lines) if opened else text
     records = main.split(inner_text, wants)
@@ -76,7 +76,7 @@ def read_text(main: Format, text: bytes, wants: Wants, others: OtherFormats | No
 
 
 def writers_of(sources: pl.Series) -> pl.Series:
-    """The replicas of one program have one name: `web.1` and `web.2` are `web`."""
+    """Gives all replicas of a program one name: `web.1` and `web.2` both become `web`."""
     return sources.str.replace(r"^.*/", "").str.replace(r"(?:[-_.][a-z]*)?[0-9].*", "").fill_null("")
 
 
@@ -91,7 +91,7 @@ def _without_repeats(reading: Reading, main: Format) -> Reading:
 
 
 def _with_zone(records: Records) -> Records:
-    """A zone that has a column of its own becomes part of the time. In C's ctime, it stands before the year."""
+    """Joins a zone that has a column of its own to the time. In C's ctime, it goes before the year."""
     fields = dict(records.fields)
     if (zones := fields.pop("utc_offset", None)) is not None and "time" in fields:
         fields["time"] = (fields["time"] + " " + zones).str.replace(r"(:[0-9.]+)( [0-9]{4})( .*)", "$1$3$2")
@@ -99,7 +99,7 @@ def _with_zone(records: Records) -> Records:
 
 
 def _with_envelope(records: Records, opened: Opened | None, format: Format) -> Records:
-    """With the source that the envelope names, and its time where the lines have none of their own."""
+    """Adds the source that the envelope names, and its time if the lines have none of their own."""
     if not opened:
         return records
     fields = dict(records.fields)

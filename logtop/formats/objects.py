@@ -1,4 +1,4 @@
-"""Lines of JSON as columns of text. One line that is not JSON costs only itself."""
+"""Reads lines of JSON as columns of text. A line that is not JSON spoils no other."""
 
 import json
 import re
@@ -27,7 +27,7 @@ _BARE_VALUE = re.compile(r'("(?:[^"\\]|\\.)*")|(?<=:) *(-|[-0-9.]+(?:(?:, | : )[
 
 @dataclass(frozen=True)
 class Objects:
-    """Some values of every line of a block, by name. They are null where a line lacks them, or is no object."""
+    """Chosen values from every line of a block. They are null where a line lacks them, or is no object."""
 
     _frame: pl.DataFrame
     _paths: Mapping[str, Path]
@@ -36,6 +36,7 @@ class Objects:
 
     @classmethod
     def read(cls, text: bytes, paths: Mapping[str, Path]) -> "Objects":
+        """Parses each line of the text, and keeps the value at each of the named paths."""
         schema = _schema(paths.values())
         frame = _read(text, schema, text.count(b"\n"))
         return cls(_read_each(_objects(lines_of(text)), schema) if frame is None else frame, paths, frame is not None)
@@ -44,7 +45,10 @@ class Objects:
         return self._frame.height
 
     def column(self, name: str, *, is_single: bool = False) -> pl.Series:
-        """With `is_single`, a list or an object is no value."""
+        """Gives one value of every line, with a list of strings joined.
+
+        With `is_single`, lists and objects are null.
+        """
         first, *rest = self._paths[name]
         values = self._frame[first]
         for key in rest:
@@ -54,6 +58,7 @@ class Objects:
         return patch(values, values.str.starts_with('["'), _list_items)  # header values come as lists
 
     def first_of(self, names: Iterable[str]) -> pl.Series:
+        """Gives, for each line, the first of these values that it has."""
         return pl.select(pl.coalesce([pl.lit(self.column(name)) for name in names])).to_series()
 
 
@@ -70,7 +75,7 @@ def _schema(paths: Iterable[Path]) -> dict[str, Any]:
 
 
 def _read(text: bytes, schema: dict[str, Any], line_count: int) -> pl.DataFrame | None:
-    """None unless Polars takes every line: one that it does not fails the whole call."""
+    """Parses all lines in one call. None unless Polars takes every one, since one bad line fails the call."""
     if not text.startswith(b"{"):
         return None
     try:
@@ -81,7 +86,7 @@ def _read(text: bytes, schema: dict[str, Any], line_count: int) -> pl.DataFrame 
 
 
 def _objects(lines: pl.Series) -> pl.Series:
-    """Each line's object, mended, without any prefix; an empty one where a line has none."""
+    """Extracts and repairs each line's object, without any prefix. It is empty where a line has none."""
     is_bare = lines.str.starts_with("{") & lines.str.ends_with("}")
     objects = patch(lines, ~is_bare, _objects_within)
     return patch(objects, objects.str.contains(r"\\x|[\x01-\x1f]"), lambda odd: odd.str.replace_many(_REPAIRS))
@@ -106,11 +111,12 @@ def _read_each(objects: pl.Series, schema: dict[str, Any], *, is_selected: bool 
 
 
 def _respelled(objects: pl.Series) -> pl.Series:
-    """With numbers as strings. Polars refuses some valid JSON, such as a number of 40 digits."""
+    """Rewrites objects with numbers as strings. Polars refuses some valid JSON, such as a number of 40 digits."""
     return pl.Series([dumped(_loaded(text)) for text in objects], dtype=pl.String)
 
 
 def dumped(record: dict[str, Any]) -> str:
+    """Writes a record as one line of JSON in valid UTF-8."""
     try:
         return json.dumps(record, ensure_ascii=False).encode(errors="replace").decode()
     except RecursionError:  # some Pythons can read deeper than they can write
@@ -130,11 +136,12 @@ def _loaded(text: str, *, is_mended: bool = False) -> dict[str, Any]:
 
 
 def records_in(lines: Iterable[str]) -> list[dict[str, Any]]:
-    """Each line's object, with numbers as they were written. It is empty where a line has none."""
+    """Parses each line's object, with numbers kept as text. It is empty where a line has none."""
     return list(map(_loaded, _objects(pl.Series(list(lines), dtype=pl.String))))
 
 
 def leaves(value: object, path: Path = ()) -> Iterator[tuple[Path, str]]:
+    """Yields the path and the text of each value in nested objects. A list is represented by its first item."""
     if isinstance(value, dict) and len(path) < _DEEPEST:
         for key, inner in value.items():
             if key.isprintable() and not re.fullmatch(r"\*|\^.*\$", key):  # Polars would take it for a pattern

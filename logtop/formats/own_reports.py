@@ -39,7 +39,7 @@ def report_table(path: str) -> str | None:
 
 
 def format_of_report(path: str) -> CountsFormat | None:
-    """The format of a file that --output-dir wrote; None for any other. Raises InputError if nothing in it adds up."""
+    """Gives the format of a file that --output-dir wrote, or else None. Raises InputError if no column adds up."""
     if not report_table(path):
         return None
     if not (columns := _columns_of(path)):
@@ -52,7 +52,7 @@ def format_of_report(path: str) -> CountsFormat | None:
 
 
 def summing(format: CountsFormat, columns: Sequence[str]) -> CountsFormat:
-    """The format for a table with these measures after its key, of which one at least adds up."""
+    """Gives the format that sums those of these measures that add up. At least one of them must."""
     summed = list(filter(_adds_up, columns))
     # A column is named for its place, but that the first to be summed is always `count`.
     names = dict(zip(columns[1:], MORE_COUNTS, strict=False)) | {summed[0]: "count"}

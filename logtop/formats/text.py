@@ -1,4 +1,4 @@
-"""From the bytes of a block to clean lines."""
+"""Cleans the bytes of a block, cuts them into lines, and has fast operations on columns of text."""
 
 import io
 import re
@@ -17,7 +17,7 @@ BOM = b"\xef\xbb\xbf"
 #: One of a terminal's colour codes.
 COLOUR_CODE = r"(?:\x1b\[[0-9;]*m)"
 _COLOUR_AROUND_A_LINE = re.compile(rf"(?m)^{COLOUR_CODE}+|\x1b\[0?m$".encode())
-#: A search goes through so many bytes at a time, whose marks stay in the processor's cache.
+#: A search goes through this many bytes at a time, so that its work stays in the processor's cache.
 _CACHED_BYTES = 1 << 19
 
 
@@ -33,6 +33,7 @@ class Cleaned(NamedTuple):
 
 
 def clean(data: bytes) -> Cleaned:
+    """Makes a block valid UTF-8 with LF endings, without NULs, surrounding colour codes or overlong lines."""
     is_plain = len(data) > _CACHED_BYTES and _is_plain(data)
     if not is_plain:
         data = _without_controls(data)
@@ -50,7 +51,7 @@ def clean(data: bytes) -> Cleaned:
 
 
 def clean_all(blocks: list[bytes]) -> tuple[list[Cleaned], bytes]:
-    """Each of them, and their texts joined. Many small ones are seen to be clean far sooner together."""
+    """Cleans each block, and also gives their texts joined. Many small blocks are checked far faster together."""
     if len(blocks) > 1 and clean(whole := b"".join(blocks)).text == whole:
         return [Cleaned(data, [], False) for data in blocks], whole
     cleaned = list(map(clean, blocks))
@@ -73,7 +74,7 @@ def _without_controls(data: bytes) -> bytes:
 
 
 def line_starts(data: bytes) -> Ints:
-    """Where each line begins, and last of all the length of `data`."""
+    """Gives the offset at which each line begins, and last of all the offset after the last line ending."""
     codes = np.frombuffer(data, np.uint8)
 
     def places_of(mark: str) -> Ints:
@@ -89,16 +90,18 @@ def line_starts(data: bytes) -> Ints:
 
 
 def _as_plain_text(text: bytes) -> tuple[bytes, int]:
-    """Polars takes some first bytes for an archive's, so a line is put before those. Also, how many were."""
+    """Puts a blank line before text that Polars would take for an archive. Also gives how many it put."""
     return (b"\n" + text, 1) if not text or text[0] in b"x(\x1f\xef" else (text, 0)
 
 
 def lines_of(text: bytes) -> pl.Series:
+    """Splits clean text into a column of lines."""
     plain, added = _as_plain_text(text)
     return pl.read_lines(plain).to_series()[added:]
 
 
 def lines_at(text: bytes, numbers: Ints) -> pl.Series:
+    """Gives only the lines with these numbers."""
     if not len(numbers):
         return pl.Series([], dtype=pl.String)
     starts = line_starts(text)
@@ -107,17 +110,19 @@ def lines_at(text: bytes, numbers: Ints) -> pl.Series:
 
 
 def text_of(lines: Iterable[str]) -> bytes:
+    """Joins a list of lines into text, with LF after each."""
     return "".join(f"{line}\n" for line in lines).encode()
 
 
 def joined(lines: pl.Series) -> bytes:
+    """Joins a column of lines into text, with LF after each."""
     text = io.BytesIO()
     lines.to_frame().write_csv(text, include_header=False, quote_style="never")
     return text.getvalue()
 
 
 def cut_at(text: bytes, separator: str, width: int) -> list[pl.Series]:
-    """The first `width` parts of every line; a missing or empty part is null."""
+    """Cuts every line at a separator, and gives the first `width` columns. A missing or empty part is null."""
     plain, added = _as_plain_text(text)
     frame = pl.read_csv(
         plain,
@@ -133,18 +138,19 @@ def cut_at(text: bytes, separator: str, width: int) -> list[pl.Series]:
 
 
 def holds_any(column: pl.Series, marks: str) -> bool:
-    """Whether some value has one of these characters. If they are short, that is far quicker than asking each."""
+    """Whether any value has one of these characters. For short values that is far faster than testing each."""
     text: str = column.str.join("").item()
     return any(mark in text for mark in marks)
 
 
 def split_at(column: pl.Series, mark: str) -> tuple[pl.Series, pl.Series]:
-    """The text before the first mark, and that from it on; both null if there is none. No text is copied."""
+    """Gives the text before the first mark, and the text from it on, without copying. Both are null with no mark."""
     places: Any = (data := column.cast(pl.Binary)).bin.find(mark.encode())  # Polars' types allow only one number
     return data.bin.head(places).cast(pl.String), data.bin.slice(places).cast(pl.String)
 
 
 def before(column: pl.Series, mark: str) -> pl.Series:
+    """Gives the text before the first mark, or all of a value that has none."""
     places: Any = (data := column.cast(pl.Binary)).bin.find(mark.encode())
     if places.null_count() == len(places):
         return column
@@ -152,24 +158,27 @@ def before(column: pl.Series, mark: str) -> pl.Series:
 
 
 def without(column: pl.Series, blanks: tuple[str, ...]) -> pl.Series:
+    """Replaces the values that are among `blanks` with null."""
     is_blank = is_among(column, blanks)
     return column.set(surely(is_blank), None) if is_blank.any() else column
 
 
-# Most calls into Polars wait for its thread pool, which costs more than these do. They spare it the common case.
+# Most calls into Polars wait for its thread pool. The functions below avoid such a call in the common case.
 
 
 def surely(condition: pl.Series) -> pl.Series:
-    """False where it is null."""
+    """Replaces the nulls of a Boolean column with False."""
     return condition.fill_null(False) if condition.has_nulls() else condition
 
 
 def is_missing(column: pl.Series) -> pl.Series:
+    """Marks the nulls, as `is_null` does."""
     nulls = column.null_count()
     return pl.Series([bool(nulls)]).new_from_index(0, len(column)) if nulls in (0, len(column)) else column.is_null()
 
 
 def is_among(column: pl.Series, usual: tuple[str, ...]) -> pl.Series:
+    """Marks the values that are among a few, as `is_in` does. It is fastest with the commonest first."""
     found = column == usual[0]
     for value in usual[1:]:
         if found.all():

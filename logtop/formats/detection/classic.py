@@ -1,4 +1,4 @@
-"""Tells the inputs of the classic MapReduce jobs, which have few columns or none that says what it is."""
+"""Detects the inputs of the classic MapReduce jobs, which have few columns or no header to name them."""
 
 import re
 from dataclasses import replace
@@ -27,7 +27,7 @@ _PHONE_HEADER = re.compile("phone|mobile|msisdn|tel|手机|电话", re.IGNORECAS
 
 
 def _two_column_patterns(first: str) -> tuple[str, ...]:
-    """With any separator that a person or a spreadsheet would put between them."""
+    """Gives regexes for a column and a page, with any separator that a person or a spreadsheet would use."""
     # What begins with a clock time is the rest of a wider row, not a page.
     page = r'[0-9]+|[0-9]*[^0-9: \t\x01",;|][^ \t\x01]*?'
     return (
@@ -55,7 +55,7 @@ DATE_URL = PatternFormat(
 
 
 def _titled(sample: Sample, format: Format) -> Detected:
-    """Lines above the first record are titles if they look like nothing that the format could have written."""
+    """Counts the lines above the first record as titles, unless they look like damaged records."""
     top = sample.head[:MOST_TITLE_ROWS]
     records = format.split(text_of(top), nothing)
     above = top[: records.lines[0]] if len(records.lines) else []
@@ -65,6 +65,7 @@ def _titled(sample: Sample, format: Format) -> Detected:
 
 
 def detect_track(sample: Sample) -> Detected | None:
+    """Recognises a shop's page-tracking log, by its many columns with a URL in the second."""
     for mark in sample.separators(TrackFormat.FEWEST - 1):
         format = TrackFormat(separator=mark)
         format = replace(format, provides=format.provides - {"province"}) if sample.hints.places_by_address else format
@@ -76,6 +77,7 @@ def detect_track(sample: Sample) -> Detected | None:
 
 
 def detect_flow(sample: Sample) -> Detected | None:
+    """Recognises a phone traffic log, by the phone numbers in its second column."""
     for mark in sample.separators(FlowFormat.FEWEST - 1):
         format = FlowFormat(separator=mark)
         phones = format.split(sample.text, nothing).fields["phone"]
@@ -88,6 +90,7 @@ def detect_flow(sample: Sample) -> Detected | None:
 
 
 def detect_two_columns(sample: Sample, format: PatternFormat = IP_PAGE) -> Detected | None:
+    """Recognises lines of an address and a page, or of the two columns of another `format`."""
     is_counts = not sample.hints.format and sample.is_most(sample.matching(r"^[^\t]*(?:\t-?[0-9]+)+\s*$"))
     if is_counts or not sample.is_most(sample.accepted_by(format)):
         return None
@@ -98,6 +101,7 @@ def detect_two_columns(sample: Sample, format: PatternFormat = IP_PAGE) -> Detec
 
 
 def detect_date_url(sample: Sample) -> Detected | None:
+    """Recognises lines of a date and a URL, and notes whether they also have times and hosts."""
     if not (detected := detect_two_columns(sample, DATE_URL)):
         return None
     fields, lacking = detected.format.split(sample.text, everything).fields, set()
@@ -120,6 +124,7 @@ def _detect_packed_counts(sample: Sample) -> Detected | None:
 
 
 def detect_counts(sample: Sample) -> Detected | None:
+    """Recognises the output of an earlier job: a key, and then whole numbers."""
     if packed := _detect_packed_counts(sample):
         return packed
     for mark in sample.separators(1):
@@ -136,7 +141,7 @@ def detect_counts(sample: Sample) -> Detected | None:
 
 
 def _numbers_in(sample: Sample, format: CountsFormat, detected: Detected) -> list[pl.Series | None]:
-    """Each column after the key, or None if it is not all whole numbers."""
+    """Reads each column after the key as whole numbers. A column that is not all whole numbers is None."""
     rows = [line for line in sample.lines if line not in sample.head[: detected.header_lines]] or sample.lines
     text = format.unpacked(text_of(rows))
     columns = Cells.of(text, format.separator, _MOST_COLUMNS, may_quote=format.separator != "\t").columns[1:]
@@ -154,13 +159,13 @@ def _numbers_in(sample: Sample, format: CountsFormat, detected: Detected) -> lis
 
 
 def _is_flow(numbers: list[pl.Series | None]) -> bool:
-    """The phone flow job's upload, download and total."""
+    """Whether the columns are the phone flow job's upload, download and total."""
     up, down, total = numbers if len(numbers) == 3 else (None,) * 3
     return up is not None and down is not None and total is not None and bool((up + down).eq_missing(total).all())
 
 
 def _is_a_table_of_results(sample: Sample, format: CountsFormat, numbers: list[pl.Series | None]) -> bool:
-    """No key comes twice, and no column could be a request's status or time."""
+    """Whether no key comes twice, and no column could be a request's status or time."""
     keys = format.split(text_of(dict.fromkeys(sample.lines)), nothing).fields["key"]
     is_logged = (
         column.is_between(100, 599).all() or (column >= 10**9).all() for column in numbers if column is not None
@@ -185,7 +190,7 @@ def _with_amounts(format: CountsFormat, numbers: list[pl.Series | None]) -> Coun
 
 
 def detect_own_report(sample: Sample) -> Detected | None:
-    """A table that logtop wrote, whose keys may be dates or addresses like those of a log."""
+    """Recognises a table that logtop wrote by its header, since its keys may look like a log's dates or clients."""
     detected = detect_counts(sample) if re.match(r"[^,\t]+[,\t](?:pv|count)(?:[,\t]|$)", sample.lines[0]) else None
     if not detected or not isinstance(format := detected.format, CountsFormat):
         return detected

@@ -67,6 +67,7 @@ _TABLES = ("csv", "tsv", "hive")
 
 
 def check_format(name: str | None) -> None:
+    """Raises UsageError unless the value of --format is a known name, or a server's format that can be read."""
     if name and name not in FORMATS:
         if not is_pasted(name):
             raise UsageError(
@@ -99,7 +100,7 @@ def _inferred(sample: Sample, *, needs_method: bool) -> Detected | None:
 
 
 def _stock(sample: Sample) -> Detected | None:
-    """For a line or two that are too broken to infer anything from."""
+    """Tries the stock combined format, for a line or two that are too broken to infer anything from."""
     format = PatternFormat.of("combined", Layout.parse(COMBINED))
     return Detected(format) if sample.requests and sample.accepted_by(format) else None
 
@@ -108,7 +109,8 @@ def _with_header(sample: Sample) -> Detected | None:
     return detect_table(sample) if sample.requests and sample.lines[0] not in sample.requests else None
 
 
-#: Surest first, each with the names that --format knows it by. Those of the first group may fit only some lines.
+#: The detectors, surest first, each with the names that --format knows it by. Those of the first group may fit only
+#: some lines.
 _Detector = tuple[tuple[str, ...], Callable[[Sample], Detected | None]]
 _OF_REQUESTS: tuple[_Detector, ...] = (
     (("w3c", "cloudfront"), detect_w3c),
@@ -134,7 +136,10 @@ _OF_COLUMNS: tuple[_Detector, ...] = (
 def detect(
     text: bytes, hints: Hints, configured: tuple[Format, ...] = (), *, only_requests: bool = False
 ) -> Detected | None:
-    """`configured` are formats that the server is known to write to this file. Raises Ambiguous."""
+    """Finds the format of some text, or gives None. Raises Ambiguous if it can be read in two ways.
+
+    `configured` holds the formats that the server is known to write to this file.
+    """
     if hints.format == "words":
         return Detected(WordsFormat())
     samples = list(opened_samples(text, hints))[::-1]
@@ -168,7 +173,7 @@ def detect(
 
 
 def opened_samples(text: bytes, hints: Hints) -> Iterator[Sample]:
-    """The sample as it is, and then within each further envelope that is found."""
+    """Yields a sample of the text as it is, and then from within each further envelope that is found."""
     indent = indent_of_records(text)
     unfolding = Envelope(() if indent is None else (Indented(indent),))
     outer = Sample.within(unfolding, text, hints) if unfolding else Sample.of(text, hints)
@@ -181,7 +186,7 @@ def opened_samples(text: bytes, hints: Hints) -> Iterator[Sample]:
 
 
 def _best_fit(formats: Iterable[Format], samples: list[Sample], least: float) -> tuple[Format, Sample] | None:
-    """The format and the depth at which most lines fit, if over the `least` share of those that look like requests."""
+    """Finds the format and the sample in which most lines fit, if that is over the `least` share of requests."""
     fits = [(sample.accepted_by(format), format, sample) for format in formats for sample in samples]
     best = max(fits, key=lambda fit: fit[0], default=None)
     return best[1:] if best and best[0] > least * len(best[2].requests) else None

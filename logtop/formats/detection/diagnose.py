@@ -20,7 +20,7 @@ _SHOWN = 160
 
 
 def diagnose(text: bytes, hints: Hints) -> tuple[str, str]:
-    """A sentence or two, and a line to show below them, with a mark where matching stopped."""
+    """Explains why no format fits. Gives a sentence or two, and a line with a mark where matching stopped."""
     *_, sample = opened_samples(text, hints)
     if not sample.filled and sample.envelope.is_indented:
         return "it is JSON, but holds no whole object. Give it one object to a line, as jq -c does.", ""

@@ -1,4 +1,4 @@
-"""What the values of a sample add to a format, however that was found: a pasted one and an inferred one alike."""
+"""Adjusts a format to the values in a sample, whether it was pasted, configured or inferred."""
 
 import re
 import time
@@ -20,7 +20,7 @@ from logtop.formats.values.texts import addresses
 
 #: The share of requests that is nearly all.
 _NEARLY_ALL = 0.9
-#: A field, and a role that gives it to the only variable with values of this kind.
+#: If a format lacks the field, the role goes to its only variable with values of this kind.
 _TOLD_BY_VALUES = (
     ("ip", "ip", ValueKind.ADDRESS),
     ("page", "request", ValueKind.REQUEST),
@@ -29,6 +29,7 @@ _TOLD_BY_VALUES = (
 
 
 def fitted(format: Format, sample: Sample) -> Format:
+    """Adds to a format what the sample's values show: missing roles, hosts in URLs, and how agents write spaces."""
     if not format.holds_requests or "phone" in format.provides or format.name in ("track", "ip-page", "date-url"):
         return format
     columns = _columns(format, sample)
@@ -49,7 +50,7 @@ def fitted(format: Format, sample: Sample) -> Format:
 
 
 def is_outdated(configured: Format, sample: Sample) -> bool:
-    """Apache's microseconds are whole, so lines with a fraction there were written in another format."""
+    """Whether the lines predate the configured format, as shown by a fraction in Apache's whole microseconds."""
     micros = _columns(configured, sample).get("duration_us") if configured.name == "Apache LogFormat" else None
     return micros is not None and micros.kind is ValueKind.DECIMAL
 
@@ -60,7 +61,7 @@ def _columns(format: Format, sample: Sample) -> dict[str, Sampled]:
 
 
 def _with_roles(format: PatternFormat, sample: Sample, columns: dict[str, Sampled]) -> PatternFormat:
-    """--field, for the fields of a layout; and the client and the page, where no variable's name tells them."""
+    """Applies --field to a layout, and finds the client and the page by their values if no name tells them."""
     for role, name in sample.hints.fields:
         name = name if name in format.provides else dimension_name(name)
         is_missing = role in NEVER_REPLACED and not any(why == "by --field" for *_, why in format.explanation.reasons)

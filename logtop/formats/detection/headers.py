@@ -1,4 +1,4 @@
-"""Tells tables whose columns are named by a header, by `#Fields:`, or by --columns."""
+"""Detects tables whose columns are named by a header, by `#Fields:`, or by --columns."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -33,6 +33,7 @@ _W3C_VALUES = {
 def table_format(
     kind: type[TableFormat], header: Iterable[str], separator: str, rows: list[str], hints: Hints, known: Chosen = ()
 ) -> TableFormat:
+    """Makes the format of a table, giving roles to its columns by their names and by their values in `rows`."""
     names: list[str] = []
     for place, name in enumerate(map(str.strip, header), 1):
         names.append(name if name and name not in names else f"{name or 'column'}_{place}")
@@ -56,6 +57,7 @@ def table_format(
 
 
 def is_header(cells: Sequence[str], hints: Hints) -> bool:
+    """Whether these cells look like the names of columns, and not like values."""
     if any(re.match(r" *(?:[/{]|[0-9][0-9.:/ -]*$|\w+[ =:]+[/-](?:\S|$))", name.strip()) for name in cells):
         return False
     is_known = any(role_of(name.strip()) or name.strip() in dict(hints.fields).values() for name in cells)
@@ -63,6 +65,7 @@ def is_header(cells: Sequence[str], hints: Hints) -> bool:
 
 
 def detect_table(sample: Sample, least_roles: int = 2) -> Detected | None:
+    """Recognises CSV, TSV or Hive text by a header near the top or by --columns. May raise Ambiguous."""
     hints = sample.hints
     is_told = bool(hints.format or hints.columns or hints.fields)
     for place, line in enumerate(sample.head[:MOST_TITLE_ROWS]):
@@ -93,7 +96,7 @@ def detect_table(sample: Sample, least_roles: int = 2) -> Detected | None:
 
 
 def w3c_format(directive: str, lines: Sequence[str], hints: Hints) -> TableFormat:
-    """`lines` are some that follow the `#Fields:` directive, with any `#Software:` line."""
+    """Makes the format for a `#Fields:` directive. `lines` are some that follow it, and any `#Software:` line."""
     names = directive.split()[1:]
     rows = list(takewhile(lambda line: not line.startswith("#Fields"), dropwhile(lambda line: line[:1] in "#", lines)))
     rows = [row for row in rows if row[:1] not in "#"]
@@ -111,6 +114,7 @@ def w3c_format(directive: str, lines: Sequence[str], hints: Hints) -> TableForma
 
 
 def detect_w3c(sample: Sample) -> Detected | None:
+    """Recognises a W3C log by its `#Fields:` line, or else by the usual fields of IIS or CloudFront."""
     for place, line in enumerate(sample.head):
         if line.startswith(FIELDS_DIRECTIVE.decode()) and len(line.split()) > 1:
             software = [line for line in sample.head if line.startswith("#Software")]

@@ -1,4 +1,4 @@
-"""Tells JSON logs, and gives their keys roles."""
+"""Detects JSON logs, and gives their keys roles."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -70,6 +70,7 @@ _ANY_OTHER = _Dialect(
 
 
 def detect_json(sample: Sample) -> Detected | None:
+    """Recognises lines of JSON objects that describe requests."""
     if b'{"' not in sample.text and b'{ "' not in sample.text:
         return None
     format = json_format(sample.lines, sample.hints)
@@ -77,7 +78,10 @@ def detect_json(sample: Sample) -> Detected | None:
 
 
 def keyed_columns(lines: Sequence[str]) -> dict[Path, Sampled]:
-    """Of the objects that are likeliest to be requests: the others are the application's, and share keys by chance."""
+    """Collects the values of each key, from the objects that are likeliest to be requests.
+
+    The other objects are the application's own messages, which may have the same keys by chance.
+    """
     records = [dict(leaves(record)) for record in records_in(lines) if record]
     named_roles = (roles_in(map(".".join, record)) for record in records)
     is_whole = ["status" in roles and bool(roles & {"url", "request"}) for roles in named_roles]
@@ -99,7 +103,7 @@ def keyed_columns(lines: Sequence[str]) -> dict[Path, Sampled]:
 
 
 def json_format(lines: Sequence[str], hints: Hints) -> JsonFormat | None:
-    """None unless the lines are JSON objects about requests."""
+    """Makes a format from some lines, or gives None unless they are JSON objects about requests."""
     by_path = keyed_columns(lines)
     paths = {column.name: path for path, column in by_path.items()}
     columns = {column.name: column for column in by_path.values()}
@@ -139,7 +143,7 @@ def json_format(lines: Sequence[str], hints: Hints) -> JsonFormat | None:
 
 
 def _caddy_duration(column: Sampled | None) -> tuple[tuple[str, str], ...]:
-    """Its duration_format gives seconds with a fraction, whole milliseconds, whole nanoseconds, or text."""
+    """Tells the unit of Caddy's durations: seconds with a fraction, whole milliseconds or nanoseconds, or text."""
     if not column or column.kind is not ValueKind.INTEGER:
         return (("duration_s", "duration"),)
     is_nano = median([number for number in column.numbers.values() if number] or [0]) >= 20_000
@@ -147,7 +151,7 @@ def _caddy_duration(column: Sampled | None) -> tuple[tuple[str, str], ...]:
 
 
 def _caddy_zone(time: Sampled | None, columns: dict[str, Sampled], lines: Sequence[str]) -> tzinfo:
-    """With time_local its times are not UTC, and do not say so. The Date header of a response gives them away."""
+    """Tells the zone of Caddy's times from the responses' Date headers. With time_local, they do not name it."""
     if "resp_headers.Date" not in columns:
         return UTC
     offsets = []
@@ -163,7 +167,7 @@ def _caddy_zone(time: Sampled | None, columns: dict[str, Sampled], lines: Sequen
 
 
 def lines_with_new_keys(format: JsonFormat, sample: Sample, every_line: Callable[[], pl.Series]) -> list[str]:
-    """A few lines of a later block that have keys which the format was made without."""
+    """Picks a few lines of a later block that have keys which the format does not know yet."""
     known = set(_KEY.findall("\n".join(format.examples)))
     if len(known) >= 2 * _MOST_KEYS:
         return []
@@ -178,7 +182,7 @@ def lines_with_new_keys(format: JsonFormat, sample: Sample, every_line: Callable
 
 
 def _one_line_for_each_new_key(lines: pl.Series, known: set[str]) -> list[str]:
-    """It looks at every line, and so costs too much to be done for a mere report."""
+    """Searches every line for unknown keys. That costs too much to be done for a mere report."""
     usual = lines.str.contains(
         f'^(?:[^"]|"(?:{"|".join(map(pl.escape_regex, known))})" ?:|"(?:[^"\\\\]|\\\\.)*" ?[^: ])*$'
     )

@@ -36,13 +36,14 @@ class Other:
 
 
 def may_be_requests(lines: pl.Series) -> pl.Series:
+    """Marks the lines that look like requests and have a status, and are not from a server's error log."""
     return (
         lines.str.contains(LIKE_A_REQUEST) & lines.str.contains(r"\b[1-5][0-9]{2}\b") & ~lines.str.contains(ERROR_LINE)
     )
 
 
 class OtherFormats:
-    """Those that have turned up beside one main format. Safe to use from several threads."""
+    """Finds and remembers the formats of the lines that one main format rejects. Any thread may use it."""
 
     def __init__(self, main: Format, hints: Hints) -> None:
         self.known: list[Other] = []
@@ -52,7 +53,7 @@ class OtherFormats:
         self._tried: dict[str, int] = {}
 
     def refine(self, other: Other, lines: pl.Series) -> None:
-        """A format that was made from a line or two says little, so it learns from those that come next."""
+        """Detects a format again with more examples, if it was made from only a few lines."""
         if other.made_from >= _ENOUGH:
             return
         spread = lines.gather_every(len(lines) // 200 + 1)
@@ -103,7 +104,7 @@ class OtherFormats:
         return replace(format, date_order=date_order, is_proxied=is_through_proxies)
 
     def _is_proven(self, format: Format) -> bool:
-        """An application's messages name methods, paths and statuses too; and a client may have sent a label."""
+        """Whether a format is surely one of requests. An application's messages name paths and statuses too."""
         needed = {"page", "status"} | (self._main.provides & {"ip"} if format.name == "inferred" else set())
         tokens = format.layout.tokens if isinstance(format, PatternFormat) and format.layout else ()
         labels = [token.split()[-1] for token in tokens if isinstance(token, str) and token.endswith("=")]

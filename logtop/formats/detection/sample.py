@@ -38,11 +38,12 @@ class Hints:
     wants_rare_keys: bool = False
 
     def for_a_store(self) -> "Hints":
-        """No question may shape what is stored."""
+        """Gives the hints for filling a store, whose contents must not depend on what this run asks."""
         return replace(self, dimensions=tuple(self.own_dimensions), places_by_address=False, wants_rare_keys=True)
 
     @property
     def own_dimensions(self) -> list[str]:
+        """The dimensions that were asked for by name, other than parameters of the query string."""
         return [name for name in self.dimensions if not name.startswith(PARAMETER_PREFIX)]
 
 
@@ -66,6 +67,7 @@ def _decoded(line: bytes) -> str:
 
 
 def is_filled(line: str) -> bool:
+    """Whether a line has anything besides spaces, separators and quotes."""
     return bool(line.strip(' \t,;|"\x01\x1a'))
 
 
@@ -76,12 +78,12 @@ class Sample:
     head: list[str]
     spread: list[str]
     hints: Hints
-    #: What has been taken off them.
+    #: The envelope that has been taken off them.
     envelope: Envelope = field(default_factory=Envelope)
 
     @classmethod
     def of(cls, text: bytes, hints: Hints) -> "Sample":
-        """`text` ends with LF. It need not be clean."""
+        """Samples the lines of some text, which must end with LF but need not be clean."""
         head: list[str] = []
         rest = 0
         while len(head) < _HEAD_LINES and rest < min(len(text), _SAMPLE_BYTES):
@@ -96,18 +98,19 @@ class Sample:
 
     @classmethod
     def within(cls, envelope: Envelope, text: bytes, hints: Hints) -> "Sample":
-        """For an envelope whose records take several lines, which must be opened together."""
+        """Samples the records in an envelope that spreads them over several lines, by opening the text first."""
         lines = envelope.open(text[: text.rfind(b"\n", 0, _OPENED_WHOLE) + 1]).lines
         inner = lines.filter(lines != "") if envelope.is_indented else lines
         return replace(cls.of(joined(inner), hints), envelope=envelope)
 
     @cached_property
     def filled(self) -> list[str]:
+        """The lines that are not blank."""
         return list(filter(is_filled, self.head + self.spread))
 
     @cached_property
     def lines(self) -> list[str]:
-        """Without the server's own messages, which share a stream with its requests in a container."""
+        """The filled lines, without the server's error log, which shares a stream with requests in a container."""
         return [line for line in self.filled if not re.search(ERROR_LINE, line[:200])]
 
     @cached_property
@@ -117,6 +120,7 @@ class Sample:
 
     @cached_property
     def text(self) -> bytes:
+        """Its `lines` as text that a format can split."""
         return text_of(self.lines)
 
     @cached_property
@@ -125,15 +129,18 @@ class Sample:
 
     @cached_property
     def accepted_by(self) -> Callable[[Format], int]:
-        """How many of its lines a format takes."""
+        """A cached function that counts the lines which a format accepts."""
         text = self.text
         return cache(lambda format: len(format.split(text, nothing).lines))
 
     def matching(self, pattern: str) -> int:
+        """Counts the lines that a regex matches."""
         return int(self._series.str.contains(pattern).sum())
 
     def is_most(self, count: int) -> bool:
+        """Whether this many lines are enough to accept a format: half of them, or any if --format was given."""
         return count > 0 and (2 * count >= len(self.lines) or bool(self.hints.format))
 
     def separators(self, least: int) -> Iterator[str]:
+        """Yields the separators that some line has at least this many of."""
         return (mark for mark in SEPARATORS if any(line.count(mark) >= least for line in self.lines))

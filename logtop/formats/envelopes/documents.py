@@ -24,7 +24,7 @@ _TYPED = re.compile("(?:string|int|double|bool|bytes|array|kvlist)Value")
 
 
 def objects_in(line: str) -> list[str]:
-    """The records of a line that begins with JSON. It is the line itself, if that is just one."""
+    """Splits a line that begins with JSON into its records. A line with just one is given back unchanged."""
     values, start = [], 0
     with suppress(ValueError, RecursionError):
         while line.startswith(("{", "["), start):
@@ -41,7 +41,7 @@ def objects_in(line: str) -> list[str]:
 
 
 def _records(value: object) -> list[dict[str, Any]]:
-    """An object that is no request or message itself stands for those in its lists, if any of them is a request."""
+    """Lists the records in a value. An object that only wraps lists of requests is replaced by those."""
     if isinstance(value, list):
         return [record for item in value for record in _records(item)]
     if not isinstance(value, dict):
@@ -69,7 +69,7 @@ def _is_a_request(record: dict[str, Any]) -> bool:
 
 
 def _untyped(record: dict[str, Any]) -> dict[str, Any]:
-    """OpenTelemetry's record as a plain object, with its attributes as keys. Any other stays as it is."""
+    """Flattens an OpenTelemetry record, with its attributes as keys. Any other record stays as it is."""
     if not record.keys() & {"timeUnixNano", "observedTimeUnixNano"}:
         return record
     body, attributes = _plain(record.get("body")), _plain(record.get("attributes"))
@@ -95,7 +95,7 @@ def _plain(value: Any) -> Any:
 
 
 def indent_of_records(text: bytes) -> int | None:
-    """How far the braces of the records are indented, if the text is JSON over many lines."""
+    """Gives how far the braces of the records are indented, or None unless the text is JSON over many lines."""
     top = list(filter(str.strip, text[:4096].decode(errors="replace").split("\n")[:-1]))
     chunks = sum(bool(re.fullmatch(f"{_MEMBER}|{_PUNCTUATION}", line)) for line in top)
     if not top or (2 * chunks <= len(top) and top[0].strip() != "["):
@@ -116,7 +116,7 @@ def indent_of_records(text: bytes) -> int | None:
 
 
 def unfolded(lines: pl.Series, indent: int) -> pl.Series:
-    """Each record on the last of its lines. Its other lines, and the JSON around the records, are left blank."""
+    """Puts each indented record on the last of its lines. Its other lines, and the JSON around it, become blank."""
     edges = lines.str.contains(rf"^[ \t]{{0,{indent}}}[^ \t]").arg_true().to_list()
     # The first and last are added: a block may begin after `}, {`, and a file may end within a record.
     texts = ["{", *lines.str.strip_chars().to_list(), ""]
@@ -136,7 +136,7 @@ def unfolded(lines: pl.Series, indent: int) -> pl.Series:
 
 
 def open_record_at(data: bytes, indent: int) -> int:
-    """Where the last record begins, if it has not ended; else the length of `data`."""
+    """Finds where the last record begins, if it has not ended. Otherwise the length of `data`."""
     end = len(data)
     while end:
         start = data.rfind(b"\n", 0, end - 1) + 1

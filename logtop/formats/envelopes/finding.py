@@ -1,4 +1,4 @@
-"""Which envelopes a sample of lines is in."""
+"""Detects the envelopes around a sample of lines."""
 
 import json
 import re
@@ -26,9 +26,9 @@ _OWN_TIME = re.compile(rf'{TIME}|\b1[0-9]{{9}}(?:[0-9]{{3}})?\b|^\{{ ?"')
 
 
 def peel(lines: list[str], least_share: float, layers: tuple[Layer, ...]) -> Iterator[tuple[Envelope, list[str]]]:
-    """The lines, which are already out of `layers`; then, for each further one, the envelope and what is inside it.
+    """Yields the envelope and the lines within it: first for `layers`, then for each further layer that it finds.
 
-    Taking a layer off has its cost for every line, so one that has less than `least_share` of them is left on.
+    Taking a layer off costs time for every line, so one that is around less than `least_share` of them is left on.
     """
     yield Envelope(layers), lines
     while len(layers) < _DEEPEST and (layer := _outermost([line for line in lines if line], layers, least_share)):

@@ -10,12 +10,12 @@ _FIRST_HEADING = re.compile(rb"(?:\s|\xef\xbb\xbf|tail: [^\n]*\n)*" + _HEADING.p
 
 
 def begins_with_heading(data: bytes) -> bool:
-    """After any complaints, where tail's errors go the same way."""
+    """Whether the text begins with a heading, perhaps after some of tail's own error messages."""
     return bool(_FIRST_HEADING.match(data, 0, 8192))
 
 
 def under_headings(block: Block, heading: str) -> list[Block]:
-    """The stretches of a block that begins under `heading`. Of a heading's line, only the ending is left."""
+    """Cuts a block at its headings, and blanks their lines. `heading` is the one in force at its start."""
     blocks, start = [], 0
     for match in _HEADING.finditer(block.data):
         if not match.start() or block.data[match.start() - 1] in b"\n\xbf":

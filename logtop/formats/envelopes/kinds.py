@@ -12,7 +12,7 @@ class Prefix:
 
     name: str
     pattern: str
-    #: No layout begins like this, so one such line is proof. The others must stand before nearly every line.
+    #: No layout begins like this, so one such line proves the envelope. Any other prefix must be on nearly every line.
     is_sure: bool = True
 
 
@@ -32,7 +32,7 @@ class Wrapper:
 
 @dataclass(frozen=True)
 class Quotes:
-    """Around the whole line, as some servers and all spreadsheets put them."""
+    """Double quotes around the whole line, as some servers and all spreadsheets put them."""
 
     name: str = "quotes"
     #: The second quote opens a field, is doubled, or ends the line. If it closed a field, the first opened that.
@@ -50,7 +50,7 @@ class Batch:
 class Indented:
     """JSON whose records take many lines. Nothing stands around it."""
 
-    #: Of each record's braces.
+    #: How far each record's braces are indented.
     indent: int
     name: str = "indented JSON"
 

@@ -1,4 +1,4 @@
-"""Takes the envelopes off a block, and keeps what they say. Every line keeps its number, which a batch's share."""
+"""Takes the envelopes off a block, and keeps the sources and times that they give. Lines keep their numbers."""
 
 import re
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ _MOST_HELD = 2 << 20
 
 @dataclass(frozen=True)
 class Opened:
-    """Lines without their envelopes; and for each line, where the envelopes say so, its source and its time."""
+    """Lines without their envelopes, and the source and the time of each if the envelopes give them."""
 
     lines: pl.Series
     sources: pl.Series | None = None
@@ -29,11 +29,11 @@ class Opened:
     numbers: Ints | None = None
 
     def then(self, lines: pl.Series, sources: pl.Series | None, times: pl.Series | None) -> "Opened":
-        """With what the next layer inwards held."""
+        """Gives the result of taking off one more layer, with its sources joined to the outer ones."""
         return Opened(lines, joined_names(self.sources, sources), self.times if times is None else times, self.numbers)
 
     def numbered(self, places: Ints) -> Ints:
-        """The lines of the block that these of `lines` are from."""
+        """Maps indexes in `lines` to the numbers of the block's lines that they came from."""
         return places if self.numbers is None else self.numbers[places]
 
 
@@ -47,6 +47,7 @@ class Envelope:
         return bool(self.layers)
 
     def open(self, text: bytes) -> Opened:
+        """Takes every layer off each line of the text."""
         opened = Opened(lines_of(text))
         for layer in self.layers:
             opened = remove(layer, opened)
@@ -54,15 +55,17 @@ class Envelope:
 
     @property
     def splits_lines(self) -> bool:
+        """Whether one record may be spread over several lines."""
         splits = (layer.name == "CRI" or (isinstance(layer, Wrapper) and layer.splits) for layer in self.layers)
         return self.is_indented or (any(splits) and Batch() not in self.layers)
 
     @property
     def is_indented(self) -> bool:
+        """Whether the records are JSON that is indented over many lines."""
         return any(isinstance(layer, Indented) for layer in self.layers)
 
     def unfinished_from(self, data: bytes) -> int:
-        """Where the lines begin of a record whose last line has not come yet; else the length of `data`."""
+        """Finds where a record begins whose last line has not come yet. Otherwise the length of `data`."""
         outermost = self.layers[0]
         cut = open_record_at(data, outermost.indent) if isinstance(outermost, Indented) else _fragments_at(data)
         return cut if len(data) - cut < _MOST_HELD else len(data)
@@ -91,12 +94,14 @@ def _is_fragment(line: bytes) -> bool:
 
 
 def joined_names(outer: pl.Series | None, inner: pl.Series | None) -> pl.Series | None:
+    """Joins two columns of sources as `outer/inner`, or gives whichever one is there."""
     if outer is None or inner is None:
         return inner if outer is None else outer
     return (outer + "/" + inner).fill_null(outer).fill_null(inner)
 
 
 def remove(layer: Layer, opened: Opened) -> Opened:
+    """Takes one layer off the lines."""
     if isinstance(layer, Indented):
         return replace(opened, lines=unfolded(opened.lines, layer.indent))
     if isinstance(layer, Batch):
@@ -145,13 +150,13 @@ def _unwrap(wrapper: Wrapper, opened: Opened) -> Opened:
 
 
 def _from_byte_list(lists: pl.Series) -> pl.Series:
-    """journald's spelling of a message that is not plain text."""
+    """Decodes the list of bytes that journald writes for a message that is not plain text."""
     texts = (bytes(int(code) & 255 for code in re.findall("[0-9]{1,3}", text)) for text in lists)
     return pl.Series([text.decode(errors="backslashreplace") for text in texts], dtype=pl.String)
 
 
 def _rejoined(opened: Opened, is_partial: pl.Series, streams: pl.Series) -> Opened:
-    """Each whole line takes the place of its last fragment, and the other fragments become blank lines."""
+    """Joins the fragments of each long line in the place of its last one. The others become blank lines."""
     if not is_partial.any():
         return opened
     names = streams.fill_null("") + ("" if opened.sources is None else opened.sources.fill_null(""))

@@ -20,7 +20,7 @@ _WORD = r"[\w.:%@-]"
 
 
 def hold_several(lines: pl.Series) -> pl.Series:
-    """Which lines are more than one request, or a list of them."""
+    """Marks the lines that hold more than one request, or a list of them."""
 
     def checked(likely: pl.Series) -> pl.Series:
         return pl.Series([line if requests_in(line) != [line] else None for line in likely], dtype=pl.String)
@@ -31,7 +31,7 @@ def hold_several(lines: pl.Series) -> pl.Series:
 
 
 def requests_in(line: str) -> list[str]:
-    """Each request of a line. Nothing, if it holds several and it is unclear where one ends."""
+    """Splits a line into its requests. Gives none if it holds several and it is unclear where one ends."""
     if re.match(r'(?:\[ ?)?\{ *"', line):
         return objects_in(line)
     # What a client sent stands between quotes, and may imitate a line.
@@ -57,7 +57,7 @@ def _masked(quoted: str) -> str:
 
 
 def _beginnings(line: str) -> list[int]:
-    """The later places where the line is again as it begins, up to the end of its first time."""
+    """Finds where later requests may begin: where the line looks as it does from its start to its first time."""
     if not (stamp := re.search(_STAMP, line[:400])):
         return []
     head = "".join(

@@ -26,7 +26,7 @@ _ConfiguredLog = tuple[str, Format]
 
 
 def configured_logs(named: str | None, *, asks_nginx: bool = False) -> tuple[_ConfiguredLog, ...]:
-    """From the file that is `named`, or else from the usual ones, whose faults are no concern of the run."""
+    """Lists the logs in the `named` configuration, or else in the usual ones, whose errors are ignored."""
     if named:
         try:
             return tuple(_logs_in(named))
@@ -40,7 +40,7 @@ def configured_logs(named: str | None, *, asks_nginx: bool = False) -> tuple[_Co
 
 
 def _nginxs_own() -> list[str]:
-    """The file that this machine's nginx was built to read."""
+    """Asks this machine's nginx which configuration file it was built to read."""
     if not (nginx := shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")):
         return []
     try:

@@ -12,7 +12,7 @@ _WORD = re.compile(r""""((?:[^"\\]|\\.)*)"|'([^']*)'|(\S+)""")
 
 
 class _Configuration:
-    """Its directives in order, through includes, with variables filled in."""
+    """Reads the directives of a configuration in order, following includes and filling in variables."""
 
     def __init__(self, path: str) -> None:
         folder = os.path.dirname(os.path.abspath(path))
@@ -61,7 +61,7 @@ class _Configuration:
 
 
 def apache_logs(config: str) -> Iterator[tuple[str, str]]:
-    """Each log's path and LogFormat."""
+    """Yields the path and the LogFormat of each access log that a configuration names."""
     configuration = _Configuration(config)
     # By name; the default's is "". A virtual host has its own over the server's, and the last of a name is in force.
     server = formats = ChainMap({"": _COMMON, "common": _COMMON})

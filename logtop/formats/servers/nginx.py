@@ -12,7 +12,7 @@ from logtop.formats.splitting.pasted import unescaped
 
 
 def nginx_logs(config: str) -> Iterator[tuple[str, str]]:
-    """Each log's path and log_format."""
+    """Yields the path and the log_format of each access log that a configuration names."""
     import crossplane
 
     parsed = crossplane.parse(os.path.abspath(config), check_ctx=False, check_args=False)
@@ -36,7 +36,7 @@ def nginx_logs(config: str) -> Iterator[tuple[str, str]]:
 
 
 def _directives(files: list[Any], block: list[Any], open_files: tuple[int, ...]) -> Iterator[tuple[str, list[str]]]:
-    """Through includes, and not into `stream`, whose logs are of connections."""
+    """Yields the directives, following includes. It skips `stream` and `mail`, which log no HTTP requests."""
     for directive in block:
         name, words = directive["directive"], directive["args"]
         if name in ("stream", "mail") or (name in ("log_format", "access_log") and not words):

@@ -1,4 +1,4 @@
-"""Lines as cells between separators, quoted or not."""
+"""Cuts lines into the cells between separators, quoted or not."""
 
 import re
 from dataclasses import dataclass
@@ -30,18 +30,19 @@ class Cells:
 
     @classmethod
     def of(cls, text: bytes, separator: str, width: int, *, may_quote: bool = True) -> "Cells":
+        """Cuts each line into its first `width` cells, and takes off their quotes unless `may_quote` is false."""
         openings = (b'\n"', f'{separator}"'.encode(), f'{separator} "'.encode())
         if may_quote and b'"' in text and (text.startswith(b'"') or any(opening in text for opening in openings)):
             text, separator = joined(_unquoted(lines_of(text), separator)), _UNQUOTED_SEPARATOR
         return cls(cut_at(text, separator, width), text, separator)
 
     def counts(self) -> pl.Series:
-        """How many cells each line has, empty ones too."""
+        """Counts the cells of each line, including empty ones."""
         marks = np.flatnonzero(np.frombuffer(self._text, np.uint8) == ord(self._separator))
         return pl.Series(np.diff(marks.searchsorted(line_starts(self._text))) + 1)
 
     def are_blank(self, among: pl.Series) -> pl.Series:
-        """Which of the lines marked in `among` hold nothing but separators."""
+        """Marks those of the lines in `among` that hold nothing but separators."""
         blank = among.fill_null(True)
         places = blank.arg_true()
         for column in self.columns:
@@ -72,7 +73,7 @@ def _cell_pattern(separator: str) -> str:
 
 
 def rows_on_one_line(text: bytes, separator: str, width: int) -> bytes:
-    """A row whose cell spans lines is put on the first of them, and the others are left blank."""
+    """Puts each row that spans several lines on the first of them, and leaves the others blank."""
     if b'"' not in text:
         return text
     lines = lines_of(text)
@@ -89,7 +90,7 @@ def rows_on_one_line(text: bytes, separator: str, width: int) -> bytes:
 
 
 def open_row_at(data: bytes, separator: str) -> int:
-    """Where the last row begins, if one of its quotes is still open; else the length of `data`."""
+    """Finds where the last row begins, if one of its quotes is still open. Otherwise the length of `data`."""
     lines, start = data[-(1 << 16) :].splitlines(keepends=True)[-_MOST_LINES_IN_A_ROW:], len(data)
     opens_a_row = f'^(?:{_cell_pattern(separator)}{escape(separator)})* *"(?:[^"]|"")*$'
     for line in reversed(lines):
@@ -102,4 +103,5 @@ def open_row_at(data: bytes, separator: str) -> int:
 
 
 def cells_of(line: str, separator: str) -> list[str]:
+    """Cuts one line into its cells, without their quotes."""
     return str(_unquoted(pl.Series([line]), separator).item()).split(_UNQUOTED_SEPARATOR)

@@ -20,7 +20,7 @@ _ROUNDED = r"^[0-9][.,][0-9]{0,6}[eE]\+?[0-9]+$"
 
 @dataclass(frozen=True, kw_only=True)
 class FlowFormat(Format):
-    """Phone traffic. Columns in the middle come and go, so the amounts are found from the end."""
+    """Reads a phone traffic log. Columns in the middle come and go, so the amounts are found from the end."""
 
     FEWEST, MOST = 7, 11
     separator: str = "\t"
@@ -30,6 +30,7 @@ class FlowFormat(Format):
     blanks: tuple[str, ...] = BLANKS
 
     def split(self, text: bytes, wants: Wants) -> Records:
+        """Takes the time and the phone from the start of each row, and the amounts and the status from its end."""
         cells = Cells.of(text, self.separator, self.MOST + 1)
         columns, counts = cells.columns, self._counts(cells)
         up, down, status = (_pick(columns, counts - back) for back in (3, 2, 1))
@@ -53,7 +54,7 @@ class FlowFormat(Format):
         return Records.select(fields, accepted, cells.are_blank(~accepted))
 
     def _counts(self, cells: Cells) -> np.ndarray:
-        """A spreadsheet pads short rows with empty cells, which differ from an empty status by following one."""
+        """Counts each row's cells, without the empty ones that a spreadsheet adds after the status."""
         filled = np.zeros(len(cells.columns[0]), np.int64)
         for number, column in enumerate(cells.columns, 1):
             if column.null_count() < len(column):
@@ -63,6 +64,7 @@ class FlowFormat(Format):
         return filled if is_status.all() else np.where(is_status.to_numpy(), filled, cells.counts().to_numpy())
 
     def why_rejected(self, line: str) -> str:
+        """Blames the number of columns, a rounded phone number, or the amounts."""
         cells = cells_of(line, self.separator)
         if not self.FEWEST <= len(cells) <= self.MOST:
             return f"{len(cells)} columns, and flow has {self.FEWEST} to {self.MOST}"
@@ -72,7 +74,7 @@ class FlowFormat(Format):
 
 
 def _pick(columns: list[pl.Series], places: np.ndarray) -> pl.Series:
-    """From each line, the cell at its own place."""
+    """Takes one cell from each line, from the column that `places` gives for that line."""
     if len(places) and 0 <= places.min() == places.max() < len(columns):
         return columns[int(places[0])]
     picked = columns[0].clear(len(places))
@@ -83,7 +85,7 @@ def _pick(columns: list[pl.Series], places: np.ndarray) -> pl.Series:
 
 @dataclass(frozen=True, kw_only=True)
 class TrackFormat(Format):
-    """A shop's page-tracking log."""
+    """Reads a shop's page-tracking log, of 30 or more columns."""
 
     FEWEST = 30
     URL, GUID, IP, TIME, PROVINCE = 1, 5, 13, 17, 23
@@ -96,6 +98,7 @@ class TrackFormat(Format):
     blanks: tuple[str, ...] = BLANKS
 
     def split(self, text: bytes, wants: Wants) -> Records:
+        """Takes the URL, the visitor, the address, the time and the province from their fixed columns."""
         cells = Cells.of(text, self.separator, self.FEWEST)
         columns = cells.columns
         url = without(columns[self.URL].str.strip_chars(), ("", HIVE_NULL))
@@ -114,6 +117,7 @@ class TrackFormat(Format):
         return Records.select(fields, accepted, cells.are_blank(~accepted))
 
     def why_rejected(self, line: str) -> str:
+        """Blames the number of columns, or a blank URL."""
         count = len(cells_of(line, self.separator))
         return f"{count} columns, and track has {self.FEWEST} or more" if count < self.FEWEST else "the URL is blank"
 
@@ -126,7 +130,7 @@ _LIKELY_ESCAPE = _ESCAPE + rb"(?!(?:[-+\d.,\t\r ]|\\N)+(?:\n|$))"
 
 @dataclass(frozen=True, kw_only=True)
 class CountsFormat(Format):
-    """The output of an earlier job, with the escapes that --output-dir writes."""
+    """Reads the output of an earlier job: a key and then numbers, with the escapes that --output-dir writes."""
 
     separator: str = "\t"
     name: str = "counts"
@@ -141,7 +145,7 @@ class CountsFormat(Format):
     is_own: bool = False
 
     def unpacked(self, text: bytes) -> bytes:
-        """With a separator between each two cells, and nowhere else."""
+        """Rewrites the text so that there is a separator between each two cells, and nowhere else."""
         if self.separator == "\t" and b"\\\t" in text:
             text = re.sub(_ESCAPE if self.is_own else _LIKELY_ESCAPE, lambda found: found[1] or rb"\t", text)
         if not self.is_packed:
@@ -151,6 +155,7 @@ class CountsFormat(Format):
         return joined((key + "\t" + numbers.str.replace_all("[, ]+", "\t")).fill_null(lines))
 
     def split(self, text: bytes, wants: Wants) -> Records:
+        """Takes the key and the amounts of each row."""
         text = self.unpacked(text)
         # Hadoop does not quote, so between tabs a quote is part of the key, unless the count has them too.
         cells = Cells.of(text, self.separator, 1 + len(self.amounts), may_quote=self.separator != "\t")
@@ -170,10 +175,11 @@ class CountsFormat(Format):
         return Records.select(fields, accepted, cells.are_blank(~accepted))
 
     def why_rejected(self, line: str) -> str:
+        """Says what a row should hold."""
         return "expected a key and " + ("whole numbers" if len(self.amounts) > 1 else "a whole number")
 
     def line_pattern(self) -> str:
-        """Stricter than `split`, for telling this format from others."""
+        """Gives a regex for a row. It is stricter than `split`, to tell this format from others."""
         mark = f"\\x{ord(self.separator):02x}"
         number = rf'(?:"[-+\d.,\s\'eE]+"|[-+]?\d[[-+\d.,\s\'eE]--{mark}]*)'
         return rf'^(?:"(?:[^"]|"")*"|(?:[^{mark}]|\\\t)*){mark} *{number}(?:{mark} *(?:{number}|\\N)?)*$'
@@ -181,7 +187,7 @@ class CountsFormat(Format):
 
 @dataclass(frozen=True, kw_only=True)
 class WordsFormat(Format):
-    """Any text. A line is as many records as it has words."""
+    """Reads any text as words, for a word count."""
 
     name: str = "words"
     main: tuple[str, ...] = ("word",)
@@ -189,10 +195,12 @@ class WordsFormat(Format):
     blanks: tuple[str, ...] = ()
 
     def split(self, text: bytes, wants: Wants) -> Records:
+        """Makes a record of each word, with a count of 1."""
         words = lines_of(text).str.extract_all(r"\S+")
         lines = np.repeat(np.arange(len(words)), words.list.len().to_numpy())
         fields = {"word": words.explode().drop_nulls(), "count": pl.Series(np.ones(len(lines), np.int64))}
         return Records(fields, lines, lines[:0], len(words))
 
     def why_rejected(self, line: str) -> str:
+        """Gives the only reason that there can be, since `split` takes every line of text."""
         return "it is not text"

@@ -19,18 +19,19 @@ TIME_IN_PREFIX = "(time before the object)"
 
 @dataclass(frozen=True, kw_only=True)
 class JsonFormat(Format):
-    """Objects whose keys have been given roles."""
+    """Reads JSON objects, one to a line, whose keys have been given roles."""
 
     binding: Binding
     #: For each dotted name in the binding, the keys that lead to it.
     paths: tuple[tuple[str, Path], ...]
-    #: The signs, among "status", "ip" and "method", that a line with a message needs beside a URL. None, if all
-    #: lines are known to be requests.
+    #: What a line with a message needs besides a URL to count as a request: some of "status", "ip" and "method". Empty
+    #: if all lines are known to be requests.
     proof: tuple[str, ...] = ("status",)
     #: The lines that it was made from, to make it again when more keys turn up.
     examples: tuple[str, ...] = field(default=(), compare=False)
 
     def split(self, text: bytes, wants: Wants) -> Records:
+        """Takes the wanted keys of each object, and rejects the objects that are not requests."""
         paths, needed = dict(self.paths), (*anchors_in(self.binding), "method")
         names = {name for target, names in self.binding if target in needed or wants(target) for name in names}
         messages = [name for name in MESSAGE_KEYS if name in paths][:2]
@@ -69,4 +70,5 @@ class JsonFormat(Format):
         return Records.select(fields, holds, is_blank)
 
     def why_rejected(self, line: str) -> str:
+        """Says whether the line is no JSON object, or is one that holds no request."""
         return NO_REQUEST if any(records_in([line])) else "it is not a JSON object"

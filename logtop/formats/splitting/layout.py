@@ -1,4 +1,4 @@
-"""The compiler from a layout, which is literal text and named fields, to the regexes that read it."""
+"""Compiles a layout, which is literal text and named fields, into the regexes that read its lines."""
 
 import re
 from collections.abc import Mapping
@@ -15,9 +15,9 @@ CLF_TIME = r"[0-9]{2}/[A-Za-z]{3}/[0-9]{4}:[0-9:]{8} [+-][0-9]{4}"
 CLF_TIME_WIDTH = 26
 #: Up to the closing quote, past any that Apache escaped, any in the midst of a word, and any "pair".
 _QUOTED = r'(?:[^"\\]|\\.|"[^ \t|,;"\\]|[ (=]"[^ \t|,;"\\][^"\\]*")*?'
-#: The same for a server that escapes nothing. It could swallow the fields after it, so it is a last resort.
+#: A quoted field of a server that escapes nothing. It could swallow the fields after it, so it is a last resort.
 _ANYTHING_QUOTED = r"(?:[^\\]|\\.)*?"
-#: Each quote among them opens a field or closes one. Any other belongs to the layout's last field.
+#: Extra fields after the layout's last. Each quote among them must open a field or close one.
 _MORE_FIELDS = r'(?:[ \t][^"]*|(?:[ \t](?:[^"]*[ \t=:])?"(?:[^"\\]|\\.)*(?:"|$))+[^"]*)?$'
 _CLIENTS = r'[^ ,"]+(?:, ?[^ ,"]+)*'
 _NUMBER = r"[+-]?[0-9]+(?:\.[0-9]+)?|-"
@@ -44,7 +44,7 @@ class Leeway(Enum):
     """How far a line may depart from its layout."""
 
     NONE = auto()
-    #: The value after a label may hold spaces, and labels.
+    #: The value after a label may hold spaces, and even other labels.
     LABELLED = auto()
     #: Quotes need not be escaped, and more fields may follow.
     ANY = auto()
@@ -54,7 +54,7 @@ class Leeway(Enum):
 class Slot:
     """The place of one field in a layout."""
 
-    #: As the server calls it. One that begins with _ is passed over.
+    #: The server's name for it. A field whose name begins with _ is skipped.
     variable: str
     pattern: str | None = None
     #: The role or dimension that it is read as, or "".
@@ -72,7 +72,7 @@ class Layout:
 
     @classmethod
     def parse(cls, template: str, patterns: Mapping[str, str] | None = None) -> "Layout":
-        """From nginx's notation. `patterns` overrules the regex of a variable."""
+        """Reads a layout in nginx's notation. `patterns` overrides the regex of a variable."""
         chunks = re.split(r"\$(?:\{(\w+)\}|(\w+))", template)
         tokens: list[Token] = [chunks[0]]
         for braced, bare, literal in zip(chunks[1::3], chunks[2::3], chunks[3::3], strict=True):
@@ -81,7 +81,7 @@ class Layout:
 
     @classmethod
     def of(cls, loose_tokens: list[Token]) -> "Layout":
-        """Joins neighbouring literals, and gives each slot its role."""
+        """Makes a layout from tokens, joining neighbouring literals and giving each slot its role."""
         variables = [token.variable for token in loose_tokens if isinstance(token, Slot) and token.variable[0] != "_"]
         targets = {names[0]: target for target, names in reversed(binding_of(roles_by_name(variables), variables))}
         tokens: list[Token] = []
@@ -95,11 +95,12 @@ class Layout:
 
     @property
     def targets(self) -> list[str]:
+        """The roles and dimensions that its slots are read as."""
         return [token.target for token in self.tokens if isinstance(token, Slot) and token.target]
 
     @property
     def aliases(self) -> tuple[tuple[str, str], ...]:
-        """(label, target) pairs: in `sn=$host`, the field may be asked for as `sn` too."""
+        """Other names for its fields, as (name, target) pairs. With `sn=$host`, the host is also called `sn`."""
         aliases = list(dict(reversed(stand_ins(self.targets))).items())
         for literal, slot in pairwise(self.tokens):
             label = isinstance(literal, str) and re.search(r'([A-Za-z][\w-]*)="?$', literal)
@@ -108,13 +109,13 @@ class Layout:
         return tuple((name, target) for name, target in aliases if name not in self.targets)
 
     def whole_pattern(self, leeway: Leeway = Leeway.NONE, *, may_go_on: bool = False) -> str:
-        """For a line that has every field, and with `may_go_on` perhaps anything more."""
+        """Gives the regex for a line that has every field. With `may_go_on`, anything may follow them."""
         more = r"(?:\|.*)?$" if self._separator() == "|" else r"(?:[ \t].*)?$"
         ending = more if may_go_on else _MORE_FIELDS if leeway is Leeway.ANY else r"[ \t]*$"
         return r"^[ \t]*?" + "".join(self._chunks(leeway)) + ending
 
     def cut_pattern(self, leeway: Leeway = Leeway.NONE) -> str:
-        """For a line that stops somewhere after its essential fields, or in the last of them if that is the status."""
+        """Gives the regex for a line that was cut short after its essential fields, or within a final status."""
         chunks = self._chunks(leeway)
         essential = [n for n, token in enumerate(self.tokens) if isinstance(token, Slot) and token.target in _ESSENTIAL]
         kept = max(essential, default=len(chunks)) + 1
@@ -124,7 +125,7 @@ class Layout:
         return rf"^[ \t]*?{''.join(chunks[:kept])}{optional}$"
 
     def where_it_stops(self, line: str) -> tuple[int, str]:
-        """How many characters of a line fit, and what was expected next."""
+        """Gives how many characters of a line fit the layout, and what was expected next."""
         chunks, fitted, is_in_text = self._chunks(Leeway.ANY), 0, False
         for count, token in enumerate(self.tokens):
             if isinstance(token, Slot) and self._pattern(count, token, Leeway.ANY) in (_ANYTHING_QUOTED, ".*?"):
@@ -182,23 +183,24 @@ class Layout:
 
     @property
     def _bare_words(self) -> set[str]:
-        """Those of the request and the agent that stand in no quotes."""
+        """Which of the request and the agent are written without quotes."""
         around = zip(("", *self.tokens), self.tokens, (*self.tokens[1:], ""), strict=False)
         bare = (slot for left, slot, right in around if not is_quoted(left, right))
         return {slot.target for slot in bare if isinstance(slot, Slot) and slot.target in _WORDY}
 
     def _separator(self) -> str:
-        """What would follow the last field, were there another."""
+        """Guesses what would follow the last field, if there were another."""
         literals = "".join(token for token in self.tokens if isinstance(token, str))
         return next((mark for mark in "\t\x01|" if literals.count(mark) > literals.count(" ")), " ")
 
 
 def is_quoted(previous: Token, following: Token) -> bool:
+    """Whether the field between these two tokens is in double quotes."""
     return isinstance(previous, str) and isinstance(following, str) and previous[-1:] == following[:1] == '"'
 
 
 def word_pattern(slot: Slot, stop: str) -> str:
-    """The strict form of a field, which ends at the first `stop`. Only between tabs or bars may it hold a space."""
+    """Gives a strict regex for a field that ends at the first `stop`. It has spaces only between tabs or bars."""
     if slot.variable == "time_local":
         return CLF_TIME
     if slot.target == "time":
@@ -211,4 +213,5 @@ def word_pattern(slot: Slot, stop: str) -> str:
 
 
 def escape(literal: str) -> str:
+    """Escapes literal text for a regex, in a way that both Python and Polars accept."""
     return re.sub(r"([\\.+*?()|\[\]{}^$#&~-])", r"\\\1", literal)

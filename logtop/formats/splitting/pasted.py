@@ -1,4 +1,4 @@
-"""An nginx `log_format` or an Apache `LogFormat`, as it stands in the server's configuration."""
+"""Makes a format from an nginx `log_format` or an Apache `LogFormat`, as it stands in the configuration."""
 
 import json
 import re
@@ -42,10 +42,12 @@ _STRFTIME = {
 
 
 def is_pasted(text: str) -> bool:
+    """Whether the value of --format looks like a server's own format, and not like a name."""
     return "$" in text or "%" in text
 
 
 def pasted_format(text: str) -> Format:
+    """Makes the format for an nginx or Apache format given to --format. Raises UsageError if it cannot be read."""
     text = text.strip()
     is_nginx = text.startswith("log_format") or (re.search(r"\$\{?[a-z]", text) and not text.startswith("LogFormat"))
     if is_nginx:
@@ -60,12 +62,12 @@ def pasted_format(text: str) -> Format:
 
 
 def nginx_format(template: str) -> Format:
-    """From the text of a log_format, with the configuration's own quotes and escapes taken off."""
+    """Makes the format for a log_format, whose quotes and escapes from the configuration have been taken off."""
     return _json_template(template) or PatternFormat.of("nginx log_format", Layout.parse(template))
 
 
 def apache_format(template: str) -> Format:
-    """The same for a LogFormat."""
+    """Makes the format for a LogFormat, whose quotes and escapes from the configuration have been taken off."""
     tokens, date_order = _apache_tokens(template)
     as_nginx = "".join(token if isinstance(token, str) else f"${token.variable}" for token in tokens)
     format = _json_template(as_nginx.replace("[$time_local]", "$time_local")) or PatternFormat.of("", Layout.of(tokens))
@@ -73,6 +75,7 @@ def apache_format(template: str) -> Format:
 
 
 def unescaped(text: str) -> str:
+    """Undoes the backslash escapes of a server's configuration. An escaped newline is dropped."""
     return re.sub(r"""\\(["'\\tn])""", lambda match: {"t": "\t", "n": ""}.get(match[1], match[1]), text)
 
 
@@ -90,7 +93,7 @@ def _nginx_template(text: str) -> str:
 
 
 def _json_template(template: str) -> JsonFormat | None:
-    """A log_format that writes JSON is read as JSON, with each key in the role of its variable."""
+    """Makes a JSON format if the log_format writes JSON, with each key in the role of its variable."""
     try:
         shape = json.loads(re.sub(r'("(?:[^"\\]|\\.)*")|(\$\w+)', lambda match: match[1] or f'"{match[2]}"', template))
     except ValueError:

@@ -19,7 +19,7 @@ _EMPTY_ROW = r'^[\s\x1a,;|"]*$'
 
 @dataclass(frozen=True, kw_only=True)
 class PatternFormat(Format):
-    """Lines of text in which each field has its place."""
+    """Reads lines of text in which each field has a fixed place."""
 
     #: Tried in turn, each on the lines that the earlier ones left.
     patterns: tuple[str, ...]
@@ -35,6 +35,7 @@ class PatternFormat(Format):
 
     @classmethod
     def of(cls, name: str, layout: Layout) -> "PatternFormat":
+        """Compiles a layout into a format, with a shortcut if the layout allows one."""
         shortcut = Shortcut(layout)
         return cls(
             name=name,
@@ -46,13 +47,16 @@ class PatternFormat(Format):
         )
 
     def with_role(self, role: str, name: str) -> "PatternFormat":
+        """Gives a format in which the named field also plays this role."""
         alias = role, dict(self.aliases).get(name, name)
         return replace(self, aliases=(*self.aliases, alias), provides=self.provides | provided_by([role]))
 
     def without_duration(self) -> "PatternFormat":
+        """Gives a format in which no field is read as the duration."""
         return replace(self.with_role("duration_ms", ""), provides=self.provides - {"duration_ms"})
 
     def split(self, text: bytes, wants: Wants) -> Records:
+        """Matches each line against the shortcut and then the regexes, and adds the wanted aliases."""
         aliases = [(alias, name) for alias, name in self.aliases if wants(alias)]
         borrowed = {name for _, name in aliases}
         records = self._split(text, lambda name: wants(name) or name in borrowed)
@@ -68,6 +72,7 @@ class PatternFormat(Format):
         return records
 
     def lenient(self) -> Format | None:
+        """Gives a format that allows unescaped quotes and extra fields, if this one has a layout."""
         return self._lenient
 
     @cached_property
@@ -113,6 +118,7 @@ class PatternFormat(Format):
         return Records(fields, np.flatnonzero(is_record), left, len(is_record), lines)
 
     def why_rejected(self, line: str) -> str:
+        """Says where the line departs from the layout, and what was expected there."""
         if not requests_in(line):
             return RUN_TOGETHER
         if not self.layout:
@@ -122,7 +128,7 @@ class PatternFormat(Format):
 
 
 def _capturing(pattern: str, wants: Wants) -> str:
-    """With a first group that tells a match, and no groups for fields that nobody wants."""
+    """Adds a first group that shows whether a line matched, and stops capturing fields that nobody wants."""
     return "(?P<_matched>)" + re.sub(
         r"(?<!\\)\(\?P<(\w+)>", lambda match: match[0] if wants(match[1]) else "(?:", pattern
     )

@@ -9,7 +9,7 @@ from logtop.formats.text import without
 from logtop.formats.values.names import STAGES, Binding
 from logtop.formats.values.numbers import sum_of_stages
 
-#: What a value must look like to speak for a request.
+#: The anchors, which are the roles that show a record to be a request, and what each one's value must look like.
 _ANCHORS = {
     "request": r"^[A-Z]+ |^/",
     "url": r"^[^-\s]",
@@ -22,11 +22,13 @@ NO_REQUEST = "it holds no request: too few of a URL, a client and a status"
 
 
 def anchors_in(binding: Binding) -> list[str]:
+    """Lists the roles in a binding whose values can show that a record is a request."""
     roles = [role for role, _ in binding if role in _ANCHORS]
     return [role for role in roles if role != "date" or "time" not in roles]
 
 
 def is_about_requests(binding: Binding) -> bool:
+    """Whether a binding has enough roles for a log of requests: a URL, or a client and one more anchor."""
     anchors = anchors_in(binding)
     return "url" in anchors or "request" in anchors or ("ip" in anchors and len(anchors) > 1)
 
@@ -34,7 +36,7 @@ def is_about_requests(binding: Binding) -> bool:
 def bound_fields(
     binding: Binding, column: Callable[[str], pl.Series], blanks: tuple[str, ...], wants: Wants
 ) -> tuple[dict[str, pl.Series], pl.Series]:
-    """The wanted fields of every record, and which records hold a request."""
+    """Gives the wanted fields of every record, and marks the records that hold a request."""
     anchors = anchors_in(binding)
     fields = {}
     for target, (first, *others) in binding:

@@ -17,7 +17,7 @@ from logtop.formats.text import cut_at, holds_any, is_missing, split_at, surely
 
 @dataclass(frozen=True)
 class Shortcut:
-    """A layout, prepared for cutting."""
+    """Splits the lines of one layout without capturing regexes."""
 
     layout: Layout
 
@@ -33,7 +33,7 @@ class Shortcut:
 
     @property
     def is_possible(self) -> bool:
-        """False if some field has no literal to end it, or a pattern of its own."""
+        """Whether every field is ended by a literal, and has no pattern of its own."""
         return all(
             not slot.pattern and isinstance(end, str) and not end[0].isalnum() and end[0] not in ".:+-"
             for slot, end in pairwise((*self.layout.tokens, "\n"))
@@ -41,7 +41,7 @@ class Shortcut:
         )
 
     def split(self, text: bytes, wants: Wants) -> tuple[dict[str, pl.Series], pl.Series]:
-        """The fields of every line, and whether the line fitted. The fields of one that did not are arbitrary."""
+        """Gives the fields of every line, and marks the lines that fit. The fields of the others are arbitrary."""
         # One cell too many may be empty, as between a pair of quotes.
         *cells, surplus, more = cut_at(text, '"', len(self.stretches) + 2)
         fits = is_missing(surplus) & is_missing(more)
@@ -65,7 +65,7 @@ class Shortcut:
 
 
 def _cut(tokens: list[Token], cell: pl.Series, wants: Wants) -> tuple[dict[str, pl.Series], pl.Series]:
-    """The wanted fields of one stretch, and whether it fits."""
+    """Gives the wanted fields of the text between two quotes, and marks where it fits."""
     match tokens:
         case [Slot(target="ip"), str(space), *more] if space[0] == " " and any(map(_is_a_time, more)):
             # In a busy log, what follows the client is the same for a whole second, and need be cut only once.
@@ -100,7 +100,7 @@ def _strict_pattern(tokens: list[Token]) -> str:
 
 
 def _peel(tokens: list[Token], rest: pl.Series, wants: Wants) -> dict[str, pl.Series]:
-    """The wanted fields of text that is known to fit the tokens."""
+    """Cuts the wanted fields out of text that is known to fit the tokens."""
     fields = {}
     wanted = {token for token in tokens if isinstance(token, Slot) and token.target and wants(token.target)}
     match tokens:
