@@ -74,24 +74,24 @@ class Candidate:
         return max(0, min(self.end, other.end) - max(self.start, other.start))
 
 
-def one_for_each_trouble(found: Iterable[Candidate], requests: Callable[[Scope], Floats]) -> list[Candidate]:
+def without_repeats(found: Iterable[Candidate], requests: Callable[[Scope], Floats]) -> list[Candidate]:
     """Keeps one candidate for each problem. `requests` gives the number of a scope's requests in each bucket."""
-    told: list[Candidate] = []
+    kept: list[Candidate] = []
     # A key that the problem is confined to describes it best, and a key that only shares in it worst.
     for candidate in sorted(
         found,
         key=lambda each: (each.is_doubtful, each.spread > _CONFINED, not (each.scope or each.newcomer), -each.evidence),
     ):
-        alike = [other for other in told if other.kind == candidate.kind and other.overlap(candidate)]
+        alike = [other for other in kept if other.kind == candidate.kind and other.overlap(candidate)]
         if peer := next((other for other in alike if _is_peer(candidate, other)), None):
             is_new = candidate.scope not in {each.scope for each in (peer, *peer.peers)}
             peer.peers.extend(
                 [candidate] if is_new and _level(candidate, requests) >= _level(peer, requests) / 3 else []
             )
-        elif not _is_told_by(candidate, alike) or _is_more_than_its_part(candidate, alike, requests):
-            told.append(candidate)
-    errors = [each for each in told if each.kind in ("5xx", "4xx")]
-    return [each for each in told if each.kind != "surge" or not _is_told_by(each, errors)]
+        elif not _is_explained_by(candidate, alike) or _is_more_than_its_part(candidate, alike, requests):
+            kept.append(candidate)
+    errors = [each for each in kept if each.kind in ("5xx", "4xx")]
+    return [each for each in kept if each.kind != "surge" or not _is_explained_by(each, errors)]
 
 
 def _level(candidate: Candidate, requests: Callable[[Scope], Floats]) -> float:
@@ -114,10 +114,10 @@ def _excess_within(other: Candidate, candidate: Candidate) -> Floats:
     return np.maximum(excess, 0)
 
 
-def _is_told_by(candidate: Candidate, told: list[Candidate]) -> bool:
+def _is_explained_by(candidate: Candidate, kept: list[Candidate]) -> bool:
     """Whether most of its excess may be the same requests as theirs. Two keys of one dimension share none."""
     unexplained, mine = candidate.excess.copy(), candidate.scope or candidate.newcomer
-    for other in (each for lead in told for each in (lead, *lead.peers) if each.overlap(candidate)):
+    for other in (each for lead in kept for each in (lead, *lead.peers) if each.overlap(candidate)):
         theirs = other.scope or other.newcomer
         if candidate.spread > _CONFINED:
             unexplained[max(0, other.start - candidate.start) : other.end - candidate.start] = -np.inf
@@ -126,16 +126,16 @@ def _is_told_by(candidate: Candidate, told: list[Candidate]) -> bool:
     return bool(np.maximum(unexplained, np.minimum(candidate.excess, 0)).sum() < 0.5 * candidate.size)
 
 
-def _is_more_than_its_part(candidate: Candidate, told: list[Candidate], requests: Callable[[Scope], Floats]) -> bool:
+def _is_more_than_its_part(candidate: Candidate, kept: list[Candidate], requests: Callable[[Scope], Floats]) -> bool:
     """Whether a key fares far worse than the other candidates explain, so that its rows must be read."""
     if (
         not candidate.scope
         or not candidate.rule
-        or not all(other.scope and other.scope != candidate.scope for other in told)
+        or not all(other.scope and other.scope != candidate.scope for other in kept)
     ):
         return False
     part = slice(candidate.start, candidate.end)
-    theirs = sum(_excess_within(each, candidate) for lead in told for each in (lead, *lead.peers))
+    theirs = sum(_excess_within(each, candidate) for lead in kept for each in (lead, *lead.peers))
     expected = theirs * requests(candidate.scope)[part] / np.maximum(requests(None)[part], 1)
     return (
         best_stretch(candidate.excess - 2.5 * expected - 0.1 * requests(candidate.scope)[part])[2]

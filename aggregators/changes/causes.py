@@ -80,7 +80,7 @@ class Contrast:
         found: list[list[tuple[float, Cause]]] = []
         for family in (*_FAMILIES, *((name,) for name in (*own, *_SINGLES))):
             best: list[tuple[float, Cause]] = []
-            for keys in (self._telling(name) for name in family if name in dimensions):
+            for keys in (self._scored_causes(name) for name in family if name in dimensions):
                 best = keys if _worth(keys) > _worth(best) + 0.05 else best
             found.append(best)
         least = 0.5 if known else 0.6 * max(map(_worth, found))
@@ -103,7 +103,7 @@ class Contrast:
             np.exp(np.where(counts > 0, during - usual, 0).sum() / max(np.count_nonzero(counts), len(routes) / 2, 1))
         )
 
-    def _telling(self, dimension: str) -> list[tuple[float, Cause]]:
+    def _scored_causes(self, dimension: str) -> list[tuple[float, Cause]]:
         """Finds a dimension's likely causes, each scored as its share of the change less its share of usual traffic."""
         during, quiet = first_tried_ids(self.during.rows, dimension), first_tried_ids(self.quiet.rows, dimension)
         ids = distinct(np.concatenate([during[self.during.is_hit], quiet[self.quiet.is_hit]]))

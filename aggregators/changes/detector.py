@@ -29,9 +29,9 @@ _LEAST_BUCKETS = 8
 #: How many keys of a dimension are tracked: the busiest, and those with the most 5xx. Choosing anew means counting
 #: again, so it is done only when a key in the top half of either list is not tracked.
 _BUSIEST, _FAILING = 48, 8
-_MOST_CANDIDATES, _MOST_CULPRITS = 60, 6
+_MOST_CANDIDATES, _MOST_TRACKED = 60, 6
 #: A cause with this share of an episode gets its own counts, which show the start and the end far better.
-_CULPRIT_SHARE = 0.65
+_SHARE_TO_TRACK = 0.65
 Pause = Callable[[], bool]
 
 
@@ -54,7 +54,7 @@ class ChangeDetector:
         self._counts, self._replay = counts, replay
         self._vitals: dict[str, Vitals] = {}
         #: The (dimension, key) of each cause that is tracked besides the main keys, the latest last.
-        self._culprits: list[tuple[str, str]] = []
+        self._tracked_causes: list[tuple[str, str]] = []
         #: A cache of each candidate's episodes. If one is still going on, it also has how far the log reached then.
         self._known: dict[object, tuple[list[Episode], object]] = {}
 
@@ -66,8 +66,8 @@ class ChangeDetector:
         # Look past the window too, to see whether an episode ended.
         last = min(log.last, max(log.first, until + DAY) if until else log.last)
         span = Span(max(log.first, last + 1 - _LONGEST), last, log.utc_offset)
-        if (review := self._look(span, schema, should_pause)) and self._add_culprits(review.episodes):
-            review = self._look(span, schema, should_pause)
+        if (review := self._detect(span, schema, should_pause)) and self._track_causes(review.episodes):
+            review = self._detect(span, schema, should_pause)
         if not review:
             return None
         sure = [episode for episode in review.episodes if not episode.is_doubtful]
@@ -81,7 +81,7 @@ class ChangeDetector:
             window=(start, end),
         )
 
-    def _look(self, span: Span, schema: Schema, should_pause: Pause) -> Review | None:
+    def _detect(self, span: Span, schema: Schema, should_pause: Pause) -> Review | None:
         first, end = span.first, span.last + 1
         _, step, least_gap = next(entry for entry in _STEPS if end - first <= entry[0])
         grid = Grid(first - first % (720 * step), step)
@@ -105,7 +105,7 @@ class ChangeDetector:
         traffic = (pages if has_pages else whole).sum(axis=1, dtype=float)
         seconds = np.diff(np.clip(grid.start + step * np.arange(buckets[0], buckets[1] + 1), first, end)).astype(float)
         servers = frozenset(inside) - {"route"}
-        survey = Survey(whole, keys, servers, frozenset(self._culprits), traffic, seconds, step, least_gap / step)
+        survey = Survey(whole, keys, servers, frozenset(self._tracked_causes), traffic, seconds, step, least_gap / step)
         candidates, routine = survey.candidates()
         inquiry = Inquiry(
             survey,
@@ -135,14 +135,14 @@ class ChangeDetector:
         ):
             return False
         wanted = {"static": Vitals("static", keys=("true",), grid=grid)}
-        for name in dict.fromkeys([*inside, *(name for name, _ in self._culprits)]):
-            culprits = [key for dimension, key in self._culprits if dimension == name]
+        for name in dict.fromkeys([*inside, *(name for name, _ in self._tracked_causes)]):
+            tracked_causes = [key for dimension, key in self._tracked_causes if dimension == name]
             busiest, failing = (
                 self._leaders(Sum(name, column)) if name in inside else [] for column in (None, "errors")
             )
             keys = self._vitals[name].keys if name in self._vitals else ()
-            if not {*busiest[: _BUSIEST // 2], *failing[: _FAILING // 2], *culprits} <= {*keys}:
-                keys = tuple(dict.fromkeys(busiest + failing[:_FAILING] + culprits))
+            if not {*busiest[: _BUSIEST // 2], *failing[: _FAILING // 2], *tracked_causes} <= {*keys}:
+                keys = tuple(dict.fromkeys(busiest + failing[:_FAILING] + tracked_causes))
             wanted[name] = Vitals(name, keys=keys, grid=grid)
         for old in {*self._vitals.values()} - {*wanted.values()}:
             self._counts.release(old)
@@ -157,18 +157,18 @@ class ChangeDetector:
         name = str(aggregator.dimension)
         return list(dict.fromkeys(first_tried(name, self._counts.reduction.dictionaries.dictionary(name).decode(ids))))
 
-    def _add_culprits(self, episodes: Sequence[Episode]) -> bool:
+    def _track_causes(self, episodes: Sequence[Episode]) -> bool:
         """Begins to track the main causes of these episodes. True if any of them is new."""
 
-        def culprit(episode: Episode) -> Cause | None:
+        def main_cause(episode: Episode) -> Cause | None:
             causes = (each for each in episode.causes if _is_worth_following(each, episode))
             others = (each for each in causes if (each.dimension, each.key) != episode.scope)
-            return next((each for each in others if each.share >= _CULPRIT_SHARE), None)
+            return next((each for each in others if each.share >= _SHARE_TO_TRACK), None)
 
-        causes = (culprit(episode) for episode in episodes)
-        named = list(dict.fromkeys((cause.dimension, str(cause.key)) for cause in causes if cause))[:_MOST_CULPRITS]
-        new = [each for each in named if each not in self._culprits]
-        self._culprits = [*self._culprits, *new][-2 * _MOST_CULPRITS :]
+        causes = (main_cause(episode) for episode in episodes)
+        named = list(dict.fromkeys((cause.dimension, str(cause.key)) for cause in causes if cause))[:_MOST_TRACKED]
+        new = [each for each in named if each not in self._tracked_causes]
+        self._tracked_causes = [*self._tracked_causes, *new][-2 * _MOST_TRACKED :]
         return bool(new)
 
     def _episodes(self, candidates: Sequence[Candidate], inquiry: Inquiry, should_pause: Pause) -> list[Episode] | None:
@@ -180,7 +180,7 @@ class ChangeDetector:
                 candidate.kind,
                 candidate.scope,
                 candidate.newcomer,
-                inquiry.rivals(candidate),
+                inquiry.competing_keys(candidate),
                 candidate.limit,
                 *map(grid.time, (candidate.start, candidate.end)),
                 requests,

@@ -69,12 +69,12 @@ class Inquiry:
         after = max(2, int(2 * self.survey.least_gap) + 1) if candidate.rule else 1
         start, end = self.grid.time(max(0, candidate.start - 1)), min(self.end, self.grid.time(candidate.end + after))
         step = next((step for step in (1, 2, 10, 60) if end - start <= step * _MOST_FINE_BUCKETS), self.grid.step)
-        close = _FineWindow(self._requests(candidate, start, end), Grid(start, step), end)
-        found = self._of_share(candidate, close) if candidate.rule else self._of_rate(candidate, close)
-        explained = (self._explained(episode, candidate, close) for episode in found if episode.excess > 0)
+        window = _FineWindow(self._requests(candidate, start, end), Grid(start, step), end)
+        found = self._of_share(candidate, window) if candidate.rule else self._of_rate(candidate, window)
+        explained = (self._explained(episode, candidate, window) for episode in found if episode.excess > 0)
         return [episode for episode in explained if episode]
 
-    def rivals(self, candidate: Candidate) -> tuple[tuple[tuple[str, str], bool], ...]:
+    def competing_keys(self, candidate: Candidate) -> tuple[tuple[tuple[str, str], bool], ...]:
         """Lists the keys of other dimensions with the same problem at that time, and whether each has more evidence."""
         others = (
             each
@@ -93,28 +93,31 @@ class Inquiry:
             else ()
         )
 
-    def _without_rivals(self, candidate: Candidate, close: _FineWindow) -> _FineWindow:
+    def _without_competing_keys(self, candidate: Candidate, window: _FineWindow) -> _FineWindow:
         """Drops those keys' requests, so that a route failing everywhere does not prolong an upstream's episode."""
-        for scope, is_stronger in self.rivals(candidate):
-            parts = list(map(Selection(self._only(scope, exclude=True)).apply, close.parts))
-            if is_stronger or 5 * sum(rows.height for rows in parts) >= sum(rows.height for rows in close.parts):
-                close = replace(close, parts=parts)
-        return close
+        for scope, is_stronger in self.competing_keys(candidate):
+            parts = list(map(Selection(self._only(scope, exclude=True)).apply, window.parts))
+            if is_stronger or 5 * sum(rows.height for rows in parts) >= sum(rows.height for rows in window.parts):
+                window = replace(window, parts=parts)
+        return window
 
-    def _of_share(self, candidate: Candidate, close: _FineWindow) -> Iterator[Episode]:
+    def _of_share(self, candidate: Candidate, window: _FineWindow) -> Iterator[Episode]:
         assert candidate.rule
-        least_gap = self.survey.least_gap * self.grid.step / close.grid.step
-        own, hit = self._without_rivals(candidate, close), (*candidate.conditions, *self._only(candidate.newcomer))
+        least_gap = self.survey.least_gap * self.grid.step / window.grid.step
+        own, hit = (
+            self._without_competing_keys(candidate, window),
+            (*candidate.conditions, *self._only(candidate.newcomer)),
+        )
         series = Series(own.counts(*hit), own.counts(), candidate.usual, candidate.rule, least_gap)
-        whole = series if own is close else replace(series, hits=close.counts(*hit), trials=close.counts())
-        low, high = (close.grid.bucket(self.grid.time(bucket)) for bucket in (candidate.start, candidate.end))
+        whole = series if own is window else replace(series, hits=window.counts(*hit), trials=window.counts())
+        low, high = (window.grid.bucket(self.grid.time(bucket)) for bucket in (candidate.start, candidate.end))
         stretches = [
             stretch
             for stretch in series.stretches()
             if stretch[0] < high and stretch[1] > low and series.totals(stretch)[0] >= 0.8 * candidate.rule.least_hits
         ]
-        for stretch in stretches or [(low, min(high, len(series.hits)))] * (not candidate.newcomer and own is close):
-            (hits, trials), (start, end) = whole.totals(stretch), close.times(stretch)
+        for stretch in stretches or [(low, min(high, len(series.hits)))] * (not candidate.newcomer and own is window):
+            (hits, trials), (start, end) = whole.totals(stretch), window.times(stretch)
             is_over = any(stretch < later for later in stretches) or self._is_over(candidate, series, stretch, end)
             usual = candidate.observed
             excess = round(hits - (usual or 0) * trials)
@@ -124,7 +127,7 @@ class Inquiry:
             if candidate.kind == "surge":
                 yield replace(episode, usual=(trials - excess) / (end - start), level=trials / (end - start))
             else:
-                latest = whole.totals((max(stretch[0], len(whole.hits) - LATELY // close.grid.step), len(whole.hits)))
+                latest = whole.totals((max(stretch[0], len(whole.hits) - LATELY // window.grid.step), len(whole.hits)))
                 is_told = not is_over and latest[1] >= 30 and not candidate.newcomer
                 yield replace(
                     episode, conditions=candidate.conditions, latest=latest[0] / latest[1] if is_told else None
@@ -141,18 +144,18 @@ class Inquiry:
         )
         return bool(expected >= 20) and self.end - end >= self.survey.least_gap * self.grid.step
 
-    def _of_rate(self, candidate: Candidate, close: _FineWindow) -> Iterator[Episode]:
-        counts, sign = close.counts(), 1 if candidate.kind == "surge" else -1
-        seconds = np.diff(np.minimum(close.end - close.grid.start, close.grid.step * np.arange(len(counts) + 1)))
+    def _of_rate(self, candidate: Candidate, window: _FineWindow) -> Iterator[Episode]:
+        counts, sign = window.counts(), 1 if candidate.kind == "surge" else -1
+        seconds = np.diff(np.minimum(window.end - window.grid.start, window.grid.step * np.arange(len(counts) + 1)))
         level = candidate.usual + sign * candidate.size / self.survey.seconds[candidate.start : candidate.end].sum()
         scores = rate_scores(counts, seconds.astype(float), candidate.usual, max(0, level))
         # Only the edges are in doubt.
-        low, high = (close.grid.bucket(self.grid.time(bucket)) for bucket in (candidate.start + 2, candidate.end - 2))
+        low, high = (window.grid.bucket(self.grid.time(bucket)) for bucket in (candidate.start + 2, candidate.end - 2))
         scores[low : max(low, high)] = np.abs(scores).max()
-        start, end = close.times(best_stretch(scores)[:2])
+        start, end = window.times(best_stretch(scores)[:2])
         is_over = candidate.end < len(self.survey.seconds)
         end = end if is_over else self.end
-        level = sum(rows.height for rows in close.between(start, end)) / max(1, end - start)
+        level = sum(rows.height for rows in window.between(start, end)) / max(1, end - start)
         excess = round(sign * (level - candidate.usual) * (end - start))
         yield Episode(candidate.kind, candidate.scope, start, end if is_over else None, candidate.usual, level, excess)
 
@@ -183,10 +186,10 @@ class Inquiry:
         runs = np.split(chosen, np.flatnonzero(np.diff(chosen) > 1) + 1) if len(chosen) else []
         return [(self.grid.time(int(run[0])), min(self.end, self.grid.time(int(run[-1]) + 1))) for run in runs]
 
-    def _explained(self, episode: Episode, candidate: Candidate, close: _FineWindow) -> Episode | None:
-        times, end = [] if candidate.is_throughout else self._quiet_times(candidate), episode.end or close.end
+    def _explained(self, episode: Episode, candidate: Candidate, window: _FineWindow) -> Episode | None:
+        times, end = [] if candidate.is_throughout else self._quiet_times(candidate), episode.end or window.end
         parts, calm = (
-            close.between(episode.start, end),
+            window.between(episode.start, end),
             [rows for each in times for rows in self._requests(candidate, *each)],
         )
         during, quiet = (Sample.of(side, episode.conditions, self.dictionaries) for side in (parts, calm))
@@ -218,7 +221,9 @@ class Inquiry:
 
     def _causes(self, candidate: Candidate, contrast: Contrast) -> tuple[Cause, ...]:
         """Lists the key that it was seen in, then keys that narrow that down, then other keys with the same problem."""
-        keys = [each for each in (candidate, *(() if self.rivals(candidate) else candidate.peers)) if each.scope]
+        keys = [
+            each for each in (candidate, *(() if self.competing_keys(candidate) else candidate.peers)) if each.scope
+        ]
         whole = max(candidate.size / candidate.share, sum(each.size for each in keys))
         known = [Cause(each.scope[0], each.scope[1], each.size / whole) for each in keys[:3] if each.scope]
         part = known[0].share if known else 1

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from aggregators.changes.candidates import Candidate, Scope, one_for_each_trouble
+from aggregators.changes.candidates import Candidate, Scope, without_repeats
 from aggregators.changes.evidence import Floats, Stretch, share_evidence
 from aggregators.changes.findings import ChangeKind
 from aggregators.changes.rates import Traffic
@@ -53,7 +53,7 @@ class Survey:
     keys: Mapping[tuple[str, str], Ints]
     #: The dimensions that name a server, and the keys that are tracked because they caused an episode.
     servers: frozenset[str]
-    culprits: frozenset[tuple[str, str]]
+    tracked_causes: frozenset[tuple[str, str]]
     #: For each bucket: its requests that are not for assets, and its length.
     pages: Floats
     seconds: Floats
@@ -64,9 +64,9 @@ class Survey:
         """Finds the candidates, and counts those that were passed over as routine."""
         found = [each for scope in (None, *self.keys) for each in (*self._errors(scope), *self._slowness(scope))]
         found += [*self._steps(None, self.pages), *self._newcomers(), *self._drops_in_keys()]
-        told = one_for_each_trouble(found, cache(lambda scope: self.counts(scope).sum(axis=1, dtype=float)))
-        sure = [each for each in told if not each.is_doubtful]
-        news = [each for each in told if self._is_news(each, [other for other in sure if other.kind == each.kind])]
+        kept = without_repeats(found, cache(lambda scope: self.counts(scope).sum(axis=1, dtype=float)))
+        sure = [each for each in kept if not each.is_doubtful]
+        news = [each for each in kept if self._is_news(each, [other for other in sure if other.kind == each.kind])]
         return news, len({*sure} - {*news})
 
     def may_go_on(self, candidate: Candidate) -> bool:
@@ -194,7 +194,7 @@ class Survey:
     def _newcomers(self) -> Iterator[Candidate]:
         """Finds when the cause of a surge or of 4xx came and went, from that key's own counts."""
         trials = self.whole.sum(axis=1, dtype=float)
-        for scope in sorted(self.culprits & self.keys.keys()):
+        for scope in sorted(self.tracked_causes & self.keys.keys()):
             requests, refused = (
                 self.keys[scope].sum(axis=1, dtype=float),
                 self.keys[scope][:, CLIENT_ERRORS].astype(float),

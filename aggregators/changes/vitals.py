@@ -59,7 +59,7 @@ class Vitals(Sum):
     def table(self, state: Tally, first: int, end: int) -> Ints:
         """Gives the counts of these buckets, indexed by key, bucket and class. The last key stands for all others."""
         width = (len(self.keys) + 1) * CLASSES
-        state.sums = grown(state.settle().sums, end * width)
+        state.sums = grown(state.compact().sums, end * width)
         return state.sums[first * width : end * width].reshape(end - first, -1, CLASSES).swapaxes(0, 1)
 
     def dictionaries(self) -> dict[str, str]:

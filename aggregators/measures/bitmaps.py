@@ -8,11 +8,11 @@ from aggregators.columns.arrays import Ints, distinct, extent, grown
 from aggregators.columns.dictionary import UNKNOWN
 
 #: A column of keys and a column of visitors, with one pair for each request.
-Sightings = tuple[Ints, Ints]
+VisitorPairs = tuple[Ints, Ints]
 #: Many pairs at once are marked with a byte each, which is far faster than a bit, in at most this many bytes.
 _MOST_BYTES = 96 << 20
 #: Marking bytes is worth it when there is at least one pair for this many bytes.
-_BYTES_PER_SIGHTING = 200
+_BYTES_PER_PAIR = 200
 
 
 class Bitmaps:
@@ -27,30 +27,30 @@ class Bitmaps:
         if keys is not None and bits is not None:
             self._add_rows(keys, bits)
 
-    def follows(self, keys: Ints) -> Ints:
+    def rows_of(self, keys: Ints) -> Ints:
         """Gives each key's row plus 1, or 0 for a key that is not tracked."""
         return self._rows.take(keys, mode="clip")
 
     def sizes(self, keys: Ints) -> Ints:
         """Gives the number of visitors of each of these tracked keys."""
-        return self._sizes[self.follows(keys) - 1]
+        return self._sizes[self.rows_of(keys) - 1]
 
-    def follow(self, keys: Ints, sightings: Sequence[Sightings]) -> None:
+    def track(self, keys: Ints, pairs: Sequence[VisitorPairs]) -> None:
         """Begins to track new keys, given all (key, visitor) pairs so far."""
         newcomers = Bitmaps(keys, np.zeros((len(keys), self.bits.shape[1]), np.uint8))
-        newcomers.add(sightings)
+        newcomers.add(pairs)
         self._add_rows(keys, newcomers.bits)
 
-    def add(self, sightings: Sequence[Sightings]) -> None:
+    def add(self, pairs: Sequence[VisitorPairs]) -> None:
         """Records the visitors of the tracked keys among these pairs."""
-        self._widen(max((extent(visitors) + 7 >> 3 for _, visitors in sightings), default=0))
-        if _BYTES_PER_SIGHTING * sum(len(keys) for keys, _ in sightings) < 8 * self.bits.size:
-            for keys, visitors in sightings:
-                self._add_few(self.follows(keys), visitors)
+        self._widen(max((extent(visitors) + 7 >> 3 for _, visitors in pairs), default=0))
+        if _BYTES_PER_PAIR * sum(len(keys) for keys, _ in pairs) < 8 * self.bits.size:
+            for keys, visitors in pairs:
+                self._add_few(self.rows_of(keys), visitors)
         elif self.bits.size:
             step = max(1, _MOST_BYTES // (8 * self.bits.shape[1]))
             for first in range(0, len(self.keys), step):
-                self._add_many(slice(first, first + step), sightings)
+                self._add_many(slice(first, first + step), pairs)
 
     def _add_few(self, rows: Ints, visitors: Ints) -> None:
         places, width = np.flatnonzero((rows != 0) & (visitors != UNKNOWN)), 8 * self.bits.shape[1]
@@ -59,12 +59,12 @@ class Bitmaps:
             np.bitwise_or.at(flat, cells >> 3, (1 << (cells & 7)).astype(np.uint8))
             self._sizes += np.bincount(cells // width, minlength=len(self.keys))
 
-    def _add_many(self, rows: slice, sightings: Sequence[Sightings]) -> None:
+    def _add_many(self, rows: slice, pairs: Sequence[VisitorPairs]) -> None:
         keys, width = self.keys[rows], 8 * self.bits.shape[1]
         # The keys that are not wanted all mark the first row, which is thrown away.
         marks, starts = np.zeros((len(keys) + 1) * width, np.bool_), np.zeros(extent(keys) + 1, np.int64)
         starts[keys] = width * np.arange(1, len(keys) + 1)
-        for seen, visitors in sightings:
+        for seen, visitors in pairs:
             cells = starts.take(seen, mode="clip")
             cells += visitors
             marks[cells] = True

@@ -50,7 +50,7 @@ class Aggregator(ABC, Generic[State]):
 
     def merge(self, left: State, right: State) -> State:
         """Combines two states, at a cost that depends on `right`. It may change `left` and use up `right`."""
-        merged: State = left.absorb(right)  # type: ignore[attr-defined]
+        merged: State = left.merge(right)  # type: ignore[attr-defined]
         return merged
 
     @abstractmethod

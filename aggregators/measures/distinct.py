@@ -12,7 +12,7 @@ import numpy as np
 
 from aggregators.columns.arrays import LOW_HALF, Ints, Mask, constant, extent, narrowed
 from aggregators.columns.rows import Rows
-from aggregators.measures.bitmaps import Bitmaps, Sightings
+from aggregators.measures.bitmaps import Bitmaps, VisitorPairs
 from aggregators.measures.contract import Aggregator, BeyondSummary
 from aggregators.measures.pair_sets import PairSet
 from aggregators.measures.sums import Sum, Tally
@@ -20,7 +20,7 @@ from aggregators.measures.sums import Sum, Tally
 #: Past this many buffered pairs, or arrays of them, all are sorted into the set, which drops repeats.
 _MOST_WAITING, _MOST_ARRAYS = 12_000_000, 4096
 #: Bitmaps are worth making for at least this many pairs, if they need at most this many bits for each pair.
-_LEAST_FOR_BITMAPS, _BITS_PER_SIGHTING = 200_000, 64
+_LEAST_FOR_BITMAPS, _BITS_PER_PAIR = 200_000, 64
 _MOST_BITS, _MOST_KEYS = 1 << 30, 2048
 
 
@@ -28,7 +28,7 @@ _MOST_BITS, _MOST_KEYS = 1 << 30, 2048
 class Audiences:
     """The visitors of each key. All are in `pairs` or `waiting`, unless the state was restored from a summary."""
 
-    waiting: list[Sightings] = field(default_factory=list)
+    waiting: list[VisitorPairs] = field(default_factory=list)
     #: How many pairs are waiting, and the limits of the ids of their keys and visitors.
     height: int = 0
     key_extent: int = 0
@@ -36,13 +36,13 @@ class Audiences:
     pairs: PairSet = field(default_factory=PairSet)
     #: For each key, how many more visitors it has that were counted in another of Spark's tasks.
     counted: Tally = field(default_factory=Tally)
-    #: The visitors of the keys that were asked for. They lack only the pairs in `waiting[_shown:]`.
+    #: The visitors of the keys that were asked for. They lack only the pairs in `waiting[_in_bitmaps:]`.
     bitmaps: Bitmaps = field(default_factory=Bitmaps)
     #: Set if it came from a summary: whether each key has visitors that are not in `pairs`. The last entry is False.
     summarised: Mask | None = None
-    _shown: int = 0
+    _in_bitmaps: int = 0
     #: Scales the buffer's limit. Tables fill at the same rate, and sorting all at once would stall a watch.
-    _patience: float = field(default_factory=lambda: random.uniform(1, 1.3), compare=False)
+    _jitter: float = field(default_factory=lambda: random.uniform(1, 1.3), compare=False)
 
     @classmethod
     def of(cls, keys: Ints, visitors: Ints) -> "Audiences":
@@ -50,55 +50,55 @@ class Audiences:
         key_extent = extent(keys)
         return cls([(narrowed(keys, key_extent), visitors)], len(keys), key_extent, extent(visitors))
 
-    def absorb(self, other: "Audiences") -> "Audiences":
+    def merge(self, other: "Audiences") -> "Audiences":
         """Adds the visitors of another state, which is used up."""
         self.waiting += other.waiting
         self.height += other.height
         self.key_extent = max(self.key_extent, other.key_extent)
         self.visitor_extent = max(self.visitor_extent, other.visitor_extent)
         if other.counted.magnitude:
-            self.counted.absorb(other.counted)
-        if other.pairs.settle().runs:
+            self.counted.merge(other.counted)
+        if other.pairs.compact().runs:
             self.flush()
-            self.pairs.absorb(other.pairs)
-        most = self._patience * (_MOST_WAITING // 4 if self.pairs.runs else _MOST_WAITING)
+            self.pairs.merge(other.pairs)
+        most = self._jitter * (_MOST_WAITING // 4 if self.pairs.runs else _MOST_WAITING)
         if self.height > most or len(self.waiting) > _MOST_ARRAYS:
             self.flush()
         return self
 
     def sizes(self, keys: Ints) -> Ints:
         """Counts the visitors of each of these keys, by bitmaps or by sorting, whichever is cheaper."""
-        if len(self.bitmaps.keys) > 2 * len(keys) and self.summarised is None and not self.bitmaps.follows(keys).all():
+        if len(self.bitmaps.keys) > 2 * len(keys) and self.summarised is None and not self.bitmaps.rows_of(keys).all():
             self.bitmaps = Bitmaps()  # most of its keys have left the table
-        is_cheap = self.height >= _LEAST_FOR_BITMAPS and self._fits(keys, _BITS_PER_SIGHTING * self.height)
-        if not len(keys) or self.summarised is not None or is_cheap or self.bitmaps.follows(keys).all():
-            return self.following(keys).sizes(keys)
-        return self.flush().settle().sizes.of(keys)
+        is_cheap = self.height >= _LEAST_FOR_BITMAPS and self._fits(keys, _BITS_PER_PAIR * self.height)
+        if not len(keys) or self.summarised is not None or is_cheap or self.bitmaps.rows_of(keys).all():
+            return self.tracking(keys).sizes(keys)
+        return self.flush().compact().sizes.of(keys)
 
-    def following(self, keys: Ints) -> Bitmaps:
+    def tracking(self, keys: Ints) -> Bitmaps:
         """Brings the bitmaps up to date, and makes them track these keys too. May raise BeyondSummary."""
-        new = np.unique(keys[self.bitmaps.follows(keys) == 0])
+        new = np.unique(keys[self.bitmaps.rows_of(keys) == 0])
         if len(new) and (not self._fits(keys, _MOST_BITS) or self.lacks(new).any()):
             raise BeyondSummary
-        self.bitmaps.add(self.waiting[self._shown :])
-        self._shown = len(self.waiting)
+        self.bitmaps.add(self.waiting[self._in_bitmaps :])
+        self._in_bitmaps = len(self.waiting)
         if len(new):
             earlier = [(constant(key, len(some)), some) for key in new.tolist() for some in self.pairs.visitors_of(key)]
-            self.bitmaps.follow(new, earlier + self.waiting)
+            self.bitmaps.track(new, earlier + self.waiting)
         return self.bitmaps
 
     def flush(self) -> PairSet:
         """Moves the buffered pairs into the set of pairs, and gives that set."""
         if self.summarised is not None:  # no set of pairs could be complete
-            self.bitmaps.add(self.waiting[self._shown :])
+            self.bitmaps.add(self.waiting[self._in_bitmaps :])
             self.summarised = np.pad(self.summarised, (0, max(0, self.key_extent + 1 - len(self.summarised))))
             while self.waiting:
                 self.summarised[self.waiting.pop()[0]] = True
         elif len(self.bitmaps.keys):
             self.bitmaps = Bitmaps()
         while self.waiting:
-            self.pairs.absorb(PairSet([self.waiting.pop()]))
-        self.height = self._shown = 0
+            self.pairs.merge(PairSet([self.waiting.pop()]))
+        self.height = self._in_bitmaps = 0
         return self.pairs
 
     def lacks(self, keys: Ints) -> Mask:
@@ -106,7 +106,7 @@ class Audiences:
         return np.zeros(len(keys), np.bool_) if self.summarised is None else self.summarised.take(keys, mode="clip")
 
     def _fits(self, keys: Ints, bits: int) -> bool:
-        count = len(self.bitmaps.keys) + int(np.count_nonzero(self.bitmaps.follows(keys) == 0))
+        count = len(self.bitmaps.keys) + int(np.count_nonzero(self.bitmaps.rows_of(keys) == 0))
         return count <= _MOST_KEYS and count * self.visitor_extent <= min(bits, _MOST_BITS)
 
 
@@ -130,9 +130,9 @@ class Distinct(Aggregator[Audiences]):
 
     def columns(self, state: Audiences, *, is_final: bool = False) -> dict[str, Ints]:
         """Lists the distinct (key, visitor) pairs, or with `is_final` only each key's number of visitors."""
-        pairs = state.flush().settle()
+        pairs = state.flush().compact()
         if is_final:
-            return Sum().columns(Tally().absorb(pairs.sizes).absorb(state.counted))
+            return Sum().columns(Tally().merge(pairs.sizes).merge(state.counted))
         packed = np.concatenate([np.zeros(0, np.int64), *pairs.runs])
         return {"key": packed >> 32, "visitor": packed & LOW_HALF}
 
@@ -144,7 +144,7 @@ class Distinct(Aggregator[Audiences]):
 
     def summary(self, state: Audiences, keys: Ints, present: Ints) -> dict[str, Ints]:
         """Gives the bitmaps of `keys`, and marks which keys have been seen at all."""
-        bitmaps, is_present = state.following(keys[~state.lacks(keys)]), np.zeros(extent(present) + 1, np.uint8)
+        bitmaps, is_present = state.tracking(keys[~state.lacks(keys)]), np.zeros(extent(present) + 1, np.uint8)
         is_present[present] = 1
         return {"key": bitmaps.keys, "bits": bitmaps.bits, "present": is_present}
 

@@ -39,21 +39,23 @@ class Run:
 class Histogram:
     """Counts numbers. New ones are buffered, and are sorted into a few runs when there are many or on a read."""
 
-    loose: list[Ints] = field(default_factory=list)
+    pending: list[Ints] = field(default_factory=list)
     #: A value may be in several runs.
     runs: list[Run] = field(default_factory=list)
 
-    def absorb(self, other: "Histogram") -> "Histogram":
+    def merge(self, other: "Histogram") -> "Histogram":
         """Adds the counts of another histogram, which is used up."""
-        self.loose += other.loose
+        self.pending += other.pending
         for run in other.runs:
             self._add(run)
-        return self.settle() if len(self.loose) > MOST_WAITING or sum(map(len, self.loose)) > _LEAST_BATCH else self
+        return (
+            self.compact() if len(self.pending) > MOST_WAITING or sum(map(len, self.pending)) > _LEAST_BATCH else self
+        )
 
-    def settle(self) -> "Histogram":
+    def compact(self) -> "Histogram":
         """Sorts the buffered numbers into a run."""
-        if self.loose:
-            values, self.loose = np.concatenate(self.loose), []
+        if self.pending:
+            values, self.pending = np.concatenate(self.pending), []
             values.sort()
             starts = np.flatnonzero(run_starts(values))
             self._add(Run(values[starts], np.append(starts, len(values))))
@@ -62,7 +64,7 @@ class Histogram:
     def count_below(self, limits: Ints) -> Ints:
         """Counts the occurrences of all values below each limit."""
         below = np.zeros(limits.shape, np.int64)
-        for run in self.settle().runs:
+        for run in self.compact().runs:
             below += run.before[run.values.searchsorted(limits)]
         return below
 
@@ -70,7 +72,7 @@ class Histogram:
         """Gathers the values from each low up to its high into one run. The ranges must not overlap."""
         values: list[Ints] = [np.zeros(0, np.int64)]
         counts: list[Ints] = [np.zeros(0, np.int64)]
-        for run in self.settle().runs:
+        for run in self.compact().runs:
             starts = run.values.searchsorted(lows)
             lengths = run.values.searchsorted(highs) - starts
             places = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())

@@ -22,7 +22,7 @@ class PairSet:
     """Holds distinct (key, visitor) pairs, and counts them for each key."""
 
     #: Keys and visitors that have not been looked at yet.
-    loose: list[tuple[Ints, Ints]] = field(default_factory=list)
+    pending: list[tuple[Ints, Ints]] = field(default_factory=list)
     #: Sorted arrays of packed pairs. No pair is in two of them.
     runs: list[Ints] = field(default_factory=list)
     sizes: Tally = field(default_factory=Tally)
@@ -32,17 +32,17 @@ class PairSet:
     _paired: Ints = field(default_factory=lambda: np.zeros(0, np.uint32))
     _has_few_keys: bool = True
 
-    def absorb(self, other: "PairSet") -> "PairSet":
+    def merge(self, other: "PairSet") -> "PairSet":
         """Adds the pairs of another set, which is used up."""
-        self.loose += other.loose
-        self.loose += [(pairs >> 32, pairs & LOW_HALF) for pairs in other.runs + other._unsorted]
+        self.pending += other.pending
+        self.pending += [(pairs >> 32, pairs & LOW_HALF) for pairs in other.runs + other._unsorted]
         self._select()
         is_much = sum(map(len, self._unsorted)) > max(_LEAST_BATCH, sum(map(len, self.runs)))
         if is_much or len(self._unsorted) > MOST_WAITING:
-            self.settle()
+            self.compact()
         return self
 
-    def settle(self) -> "PairSet":
+    def compact(self) -> "PairSet":
         """Sorts all new pairs into the runs, which brings `sizes` up to date."""
         self._select()
         if not self._unsorted:
@@ -60,7 +60,7 @@ class PairSet:
         for run in self.runs:
             new = new[run.take(run.searchsorted(new), mode="clip") != new]
         if len(new):
-            self.sizes.absorb(_sizes(new))
+            self.sizes.merge(_sizes(new))
             while self.runs and len(self.runs[-1]) <= RUN_RATIO * len(new):
                 new = np.concatenate([self.runs.pop(), new])
                 new.sort(kind="stable")
@@ -69,11 +69,11 @@ class PairSet:
 
     def visitors_of(self, key: int) -> Iterator[Ints]:
         """Yields the visitors of one key, as an array from each run."""
-        for run in self.settle().runs:
+        for run in self.compact().runs:
             yield run[slice(*run.searchsorted([key << 32, key + 1 << 32]))] & LOW_HALF
 
     def _select(self) -> None:
-        for keys, visitors in self.loose:
+        for keys, visitors in self.pending:
             if self._has_few_keys and extent(keys) > 32:
                 self._has_few_keys, self._paired = False, np.zeros(0, np.uint32)
             self._paired = grown(self._paired, extent(visitors))
@@ -89,7 +89,7 @@ class PairSet:
                 is_fresh &= visitors != UNKNOWN
             if len(fresh := np.flatnonzero(is_fresh)):
                 self._unsorted.append(pack(keys[fresh], visitors.take(fresh)))
-        self.loose = []
+        self.pending = []
 
 
 def _moved_together(*lists: list[Ints]) -> Ints:

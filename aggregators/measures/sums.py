@@ -25,7 +25,7 @@ class SumTooLarge(OverflowError):
 class Tally:
     """Keeps a 64-bit sum for each id. Additions are buffered until it is merged into or read."""
 
-    loose: list[tuple[Ints, Ints]] = field(default_factory=list)
+    pending: list[tuple[Ints, Ints]] = field(default_factory=list)
     sums: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     #: The sum of all absolute amounts: while it fits, no sum can have wrapped.
     magnitude: float = 0.0
@@ -41,38 +41,38 @@ class Tally:
         magnitude = float((np.abs(amounts.astype(float)) if has_negatives else amounts).sum(dtype=float))
         return cls([(ids, amounts)], magnitude=magnitude, has_negatives=has_negatives)
 
-    def absorb(self, other: "Tally") -> "Tally":
+    def merge(self, other: "Tally") -> "Tally":
         """Adds the sums of another tally to this one."""
         present = np.flatnonzero(other.sums)
-        self.loose += [*other.loose, (present, other.sums[present])]
+        self.pending += [*other.pending, (present, other.sums[present])]
         self.magnitude += other.magnitude
         self.has_negatives |= other.has_negatives
-        return self.settle()
+        return self.compact()
 
-    def settle(self) -> "Tally":
+    def compact(self) -> "Tally":
         """Applies the buffered additions. Raises SumTooLarge if a sum could overflow."""
         if self.magnitude > _SUM_LIMIT:
             raise SumTooLarge
-        for ids, amounts in self.loose:
+        for ids, amounts in self.pending:
             if len(ids):
                 self.sums = grown(self.sums, extent(ids))
                 self._touch(ids)
                 np.add.at(self.sums, ids, amounts.astype(np.int64, copy=False))
-        self.loose = []
+        self.pending = []
         return self
 
     def of(self, ids: Ints) -> Ints:
         """Gives the sums of these ids."""
-        self.sums = grown(self.settle().sums, extent(ids))
+        self.sums = grown(self.compact().sums, extent(ids))
         return self.sums[ids]
 
     def present(self) -> Ints:
         """Gives the ids whose sum is not zero."""
-        return np.flatnonzero(self.settle().sums)
+        return np.flatnonzero(self.compact().sums)
 
     def take_touched(self) -> tuple[Ints | None, int]:
         """Gives the ids added to since the last call (None if too many), and how many ids have a sum."""
-        touched, self._touched, self._touched_count = self.settle()._touched, [np.zeros(0, np.int64)], 0
+        touched, self._touched, self._touched_count = self.compact()._touched, [np.zeros(0, np.int64)], 0
         if touched is None:
             self._key_count = int(np.count_nonzero(self.sums))
         return None if touched is None else distinct(np.concatenate(touched)), self._key_count
@@ -123,7 +123,7 @@ class Sum(Aggregator[Tally]):
             ids, amounts = ids[places] if self.dimension else ids, amounts[places]
         tally = Tally.of_amounts(ids, amounts)
         if not self.dimension:
-            tally.loose = [(ids, amounts.sum(dtype=np.int64, keepdims=True))]
+            tally.pending = [(ids, amounts.sum(dtype=np.int64, keepdims=True))]
         return tally
 
     def result(self, state: Tally, keys: Ints) -> Ints:
@@ -140,7 +140,7 @@ class Sum(Aggregator[Tally]):
 
     def without(self, whole: Tally, part: Tally) -> Tally:
         """Subtracts one tally from another, into a new one."""
-        sums, keys = whole.settle().sums.copy(), part.present()
+        sums, keys = whole.compact().sums.copy(), part.present()
         (sums := grown(sums, extent(keys)))[keys] -= part.of(keys)
         return Tally(sums=sums, magnitude=whole.magnitude, has_negatives=whole.has_negatives)
 

@@ -29,7 +29,7 @@ class Timeline(Counting):
 
     def without(self, whole: Histogram, part: Histogram) -> Histogram:
         """Subtracts one histogram from another, by adding its runs with negative counts."""
-        return Histogram(runs=[*whole.settle().runs, *(Run(run.values, -run.before) for run in part.settle().runs)])
+        return Histogram(runs=[*whole.compact().runs, *(Run(run.values, -run.before) for run in part.compact().runs)])
 
     def map(self, rows: Rows) -> Histogram:
         """Counts the rows that have a time, by outcome and second."""

@@ -24,18 +24,18 @@ class VisitSet:
     lengths: Ints | None = None
     _seconds: Tally | None = None
 
-    def absorb(self, other: "VisitSet") -> "VisitSet":
+    def merge(self, other: "VisitSet") -> "VisitSet":
         """Adds the visits of another state, which is used up."""
-        self.counted.absorb(other.counted)
-        self.counted_seconds.absorb(other.counted_seconds)
-        self.pairs.absorb(other.pairs)
+        self.counted.merge(other.counted)
+        self.counted_seconds.merge(other.counted_seconds)
+        self.pairs.merge(other.pairs)
         self.lengths, self._seconds = self.lengths if other.lengths is None else other.lengths, None
         return self
 
     def seconds(self) -> Tally:
         """Sums the lengths of the visits in `pairs`, for each key."""
         if self._seconds is None:
-            runs, lengths = self.pairs.settle().runs, self.lengths
+            runs, lengths = self.pairs.compact().runs, self.lengths
             self._seconds = Tally([] if lengths is None else [(run >> 32, lengths[run & LOW_HALF]) for run in runs])
         return self._seconds
 
@@ -66,12 +66,12 @@ class VisitCount(Aggregator[VisitSet]):
 
     def result(self, state: VisitSet, keys: Ints) -> Ints:
         """Gives a row for each key: its number of visits, and their total seconds."""
-        visits = state.pairs.settle().sizes.of(keys) + state.counted.of(keys)
+        visits = state.pairs.compact().sizes.of(keys) + state.counted.of(keys)
         return np.column_stack([visits, state.seconds().of(keys) + state.counted_seconds.of(keys)])
 
     def columns(self, state: VisitSet, *, is_final: bool = False) -> dict[str, Ints]:
         """Lists each key with its number of visits and their total seconds."""
-        keys = np.union1d(state.counted.present(), state.pairs.settle().sizes.present())
+        keys = np.union1d(state.counted.present(), state.pairs.compact().sizes.present())
         visits, seconds = self.result(state, keys).T
         return {"key": keys, "amount": visits, "seconds": seconds}
 

@@ -46,7 +46,7 @@ def test_any_keys_at_any_time_have_their_own_visitors(seed, monkeypatch):
         (distinct, "_MOST_WAITING", [400, 10**6]),
         (distinct, "_MOST_KEYS", [8, 100]),
         (bitmaps, "_MOST_BYTES", [1, 10**6]),
-        (bitmaps, "_BYTES_PER_SIGHTING", [0, 20, 10**6]),
+        (bitmaps, "_BYTES_PER_PAIR", [0, 20, 10**6]),
     ):
         monkeypatch.setattr(module, name, int(chance.choice(values)))
     state, seen, counter, answers = Audiences(), defaultdict(set), Distinct("page"), 0
