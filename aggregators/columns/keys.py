@@ -17,10 +17,10 @@ from aggregators.columns.series import patch
 NUMBER = r"^-?[0-9]{1,30}(?:\.[0-9]+)?$"
 #: Regexes that both Python and Polars take. What they match is no part of a page's name, and may be a secret.
 SESSION_FOLDER = r"/\((?:[AFSX]\([\w-]+\))+\)"  # ASP.NET's, for browsers with no cookies
-SESSION_PARAMETER = rf"{SESSION_FOLDER}|(?i:(?:[;&]|%3B)(?:[\w.-]*(?:sess|token)[\w.-]*|sid|cfid)(?:=|%3D)[^/;]*)"
+_SESSION_PARAMETER = rf"{SESSION_FOLDER}|(?i:(?:[;&]|%3B)(?:[\w.-]*(?:sess|token)[\w.-]*|sid|cfid)(?:=|%3D)[^/;]*)"
 USER_AND_PASSWORD = r"((?:^|:)//)[^/]*@|^[^/:]*:[^/]*@"
 #: The start of a character that is not ASCII, as a URL, nginx or Apache escapes it.
-ESCAPED_TEXT = r"(?:%|\\x)[C-Fc-f][0-9A-Fa-f]"
+_ESCAPED_TEXT = r"(?:%|\\x)[C-Fc-f][0-9A-Fa-f]"
 #: Characters that Unicode counts as letters or marks, though they show as nothing.
 BLANK_LETTERS = "\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0d\uffa0\U000e0100-\U000e01ef"
 
@@ -44,6 +44,17 @@ def _decoded(run: re.Match[str]) -> str:
         text += character if is_visible else "".join(escapes[place : place + size])
         place += size
     return text
+
+
+def url_keys(urls: pl.Series) -> pl.Series:
+    """Drops session ids and passwords from URLs, and decodes their letters. `as_key` does the same for one URL."""
+
+    def decoded(escaped: pl.Series) -> pl.Series:
+        known = escaped.unique()
+        return escaped.replace_strict(known, pl.Series(list(map(readable, known.to_list())), dtype=pl.String))
+
+    urls = urls.str.replace_all(_SESSION_PARAMETER, "").str.replace_all(USER_AND_PASSWORD, "${1}")
+    return patch(urls, urls.str.contains(_ESCAPED_TEXT), decoded)
 
 
 def valid_text(argument: str) -> str:
@@ -118,7 +129,7 @@ def as_key(field: str, typed: str) -> str:
     if field == "country" and len(typed) == 2:
         return typed.upper()
     if field_named(field).kind is Kind.URL:
-        url = re.sub(SESSION_PARAMETER, "", typed.partition("#")[0])
+        url = re.sub(_SESSION_PARAMETER, "", typed.partition("#")[0])
         url = readable(re.sub(USER_AND_PASSWORD, r"\1", url))
         return tokens_hidden_in(url) or typed
     return typed

@@ -58,13 +58,13 @@ class Chunk:
 
     @property
     def fields(self) -> frozenset[str]:
-        """Those that its lines are known to have, before they are parsed."""
+        """The fields that its lines are known to have, before they are parsed."""
         return self.format.provides | {dimension_name(key) for key, _ in self.block.origin.partitions}
 
 
 @dataclass(frozen=True)
 class Refusal:
-    """Why a file is not being read."""
+    """Says why a file is not being read."""
 
     reason: str
     excerpt: str = ""
@@ -104,7 +104,7 @@ class _Progress:
 
 
 def kind_of(origin: Origin, format: Format) -> str:
-    """Only files of one kind add up."""
+    """Says whether a file holds requests, earlier results or a report's table. Only files of one kind add up."""
     table = report_table(origin.name) if "word" not in format.provides else None
     return f"the table '{table}' of a report" if table else REQUESTS if format.holds_requests else RESULTS
 
@@ -132,6 +132,7 @@ class Reader:
 
     @property
     def notices(self) -> list[Notice]:
+        """The files that were skipped and why, and the latest warnings about those that were read."""
         skipped = {origin.name: refusal for origin, refusal in self.refusals.items()}
         return [
             *(Notice(Topic.SKIPPED, refusal.reason, name, refusal.excerpt) for name, refusal in skipped.items()),
@@ -145,9 +146,14 @@ class Reader:
             raise InputError(f"{origin.name}: {refusal.reason}", refusal.excerpt)
 
     def has_abandoned(self, origin: Origin) -> bool:
+        """Whether it has given up on this file, so that reading more of it is of no use."""
         return origin in self._progress and self._progress[origin].is_abandoned
 
     def read(self, block: Block) -> list[Chunk]:
+        """Takes a file's next block, and gives the chunks that are ready.
+
+        Lines may be held until the format is known.
+        """
         origin, progress = block.origin, self._progress.setdefault(block.origin, _Progress())
         if progress.is_abandoned:
             return []
@@ -172,13 +178,13 @@ class Reader:
         return []
 
     def read_from(self, top: Chunk, block: Block) -> list[Chunk]:
-        """A block from anywhere in a file whose first chunk is `top`."""
+        """Reads a block from anywhere in a file, given that file's first chunk as `top`."""
         progress = self._progress[block.origin]
         progress.format, progress.early, progress.held = progress.format or top.format, None, []
         return self.read(block)
 
     def finish(self, origin: Origin | None = None) -> list[Chunk]:
-        """What was held back for the rest of a record, once this origin, or every one that can, has ended."""
+        """Gives the chunks that were held back, once this origin has ended. With None, for all that cannot grow."""
         ended = (
             [self._progress.get(origin)]
             if origin
@@ -302,7 +308,7 @@ class Reader:
         self._is_kind_required |= origin.required
 
     def _give_up_results(self) -> None:
-        """A watched log may have been empty until now. It goes before the results that merely lie beside it."""
+        """Refuses the results of earlier counts in favour of a watched log, which may have been empty until now."""
         for origin, progress in self._progress.items():
             if progress.format:
                 self.refusals[origin], progress.is_abandoned = Refusal(_NO_SUM.format(self.kind, REQUESTS)), True
@@ -387,7 +393,7 @@ def _unknown_fields(format: Format, sample: Sample) -> list[str]:
 
 
 def _shape(origin: Origin, data: bytes) -> tuple[str, bytes, bytes]:
-    """What the parts of one job share: their paths but for the numbers, and the punctuation of their first lines."""
+    """Gives what the parts of one job share: their paths without numbers, and the punctuation of their first lines."""
     line = data[:4096].partition(b"\n")[0]
     first_word = re.match(rb"[0-9][0-9./:-]*|", line)
     punctuation = (first_word[0] if first_word else b"").translate(None, b"0123456789")

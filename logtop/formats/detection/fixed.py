@@ -29,6 +29,7 @@ class Fixed:
 
     @cached_property
     def format(self) -> PatternFormat:
+        """The format that reads this layout."""
         layout = Layout.parse(self.template, self.patterns)
         return replace(
             PatternFormat.of(self.name, layout),

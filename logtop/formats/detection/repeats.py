@@ -43,7 +43,7 @@ class _Logged(NamedTuple):
 
 
 def without_repeats(detected: Detected, text: bytes, hints: Hints, *, is_pipe: bool) -> Detected:
-    """With the format that passes over each writer whose requests another one logs too."""
+    """Gives a format that skips the lines of each writer whose requests another one logs too."""
     format, is_mixed = detected.format, detected.misfits >= (1 if len(text) < _HEAD_BYTES else _FEWEST)
     if hints.format or hints.columns or "page" not in format.provides or not (is_mixed or format.envelope or is_pipe):
         return detected

@@ -1,1 +1,1 @@
-"""What the columns of a log mean, going by what their values are."""
+"""Works out what the columns of a log mean, from their names and their values."""

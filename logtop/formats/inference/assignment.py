@@ -9,7 +9,7 @@ from logtop.formats.base import Explanation
 from logtop.formats.inference.column import Sampled, ValueKind
 from logtop.formats.values.names import DURATIONS, STAGES, Binding, binding_of, is_someone_elses
 
-#: As the user knows them.
+#: What the roles are called in messages.
 _TITLES = {"utc_offset": "zone", "ip": "client", "url": "page", "bytes": "size", **dict.fromkeys(DURATIONS, "duration")}
 
 #: Keys whose objects are about the request itself. A size under `request` is that of what the client sent.
@@ -20,7 +20,10 @@ _NGINX_NAMES = re.compile(r"(?i)^(?:upstream|http_|remote_(?:addr|user)|body_byt
 
 @dataclass
 class RoleAssignment:
-    """`is_a_line` says that the columns are those of a line of text, where their order is evidence too."""
+    """Records which column plays which role, and why. `assignment[role]` gives its best column, or None.
+
+    `is_a_line` says that the columns are those of a line of text, where their order is evidence too.
+    """
 
     columns: Sequence[Sampled]
     is_a_line: bool
@@ -28,7 +31,7 @@ class RoleAssignment:
     roles: dict[str, list[Sampled]] = field(default_factory=dict)
     #: What some columns that have no role are, as nginx would name them.
     variables: dict[Sampled, str] = field(default_factory=dict)
-    #: The roles that the user or the format's definition has spoken for. No evidence changes them.
+    #: The roles that the user or the format's definition has decided. No evidence changes them.
     settled: set[str] = field(default_factory=set)
     #: The columns that add up to the duration, if it is logged in parts.
     stages: list[Sampled] = field(default_factory=list)
@@ -40,14 +43,17 @@ class RoleAssignment:
 
     @property
     def height(self) -> int:
+        """How many lines the sample has."""
         return max((len(column.cells) for column in self.columns), default=0)
 
     @property
     def has_duration(self) -> bool:
+        """Whether the duration has been decided, or given to a column that has values."""
         return "duration" in self.settled or any(self.roles[role][0].filled for role in self.roles.keys() & DURATIONS)
 
     @property
     def has_nginx_names(self) -> bool:
+        """Whether some column is labelled with the name of an nginx variable."""
         return any(_NGINX_NAMES.match(column.label) for column in self.columns if column.cells)
 
     def is_apart(self, column: Sampled, role: str) -> bool:
@@ -58,6 +64,7 @@ class RoleAssignment:
         return not own.issuperset(column.label.lower().split(".")[:-1])
 
     def give(self, role: str, column: Sampled, reason: str) -> None:
+        """Adds a column to those that play a role. Columns with values go before those without."""
         self.roles.setdefault(role, []).append(column)
         self.roles[role].sort(key=lambda source: not source.filled)
         if self.roles[role][0] is column:
@@ -74,31 +81,33 @@ class RoleAssignment:
         return True
 
     def keep(self, role: str, columns: list[Sampled], reason: str = "") -> None:
-        """Takes a role from all other columns."""
+        """Gives a role to these columns alone, and takes it from all others."""
         reason = reason or self._reasons[role]
         self.roles.pop(role, None)
         for column in columns:
             self.give(role, column, reason)
 
     def lacks(self, *roles: str) -> bool:
-        """A key that a format may have, and that no line of the sample has, does not fill its role."""
+        """Whether these roles are all still open. A key that no line of the sample has does not fill its role."""
         is_filled = any(column.cells for role in roles for column in self.roles.get(role, ()))
         return not is_filled and self.settled.isdisjoint(roles)
 
     def doubt(self, role: str, candidates: list[Sampled]) -> None:
+        """Records that a role may belong to one of these columns, so that the user is told."""
         if candidates:
             self._doubts[role] = candidates
 
     def doubts(self, role: str) -> bool:
+        """Whether a doubt has been recorded about this role."""
         return role in self._doubts
 
     def unused(self, *kinds: ValueKind) -> list[Sampled]:
-        """Those of these kinds that have no role yet."""
+        """Lists the columns of these kinds that have no role yet."""
         taken = {*self.variables, *(column for columns in self.roles.values() for column in columns)}
         return [column for column in self.columns if column.kind in kinds and column not in taken]
 
     def free(self, *kinds: ValueKind, hint: str = "") -> list[Sampled]:
-        """The unused ones that have no name that rules a role out. A `hint` must be in the name."""
+        """Lists the unused columns whose names do not rule a role out. With `hint`, a name must match that regex."""
 
         def is_open(label: str) -> bool:
             is_hinted = not hint or (self.is_a_line and len(label) <= 2) or re.search(hint, label, re.IGNORECASE)
@@ -107,13 +116,14 @@ class RoleAssignment:
         return [column for column in self.unused(*kinds) if is_open(column.label)]
 
     def beside(self, column: Sampled | None, step: int) -> Sampled | None:
-        """The column so many places to the right, in a line of text."""
+        """Gives the column `step` places to the right, or None. Only a line of text has such an order."""
         if not column or not self.is_a_line:
             return None
         place = self.columns.index(column) + step
         return self.columns[place] if 0 <= place < len(self.columns) else None
 
     def binding(self) -> Binding:
+        """Gives the names of the columns that each role and each dimension is read from."""
         roles = {role: [column.name for column in sources] for role, sources in self.roles.items()}
         if not self.stages:
             return binding_of(roles, (column.name for column in self.columns))
@@ -122,6 +132,7 @@ class RoleAssignment:
         return (*binding_of(roles, (column.name for column in self.columns)), summed)
 
     def explanation(self, *options: str) -> Explanation:
+        """Gives the reasons and the doubts for the user, with the options that would name this format."""
         reasons = tuple(
             (_TITLES.get(role, role), self.roles[role][0].name, reason)
             for role, reason in self._reasons.items()

@@ -18,6 +18,7 @@ _WORDS = (ValueKind.BLANK, ValueKind.TEXT, ValueKind.HOST)
 
 
 def give_client(assignment: RoleAssignment) -> None:
+    """Assigns the client and X-Forwarded-For among the columns of addresses, and names those of servers."""
     usual = usual_place(assignment)
     addresses = assignment.free(ValueKind.ADDRESS)
     for column in addresses:
@@ -57,7 +58,7 @@ def give_client(assignment: RoleAssignment) -> None:
 
 
 def _check_by_values(named: Sampled, others: list[Sampled], assignment: RoleAssignment) -> None:
-    """A name as vague as `ip` may be the server's, or a proxy's."""
+    """Moves the client's role if the values call for it. A name as vague as `ip` may be a server's or a proxy's."""
     rivals = [column for column in (*assignment.roles["ip"], *others) if column.kind is ValueKind.ADDRESS]
     if len(rivals) < 2 or not _VAGUE.fullmatch(named.label):
         return
@@ -68,7 +69,7 @@ def _check_by_values(named: Sampled, others: list[Sampled], assignment: RoleAssi
 
 
 def _give_last_resort(assignment: RoleAssignment) -> None:
-    """No likely column has an address. One with an unlikely name is the client, if it varies as clients do."""
+    """Takes an address with an unlikely name for the client, if it varies as clients do."""
     unused = [column for column in assignment.unused(ValueKind.ADDRESS) if not _A_SERVERS.search(column.label)]
     varied = [column for column in unused if len(column.distinct) >= 3 and not _is_a_server(column)]
     if "ip" in assignment.settled or assignment.doubts("ip"):
@@ -101,7 +102,7 @@ def _is_a_cdn(column: Sampled) -> bool:
 
 
 def usual_place(assignment: RoleAssignment) -> Sampled | None:
-    """The column that stands where the common format has the client: before an identity, a user and the time."""
+    """Finds the column that stands where the common format has the client: before an identity, a user and the time."""
     client, identity, user = (assignment.beside(assignment["time"], -step) for step in (3, 2, 1))
     if client and identity and user and identity.kind in _WORDS and not client.label:
         is_usual = client.kind is ValueKind.ADDRESS or (identity.kind is ValueKind.BLANK and client.kind in _WORDS)
@@ -112,7 +113,7 @@ def usual_place(assignment: RoleAssignment) -> Sampled | None:
 
 
 def _is_a_server(column: Sampled) -> bool:
-    """A client's port is chosen afresh for each connection, from the high ones."""
+    """Whether these are servers' addresses, going mostly by their ports. A client's is high, and keeps changing."""
     ports = [int(match[1]) for text in column.filled.values() if (match := re.search(_PORT, text))]
     if len(ports) <= len(column.filled) / 2:
         return column.share("unix:/") > 0.5

@@ -65,7 +65,7 @@ def _matches(pattern: str) -> Callable[[str], object]:
     return lambda text: re.fullmatch(pattern, text)
 
 
-#: Each with the share of a column's values that must pass its test. What clients send holds more junk.
+#: Each kind, the share of a column's values that must pass its test, and the test. What clients send holds more junk.
 _TESTS: tuple[tuple[ValueKind, float, Callable[[str], object]], ...] = (
     (ValueKind.EPOCH, 0.9, _matches(r"(?:1[0-9]|20)[0-9]{8}(?:\.[0-9]+|(?:[0-9]{3}){0,3})")),
     (ValueKind.TIME, 0.8, _is_time),
@@ -92,7 +92,7 @@ _TESTS: tuple[tuple[ValueKind, float, Callable[[str], object]], ...] = (
 
 @dataclass(eq=False)
 class Sampled:
-    """What stands in one place, or under one key, in the lines of a sample."""
+    """The values in one place, or under one key, in the lines of a sample."""
 
     #: By the number of the line.
     cells: dict[int, str]
@@ -106,14 +106,17 @@ class Sampled:
 
     @cached_property
     def filled(self) -> dict[int, str]:
+        """The cells that are not blank, by line."""
         return {line: text for line, text in self.cells.items() if text not in BLANKS}
 
     @cached_property
     def distinct(self) -> set[str]:
+        """The distinct values that are not blank."""
         return set(self.filled.values())
 
     @cached_property
     def kind(self) -> ValueKind:
+        """The first kind whose test enough of the values pass."""
         if not self.filled:
             return ValueKind.BLANK
         spread = list(self.filled.values())[:: len(self.filled) // 40 + 1]
@@ -129,24 +132,27 @@ class Sampled:
 
     @property
     def example(self) -> str:
+        """The start of one value, to show to the user."""
         return list(self.filled.values())[len(self.filled) // 2][:60] if self.filled else "-"
 
     @property
     def has_blanks(self) -> bool:
+        """Whether any cell is blank."""
         return len(self.filled) < len(self.cells)
 
     @property
     def is_often_blank(self) -> bool:
-        """More often than a damaged line or two would explain."""
+        """Whether more cells are blank than a damaged line or two would explain."""
         return len(self.cells) - len(self.filled) > max(len(self.cells) >= 3, len(self.cells) // 20)
 
     @cached_property
     def has_lists(self) -> bool:
+        """Whether any value is a list, as nginx writes for several upstreams."""
         return any("," in text or " : " in text for text in self.distinct)
 
     @cached_property
     def numbers(self) -> dict[int, float]:
-        """Of the cells that hold just one."""
+        """The values that are a single number, by line."""
         return {
             line: float(text)
             for line, text in self.filled.items()
@@ -154,24 +160,27 @@ class Sampled:
         }
 
     def share(self, pattern: str) -> float:
-        """Of its values, those in which the regex is found."""
+        """Gives the share of its values in which the regex is found."""
         search = re.compile(pattern).search
         return sum(bool(search(text)) for text in self.filled.values()) / max(1, len(self.filled))
 
     @cached_property
     def holds_statuses(self) -> bool:
+        """Whether nearly all of its numbers are known HTTP status codes."""
         numbers = list(self.numbers.values())
         is_known = sum(number in _STATUSES for number in numbers) >= 0.95 * len(numbers)
         return self.kind is ValueKind.INTEGER and is_known and self.share(r"^[0-9]{3}\b") > 0.5
 
     @property
     def has_three_decimals(self) -> bool:
-        """As nginx writes seconds."""
+        """Whether nearly all values have three decimals, as nginx's seconds do."""
         return self.share(r"^(?:-, )*[0-9]+\.[0-9]{3}(?:$|[, ])") >= 0.95
 
     @property
     def is_private(self) -> bool:
+        """Whether every value is a private address."""
         return self.share(PRIVATE) == 1
 
     def equals(self, other: "Sampled") -> bool:
+        """Whether another column has the same text in every line."""
         return self.cells == other.cells

@@ -17,6 +17,7 @@ _NGINX_TIME = rf"{CLF_TIME}|T[0-9:]{{8}}[+-][0-9]{{2}}:[0-9]{{2}}$|^[0-9]{{10}}\
 
 
 def give_duration(assignment: RoleAssignment) -> None:
+    """Assigns the duration to a column whose unit can be told, or records a doubt."""
     if assignment.has_duration:
         return
     numbers = assignment.free(ValueKind.DECIMAL, ValueKind.INTEGER, hint=HINT)
@@ -62,12 +63,15 @@ def _has_its_seconds_beside_it(micros: Sampled, assignment: RoleAssignment) -> b
 
 
 def _is_mislabelled(column: Sampled) -> bool:
-    """Many write `$request_time msec`. No server answers in a few thousandths of a millisecond."""
+    """Whether seconds are labelled as milliseconds, as in `$request_time msec`. No server is that quick."""
     return duration_in(column.unit) == "duration_ms" and column.share(r"^0\.0[0-2][0-9]$") > 0.1
 
 
 def may_be_milliseconds(column: Sampled, assignment: RoleAssignment) -> bool:
-    """Were they seconds, some request would be quick. The less the lines are like nginx's, the quicker it must be."""
+    """Whether numbers that look like seconds may be milliseconds, because no request is quick enough.
+
+    The less the lines look like nginx's, the quicker some request must be for them to pass as seconds.
+    """
     if not column.numbers or assignment.has_nginx_names:
         return False
     alike = [other for other in assignment.columns if other is column or other.has_three_decimals]
@@ -87,14 +91,14 @@ def may_be_milliseconds(column: Sampled, assignment: RoleAssignment) -> bool:
 
 
 def _is_believable(seconds: Sampled, assignment: RoleAssignment, rivals: set[Sampled]) -> bool:
-    """Other servers write milliseconds with three decimals; and what takes no time may be the time to connect."""
+    """Whether these are the request's seconds, and not milliseconds with three decimals or the time to connect."""
     ordered = sorted(seconds.numbers.values()) or [0]
     is_instant = len(ordered) >= ENOUGH and ordered[-1 - len(ordered) // 10] < _TICK
     return median(ordered) < 10 and not (is_instant and rivals) and not may_be_milliseconds(seconds, assignment)
 
 
 def _longest(columns: list[Sampled]) -> Sampled | None:
-    """Every request has a duration, and just one. Only an upstream's is often missing, or a list."""
+    """Picks the longest duration, but not one that is often missing or a list, as only an upstream's is."""
     own = [column for column in columns if not column.is_often_blank and not column.has_lists]
     longest = max(own, key=lambda column: (not column.has_blanks, sum(column.numbers.values())), default=None)
     if not longest:

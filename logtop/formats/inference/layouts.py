@@ -1,4 +1,4 @@
-"""From lines in no known format to a log_format that reads them, or to the names of a table's columns."""
+"""Infers a log_format for lines in no known format, or the names of a table's columns."""
 
 import re
 from collections import Counter
@@ -9,7 +9,7 @@ from logtop.formats.inference.assignment import RoleAssignment
 from logtop.formats.inference.clients import usual_place
 from logtop.formats.inference.column import Sampled, ValueKind
 from logtop.formats.inference.roles import Chosen, give_roles
-from logtop.formats.inference.tokenizer import Part, carve, columns_in
+from logtop.formats.inference.tokenizer import Part, tokenize, columns_in
 from logtop.formats.splitting.cells import Cells, cells_of
 from logtop.formats.splitting.layout import CLF_TIME, Layout
 from logtop.formats.splitting.patterns import PatternFormat
@@ -47,11 +47,11 @@ _ONLY_IN_TABLES = ",;\x01"
 
 
 def infer(lines: list[str], chosen: Chosen) -> tuple[Format | None, RoleAssignment]:
-    """The format, if the lines prove to be requests; and in any case what was made of their columns."""
+    """Gives a format for the lines, or None unless they prove to be requests, and the roles that their columns got."""
     if (separator := _table_separator(lines)) and (table := _table(lines, separator, chosen))[0]:
         return table
-    parts = _with_whole_user(carve(lines))
-    assignment = _cast(columns_in(parts), chosen)
+    parts = _with_whole_user(tokenize(lines))
+    assignment = _assign_roles(columns_in(parts), chosen)
     if not _is_about_requests(assignment):
         return None, assignment
     identity = assignment.beside(usual_place(assignment), 1)
@@ -78,7 +78,7 @@ def infer(lines: list[str], chosen: Chosen) -> tuple[Format | None, RoleAssignme
     return replace(format, provides=format.provides - unseen, explanation=explanation), assignment
 
 
-def _cast(columns: list[Sampled], chosen: Chosen) -> RoleAssignment:
+def _assign_roles(columns: list[Sampled], chosen: Chosen) -> RoleAssignment:
     """Gives each column its role, and the name of a variable that says the same."""
     for place, column in enumerate(columns, 1):
         label = re.sub(r"\W", "_", column.label.lower()).strip("_")
@@ -126,7 +126,7 @@ def _is_about_requests(assignment: RoleAssignment) -> bool:
 
 
 def _with_whole_user(parts: list[Part]) -> list[Part]:
-    """A client can put spaces in its user name. In a line or two, nothing else tells those from more columns."""
+    """Joins a user name with spaces into one column. In a line or two, its words look like further columns."""
     places = [place for place, part in enumerate(parts) if isinstance(part, Sampled)]
     columns = columns_in(parts)
     time = next((place for place, column in enumerate(columns) if column.kind is ValueKind.TIME), 0)
@@ -137,7 +137,7 @@ def _with_whole_user(parts: list[Part]) -> list[Part]:
 
 
 def _table_separator(lines: list[str]) -> str | None:
-    """Of rows whose cells are quoted only where they must be, which no log_format can say."""
+    """Finds the separator of rows whose cells are quoted only where needed, which no log_format can describe."""
     for separator in (*_ONLY_IN_TABLES, "\t", "|"):
         if sum(line.count(separator) >= 2 for line in lines) > 0.8 * len(lines):
             rows = [cells_of(line, separator) for line in lines[:: len(lines) // 8 + 1]]
@@ -153,7 +153,7 @@ def _table_separator(lines: list[str]) -> str | None:
 
 
 def _table(lines: list[str], separator: str, chosen: Chosen) -> tuple[Format | None, RoleAssignment]:
-    assignment = _cast(table_columns(lines, separator), chosen)
+    assignment = _assign_roles(table_columns(lines, separator), chosen)
     if not _is_about_requests(assignment):
         return None, assignment
     names = [column.name for column in assignment.columns]

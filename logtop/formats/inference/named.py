@@ -1,4 +1,4 @@
-"""Roles by name. A name is evidence, which the values can overrule."""
+"""Assigns roles by the names of columns. A name is evidence, which the values can overrule."""
 
 import re
 from collections.abc import Iterable
@@ -38,7 +38,7 @@ _HOST_HEADER = re.compile(r"(?i)(?:http|v|virtual|req|request|original|headers).
 
 
 def give_chosen(assignment: RoleAssignment, chosen: Iterable[tuple[str, str]], reason: str) -> None:
-    """(role, name) pairs that are not to be doubted. A role that is filled stays as it is."""
+    """Assigns roles from (role, name) pairs that are not to be doubted. A role that is decided stays as it is."""
     for role, name in chosen:
         role = "url" if role == "page" else role
         spellings = (name, dimension_name(name), re.sub("^column_", "text_", name), re.sub("^text_", "column_", name))
@@ -49,6 +49,7 @@ def give_chosen(assignment: RoleAssignment, chosen: Iterable[tuple[str, str]], r
 
 
 def give_by_name(assignment: RoleAssignment) -> None:
+    """Assigns each role to the columns whose names suggest it, unless their values rule that out."""
     taken = [columns[0] for columns in assignment.roles.values()]
     named = [
         (found, column) for column in assignment.columns if column not in taken and (found := role_of(column.label))
@@ -90,14 +91,14 @@ def _is_of_another(role: str, column: Sampled, assignment: RoleAssignment) -> bo
 
 
 def _overlaps(column: Sampled, assignment: RoleAssignment) -> bool:
-    """Unless it does, the log changed from one key to the other."""
+    """Whether a column has values in the same lines as the duration. If not, the log changed from one to the other."""
     return any(
         column.filled.keys() & assignment.roles[role][0].filled.keys() for role in DURATIONS if role in assignment.roles
     )
 
 
 def _checked(role: str, column: Sampled, assignment: RoleAssignment) -> str | None:
-    """The role that a column can play, whose name suggests this one."""
+    """Gives the role that a column's values allow, when its name suggests `role`. None if there is none."""
     kind = column.kind
     if column.distinct == {NESTED} or role == "utc_offset":
         return None

@@ -1,4 +1,4 @@
-"""Gives out the roles: first by name, then by what the values are. What cannot be settled is left out."""
+"""Assigns roles to columns: first by name, and then by their values. What cannot be settled is left out."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -24,7 +24,7 @@ _COMBINED = "it stands where the combined format has it"
 
 
 def give_roles(columns: Sequence[Sampled], chosen: Chosen, known: Chosen = (), *, is_a_line: bool) -> RoleAssignment:
-    """`chosen` are (role, name) pairs from the user, and `known` those that the format's definition settles."""
+    """Works out the role of each column. The user's `chosen` and the format's `known` (role, name) pairs go first."""
     assignment = RoleAssignment(columns, is_a_line)
     give_chosen(assignment, chosen, "by --field")
     # Where the named one is missing, another would give the same page or time, but other amounts or visitors.
@@ -110,7 +110,7 @@ def _status(assignment: RoleAssignment) -> None:
 
 
 def _is_a_gappy_copy(column: Sampled, other: Sampled) -> bool:
-    """As an upstream's status is of the response's."""
+    """Whether a column repeats another but is blank more often, as an upstream's status does the response's."""
     alike = sum(text == other.cells.get(line) for line, text in column.filled.items())
     return len(column.filled) < len(other.filled) and alike >= 0.7 * len(column.filled)
 
@@ -157,7 +157,7 @@ def _referrer(assignment: RoleAssignment) -> None:
 
 
 def _may_be_referrer(column: Sampled, page: Sampled | None, status: Sampled | None) -> bool:
-    """Its URLs have paths, and are neither the page's own nor the targets of redirects."""
+    """Whether its URLs have paths, and are neither the page's own nor the targets of redirects."""
     paths = {line: re.sub(f"^{SCHEME}[^/]*", "", text).partition("?")[0] for line, text in column.filled.items()}
     if not any(paths.values()):
         return False

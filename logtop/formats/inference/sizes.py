@@ -23,18 +23,19 @@ _EITHERS = re.compile(r"(?i)^content.?length$")
 
 @dataclass(eq=False)
 class Numbers:
-    """A column of whole numbers, and how they go with the rest of their lines."""
+    """Tests how a column of whole numbers relates to the rest of its lines, to tell whether it is the size."""
 
     column: Sampled
     assignment: RoleAssignment
 
     @cached_property
     def values(self) -> dict[int, float]:
-        """Apache writes a size of 0 as a dash."""
+        """The number in each line. A blank counts as 0, since Apache writes a size of 0 as a dash."""
         return dict.fromkeys(self.column.cells, 0.0) | self.column.numbers
 
     @cached_property
     def ordered(self) -> list[float]:
+        """The values in ascending order."""
         return sorted(self.values.values())
 
     def _texts(self, role: str) -> dict[int, str]:
@@ -52,26 +53,30 @@ class Numbers:
 
     @cached_property
     def bodiless(self) -> list[float]:
+        """The values for responses that have no body: 204, 304, 499 and those to HEAD."""
         status, heads = self._texts("status"), self._with_method("HEAD")
         return [value for line, value in self.values.items() if status[line] in ("304", "204", "499") or line in heads]
 
     @property
     def is_wide(self) -> bool:
+        """Whether the values vary at least fourfold and reach 1,000, as sizes do."""
         low, high = self.ordered[len(self.ordered) // 10], self.ordered[-1 - len(self.ordered) // 10]
         return high >= 4 * max(low, 1) and self.ordered[-1] >= 1000
 
     @property
     def is_a_port(self) -> bool:
+        """Whether the values lie in the range of clients' ports, and do not go with the page."""
         return self.ordered[0] >= 1024 and 55_000 <= self.ordered[-1] < 65_536 and not self.follows_the_page
 
     @property
     def is_a_counter(self) -> bool:
+        """Whether the values mostly rise from line to line, as the numbers of connections do."""
         steps = [later - earlier for earlier, later in pairwise(self.values.values()) if later != earlier]
         return len(steps) >= ENOUGH and sum(step > 0 for step in steps) >= 0.8 * len(steps)
 
     @cached_property
     def follows_the_request(self) -> bool:
-        """It grows with the text that the client sent, and is never less."""
+        """Whether it grows with the text that the client sent and is never less, as the request's length would."""
         lengths, uploads = self._request_lengths, self._with_method("P")
         lines = [line for line, value in self.values.items() if value and line not in uploads]
         if len({lengths[line] for line in lines}) < 4 or any(self.values[line] < lengths[line] for line in lines):
@@ -86,7 +91,7 @@ class Numbers:
 
     @cached_property
     def follows_the_page(self) -> bool:
-        """The same request has the same answer."""
+        """Whether the same request with the same status mostly has the same value."""
         request, url, status = map(self._texts, ("request", "url", "status"))
         groups: dict[tuple[str, str], Counter[float]] = defaultdict(Counter)
         for line, value in self.values.items():
@@ -115,7 +120,10 @@ class Numbers:
 
     @cached_property
     def is_disproven(self) -> bool:
-        """A static file's size repeats. But test tools make sizes up, so it must look like something else too."""
+        """Whether the values show that it is not the size.
+
+        A static file's size repeats. But test tools make sizes up, so the column must also look like something else.
+        """
         usual, alike = median(self.ordered), self._share_alike(_STATIC_FILE, 2)
         has_bodies = bool(self.bodiless) and all(self.bodiless) and max(self.bodiless) > min(1000, usual / 5)
         if has_bodies and self._follows_the_client and not self.follows_the_page:
@@ -127,24 +135,27 @@ class Numbers:
 
     @property
     def _follows_the_client(self) -> bool:
-        """Each has a value of its own, as with a user's id."""
+        """Whether each client has a value of its own, as with a user's id."""
         clients = self._texts("ip")
         pairs = {(clients[line], value) for line, value in self.values.items()}
         return 5 <= len(pairs) == len(dict(pairs)) == len(set(self.ordered)) <= len(self.values) / 2
 
     @property
     def is_small_without_a_body(self) -> bool:
+        """Whether responses with no body all have small values, and the usual response a larger one."""
         bodiless, usual = self.bodiless, median(self.ordered)
         return len(bodiless) >= 3 and usual >= 50 and max(bodiless) < min(600, 0.8 * usual)
 
     @property
     def is_proven(self) -> bool:
+        """Whether the values alone show that it is the size of the response."""
         is_likely = self.is_small_without_a_body and not self.is_disproven
         follows_the_file = self.is_wide and self.keeps_to_its_path
         return (is_likely or self.follows_the_page or follows_the_file) and not self.follows_the_request
 
     @property
     def is_large_without_a_body(self) -> bool:
+        """Whether responses with no body usually have values over 1,000, which no size would."""
         return len(self.bodiless) >= 3 and median(self.bodiless) > 1000
 
     @property
@@ -166,7 +177,7 @@ class Numbers:
 
     @property
     def is_like_a_requests_length(self) -> bool:
-        """It varies, but only as little as headers do, whatever was asked for and whatever the answer."""
+        """Whether it varies only as little as headers do, whatever was asked for and whatever the answer."""
         low, high = self.ordered[0], self.ordered[-1 - len(self.ordered) // 10]
         is_long_enough = all(value >= max(60, self._request_lengths[line]) for line, value in self.values.items())
         is_varied = len(set(self.ordered)) > min(ENOUGH, len(self.ordered) // 2) and len(self.ordered) > 1
@@ -176,6 +187,7 @@ class Numbers:
 
 
 def give_size(assignment: RoleAssignment) -> None:
+    """Assigns the size of the response to one of the columns of whole numbers, or records a doubt."""
     if not assignment.lacks("bytes"):
         return
     integers = assignment.free(ValueKind.INTEGER, hint=_HINT)
@@ -203,7 +215,7 @@ def give_size(assignment: RoleAssignment) -> None:
 
 
 def is_stock(assignment: RoleAssignment) -> bool:
-    """The time, the request, the status and one more column stand as in the common and combined formats."""
+    """Whether the time, the request, the status and one more column stand as in the common and combined formats."""
     request, status = assignment["request"], assignment["status"]
     is_in_order = (
         request and assignment.beside(request, -1) is assignment["time"] and assignment.beside(request, 1) is status
@@ -272,7 +284,7 @@ def _is_misplaced(usual: Numbers, rivals: list[Numbers], count: int) -> bool:
 
 
 def _of_one_thing(candidates: list[Numbers]) -> Numbers | None:
-    """The size with its headers, without them, and as the upstream sent it, are all the size. This is the plainest."""
+    """Picks the plainest column if all are the size: with headers, without them, or as the upstream sent it."""
     if not candidates:
         return None
     best = min(candidates, key=lambda numbers: (numbers.column.has_blanks, sum(numbers.ordered)))

@@ -13,6 +13,7 @@ _ZONED = r"(?:Z|[+-][0-9]{2}:?[0-9]{2})$"
 
 
 def give_time(assignment: RoleAssignment) -> None:
+    """Assigns the request's time, and its date and zone if they have columns of their own."""
     if "time" not in assignment.settled:
         _keep_those_that_move(assignment)
         _by_values(assignment)
@@ -29,7 +30,7 @@ def _candidates(assignment: RoleAssignment) -> list[Sampled]:
 
 
 def _keep_those_that_move(assignment: RoleAssignment) -> None:
-    """A name does not make a column the time, if another goes on from line to line and it does not."""
+    """Takes the role from a column that is named as a time but stands still, while another advances."""
     named = assignment.roles.get("time", [])
     rivals = [column for column in (*named, *_candidates(assignment)) if column.kind is not ValueKind.CLOCK]
     if len(rivals) < 2 or not named:
@@ -70,7 +71,7 @@ def _by_values(assignment: RoleAssignment) -> None:
 
 
 def _likeliest(columns: list[Sampled]) -> list[Sampled]:
-    """A request's time goes on from line to line, and only a damaged line lacks it."""
+    """Prefers the columns that advance from line to line and are never blank, as a request's time does."""
     if len(columns) > 1:
         columns = [column for column in columns if are_in_order(column.filled.values())] or columns
         columns = [column for column in columns if _count_of_seconds(column) > 1] or columns
@@ -78,6 +79,6 @@ def _likeliest(columns: list[Sampled]) -> list[Sampled]:
 
 
 def _is_close_together(epochs: Sampled) -> bool:
-    """Unlike ids that happen to have as many digits."""
+    """Whether Unix times lie within two years of each other, unlike ids that happen to have as many digits."""
     seconds = sorted(int(text[:10]) for text in epochs.filled.values() if text[:10].isdigit())
     return seconds[-1 - len(seconds) // 10] - seconds[len(seconds) // 10] < 2 * 365 * 86_400

@@ -26,15 +26,16 @@ _ENCLOSED = {
     "<": "<[^<>]*>",
 }
 _LABEL = re.compile(r"([A-Za-z_][\w.-]*)(=|: ?(?!//))")
-#: The firmest first. A comma and a space part the items of a list too, so they must part more than a list has.
+#: Each separator with the fewest cells that it must make, the surest first. A comma and a space also separate the items
+#: of a list, so they must make more cells than a list has.
 _SEPARATORS = (("\t", 2), ("\x01", 2), ("|", 2), (", ", 5), ("; ", 4), (" ", 2))
 _UNITS = re.compile(r"[muµn]?s|msecs?|secs?|seconds|milliseconds|microseconds")
 _AGENT_START = re.compile(rf"(?:\w+[=:])?{PRODUCT}")
 _AGENT_PART = re.compile(rf"{PRODUCT}|\(.*\);?|\[.*[A-Za-z]/.*\]")
 
 
-def carve(lines: list[str]) -> list[Part]:
-    """The layout that most of the lines share. Each column has just the lines that fit all of it."""
+def tokenize(lines: list[str]) -> list[Part]:
+    """Finds the columns and the literals that most of the lines share. Each column has only the lines that fit."""
     texts = {number: line.strip(" ") for number, line in enumerate(lines)}
     parts = _split(texts, is_whole_line=True) or _unwrap(texts) or []
     fitting = sorted(set(texts).intersection(*(column.cells for column in columns_in(parts))))
@@ -47,6 +48,7 @@ def carve(lines: list[str]) -> list[Part]:
 
 
 def columns_in(parts: list[Part]) -> list[Sampled]:
+    """Picks the columns out of a layout's parts, leaving the literals."""
     return [part for part in parts if isinstance(part, Sampled)]
 
 
@@ -54,7 +56,7 @@ def _commonest(items: Iterable[Item]) -> tuple[Item, int]:
     return Counter(items).most_common(1)[0]
 
 
-def _carve(cells: Texts, *, is_quoted: bool = False) -> list[Part]:
+def _tokenize(cells: Texts, *, is_quoted: bool = False) -> list[Part]:
     column = Sampled(cells, is_quoted=is_quoted)
     if not is_quoted and (parts := _unwrap(cells)):
         return parts
@@ -74,23 +76,23 @@ def _carve(cells: Texts, *, is_quoted: bool = False) -> list[Part]:
 
 
 def _matching(cells: Texts, pattern: re.Pattern[str], least: float = 0.6) -> dict[int, re.Match[str]]:
-    """Nothing, unless most cells match."""
+    """Gives the match of each cell that matches, or nothing unless most do."""
     matches = {line: match for line, text in cells.items() if (match := pattern.fullmatch(text))}
     return matches if len(matches) >= least * len(cells) else {}
 
 
 def _unwrap(cells: Texts) -> list[Part] | None:
-    """Quotes or brackets, and what follows them with no space."""
+    """Takes off quotes or brackets, and cuts up what is inside and what follows with no space."""
     opening = _commonest(text[:1] for text in cells.values())[0]
     if opening not in _ENCLOSED:
         return None
     after = r"([A-Za-z_][\w.-]*=.*|[\[\"0-9].*|)" if opening in '"[' else "()"
     if not (matches := _matching(cells, re.compile(f"({_ENCLOSED[opening]}){after}"))):
         return None
-    inner = _carve({line: match[1][1:-1] for line, match in matches.items()}, is_quoted=opening in "\"'")
+    inner = _tokenize({line: match[1][1:-1] for line, match in matches.items()}, is_quoted=opening in "\"'")
     rest = {line: match[2] for line, match in matches.items()}
     closing = next(iter(matches.values()))[1][-1]
-    return [opening, *inner, closing, *(_carve(rest) if sum(map(bool, rest.values())) > len(rest) / 2 else [])]
+    return [opening, *inner, closing, *(_tokenize(rest) if sum(map(bool, rest.values())) > len(rest) / 2 else [])]
 
 
 def _unlabel(cells: Texts) -> list[Part] | None:
@@ -100,7 +102,7 @@ def _unlabel(cells: Texts) -> list[Part] | None:
     values = {line: cells[line][match.end() :] for line, match in matches.items() if match[0] == label[0]}
     if not any(values.values()) and label[0].endswith(":"):
         return None  # the label of the next cell
-    parts = _carve(values)
+    parts = _tokenize(values)
     if len(columns_in(parts)) > 1 and len(_cut(next(iter(values.values())), " ")[0]) > 1:
         return None  # the first of several pairs
     return [label[0], *_labelled(parts, label[0].rstrip("=: "))]
@@ -113,11 +115,11 @@ def _labelled(parts: list[Part], label: str) -> list[Part]:
 
 
 def _untrail(cells: Texts) -> list[Part] | None:
-    """Punctuation that every cell ends with, or the B of bytes."""
+    """Takes off punctuation that every cell ends with, or the B of bytes."""
     mark, count = _commonest(text[-1:] for text in cells.values())
     if mark not in (",", ";", ":", "B") or count < 0.9 * len(cells):
         return None
-    parts = _carve({line: text[:-1] for line, text in cells.items() if text.endswith(mark)})
+    parts = _tokenize({line: text[:-1] for line, text in cells.items() if text.endswith(mark)})
     return [*parts, mark] if len(parts) > 1 or columns_in(parts)[0].kind is not ValueKind.TEXT else None
 
 
@@ -128,7 +130,7 @@ def _host_and_path(column: Sampled) -> list[Part] | None:
 
 
 def _at_slashes(column: Sampled) -> list[Part] | None:
-    """Such as `TCP_MISS/200`, or several durations, which Apache's users put between stars."""
+    """Cuts values such as `TCP_MISS/200`, or several durations, which Apache's users put between stars."""
     pattern = re.compile(r"(\**)([\w.+-]+(?:/[0-9.+-]+)+)\1")
     if column.is_quoted or not (matches := _matching(column.cells, pattern, 0.9)):
         return None
@@ -187,14 +189,14 @@ def _split(cells: Texts, *, is_whole_line: bool = False) -> list[Part] | None:
 
 
 def _made_up_separator(cells: Texts) -> list[tuple[str, int]]:
-    """Punctuation such as `^^`, of which every line has several outside its quotes."""
+    """Finds a separator such as `^^`, of which every line has several outside its quotes."""
     lines = [line[:2000] for line in list(cells.values())[:: len(cells) // 10 + 1]]
     counts = [Counter(re.findall(r"[\^~#@!|{}\]]{2,4}|[\^~;](?! )", re.sub(_QUOTED, "", line))) for line in lines]
     return [(mark, 5) for mark, _ in counts[0].most_common(1) if all(each[mark] >= 4 for each in counts)]
 
 
 def _with_empty_cells(cells: list[str], gaps: list[str]) -> tuple[list[str], list[str]]:
-    """A value that is empty, as a query often is, leaves two spaces. So does padding, but that evens no rows out."""
+    """Reads two spaces as having an empty value between them, as an empty query leaves."""
     cells = [each for cell, gap in zip(cells, gaps, strict=True) for each in [cell, *[""] * (len(gap) - 1)]]
     return cells, [" "] * (len(cells) - 1) + [""]
 
@@ -223,7 +225,7 @@ def _parts(rows: dict[int, tuple[list[str], list[str]]], width: int) -> list[Par
         elif is_constant and not re.search(r'[\w/"*\[]', word):
             parts.append(word)
         else:
-            parts += _labelled(_carve(cells), label)
+            parts += _labelled(_tokenize(cells), label)
             label = ""
         parts.append(_commonest(row[1][place] for row in rows.values())[0])
     return parts

@@ -1,4 +1,4 @@
-"""Columns that only their company explains. A cloud's log keeps its names as JSON, as CSV, or in a query's result."""
+"""Roles that only a vendor's documentation explains. A cloud's log keeps its names in JSON, CSV or a query's result."""
 
 import re
 
@@ -19,6 +19,7 @@ _IN_WHOLE_MILLISECONDS = {"sslenabled", "instanceid", "csuristem"}
 
 
 def give_vendors(assignment: RoleAssignment) -> None:
+    """Assigns the host and the duration in the logs of AWS and Azure, which are known by their column names."""
     # Log Analytics ends each name with its type, and leaves the columns of other logs empty.
     columns = {
         re.sub(r"^.*\.|_[sd]$|[\W_]", "", column.label.lower()): column

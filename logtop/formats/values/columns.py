@@ -41,6 +41,7 @@ class Columns:
     unread: dict[str, pl.Series] = field(default_factory=dict)
 
     def note_unread(self, name: str, texts: pl.Series, is_unread: pl.Series, format: Format) -> None:
+        """Remembers the marked values of a field as unreadable, apart from those that only mean "missing"."""
         if is_unread.any() and len(unread := without(texts.filter(is_unread), (*format.blanks, "-1")).drop_nulls()):
             self.unread[name] = unread
 
@@ -48,7 +49,7 @@ class Columns:
 def make_columns(
     records: Records, format: Format, dictionaries: Dictionaries, wants: Wants, named: Collection[str] = ()
 ) -> Columns:
-    """They are raw: no option has a say in them, but that a credential is kept if it is `named`."""
+    """Converts the text of records into raw columns. No option affects them, except that `named` keeps a credential."""
     fields = {name: column for name, column in records.fields.items() if column.null_count() < len(column)}
     made, height = Columns(), len(records.lines)
     _numbers(fields, made, format, height)
@@ -145,7 +146,7 @@ def _times(fields: dict[str, pl.Series], made: Columns, format: Format, wants: W
 
 
 def _precise(stamps: pl.Series, msec: pl.Series | None) -> pl.Series:
-    """nginx's $msec is the same moment as its other times, which have only seconds."""
+    """Prefers nginx's $msec, which is the same moment as its other times but has milliseconds."""
     return stamps if msec is None else msec.zip_with(surely(msec.str.contains(r"^[0-9]{10}\.")), stamps)
 
 
@@ -166,7 +167,7 @@ def _client(fields: dict[str, pl.Series], made: Columns, format: Format) -> None
 def _of_queries(
     fields: dict[str, pl.Series], query: pl.Series | None, format: Format, wants: Wants, named: Collection[str]
 ) -> dict[str, Column]:
-    """`query` is that of the URL. These stay text, as a log's own fields do."""
+    """Makes the columns for the query string, its named parameters and search terms. They stay text."""
     columns: dict[str, pl.Series] = {}
     if wants("search_term") and "referrer" in fields and "search_term" not in format.provides:
         columns["search_term"] = without_secrets("search_term", search_terms(fields["referrer"]))
@@ -186,7 +187,7 @@ def _of_queries(
 
 
 def _request(fields: dict[str, pl.Series], format: Format, wants: Wants) -> pl.Series | None:
-    """Gives the URL's query, if that is wanted."""
+    """Replaces the request line or the URL with the method, the page and the host. Gives the query if it is wanted."""
     target = fields.pop("url", None)
     if "request" in fields:
         method, requested = values.request_parts(fields.pop("request"))

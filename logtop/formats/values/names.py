@@ -112,18 +112,19 @@ _RANKS = {
 
 
 def gives(role: str) -> tuple[str, ...]:
+    """Lists the fields that a role gives rise to, as a request line does to the method and the page."""
     return _GIVES.get(role, (role,))
 
 
 def duration_in(unit: str) -> str:
-    """The role of a duration whose unit is spelled so."""
+    """Gives the role of a duration whose unit is spelled like this."""
     units = {"ms": "ms|milli|毫", "us": "[uµμ]s|micro|微", "ns": "n"}
     return "duration_" + next((name for name, start in units.items() if re.match(start, unit.lower())), "s")
 
 
 @lru_cache(maxsize=4096)
 def role_of(name: str) -> tuple[str, int] | None:
-    """The role that a name suggests, with its rank among that role's names."""
+    """Gives the role that a name suggests, with its rank among that role's names, or None."""
     found = _RANKS.get(_plain(name))
     if not found and "." in name and not _SOMEONE_ELSES.search(name):
         found = _RANKS.get(_plain(".".join(name.split(".")[-2:]))) or _RANKS.get(_plain(name.rpartition(".")[2]))
@@ -133,12 +134,14 @@ def role_of(name: str) -> tuple[str, int] | None:
 
 
 def roles_in(names: Iterable[str]) -> set[str]:
+    """Gives the roles that any of these names suggest."""
     return {found[0] for found in map(role_of, names) if found}
 
 
 def is_someone_elses(name: str) -> bool:
+    """Whether a name is about the upstream, the server, the connection or a credential, and so has no role."""
     is_named_so = _NOT_THE_REQUESTS_OWN.search(name) or _SOMEONE_ELSES.search(name)
-    return bool(is_named_so) or is_credential(name.lstrip("@"))  # as in Logstash's @fields
+    return bool(is_named_so) or is_credential(name)
 
 
 def is_content_type(name: str) -> bool:
@@ -147,7 +150,7 @@ def is_content_type(name: str) -> bool:
 
 
 def stand_ins(names: Iterable[str]) -> list[tuple[str, str]]:
-    """(field, name) pairs for those of the names that can give the country, or the client behind a CDN."""
+    """Gives a (field, name) pair for each name that can give the country, or the client behind a CDN."""
     return [(field, name) for name in names for field, pattern in _STAND_INS.items() if pattern.fullmatch(_plain(name))]
 
 
@@ -164,14 +167,14 @@ def is_label(word: str) -> bool:
 
 
 def dimension_name(name: str) -> str:
-    """A field's name as it is typed after --by."""
+    """Spells a field's name as it is typed after --by."""
     typed = re.sub(r"\W+", "_", name).strip("_").lower() or "field"
     typed = f"field_{typed}" if typed[0].isdigit() else typed
     return f"{typed}_field" if typed in _TAKEN else typed
 
 
 def roles_by_name(names: Iterable[str]) -> dict[str, list[str]]:
-    """For a format whose names can be trusted, such as a server's own variables."""
+    """Assigns roles by name alone, for a format whose names can be trusted, such as a server's own variables."""
     roles: dict[str, list[str]] = {}
     for (role, _), name in sorted((found, name) for name in names if (found := role_of(name))):
         roles.setdefault(role, []).append(name)
@@ -182,7 +185,7 @@ def roles_by_name(names: Iterable[str]) -> dict[str, list[str]]:
 
 
 def binding_of(roles: dict[str, list[str]], names: Iterable[str]) -> Binding:
-    """Every field that is not the first source of a role is a dimension."""
+    """Makes a binding from roles. Every field that is not the first source of a role becomes a dimension."""
     binding = {role: tuple(sources) for role, sources in roles.items()}
     used = {sources[0] for sources in binding.values()}
     others = [name for name in names if name not in used]
@@ -194,7 +197,7 @@ def binding_of(roles: dict[str, list[str]], names: Iterable[str]) -> Binding:
 
 
 def provided_by(targets: Iterable[str]) -> frozenset[str]:
-    """The `provides` of a format that has these roles and names."""
+    """Gives the `provides` of a format that has these roles and names."""
     roles = set(targets)
     fields = {"pv", *(field for role in roles for field in gives(role))}
     if "forwarded" in roles:

@@ -16,7 +16,7 @@ _STAGES = r"^(?:-|-?[0-9]+(?:\.[0-9]+)?)(?:(?:, | : | )(?:-|-?[0-9]+\.[0-9]+|-1)
 
 
 def number(text: str, *, decimal_comma: bool = False) -> Decimal | None:
-    """With `decimal_comma`, as where columns are parted by semicolons, 1.234 is over a thousand."""
+    """Reads one number, which may have its thousands grouped. With `decimal_comma`, 1.234 is over a thousand."""
     text = unicodedata.normalize("NFKC", text[:60]).strip(' "')
     grouping = r"[. ']" if decimal_comma else r"[, ']"
     if re.fullmatch(rf"[+-]?[1-9][0-9]{{0,2}}(?:{grouping}[0-9]{{3}})+(?:[.,][0-9]{{1,2}})?", text):
@@ -38,6 +38,8 @@ def _mended(parsed: pl.Series, texts: pl.Series, read: Callable[[str], object]) 
 
 
 def integers(texts: pl.Series, *, decimal_comma: bool = False) -> pl.Series:
+    """Reads a column of whole numbers. A value that is not surely one is null."""
+
     def whole(text: str) -> int | None:
         found = number(text.removesuffix("B"), decimal_comma=decimal_comma)
         # Without a decimal comma, 12.000 may be twelve or twelve thousand.
@@ -49,7 +51,7 @@ def integers(texts: pl.Series, *, decimal_comma: bool = False) -> pl.Series:
 
 
 def sum_of_stages(stages: list[pl.Series]) -> pl.Series:
-    """As text. It is -1 if a stage was never reached, and the text of a stage that is no number."""
+    """Adds up the stages of each request, as text. It is -1 if one was never reached, or the text of a non-number."""
 
     def spelled(text: str) -> float | None:
         return None if (found := number(text.replace(",", "."))) is None else float(found)
@@ -62,7 +64,7 @@ def sum_of_stages(stages: list[pl.Series]) -> pl.Series:
 
 
 def milliseconds(texts: pl.Series, unit: str, *, decimal_comma: bool = False) -> pl.Series:
-    """Rounded to whole ones. `unit` is that of a bare number, or "" if bare numbers say nothing."""
+    """Reads durations as whole milliseconds. `unit` is that of a bare number, or "" if that is unknown."""
     scale = _MILLISECONDS_IN.get(unit, float("nan"))
 
     def spelled(text: str) -> float | None:

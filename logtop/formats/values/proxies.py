@@ -46,11 +46,12 @@ _SAMPLE = 300
 
 
 def sample_step(height: int) -> int:
-    """Every so many requests are enough to tell a CDN's share. It is odd, since machines take turns."""
+    """Gives the step at which to sample requests for a CDN's share. It is odd, since machines take turns."""
     return height // _SAMPLE | 1
 
 
 def cdn_of(address: str | None) -> str | None:
+    """Names the CDN that an address belongs to, if any."""
     packed = packed_address(address)
     size, first, last, name = _RANGES[bisect(_STARTS, (len(packed), packed)) - 1]
     return name if size == len(packed) and first <= packed <= last else None

@@ -1,4 +1,4 @@
-"""What may be a credential, and text with such things hidden."""
+"""Tells which names and values may be credentials, and hides them."""
 
 import re
 from collections.abc import Iterable
@@ -53,15 +53,17 @@ _IN_A_LINE = (
 
 
 def is_credential(name: str) -> bool:
+    """Whether a field's name suggests that it holds a credential."""
     return field_named(name).is_secret
 
 
 def is_secret_parameter(dimension: str) -> bool:
+    """Whether the value of a parameter such as `query.token` is hidden in URLs."""
     return bool(re.search(_PARAMETER, f"{dimension.removeprefix(PARAMETER_PREFIX)}=1"))
 
 
 def without_secrets(name: str, texts: pl.Series) -> pl.Series:
-    """For the query, one parameter, or a field of the log's own. One that is a credential was asked for, and stays."""
+    """Hides the secrets within a column of text. A field that is itself a credential was asked for, and stays."""
     is_parameter = name.startswith(PARAMETER_PREFIX)
     if is_secret_parameter(name) if is_parameter else is_credential(name):
         return texts
@@ -85,12 +87,12 @@ def _without_named_secrets(texts: pl.Series) -> pl.Series:
 
 
 def _pseudonym(key: str) -> str:
-    """A field that is only a key says who made the request, so keys stay apart. They are too long to be guessed."""
+    """Replaces a key with its hash, so that clients stay apart. Keys are too long to be guessed from that."""
     return f"{HIDDEN[:-1]}:{sha256(key.encode()).hexdigest()[:16]})"
 
 
 def hidden_in(line: str, known: Iterable[str] = ()) -> str:
-    """A raw line, fit to be shown. `known` are the values of its fields that are credentials."""
+    """Hides the secrets in a raw line, so that it can be shown. `known` holds the values of its credential fields."""
     for secret in known:
         line = line.replace(secret, HIDDEN) if len(secret) > 3 else line
     for pattern, replacement in _IN_A_LINE:

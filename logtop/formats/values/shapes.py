@@ -5,7 +5,6 @@ from aggregators.columns.timestamps import ZONES
 METHOD = (
     "(?:GET|POST|HEAD|PUT|DELETE|OPTIONS|PATCH|CONNECT|TRACE|PROPFIND|PROPPATCH|MKCOL|REPORT|COPY|MOVE|LOCK|UNLOCK|PRI)"
 )
-SCHEME = "[A-Za-z][A-Za-z0-9+.-]*://"
 IPV4 = r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}"
 IPV6 = r"[0-9A-Fa-f:]*(?:::|(?::[0-9A-Fa-f]{1,4}){6}:)[0-9A-Fa-f:.]*(?:%[0-9A-Za-z]+)?"
 #: Perhaps with a port.

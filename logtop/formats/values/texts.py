@@ -1,11 +1,13 @@
-"""The text of a field as the value that is counted. Each function takes the common case cheaply, and mends the rest."""
+"""Turns the text of fields into the values that are counted. The common case is cheap, and the rest is patched."""
 
 from collections.abc import Sequence
+from ipaddress import ip_network
 
 import polars as pl
 
-from aggregators.columns.addresses import Network, client_keys, in_networks
-from aggregators.columns.keys import ESCAPED_TEXT, SESSION_PARAMETER, USER_AND_PASSWORD, readable
+from aggregators.columns.addresses import Network, client_keys, in_networks, network_pattern
+from aggregators.columns.keys import url_keys
+from aggregators.columns.urls import without_site
 from logtop.formats.text import before, holds_any, is_among, patch, surely
 from logtop.formats.values.numbers import integers
 from logtop.formats.values.shapes import SCHEME
@@ -15,13 +17,10 @@ _PROTOCOLS = ("HTTP/1.1", "HTTP/2.0", "HTTP/1.0", "HTTP/3.0", "HTTP/2", "HTTP/3"
 _REQUEST = r"^([A-Za-z][A-Za-z_-]*) +([^ ].*?) +[A-Z]+/[0-9.]+ *$|^([A-Z]+) +((?:[/*]|[a-z]+://|[\w.-]+:[0-9]+$).*?) *$"
 _SCHEME = f"^{SCHEME}"
 _ODD_IN_A_URL = r"#;&(@%\\"
-#: Each with a regex for how its addresses begin.
+_PRIVATE_IPV4 = map(ip_network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "127.0.0.0/8", "100.64.0.0/10"))
+#: Each private network, with a regex for how its addresses begin.
 PRIVATE_NETWORKS = {
-    "10.0.0.0/8": r"10\.",
-    "172.16.0.0/12": r"172\.(?:1[6-9]|2[0-9]|3[01])\.",
-    "192.168.0.0/16": r"192\.168\.",
-    "127.0.0.0/8": r"127\.",
-    "100.64.0.0/10": r"100\.(?:6[4-9]|[7-9][0-9]|1[01][0-9]|12[0-7])\.",
+    **{str(each): network_pattern(each, octet_count=(each.prefixlen + 7) // 8) + r"\." for each in _PRIVATE_IPV4},
     "::1/128": r"[0:]+:0*1$",
     "fc00::/7": r"f[cd][0-9a-f]{2}:",
 }
@@ -29,7 +28,7 @@ PRIVATE = f"^(?:(?:::|(?:0{{1,4}}:){{5}})(?i:ffff):)?(?:{'|'.join(PRIVATE_NETWOR
 
 
 def request_parts(requests: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The method and the target."""
+    """Splits request lines into their methods and their targets."""
     method, target, protocol = requests.str.splitn(" ", 3).struct.unnest()
     is_plain = is_among(protocol, _PROTOCOLS) & is_among(method, _METHODS) & target.str.starts_with("/")
     if not surely(is_plain).all():
@@ -41,33 +40,23 @@ def request_parts(requests: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 
 def paths(targets: pl.Series) -> pl.Series:
-    def without_site(urls: pl.Series) -> pl.Series:
-        return urls.str.replace(_SCHEME + "[^/]*/?", "/")
-
+    """Gives the page of each request's target: its path, cleaned as by `urls`."""
     pages = urls(targets)
     return patch(pages, ~pages.str.starts_with("/"), without_site)
 
 
 def urls(texts: pl.Series) -> pl.Series:
-    """Without query, fragment, session id or password, and in the spelling of `aggregators.columns.keys`."""
-
-    def tidy(odd: pl.Series) -> pl.Series:
-        odd = before(odd, "#").str.replace_all(SESSION_PARAMETER, "").str.replace_all(USER_AND_PASSWORD, "${1}")
-        return patch(odd, odd.str.contains(ESCAPED_TEXT), decoded)
-
-    def decoded(escaped: pl.Series) -> pl.Series:
-        known = escaped.unique()
-        return escaped.replace_strict(known, pl.Series(list(map(readable, known.to_list())), dtype=pl.String))
+    """Drops the query, the fragment, any session id and any password from URLs, and decodes their letters."""
 
     def without_query(odd: pl.Series) -> pl.Series:
         bare = before(odd, "?")
-        return patch(bare, bare.str.contains(f"[{_ODD_IN_A_URL}]"), tidy)
+        return patch(bare, bare.str.contains(f"[{_ODD_IN_A_URL}]"), lambda odd: url_keys(before(odd, "#")))
 
     return patch(texts, texts.str.contains(f"[?{_ODD_IN_A_URL}]"), without_query)
 
 
 def queries(targets: pl.Series) -> pl.Series | None:
-    """None if no target has one."""
+    """Extracts the query string of each target. Gives None if no target has one."""
     if not len(places := targets.str.contains("?", literal=True).arg_true()):
         return None
     found = before(targets.gather(places), "#").str.splitn("?", 2).struct.unnest().to_series(1)
@@ -75,20 +64,21 @@ def queries(targets: pl.Series) -> pl.Series | None:
 
 
 def url_hosts(texts: pl.Series, *, needs_scheme: bool) -> pl.Series:
-    """Also of a CONNECT's target, which is a host and a port."""
+    """Extracts the host of each URL, or of a CONNECT's target, which is a host and a port."""
     scheme = _SCHEME if needs_scheme else f"^(?:{SCHEME})?"
     found = texts.str.extract(scheme + r"(?:[^/?#]*@)?([^/?#;]*)")
     return hosts(found.fill_null(texts.str.extract(r"^([^/@]+):[0-9]+$")) if found.has_nulls() else found)
 
 
 def hosts(names: pl.Series) -> pl.Series:
+    """Drops the port from each host name."""
     return patch(
         names, names.str.contains(":", literal=True), lambda odd: odd.str.replace(r"^([^:]*|\[.*\]):[0-9]+$", "$1")
     )
 
 
 def addresses(clients: pl.Series) -> pl.Series:
-    """The first of a list, without port, brackets or zone."""
+    """Gives each client's bare address: the first of a list, without port, brackets or zone."""
 
     def bare(odd: pl.Series) -> pl.Series:
         first = odd.str.extract(r'^[" ]*([^", ]*)')
@@ -100,7 +90,10 @@ def addresses(clients: pl.Series) -> pl.Series:
 
 
 def forwarded_clients(forwarded: pl.Series, trusted: Sequence[Network]) -> pl.Series:
-    """Only the right end of X-Forwarded-For is written by someone we trust, so walk it leftwards. Null if none is."""
+    """Finds the client in each X-Forwarded-For: the first address from the right that is not a trusted proxy.
+
+    Only the right end is written by someone we trust. The result is null if there is no address.
+    """
 
     def is_trusted(column: pl.Series) -> pl.Series:
         known = column.drop_nulls().unique()
@@ -121,6 +114,8 @@ def forwarded_clients(forwarded: pl.Series, trusted: Sequence[Network]) -> pl.Se
 
 
 def statuses(codes: pl.Series) -> pl.Series:
+    """Spells each status as a plain number, or as null if it is none."""
+
     def tidy(odd: pl.Series) -> pl.Series:
         known = integers(odd.str.replace(r"^([0-9]{3}) [A-Za-z].*", "$1"))
         return known.set(~surely(known.is_between(0, 999)), None).cast(pl.String)

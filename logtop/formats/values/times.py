@@ -1,4 +1,4 @@
-"""Timestamps in any common spelling, as Unix seconds and the offset of the clock that they were written on."""
+"""Reads columns of timestamps in any common spelling, as Unix seconds and offsets from UTC."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -40,9 +40,9 @@ _EITHER_ORDER = r"^\[? *([0-9]{1,2})[-/]([0-9]{1,2})[-/](?:[0-9]{4}|[0-9]{2})(?:
 
 
 def date_order_of(stamps: pl.Series) -> str | None:
-    """For stamps that are mostly like 01/02/2024: "dmy" or "mdy", from those that can be read only one way.
+    """Tells "dmy" from "mdy" for stamps like 01/02/2024, by those that can be read only one way.
 
-    It is "" if the order makes no difference so far, and None for other stamps. Raises Ambiguous.
+    It gives "" if the order makes no difference so far, and None for other stamps. It may raise Ambiguous.
     """
     first, second = (part.cast(pl.Int32) for part in stamps.str.extract_groups(_EITHER_ORDER).struct.unnest())
     if 2 * first.count() <= stamps.count():
@@ -55,13 +55,13 @@ def date_order_of(stamps: pl.Series) -> str | None:
 
 
 def _proves_a_day(days: pl.Series, months: pl.Series) -> bool:
-    """A date that does not exist, such as the 31st of February, proves nothing."""
+    """Whether some date shows that `days` are days. One that does not exist, such as 31 February, shows nothing."""
     lengths = months.replace_strict(range(1, 13), _MONTH_LENGTHS, default=0)
     return bool(((days > 12) & (days <= lengths)).any())
 
 
 def are_in_order(stamps: Iterable[str]) -> bool:
-    """As a log's own times nearly are, either way round; unlike those of a header such as Last-Modified."""
+    """Whether times nearly always rise, or nearly always fall, as a log's own do and a Last-Modified does not."""
     seconds = (int(text[:10]) if text[:10].isdigit() else _read_one(text, None)[0] for text in stamps)
     steps = [later - earlier for earlier, later in pairwise(each for each in seconds if each >= 0)]
     back, forth = (sum(sign * step > _OUT_OF_ORDER for step in steps) for sign in (-1, 1))
@@ -87,7 +87,10 @@ def _offset(zone: str) -> int | None:
 
 
 def parse_times(stamps: pl.Series, date_order: str | None, zone: tzinfo | None) -> dict[str, Ints]:
-    """The columns `time`, `clock` and, if any is, `is_local_time`. A stamp with no zone is in `zone`, or local."""
+    """Reads stamps into the columns `time`, `clock` and perhaps `is_local_time`.
+
+    A stamp that names no zone is taken to be in `zone`, or with None in this machine's.
+    """
     runs = stamps.rle().struct.unnest()
     readings, offsets = _read_all(runs["value"].fill_null("") if stamps.has_nulls() else runs["value"], date_order)
     is_known = (readings >= EARLIEST) & (readings < LATEST)
@@ -103,7 +106,7 @@ def parse_times(stamps: pl.Series, date_order: str | None, zone: tzinfo | None) 
 
 
 def milliseconds_in(stamps: pl.Series) -> Ints | None:
-    """Where in its second each time is. None if no stamp says."""
+    """Extracts the milliseconds of each stamp. Gives None if no stamp has any."""
     if not stamps.has_nulls() and stamps.str.contains(r"^[0-9-]{10}.[0-9:]{8}\.[0-9]{3}").all():
         return stamps.str.slice(20, 3).cast(pl.UInt16).to_numpy()  # ISO 8601, which needs no search
     runs = stamps.rle().struct.unnest()
@@ -154,7 +157,7 @@ def _per_distinct(column: pl.Series, answer: Callable[[str], int | None]) -> Int
 
 
 def offsets_in(zone: tzinfo | None, seconds: Ints, *, are_utc: bool) -> Ints:
-    """A zone's offset from UTC at each of these Unix times, or of these readings of its own clock."""
+    """Gives a zone's offset from UTC at each of these times, which are Unix times or else its own local times."""
     quarters = seconds // 900  # clocks change only on a quarter of an hour
     starts = np.flatnonzero(run_starts(quarters))
     known = distinct(quarters[starts])
