@@ -176,7 +176,7 @@ def _table_for(
     def fits(index: int, name: str) -> bool:
         if schema.chosen:
             return width >= _LEAST_WIDTH + _COLUMN_WIDTH * index
-        return width >= MEASURES[name].look.room and panel.dimension != MEASURES[name].look.idle_in
+        return width >= MEASURES[name].style.min_width and panel.dimension != MEASURES[name].style.omitted_in
 
     offered = dict.fromkeys([*(schema.chosen or schema.measures), *([] if panel.sort == "key" else [panel.sort])])
     if panel.dimension in _OF_VISITS and not schema.chosen and "visits" in schema.measures:
@@ -199,4 +199,4 @@ def query_for(view: ViewState, schema: Schema, now: Now, widths: dict[int, int],
     buckets = chart_buckets if schema.has_time else 0
     measure = CHARTS[view.chart][1]  # requests and errors come with every chart
     charted = measure if measure in schema.measures and measure not in ("pv", "errors") else None
-    return Query(schema.at_hand, tuple(tables), view.selection(now), view.baseline(now), buckets, charted)
+    return Query(schema.always_counted, tuple(tables), view.selection(now), view.baseline(now), buckets, charted)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from aggregators.changes.evidence import Floats, best_stretch
-from aggregators.changes.findings import ChangeKind
-from aggregators.changes.shares import Rule
+from aggregators.changes.shares import RiseRule
 from aggregators.query.conditions import Condition
+from aggregators.query.findings import ChangeKind
 
 #: A dimension and one of its keys; None for all traffic.
 Scope = tuple[str, str] | None
@@ -29,7 +29,7 @@ class Candidate:
     #: For each of its buckets, how many requests failed, were slow, came or stayed away beyond the usual.
     excess: Floats
     evidence: float = 0
-    rule: Rule | None = None
+    rule: RiseRule | None = None
     #: For slowness, the duration in ms from which a request counts as slow.
     limit: int = 0
     least_slowdown: float = 1

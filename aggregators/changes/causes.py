@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from aggregators.changes.evidence import Floats, share_evidence
-from aggregators.changes.findings import Cause
 from aggregators.changes.retries import first_tried_ids
 from aggregators.columns.arrays import Ints, Mask, distinct
 from aggregators.columns.dictionaries import Dictionaries
@@ -15,6 +14,7 @@ from aggregators.columns.dictionary import UNKNOWN
 from aggregators.columns.fields import FIELDS
 from aggregators.columns.rows import Rows
 from aggregators.query.conditions import Condition
+from aggregators.query.findings import Cause
 
 #: The dimensions of one family name one thing in several ways, the narrowest first. Only one of them is given.
 _FAMILIES = (
@@ -38,7 +38,7 @@ _SAMPLE = 50_000
 
 
 @dataclass(frozen=True)
-class Sample:
+class RequestSample:
     """A sample of requests, with its hits marked: the failed or slow ones, or all for a surge or a drop."""
 
     rows: Rows
@@ -47,7 +47,7 @@ class Sample:
     weight: float
 
     @classmethod
-    def of(cls, parts: Sequence[Rows], hit: Sequence[Condition], dictionaries: Dictionaries) -> "Sample":
+    def of(cls, parts: Sequence[Rows], hit: Sequence[Condition], dictionaries: Dictionaries) -> "RequestSample":
         """Draws a sample of limited size from the rows. A hit is a request that passes the condition in `hit`."""
         weight = max(1, sum(rows.height for rows in parts) / _SAMPLE)
         if weight > 1:
@@ -65,11 +65,11 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Contrast:
+class CauseFinder:
     """Compares an episode's requests with those of a quiet stretch. `scale` makes the quiet counts comparable."""
 
-    during: Sample
-    quiet: Sample
+    during: RequestSample
+    quiet: RequestSample
     scale: float
     #: The change is in the amount of traffic, and not in a share of it.
     is_rate: bool

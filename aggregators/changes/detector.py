@@ -6,18 +6,18 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from aggregators.changes.bucket_counts import BucketCounts, Grid
 from aggregators.changes.candidates import Candidate
-from aggregators.changes.episodes import Inquiry, Replay
-from aggregators.changes.findings import Cause, ChangeKind, Episode, Review
+from aggregators.changes.episodes import EpisodeFinder, Replay
+from aggregators.changes.history import TrafficHistory
 from aggregators.changes.retries import first_tried
-from aggregators.changes.survey import Survey
-from aggregators.changes.vitals import Grid, Vitals
 from aggregators.columns.dictionary import UNKNOWN
 from aggregators.columns.timestamps import DAY
 from aggregators.measures.contract import Aggregator
 from aggregators.measures.spans import Span
 from aggregators.measures.sums import Sum
 from aggregators.query.conditions import NO_ASSETS
+from aggregators.query.findings import Cause, ChangeKind, Episode, Review
 from aggregators.query.reduction import Reduction
 from aggregators.query.schema import Schema
 from aggregators.query.selection import Selection
@@ -52,7 +52,7 @@ class ChangeDetector:
 
     def __init__(self, counts: Counts, replay: Replay) -> None:
         self._counts, self._replay = counts, replay
-        self._vitals: dict[str, Vitals] = {}
+        self._bucket_counts: dict[str, BucketCounts] = {}
         #: The (dimension, key) of each cause that is tracked besides the main keys, the latest last.
         self._tracked_causes: list[tuple[str, str]] = []
         #: A cache of each candidate's episodes. If one is still going on, it also has how far the log reached then.
@@ -89,7 +89,9 @@ class ChangeDetector:
         if not self._count(inside, grid, should_pause):
             return None
         buckets = grid.bucket(first), grid.bucket(span.last) + 1
-        tables = {name: each.table(self._counts.reduction.state(each), *buckets) for name, each in self._vitals.items()}
+        tables = {
+            name: each.table(self._counts.reduction.state(each), *buckets) for name, each in self._bucket_counts.items()
+        }
         assets, pages = tables.pop("static")
         whole = assets + pages
         review = Review((), first, end, span.utc_offset, int(whole.sum()))
@@ -98,17 +100,19 @@ class ChangeDetector:
         keys = {
             (name, key): counts
             for name, table in tables.items()
-            for key, counts in zip(self._vitals[name].keys, table, strict=False)
+            for key, counts in zip(self._bucket_counts[name].keys, table, strict=False)
             if 0 < counts.sum() < review.requests
         }
         has_pages = 20 * pages.sum() > review.requests  # a server of assets alone is judged by those
         traffic = (pages if has_pages else whole).sum(axis=1, dtype=float)
         seconds = np.diff(np.clip(grid.start + step * np.arange(buckets[0], buckets[1] + 1), first, end)).astype(float)
         servers = frozenset(inside) - {"route"}
-        survey = Survey(whole, keys, servers, frozenset(self._tracked_causes), traffic, seconds, step, least_gap / step)
-        candidates, routine = survey.candidates()
-        inquiry = Inquiry(
-            survey,
+        history = TrafficHistory(
+            whole, keys, servers, frozenset(self._tracked_causes), traffic, seconds, step, least_gap / step
+        )
+        candidates, routine = history.candidates()
+        finder = EpisodeFinder(
+            history,
             Grid(grid.time(buckets[0]), step),
             end,
             candidates,
@@ -117,8 +121,8 @@ class ChangeDetector:
             schema.dimensions,
             (NO_ASSETS,) if has_pages and assets.any() else (),
         )
-        candidates.sort(key=lambda each: (not survey.may_go_on(each), each.is_doubtful, -each.size))
-        if (episodes := self._episodes(candidates[:_MOST_CANDIDATES], inquiry, should_pause)) is None:
+        candidates.sort(key=lambda each: (not history.may_go_on(each), each.is_doubtful, -each.size))
+        if (episodes := self._episodes(candidates[:_MOST_CANDIDATES], finder, should_pause)) is None:
             return None
         return replace(
             review,
@@ -134,19 +138,19 @@ class ChangeDetector:
             [Sum(name, column) for name in inside for column in (None, "errors")], should_pause
         ):
             return False
-        wanted = {"static": Vitals("static", keys=("true",), grid=grid)}
+        wanted = {"static": BucketCounts("static", keys=("true",), grid=grid)}
         for name in dict.fromkeys([*inside, *(name for name, _ in self._tracked_causes)]):
             tracked_causes = [key for dimension, key in self._tracked_causes if dimension == name]
             busiest, failing = (
                 self._leaders(Sum(name, column)) if name in inside else [] for column in (None, "errors")
             )
-            keys = self._vitals[name].keys if name in self._vitals else ()
+            keys = self._bucket_counts[name].keys if name in self._bucket_counts else ()
             if not {*busiest[: _BUSIEST // 2], *failing[: _FAILING // 2], *tracked_causes} <= {*keys}:
                 keys = tuple(dict.fromkeys(busiest + failing[:_FAILING] + tracked_causes))
-            wanted[name] = Vitals(name, keys=keys, grid=grid)
-        for old in {*self._vitals.values()} - {*wanted.values()}:
+            wanted[name] = BucketCounts(name, keys=keys, grid=grid)
+        for old in {*self._bucket_counts.values()} - {*wanted.values()}:
             self._counts.release(old)
-        self._vitals = wanted
+        self._bucket_counts = wanted
         return self._counts.catch_up(list(wanted.values()), should_pause)
 
     def _leaders(self, aggregator: Sum) -> list[str]:
@@ -171,23 +175,25 @@ class ChangeDetector:
         self._tracked_causes = [*self._tracked_causes, *new][-2 * _MOST_TRACKED :]
         return bool(new)
 
-    def _episodes(self, candidates: Sequence[Candidate], inquiry: Inquiry, should_pause: Pause) -> list[Episode] | None:
-        grid, whole = inquiry.grid, inquiry.survey.whole
-        reach, known = (inquiry.end, int(whole.sum())), {}
+    def _episodes(
+        self, candidates: Sequence[Candidate], finder: EpisodeFinder, should_pause: Pause
+    ) -> list[Episode] | None:
+        grid, whole = finder.grid, finder.history.whole
+        reach, known = (finder.end, int(whole.sum())), {}
         for candidate in reversed(candidates):
             requests = int(whole[candidate.start : candidate.end + 3].sum())
             facts = (
                 candidate.kind,
                 candidate.scope,
                 candidate.newcomer,
-                inquiry.competing_keys(candidate),
+                finder.competing_keys(candidate),
                 candidate.limit,
                 *map(grid.time, (candidate.start, candidate.end)),
                 requests,
             )
             if facts not in self._known or self._known[facts][1] not in (None, reach):
-                episodes = inquiry.episodes(candidate)
-                is_open = inquiry.survey.may_go_on(candidate) or any(episode.end is None for episode in episodes)
+                episodes = finder.episodes(candidate)
+                is_open = finder.history.may_go_on(candidate) or any(episode.end is None for episode in episodes)
                 self._known[facts] = episodes, reach if is_open else None
                 # An open episode is worked out again after every pause, so pausing for one might never end.
                 if not is_open and should_pause():

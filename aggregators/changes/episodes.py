@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from aggregators.changes.bucket_counts import Grid
 from aggregators.changes.candidates import Candidate, Scope
-from aggregators.changes.causes import Contrast, Sample
+from aggregators.changes.causes import CauseFinder, RequestSample
 from aggregators.changes.evidence import Floats, Stretch, best_stretch, rate_scores
-from aggregators.changes.findings import LATELY, Cause, Episode
+from aggregators.changes.history import TrafficHistory
 from aggregators.changes.retries import with_first
-from aggregators.changes.shares import Series
-from aggregators.changes.survey import Survey
-from aggregators.changes.vitals import Grid
+from aggregators.changes.shares import ShareSeries
 from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.fields import NO_DURATION, OTHER
 from aggregators.columns.moments import Moment
 from aggregators.columns.rows import Rows
 from aggregators.query.conditions import Condition
+from aggregators.query.findings import LATELY, Cause, Episode
 from aggregators.query.selection import Selection
 
 Replay = Callable[[Selection], Iterable[Rows]]
@@ -49,10 +49,10 @@ class _FineWindow:
 
 
 @dataclass(frozen=True)
-class Inquiry:
+class EpisodeFinder:
     """Reads the requests of candidates, to confirm or dismiss each one."""
 
-    survey: Survey
+    history: TrafficHistory
     grid: Grid
     #: The time at which the counts end.
     end: int
@@ -66,7 +66,7 @@ class Inquiry:
     def episodes(self, candidate: Candidate) -> list[Episode]:
         """Finds the episodes in one candidate. There are none if its requests show nothing wrong."""
         # Read far enough past its end to see a recovery.
-        after = max(2, int(2 * self.survey.least_gap) + 1) if candidate.rule else 1
+        after = max(2, int(2 * self.history.least_gap) + 1) if candidate.rule else 1
         start, end = self.grid.time(max(0, candidate.start - 1)), min(self.end, self.grid.time(candidate.end + after))
         step = next((step for step in (1, 2, 10, 60) if end - start <= step * _MOST_FINE_BUCKETS), self.grid.step)
         window = _FineWindow(self._requests(candidate, start, end), Grid(start, step), end)
@@ -103,12 +103,12 @@ class Inquiry:
 
     def _of_share(self, candidate: Candidate, window: _FineWindow) -> Iterator[Episode]:
         assert candidate.rule
-        least_gap = self.survey.least_gap * self.grid.step / window.grid.step
+        least_gap = self.history.least_gap * self.grid.step / window.grid.step
         own, hit = (
             self._without_competing_keys(candidate, window),
             (*candidate.conditions, *self._only(candidate.newcomer)),
         )
-        series = Series(own.counts(*hit), own.counts(), candidate.usual, candidate.rule, least_gap)
+        series = ShareSeries(own.counts(*hit), own.counts(), candidate.usual, candidate.rule, least_gap)
         whole = series if own is window else replace(series, hits=window.counts(*hit), trials=window.counts())
         low, high = (window.grid.bucket(self.grid.time(bucket)) for bucket in (candidate.start, candidate.end))
         stretches = [
@@ -133,27 +133,27 @@ class Inquiry:
                     episode, conditions=candidate.conditions, latest=latest[0] / latest[1] if is_told else None
                 )
 
-    def _is_over(self, candidate: Candidate, series: Series, stretch: Stretch, end: int) -> bool:
+    def _is_over(self, candidate: Candidate, series: ShareSeries, stretch: Stretch, end: int) -> bool:
         if series.has_recovered(stretch, (stretch[1], len(series.hits))):
             return True
         # Its key may have had few requests since. Then it is over once the log has gone on for long without a hit.
-        whole, during, since = self.survey.whole, slice(candidate.start, candidate.end), slice(candidate.end, None)
+        whole, during, since = self.history.whole, slice(candidate.start, candidate.end), slice(candidate.end, None)
         expected = max(
-            2 * series.level(stretch) * self.survey.counts(candidate.scope)[since].sum(),
+            2 * series.level(stretch) * self.history.counts(candidate.scope)[since].sum(),
             series.totals(stretch)[0] / whole[during].sum() * whole[since].sum(),
         )
-        return bool(expected >= 20) and self.end - end >= self.survey.least_gap * self.grid.step
+        return bool(expected >= 20) and self.end - end >= self.history.least_gap * self.grid.step
 
     def _of_rate(self, candidate: Candidate, window: _FineWindow) -> Iterator[Episode]:
         counts, sign = window.counts(), 1 if candidate.kind == "surge" else -1
         seconds = np.diff(np.minimum(window.end - window.grid.start, window.grid.step * np.arange(len(counts) + 1)))
-        level = candidate.usual + sign * candidate.size / self.survey.seconds[candidate.start : candidate.end].sum()
+        level = candidate.usual + sign * candidate.size / self.history.seconds[candidate.start : candidate.end].sum()
         scores = rate_scores(counts, seconds.astype(float), candidate.usual, max(0, level))
         # Only the edges are in doubt.
         low, high = (window.grid.bucket(self.grid.time(bucket)) for bucket in (candidate.start + 2, candidate.end - 2))
         scores[low : max(low, high)] = np.abs(scores).max()
         start, end = window.times(best_stretch(scores)[:2])
-        is_over = candidate.end < len(self.survey.seconds)
+        is_over = candidate.end < len(self.history.seconds)
         end = end if is_over else self.end
         level = sum(rows.height for rows in window.between(start, end)) / max(1, end - start)
         excess = round(sign * (level - candidate.usual) * (end - start))
@@ -170,7 +170,7 @@ class Inquiry:
 
     def _quiet_times(self, candidate: Candidate) -> list[Stretch]:
         """Picks quiet times to compare with: the nearest buckets with no such change, and earlier ones first."""
-        is_quiet = np.ones(len(self.survey.seconds), np.bool_)
+        is_quiet = np.ones(len(self.history.seconds), np.bool_)
         for other in self.candidates:
             # What looks like a drop may be the calm after a newcomer that the log began with.
             is_alike = other.kind == candidate.kind or not (
@@ -180,7 +180,7 @@ class Inquiry:
                 is_quiet[max(0, other.start - 1) : other.end + 1] = False
         quiet = np.flatnonzero(is_quiet)
         nearest = np.concatenate([quiet[quiet < candidate.start - 1][::-1], quiet[quiet > candidate.end]])
-        counts = self.survey.counts(candidate.scope).sum(axis=1)
+        counts = self.history.counts(candidate.scope).sum(axis=1)
         enough = np.cumsum(counts[nearest]).searchsorted([_LEAST_QUIET_REQUESTS, _MOST_QUIET_REQUESTS]) + 1
         chosen = np.sort(nearest[: np.clip(candidate.end - candidate.start, *enough)])
         runs = np.split(chosen, np.flatnonzero(np.diff(chosen) > 1) + 1) if len(chosen) else []
@@ -192,21 +192,21 @@ class Inquiry:
             window.between(episode.start, end),
             [rows for each in times for rows in self._requests(candidate, *each)],
         )
-        during, quiet = (Sample.of(side, episode.conditions, self.dictionaries) for side in (parts, calm))
+        during, quiet = (RequestSample.of(side, episode.conditions, self.dictionaries) for side in (parts, calm))
         scale = during.rows.height / max(1, quiet.rows.height)
         if not episode.conditions:
             scale = (
                 (end - episode.start) / max(1, sum(high - low for low, high in times)) * quiet.weight / during.weight
             )
-        contrast = Contrast(during, quiet, scale, is_rate=not episode.conditions)
+        finder = CauseFinder(during, quiet, scale, is_rate=not episode.conditions)
         episode = replace(
             episode,
-            causes=self._causes(candidate, contrast),
+            causes=self._causes(candidate, finder),
             is_doubtful=candidate.is_doubtful,
             is_taken_over=candidate.is_taken_over,
         )
         if episode.kind == "slow":
-            is_real = quiet.rows.height and contrast.slowdown() >= candidate.least_slowdown
+            is_real = quiet.rows.height and finder.slowdown() >= candidate.least_slowdown
             return replace(episode, medians=(_median(calm), _median(parts))) if is_real else None
         if candidate.newcomer and episode.conditions and quiet.rows.height:  # the shares to tell are those of all 4xx
             episode = replace(episode, usual=float(quiet.is_hit.mean()), level=float(during.is_hit.mean()))
@@ -219,7 +219,7 @@ class Inquiry:
         has_cause = any(cause.share >= 0.5 and cause.dimension != "method" for cause in episode.causes)
         return episode if has_cause or not candidate.needs_cause else None
 
-    def _causes(self, candidate: Candidate, contrast: Contrast) -> tuple[Cause, ...]:
+    def _causes(self, candidate: Candidate, finder: CauseFinder) -> tuple[Cause, ...]:
         """Lists the key that it was seen in, then keys that narrow that down, then other keys with the same problem."""
         keys = [
             each for each in (candidate, *(() if self.competing_keys(candidate) else candidate.peers)) if each.scope
@@ -227,7 +227,7 @@ class Inquiry:
         whole = max(candidate.size / candidate.share, sum(each.size for each in keys))
         known = [Cause(each.scope[0], each.scope[1], each.size / whole) for each in keys[:3] if each.scope]
         part = known[0].share if known else 1
-        within = [replace(cause, share=cause.share * part) for cause in contrast.causes(self.dimensions, known[:1])]
+        within = [replace(cause, share=cause.share * part) for cause in finder.causes(self.dimensions, known[:1])]
         return (*known[:1], *within[: _MOST_CAUSES - len(known)], *known[1:])
 
 

@@ -20,7 +20,7 @@ _CHUNKS, _LEAST_CHUNK = 40, 30
 
 
 @dataclass(frozen=True)
-class Rule:
+class RiseRule:
     """The thresholds that one kind of rise must pass to be reported."""
 
     #: The odds of a hit must grow by this factor, and their share by `rise`.
@@ -57,20 +57,20 @@ def quiet_share(hits: Floats, trials: Floats, quiet_part: float) -> float:
     return usual
 
 
-def usual_share(hits: Floats, trials: Floats, rule: Rule) -> float:
+def usual_share(hits: Floats, trials: Floats, rule: RiseRule) -> float:
     """Estimates the usual share of hits, from a brief quiet time if all the rest is far worse."""
     usual, calmest = quiet_share(hits, trials, rule.quiet_part), quiet_share(hits, trials, BRIEF_QUIET)
     return calmest if usual >= rule.threshold(min(0.99, rule.threshold(calmest))) else usual
 
 
 @dataclass(frozen=True)
-class Series:
+class ShareSeries:
     """The requests and the hits of each bucket, in which to find rises above the `usual` share."""
 
     hits: Floats
     trials: Floats
     usual: float
-    rule: Rule
+    rule: RiseRule
     #: A recovery of fewer buckets does not end an episode.
     least_gap: float
 

@@ -64,5 +64,9 @@ class LazyColumns(ABC):
         return column if name in self.names and isinstance(column := self.stored(name), pl.Series) else None
 
     @abstractmethod
+    def take(self, places: Ints | slice) -> "LazyColumns":
+        """Gives the rows at these indexes."""
+
+    @abstractmethod
     def _make(self, name: str) -> Ints:
         """Loads or derives a raw column."""

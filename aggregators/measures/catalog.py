@@ -38,7 +38,7 @@ Inputs = tuple[Callable[[str | None], Aggregator[Any]], ...]
 
 
 @dataclass(frozen=True)
-class Look:
+class Style:
     """How a measure is shown."""
 
     unit: Literal["count", "bytes", "ms", "seconds", "percent"] = "count"
@@ -47,9 +47,9 @@ class Look:
     #: Its position in the dashboard's header, if it is there by default.
     rank: int | None = None
     #: The width that a panel needs to show it by default.
-    room: int = 9999
+    min_width: int = 9999
     #: The dimension in whose table it would say nothing, as UV does for addresses.
-    idle_in: str = ""
+    omitted_in: str = ""
     #: It counts failures: it is red, and a header gives it as a share of all requests.
     is_bad: bool = False
     #: A description for menus, if its name does not say enough.
@@ -74,7 +74,7 @@ class Measure:
     adds_up: bool = False
     #: Reports include it by default.
     is_standard: bool = False
-    look: Look = field(default_factory=Look)
+    style: Style = field(default_factory=Style)
     #: It costs enough that the dashboard counts it only when it is shown.
     is_costly: bool = False
 
@@ -88,21 +88,21 @@ class Measure:
         return [make(dimension) for make in self.inputs]
 
 
-def _sum(name: str, title: str, look: Look, needs: str = "", *, is_standard: bool = True) -> Measure:
+def _sum(name: str, title: str, style: Style, needs: str = "", *, is_standard: bool = True) -> Measure:
     inputs = (partial(Sum, column=None if name == "pv" else name),)
     return Measure(
-        name, title, needs or name, inputs, only_grows=True, adds_up=True, is_standard=is_standard, look=look
+        name, title, needs or name, inputs, only_grows=True, adds_up=True, is_standard=is_standard, style=style
     )
 
 
-def _percentile(name: str, title: str, percent: int, look: Look) -> Measure:
+def _percentile(name: str, title: str, percent: int, style: Style) -> Measure:
     def finish(percentiles: Ints, requests: Ints) -> pl.Series:
         durations, timed = percentiles[:, PERCENTS.index(percent)], percentiles[:, -1]
         # The longest is that of a real request, however few have a duration.
         is_untold = (timed == 0) | ((ONE_TIMED_IN * timed < requests) & (percent < 100))
         return pl.Series(durations, dtype=pl.Int64).scatter(np.flatnonzero(is_untold), None)
 
-    return Measure(name, title, "duration_ms", (Quantiles, Sum), finish, is_standard=True, look=look)
+    return Measure(name, title, "duration_ms", (Quantiles, Sum), finish, is_standard=True, style=style)
 
 
 def percentage(part: Ints, whole: Ints) -> pl.Series:
@@ -116,30 +116,30 @@ def _mean_length(visits: Ints) -> pl.Series:
     return pl.Series((2 * seconds + count) // np.maximum(2 * count, 1)).scatter(np.flatnonzero(count == 0), None)
 
 
-def _of_views(name: str, title: str, needs: str, inputs: Inputs, look: Look, **more: Any) -> Measure:
-    return Measure(name, title, needs, inputs, look=look, is_costly=True, **more)
+def _of_views(name: str, title: str, needs: str, inputs: Inputs, style: Style, **more: Any) -> Measure:
+    return Measure(name, title, needs, inputs, style=style, is_costly=True, **more)
 
 
 _BOUNCES = partial(Sum, column="_is_bounce")
 _ALL = (
-    _sum("pv", "PV", Look(key="p", rank=0, room=70)),
+    _sum("pv", "PV", Style(key="p", rank=0, min_width=70)),
     Measure(
-        "uv", "UV", "visitor", (Distinct,), only_grows=True, is_standard=True, look=Look("count", "u", 2, 42, "ip")
+        "uv", "UV", "visitor", (Distinct,), only_grows=True, is_standard=True, style=Style("count", "u", 2, 42, "ip")
     ),
-    _sum("bytes", "Bytes", Look("bytes", "b", 6, 90)),
-    _percentile("p50_ms", "p50", 50, Look("ms", "5", 10, 120)),
-    _percentile("p95_ms", "p95", 95, Look("ms", "9", 9, 78)),
-    _percentile("p99_ms", "p99", 99, Look("ms", "n", 11, 130)),
-    _percentile("max_ms", "Max", 100, Look("ms", "m", 12, 140)),
-    _sum("up", "Up", Look("bytes", "o", 7, 56)),
-    _sum("down", "Down", Look("bytes", "d", 8, 56)),
-    _sum("total", "Total", Look("bytes", "t", 3, 70)),
-    _sum("count", "Count", Look(key="c", rank=1, room=70)),
-    *(_sum(name, name.replace("count_", "Count "), Look(rank=1, room=70)) for name in MORE_COUNTS),
+    _sum("bytes", "Bytes", Style("bytes", "b", 6, 90)),
+    _percentile("p50_ms", "p50", 50, Style("ms", "5", 10, 120)),
+    _percentile("p95_ms", "p95", 95, Style("ms", "9", 9, 78)),
+    _percentile("p99_ms", "p99", 99, Style("ms", "n", 11, 130)),
+    _percentile("max_ms", "Max", 100, Style("ms", "m", 12, 140)),
+    _sum("up", "Up", Style("bytes", "o", 7, 56)),
+    _sum("down", "Down", Style("bytes", "d", 8, 56)),
+    _sum("total", "Total", Style("bytes", "t", 3, 70)),
+    _sum("count", "Count", Style(key="c", rank=1, min_width=70)),
+    *(_sum(name, name.replace("count_", "Count "), Style(rank=1, min_width=70)) for name in MORE_COUNTS),
     _sum(
         "errors",
         "5xx",
-        Look("count", "e", 5, 30, "status", is_bad=True, about="5xx responses"),
+        Style("count", "e", 5, 30, "status", is_bad=True, about="5xx responses"),
         needs="status",
         is_standard=False,
     ),
@@ -149,32 +149,32 @@ _ALL = (
         "status",
         (partial(Sum, column="errors"), Sum),
         percentage,
-        look=Look("percent", "%", about="5xx, as a share"),
+        style=Style("percent", "%", about="5xx, as a share"),
     ),
     _of_views(
         "views",
         "Views",
         "_is_view",
         (partial(Sum, column="_is_view"),),
-        Look(key="w", about="page views"),
+        Style(key="w", about="page views"),
         only_grows=True,
         adds_up=True,
     ),
     _of_views(
-        "viewers", "Visitors", "_viewer", (Viewers,), Look(key="r", about="visitors with a page view"), only_grows=True
+        "viewers", "Visitors", "_viewer", (Viewers,), Style(key="r", about="visitors with a page view"), only_grows=True
     ),
     _of_views(
-        "visits", "Visits", "_visit", (VisitCount,), Look(key="v"), finish=lambda visits: pl.Series(visits[:, 0])
+        "visits", "Visits", "_visit", (VisitCount,), Style(key="v"), finish=lambda visits: pl.Series(visits[:, 0])
     ),
     _of_views(
-        "bounces", "Bounces", "_visit", (_BOUNCES,), Look(key="x", about="visits of one page view"), adds_up=True
+        "bounces", "Bounces", "_visit", (_BOUNCES,), Style(key="x", about="visits of one page view"), adds_up=True
     ),
     _of_views(
         "bounce_pct",
         "Bounce %",
         "_visit",
         (_BOUNCES, VisitCount),
-        Look("percent", "X"),
+        Style("percent", "X"),
         finish=lambda bounces, visits: percentage(bounces, visits[:, 0]),
     ),
     _of_views(
@@ -182,7 +182,7 @@ _ALL = (
         "Length",
         "_visit",
         (VisitCount,),
-        Look("seconds", "l", about="of a visit, on average"),
+        Style("seconds", "l", about="of a visit, on average"),
         finish=_mean_length,
     ),
 )

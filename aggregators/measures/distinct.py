@@ -25,7 +25,7 @@ _MOST_BITS, _MOST_KEYS = 1 << 30, 2048
 
 
 @dataclass
-class Audiences:
+class VisitorSets:
     """The visitors of each key. All are in `pairs` or `waiting`, unless the state was restored from a summary."""
 
     waiting: list[VisitorPairs] = field(default_factory=list)
@@ -45,12 +45,12 @@ class Audiences:
     _jitter: float = field(default_factory=lambda: random.uniform(1, 1.3), compare=False)
 
     @classmethod
-    def of(cls, keys: Ints, visitors: Ints) -> "Audiences":
+    def of(cls, keys: Ints, visitors: Ints) -> "VisitorSets":
         """Makes a state that buffers these pairs."""
         key_extent = extent(keys)
         return cls([(narrowed(keys, key_extent), visitors)], len(keys), key_extent, extent(visitors))
 
-    def merge(self, other: "Audiences") -> "Audiences":
+    def merge(self, other: "VisitorSets") -> "VisitorSets":
         """Adds the visitors of another state, which is used up."""
         self.waiting += other.waiting
         self.height += other.height
@@ -111,24 +111,24 @@ class Audiences:
 
 
 @dataclass(frozen=True)
-class Distinct(Aggregator[Audiences]):
+class Distinct(Aggregator[VisitorSets]):
     """Counts the distinct visitors of each key."""
 
     reads = ("visitor",)
 
-    def empty(self) -> Audiences:
+    def empty(self) -> VisitorSets:
         """Gives a state with no visitors."""
-        return Audiences()
+        return VisitorSets()
 
-    def map(self, rows: Rows) -> Audiences:
+    def map(self, rows: Rows) -> VisitorSets:
         """Buffers the (key, visitor) pair of each row."""
-        return Audiences.of(self.keys_of(rows), rows[self.reads[0]])
+        return VisitorSets.of(self.keys_of(rows), rows[self.reads[0]])
 
-    def result(self, state: Audiences, keys: Ints) -> Ints:
+    def result(self, state: VisitorSets, keys: Ints) -> Ints:
         """Gives the number of distinct visitors of each key."""
         return state.sizes(keys) + (state.counted.of(keys) if state.counted.magnitude else 0)
 
-    def columns(self, state: Audiences, *, is_final: bool = False) -> dict[str, Ints]:
+    def columns(self, state: VisitorSets, *, is_final: bool = False) -> dict[str, Ints]:
         """Lists the distinct (key, visitor) pairs, or with `is_final` only each key's number of visitors."""
         pairs = state.flush().compact()
         if is_final:
@@ -136,22 +136,22 @@ class Distinct(Aggregator[Audiences]):
         packed = np.concatenate([np.zeros(0, np.int64), *pairs.runs])
         return {"key": packed >> 32, "visitor": packed & LOW_HALF}
 
-    def of_columns(self, columns: Mapping[str, Ints]) -> Audiences:
+    def of_columns(self, columns: Mapping[str, Ints]) -> VisitorSets:
         """Rebuilds a state from either kind of table that `columns` gives."""
         if "visitor" in columns:
-            return Audiences.of(columns["key"], columns["visitor"])
-        return Audiences(counted=Sum().of_columns(columns))
+            return VisitorSets.of(columns["key"], columns["visitor"])
+        return VisitorSets(counted=Sum().of_columns(columns))
 
-    def summary(self, state: Audiences, keys: Ints, present: Ints) -> dict[str, Ints]:
+    def summary(self, state: VisitorSets, keys: Ints, present: Ints) -> dict[str, Ints]:
         """Gives the bitmaps of `keys`, and marks which keys have been seen at all."""
         bitmaps, is_present = state.tracking(keys[~state.lacks(keys)]), np.zeros(extent(present) + 1, np.uint8)
         is_present[present] = 1
         return {"key": bitmaps.keys, "bits": bitmaps.bits, "present": is_present}
 
-    def of_summary(self, arrays: Mapping[str, Ints]) -> Audiences:
+    def of_summary(self, arrays: Mapping[str, Ints]) -> VisitorSets:
         """Rebuilds a state that can count only the keys with saved bitmaps, and keys that are new."""
         bitmaps, present = Bitmaps(arrays["key"], arrays["bits"]), arrays["present"] != 0
-        return Audiences([], 0, len(present) - 1, 8 * bitmaps.bits.shape[1], bitmaps=bitmaps, summarised=present)
+        return VisitorSets([], 0, len(present) - 1, 8 * bitmaps.bits.shape[1], bitmaps=bitmaps, summarised=present)
 
 
 class Viewers(Distinct):

@@ -87,7 +87,7 @@ class Histogram:
         self.runs.append(new)
 
 
-class Counting(Aggregator[Histogram]):
+class HistogramAggregator(Aggregator[Histogram]):
     """An aggregator whose state is a histogram of packed (key, value) pairs."""
 
     def empty(self) -> Histogram:

@@ -5,14 +5,14 @@ import numpy as np
 from aggregators.columns.arrays import LOW_HALF, Ints, pack
 from aggregators.columns.fields import NO_DURATION
 from aggregators.columns.rows import Rows
-from aggregators.measures.histogram import Counting, Histogram
+from aggregators.measures.histogram import Histogram, HistogramAggregator
 
 PERCENTS = (50, 95, 99, 100)
 #: If fewer than one request in so many has a duration, those few say nothing of the rest.
 ONE_TIMED_IN = 10
 
 
-class Quantiles(Counting):
+class Quantiles(HistogramAggregator):
     """Counts how often each duration occurred for each key."""
 
     reads = ("duration_ms",)

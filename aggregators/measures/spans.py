@@ -44,7 +44,7 @@ class Span:
 
 
 @dataclass(frozen=True)
-class Ends:
+class TimeBounds:
     """Keeps the earliest and the latest times of some requests, enough of each to tell the outliers among them."""
 
     count: int = 0
@@ -53,7 +53,7 @@ class Ends:
     latest: Ints = field(default_factory=lambda: np.zeros(0, np.uint64))
 
     @classmethod
-    def of(cls, rows: Rows) -> "Ends":
+    def of(cls, rows: Rows) -> "TimeBounds":
         """Collects the earliest and the latest times of these rows."""
         if "time" not in rows.names or not rows.height:
             return cls()
@@ -74,11 +74,13 @@ class Ends:
         earliest, latest = packed(np.flatnonzero(time <= low)), packed(np.flatnonzero(time >= high))
         return cls(len(time), earliest[:_KEPT].copy(), latest[-_KEPT:].copy())
 
-    def __add__(self, other: "Ends") -> "Ends":
+    def __add__(self, other: "TimeBounds") -> "TimeBounds":
         if not self.count or not other.count:
             return self if self.count else other
         earliest = np.sort(np.concatenate([self.earliest, other.earliest]))[:_KEPT]
-        return Ends(self.count + other.count, earliest, np.sort(np.concatenate([self.latest, other.latest]))[-_KEPT:])
+        return TimeBounds(
+            self.count + other.count, earliest, np.sort(np.concatenate([self.latest, other.latest]))[-_KEPT:]
+        )
 
     def span(self, within: Span | None = None) -> Span | None:
         """Gives the span from the first time to the last. Times outside `within` are ignored, if there are others."""
@@ -95,7 +97,7 @@ class Ends:
         )
         return Span(int(firsts[first]), int(lasts[last]), utc_offset, first_utc_offset)
 
-    def bulk(self, now: int, watched_from: int | None = None) -> Span | None:
+    def without_outliers(self, now: int, watched_from: int | None = None) -> Span | None:
         """Gives the span without its outliers. A time between `watched_from` and `now` is never an outlier."""
         if not self.count:
             return None
@@ -116,7 +118,7 @@ class Ends:
         return int(utc_offsets[0]) - DAY if len(utc_offsets) == 1 else None
 
     def outside(self, span: Span) -> Ints:
-        """Gives the times of the outliers, which a span from `bulk` leaves out."""
+        """Gives the times of the outliers, which a span from `without_outliers` leaves out."""
         firsts, lasts = _times(self.earliest), _times(self.latest)
         return np.concatenate([firsts[firsts < span.first], lasts[lasts > span.last]])
 
@@ -164,32 +166,32 @@ def _times(packed: Ints) -> Ints:
     return (packed >> 32).astype(np.int64)
 
 
-class Extremes(Aggregator[Ends]):
+class Extremes(Aggregator[TimeBounds]):
     """Finds the first and last times."""
 
     reads = ("time", "clock")
 
-    def empty(self) -> Ends:
+    def empty(self) -> TimeBounds:
         """Gives a state with no times."""
-        return Ends()
+        return TimeBounds()
 
-    def map(self, rows: Rows) -> Ends:
+    def map(self, rows: Rows) -> TimeBounds:
         """Collects the earliest and the latest times of the rows."""
-        return Ends.of(rows)
+        return TimeBounds.of(rows)
 
-    def merge(self, left: Ends, right: Ends) -> Ends:
+    def merge(self, left: TimeBounds, right: TimeBounds) -> TimeBounds:
         """Keeps the earliest and the latest times of both states."""
         return left + right
 
-    def result(self, state: Ends, keys: Ints) -> Ints:
+    def result(self, state: TimeBounds, keys: Ints) -> Ints:
         """Gives the first and the last time, whatever the keys."""
         span = state.span()
         return np.array([span.first, span.last] if span else [NO_TIME, NO_TIME])
 
-    def columns(self, state: Ends, *, is_final: bool = False) -> dict[str, Ints]:
+    def columns(self, state: TimeBounds, *, is_final: bool = False) -> dict[str, Ints]:
         """Lists the kept times, with the count of requests repeated on each row."""
         return {"count": np.full(len(state.latest), state.count), "earliest": state.earliest, "latest": state.latest}
 
-    def of_columns(self, columns: Mapping[str, Ints]) -> Ends:
+    def of_columns(self, columns: Mapping[str, Ints]) -> TimeBounds:
         """Rebuilds the state from that list."""
-        return Ends(int(columns["count"].max(initial=0)), columns["earliest"], columns["latest"])
+        return TimeBounds(int(columns["count"].max(initial=0)), columns["earliest"], columns["latest"])

@@ -8,7 +8,7 @@ from aggregators.columns.arrays import LOW_HALF, Ints, extent, pack
 from aggregators.columns.fields import BUCKET_PREFIX, CLIENT_ERROR, NO_TIME, OTHER, SERVER_ERROR
 from aggregators.columns.rows import Rows
 from aggregators.columns.timestamps import DAY, HOUR, MINUTE
-from aggregators.measures.histogram import Counting, Histogram, Run
+from aggregators.measures.histogram import Histogram, HistogramAggregator, Run
 from aggregators.measures.spans import Span
 
 #: The first Monday of Unix time.
@@ -21,7 +21,7 @@ ROUND_STEPS = (
 )
 
 
-class Timeline(Counting):
+class Timeline(HistogramAggregator):
     """Counts the requests of each second, with their outcome as the key."""
 
     reads = ("time", "outcome")

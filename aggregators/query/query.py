@@ -15,7 +15,7 @@ from aggregators.query.having import Having
 from aggregators.query.selection import Selection
 
 if TYPE_CHECKING:  # a batch run starts sooner without it
-    from aggregators.changes.findings import Review
+    from aggregators.query.findings import Review
 
 _LEADS = ("pv", "total", "count")
 

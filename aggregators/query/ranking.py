@@ -85,7 +85,7 @@ def leading(ids: Ints, scores: Ints, dictionary: Dictionary, table: Table) -> In
 
 
 @dataclass
-class Leaders:
+class TopN:
     """Keeps the top N by a score that never falls. The next top N is among the last one and the keys touched since."""
 
     table: Table

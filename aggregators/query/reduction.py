@@ -20,12 +20,12 @@ from aggregators.measures.sums import Sum, Tally
 from aggregators.measures.timeline import Chart, Timeline
 from aggregators.query.having import Having
 from aggregators.query.query import Query, Ranking, Snapshot, Table
-from aggregators.query.ranking import Leaders, leading, scores_of, top_rows
-from aggregators.query.search import holding
+from aggregators.query.ranking import TopN, leading, scores_of, top_rows
+from aggregators.query.search import key_matcher
 
 Partials = Mapping[Aggregator[Any], Any]
 #: The built-in `map`, or a thread pool's. Work on different dimensions shares no state.
-Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 _SPARE_ROWS = 8
 
 
@@ -40,7 +40,7 @@ class Reduction:
     def __init__(self, dictionaries: Dictionaries) -> None:
         self.dictionaries = dictionaries
         self.states: dict[Aggregator[Any], Any] = {}
-        self._leaders: dict[str, Leaders] = {}
+        self._top_n: dict[str, TopN] = {}
 
     def state(self, aggregator: Aggregator[Any]) -> Any:
         """Gives an aggregator's state, which is empty at first."""
@@ -56,14 +56,14 @@ class Reduction:
     def forget(self, aggregator: Aggregator[Any]) -> None:
         """Frees an aggregator's state."""
         self.states.pop(aggregator, None)
-        self._leaders.clear()
+        self._top_n.clear()
 
     def merge(self, partials: Partials) -> None:
         """Adds the states from `map_rows`, which are used up."""
         for aggregator, part in partials.items():
             self.states[aggregator] = aggregator.merge(self.state(aggregator), part)
 
-    def merge_all(self, several: Sequence[Partials], spread: Spread) -> None:
+    def merge_all(self, several: Sequence[Partials], spread: Mapper) -> None:
         """Merges several results of `map_rows` for the same aggregators, with one task for each aggregator."""
 
         def merge_one(aggregator: Aggregator[Any]) -> None:
@@ -77,7 +77,7 @@ class Reduction:
         query: Query,
         baseline: "Reduction | None" = None,
         axis: Span | None = None,
-        spread: Spread = map,
+        spread: Mapper = map,
         log: Span | None = None,
     ) -> Snapshot:
         """Answers a query from the present states, compared with those of `baseline` if it is given.
@@ -118,11 +118,11 @@ class Reduction:
         counts: Tally = self.state(Sum(table.dimension))
         score = partial(self._scores, table, baseline)
         touched, key_count = counts.take_touched()
-        leaders = self._leaders.pop(table.dimension, None)
+        top_n = self._top_n.pop(table.dimension, None)
         is_selected = table.search or table.having or table.omitted
         is_incremental = bool(table.top) and not (baseline or is_selected) and self._only_grows(table)
-        if is_incremental and touched is not None and leaders and leaders.table == table:
-            ids = leaders.update(touched, score, dictionary)
+        if is_incremental and touched is not None and top_n and top_n.table == table:
+            ids = top_n.update(touched, score, dictionary)
         else:
             ids = counts.present()
             if baseline:
@@ -132,12 +132,12 @@ class Reduction:
                 firsts = dictionary.part_ids(ids)[0] if isinstance(dictionary, PairDictionary) else ids
                 ids = ids[~np.isin(firsts, omitted)]
             if table.search:
-                ids = ids[holding(self.dictionaries, table.dimension, table.search)(ids) != 0]
+                ids = ids[key_matcher(self.dictionaries, table.dimension, table.search)(ids) != 0]
             for test in table.having:
                 ids = ids[self._passing(test, table.dimension, baseline, ids)]
             ids, key_count = leading(ids, score(ids), dictionary, table), len(ids)
         if is_incremental:
-            self._leaders[table.dimension] = Leaders(table, ids)
+            self._top_n[table.dimension] = TopN(table, ids)
         columns = [dictionary.decode(ids), *self._columns(table.dimension, table.measures, ids)]
         for column in baseline._columns(table.dimension, table.measures, ids) if baseline else ():
             columns.append(column.alias(f"before_{column.name}"))

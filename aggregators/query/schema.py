@@ -71,7 +71,7 @@ class Schema:
         return all(part in self.dimensions for part in parts)
 
     @property
-    def at_hand(self) -> tuple[str, ...]:
+    def always_counted(self) -> tuple[str, ...]:
         """The measures that the dashboard always counts."""
         return tuple(name for name in self.measures if not MEASURES[name].is_costly or name in self.chosen)
 

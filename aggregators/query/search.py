@@ -16,7 +16,7 @@ from aggregators.columns.series import as_flags
 
 
 @dataclass(frozen=True)
-class Holder:
+class SearchHit:
     """A field in which the text was found, and in how many requests."""
 
     field: str
@@ -30,7 +30,7 @@ def _holds(text: str, keys: pl.Series) -> Ints:
     return as_flags(keys.str.to_lowercase().str.contains_any(spellings))
 
 
-def holding(dictionaries: Dictionaries, dimension: str, text: str) -> PerKey:
+def key_matcher(dictionaries: Dictionaries, dimension: str, text: str) -> PerKey:
     """Gives a function that maps ids to 1 where the key contains the text, and to 0 elsewhere."""
     return dictionaries.per_key(dimension, ("search", text), partial(_holds, text))
 
@@ -39,7 +39,7 @@ def found_in(rows: Rows, dimension: str, text: str) -> Mask:
     """Marks the rows whose key in this dimension contains the text."""
     if rows.unencoded(dimension) is not None:
         return np.not_equal(_holds(text, rows.text(dimension)), 0)
-    return np.not_equal(holding(rows.dictionaries, dimension, text)(rows[dimension]), 0)
+    return np.not_equal(key_matcher(rows.dictionaries, dimension, text)(rows[dimension]), 0)
 
 
 def with_text(rows: Rows, dimensions: Iterable[str], text: str) -> Rows:
@@ -50,7 +50,7 @@ def with_text(rows: Rows, dimensions: Iterable[str], text: str) -> Rows:
     return rows.take(np.flatnonzero(is_found))
 
 
-def holders(parts: Iterable[Rows], dimensions: Iterable[str], text: str) -> list[Holder]:
+def search_hits(parts: Iterable[Rows], dimensions: Iterable[str], text: str) -> list[SearchHit]:
     """Finds the dimensions that contain the text, the one with the most requests first."""
     counts = dict.fromkeys(dimensions, 0)
     keys: dict[str, set[str]] = {name: set() for name in counts}
@@ -62,5 +62,5 @@ def holders(parts: Iterable[Rows], dimensions: Iterable[str], text: str) -> list
                 keys[name] |= {*found.head(2), *found.filter(found == text)}
     only = {name: text if text in some else min(some) if len(some) == 1 else None for name, some in keys.items()}
     return sorted(
-        (Holder(name, count, only[name]) for name, count in counts.items() if count), key=lambda each: -each.requests
+        (SearchHit(name, count, only[name]) for name, count in counts.items() if count), key=lambda each: -each.requests
     )

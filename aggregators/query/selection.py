@@ -70,7 +70,7 @@ class Selection:
                 break
         return Selection(self.conditions, since.shifted(-length), since, shift=length, is_whole=True, months=months)
 
-    def knowing(self, own_fields: Collection[str]) -> "Selection":
+    def reparsed(self, own_fields: Collection[str]) -> "Selection":
         """Parses the conditions again, now that the log's own fields are known.
 
         `page=/a cache=HIT` becomes two conditions once the log is known to have a field `cache`.

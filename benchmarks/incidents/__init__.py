@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from aggregators.changes.findings import Episode
 from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.fields import DERIVATIONS
 from aggregators.columns.rows import Rows
-from aggregators.measures.spans import Ends, Span
+from aggregators.measures.spans import Span, TimeBounds
+from aggregators.query.findings import Episode
 from aggregators.query.schema import Schema
 from aggregators.query.selection import Selection
 from benchmarks.incidents.stories import LEAST_AFFECTED, PLAIN, STORIES, Planted, Story
@@ -61,7 +61,7 @@ def episodes_in(log: pl.DataFrame, last: int | None = None) -> tuple[Episode, ..
     encode = buffer.dictionaries.dictionary
     columns = {c.name: encode(c.name).encode(c) if c.dtype == pl.String else c.to_numpy() for c in log}
     buffer.append(rows := Rows.of(buffer.dictionaries, len(log), columns))
-    span = Ends.of(rows).bulk(now=2**32)
+    span = TimeBounds.of(rows).without_outliers(now=2**32)
     assert span
     detector = View(Selection(), buffer, map).detector
     review = detector.review(

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 from uuid import uuid4
 
-from aggregators.changes.findings import Episode, Review
 from aggregators.columns.moments import Moment
+from aggregators.query.findings import Episode, Review
 from aggregators.query.selection import Selection
 from logtop.alerts.events import AlertId, State, Transition, escaped_key
 from logtop.alerts.skew import ClockSkew

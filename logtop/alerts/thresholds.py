@@ -199,6 +199,6 @@ class ThresholdEvaluator:
 
     def _limit(self) -> str:
         unit = {"percent": "%", "ms": " ms", "bytes": " bytes", "seconds": " s"}.get(
-            MEASURES[self._test.measure].look.unit, ""
+            MEASURES[self._test.measure].style.unit, ""
         )
         return f"{_WORDS[self._test.op]} {self._test.limit}{unit}"

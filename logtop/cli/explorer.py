@@ -8,11 +8,11 @@ from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from aggregators.changes.findings import Review
 from aggregators.columns.moments import Moment
 from aggregators.columns.rows import Rows
+from aggregators.query.findings import Review
 from aggregators.query.query import Query, Snapshot, Table
-from aggregators.query.search import Holder, found_in, holders, with_text
+from aggregators.query.search import SearchHit, found_in, search_hits, with_text
 from aggregators.query.selection import Selection
 from logtop.client.notices import Notice, Topic
 from logtop.client.protocol import RawLine, RejectedLine, Request, RequestQuery, Status
@@ -121,12 +121,12 @@ class Explorer:
 
         return self._service.submit(find)
 
-    def holders(self, selection: Selection, text: str, unless_in: str) -> Future[list[Holder]]:
-        def find(engine: Engine) -> list[Holder]:
+    def search_hits(self, selection: Selection, text: str, unless_in: str) -> Future[list[SearchHit]]:
+        def find(engine: Engine) -> list[SearchHit]:
             replay = partial(engine.buffer.replay, engine.answers.narrowed(selection), between=self._service.give_way)
             if any(found_in(rows, unless_in, text).any() for rows in replay()):
                 return []
-            return holders(replay(), engine.ingest_report().schema.logged, text)
+            return search_hits(replay(), engine.ingest_report().schema.logged, text)
 
         return self._service.submit(find)
 

@@ -9,8 +9,8 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from aggregators.changes.findings import Review
 from aggregators.measures.spans import IDLE
+from aggregators.query.findings import Review
 from aggregators.query.selection import Selection
 from logtop.cli.arguments import on_the_last_day, options_from
 from logtop.cli.material import material_for
@@ -43,7 +43,7 @@ def run_changes(given: Mapping[str, Any]) -> None:
         buffer = RowBuffer(files.dictionaries, Budget())
         for rows in files.each(lambda batch, rows: rows):
             buffer.append(rows)
-            buffer.keep_to_budget(files.stats.ends.bulk(int(time.time())))
+            buffer.keep_to_budget(files.stats.ends.without_outliers(int(time.time())))
         ingest_report, review = files.ingest_report(), Review()
         if ingest_report.formats and "minute" not in ingest_report.schema.dimensions:
             raise UsageError("changes are found by the time of day, and this log has none.")

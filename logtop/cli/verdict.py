@@ -60,7 +60,7 @@ class AlertCheck:
                 plan = Plan(replace(options, selection=self._recent, is_comparing=False))
                 for batch in pass_over(material, plan, pool).each(lambda batch, rows: batch):
                     self.keep(batch)
-            options = replace(options, selection=Selection(options.selection.conditions).knowing(report.schema.own))
+            options = replace(options, selection=Selection(options.selection.conditions).reparsed(report.schema.own))
             answers = Answers(self._buffer, coverage, pool.map, lambda: options, lambda: report.schema)
             snapshots = {
                 rule: answers.to(rule.query(report.schema, self._now, is_sliding=False)) for rule in options.rules

@@ -3,11 +3,11 @@
 import time
 from dataclasses import replace
 
-from aggregators.changes.findings import LATELY, Cause, Episode, Review
 from aggregators.changes.retries import is_upstream
 from aggregators.columns.moments import Moment, reading, zone_name
 from aggregators.measures.spans import IDLE
 from aggregators.query.conditions import Condition
+from aggregators.query.findings import LATELY, Cause, Episode, Review
 from logtop.client.display import duration_text, key_text, percent, plural, rate_text, shorten
 
 _KIND_NAMES = {"5xx": "5xx", "4xx": "4xx", "slow": "slow responses", "surge": "surges", "drop": "drops"}

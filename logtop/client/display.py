@@ -84,7 +84,7 @@ _SPELLINGS: dict[str, Callable[[float], str]] = {
 
 def figure(measure: str, value: float | None) -> str:
     """Formats a measure's value with its unit. No value is a dash."""
-    return "–" if value is None else _SPELLINGS[MEASURES[measure].look.unit](value)
+    return "–" if value is None else _SPELLINGS[MEASURES[measure].style.unit](value)
 
 
 def measure_title(measure: str) -> str:

@@ -6,13 +6,13 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from aggregators.changes.findings import Review
 from aggregators.columns.moments import Moment
 from aggregators.measures.spans import Span
+from aggregators.query.findings import Review
 from aggregators.query.having import Having
 from aggregators.query.query import Lines, Query, Snapshot, Table
 from aggregators.query.schema import Schema
-from aggregators.query.search import Holder
+from aggregators.query.search import SearchHit
 from aggregators.query.selection import Selection
 from logtop.client.alerts import Alert
 from logtop.client.display import plural
@@ -170,7 +170,7 @@ class Backend(Protocol):
     def requests(self, asked: RequestQuery) -> Future[list[Request]]:
         """Fetches single requests, for the list of requests."""
 
-    def holders(self, selection: Selection, text: str, unless_in: str) -> Future[list[Holder]]:
+    def search_hits(self, selection: Selection, text: str, unless_in: str) -> Future[list[SearchHit]]:
         """Finds the fields in which selected requests have this text. It finds none if `unless_in` has it."""
 
     def load_older_files(self) -> None:

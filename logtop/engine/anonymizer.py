@@ -10,7 +10,7 @@ import polars as pl
 from aggregators.columns.addresses import ipv6_network, packed_address
 from aggregators.columns.dictionaries import Anonymizer
 from aggregators.columns.fields import field_named
-from logtop.formats.text import patch
+from aggregators.columns.series import patch
 
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|[01]?[0-9]?[0-9])"
 _IPV4 = re.compile(rf"(?:(?<![0-9])(?<![0-9]\.)|(?<=%2[0Cc]))((?:{_OCTET}\.){{3}}){_OCTET}(?![0-9]|\.[0-9]+\.)")

@@ -16,10 +16,10 @@ from aggregators.columns.rows import Rows
 from aggregators.columns.timestamps import DAY
 from aggregators.measures.catalog import MEASURES
 from aggregators.measures.contract import Aggregator
-from aggregators.measures.spans import Ends
+from aggregators.measures.spans import TimeBounds
 from aggregators.measures.sums import Sum
 from aggregators.query.conditions import BadCondition
-from aggregators.query.misses import Misses
+from aggregators.query.diagnosis import FilterDiagnosis
 from aggregators.query.query import Lines, Query, Table
 from aggregators.query.schema import Schema
 from aggregators.query.selection import Selection
@@ -49,8 +49,8 @@ class SelectedBatch:
     rows: Rows
     lines: Lines
     #: Of all requests, selected or not.
-    ends: Ends
-    misses: Misses
+    ends: TimeBounds
+    misses: FilterDiagnosis
     #: An earlier run read them, into a store.
     is_recalled: bool = False
     #: As `tally_clients` gives it.
@@ -93,7 +93,7 @@ class Plan:
     def settled(self, fields: frozenset[str], main: tuple[str, ...], sample: Callable[[Dictionaries], Rows]) -> "Plan":
         """With what only the log can tell: its own fields, which a filter may name; its site; and its clock."""
         try:
-            options = replace(self.options, selection=self.options.selection.knowing(fields))
+            options = replace(self.options, selection=self.options.selection.reparsed(fields))
         except BadCondition as mistake:
             raise UsageError(f"{mistake}.") from None
         is_overview = self.is_overview and {"page", "visitor", "time", "status"} <= fields
@@ -159,12 +159,12 @@ class Plan:
         rows = selection.apply(every)
         # A line may hold many words.
         accepted, counted = (int(run_starts(part["line"]).sum()) for part in (every, rows))
-        misses = Misses.of(selection, every) if every.height and not rows.height else Misses()
+        misses = FilterDiagnosis.of(selection, every) if every.height and not rows.height else FilterDiagnosis()
         if rows.height and self.options.late_selection.conditions:
-            misses = Misses(frozenset(selection.conditions))
+            misses = FilterDiagnosis(frozenset(selection.conditions))
         lines = Lines(counted, accepted - counted, batch.rejected)
         clients = tally_clients(rows) if self.shows_clients else Counter[str]()
-        return SelectedBatch(rows, lines, Ends.of(every), misses, clients=clients, activity=self._activity(every))
+        return SelectedBatch(rows, lines, TimeBounds.of(every), misses, clients=clients, activity=self._activity(every))
 
     def _activity(self, rows: Rows) -> Ints | None:
         if not (baseline := self.baseline) or not baseline.since:
@@ -186,7 +186,7 @@ class Plan:
             # A store's first screen must not wait for them.
             is_early = {"page", "time"} <= {*fields} and not self.is_stored
             for_changes = [Sum("route"), Sum("route", "errors"), Sum("static")] if is_early else []
-            return [*Query(schema.at_hand, chart_buckets=1).aggregators(), *for_changes]
+            return [*Query(schema.always_counted, chart_buckets=1).aggregators(), *for_changes]
         return self.query(replace(schema, main=self.tables)).aggregators()
 
     def query(self, schema: Schema) -> Query:

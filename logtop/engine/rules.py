@@ -62,7 +62,7 @@ class Rule:
 
     @property
     def least_requests(self) -> int:
-        is_a_count = self.test and MEASURES[self.test.measure].look.unit in ("count", "bytes")
+        is_a_count = self.test and MEASURES[self.test.measure].style.unit in ("count", "bytes")
         return 0 if is_a_count or (self.test and self.test.measure == "max_ms") else LEAST_REQUESTS
 
     @property
@@ -78,7 +78,7 @@ class Rule:
         return replace(self.test, limit=f"{limit * factor:.3f}") if limit > 0 and factor != 1 else self.test
 
     def query(self, schema: Schema, now: int, *, is_sliding: bool) -> Query:
-        selection = Selection(self.conditions).knowing(schema.own)
+        selection = Selection(self.conditions).reparsed(schema.own)
         if not self.test:
             return Query(selection=selection, wants_review=True)
         step = max(1, self.seconds // _STEPS) if is_sliding else 1

@@ -14,8 +14,8 @@ from aggregators.columns.arrays import Ints, distinct
 from aggregators.columns.moments import reading
 from aggregators.columns.per_key import Derivation
 from aggregators.measures.catalog import MEASURES
-from aggregators.measures.spans import Ends, Span
-from aggregators.query.misses import Misses
+from aggregators.measures.spans import Span, TimeBounds
+from aggregators.query.diagnosis import FilterDiagnosis
 from aggregators.query.query import Lines
 from logtop.client.display import plural
 from logtop.client.notices import Notice, Topic, about
@@ -50,10 +50,10 @@ class IngestStats:
     #: In the origin that was added to last.
     lines_passed: int = 0
     #: Of all requests, selected or not.
-    ends: Ends = field(default_factory=Ends)
+    ends: TimeBounds = field(default_factory=TimeBounds)
     #: As in `SelectedBatch`, ascending.
     activity: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
-    misses: Misses = field(default_factory=Misses)
+    misses: FilterDiagnosis = field(default_factory=FilterDiagnosis)
     #: How many requests came through a private proxy that was not trusted, and one such proxy.
     proxied: int = 0
     a_proxy: str | None = None
@@ -172,7 +172,7 @@ class IngestStats:
             raise InputError(f"{skipped[0].file}: {skipped[0].text}{others}", skipped[0].excerpt)
         if self.lines.rejected == self.lines.read and self.first_rejects:
             raise InputError(f"{self.first_rejects[0].place}: {self.first_rejects[0].reason}. No line could be read.")
-        log, main = self.ends.bulk(int(time.time())), plan.main if plan.is_overview else ()
+        log, main = self.ends.without_outliers(int(time.time())), plan.main if plan.is_overview else ()
         ingest_report = self.ingest_report(plan.options, derivations, notices, log, main)
         if self.formats:
             plan.options.check_against(ingest_report.schema)

@@ -114,12 +114,12 @@ def summarise_the_opening(store_snapshot: StoreSnapshot, options: Options, worke
         store_snapshot.fields, options.dictionaries().derivations, store_snapshot.parts[0].formats[0].main
     )
     tables = tuple(dict.fromkeys(filter(schema.has, (*schema.main, *candidates(schema), "static"))))
-    plan = Plan(replace(options, by=tables, measures=schema.at_hand, top=FIRST_DEPTH), chart_buckets=1)
+    plan = Plan(replace(options, by=tables, measures=schema.always_counted, top=FIRST_DEPTH), chart_buckets=1)
     with ThreadPoolExecutor(workers) as pool:
         variety = Variety()
         variety.varied = found.varied if found else frozenset()
         try:
             tabulation, _ = StorePass(store_snapshot, plan, pool).summarise(summaries, found, variety)
-            tabulation.snapshot(plan.query(replace(schema, chosen=schema.at_hand)), None, pool.map)
+            tabulation.snapshot(plan.query(replace(schema, chosen=schema.always_counted)), None, pool.map)
         except BeyondSummary:  # keys that it had not followed have risen
             StorePass(store_snapshot, plan, pool).summarise(summaries, None, variety)

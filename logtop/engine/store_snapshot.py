@@ -11,8 +11,8 @@ from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.moments import Moment
 from aggregators.columns.rows import Rows
 from aggregators.columns.timestamps import DAY
-from aggregators.measures.spans import Ends, Span
-from aggregators.query.misses import Misses
+from aggregators.measures.spans import Span, TimeBounds
+from aggregators.query.diagnosis import FilterDiagnosis
 from aggregators.query.query import Lines
 from aggregators.query.selection import Selection
 from logtop.client.notices import Notice
@@ -64,10 +64,10 @@ class StoreSnapshot:
             batch.rows = self.rows(part, dictionaries)
             return batch, plan.select(batch)
         times = np.repeat(np.array([part.first, part.last], np.uint32), _WORTH_SKIPPING // 2)
-        ends = Ends.of(
+        ends = TimeBounds.of(
             Rows.of(dictionaries, len(times), {"time": times, "clock": np.full(len(times), part.utc_offset)})
         )
-        unjudged = Misses(frozenset(plan.options.selection.conditions))
+        unjudged = FilterDiagnosis(frozenset(plan.options.selection.conditions))
         return batch, SelectedBatch(batch.rows, Lines(filtered=part.height), replace(ends, count=part.height), unjudged)
 
     def shares(self, height: int) -> Iterator["StoreSnapshot"]:

@@ -23,7 +23,7 @@ from aggregators.measures.contract import ALL, Aggregator, BeyondSummary
 from aggregators.measures.spans import Extremes
 from aggregators.measures.sums import Sum
 from aggregators.query.query import Lines, Query
-from aggregators.query.reduction import Reduction, Spread
+from aggregators.query.reduction import Mapper, Reduction
 from logtop import __version__
 from logtop.engine.clients import tally_clients
 from logtop.engine.options import Options
@@ -110,7 +110,7 @@ class Summaries:
         return self.is_worth_having and beyond >= LEAST_HEIGHT and os.access(self._store_snapshot.folder, os.W_OK)
 
     def save(
-        self, parts: Sequence[Part], reduction: Reduction, query: Query, varied: Collection[str], spread: Spread
+        self, parts: Sequence[Part], reduction: Reduction, query: Query, varied: Collection[str], spread: Mapper
     ) -> None:
         """Of a reduction that has counted just these parts. If it cannot be saved, the next run counts them again."""
         dictionaries, folder = reduction.dictionaries, self._store_snapshot.folder

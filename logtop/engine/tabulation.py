@@ -15,7 +15,7 @@ from aggregators.columns.visits import Visits
 from aggregators.measures.contract import Aggregator
 from aggregators.measures.spans import Span
 from aggregators.query.query import Query, Snapshot
-from aggregators.query.reduction import Partials, Reduction, Spread, map_rows
+from aggregators.query.reduction import Mapper, Partials, Reduction, map_rows
 from logtop.engine.plan import Plan
 from logtop.errors import InputError
 from logtop.parse.batches import RecordBatch
@@ -72,7 +72,7 @@ class Tabulation:
         if buffer.dropped:
             raise InputError(f"{buffer.budget.folder} has no room for the page views of these visits. Set TMPDIR.")
 
-    def finish_visits(self, query: Query, spread: Spread) -> None:
+    def finish_visits(self, query: Query, spread: Mapper) -> None:
         """Once every page view of these visitors has been merged."""
         if not self.plan.needs_visits:
             return
@@ -83,7 +83,7 @@ class Tabulation:
             while some := [rows for _, rows in zip(range(4), segments, strict=False)]:
                 side.merge_all(list(spread(work, some)), spread)
 
-    def snapshot(self, query: Query, log: Span | None, spread: Spread) -> Snapshot:
+    def snapshot(self, query: Query, log: Span | None, spread: Mapper) -> Snapshot:
         return self.sides[0].snapshot(query, next(iter(self.sides[1:]), None), spread=spread, log=log)
 
     def _count_waiting(self, aggregators: Sequence[Aggregator[Any]], rows: Rows) -> Partials:

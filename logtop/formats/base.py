@@ -10,7 +10,7 @@ import polars as pl
 
 from aggregators.columns.arrays import Ints
 from logtop.formats.envelopes.opening import Envelope
-from logtop.formats.text import surely
+from logtop.formats.text import null_as_false
 
 #: Whether a field is needed, by its role or its name.
 Wants = Callable[[str], bool]
@@ -44,7 +44,7 @@ class Records:
     @classmethod
     def select(cls, fields: dict[str, pl.Series], accepted: pl.Series, ignored: pl.Series) -> "Records":
         """Keeps the accepted lines, from fields with a row for every line. The rest are rejected unless `ignored`."""
-        accepted, ignored = surely(accepted), surely(ignored)
+        accepted, ignored = null_as_false(accepted), null_as_false(ignored)
         accepted &= ~ignored
         if not accepted.all():
             fields = {name: column.filter(accepted) for name, column in fields.items()}

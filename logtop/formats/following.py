@@ -74,7 +74,7 @@ def before_a_new_header(text: bytes, separator: str, columns: Sequence[str], hin
     return text
 
 
-class Changes:
+class FormatTracker:
     """Tracks the format of one file, as new headers, keys and dates turn up in it."""
 
     def __init__(self, hints: Hints) -> None:

@@ -8,9 +8,9 @@ import polars as pl
 from aggregators.columns.arrays import Ints
 from logtop.formats.base import Format, Records, Wants
 from logtop.formats.detection.others import OtherFormats, may_be_requests
-from logtop.formats.envelopes.kinds import Batch
-from logtop.formats.envelopes.opening import Envelope, Opened, joined_names
-from logtop.formats.envelopes.unparted import hold_several
+from logtop.formats.envelopes.kinds import SeveralRequests
+from logtop.formats.envelopes.opening import Envelope, Unwrapped, joined_names
+from logtop.formats.envelopes.run_together import hold_several
 from logtop.formats.text import joined, lines_at
 
 #: Each quote opens a field after a separator, or closes one before the next.
@@ -18,27 +18,29 @@ _WELL_QUOTED = r'^(?:(?:[^"]*[ \t|,;=:\[{])?"(?:[^"\\]|\\.)*"(?:[ \t|,;:\]}]|$))
 
 
 @dataclass(frozen=True)
-class Reading:
+class FormatRecords:
     """The records of one format. Their lines are numbered within the whole text."""
 
     format: Format
     records: Records
 
 
-def read_text(main: Format, text: bytes, wants: Wants, others: OtherFormats | None) -> tuple[list[Reading], Ints]:
+def read_text(main: Format, text: bytes, wants: Wants, others: OtherFormats | None) -> tuple[list[FormatRecords], Ints]:
     """Gives the records of each format in the text, the main format's first, and the lines that fit none."""
     opened = main.envelope.open(text) if main.envelope else None
     inner_text = joined(opened.lines) if opened else text
     records = main.split(inner_text, wants)
-    readings, left = [Reading(main, records)], records.rejected
+    readings, left = [FormatRecords(main, records)], records.rejected
     lines = lines_at(inner_text, left) if records.rejected_text is None else records.rejected_text
-    parted: list[Reading] = []
+    parted: list[FormatRecords] = []
     unparted = left[:0]
-    if len(left) and Batch() not in main.envelope.layers and (is_batch := hold_several(lines)).any():
+    if len(left) and SeveralRequests() not in main.envelope.layers and (is_batch := hold_several(lines)).any():
         numbers = left[is_batch.to_numpy()]
-        batched = replace(main, envelope=Envelope((Batch(), *main.envelope.layers)))
+        batched = replace(main, envelope=Envelope((SeveralRequests(), *main.envelope.layers)))
         found, rejected = read_text(batched, joined(lines_at(text, numbers)), wants, others)
-        parted = [Reading(each.format, replace(each.records, lines=numbers[each.records.lines])) for each in found]
+        parted = [
+            FormatRecords(each.format, replace(each.records, lines=numbers[each.records.lines])) for each in found
+        ]
         unparted, left, lines = numbers[rejected], left[~is_batch.to_numpy()], lines.filter(~is_batch)
 
     def attempt(format: Format, among: pl.Series, *, is_open: bool = False) -> None:
@@ -48,7 +50,7 @@ def read_text(main: Format, text: bytes, wants: Wants, others: OtherFormats | No
         inner = format.envelope.open(part) if format.envelope and not is_open else None
         more = _with_envelope(format.split(joined(inner.lines) if inner else part, wants), inner, format)
         if len(more.lines):
-            readings.append(Reading(format, replace(more, lines=left[places[more.lines]])))
+            readings.append(FormatRecords(format, replace(more, lines=left[places[more.lines]])))
             stays = np.ones(len(left), np.bool_)
             stays[places[more.lines]] = False
             left, lines = left[stays], lines.filter(pl.Series(stays))
@@ -67,7 +69,7 @@ def read_text(main: Format, text: bytes, wants: Wants, others: OtherFormats | No
     if len(left) and lenient:
         attempt(lenient, lines.is_not_null(), is_open=True)
     readings = [
-        Reading(each.format, _with_envelope(_with_zone(each.records), opened, each.format)) for each in readings
+        FormatRecords(each.format, _with_envelope(_with_zone(each.records), opened, each.format)) for each in readings
     ]
     if main.repeating:
         first, *more = (_without_repeats(each, main) for each in readings)
@@ -80,14 +82,14 @@ def writers_of(sources: pl.Series) -> pl.Series:
     return sources.str.replace(r"^.*/", "").str.replace(r"(?:[-_.][a-z]*)?[0-9].*", "").fill_null("")
 
 
-def _without_repeats(reading: Reading, main: Format) -> Reading:
+def _without_repeats(reading: FormatRecords, main: Format) -> FormatRecords:
     records, is_main = reading.records, reading.format in (main, main.lenient())
     if not (names := [source for source, writes_main in main.repeating if writes_main == is_main]):
         return reading
     sources = records.fields.get("source", pl.Series(dtype=pl.String).clear(len(records.lines)))
     is_kept = ~writers_of(sources).is_in(names)
     fields = {name: column.filter(is_kept) for name, column in records.fields.items()}
-    return Reading(reading.format, replace(records, fields=fields, lines=records.lines[is_kept.to_numpy()]))
+    return FormatRecords(reading.format, replace(records, fields=fields, lines=records.lines[is_kept.to_numpy()]))
 
 
 def _with_zone(records: Records) -> Records:
@@ -98,7 +100,7 @@ def _with_zone(records: Records) -> Records:
     return replace(records, fields=fields)
 
 
-def _with_envelope(records: Records, opened: Opened | None, format: Format) -> Records:
+def _with_envelope(records: Records, opened: Unwrapped | None, format: Format) -> Records:
     """Adds the source that the envelope names, and its time if the lines have none of their own."""
     if not opened:
         return records

@@ -8,7 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from logtop.formats.text import joined, lines_of, patch
+from aggregators.columns.series import patch
+from logtop.formats.text import joined, lines_of
 
 #: The keys that lead to a value.
 Path = tuple[str, ...]

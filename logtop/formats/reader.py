@@ -19,7 +19,7 @@ from logtop.formats.detection.repeats import without_repeats
 from logtop.formats.detection.sample import Detected, Hints, Sample, is_filled
 from logtop.formats.envelopes.documents import indent_of_records
 from logtop.formats.envelopes.headings import begins_with_heading, under_headings
-from logtop.formats.following import Changes, before_a_new_header, opened, sample_inside, with_date_order
+from logtop.formats.following import FormatTracker, before_a_new_header, opened, sample_inside, with_date_order
 from logtop.formats.own_reports import format_of_report, report_table
 from logtop.formats.servers import configured_logs
 from logtop.formats.splitting.tables import TableFormat
@@ -97,7 +97,7 @@ class _Progress:
     waiting_since: float | None = None
     #: Some lines have been given out in a format that passes over none.
     has_counted_all: bool = False
-    changes: Changes | None = None
+    changes: FormatTracker | None = None
     lines_before: int = 0
     rejected_before: int = 0
     is_abandoned: bool = False
@@ -358,7 +358,7 @@ class Reader:
             held_at = end - (len(data) - cut)
             blocks = [replace(first, data=data[:cut], omitted=held_at - first.offset - cut)] if cut else []
             progress.held = [Block(first.origin, data[cut:], held_at)] if cut < len(data) else []
-        progress.changes = progress.changes or Changes(self.hints)
+        progress.changes = progress.changes or FormatTracker(self.hints)
         chunks = []
         for block in blocks:
             for part, format in progress.changes.follow(block, progress.format, is_settled=progress.early is None):

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from aggregators.columns.arrays import Ints
-from aggregators.columns.series import patch as patch
 from logtop.sources.blocks import LINE_LIMIT
 
 BLANK = r"^[\s\x1a]*$"
@@ -160,13 +159,13 @@ def before(column: pl.Series, mark: str) -> pl.Series:
 def without(column: pl.Series, blanks: tuple[str, ...]) -> pl.Series:
     """Replaces the values that are among `blanks` with null."""
     is_blank = is_among(column, blanks)
-    return column.set(surely(is_blank), None) if is_blank.any() else column
+    return column.set(null_as_false(is_blank), None) if is_blank.any() else column
 
 
 # Most calls into Polars wait for its thread pool. The functions below avoid such a call in the common case.
 
 
-def surely(condition: pl.Series) -> pl.Series:
+def null_as_false(condition: pl.Series) -> pl.Series:
     """Replaces the nulls of a Boolean column with False."""
     return condition.fill_null(False) if condition.has_nulls() else condition
 

@@ -66,7 +66,7 @@ def create_table(table: Table, location: str, *, is_compared: bool) -> list[str]
     def name(text: str) -> str:
         return re.sub(r"\W", "_", text)
 
-    figures = [(each, "DOUBLE" if MEASURES[each].look.unit == "percent" else "BIGINT") for each in table.measures]
+    figures = [(each, "DOUBLE" if MEASURES[each].style.unit == "percent" else "BIGINT") for each in table.measures]
     figures += [(f"before_{each}", kind) for each, kind in figures if is_compared]
     columns = [*((name(part), "STRING") for part in parts_of(table.name)), *figures]
     place = f"{location.rstrip('/')}/{_folder(table)}".replace("\\", "\\\\").replace("'", "\\'")

@@ -4,8 +4,8 @@ import json
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from aggregators.changes.findings import Episode, Review
 from aggregators.columns.moments import Moment, spell
+from aggregators.query.findings import Episode, Review
 from logtop.client.changes import looked_at_text, state_text, what_text, when_text, whole_text
 from logtop.client.display import key_text, percent, visible
 

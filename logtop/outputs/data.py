@@ -10,6 +10,7 @@ import polars as pl
 from aggregators.columns.keys import BLANK_LETTERS
 from aggregators.columns.moments import reading, spell
 from aggregators.columns.pairs import parts_of, split_key, split_keys
+from aggregators.columns.series import patch
 from aggregators.query.conditions import UNKNOWN_TEXT
 from aggregators.query.query import Ranking
 from aggregators.query.selection import Selection
@@ -17,7 +18,6 @@ from logtop.client.alerts import Alert
 from logtop.client.display import visible
 from logtop.client.notices import Topic
 from logtop.engine.report import Report
-from logtop.formats.text import patch
 
 _UNSAFE = rf"[\p{{Cc}}\p{{Cf}}\u2028\u2029\U000e0000-\U000e007f{BLANK_LETTERS}]"
 

@@ -67,7 +67,7 @@ def _head(report: Report, source: str, width: int | None, paint: Paint) -> Itera
 
 
 def _against(report: Report, measure: str, now: float | None, before: float | None) -> str:
-    has_share = report.is_comparable and MEASURES[measure].look.unit != "percent"
+    has_share = report.is_comparable and MEASURES[measure].style.unit != "percent"
     return f"was {figure(measure, before)}" + (
         f", {change_share(now, before)}" if has_share and before and now is not None else ""
     )
@@ -98,8 +98,10 @@ def _table(report: Report, title: str, ranking: Ranking, width: int | None, pain
     key_width = max(map(cell_len, [title, *keys]))
     bar_width = _BAR_WIDTH + 1 if shares and width and width >= 70 else 0
     if width:
-        optional = (name for name in measures if MEASURES[name].look.room > _ALWAYS_SHOWN and not report.schema.chosen)
-        for name in sorted(optional, key=lambda name: -MEASURES[name].look.room):
+        optional = (
+            name for name in measures if MEASURES[name].style.min_width > _ALWAYS_SHOWN and not report.schema.chosen
+        )
+        for name in sorted(optional, key=lambda name: -MEASURES[name].style.min_width):
             if name != table.sort and sum(widths.values()) + bar_width + min(key_width, _LEAST_KEY_WIDTH) > width:
                 widths.pop(name, None)
         key_width = max(8, min(key_width, width - sum(widths.values()) - bar_width))

@@ -17,7 +17,7 @@ from logtop.formats.base import Format, Wants
 from logtop.formats.detection.others import OtherFormats
 from logtop.formats.detection.sample import Hints
 from logtop.formats.envelopes.opening import joined_names
-from logtop.formats.mixed import Reading, read_text
+from logtop.formats.mixed import FormatRecords, read_text
 from logtop.formats.reader import Chunk
 from logtop.formats.text import clean_all, line_starts
 from logtop.formats.values.columns import make_columns
@@ -64,7 +64,9 @@ class Parser:
             batch.chunks.append(ChunkOutcome(chunk, line_count, rejects, each.is_mended, records, before))
         return batch
 
-    def _read(self, chunks: Sequence[Chunk], texts: list[bytes], whole: bytes) -> tuple[list[Reading], Ints, Ints]:
+    def _read(
+        self, chunks: Sequence[Chunk], texts: list[bytes], whole: bytes
+    ) -> tuple[list[FormatRecords], Ints, Ints]:
         """The readings, the rejected lines, and each chunk's first line. Lines are numbered through all chunks."""
         if len(chunks) == 1:
             readings, rejected = self._read_text(chunks[0].format, texts[0])
@@ -80,17 +82,19 @@ class Parser:
         for format, places in by_format.items():
             numbers = np.concatenate([np.arange(first_lines[place], first_lines[place + 1]) for place in places])
             own, rejected = self._read_text(format, b"".join(texts[place] for place in places))
-            readings += [Reading(each.format, replace(each.records, lines=numbers[each.records.lines])) for each in own]
+            readings += [
+                FormatRecords(each.format, replace(each.records, lines=numbers[each.records.lines])) for each in own
+            ]
             all_rejected.append(numbers[rejected])
         return readings, np.sort(np.concatenate(all_rejected)), first_lines
 
-    def _read_text(self, format: Format, text: bytes) -> tuple[list[Reading], Ints]:
+    def _read_text(self, format: Format, text: bytes) -> tuple[list[FormatRecords], Ints]:
         hints = self._hints
         may_mix = "page" in format.provides and not hints.format and not hints.columns
         others = self._others.setdefault(format, OtherFormats(format, hints)) if may_mix else None
         return read_text(format, text, self._wants, others)
 
-    def _rows(self, reading: Reading, chunks: Sequence[Chunk], first_lines: Ints, batch: RecordBatch) -> Rows:
+    def _rows(self, reading: FormatRecords, chunks: Sequence[Chunk], first_lines: Ints, batch: RecordBatch) -> Rows:
         format, lines, dictionaries = reading.format, reading.records.lines, batch.rows.dictionaries
         made = make_columns(reading.records, format, dictionaries, self._wants, self._hints.dimensions)
         batch.proxies += [] if made.proxies is None else [made.proxies]
@@ -114,7 +118,7 @@ class Parser:
         return rows
 
 
-def _accepted_before(lines: Ints, readings: Sequence[Reading]) -> Ints:
+def _accepted_before(lines: Ints, readings: Sequence[FormatRecords]) -> Ints:
     """For each of these lines, how many records come before it."""
     counts: Ints = np.sum([reading.records.lines.searchsorted(lines) for reading in readings], axis=0)
     return counts

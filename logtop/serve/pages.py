@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from aggregators.changes.findings import Episode, Review
+from aggregators.query.findings import Episode, Review
 from aggregators.query.selection import Selection
 from logtop.client.alerts import key_counts
 from logtop.client.changes import cause_conditions, episode_bounds, scope_conditions, state_text, what_text, when_text

@@ -98,7 +98,7 @@ class Questions:
             )
 
     def _query(self, options: Options, schema: Schema, *, is_page: bool) -> Query:
-        options = replace(options, selection=options.selection.knowing(schema.own))
+        options = replace(options, selection=options.selection.reparsed(schema.own))
         options.check_against(schema)
         chosen, main = options.measures, schema.main
         if is_page and "status" in schema.dimensions and "page" in main:

@@ -15,7 +15,7 @@ import polars as pl
 from aggregators.columns.arrays import Ints
 from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.rows import Column, Rows
-from aggregators.measures.spans import Ends, Span
+from aggregators.measures.spans import Span, TimeBounds
 from logtop.store.columns import StoredRows, as_parquet, as_passing_frame, stays_text
 
 #: The integer types with their ranges, the narrowest first.
@@ -106,9 +106,9 @@ class Segment:
         return segment
 
     @cached_property
-    def ends(self) -> Ends:
+    def ends(self) -> TimeBounds:
         """The earliest and the latest times of its rows."""
-        return Ends.of(self.rows())
+        return TimeBounds.of(self.rows())
 
     @property
     def has_local_times(self) -> bool:

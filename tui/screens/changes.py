@@ -8,8 +8,8 @@ from rich.segment import Segment
 from textual.binding import BindingType
 from typing_extensions import override
 
-from aggregators.changes.findings import Episode, Review
 from aggregators.query.conditions import Condition
+from aggregators.query.findings import Episode, Review
 from logtop.client.changes import (
     cause_conditions,
     episode_bounds,

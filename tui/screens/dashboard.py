@@ -174,12 +174,14 @@ class Dashboard(LiveScreen):
 
         async def offer_other_fields(text: str) -> None:
             depth = len(self._history)
-            holders = await asyncio.wrap_future(
-                self.backend.holders(before.selection(self.now), text, before.panel.dimension)
+            search_hits = await asyncio.wrap_future(
+                self.backend.search_hits(before.selection(self.now), text, before.panel.dimension)
             )
-            if holders and self.is_current and (len(self._history), self.view.panel.search) == (depth, text):
+            if search_hits and self.is_current and (len(self._history), self.view.panel.search) == (depth, text):
                 self.action_back()
-                await self.app.push_screen(dialogs.holder_picker(before, self.schema, text, holders, self.push_view))
+                await self.app.push_screen(
+                    dialogs.search_hit_picker(before, self.schema, text, search_hits, self.push_view)
+                )
 
         def on_search(text: str) -> None:
             if text:

@@ -16,7 +16,7 @@ from aggregators.measures.catalog import MEASURES
 from aggregators.query.conditions import Condition
 from aggregators.query.query import Query, Table
 from aggregators.query.schema import Schema
-from aggregators.query.search import Holder
+from aggregators.query.search import SearchHit
 from logtop.client.display import key_text, plural, visible
 from logtop.client.protocol import Backend, Request
 from tui.screens.picker import Choice, Picker
@@ -87,7 +87,7 @@ def sort_picker(view: ViewState, schema: Schema, set_view: ShowView) -> Picker:
             hotkey,
         )
 
-    looks = {name: MEASURES[name].look for name in schema.measures}
+    looks = {name: MEASURES[name].style for name in schema.measures}
     choices = [*(choice(name, look.about, look.key) for name, look in looks.items()), choice("key", "ascending", "a")]
     if view.is_comparing:
         sort = schema.lead_measure if view.panel.sort == "key" else view.panel.sort
@@ -131,17 +131,19 @@ def dimension_picker(view: ViewState, schema: Schema, set_view: ShowView) -> Pic
     return Picker("Show", choices, view.panel.dimension)
 
 
-def holder_picker(view: ViewState, schema: Schema, text: str, holders: Sequence[Holder], push_view: ShowView) -> Picker:
+def search_hit_picker(
+    view: ViewState, schema: Schema, text: str, search_hits: Sequence[SearchHit], push_view: ShowView
+) -> Picker:
     """Returns the menu of other fields that have a searched text. `view` is as it was before the search."""
 
-    def choice(holder: Holder) -> Choice:
+    def choice(holder: SearchHit) -> Choice:
         if holder.key:
             there = view.narrowed(Condition.for_key(holder.field, holder.key))
         else:
             there = view.with_panel(replace(panel_for(holder.field, schema), search=text))
         return Choice(holder.field, partial(push_view, there), plural(holder.requests, "request"))
 
-    return Picker(f"Not in {field_named(view.panel.dimension).title}, but in", list(map(choice, holders)))
+    return Picker(f"Not in {field_named(view.panel.dimension).title}, but in", list(map(choice, search_hits)))
 
 
 def pivot_picker(request: Request, schema: Schema, pivot: Callable[[Sequence[Condition]], None]) -> Picker:

@@ -156,7 +156,7 @@ class Panel(RowList):
         colours = self.colours
         if name not in rows[0]:
             cells = [(PENDING.rjust(5), colours.dim)] * len(rows)
-        elif MEASURES[name].look.is_bad:
+        elif MEASURES[name].style.is_bad:
             cells = [(figure(name, row[name]), colours.bad) if row[name] else ("·", colours.line) for row in rows]
         else:
             cells = [

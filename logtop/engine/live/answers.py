@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
-from aggregators.changes.findings import Review
 from aggregators.measures.contract import BeyondSummary
 from aggregators.measures.spans import Span
 from aggregators.query.conditions import NO_ASSETS, NO_BOTS
+from aggregators.query.findings import Review
 from aggregators.query.query import Query, Snapshot
-from aggregators.query.reduction import Spread
+from aggregators.query.reduction import Mapper
 from aggregators.query.schema import Schema
 from aggregators.query.selection import Selection
 from logtop.engine.live.coverage import Coverage
@@ -42,7 +42,7 @@ class Answers:
         self,
         buffer: RowBuffer,
         coverage: Coverage,
-        spread: Spread,
+        spread: Mapper,
         options: Callable[[], Options],
         schema: Callable[[], Schema],
     ) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from aggregators.columns.timestamps import LATEST
-from aggregators.measures.spans import IDLE, Ends, Span, slack
+from aggregators.measures.spans import IDLE, Span, TimeBounds, slack
 from aggregators.query.selection import Selection
 
 
@@ -19,8 +19,8 @@ class Coverage:
         self.horizon: int | None = None
         self._started, self._mean_gap = int(now()), 0.0
 
-    def update(self, every: Ends, counted: Ends) -> None:
-        self.log = every.bulk(int(self.now()), self._started - IDLE)
+    def update(self, every: TimeBounds, counted: TimeBounds) -> None:
+        self.log = every.without_outliers(int(self.now()), self._started - IDLE)
         self.counted = counted.span(self.log)
         self._mean_gap = (self.log.last - self.log.first) / every.count if self.log else 0
 

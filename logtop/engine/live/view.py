@@ -10,8 +10,8 @@ from aggregators.changes.detector import ChangeDetector
 from aggregators.columns.fields import needs_visits, with_sources
 from aggregators.columns.rows import Rows
 from aggregators.measures.contract import Aggregator
-from aggregators.query.misses import Misses
-from aggregators.query.reduction import Reduction, Spread, map_rows
+from aggregators.query.diagnosis import FilterDiagnosis
+from aggregators.query.reduction import Mapper, Reduction, map_rows
 from aggregators.query.selection import Complement, Selection
 from logtop.engine.memory import size_of_arrays
 from logtop.engine.summary import Summary
@@ -27,7 +27,7 @@ _BATCH_ROWS = 1 << 20
 class View:
     """The counts of the stored rows that a selection lets through. Each aggregator reads on from its own place."""
 
-    def __init__(self, selection: Selection, buffer: RowBuffer, spread: Spread) -> None:
+    def __init__(self, selection: Selection, buffer: RowBuffer, spread: Mapper) -> None:
         self.selection = selection
         self.reduction = Reduction(buffer.dictionaries)
         #: The end of the store when a snapshot with these totals was last read.
@@ -43,7 +43,7 @@ class View:
         self._partial: dict[Aggregator[Any], int] = {}
         #: How many of the store's dropped segments the cursors allow for.
         self._drops_seen = 0
-        self._misses, self._missed_until = Misses(), 0
+        self._misses, self._missed_until = FilterDiagnosis(), 0
         #: What has been counted of the store's first rows, and the aggregators that have had their turn at it.
         self._summary: Summary | None = None
         self._summarised: set[Aggregator[Any]] = set()
@@ -132,7 +132,7 @@ class View:
         for aggregator in list(filter(self._needs_visits, self._cursors)):
             self.release(aggregator)
         if needs_visits(self.selection.fields, self._buffer.dictionaries.derivations):
-            self._misses, self._missed_until = Misses(), 0
+            self._misses, self._missed_until = FilterDiagnosis(), 0
 
     def _needs_visits(self, aggregator: Aggregator[Any]) -> bool:
         if aggregator not in self._is_about_visits:
@@ -157,11 +157,11 @@ class View:
         in_step = [aggregator for aggregator, cursor in self._cursors.items() if cursor == first_row]
         self._replay(list(filterfalse(self._needs_visits, in_step)), lambda: False)
 
-    def misses(self, should_pause: Callable[[], bool]) -> Misses | None:
+    def misses(self, should_pause: Callable[[], bool]) -> FilterDiagnosis | None:
         """For a view that is empty: what each of its conditions passes by itself. None if it paused."""
         for rows, end_row in self._buffer.selected(Selection(outer=self.selection.outer), self._missed_until):
             self._missed_until = end_row
-            self._misses += Misses.of(self.selection, rows) if rows else Misses()
+            self._misses += FilterDiagnosis.of(self.selection, rows) if rows else FilterDiagnosis()
             if self._missed_until < self._buffer.end_row and should_pause():
                 return None
         return self._misses

@@ -20,7 +20,7 @@ from logtop.formats.envelopes.documents import indent_of_records
 from logtop.formats.envelopes.finding import peel
 from logtop.formats.envelopes.kinds import Indented
 from logtop.formats.envelopes.opening import Envelope
-from logtop.formats.envelopes.unparted import hold_several
+from logtop.formats.envelopes.run_together import hold_several
 from logtop.formats.inference.layouts import COMBINED, infer
 from logtop.formats.splitting.jobs import WordsFormat
 from logtop.formats.splitting.layout import Layout

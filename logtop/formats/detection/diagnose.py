@@ -7,7 +7,7 @@ from logtop.formats.detection.detect import FORMATS, opened_samples
 from logtop.formats.detection.fixed import FIXED
 from logtop.formats.detection.keys import keyed_columns
 from logtop.formats.detection.sample import Hints, Sample
-from logtop.formats.envelopes.unparted import RUN_TOGETHER, requests_in
+from logtop.formats.envelopes.run_together import RUN_TOGETHER, requests_in
 from logtop.formats.inference.column import ValueKind
 from logtop.formats.inference.layouts import COMBINED, infer
 from logtop.formats.splitting.cells import SEPARATORS, cells_of

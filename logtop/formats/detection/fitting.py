@@ -6,16 +6,17 @@ from dataclasses import replace
 from datetime import UTC
 
 from aggregators.columns.addresses import client_keys, in_networks
+from aggregators.columns.urls import SCHEME
 from logtop.enrich.crawlers import PROBES
 from logtop.formats.base import Format, everything
 from logtop.formats.detection.sample import Sample
-from logtop.formats.inference.column import Sampled, ValueKind
+from logtop.formats.inference.column import SampledColumn, ValueKind
 from logtop.formats.inference.roles import NEVER_REPLACED
 from logtop.formats.splitting.patterns import PatternFormat
-from logtop.formats.text import surely, without
+from logtop.formats.text import null_as_false, without
 from logtop.formats.values.names import dimension_name
 from logtop.formats.values.proxies import ALL_PROXIES, is_behind_a_cdn
-from logtop.formats.values.shapes import SCHEME, UNCLEAR_ZONE
+from logtop.formats.values.shapes import UNCLEAR_ZONE
 from logtop.formats.values.texts import addresses
 
 #: The share of requests that is nearly all.
@@ -55,12 +56,12 @@ def is_outdated(configured: Format, sample: Sample) -> bool:
     return micros is not None and micros.kind is ValueKind.DECIMAL
 
 
-def _columns(format: Format, sample: Sample) -> dict[str, Sampled]:
+def _columns(format: Format, sample: Sample) -> dict[str, SampledColumn]:
     fields = format.split(sample.text, everything).fields
-    return {name: Sampled(dict(enumerate(texts.fill_null("").to_list()))) for name, texts in fields.items()}
+    return {name: SampledColumn(dict(enumerate(texts.fill_null("").to_list()))) for name, texts in fields.items()}
 
 
-def _with_roles(format: PatternFormat, sample: Sample, columns: dict[str, Sampled]) -> PatternFormat:
+def _with_roles(format: PatternFormat, sample: Sample, columns: dict[str, SampledColumn]) -> PatternFormat:
     """Applies --field to a layout, and finds the client and the page by their values if no name tells them."""
     for role, name in sample.hints.fields:
         name = name if name in format.provides else dimension_name(name)
@@ -83,7 +84,7 @@ def is_proxied(format: Format, text: bytes, share: float = _NEARLY_ALL) -> bool:
     fields = format.split(text, lambda name: name in ("ip", "forwarded", "agent")).fields
     if "ip" not in fields or "forwarded" not in fields:
         return False
-    is_forwarded = surely(without(fields["forwarded"], format.blanks).str.contains("[0-9][.:]|::"))
+    is_forwarded = null_as_false(without(fields["forwarded"], format.blanks).str.contains("[0-9][.:]|::"))
     is_proxy = in_networks(peers := client_keys(addresses(fields["ip"])), ALL_PROXIES)
     if "agent" in fields:
         # A balancer's own requests are forwarded for nobody, and some name no agent.

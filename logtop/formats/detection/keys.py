@@ -11,7 +11,7 @@ import polars as pl
 from aggregators.columns.fields import AMOUNTS, DIMENSIONS
 from aggregators.columns.timestamps import read_stamp
 from logtop.formats.detection.sample import Detected, Hints, Sample
-from logtop.formats.inference.column import ENOUGH, Sampled, ValueKind
+from logtop.formats.inference.column import ENOUGH, SampledColumn, ValueKind
 from logtop.formats.inference.roles import give_roles
 from logtop.formats.objects import MESSAGE_KEYS, Path, leaves, records_in
 from logtop.formats.splitting.jsonlines import TIME_IN_PREFIX, JsonFormat
@@ -77,7 +77,7 @@ def detect_json(sample: Sample) -> Detected | None:
     return Detected(format) if format and sample.accepted_by(format) else None
 
 
-def keyed_columns(lines: Sequence[str]) -> dict[Path, Sampled]:
+def keyed_columns(lines: Sequence[str]) -> dict[Path, SampledColumn]:
     """Collects the values of each key, from the objects that are likeliest to be requests.
 
     The other objects are the application's own messages, which may have the same keys by chance.
@@ -99,7 +99,7 @@ def keyed_columns(lines: Sequence[str]) -> dict[Path, Sampled]:
         is_text = sum(map(bool, cells[key].values())) > max(len(cells[path]) for path in within)
         for path in within if is_text else [key]:
             del cells[path]
-    return {path: Sampled(texts, ".".join(path), name=".".join(path)) for path, texts in cells.items()}
+    return {path: SampledColumn(texts, ".".join(path), name=".".join(path)) for path, texts in cells.items()}
 
 
 def json_format(lines: Sequence[str], hints: Hints) -> JsonFormat | None:
@@ -117,7 +117,7 @@ def json_format(lines: Sequence[str], hints: Hints) -> JsonFormat | None:
         path = tuple(name.split("."))
         is_free = not any(other[: len(path)] == path or path[: len(other)] == other for other in paths.values())
         if is_free and name not in map(dimension_name, seen) and name not in seen:
-            paths[name], columns[name] = path, Sampled({}, name, name=name)
+            paths[name], columns[name] = path, SampledColumn({}, name, name=name)
     assignment = give_roles(list(columns.values()), hints.fields, known, is_a_line=False)
     binding = assignment.binding()
     in_sample = tuple((target, names) for target, names in binding if names[0] in seen or stand_ins(seen & {*names}))
@@ -142,7 +142,7 @@ def json_format(lines: Sequence[str], hints: Hints) -> JsonFormat | None:
     )
 
 
-def _caddy_duration(column: Sampled | None) -> tuple[tuple[str, str], ...]:
+def _caddy_duration(column: SampledColumn | None) -> tuple[tuple[str, str], ...]:
     """Tells the unit of Caddy's durations: seconds with a fraction, whole milliseconds or nanoseconds, or text."""
     if not column or column.kind is not ValueKind.INTEGER:
         return (("duration_s", "duration"),)
@@ -150,7 +150,7 @@ def _caddy_duration(column: Sampled | None) -> tuple[tuple[str, str], ...]:
     return (("duration_ns" if is_nano else "duration_ms", "duration"),)
 
 
-def _caddy_zone(time: Sampled | None, columns: dict[str, Sampled], lines: Sequence[str]) -> tzinfo:
+def _caddy_zone(time: SampledColumn | None, columns: dict[str, SampledColumn], lines: Sequence[str]) -> tzinfo:
     """Tells the zone of Caddy's times from the responses' Date headers. With time_local, they do not name it."""
     if "resp_headers.Date" not in columns:
         return UTC

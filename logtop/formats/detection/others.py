@@ -26,7 +26,7 @@ _MOST_SHAPES = 20_000
 
 
 @dataclass
-class Other:
+class OtherFormat:
     """One further format, with the lines that it was made from."""
 
     format: Format
@@ -46,13 +46,13 @@ class OtherFormats:
     """Finds and remembers the formats of the lines that one main format rejects. Any thread may use it."""
 
     def __init__(self, main: Format, hints: Hints) -> None:
-        self.known: list[Other] = []
+        self.known: list[OtherFormat] = []
         self._main, self._hints, self._lock = main, hints, Lock()
         #: By their shape, how many lines have been seen that fit nothing, and how many when they were last tried.
         self._seen: Counter[str] = Counter()
         self._tried: dict[str, int] = {}
 
-    def refine(self, other: Other, lines: pl.Series) -> None:
+    def refine(self, other: OtherFormat, lines: pl.Series) -> None:
         """Detects a format again with more examples, if it was made from only a few lines."""
         if other.made_from >= _ENOUGH:
             return
@@ -80,7 +80,7 @@ class OtherFormats:
                 alike = lines.filter(shapes.is_in(group))
                 examples = alike.gather_every(len(alike) // 200 + 1)
                 if (format := self._detect(examples.to_list())) and (accepted := _accepted(format, examples)):
-                    self.known.append(Other(format, examples.gather(accepted).to_list(), len(accepted)))
+                    self.known.append(OtherFormat(format, examples.gather(accepted).to_list(), len(accepted)))
                     return True
                 if len(group) == 1:
                     self._tried[group[0]] = totals[group[0]]

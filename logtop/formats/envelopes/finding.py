@@ -9,9 +9,18 @@ from itertools import pairwise
 
 import polars as pl
 
-from logtop.formats.envelopes.kinds import LINE_NUMBER, PREFIXES, WRAPPERS, Batch, Layer, Prefix, Quotes, Wrapper
-from logtop.formats.envelopes.opening import Envelope, Opened, remove
-from logtop.formats.envelopes.unparted import MAY_BE_SEVERAL, requests_in
+from logtop.formats.envelopes.kinds import (
+    LINE_NUMBER,
+    PREFIXES,
+    WRAPPERS,
+    Layer,
+    Prefix,
+    Quotes,
+    SeveralRequests,
+    Wrapper,
+)
+from logtop.formats.envelopes.opening import Envelope, Unwrapped, remove
+from logtop.formats.envelopes.run_together import MAY_BE_SEVERAL, requests_in
 from logtop.formats.objects import leaves
 from logtop.formats.values.names import is_label, roles_in
 from logtop.formats.values.shapes import IPV4, KNOWN_DOMAIN, LIKE_A_REQUEST, METHOD, TIME
@@ -33,14 +42,14 @@ def peel(lines: list[str], least_share: float, layers: tuple[Layer, ...]) -> Ite
     yield Envelope(layers), lines
     while len(layers) < _DEEPEST and (layer := _outermost([line for line in lines if line], layers, least_share)):
         layers += (layer,)
-        inner = remove(layer, Opened(pl.Series(lines, dtype=pl.String))).lines
+        inner = remove(layer, Unwrapped(pl.Series(lines, dtype=pl.String))).lines
         lines = inner.gather_every(len(inner) // _MOST_LINES + 1).to_list()
         yield Envelope(layers), lines
 
 
 def _outermost(lines: list[str], outer: tuple[Layer, ...], least_share: float) -> Layer | None:
-    if Batch() not in outer and not Envelope(outer).splits_lines and _are_batches(lines):
-        return Batch()
+    if SeveralRequests() not in outer and not Envelope(outer).splits_lines and _are_batches(lines):
+        return SeveralRequests()
     if wrapper := _wrapper(lines):
         return None if wrapper in outer else wrapper
     # What may as well be the first columns of a table is an envelope only around requests.

@@ -40,7 +40,7 @@ class Quotes:
 
 
 @dataclass(frozen=True)
-class Batch:
+class SeveralRequests:
     """Several requests on one line."""
 
     name: str = "several requests to a line"
@@ -55,7 +55,7 @@ class Indented:
     name: str = "indented JSON"
 
 
-Layer = Prefix | Wrapper | Quotes | Batch | Indented
+Layer = Prefix | Wrapper | Quotes | SeveralRequests | Indented
 
 _ISO = r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.,]{8,}(?:Z|[+-][0-9:]{4,5})"
 _COLOUR = f"{COLOUR_CODE}*"

@@ -7,11 +7,12 @@ import numpy as np
 import polars as pl
 
 from aggregators.columns.arrays import Ints
+from aggregators.columns.series import patch
 from logtop.formats.envelopes.documents import open_record_at, unfolded
-from logtop.formats.envelopes.kinds import Batch, Indented, Layer, Prefix, Quotes, Wrapper
-from logtop.formats.envelopes.unparted import MAY_BE_SEVERAL, requests_in
+from logtop.formats.envelopes.kinds import Indented, Layer, Prefix, Quotes, SeveralRequests, Wrapper
+from logtop.formats.envelopes.run_together import MAY_BE_SEVERAL, requests_in
 from logtop.formats.objects import Objects
-from logtop.formats.text import joined, lines_of, patch, surely
+from logtop.formats.text import joined, lines_of, null_as_false
 
 #: A line that a runtime has cut is at least this long.
 _FRAGMENT = 16_000
@@ -19,7 +20,7 @@ _MOST_HELD = 2 << 20
 
 
 @dataclass(frozen=True)
-class Opened:
+class Unwrapped:
     """Lines without their envelopes, and the source and the time of each if the envelopes give them."""
 
     lines: pl.Series
@@ -28,9 +29,11 @@ class Opened:
     #: If some lines held several requests: for each of `lines`, the line of the block that it is from.
     numbers: Ints | None = None
 
-    def then(self, lines: pl.Series, sources: pl.Series | None, times: pl.Series | None) -> "Opened":
+    def then(self, lines: pl.Series, sources: pl.Series | None, times: pl.Series | None) -> "Unwrapped":
         """Gives the result of taking off one more layer, with its sources joined to the outer ones."""
-        return Opened(lines, joined_names(self.sources, sources), self.times if times is None else times, self.numbers)
+        return Unwrapped(
+            lines, joined_names(self.sources, sources), self.times if times is None else times, self.numbers
+        )
 
     def numbered(self, places: Ints) -> Ints:
         """Maps indexes in `lines` to the numbers of the block's lines that they came from."""
@@ -46,9 +49,9 @@ class Envelope:
     def __bool__(self) -> bool:
         return bool(self.layers)
 
-    def open(self, text: bytes) -> Opened:
+    def open(self, text: bytes) -> Unwrapped:
         """Takes every layer off each line of the text."""
-        opened = Opened(lines_of(text))
+        opened = Unwrapped(lines_of(text))
         for layer in self.layers:
             opened = remove(layer, opened)
         return opened
@@ -57,7 +60,7 @@ class Envelope:
     def splits_lines(self) -> bool:
         """Whether one record may be spread over several lines."""
         splits = (layer.name == "CRI" or (isinstance(layer, Wrapper) and layer.splits) for layer in self.layers)
-        return self.is_indented or (any(splits) and Batch() not in self.layers)
+        return self.is_indented or (any(splits) and SeveralRequests() not in self.layers)
 
     @property
     def is_indented(self) -> bool:
@@ -100,24 +103,24 @@ def joined_names(outer: pl.Series | None, inner: pl.Series | None) -> pl.Series 
     return (outer + "/" + inner).fill_null(outer).fill_null(inner)
 
 
-def remove(layer: Layer, opened: Opened) -> Opened:
+def remove(layer: Layer, opened: Unwrapped) -> Unwrapped:
     """Takes one layer off the lines."""
     if isinstance(layer, Indented):
         return replace(opened, lines=unfolded(opened.lines, layer.indent))
-    if isinstance(layer, Batch):
+    if isinstance(layer, SeveralRequests):
         return _parted(opened)
     if isinstance(layer, Quotes):
         return replace(opened, lines=patch(opened.lines, opened.lines.str.contains(layer.pattern), _unquoted))
     return _remove_prefix(layer, opened) if isinstance(layer, Prefix) else _unwrap(layer, opened)
 
 
-def _parted(opened: Opened) -> Opened:
+def _parted(opened: Unwrapped) -> Unwrapped:
     likely = opened.lines.str.contains(MAY_BE_SEVERAL)
     parts = [(is_likely and requests_in(line)) or [line] for line, is_likely in zip(opened.lines, likely, strict=True)]
     places = np.repeat(np.arange(len(parts)), list(map(len, parts)))
     sources, times = (None if each is None else each.gather(places) for each in (opened.sources, opened.times))
     lines = pl.Series([part for each in parts for part in each], dtype=pl.String)
-    return Opened(lines, sources, times, opened.numbered(places))
+    return Unwrapped(lines, sources, times, opened.numbered(places))
 
 
 def _unquoted(lines: pl.Series) -> pl.Series:
@@ -125,7 +128,7 @@ def _unquoted(lines: pl.Series) -> pl.Series:
     return patch(inner, inner.str.contains(r'^(?:[^"]|"")*$'), lambda line: line.str.replace_all('""', '"'))
 
 
-def _remove_prefix(prefix: Prefix, opened: Opened) -> Opened:
+def _remove_prefix(prefix: Prefix, opened: Unwrapped) -> Unwrapped:
     groups = opened.lines.str.extract_groups(f"^(?P<whole>{prefix.pattern})").struct.unnest().to_dict()
     lines = opened.lines.str.strip_prefix(pl.lit(groups["whole"].fill_null("")))
     sources = joined_names(groups.get("source"), groups.get("container"))
@@ -133,7 +136,7 @@ def _remove_prefix(prefix: Prefix, opened: Opened) -> Opened:
     return _rejoined(inner, groups["partial"].is_not_null(), groups["stream"]) if "partial" in groups else inner
 
 
-def _unwrap(wrapper: Wrapper, opened: Opened) -> Opened:
+def _unwrap(wrapper: Wrapper, opened: Unwrapped) -> Unwrapped:
     marks = ("stream", "CONTAINER_PARTIAL_MESSAGE", "CONTAINER_PARTIAL_LAST")
     names = (wrapper.line, wrapper.container, *wrapper.sources, *wrapper.times, *marks)
     objects = Objects.read(joined(opened.lines), {name: tuple(name.split(".")) for name in names})
@@ -146,7 +149,7 @@ def _unwrap(wrapper: Wrapper, opened: Opened) -> Opened:
     lines = text.str.strip_chars_end("\r\n").str.replace_all(r"[\r\n\x00]", " ").fill_null(opened.lines)
     sources, times = (objects.first_of(keys) if keys else None for keys in (wrapper.sources, wrapper.times))
     inner = opened.then(lines, joined_names(sources, objects.column(wrapper.container)), times)
-    return _rejoined(inner, surely(is_partial), streams)
+    return _rejoined(inner, null_as_false(is_partial), streams)
 
 
 def _from_byte_list(lists: pl.Series) -> pl.Series:
@@ -155,7 +158,7 @@ def _from_byte_list(lists: pl.Series) -> pl.Series:
     return pl.Series([text.decode(errors="backslashreplace") for text in texts], dtype=pl.String)
 
 
-def _rejoined(opened: Opened, is_partial: pl.Series, streams: pl.Series) -> Opened:
+def _rejoined(opened: Unwrapped, is_partial: pl.Series, streams: pl.Series) -> Unwrapped:
     """Joins the fragments of each long line in the place of its last one. The others become blank lines."""
     if not is_partial.any():
         return opened

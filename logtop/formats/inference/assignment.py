@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import starmap
 
 from logtop.formats.base import Explanation
-from logtop.formats.inference.column import Sampled, ValueKind
+from logtop.formats.inference.column import SampledColumn, ValueKind
 from logtop.formats.values.names import DURATIONS, STAGES, Binding, binding_of, is_someone_elses
 
 #: What the roles are called in messages.
@@ -25,20 +25,20 @@ class RoleAssignment:
     `is_a_line` says that the columns are those of a line of text, where their order is evidence too.
     """
 
-    columns: Sequence[Sampled]
+    columns: Sequence[SampledColumn]
     is_a_line: bool
     #: For each role its columns, best first.
-    roles: dict[str, list[Sampled]] = field(default_factory=dict)
+    roles: dict[str, list[SampledColumn]] = field(default_factory=dict)
     #: What some columns that have no role are, as nginx would name them.
-    variables: dict[Sampled, str] = field(default_factory=dict)
+    variables: dict[SampledColumn, str] = field(default_factory=dict)
     #: The roles that the user or the format's definition has decided. No evidence changes them.
     settled: set[str] = field(default_factory=set)
     #: The columns that add up to the duration, if it is logged in parts.
-    stages: list[Sampled] = field(default_factory=list)
+    stages: list[SampledColumn] = field(default_factory=list)
     _reasons: dict[str, str] = field(default_factory=dict)
-    _doubts: dict[str, list[Sampled]] = field(default_factory=dict)
+    _doubts: dict[str, list[SampledColumn]] = field(default_factory=dict)
 
-    def __getitem__(self, role: str) -> Sampled | None:
+    def __getitem__(self, role: str) -> SampledColumn | None:
         return self.roles[role][0] if role in self.roles else None
 
     @property
@@ -56,21 +56,21 @@ class RoleAssignment:
         """Whether some column is labelled with the name of an nginx variable."""
         return any(_NGINX_NAMES.match(column.label) for column in self.columns if column.cells)
 
-    def is_apart(self, column: Sampled, role: str) -> bool:
+    def is_apart(self, column: SampledColumn, role: str) -> bool:
         """Whether its key is within an object that holds neither the status nor the page, as in `cache.size`."""
         anchors = list(filter(None, [self["status"], self["request"] or self["url"]]))
         own, anchors = (_OF_THE_RESPONSE, anchors[:1]) if role == "bytes" else (_OF_THE_REQUEST, anchors)
         own = own.union(*(anchor.label.lower().split(".") for anchor in anchors))
         return not own.issuperset(column.label.lower().split(".")[:-1])
 
-    def give(self, role: str, column: Sampled, reason: str) -> None:
+    def give(self, role: str, column: SampledColumn, reason: str) -> None:
         """Adds a column to those that play a role. Columns with values go before those without."""
         self.roles.setdefault(role, []).append(column)
         self.roles[role].sort(key=lambda source: not source.filled)
         if self.roles[role][0] is column:
             self._reasons[role] = reason
 
-    def settle(self, role: str, column: Sampled | None, reason: str) -> bool:
+    def settle(self, role: str, column: SampledColumn | None, reason: str) -> bool:
         """Gives a role for good, or with no column leaves it empty. False if it was settled before."""
         if role in self.settled:
             return False
@@ -80,7 +80,7 @@ class RoleAssignment:
         self.settled |= {"request"} if role == "url" else set()
         return True
 
-    def keep(self, role: str, columns: list[Sampled], reason: str = "") -> None:
+    def keep(self, role: str, columns: list[SampledColumn], reason: str = "") -> None:
         """Gives a role to these columns alone, and takes it from all others."""
         reason = reason or self._reasons[role]
         self.roles.pop(role, None)
@@ -92,7 +92,7 @@ class RoleAssignment:
         is_filled = any(column.cells for role in roles for column in self.roles.get(role, ()))
         return not is_filled and self.settled.isdisjoint(roles)
 
-    def doubt(self, role: str, candidates: list[Sampled]) -> None:
+    def doubt(self, role: str, candidates: list[SampledColumn]) -> None:
         """Records that a role may belong to one of these columns, so that the user is told."""
         if candidates:
             self._doubts[role] = candidates
@@ -101,12 +101,12 @@ class RoleAssignment:
         """Whether a doubt has been recorded about this role."""
         return role in self._doubts
 
-    def unused(self, *kinds: ValueKind) -> list[Sampled]:
+    def unused(self, *kinds: ValueKind) -> list[SampledColumn]:
         """Lists the columns of these kinds that have no role yet."""
         taken = {*self.variables, *(column for columns in self.roles.values() for column in columns)}
         return [column for column in self.columns if column.kind in kinds and column not in taken]
 
-    def free(self, *kinds: ValueKind, hint: str = "") -> list[Sampled]:
+    def free(self, *kinds: ValueKind, hint: str = "") -> list[SampledColumn]:
         """Lists the unused columns whose names do not rule a role out. With `hint`, a name must match that regex."""
 
         def is_open(label: str) -> bool:
@@ -115,7 +115,7 @@ class RoleAssignment:
 
         return [column for column in self.unused(*kinds) if is_open(column.label)]
 
-    def beside(self, column: Sampled | None, step: int) -> Sampled | None:
+    def beside(self, column: SampledColumn | None, step: int) -> SampledColumn | None:
         """Gives the column `step` places to the right, or None. Only a line of text has such an order."""
         if not column or not self.is_a_line:
             return None
@@ -141,7 +141,7 @@ class RoleAssignment:
         return Explanation(options, reasons, tuple(starmap(self._sentence, self._doubts.items())))
 
     @staticmethod
-    def _sentence(role: str, columns: list[Sampled]) -> str:
+    def _sentence(role: str, columns: list[SampledColumn]) -> str:
         candidates = " or ".join(f"{column.name} (as in {column.example.partition('?')[0]})" for column in columns[:4])
         flag = f"--field {'page' if role == 'url' else role}={columns[0].name if len(columns) == 1 else 'NAME'}"
         units = ", or the same with another unit: s, ms, us, ns" if role in DURATIONS else ""

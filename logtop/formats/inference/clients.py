@@ -3,7 +3,7 @@
 import re
 
 from logtop.formats.inference.assignment import RoleAssignment
-from logtop.formats.inference.column import ENOUGH, Sampled, ValueKind
+from logtop.formats.inference.column import ENOUGH, SampledColumn, ValueKind
 from logtop.formats.values.names import role_of, roles_in, stand_ins
 from logtop.formats.values.proxies import cdn_of
 from logtop.formats.values.shapes import IPV4
@@ -57,7 +57,7 @@ def give_client(assignment: RoleAssignment) -> None:
             assignment.give("host", column, "by its name")
 
 
-def _check_by_values(named: Sampled, others: list[Sampled], assignment: RoleAssignment) -> None:
+def _check_by_values(named: SampledColumn, others: list[SampledColumn], assignment: RoleAssignment) -> None:
     """Moves the client's role if the values call for it. A name as vague as `ip` may be a server's or a proxy's."""
     rivals = [column for column in (*assignment.roles["ip"], *others) if column.kind is ValueKind.ADDRESS]
     if len(rivals) < 2 or not _VAGUE.fullmatch(named.label):
@@ -97,11 +97,11 @@ def _look_behind_a_cdn(assignment: RoleAssignment) -> None:
         assignment.keep("forwarded", others, "the client is a CDN's machine, and this is the address behind it")
 
 
-def _is_a_cdn(column: Sampled) -> bool:
+def _is_a_cdn(column: SampledColumn) -> bool:
     return 2 * sum(1 for text in column.filled.values() if cdn_of(text)) > len(column.filled)
 
 
-def usual_place(assignment: RoleAssignment) -> Sampled | None:
+def usual_place(assignment: RoleAssignment) -> SampledColumn | None:
     """Finds the column that stands where the common format has the client: before an identity, a user and the time."""
     client, identity, user = (assignment.beside(assignment["time"], -step) for step in (3, 2, 1))
     if client and identity and user and identity.kind in _WORDS and not client.label:
@@ -112,7 +112,7 @@ def usual_place(assignment: RoleAssignment) -> Sampled | None:
     return None
 
 
-def _is_a_server(column: Sampled) -> bool:
+def _is_a_server(column: SampledColumn) -> bool:
     """Whether these are servers' addresses, going mostly by their ports. A client's is high, and keeps changing."""
     ports = [int(match[1]) for text in column.filled.values() if (match := re.search(_PORT, text))]
     if len(ports) <= len(column.filled) / 2:
@@ -123,7 +123,9 @@ def _is_a_server(column: Sampled) -> bool:
     return is_few or column.has_lists or max(ports) < 10_000 or (column.has_blanks and column.is_private)
 
 
-def _client(addresses: list[Sampled], usual: Sampled | None, assignment: RoleAssignment) -> tuple[Sampled, str] | None:
+def _client(
+    addresses: list[SampledColumn], usual: SampledColumn | None, assignment: RoleAssignment
+) -> tuple[SampledColumn, str] | None:
     before = assignment.beside(usual, -1)
     if usual in addresses and before in addresses and before and before.has_lists and not before.has_blanks:
         return before, "it is a chain of proxies that stands before the peer, and begins with the client"
@@ -161,15 +163,15 @@ def _client(addresses: list[Sampled], usual: Sampled | None, assignment: RoleAss
     return (peers[0], "the addresses are all the same") if all(map(most.equals, others)) else None
 
 
-def _is_nearer(column: Sampled, other: Sampled) -> bool:
+def _is_nearer(column: SampledColumn, other: SampledColumn) -> bool:
     return column.is_private and not other.is_private
 
 
-def _is_steady(column: Sampled) -> bool:
+def _is_steady(column: SampledColumn) -> bool:
     return len(column.cells) >= 5 * ENOUGH and len(column.distinct) <= 3
 
 
-def _is_a_chain(column: Sampled, client: Sampled) -> bool:
+def _is_a_chain(column: SampledColumn, client: SampledColumn) -> bool:
     if column.has_lists or column.has_blanks:
         return True
     return column.is_quoted and (not column.is_private or len(column.distinct) > len(client.distinct))

@@ -7,8 +7,9 @@ from enum import Enum, auto
 from functools import cached_property
 
 from aggregators.columns.timestamps import DATE, AmbiguousDate, read_stamp
+from aggregators.columns.urls import SCHEME
 from logtop.formats.splitting.cells import BLANKS
-from logtop.formats.values.shapes import ADDRESS, CLOCK, LIST_SEPARATOR, METHOD, SCHEME, TIME
+from logtop.formats.values.shapes import ADDRESS, CLOCK, LIST_SEPARATOR, METHOD, TIME
 from logtop.formats.values.texts import PRIVATE
 
 #: Fewer lines than this show too little of how values vary to go by.
@@ -91,7 +92,7 @@ _TESTS: tuple[tuple[ValueKind, float, Callable[[str], object]], ...] = (
 
 
 @dataclass(eq=False)
-class Sampled:
+class SampledColumn:
     """The values in one place, or under one key, in the lines of a sample."""
 
     #: By the number of the line.
@@ -181,6 +182,6 @@ class Sampled:
         """Whether every value is a private address."""
         return self.share(PRIVATE) == 1
 
-    def equals(self, other: "Sampled") -> bool:
+    def equals(self, other: "SampledColumn") -> bool:
         """Whether another column has the same text in every line."""
         return self.cells == other.cells

@@ -3,7 +3,7 @@
 from statistics import median
 
 from logtop.formats.inference.assignment import RoleAssignment
-from logtop.formats.inference.column import ENOUGH, Sampled, ValueKind
+from logtop.formats.inference.column import ENOUGH, SampledColumn, ValueKind
 from logtop.formats.inference.sizes import Numbers
 from logtop.formats.splitting.layout import CLF_TIME
 from logtop.formats.values.names import duration_in, may_be_the_whole_time, role_of
@@ -56,18 +56,18 @@ def give_duration(assignment: RoleAssignment) -> None:
         assignment.doubt(f"duration_{unit}", doubtful)
 
 
-def _has_its_seconds_beside_it(micros: Sampled, assignment: RoleAssignment) -> bool:
+def _has_its_seconds_beside_it(micros: SampledColumn, assignment: RoleAssignment) -> bool:
     seconds = {line: number // 1_000_000 for line, number in micros.numbers.items()}
     neighbours = filter(None, (assignment.beside(micros, step) for step in (-1, 1)))
     return any(seconds.values()) and any(other.numbers == seconds for other in neighbours)
 
 
-def _is_mislabelled(column: Sampled) -> bool:
+def _is_mislabelled(column: SampledColumn) -> bool:
     """Whether seconds are labelled as milliseconds, as in `$request_time msec`. No server is that quick."""
     return duration_in(column.unit) == "duration_ms" and column.share(r"^0\.0[0-2][0-9]$") > 0.1
 
 
-def may_be_milliseconds(column: Sampled, assignment: RoleAssignment) -> bool:
+def may_be_milliseconds(column: SampledColumn, assignment: RoleAssignment) -> bool:
     """Whether numbers that look like seconds may be milliseconds, because no request is quick enough.
 
     The less the lines look like nginx's, the quicker some request must be for them to pass as seconds.
@@ -90,14 +90,14 @@ def may_be_milliseconds(column: Sampled, assignment: RoleAssignment) -> bool:
     return quickest >= 0.1 and (not is_common or len(Numbers(column, assignment).bodiless) >= 3)
 
 
-def _is_believable(seconds: Sampled, assignment: RoleAssignment, rivals: set[Sampled]) -> bool:
+def _is_believable(seconds: SampledColumn, assignment: RoleAssignment, rivals: set[SampledColumn]) -> bool:
     """Whether these are the request's seconds, and not milliseconds with three decimals or the time to connect."""
     ordered = sorted(seconds.numbers.values()) or [0]
     is_instant = len(ordered) >= ENOUGH and ordered[-1 - len(ordered) // 10] < _TICK
     return median(ordered) < 10 and not (is_instant and rivals) and not may_be_milliseconds(seconds, assignment)
 
 
-def _longest(columns: list[Sampled]) -> Sampled | None:
+def _longest(columns: list[SampledColumn]) -> SampledColumn | None:
     """Picks the longest duration, but not one that is often missing or a list, as only an upstream's is."""
     own = [column for column in columns if not column.is_often_blank and not column.has_lists]
     longest = max(own, key=lambda column: (not column.has_blanks, sum(column.numbers.values())), default=None)
@@ -109,7 +109,7 @@ def _longest(columns: list[Sampled]) -> Sampled | None:
     return longest if sum(shorter) <= len(longest.cells) // 50 else None
 
 
-def _may_be_a_duration(column: Sampled, assignment: RoleAssignment) -> bool:
+def _may_be_a_duration(column: SampledColumn, assignment: RoleAssignment) -> bool:
     if not column.numbers:
         return False
     if column.kind is ValueKind.DECIMAL or len(column.label) > 2:

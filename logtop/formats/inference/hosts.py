@@ -2,10 +2,11 @@
 
 import re
 
+from aggregators.columns.urls import SCHEME
 from logtop.formats.inference.assignment import RoleAssignment
 from logtop.formats.inference.clients import usual_place
-from logtop.formats.inference.column import Sampled, ValueKind
-from logtop.formats.values.shapes import KNOWN_DOMAIN, SCHEME
+from logtop.formats.inference.column import SampledColumn, ValueKind
+from logtop.formats.values.shapes import KNOWN_DOMAIN
 
 _LOCAL_DOMAIN = r"\.(?:local|internal|lan|svc|localdomain)(?::[0-9]+)?$"
 #: A machine's name: one of several that are numbered, or one that a cloud or a container gave.
@@ -27,7 +28,7 @@ def give_host(assignment: RoleAssignment) -> None:
     public = [column for column in hosts if column.share(_LOCAL_DOMAIN) < 0.5]
     candidates = public or [column for column in hosts if column is before]
 
-    def is_a_site(column: Sampled) -> bool:
+    def is_a_site(column: SampledColumn) -> bool:
         is_virtual_host = column is before is assignment.columns[0]
         is_a_domain = column.share(f"(?i){KNOWN_DOMAIN}") > column.share(r"\.(?:go|py|rb|ts|db)(?::[0-9]+)?$")
         is_likely = len(column.label) > 2 or is_virtual_host or is_a_domain
@@ -35,7 +36,7 @@ def give_host(assignment: RoleAssignment) -> None:
 
     hosts = sorted(filter(is_a_site, candidates), key=lambda column: -len(column.distinct))
 
-    def names(column: Sampled) -> list[str]:
+    def names(column: SampledColumn) -> list[str]:
         return [text.partition(":")[0] for text in column.cells.values()]
 
     rivals = [other for other in hosts if len(other.distinct) == len(hosts[0].distinct)]
@@ -54,7 +55,7 @@ def _links(assignment: RoleAssignment) -> list[tuple[str, ...]]:
     return [match.groups() for url in urls if (match := re.match(rf"{SCHEME}(?:www\.)?([^/:]+)[^/]*([^?#]*)", url))]
 
 
-def _is_a_user(column: Sampled, assignment: RoleAssignment) -> bool:
+def _is_a_user(column: SampledColumn, assignment: RoleAssignment) -> bool:
     """Tells whether a column of dotted names holds those of users or loggers, which are never offered as the host."""
     is_in_users_place = column is assignment.beside(usual_place(assignment), 2)
     if (is_in_users_place and column.has_blanks) or re.search("(?i)user(?:_?(?:name|id))?$", column.label):
@@ -69,7 +70,7 @@ def _is_a_user(column: Sampled, assignment: RoleAssignment) -> bool:
     return 2 * len(people) >= len(column.distinct)
 
 
-def is_a_machine(column: Sampled, assignment: RoleAssignment) -> bool:
+def is_a_machine(column: SampledColumn, assignment: RoleAssignment) -> bool:
     """Tells whether a column names the server's machine, and not the site.
 
     It does if no referrer names it, and either it is named as machines are or the site's own links use another name.

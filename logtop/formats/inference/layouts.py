@@ -7,9 +7,9 @@ from dataclasses import replace
 from logtop.formats.base import Format
 from logtop.formats.inference.assignment import RoleAssignment
 from logtop.formats.inference.clients import usual_place
-from logtop.formats.inference.column import Sampled, ValueKind
+from logtop.formats.inference.column import SampledColumn, ValueKind
 from logtop.formats.inference.roles import Chosen, give_roles
-from logtop.formats.inference.tokenizer import Part, tokenize, columns_in
+from logtop.formats.inference.tokenizer import LayoutPart, columns_in, tokenize
 from logtop.formats.splitting.cells import Cells, cells_of
 from logtop.formats.splitting.layout import CLF_TIME, Layout
 from logtop.formats.splitting.patterns import PatternFormat
@@ -78,7 +78,7 @@ def infer(lines: list[str], chosen: Chosen) -> tuple[Format | None, RoleAssignme
     return replace(format, provides=format.provides - unseen, explanation=explanation), assignment
 
 
-def _assign_roles(columns: list[Sampled], chosen: Chosen) -> RoleAssignment:
+def _assign_roles(columns: list[SampledColumn], chosen: Chosen) -> RoleAssignment:
     """Gives each column its role, and the name of a variable that says the same."""
     for place, column in enumerate(columns, 1):
         label = re.sub(r"\W", "_", column.label.lower()).strip("_")
@@ -108,7 +108,7 @@ def _assign_roles(columns: list[Sampled], chosen: Chosen) -> RoleAssignment:
     return assignment
 
 
-def _variable_for(role: str, column: Sampled) -> str:
+def _variable_for(role: str, column: SampledColumn) -> str:
     if role != "time":
         return _VARIABLES.get(role, role)
     spellings = {"time_local": f"^{CLF_TIME}$", "time_iso8601": "^[0-9-]{10}T", "msec": r"^[0-9]{10}\.[0-9]{3}$"}
@@ -125,9 +125,9 @@ def _is_about_requests(assignment: RoleAssignment) -> bool:
     return signs >= 3 and not assignment.free(ValueKind.PATH, ValueKind.URL)
 
 
-def _with_whole_user(parts: list[Part]) -> list[Part]:
+def _with_whole_user(parts: list[LayoutPart]) -> list[LayoutPart]:
     """Joins a user name with spaces into one column. In a line or two, its words look like further columns."""
-    places = [place for place, part in enumerate(parts) if isinstance(part, Sampled)]
+    places = [place for place, part in enumerate(parts) if isinstance(part, SampledColumn)]
     columns = columns_in(parts)
     time = next((place for place, column in enumerate(columns) if column.kind is ValueKind.TIME), 0)
     kinds = [column.kind for column in columns[:time]]
@@ -163,11 +163,11 @@ def _table(lines: list[str], separator: str, chosen: Chosen) -> tuple[Format | N
     ), assignment
 
 
-def table_columns(lines: list[str], separator: str, width: int = 0) -> list[Sampled]:
+def table_columns(lines: list[str], separator: str, width: int = 0) -> list[SampledColumn]:
     """Of the rows that are `width` cells wide or less; by default, of those with the commonest width."""
     cells = Cells.of(text_of(lines), separator, width or 200)
     counts = cells.counts().to_list()
     commonest = width or Counter(counts).most_common(1)[0][0]
     rows = [row for row, count in enumerate(counts) if width or count == commonest]
     texts = (column.to_list() for column in cells.columns[:commonest])
-    return [Sampled({row: (column[row] or "").strip() for row in rows}) for column in texts]
+    return [SampledColumn({row: (column[row] or "").strip() for row in rows}) for column in texts]

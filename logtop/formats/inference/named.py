@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from statistics import median
 
 from logtop.formats.inference.assignment import RoleAssignment
-from logtop.formats.inference.column import Sampled, ValueKind
+from logtop.formats.inference.column import SampledColumn, ValueKind
 from logtop.formats.inference.durations import HINT, may_be_milliseconds
 from logtop.formats.inference.hosts import is_a_machine
 from logtop.formats.objects import NESTED
@@ -67,7 +67,7 @@ def give_by_name(assignment: RoleAssignment) -> None:
             assignment.give(role, column, "by its name, which its values bear out")
 
 
-def _is_of_another(role: str, column: Sampled, assignment: RoleAssignment) -> bool:
+def _is_of_another(role: str, column: SampledColumn, assignment: RoleAssignment) -> bool:
     """Whether it is the size, the host or the duration of something other than the request."""
     if role in _SHARED and assignment.is_apart(column, role):
         return True
@@ -90,14 +90,14 @@ def _is_of_another(role: str, column: Sampled, assignment: RoleAssignment) -> bo
     return False
 
 
-def _overlaps(column: Sampled, assignment: RoleAssignment) -> bool:
+def _overlaps(column: SampledColumn, assignment: RoleAssignment) -> bool:
     """Whether a column has values in the same lines as the duration. If not, the log changed from one to the other."""
     return any(
         column.filled.keys() & assignment.roles[role][0].filled.keys() for role in DURATIONS if role in assignment.roles
     )
 
 
-def _checked(role: str, column: Sampled, assignment: RoleAssignment) -> str | None:
+def _checked(role: str, column: SampledColumn, assignment: RoleAssignment) -> str | None:
     """Gives the role that a column's values allow, when its name suggests `role`. None if there is none."""
     kind = column.kind
     if column.distinct == {NESTED} or role == "utc_offset":
@@ -132,7 +132,7 @@ def _checked(role: str, column: Sampled, assignment: RoleAssignment) -> str | No
     return None if kind in _CANNOT_BE[role] else role
 
 
-def _duration(role: str, column: Sampled, assignment: RoleAssignment) -> str | None:
+def _duration(role: str, column: SampledColumn, assignment: RoleAssignment) -> str | None:
     if column.kind is ValueKind.SPAN:
         return role
     is_no_number = column.kind in (ValueKind.EPOCH, ValueKind.ADDRESS, ValueKind.PATH) or not column.share(r"\d")

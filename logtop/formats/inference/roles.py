@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from aggregators.columns.urls import SCHEME
 from logtop.formats.inference.assignment import RoleAssignment
 from logtop.formats.inference.clients import give_client
-from logtop.formats.inference.column import ENOUGH, Sampled, ValueKind
+from logtop.formats.inference.column import ENOUGH, SampledColumn, ValueKind
 from logtop.formats.inference.durations import give_duration
 from logtop.formats.inference.hosts import give_host
 from logtop.formats.inference.named import give_by_name, give_chosen
@@ -13,7 +14,7 @@ from logtop.formats.inference.sizes import give_size, is_stock
 from logtop.formats.inference.times import give_time
 from logtop.formats.inference.vendors import give_vendors
 from logtop.formats.values.names import DURATIONS
-from logtop.formats.values.shapes import LIST_SEPARATOR, SCHEME
+from logtop.formats.values.shapes import LIST_SEPARATOR
 
 Chosen = Iterable[tuple[str, str]]
 #: The roles in which no other field takes the place of the one that --field names.
@@ -23,7 +24,9 @@ _RETRIES = f"(?:[0-9]{{3}}|-){LIST_SEPARATOR}(?:[0-9]{{3}}|-)"
 _COMBINED = "it stands where the combined format has it"
 
 
-def give_roles(columns: Sequence[Sampled], chosen: Chosen, known: Chosen = (), *, is_a_line: bool) -> RoleAssignment:
+def give_roles(
+    columns: Sequence[SampledColumn], chosen: Chosen, known: Chosen = (), *, is_a_line: bool
+) -> RoleAssignment:
     """Works out the role of each column. The user's `chosen` and the format's `known` (role, name) pairs go first."""
     assignment = RoleAssignment(columns, is_a_line)
     give_chosen(assignment, chosen, "by --field")
@@ -61,11 +64,11 @@ def _request(assignment: RoleAssignment) -> None:
         assignment.doubt("url", paths)
 
 
-def _requested(paths: list[Sampled], assignment: RoleAssignment) -> tuple[Sampled, str] | None:
-    def pages(column: Sampled) -> list[str]:
+def _requested(paths: list[SampledColumn], assignment: RoleAssignment) -> tuple[SampledColumn, str] | None:
+    def pages(column: SampledColumn) -> list[str]:
         return [text.partition("?")[0] for text in column.cells.values()]
 
-    def is_a_file_for(column: Sampled, other: Sampled) -> bool:
+    def is_a_file_for(column: SampledColumn, other: SampledColumn) -> bool:
         pairs = list(zip(pages(column), pages(other), strict=False))
         return all(len(file) > len(page) and page in file for file, page in pairs)
 
@@ -109,13 +112,13 @@ def _status(assignment: RoleAssignment) -> None:
                 assignment.variables[column] = "upstream_status"
 
 
-def _is_a_gappy_copy(column: Sampled, other: Sampled) -> bool:
+def _is_a_gappy_copy(column: SampledColumn, other: SampledColumn) -> bool:
     """Whether a column repeats another but is blank more often, as an upstream's status does the response's."""
     alike = sum(text == other.cells.get(line) for line, text in column.filled.items())
     return len(column.filled) < len(other.filled) and alike >= 0.7 * len(column.filled)
 
 
-def _may_be_status(column: Sampled) -> bool:
+def _may_be_status(column: SampledColumn) -> bool:
     if column.is_often_blank or column.share(_RETRIES):  # an upstream's
         return False
     is_proven = len(column.cells) >= ENOUGH and len(column.distinct) > 1
@@ -156,7 +159,7 @@ def _referrer(assignment: RoleAssignment) -> None:
         assignment.doubt("referrer", likely)
 
 
-def _may_be_referrer(column: Sampled, page: Sampled | None, status: Sampled | None) -> bool:
+def _may_be_referrer(column: SampledColumn, page: SampledColumn | None, status: SampledColumn | None) -> bool:
     """Whether its URLs have paths, and are neither the page's own nor the targets of redirects."""
     paths = {line: re.sub(f"^{SCHEME}[^/]*", "", text).partition("?")[0] for line, text in column.filled.items()}
     if not any(paths.values()):

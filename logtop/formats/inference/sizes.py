@@ -9,7 +9,7 @@ from statistics import StatisticsError, correlation, median, median_low
 
 from logtop.formats.inference.assignment import RoleAssignment
 from logtop.formats.inference.clients import usual_place
-from logtop.formats.inference.column import ENOUGH, Sampled, ValueKind
+from logtop.formats.inference.column import ENOUGH, SampledColumn, ValueKind
 
 _COMMON = "it follows the status, as in the common format"
 #: Among this many distinct sizes, some would be small.
@@ -25,7 +25,7 @@ _EITHERS = re.compile(r"(?i)^content.?length$")
 class Numbers:
     """Tests how a column of whole numbers relates to the rest of its lines, to tell whether it is the size."""
 
-    column: Sampled
+    column: SampledColumn
     assignment: RoleAssignment
 
     @cached_property

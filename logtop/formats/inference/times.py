@@ -4,7 +4,7 @@ import re
 
 from aggregators.columns.timestamps import ZONES
 from logtop.formats.inference.assignment import RoleAssignment
-from logtop.formats.inference.column import Sampled, ValueKind
+from logtop.formats.inference.column import SampledColumn, ValueKind
 from logtop.formats.values.times import are_in_order
 
 _EPOCH_HINT = "time|ts|date|epoch|msec|at$"
@@ -23,7 +23,7 @@ def give_time(assignment: RoleAssignment) -> None:
         assignment.give("utc_offset", following, "it follows a time that has no zone")
 
 
-def _candidates(assignment: RoleAssignment) -> list[Sampled]:
+def _candidates(assignment: RoleAssignment) -> list[SampledColumn]:
     epochs = filter(_is_close_together, assignment.free(ValueKind.EPOCH, hint=_EPOCH_HINT))
     found = [column for column in (*assignment.free(ValueKind.TIME), *epochs) if not column.is_often_blank]
     return sorted(found, key=lambda column: assignment.is_apart(column, "time"))
@@ -37,7 +37,7 @@ def _keep_those_that_move(assignment: RoleAssignment) -> None:
         return
     seconds = {column: _count_of_seconds(column) if are_in_order(column.filled.values()) else 0 for column in rivals}
 
-    def is_outdone(column: Sampled, rival: Sampled) -> bool:
+    def is_outdone(column: SampledColumn, rival: SampledColumn) -> bool:
         is_beside = column.filled and column.filled.keys() <= rival.filled.keys()
         is_of_another = assignment.is_apart(column, "time") and not assignment.is_apart(rival, "time")
         is_made_at = is_of_another and re.search("(?i)creat|updat", column.label)
@@ -46,7 +46,7 @@ def _keep_those_that_move(assignment: RoleAssignment) -> None:
     assignment.keep("time", [column for column in named if not any(is_outdone(column, rival) for rival in rivals)])
 
 
-def _count_of_seconds(column: Sampled) -> int:
+def _count_of_seconds(column: SampledColumn) -> int:
     is_epoch = column.kind is ValueKind.EPOCH
     return len({text[:10] if is_epoch else re.sub(r"(:[0-9]{2})[.,][0-9]+", r"\1", text) for text in column.distinct})
 
@@ -70,7 +70,7 @@ def _by_values(assignment: RoleAssignment) -> None:
         assignment.give("time", clocks[0], "its values are times of day")
 
 
-def _likeliest(columns: list[Sampled]) -> list[Sampled]:
+def _likeliest(columns: list[SampledColumn]) -> list[SampledColumn]:
     """Prefers the columns that advance from line to line and are never blank, as a request's time does."""
     if len(columns) > 1:
         columns = [column for column in columns if are_in_order(column.filled.values())] or columns
@@ -78,7 +78,7 @@ def _likeliest(columns: list[Sampled]) -> list[Sampled]:
     return [column for column in columns if not column.has_blanks] or columns
 
 
-def _is_close_together(epochs: Sampled) -> bool:
+def _is_close_together(epochs: SampledColumn) -> bool:
     """Whether Unix times lie within two years of each other, unlike ids that happen to have as many digits."""
     seconds = sorted(int(text[:10]) for text in epochs.filled.values() if text[:10].isdigit())
     return seconds[-1 - len(seconds) // 10] - seconds[len(seconds) // 10] < 2 * 365 * 86_400

@@ -7,12 +7,12 @@ from dataclasses import replace
 from functools import cache
 from typing import TypeVar
 
-from logtop.formats.inference.column import ENOUGH, HOST_NAME, PRODUCT, Sampled, ValueKind
+from logtop.formats.inference.column import ENOUGH, HOST_NAME, PRODUCT, SampledColumn, ValueKind
 from logtop.formats.splitting.cells import BLANKS
 from logtop.formats.values.names import is_label
 from logtop.formats.values.shapes import METHOD, TIME
 
-Part = str | Sampled
+LayoutPart = str | SampledColumn
 Texts = dict[int, str]
 Item = TypeVar("Item")
 
@@ -34,7 +34,7 @@ _AGENT_START = re.compile(rf"(?:\w+[=:])?{PRODUCT}")
 _AGENT_PART = re.compile(rf"{PRODUCT}|\(.*\);?|\[.*[A-Za-z]/.*\]")
 
 
-def tokenize(lines: list[str]) -> list[Part]:
+def tokenize(lines: list[str]) -> list[LayoutPart]:
     """Finds the columns and the literals that most of the lines share. Each column has only the lines that fit."""
     texts = {number: line.strip(" ") for number, line in enumerate(lines)}
     parts = _split(texts, is_whole_line=True) or _unwrap(texts) or []
@@ -47,17 +47,17 @@ def tokenize(lines: list[str]) -> list[Part]:
     ]
 
 
-def columns_in(parts: list[Part]) -> list[Sampled]:
+def columns_in(parts: list[LayoutPart]) -> list[SampledColumn]:
     """Picks the columns out of a layout's parts, leaving the literals."""
-    return [part for part in parts if isinstance(part, Sampled)]
+    return [part for part in parts if isinstance(part, SampledColumn)]
 
 
 def _commonest(items: Iterable[Item]) -> tuple[Item, int]:
     return Counter(items).most_common(1)[0]
 
 
-def _tokenize(cells: Texts, *, is_quoted: bool = False) -> list[Part]:
-    column = Sampled(cells, is_quoted=is_quoted)
+def _tokenize(cells: Texts, *, is_quoted: bool = False) -> list[LayoutPart]:
+    column = SampledColumn(cells, is_quoted=is_quoted)
     if not is_quoted and (parts := _unwrap(cells)):
         return parts
     if column.kind is not ValueKind.TEXT:
@@ -81,7 +81,7 @@ def _matching(cells: Texts, pattern: re.Pattern[str], least: float = 0.6) -> dic
     return matches if len(matches) >= least * len(cells) else {}
 
 
-def _unwrap(cells: Texts) -> list[Part] | None:
+def _unwrap(cells: Texts) -> list[LayoutPart] | None:
     """Takes off quotes or brackets, and cuts up what is inside and what follows with no space."""
     opening = _commonest(text[:1] for text in cells.values())[0]
     if opening not in _ENCLOSED:
@@ -95,7 +95,7 @@ def _unwrap(cells: Texts) -> list[Part] | None:
     return [opening, *inner, closing, *(_tokenize(rest) if sum(map(bool, rest.values())) > len(rest) / 2 else [])]
 
 
-def _unlabel(cells: Texts) -> list[Part] | None:
+def _unlabel(cells: Texts) -> list[LayoutPart] | None:
     matches = {line: match for line, text in cells.items() if (match := _LABEL.match(text))}
     if not matches or (label := _commonest(match[0] for match in matches.values()))[1] < 0.6 * len(cells):
         return None
@@ -108,13 +108,13 @@ def _unlabel(cells: Texts) -> list[Part] | None:
     return [label[0], *_labelled(parts, label[0].rstrip("=: "))]
 
 
-def _labelled(parts: list[Part], label: str) -> list[Part]:
+def _labelled(parts: list[LayoutPart], label: str) -> list[LayoutPart]:
     if columns := columns_in(parts):
         columns[0].label = columns[0].label or label
     return parts
 
 
-def _untrail(cells: Texts) -> list[Part] | None:
+def _untrail(cells: Texts) -> list[LayoutPart] | None:
     """Takes off punctuation that every cell ends with, or the B of bytes."""
     mark, count = _commonest(text[-1:] for text in cells.values())
     if mark not in (",", ";", ":", "B") or count < 0.9 * len(cells):
@@ -123,13 +123,13 @@ def _untrail(cells: Texts) -> list[Part] | None:
     return [*parts, mark] if len(parts) > 1 or columns_in(parts)[0].kind is not ValueKind.TEXT else None
 
 
-def _host_and_path(column: Sampled) -> list[Part] | None:
+def _host_and_path(column: SampledColumn) -> list[LayoutPart] | None:
     if not (matches := _matching(column.cells, re.compile(rf"({HOST_NAME}|localhost)(/.*)"))):
         return None
-    return [Sampled({line: match[group] for line, match in matches.items()}) for group in (1, 2)]
+    return [SampledColumn({line: match[group] for line, match in matches.items()}) for group in (1, 2)]
 
 
-def _at_slashes(column: Sampled) -> list[Part] | None:
+def _at_slashes(column: SampledColumn) -> list[LayoutPart] | None:
     """Cuts values such as `TCP_MISS/200`, or several durations, which Apache's users put between stars."""
     pattern = re.compile(r"(\**)([\w.+-]+(?:/[0-9.+-]+)+)\1")
     if column.is_quoted or not (matches := _matching(column.cells, pattern, 0.9)):
@@ -137,8 +137,10 @@ def _at_slashes(column: Sampled) -> list[Part] | None:
     stars = next(iter(matches.values()))[1]
     rows = {line: match[2].split("/") for line, match in matches.items()}
     width = _commonest(map(len, rows.values()))[0]
-    columns = [Sampled({line: row[place] for line, row in rows.items() if len(row) == width}) for place in range(width)]
-    parts: list[Part] = [part for column in columns for part in ("/", column)]
+    columns = [
+        SampledColumn({line: row[place] for line, row in rows.items() if len(row) == width}) for place in range(width)
+    ]
+    parts: list[LayoutPart] = [part for column in columns for part in ("/", column)]
     return [stars, *parts[1:], stars] if stars else parts[1:]
 
 
@@ -168,7 +170,7 @@ def _cut(text: str, separator: str) -> tuple[list[str], list[str]]:
     return cells, gaps
 
 
-def _split(cells: Texts, *, is_whole_line: bool = False) -> list[Part] | None:
+def _split(cells: Texts, *, is_whole_line: bool = False) -> list[LayoutPart] | None:
     for separator, fewest in (*(_made_up_separator(cells) if is_whole_line else ()), *_SEPARATORS):
         if sum(separator in text for text in cells.values()) <= len(cells) / 2:
             continue
@@ -205,8 +207,8 @@ def _evenness(rows: dict[int, tuple[list[str], list[str]]]) -> int:
     return _commonest(len(cells) for cells, _ in rows.values())[1]
 
 
-def _parts(rows: dict[int, tuple[list[str], list[str]]], width: int) -> list[Part]:
-    parts: list[Part] = []
+def _parts(rows: dict[int, tuple[list[str], list[str]]], width: int) -> list[LayoutPart]:
+    parts: list[LayoutPart] = []
     label = ""
     words = [set(column) for column in zip(*(row[0] for row in rows.values()), strict=True)]
     # Among several known labels, or alone with its value between tabs or bars, any word that never changes is one.
@@ -214,7 +216,7 @@ def _parts(rows: dict[int, tuple[list[str], list[str]]], width: int) -> list[Par
     for place in range(width):
         cells = {line: row[0][place] for line, row in rows.items()}
         word, count = _commonest(cells.values())
-        last = next((part for part in parts[-2:] if isinstance(part, Sampled)), None)
+        last = next((part for part in parts[-2:] if isinstance(part, SampledColumn)), None)
         is_constant = count >= 0.95 * len(cells) and word not in BLANKS and "$" not in word
         if is_constant and last and last.kind in (ValueKind.INTEGER, ValueKind.DECIMAL) and _UNITS.fullmatch(word):
             last.unit = word

@@ -7,8 +7,9 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
+from aggregators.columns.series import patch
 from logtop.formats.splitting.layout import escape
-from logtop.formats.text import cut_at, joined, line_starts, lines_of, patch
+from logtop.formats.text import cut_at, joined, line_starts, lines_of
 
 SEPARATORS = ("\t", "\x01", ",", ";", "|")
 HIVE_NULL = "\\N"

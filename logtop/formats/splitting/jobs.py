@@ -7,9 +7,10 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from aggregators.columns.series import patch
 from logtop.formats.base import Format, Records, Wants
 from logtop.formats.splitting.cells import BLANKS, HIVE_NULL, Cells, cells_of
-from logtop.formats.text import joined, lines_of, patch, surely, without
+from logtop.formats.text import joined, lines_of, null_as_false, without
 from logtop.formats.values.names import provided_by
 from logtop.formats.values.numbers import integers
 from logtop.formats.values.shapes import IPV4, IPV6
@@ -39,15 +40,15 @@ class FlowFormat(Format):
         accepted = pl.Series((counts >= self.FEWEST) & (counts <= self.MOST)) & (up >= 0) & (down >= 0)
         accepted &= phone.is_not_null() | columns[0].is_not_null()
         if (is_respelled := phone.str.contains(r"[^0-9 +-]")).any():  # by a spreadsheet, which took it for a number
-            accepted &= ~surely(phone.str.contains(_ROUNDED))
+            accepted &= ~null_as_false(phone.str.contains(_ROUNDED))
             phone = patch(phone, is_respelled, lambda odd: read(odd).cast(pl.String).fill_null(odd))
         fields = {"phone": phone, "up": up, "down": down, "status": status}
-        fields["time"] = stamps.set(~surely((stamps >= 10**12) & (stamps < 10**13)), None).cast(pl.String)
+        fields["time"] = stamps.set(~null_as_false((stamps >= 10**12) & (stamps < 10**13)), None).cast(pl.String)
         if wants("ip") or wants("host"):
             place = np.full(len(counts), -2)
             for number in range(2, self.MOST - 3):
                 if (unfound := (place < 0) & (number < counts - 3)).any():
-                    is_address = surely(columns[number].str.contains(_ADDRESS))
+                    is_address = null_as_false(columns[number].str.contains(_ADDRESS))
                     place[unfound & is_address.to_numpy()] = number
             fields["ip"] = _pick(columns, place)
             fields["host"] = _pick(columns, np.where(place + 1 < counts - 3, place + 1, -1))
@@ -60,7 +61,7 @@ class FlowFormat(Format):
             if column.null_count() < len(column):
                 filled[column.is_not_null().to_numpy()] = number
         codes = integers(_pick(cells.columns, filled - 1))
-        is_status = surely((codes >= 100) & (codes < 600))
+        is_status = null_as_false((codes >= 100) & (codes < 600))
         return filled if is_status.all() else np.where(is_status.to_numpy(), filled, cells.counts().to_numpy())
 
     def why_rejected(self, line: str) -> str:

@@ -10,7 +10,7 @@ import polars as pl
 from logtop.formats.base import Format, Records, Wants
 from logtop.formats.objects import MESSAGE_KEYS, Objects, Path, records_in
 from logtop.formats.splitting.records import NO_REQUEST, anchors_in, bound_fields
-from logtop.formats.text import BLANK, is_missing, lines_of, surely
+from logtop.formats.text import BLANK, is_missing, lines_of, null_as_false
 from logtop.formats.values.names import Binding
 
 #: Stands in a binding for the time that Caddy's console encoder writes before the object.
@@ -57,7 +57,7 @@ class JsonFormat(Format):
         if self.provides & {"status", "method"}:
             holds &= sum(sign.cast(pl.Int8) for sign in signs.values()) >= min(2, len(signs))
         if messages and sources["url"] and self.proof:
-            if codes := [surely(column(name).str.contains("^-?[0-9]")) for name in sources["status"]]:
+            if codes := [null_as_false(column(name).str.contains("^-?[0-9]")) for name in sources["status"]]:
                 signs["status"] = reduce(operator.or_, codes)
             never = signs["url"] & False
             is_proven = reduce(operator.and_, (signs.get(role, never) for role in self.proof))

@@ -40,7 +40,7 @@ _LABELS = {"ip": "the client", "url": "the URL", "request": "the request line", 
 _QUERY_PARTS = ("is_args", "args", "query_string")
 
 
-class Leeway(Enum):
+class Tolerance(Enum):
     """How far a line may depart from its layout."""
 
     NONE = auto()
@@ -108,15 +108,15 @@ class Layout:
                 aliases.append((dimension_name(label[1]), slot.target))
         return tuple((name, target) for name, target in aliases if name not in self.targets)
 
-    def whole_pattern(self, leeway: Leeway = Leeway.NONE, *, may_go_on: bool = False) -> str:
+    def whole_pattern(self, tolerance: Tolerance = Tolerance.NONE, *, may_go_on: bool = False) -> str:
         """Gives the regex for a line that has every field. With `may_go_on`, anything may follow them."""
         more = r"(?:\|.*)?$" if self._separator() == "|" else r"(?:[ \t].*)?$"
-        ending = more if may_go_on else _MORE_FIELDS if leeway is Leeway.ANY else r"[ \t]*$"
-        return r"^[ \t]*?" + "".join(self._chunks(leeway)) + ending
+        ending = more if may_go_on else _MORE_FIELDS if tolerance is Tolerance.ANY else r"[ \t]*$"
+        return r"^[ \t]*?" + "".join(self._chunks(tolerance)) + ending
 
-    def cut_pattern(self, leeway: Leeway = Leeway.NONE) -> str:
+    def cut_pattern(self, tolerance: Tolerance = Tolerance.NONE) -> str:
         """Gives the regex for a line that was cut short after its essential fields, or within a final status."""
-        chunks = self._chunks(leeway)
+        chunks = self._chunks(tolerance)
         essential = [n for n, token in enumerate(self.tokens) if isinstance(token, Slot) and token.target in _ESSENTIAL]
         kept = max(essential, default=len(chunks)) + 1
         if "<status>" in "".join(chunks[kept - 1 : kept]):
@@ -126,9 +126,9 @@ class Layout:
 
     def where_it_stops(self, line: str) -> tuple[int, str]:
         """Gives how many characters of a line fit the layout, and what was expected next."""
-        chunks, fitted, is_in_text = self._chunks(Leeway.ANY), 0, False
+        chunks, fitted, is_in_text = self._chunks(Tolerance.ANY), 0, False
         for count, token in enumerate(self.tokens):
-            if isinstance(token, Slot) and self._pattern(count, token, Leeway.ANY) in (_ANYTHING_QUOTED, ".*?"):
+            if isinstance(token, Slot) and self._pattern(count, token, Tolerance.ANY) in (_ANYTHING_QUOTED, ".*?"):
                 is_in_text = True  # a field that may hold anything ends only where the next literal is found
                 continue
             found = pl.Series([line]).str.extract(rf"^([ \t]*?{''.join(chunks[: count + 1])})").item()
@@ -140,22 +140,22 @@ class Layout:
             fitted, is_in_text = len(found), False
         return fitted, "the end of the line"
 
-    def _chunks(self, leeway: Leeway) -> list[str]:
+    def _chunks(self, tolerance: Tolerance) -> list[str]:
         chunks = []
         for place, token in enumerate(self.tokens):
             if isinstance(token, str):
                 chunks.append(re.sub(" +", " +", escape(token)))  # some servers pad their columns
             else:
                 opening = f"(?P<{token.target}>" if token.target else "(?:"
-                chunks.append(f"{opening}{self._pattern(place, token, leeway)})")
+                chunks.append(f"{opening}{self._pattern(place, token, tolerance)})")
         return chunks
 
-    def _pattern(self, place: int, slot: Slot, leeway: Leeway) -> str:
+    def _pattern(self, place: int, slot: Slot, tolerance: Tolerance) -> str:
         previous, following = ("", *self.tokens)[place], (*self.tokens, "")[place + 1]
         if slot.pattern:
             return slot.pattern
         if is_quoted(previous, following):
-            return _ANYTHING_QUOTED if leeway is Leeway.ANY else _QUOTED
+            return _ANYTHING_QUOTED if tolerance is Tolerance.ANY else _QUOTED
         if isinstance(following, Slot):
             return _PATTERNS.get(slot.target, '[^ /"]*')
         stop = following[:1] or self._separator()
@@ -167,12 +167,12 @@ class Layout:
             return ".*?" if _MAY_HOLD_SPACES.match(slot.target) else "[^|]*?"
         if stop not in (" ", ":"):
             return f"[^{escape(stop)}]*" if not _MAY_HOLD_SPACES.match(slot.target) or not following else ".*?"
-        is_labelled = leeway is Leeway.LABELLED and bool(following) and str(previous).endswith(("=", ":"))
+        is_labelled = tolerance is Tolerance.LABELLED and bool(following) and str(previous).endswith(("=", ":"))
         is_last_guess = not following and slot.target.startswith("text_")
         # Beside a field that is sure to hold spaces, no other can be allowed any.
         is_roomy = slot.target in _WORDY or (_MAY_HOLD_SPACES.match(slot.target) and not self._bare_words)
         if stop == " " and (is_labelled or is_roomy) and not is_last_guess:
-            if slot.target == "request" and leeway is Leeway.NONE and "agent" in self._bare_words:
+            if slot.target == "request" and tolerance is Tolerance.NONE and "agent" in self._bare_words:
                 return _REQUEST_LINE  # or it would begin at the agent's first space
             return (f"{_REQUEST_LINE}|.*?" if slot.target == "request" else ".*?") if following else ".*"
         if following.startswith(": "):  # the colons of ports and lists are part of the value

@@ -8,8 +8,8 @@ import numpy as np
 
 from aggregators.columns.arrays import Ints
 from logtop.formats.base import Format, Records, Wants
-from logtop.formats.envelopes.unparted import RUN_TOGETHER, hold_several, requests_in
-from logtop.formats.splitting.layout import Layout, Leeway
+from logtop.formats.envelopes.run_together import RUN_TOGETHER, hold_several, requests_in
+from logtop.formats.splitting.layout import Layout, Tolerance
 from logtop.formats.splitting.shortcut import Shortcut
 from logtop.formats.text import lines_at, lines_of
 from logtop.formats.values.names import DURATIONS, provided_by
@@ -79,10 +79,10 @@ class PatternFormat(Format):
     def _lenient(self) -> Format | None:
         if not (layout := self.layout):
             return None
-        patterns = [*map(layout.whole_pattern, (Leeway.LABELLED, Leeway.ANY))]
-        patterns += [layout.whole_pattern(Leeway.ANY, may_go_on=True), layout.cut_pattern(Leeway.ANY)]
+        patterns = [*map(layout.whole_pattern, (Tolerance.LABELLED, Tolerance.ANY))]
+        patterns += [layout.whole_pattern(Tolerance.ANY, may_go_on=True), layout.cut_pattern(Tolerance.ANY)]
         if self.beginning:
-            patterns.append(self.beginning.whole_pattern(Leeway.ANY, may_go_on=True))
+            patterns.append(self.beginning.whole_pattern(Tolerance.ANY, may_go_on=True))
         untried = tuple(pattern for pattern in patterns if pattern not in self.patterns)
         return replace(self, patterns=untried, shortcut=None)
 

@@ -12,7 +12,7 @@ import polars as pl
 
 from logtop.formats.base import Wants
 from logtop.formats.splitting.layout import CLF_TIME_WIDTH, Layout, Slot, Token, escape, word_pattern
-from logtop.formats.text import cut_at, holds_any, is_missing, split_at, surely
+from logtop.formats.text import cut_at, holds_any, is_missing, null_as_false, split_at
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Shortcut:
                     found, is_fitting = _cut(tokens, cell, wants)
                     fields |= found
                     fits &= is_fitting
-        return fields, surely(fits)
+        return fields, null_as_false(fits)
 
 
 def _cut(tokens: list[Token], cell: pl.Series, wants: Wants) -> tuple[dict[str, pl.Series], pl.Series]:

@@ -16,7 +16,7 @@ from aggregators.columns.keys import normalized
 from aggregators.columns.rows import Column
 from aggregators.columns.urls import parameter
 from logtop.formats.base import Format, Records, Wants
-from logtop.formats.text import surely, without
+from logtop.formats.text import null_as_false, without
 from logtop.formats.values import texts as values
 from logtop.formats.values.names import DURATIONS, QUERY_FIELDS
 from logtop.formats.values.numbers import integers, milliseconds
@@ -107,7 +107,7 @@ def _numbers(fields: dict[str, pl.Series], made: Columns, format: Format, height
     if (sizes := fields.pop("bytes", None)) is not None:
         parsed = integers(sizes, decimal_comma=format.has_decimal_comma)
         if not 0 <= cast(int, parsed.min() or 0) <= cast(int, parsed.max() or 0) < _IMPOSSIBLE_SIZE:
-            parsed = parsed.set(~surely(parsed.is_between(0, _IMPOSSIBLE_SIZE - 1)), None)
+            parsed = parsed.set(~null_as_false(parsed.is_between(0, _IMPOSSIBLE_SIZE - 1)), None)
         made.columns["bytes"] = filled("size", sizes, parsed, 0)
     for name in ("count", *MORE_COUNTS):
         if name in fields:
@@ -147,7 +147,7 @@ def _times(fields: dict[str, pl.Series], made: Columns, format: Format, wants: W
 
 def _precise(stamps: pl.Series, msec: pl.Series | None) -> pl.Series:
     """Prefers nginx's $msec, which is the same moment as its other times but has milliseconds."""
-    return stamps if msec is None else msec.zip_with(surely(msec.str.contains(r"^[0-9]{10}\.")), stamps)
+    return stamps if msec is None else msec.zip_with(null_as_false(msec.str.contains(r"^[0-9]{10}\.")), stamps)
 
 
 def _client(fields: dict[str, pl.Series], made: Columns, format: Format) -> None:

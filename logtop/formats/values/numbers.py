@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import polars as pl
 
-from logtop.formats.text import is_missing, surely
+from logtop.formats.text import is_missing, null_as_false
 
 _MILLISECONDS_IN = {"h": 3.6e6, "m": 6e4, "s": 1e3, "ms": 1.0, "us": 1e-3, "μs": 1e-3, "ns": 1e-6}
 #: Over eleven days. A duration that long is something else, such as an epoch.
@@ -29,7 +29,7 @@ def _mended(parsed: pl.Series, texts: pl.Series, read: Callable[[str], object]) 
     """Gives `read` each distinct text that the cast could not take."""
     if parsed.null_count() == texts.null_count():
         return parsed
-    if not (is_odd := is_missing(parsed) & surely(texts != "-")).any():
+    if not (is_odd := is_missing(parsed) & null_as_false(texts != "-")).any():
         return parsed
     odd = texts.filter(is_odd)
     known = odd.unique()
@@ -59,7 +59,7 @@ def sum_of_stages(stages: list[pl.Series]) -> pl.Series:
     numbers = [_mended(texts.cast(pl.Float64, strict=False), texts, spelled) for texts in stages]
     total = sum(numbers[1:], numbers[0]).cast(pl.String)
     for texts, values in zip(stages, numbers, strict=True):
-        total = total.set(surely(values < 0), "-1").zip_with(values.is_not_null(), texts)
+        total = total.set(null_as_false(values < 0), "-1").zip_with(values.is_not_null(), texts)
     return total
 
 
@@ -76,7 +76,7 @@ def milliseconds(texts: pl.Series, unit: str, *, decimal_comma: bool = False) ->
 
     found = texts.cast(pl.Float64, strict=False) * scale
     if decimal_comma and unit != "s":
-        found = found.set(surely(texts.str.contains(r"^[1-9][0-9]{0,2}\.[0-9]{3}$")), None)
+        found = found.set(null_as_false(texts.str.contains(r"^[1-9][0-9]{0,2}\.[0-9]{3}$")), None)
     if found.null_count() > texts.null_count():
         # Two spellings are on every line of some logs: "0.25s", and the stages of one request, "0.1, 0.2 : 0.3".
         count, name = texts.str.extract_groups(r"^([0-9.]+)([mµ]?s)$").struct.unnest()
@@ -87,4 +87,4 @@ def milliseconds(texts: pl.Series, unit: str, *, decimal_comma: bool = False) ->
         failed = (stages.list.min() < 0).fill_null(True)
         found = _mended(found.scatter(places, (stages.list.sum() * scale).set(failed, -1.0)), texts, spelled)
     whole = (found + 0.500001).floor().cast(pl.Int64, strict=False)
-    return whole.set(surely(found < 0), -1).set(surely(whole >= _IMPOSSIBLE_MS), None)
+    return whole.set(null_as_false(found < 0), -1).set(null_as_false(whole >= _IMPOSSIBLE_MS), None)

@@ -10,7 +10,8 @@ from aggregators.columns.credentials import ENCODED_EQUALS, ENCODED_START, HIDDE
 from aggregators.columns.credentials import SECRET_NAME as _NAME
 from aggregators.columns.fields import PARAMETER_PREFIX, field_named
 from aggregators.columns.keys import SESSION_FOLDER, USER_AND_PASSWORD, tokens_hidden_in, without_tokens
-from logtop.formats.text import patch, surely
+from aggregators.columns.series import patch
+from logtop.formats.text import null_as_false
 
 _ESCAPED_LETTER = "%(?:[46][1-9A-F]|[57][0-9A])"
 #: In a URL, `key` and `code` are secrets too; and so may be any name with a letter that is needlessly escaped.
@@ -70,8 +71,8 @@ def without_secrets(name: str, texts: pl.Series) -> pl.Series:
     known = texts.unique()
     shown = without_tokens(patch(known, known.str.contains(_MAY_HOLD_ONE), _without_named_secrets))
     if name in _USER_FIELDS:
-        shown = shown.set(surely(known.str.contains(f"^{_OPAQUE_USER}(?:{_PASSWORD}|:)?$")), HIDDEN)
-        is_a_name = surely(known.str.contains(f"^{_NAME_WITH_COLONS}") | shown.str.starts_with(HIDDEN[:-1]))
+        shown = shown.set(null_as_false(known.str.contains(f"^{_OPAQUE_USER}(?:{_PASSWORD}|:)?$")), HIDDEN)
+        is_a_name = null_as_false(known.str.contains(f"^{_NAME_WITH_COLONS}") | shown.str.starts_with(HIDDEN[:-1]))
         shown = shown.zip_with(is_a_name, shown.str.replace(f"{_PASSWORD}.*", "${1}" + HIDDEN))
     if shown is known or not (is_changed := shown.ne_missing(known)).any():
         return texts

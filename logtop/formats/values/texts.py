@@ -7,10 +7,10 @@ import polars as pl
 
 from aggregators.columns.addresses import Network, client_keys, in_networks, network_pattern
 from aggregators.columns.keys import url_keys
-from aggregators.columns.urls import without_site
-from logtop.formats.text import before, holds_any, is_among, patch, surely
+from aggregators.columns.series import patch
+from aggregators.columns.urls import SCHEME, without_site
+from logtop.formats.text import before, holds_any, is_among, null_as_false
 from logtop.formats.values.numbers import integers
-from logtop.formats.values.shapes import SCHEME
 
 _METHODS = ("GET", "POST", "HEAD", "PUT", "DELETE", "OPTIONS", "PATCH")
 _PROTOCOLS = ("HTTP/1.1", "HTTP/2.0", "HTTP/1.0", "HTTP/3.0", "HTTP/2", "HTTP/3")
@@ -31,8 +31,8 @@ def request_parts(requests: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Splits request lines into their methods and their targets."""
     method, target, protocol = requests.str.splitn(" ", 3).struct.unnest()
     is_plain = is_among(protocol, _PROTOCOLS) & is_among(method, _METHODS) & target.str.starts_with("/")
-    if not surely(is_plain).all():
-        odd = (~surely(is_plain)).arg_true()
+    if not null_as_false(is_plain).all():
+        odd = (~null_as_false(is_plain)).arg_true()
         found = requests.gather(odd).str.extract_groups(_REQUEST).struct.unnest().get_columns()
         method = method.scatter(odd, found[0].fill_null(found[2]))
         target = target.scatter(odd, found[1].fill_null(found[3]))
@@ -118,7 +118,7 @@ def statuses(codes: pl.Series) -> pl.Series:
 
     def tidy(odd: pl.Series) -> pl.Series:
         known = integers(odd.str.replace(r"^([0-9]{3}) [A-Za-z].*", "$1"))
-        return known.set(~surely(known.is_between(0, 999)), None).cast(pl.String)
+        return known.set(~null_as_false(known.is_between(0, 999)), None).cast(pl.String)
 
     numbers = codes.cast(pl.UInt16, strict=False)
-    return patch(codes, ~surely((numbers >= 100) & (numbers <= 999) & (codes >= "1") & (codes < ":")), tidy)
+    return patch(codes, ~null_as_false((numbers >= 100) & (numbers <= 999) & (codes >= "1") & (codes < ":")), tidy)

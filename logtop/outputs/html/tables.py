@@ -56,7 +56,7 @@ def change(report: Report, measure: str, now: float | None, before: float | None
         return ""
     if now == before:
         return "="
-    if MEASURES[measure].look.unit == "percent":
+    if MEASURES[measure].style.unit == "percent":
         return f"{now - before:+.1f} points"
     return change_share(now, before) if before else "new"
 

@@ -13,7 +13,7 @@ from aggregators.columns.addresses import in_networks
 from aggregators.columns.dictionary import Dictionary
 from aggregators.measures import bitmaps, distinct
 from aggregators.measures.contract import BeyondSummary
-from aggregators.measures.distinct import Audiences, Distinct
+from aggregators.measures.distinct import Distinct, VisitorSets
 
 
 @pytest.mark.parametrize("bits", [0, 0x300000003, (1 << 64) - 1], ids=["one hash", "few hashes", "real hashes"])
@@ -49,12 +49,12 @@ def test_any_keys_at_any_time_have_their_own_visitors(seed, monkeypatch):
         (bitmaps, "_BYTES_PER_PAIR", [0, 20, 10**6]),
     ):
         monkeypatch.setattr(module, name, int(chance.choice(values)))
-    state, seen, counter, answers = Audiences(), defaultdict(set), Distinct("page"), 0
+    state, seen, counter, answers = VisitorSets(), defaultdict(set), Distinct("page"), 0
     for turn in range(30):
         keys, visitors = (chance.integers(0, most, 90, np.uint32) for most in (3 + turn, 20 + 9 * turn))
         for key, visitor in zip(keys.tolist(), visitors.tolist(), strict=True):
             seen[key] |= {visitor} - {0}
-        state = counter.merge(state, Audiences.of(keys, visitors))
+        state = counter.merge(state, VisitorSets.of(keys, visitors))
         asked = chance.permutation(6 if chance.random() < 0.7 else 40)[:4]
         try:
             assert counter.result(state, asked).tolist() == [len(seen[key]) for key in asked]

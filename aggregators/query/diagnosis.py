@@ -21,7 +21,7 @@ _NOTHING = "No request passes"
 
 
 @dataclass(frozen=True)
-class Misses:
+class FilterDiagnosis:
     """Explains an empty result: which conditions some request passes, and which keys come close for the others."""
 
     #: The conditions that some row passed.
@@ -30,17 +30,17 @@ class Misses:
     nearest: Mapping[Condition, list[tuple[int, str]]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, selection: Selection, rows: Rows) -> "Misses":
+    def of(cls, selection: Selection, rows: Rows) -> "FilterDiagnosis":
         """Tries each condition of the selection on these rows by itself."""
         passed = frozenset(condition for condition in selection.conditions if condition.mask(rows).any())
         return cls(passed, {missed: _nearest(missed, rows) for missed in set(selection.conditions) - passed})
 
-    def __add__(self, other: "Misses") -> "Misses":
+    def __add__(self, other: "FilterDiagnosis") -> "FilterDiagnosis":
         nearest = {
             condition: _best([*self.nearest.get(condition, []), *other.nearest.get(condition, [])])
             for condition in (*self.nearest, *other.nearest)
         }
-        return Misses(self.passed | other.passed, nearest)
+        return FilterDiagnosis(self.passed | other.passed, nearest)
 
     def advice(self, selection: Selection, labels: Mapping[str, Mapping[str, str]]) -> list[str]:
         """Gives a sentence for each condition that no request passes, with what may have been meant."""

@@ -6,34 +6,34 @@ from functools import cache
 
 import numpy as np
 
+from aggregators.changes.bucket_counts import CLIENT_ERRORS, LIMITS, SERVER_ERRORS, UNTIMED
 from aggregators.changes.candidates import Candidate, Scope, without_repeats
 from aggregators.changes.evidence import Floats, Stretch, share_evidence
-from aggregators.changes.findings import ChangeKind
 from aggregators.changes.rates import Traffic
 from aggregators.changes.routine import is_routine
-from aggregators.changes.shares import BRIEF_QUIET, Rule, Series, in_chunks, quiet_share, usual_share
-from aggregators.changes.vitals import CLIENT_ERRORS, LIMITS, SERVER_ERRORS, UNTIMED
+from aggregators.changes.shares import BRIEF_QUIET, RiseRule, ShareSeries, in_chunks, quiet_share, usual_share
 from aggregators.columns.arrays import Ints
+from aggregators.query.findings import ChangeKind
 
 #: For each kind of error: its class, its rule for all traffic, and its rule for one key.
-_ERRORS: dict[ChangeKind, tuple[int, Rule, Rule]] = {
-    "5xx": (SERVER_ERRORS, Rule(3.5, 0.005, 10, BRIEF_QUIET, 2), Rule(3.5, 0.02, 10, BRIEF_QUIET, 2)),
-    "4xx": (CLIENT_ERRORS, Rule(3, 0.03, 20), Rule(4, 0.2, 20)),
+_ERRORS: dict[ChangeKind, tuple[int, RiseRule, RiseRule]] = {
+    "5xx": (SERVER_ERRORS, RiseRule(3.5, 0.005, 10, BRIEF_QUIET, 2), RiseRule(3.5, 0.02, 10, BRIEF_QUIET, 2)),
+    "4xx": (CLIENT_ERRORS, RiseRule(3, 0.03, 20), RiseRule(4, 0.2, 20)),
 }
 #: Ways to be slow: a mix of quick and slow routes all slower, most requests slower, or a few far slower. Each has the
 #: least multiple of the usual median that counts, the greatest share that usually reaches that, the least factor by
 #: which durations must grow, and its rule.
 _SLOWNESS = (
-    (1.2, 0.35, 1.9, Rule(2.2, 0.13, 40)),
-    (2.4, 0.12, 1.7, Rule(3, 0.13, 20)),
-    (8, 0.01, 1.15, Rule(6, 0.04, 15)),
+    (1.2, 0.35, 1.9, RiseRule(2.2, 0.13, 40)),
+    (2.4, 0.12, 1.7, RiseRule(3, 0.13, 20)),
+    (8, 0.01, 1.15, RiseRule(6, 0.04, 15)),
 )
 #: Slowness of all traffic that is too slight to report, but whose cause may prove to be a slow key.
-_HINT_OF_SLOWNESS = (2.4, 0.03, 0, Rule(2, 0.015, 20))
+_HINT_OF_SLOWNESS = (2.4, 0.03, 0, RiseRule(2, 0.015, 20))
 #: A newcomer is a key that usually has at most this share of all requests. It brings a surge, or if most of its
 #: requests are refused, 4xx.
 _MOST_USUAL_SHARE = 0.05
-_NEWCOMER_RULES: dict[ChangeKind, Rule] = {"surge": Rule(3, 0.12, 60), "4xx": Rule(3, 0.03, 20)}
+_NEWCOMER_RULES: dict[ChangeKind, RiseRule] = {"surge": RiseRule(3, 0.12, 60), "4xx": RiseRule(3, 0.03, 20)}
 _LEAST_SLOW_MS = 30
 #: 5xx at this share of all traffic, or of one key's, is trouble even if it has never been otherwise.
 _NEVER_USUAL, _NEVER_USUAL_IN_A_KEY = 0.05, 0.25
@@ -46,7 +46,7 @@ _COMMON, _OUTDOES = 8, 3
 
 
 @dataclass(frozen=True)
-class Survey:
+class TrafficHistory:
     """Holds request counts by bucket and class, for all traffic and for each main key, and finds candidates in them."""
 
     whole: Ints
@@ -97,13 +97,15 @@ class Survey:
                 continue
             chunk_trials, chunk_hits = in_chunks(trials, hits)
             usual = usual_share(chunk_hits, chunk_trials, rule)
-            series = Series(hits, trials, usual, rule, self.least_gap)
+            series = ShareSeries(hits, trials, usual, rule, self.least_gap)
             rest = self.whole[:, place] - hits, self.whole.sum(axis=1) - trials
             yield from (rises := list(self._rises(kind, scope, series, *rest)))
             if kind == "5xx" and usual >= (_NEVER_USUAL_IN_A_KEY if scope else _NEVER_USUAL):
                 yield from self._throughout(scope, replace(series, usual=0.01), rises, *rest)
 
-    def _throughout(self, scope: Scope, series: Series, rises: list[Candidate], *rest: Floats) -> Iterator[Candidate]:
+    def _throughout(
+        self, scope: Scope, series: ShareSeries, rises: list[Candidate], *rest: Floats
+    ) -> Iterator[Candidate]:
         for start, end in replace(series, least_gap=len(series.hits)).stretches():
             hits = series.totals((start, end))[0]
             # One broken link in a busy site is no incident.
@@ -134,7 +136,7 @@ class Survey:
                     self.whole[:, place + 1 : UNTIMED].sum(axis=1) - hits,
                     self.whole[:, :UNTIMED].sum(axis=1) - trials,
                 )
-                rises = self._rises("slow", scope, Series(hits, trials, usual, rule, self.least_gap), *rest)
+                rises = self._rises("slow", scope, ShareSeries(hits, trials, usual, rule, self.least_gap), *rest)
                 for rise in rises:
                     # Of two limits that both show it, the one that few requests usually reach tells it better.
                     rise = replace(rise, evidence=rise.evidence * (1 - rise.usual) ** 3)
@@ -142,7 +144,7 @@ class Survey:
                         rise, limit=LIMITS[place], least_slowdown=least_slowdown, is_doubtful=not least_slowdown
                     )
 
-    def _rises(self, kind: ChangeKind, scope: Scope, series: Series, *rest: Floats) -> Iterator[Candidate]:
+    def _rises(self, kind: ChangeKind, scope: Scope, series: ShareSeries, *rest: Floats) -> Iterator[Candidate]:
         certain, (hits, trials) = series.certain(series.stretches())
         usual = (hits + 0.5) / (trials + 1)
         for stretch, evidence in certain:
@@ -152,7 +154,7 @@ class Survey:
             )
 
     def _candidate(
-        self, kind: ChangeKind, scope: Scope, series: Series, stretch: Stretch, evidence: float, *rest: Floats
+        self, kind: ChangeKind, scope: Scope, series: ShareSeries, stretch: Stretch, evidence: float, *rest: Floats
     ) -> Candidate:
         """Makes the candidate for a rise. `rest` holds the hits and the trials of all other keys."""
         part = slice(*stretch)
@@ -203,7 +205,9 @@ class Survey:
             hits, rule = refused if kind == "4xx" else requests, _NEWCOMER_RULES[kind]
             others, chunk_hits = in_chunks(trials - hits, hits)
             if (usual := quiet_share(chunk_hits, chunk_hits + others, BRIEF_QUIET)) <= _MOST_USUAL_SHARE:
-                for rise in self._rises(kind, None, Series(hits, trials, usual, rule, self.least_gap), hits, trials):
+                for rise in self._rises(
+                    kind, None, ShareSeries(hits, trials, usual, rule, self.least_gap), hits, trials
+                ):
                     by_the_clock = is_routine(hits, self.seconds, (rise.start, rise.end), self.step)
                     # One that was there from the first, and for most of the log, is what is usual.
                     if kind == "4xx" or hits[: len(hits) // 50 + 1].sum() == 0 or rise.end < len(hits) / 2:

@@ -38,7 +38,7 @@ class Grid:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Vitals(Sum):
+class BucketCounts(Sum):
     """Counts the requests of each bucket, key and class. All keys but `keys` are counted together."""
 
     keys: tuple[str, ...]

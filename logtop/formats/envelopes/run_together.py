@@ -5,8 +5,9 @@ from itertools import pairwise
 
 import polars as pl
 
+from aggregators.columns.series import patch
 from logtop.formats.envelopes.documents import objects_in
-from logtop.formats.text import patch, surely
+from logtop.formats.text import null_as_false
 from logtop.formats.values.shapes import BSD_TIME, LIKE_A_REQUEST, METHOD, TIME
 
 RUN_TOGETHER = "it holds several requests with no newline between them"
@@ -25,7 +26,7 @@ def hold_several(lines: pl.Series) -> pl.Series:
     def checked(likely: pl.Series) -> pl.Series:
         return pl.Series([line if requests_in(line) != [line] else None for line in likely], dtype=pl.String)
 
-    if not (is_likely := surely(lines.str.contains(MAY_BE_SEVERAL))).any():
+    if not (is_likely := null_as_false(lines.str.contains(MAY_BE_SEVERAL))).any():
         return is_likely
     return is_likely & patch(lines, is_likely, checked).is_not_null()
 
