@@ -12,7 +12,19 @@ from logtop.cli.commands import batch, changes, rows, serve, watch
 from logtop.formats.detection.detect import FORMATS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLES = [each for page in PAGES for each in re.findall(r"logtop (\w+ sample_logs/[^`#\n]+)", page.read_text())]
+MANUAL = "\n".join(page.read_text() for page in PAGES)
+#: Each command that is shown after a `$`, with the output below it.
+TRANSCRIPTS = dict(re.findall(r"(?s)```console\n\$ logtop ([^\n]+)\n(.*?)```", MANUAL))
+#: The other commands on the samples, except the dashboard, which never ends by itself.
+EXAMPLES = sorted(set(re.findall(r"logtop ((?!watch)\w+ sample_logs/[^`#\n]+)", MANUAL)) - set(TRANSCRIPTS))
+
+
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
+    """A working folder that has the samples, and takes whatever an example writes."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "sample_logs").symlink_to(ROOT / "sample_logs")
+    return tmp_path
 
 
 def first_column(page, heading):
@@ -23,7 +35,7 @@ def first_column(page, heading):
 
 
 def test_the_tables_follow_the_catalog():
-    assert first_column("formats.md", "Formats") == list(FORMATS)
+    assert first_column("formats.md", "Known formats") == list(FORMATS)
     assert first_column("fields.md", "Dimensions") == list(DIMENSIONS)
     assert first_column("fields.md", "Measures") == list(MEASURES)
 
@@ -36,12 +48,17 @@ def test_every_option_is_listed():
 
 
 @pytest.mark.parametrize("example", EXAMPLES)
-def test_examples_run(example, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "sample_logs").symlink_to(ROOT / "sample_logs")
+def test_examples_run(example, checkout):
     text = printed(*shlex.split(example.partition(" > ")[0]))
-    assert len(text.splitlines()) > 5 or "/24\n" in text or list(tmp_path.glob("*/*/prefix=*/part-r-00000"))
+    assert len(text.splitlines()) > 5 or list(checkout.glob("*/**/part-r-00000"))
     assert "No request passes" not in text
+
+
+@pytest.mark.parametrize("example", TRANSCRIPTS)
+def test_examples_print_what_the_manual_shows(example, checkout):
+    shown = TRANSCRIPTS[example].split("…\n")  # such a line stands for any lines
+    text = printed(*shlex.split(example))
+    assert re.fullmatch("(?:.*\n)*".join(map(re.escape, shown)), text), text
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
