@@ -4,7 +4,6 @@ import os
 import statistics
 import time
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from pathlib import Path
 
@@ -12,11 +11,9 @@ from aggregators.query.conditions import NO_ASSETS, NO_BOTS, Condition
 from aggregators.query.query import Query
 from benchmarks import logs
 from logtop.client.protocol import Opening
-from logtop.engine.intake import Intake
 from logtop.engine.live.engine import Engine
 from logtop.engine.options import Options
 from logtop.engine.plan import Plan
-from logtop.parse.pipeline import WORKERS
 from logtop.sources.blocks import BLOCK_SIZE, Block, LineCutter, Origin
 from logtop.sources.feed import FeedStatus
 from logtop.store.retention import KeepRecent, KeepRows
@@ -45,8 +42,7 @@ class _Watch:
         self._chunks: Iterator[bytes] = iter(())
         self._backlog = 0
         self.now = float(logs.START)
-        intake = Intake(self, Plan(Options(), is_open_ended=True), ThreadPoolExecutor(WORKERS))
-        self.engine = Engine(intake, retention, lambda: self.now)
+        self.engine = Engine(self, Plan(Options(), is_open_ended=True), retention, now=lambda: self.now)
 
     def poll(self) -> list[Block]:
         chunk = next(self._chunks, b"")
@@ -63,7 +59,7 @@ class _Watch:
         for text in texts:
             self._chunks = (text[start : start + BLOCK_SIZE] for start in range(0, len(text), BLOCK_SIZE))
             self.engine.step()
-            while self.engine.intake.is_busy:
+            while self.engine.loop.is_busy:
                 self.engine.step()
 
     def query(self, *conditions: Condition) -> Query:

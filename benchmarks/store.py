@@ -6,7 +6,6 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
 from itertools import islice
@@ -24,8 +23,6 @@ from logtop.engine.inputs import Inputs
 from logtop.engine.live.engine import Engine
 from logtop.engine.options import Options
 from logtop.engine.plan import Plan
-from logtop.engine.recording import Recording, snapshot_of
-from logtop.parse.pipeline import WORKERS
 from logtop.store.manifest import Contents
 from logtop.store.parts import Part
 from logtop.store.recorder import Recorder
@@ -123,14 +120,13 @@ def retained() -> Iterator[tuple[str, str]]:
         folder = Store(f"{home}/store")
         recorder = Recorder(folder, folder.begin_writing() or Contents(), span, lambda: now)
         inputs, plan = Inputs([str(log)], "utf-8", None, tracker=recorder.tracker), Plan(Options(), is_open_ended=True)
-        recording = Recording(inputs.feed, plan, ThreadPoolExecutor(WORKERS), recorder, snapshot_of(recorder))
-        engine = Engine(recording, KeepRecent(seconds=span), lambda: now)
+        engine = Engine(inputs.feed, plan, KeepRecent(seconds=span), recorder=recorder, now=lambda: now)
         lines = (line for chunk in logs.chunks("combined", 8_000_000, per_second=3) for line in io.BytesIO(chunk))
         for hour in range(1, 30 * 24 + 1):
             with log.open("ab") as file:
                 file.writelines(islice(lines, 3 * 3600))
             now = logs.START + hour * 3600
-            while engine.step() or recording.is_busy:
+            while engine.step() or engine.loop.is_busy:
                 pass
             engine.answers.to(Query(("pv", "uv"), (Table("page", ("pv", "uv"), "pv", 60),)))
             if hour % (5 * 24) == 0:

@@ -4,10 +4,12 @@ import math
 import random
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
+from threading import Thread
 
 from aggregators.columns.moments import reading
+from logtop.api.arguments import Arguments
 
 _WEBKIT = "AppleWebKit/537.36 (KHTML, like Gecko)"
 _BROWSERS = {
@@ -63,11 +65,12 @@ _PAGES = {
 }
 _UPSTREAMS = ("10.0.0.7:8080", "10.0.0.8:8080", "10.0.0.9:8080")
 #: The options that `logtop demo` runs with.
-OPTIONS = {
-    "alert": ("error_pct>20 over 2m per upstream_addr",),
-    "by": ("page,ip,upstream_addr,status,entry_page,channel,province,browser",),
-    "measures": "pv,errors,uv,visits,p95_ms,bounce_pct",
-}
+ARGUMENTS = Arguments(
+    alias="demo shop",
+    alert=("error_pct>20 over 2m per upstream_addr",),
+    by=("page,ip,upstream_addr,status,entry_page,channel,province,browser",),
+    measures="pv,errors,uv,visits,p95_ms,bounce_pct",
+)
 HAMMERER = "203.0.113.66"
 STUCK_BUYERS = ("198.51.100.23", "198.51.100.87", "192.0.2.140")
 
@@ -163,6 +166,13 @@ class Shop:
             f'{visitor.ip} - - [{when}] "{request} HTTP/1.1" {status} {size} "{referrer}" "{visitor.agent}"'
             f" rt={seconds:.3f} province={visitor.province}{upstream}\n"
         )
+
+
+def start(folder: str) -> Arguments:
+    """Begins a log in this folder, keeps it growing on a thread, and returns the arguments for watching it."""
+    next(writer := write_forever(path := f"{folder}/access.log"))
+    Thread(target=next, args=(writer,), daemon=True).start()
+    return replace(ARGUMENTS, paths=(path,))
 
 
 def write_forever(path: str) -> Iterator[None]:

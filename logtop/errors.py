@@ -31,8 +31,11 @@ def failure_of(error: OSError, message: str) -> InputError:
     return TemporaryError(message) if error.errno in _TEMPORARY else InputError(message)
 
 
-def explained(error: BaseException) -> Exception:
+def explained(error: BaseException) -> InputError | UsageError:
     """Turns any exception into one that can be shown to the user. An unexpected one is an internal error."""
     if isinstance(error, InputError | UsageError):
         return error
+    if isinstance(error, OSError):
+        way_out = " Raise the limit with ulimit -n." if error.errno == errno.EMFILE else ""
+        return InputError(f"{error.filename or 'output'}: {(error.strerror or str(error)).lower()}.{way_out}")
     return InputError(str(error) if isinstance(error, OverflowError) else f"internal error: {error!r}")

@@ -4,15 +4,13 @@ import asyncio
 import re
 import tempfile
 from pathlib import Path
-from threading import Thread
 
 from logtop import demo
-from logtop.cli.arguments import options_from
-from logtop.cli.commands import unset_options
-from logtop.cli.explorer import Explorer
-from logtop.cli.watching import new_watch
+from logtop.alerts.watching import watch_with_alerts
+from logtop.api.arguments import Arguments
+from logtop.api.dataset import Dataset
+from logtop.api.explorer import Explorer
 from logtop.client.protocol import Opening
-from logtop.engine.plan import Plan
 from tui.app import LogtopApp
 
 FOLDER, SAMPLE = Path("docs/pictures"), "sample_logs/access.log"
@@ -25,12 +23,11 @@ PICTURES = {
 }
 
 
-async def draw(log: str, name: str, size: tuple[int, int], keys: tuple[str, ...], **more: object) -> str:
-    given = {**unset_options(), "paths": (log,), **more}
-    options = options_from(given)
-    watch = new_watch(given, Plan(options, is_open_ended=True), name=name)
+async def draw(arguments: Arguments, size: tuple[int, int], keys: tuple[str, ...]) -> str:
+    dataset = Dataset(arguments)
+    watch, monitor = watch_with_alerts(dataset, dataset.watch)
     (service := watch.service).start()
-    app = LogtopApp(Explorer(service, watch.inputs, {}, given, watch.monitor), Opening(options.by))
+    app = LogtopApp(Explorer(service, watch.inputs, arguments, {}, monitor), Opening(dataset.options.by))
     async with app.run_test(size=size) as pilot:
         await pilot.pause(3)
         for key in keys:
@@ -42,10 +39,8 @@ async def draw(log: str, name: str, size: tuple[int, int], keys: tuple[str, ...]
 
 
 if __name__ == "__main__":
-    pictures = {name: asyncio.run(draw(SAMPLE, SAMPLE, *how)) for name, how in PICTURES.items()}
+    pictures = {name: asyncio.run(draw(Arguments(paths=(SAMPLE,)), *how)) for name, how in PICTURES.items()}
     with tempfile.TemporaryDirectory() as folder:
-        next(writer := demo.write_forever(log := f"{folder}/access.log"))
-        Thread(target=next, args=(writer,), daemon=True).start()
-        pictures["dashboard"] = asyncio.run(draw(log, "demo shop", (132, 38), (), **demo.OPTIONS))
+        pictures["dashboard"] = asyncio.run(draw(demo.start(folder), (132, 38), ()))
     for name, picture in pictures.items():
         (FOLDER / f"{name}.svg").write_text(picture, encoding="utf-8")

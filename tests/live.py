@@ -2,36 +2,32 @@
 
 import asyncio
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
 from logtop.alerts.alerter import Alerter
 from logtop.alerts.monitor import AlertMonitor
-from logtop.cli.explorer import Explorer
+from logtop.api.arguments import Arguments
+from logtop.api.explorer import Explorer
 from logtop.engine.inputs import Inputs
-from logtop.engine.intake import Intake
 from logtop.engine.live.engine import Engine
 from logtop.engine.live.service import Service
 from logtop.engine.options import Options
 from logtop.engine.plan import Plan
-from logtop.engine.recording import Recording, snapshot_of
 from logtop.store.retention import KeepRecent, KeepRows
 from logtop.store.row_buffer import Budget
 from tui.app import LogtopApp
 from tui.widgets.line_widget import LineWidget
 
-POOL = ThreadPoolExecutor(2)
-
 
 def engine_on(path, options=None, budget=None, tail=None, keep=None, recorder=None, **more):
     inputs, budget = Inputs([str(path)], "utf-8", tail, tracker=recorder and recorder.tracker), budget or Budget()
-    reading = inputs.feed, Plan(options or Options(), is_open_ended=True), POOL
-    intake = Recording(*reading, recorder, snapshot_of(recorder)) if recorder else Intake(*reading)
-    return Engine(intake, KeepRecent(budget, seconds=keep) if keep else KeepRows(budget), **more), inputs
+    plan = Plan(options or Options(), is_open_ended=True)
+    retention = KeepRecent(budget, seconds=keep) if keep else KeepRows(budget)
+    return Engine(inputs.feed, plan, retention, recorder=recorder, **more), inputs
 
 
 def read_all(engine):
-    while engine.step() or engine.intake.is_busy:
+    while engine.step() or engine.loop.is_busy:
         pass
     return engine
 
@@ -75,7 +71,7 @@ async def dashboard(path, size=(80, 24), options=None, **more):
     engine, inputs = engine_on(path, options, **more)
     service = Service(read_all(engine), inputs, str(path))
     monitor = AlertMonitor(service, Alerter(options, [], "test", str)) if options and options.rules else None
-    source = Explorer(service, inputs, engine.options.labels, {}, monitor)
+    source = Explorer(service, inputs, Arguments(), engine.options.labels, monitor)
     service.start()
     try:
         async with LogtopApp(source).run_test(size=size) as pilot:

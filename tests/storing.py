@@ -5,28 +5,31 @@ import os
 import shutil
 import tempfile
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
 import polars as pl
 from following import Scene
-from live import POOL
 from support import hit, stamp
 
 from aggregators.columns.dictionaries import Dictionaries
 from logtop.client.notices import Topic, about
-from logtop.engine.intake import Intake
 from logtop.engine.live.engine import Engine
 from logtop.engine.options import Options
 from logtop.engine.plan import Plan
+from logtop.engine.read_loop import ReadLoop
 from logtop.engine.recording import Recording
+from logtop.engine.text_inputs import FeedInput
 from logtop.formats.detection.sample import Hints
+from logtop.formats.reader import REQUESTS
 from logtop.sources.follow.follower import Follower
 from logtop.store import manifest
 from logtop.store.recorder import Recorder
 from logtop.store.retention import KeepRows
 from logtop.store.store import Store
 
+POOL = ThreadPoolExecutor(2)
 NOON = 1_709_640_000
 OPTIONS = Options(hints=Hints("combined"))
 
@@ -89,7 +92,7 @@ class WatchScene(RequestScene):
 
     def start(self, *paths, **options):
         self.follower = Follower([str(path) for path in paths or [self.log]], now=lambda: self.now, **options)
-        self.engine = Engine(Intake(self.follower, Plan(OPTIONS), POOL), KeepRows())
+        self.engine = Engine(self.follower, Plan(OPTIONS, compares_files=True), KeepRows())
         self.poll()
 
     def step(self):
@@ -121,12 +124,14 @@ class StoreScene(RequestScene):
             recorder = Recorder(self.store, self.store.begin_writing(), now=lambda: self.now)
             self.follower = Follower(self.paths, now=lambda: self.now, tracker=recorder.tracker)
             self.dictionaries = Dictionaries({})
-            self.recording = Recording(self.follower, Plan(OPTIONS), POOL, recorder)
-        list(self.recording.step(self.dictionaries))
+            self.recording, plan = Recording(recorder), Plan(OPTIONS, is_stored=True)
+            text = FeedInput(self.follower, plan.hints, REQUESTS)
+            self.loop = ReadLoop(plan, POOL, text, duplicates=self.recording.duplicates, recording=self.recording)
+        list(self.loop.step(self.dictionaries))
 
     def poll(self, seconds=1.0):
         super().poll(seconds)
-        list(self.recording.save())
+        list(self.loop.save())
 
     def close(self):
         """As a kill between two batches would."""
@@ -146,7 +151,7 @@ class StoreScene(RequestScene):
 
     def assert_exact(self):
         super().assert_exact()
-        self.notices = self.recording.notices
+        self.notices = self.loop.notices
         files = list(Path(self.store.path).glob("requests/**/*.parquet"))
         assert sum(len(pl.read_parquet(file)) for file in files) == self.written.total()
         self.close()

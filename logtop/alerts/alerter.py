@@ -18,7 +18,7 @@ from logtop.alerts.state_files import StateFiles
 from logtop.alerts.thresholds import ThresholdEvaluator
 from logtop.client.alerts import FORGEABLE, Alert
 from logtop.engine.options import Options
-from logtop.engine.report import Report
+from logtop.engine.report import QueryResult
 from logtop.engine.rules import Rule
 from logtop.errors import UsageError
 
@@ -93,7 +93,9 @@ class Alerter:
         if self._are_addresses_forgeable:
             raise UsageError(FORGEABLE.format("--exec"))
 
-    def judge(self, reports: Mapping[Rule, Report], unread: Sequence[str] | None, *, is_last: bool = False) -> None:
+    def judge(
+        self, reports: Mapping[Rule, QueryResult], unread: Sequence[str] | None, *, is_last: bool = False
+    ) -> None:
         """Evaluates each rule on its report, and queues an event for every alert that began or ended.
 
         `unread` says why some inputs are not being read. It is None if the inputs were expected to end.

@@ -12,7 +12,7 @@ from logtop.alerts.events import AlertId, State, Transition, escaped_key
 from logtop.alerts.skew import ClockSkew
 from logtop.client.alerts import Alert
 from logtop.client.changes import episode_bounds, scope_conditions, whole_text
-from logtop.engine.report import Report
+from logtop.engine.report import QueryResult
 from logtop.engine.rules import Rule
 from logtop.outputs.changes import json_episode
 
@@ -89,7 +89,7 @@ class EpisodeEvaluator:
         """Returns an alert for each episode that is still going."""
         return iter(self._going)
 
-    def evaluate(self, report: Report, now: float, known_from: int, skew: ClockSkew) -> None:
+    def evaluate(self, report: QueryResult, now: float, known_from: int, skew: ClockSkew) -> None:
         """Matches the report's episodes with those already announced, and queues the transitions."""
         review, since = report.snapshot.review or Review(), max(self._since, now - _RECENT)
         self.doubt = "there is too little to tell what is usual" if self._is_once and not review.kinds else ""

@@ -15,7 +15,7 @@ from logtop.client.protocol import Status
 from logtop.engine.live.answers import Session
 from logtop.engine.live.service import Service
 from logtop.engine.live.subscription import Subscription
-from logtop.engine.report import Report
+from logtop.engine.report import QueryResult
 from logtop.engine.rules import Rule
 from logtop.errors import UsageError, explained
 
@@ -34,7 +34,7 @@ class AlertMonitor:
         self.refusal: UsageError | None = None
         self._has_news, self._lock, self._is_finished = Event(), Lock(), False
         self._subscriptions = {rule: self._subscribe(rule) for rule in alerter.rules}
-        self._judged: dict[Rule, Report] = {}
+        self._judged: dict[Rule, QueryResult] = {}
         self._failures: dict[str, str] = {}
         Thread(target=self._run, name="alerts", daemon=True).start()
 
@@ -96,7 +96,7 @@ class AlertMonitor:
                 }
                 retry_at = time.monotonic() + _RETRY
 
-    def _judge(self, reports: dict[Rule, Report], *, is_last: bool = False) -> None:
+    def _judge(self, reports: dict[Rule, QueryResult], *, is_last: bool = False) -> None:
         with self._lock:
             if self.refusal or (self._is_finished and not is_last):
                 return

@@ -13,7 +13,7 @@ from logtop.alerts.events import MOST_LISTED, MOST_NAMED, AlertId, State, Transi
 from logtop.alerts.skew import ClockSkew
 from logtop.client.alerts import Alert
 from logtop.client.display import figure, measure_title, span_text
-from logtop.engine.report import Report
+from logtop.engine.report import QueryResult
 from logtop.engine.rules import Rule
 
 Key = str | None
@@ -82,7 +82,7 @@ class ThresholdEvaluator:
             count = len(values) - len(keys) + 1 if key == keys[-1] else 1
             yield Alert(self.rule.text, key, values[key], text, self._requests_of(key), self.rule.seconds, count)
 
-    def evaluate(self, report: Report, now: float, known_from: int, skew: ClockSkew) -> None:
+    def evaluate(self, report: QueryResult, now: float, known_from: int, skew: ClockSkew) -> None:
         """Tests each key against the limit, and queues the transitions.
 
         The log is known to have every request since the Unix time `known_from`.
@@ -128,7 +128,7 @@ class ThresholdEvaluator:
             else:
                 yield self._many(state, keys, values)
 
-    def _figures(self, report: Report) -> dict[Key, float | None]:
+    def _figures(self, report: QueryResult) -> dict[Key, float | None]:
         """Returns each key's value.
 
         A key with too few requests is left out, unless it is firing: an outage that drives traffic away is not over.

@@ -1,6 +1,5 @@
 """The command line. Nothing heavy is imported until a command runs, so that --help and completion are instant."""
 
-import errno
 import gc
 import os
 import resource
@@ -8,9 +7,10 @@ import sys
 
 import click
 
+from logtop.cli import output
 from logtop.cli.commands import logtop
 from logtop.cores import limit_library_threads
-from logtop.errors import InputError, UsageError
+from logtop.errors import InputError, UsageError, explained
 
 _OPEN_FILES, _FEWEST_OPEN_FILES = 1024, 20
 
@@ -18,7 +18,6 @@ _OPEN_FILES, _FEWEST_OPEN_FILES = 1024, 20
 def main() -> None:
     """Runs the process's command line, and ends the process."""
     limit_library_threads()
-    os.environ.setdefault("POLARS_IMPORT_INTERVAL_AS_STRUCT", "1")  # or such a Parquet column makes Polars panic
     gc.set_threshold(50_000)  # imports make many objects and no garbage
     _prepare_process()
     status = run(sys.argv[1:])
@@ -28,6 +27,7 @@ def main() -> None:
 
 def run(arguments: list[str]) -> int:
     """Runs one command, tells any failure on stderr, and returns the exit status."""
+    output.mask = None
     try:
         if sys.stdout is None:
             raise InputError("standard output is closed, so there is nowhere to report.")
@@ -37,22 +37,16 @@ def run(arguments: list[str]) -> int:
         error.show()
         status = error.exit_code
     except click.ClickException as error:
-        status = _fail(arguments, _usage_message(arguments, error), error.exit_code)
-    except (InputError, UsageError) as error:
-        status = _fail(arguments, str(error), error.exit_status, error.excerpt)
-    except OverflowError as error:
-        status = _fail(arguments, str(error), 1)
+        status = _fail(_usage_message(arguments, error), error.exit_code)
     except (click.Abort, KeyboardInterrupt):
         status = 130
     except BrokenPipeError:
         status = 0
-    except OSError as error:
-        way_out = " Raise the limit with ulimit -n." if error.errno == errno.EMFILE else ""
-        status = _fail(
-            arguments, f"{error.filename or 'output'}: {(error.strerror or str(error)).lower()}.{way_out}", 1
-        )
+    except (InputError, UsageError, OverflowError, OSError) as error:
+        failure = explained(error)
+        status = _fail(str(failure), failure.exit_status, failure.excerpt)
     except MemoryError:
-        status = _fail(arguments, "out of memory. Ask for fewer tables with --by, or use --engine spark.", 1)
+        status = _fail("out of memory. Ask for fewer tables with --by, or use --engine spark.", 1)
     sys.stderr.flush()
     return status or 0
 
@@ -72,14 +66,8 @@ def _prepare_process() -> None:
         sys.exit(f"logtop: only {most} files may be open, and it needs {_FEWEST_OPEN_FILES}. Raise ulimit -n.")
 
 
-def _fail(arguments: list[str], message: str, status: int, excerpt: str = "") -> int:
-    from logtop.cli import output
-
-    if output.is_anonymous:
-        from logtop.engine.anonymizer import without_folders
-
-        message, excerpt = without_folders(message, arguments[1:]), ""
-    output.tell(message, excerpt)
+def _fail(message: str, status: int, excerpt: str = "") -> int:
+    output.tell(*([output.mask(message)] if output.mask else [message, excerpt]))
     return status
 
 

@@ -2,16 +2,19 @@
 
 import signal
 import sys
-from contextlib import closing
+from collections.abc import Callable
 from threading import Thread
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from logtop import __version__
 from logtop.cli import options
 from logtop.cli.tuning import tune_for_one_pass
 from logtop.cores import give_polars_every_core
+from logtop.version import __version__
+
+if TYPE_CHECKING:
+    from logtop.api.dataset import Dataset
 
 _DB_IP = "https://download.db-ip.com/free"
 
@@ -37,7 +40,7 @@ def logtop(context: click.Context) -> None:
     if not sys.stdout.isatty():
         raise click.exceptions.NoArgsIsHelpError(context)
     with watch.make_context("watch", [], context) as watching:
-        _watch(watching.params, context)
+        _watch(context, **watching.params)
 
 
 @logtop.command(cls=options.Command)
@@ -65,7 +68,7 @@ def logtop(context: click.Context) -> None:
 @options.alerts
 @options.storing
 @options.reading
-def batch(**given: Any) -> int:
+def batch(output: str, title: str | None, output_dir: str | None, **arguments: Any) -> int:
     """Count files once, and print a report.
 
     A PATH is a file, a folder, a glob, - for standard input, or an hdfs:// URL.
@@ -84,11 +87,13 @@ def batch(**given: Any) -> int:
       logtop batch access.log --output html > report.html
     """
     tune_for_one_pass()
-    if given["store"] and given["where"]:  # little is left to do but decode Parquet
+    if arguments["store"] and arguments["where"]:  # little is left to do but decode Parquet
         give_polars_every_core()
-    from logtop.cli.run_batch import run_batch
+    from logtop.cli.batch import ONE_TABLE, print_report
 
-    return run_batch(_with_input(given))
+    if arguments["top"] is None and (output in ONE_TABLE or output_dir):
+        arguments["top"] = 0
+    return print_report(_dataset(arguments), output, title, output_dir)
 
 
 @logtop.command(cls=options.Command)
@@ -104,7 +109,7 @@ def batch(**given: Any) -> int:
 )
 @options.storing
 @options.reading
-def rows(**given: Any) -> None:
+def rows(output: str | None, **arguments: Any) -> None:
     """Write the requests that pass the filters.
 
     \b
@@ -113,9 +118,9 @@ def rows(**given: Any) -> None:
       logtop rows access.log --select time,ip,route,visit --output csv
       logtop rows 'access.log*' --output parquet > requests.parquet
     """
-    from logtop.cli.run_rows import run_rows
+    from logtop.cli.batch import print_rows
 
-    run_rows(_with_input(given))
+    print_rows(_dataset(arguments), output)
 
 
 @logtop.command(cls=options.Command)
@@ -124,7 +129,7 @@ def rows(**given: Any) -> None:
 @options.choice("--output", "The form of the findings.", "table", "json")
 @options.storing
 @options.reading
-def changes(**given: Any) -> None:
+def changes(output: str, **arguments: Any) -> None:
     """Say what went wrong, since when, and why.
 
     Every episode of errors, slowness, or a surge or drop in traffic, as the dashboard's w shows.
@@ -134,9 +139,9 @@ def changes(**given: Any) -> None:
       logtop changes /var/log/nginx/access.log
       logtop changes 'access.log*' --since yesterday --where host=shop.example
     """
-    from logtop.cli.run_changes import run_changes
+    from logtop.cli.batch import print_changes
 
-    run_changes(_with_input(given))
+    print_changes(_dataset(arguments), output)
 
 
 @logtop.command(cls=options.Command)
@@ -153,7 +158,7 @@ def changes(**given: Any) -> None:
 @options.alerts
 @options.storing
 @options.reading
-def watch(**given: Any) -> None:
+def watch(**arguments: Any) -> None:
     """Read what is there, then follow it in the dashboard.
 
     With no PATH, the access logs that nginx's or Apache's configuration names; or only the --store.
@@ -165,7 +170,7 @@ def watch(**given: Any) -> None:
       logtop watch access.log --output json --interval 5
       kubectl logs -f deploy/ingress | logtop watch -
     """
-    _watch(given, click.get_current_context())
+    _watch(click.get_current_context(), **arguments)
 
 
 @logtop.command(cls=options.Command)
@@ -181,7 +186,7 @@ def watch(**given: Any) -> None:
 @options.alerts
 @options.storing
 @options.reading
-def serve(**given: Any) -> None:
+def serve(listen: str, title: str | None, **arguments: Any) -> None:
     """Watch with no screen: alerts, a live page and metrics.
 
     All but /healthz need a token. That is LOGTOP_TOKEN, or a new one, which is shown in a link.
@@ -191,62 +196,68 @@ def serve(**given: Any) -> None:
       logtop serve /var/log/nginx/access.log --keep 24h
       logtop serve access.log --store ~/site --alert changes --notify https://hooks.example/x
     """
-    signals = _collect_signals()
-    from logtop.cli.run_serve import run_serve
-    from logtop.cli.watching import with_the_servers_logs
+    should_stop = _catch_signals()
+    from logtop.cli.serve import run_server
 
-    run_serve(_with_input(given if given["paths"] or given["store"] else with_the_servers_logs(given)), signals)
+    _warn_of_idle_destinations(dataset := _dataset(arguments, finds_logs=True))
+    run_server(dataset, listen, title, should_stop)
 
 
-def _with_input(given: dict[str, Any]) -> dict[str, Any]:
-    if not given["paths"] and not given["store"]:
+def _dataset(arguments: dict[str, Any], *, finds_logs: bool = False) -> "Dataset":
+    from logtop.cli.datasets import dataset_of
+
+    dataset = dataset_of(arguments, finds_logs=finds_logs)
+    if not dataset.arguments.paths and not dataset.arguments.store:
         raise click.UsageError("Missing argument 'PATH...'", click.get_current_context())
-    return given
+    return dataset
 
 
-def _watch(given: dict[str, Any], context: click.Context) -> None:
+def _warn_of_idle_destinations(dataset: "Dataset") -> None:
+    from logtop.cli.output import tell
+
+    if (dataset.arguments.notify or dataset.arguments.exec) and not dataset.arguments.alert:
+        tell("there is no --alert, so nothing will be sent")
+
+
+def _watch(context: click.Context, output: str, interval: float, theme: str, **arguments: Any) -> None:
     """With nothing to watch, shows the help of `context`."""
-    signals = _collect_signals()
-    from logtop.cli.run_watch import run_watch
-    from logtop.cli.watching import with_the_servers_logs
+    should_stop = _catch_signals()
+    from logtop.cli.datasets import dataset_of
+    from logtop.cli.watch import print_reports, show_dashboard
 
-    if not given["paths"] and not given["store"] and not (given := with_the_servers_logs(given))["paths"]:
+    dataset = dataset_of(arguments, finds_logs=True)
+    if not dataset.arguments.paths and not dataset.arguments.store:
         raise click.exceptions.NoArgsIsHelpError(context)
-    run_watch(given, signals)
+    if output == "json":
+        _warn_of_idle_destinations(dataset)
+        print_reports(dataset, interval, should_stop)
+    else:
+        show_dashboard(dataset, theme, should_stop)
 
 
 @logtop.command(cls=options.Command)
 @options.theme
 def demo(theme: str) -> None:
     """Open the dashboard on made-up live traffic."""
-    signals = _collect_signals()
-    from logtop.cli.run_watch import run_demo
+    should_stop = _catch_signals()
+    from logtop.cli.watch import show_demo
 
-    # The user's own defaults, such as a --format, are for the user's own logs.
-    run_demo({**unset_options(), "theme": theme}, signals)
-
-
-def unset_options() -> dict[str, Any]:
-    """Those of `watch`, with no settings or variables."""
-    return {
-        str(param.name): param.default if isinstance(param.default, str) else () if param.multiple else None
-        for param in watch.params
-    }
+    show_demo(theme, should_stop)
 
 
-def _collect_signals() -> list[int]:
-    """From the very start, so that even an early SIGTERM ends with a last report."""
+def _catch_signals() -> Callable[[], bool]:
+    """Returns a test for whether SIGINT or SIGTERM has come. Called first, so that even an early one gets a report."""
     signals: list[int] = []
     # Polars raises KeyboardInterrupt whatever handler is set, so no thread may be sent the signal at all.
     signal.pthread_sigmask(signal.SIG_BLOCK, stops := {signal.SIGINT, signal.SIGTERM})
     Thread(target=lambda: signals.append(signal.sigwait(stops)), daemon=True).start()
-    return signals
+    return lambda: bool(signals)
 
 
 @logtop.command(cls=options.Command)
 @options.paths
 @options.reading
-def formats(**given: Any) -> None:
+def formats(**arguments: Any) -> None:
     """List the formats, or show how a file is read.
 
     \b
@@ -254,9 +265,15 @@ def formats(**given: Any) -> None:
       logtop formats
       logtop formats access.log
     """
-    from logtop.cli.run_formats import run_formats
+    from logtop.cli.output import emit
+    from logtop.client.display import visible
+    from logtop.formats.detection.detect import FORMATS
 
-    run_formats(given)
+    if arguments["paths"]:
+        emit("\n".join("".join(f"{visible(line)}\n" for line in lines) for lines in _dataset(arguments).describe()))
+    else:
+        emit("".join(f"{name:15}{text}\n" for name, text in FORMATS.items()))
+        emit("\nAll but words are detected. --format also takes an nginx log_format or an Apache LogFormat, pasted.\n")
 
 
 @logtop.group(cls=options.Group)
@@ -272,9 +289,9 @@ _folder = click.argument("folder", type=options.FILE, metavar="DIR")
 @click.option("--output", type=click.Choice(["table", "json"]), default="table", help="The form of the answer.")
 def info(folder: str, output: str) -> None:
     """Say what it holds."""
-    from logtop.cli.run_store import run_info
+    from logtop.cli.store import print_info
 
-    run_info(folder, output)
+    print_info(folder, output)
 
 
 @store.command()
@@ -282,7 +299,7 @@ def info(folder: str, output: str) -> None:
 @click.option("--until", required=True, metavar="T", help="A date, a time, or a span back from now (90d).")
 def prune(folder: str, until: str) -> None:
     """Remove the requests from before a time, for good."""
-    from logtop.cli.run_store import run_prune
+    from logtop.cli.store import run_prune
 
     run_prune(folder, until)
 
@@ -291,8 +308,8 @@ def prune(folder: str, until: str) -> None:
 @_folder
 @options.paths
 @options.reading
-def repair(folder: str, **given: Any) -> None:
-    """Add what it lacks from the logs, and give up its damaged files.
+def repair(folder: str, **arguments: Any) -> None:
+    """Add what it lacks from the logs, and drop its damaged files.
 
     With no PATH, it reads the logs that it knows.
 
@@ -301,9 +318,10 @@ def repair(folder: str, **given: Any) -> None:
       logtop store repair ~/site
       logtop store repair ~/site access.log --format '$remote_addr [$time_local] "$request" $status'
     """
-    from logtop.cli.run_store import run_repair
+    from logtop.cli.datasets import dataset_of
+    from logtop.cli.store import run_repair
 
-    run_repair(folder, given)
+    run_repair(folder, dataset_of(arguments))
 
 
 @logtop.group(cls=options.Group)
@@ -319,12 +337,12 @@ def download(url: str) -> None:
     """Fetch DB-IP City Lite (CC BY 4.0) into your data folder."""
     from datetime import date
 
-    from logtop.cli.output import Progress, tell
+    from logtop.cli.output import progress_bar, tell
     from logtop.enrich import download as db_ip
     from logtop.folders import data_folder
 
-    with closing(Progress("Downloading", None)) as progress:
-        path = db_ip.download(url, data_folder(), date.today(), progress.advance)
+    with progress_bar("Downloading", None) as on_read:
+        path = db_ip.download(url, data_folder(), date.today(), on_read)
     tell(f"saved {path}", db_ip.ATTRIBUTION)
 
 

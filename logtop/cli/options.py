@@ -20,6 +20,7 @@ class Command(click.Command):
     """Refuses two values for an option that takes one. Its help lists its own options first, and then each group."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Parses the arguments, once no option has proved to be given twice."""
         options = [each for each in self.params if isinstance(each, click.Option) and not each.is_flag]
         # Click keeps only the last value, so the arguments are first read as if every option were repeatable.
         repeatable: list[click.Parameter] = [click.Option(each.opts, multiple=True) for each in options]
@@ -33,6 +34,7 @@ class Command(click.Command):
         return super().parse_args(ctx, args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Writes the options under their headings."""
         groups: dict[str, list[tuple[str, str]]] = {_Option.heading: []}
         for parameter in self.get_params(ctx):
             if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
@@ -43,7 +45,7 @@ class Command(click.Command):
 
 
 class Group(click.Group):
-    """Its commands are all of that class."""
+    """A group whose commands are each a `Command`."""
 
     command_class = Command
 
@@ -56,7 +58,7 @@ class _Text(click.types.StringParamType):
 
 
 def option(usage: str, text: str, **more: Any) -> Decorator:
-    """`usage` is as --help shows it, such as `--top N`."""
+    """Declares an option and its environment variable. `usage` is as --help shows it, such as `--top N`."""
     flag, _, metavar = usage.partition(" ")
     variable = "LOGTOP_" + flag.removeprefix("--").replace("-", "_").upper()
     return click.option(
@@ -64,16 +66,24 @@ def option(usage: str, text: str, **more: Any) -> Decorator:
     )
 
 
-def _flag(flag: str, text: str) -> Decorator:
-    return option(flag, text, type=bool, is_flag=True, flag_value=True)  # or Click 8.2.0 ignores the flag
+def _flag(flag: str, text: str, **more: Any) -> Decorator:
+    return option(flag, text, type=bool, is_flag=True, flag_value=True, **more)  # or Click 8.2.0 ignores the flag
+
+
+def _show_logging(context: click.Context, parameter: click.Parameter, is_given: bool) -> None:
+    if is_given and not context.resilient_parsing:
+        from logtop.cli import verbose
+
+        context.with_resource(verbose.shown())
 
 
 def choice(flag: str, text: str, default: str, *others: str) -> Decorator:
+    """Declares an option that takes one of a few words."""
     return option(flag, text, type=click.Choice([default, *others]), default=default)
 
 
 def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-    """The last name in a list of dimensions, measures or formats."""
+    """Completes the last name in a list of dimensions, measures or formats."""
     from aggregators.columns.fields import DIMENSIONS
     from logtop.client.display import SUGGESTED_MEASURES
 
@@ -145,6 +155,7 @@ _keys = _group(
 
 
 def filters(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Declares the options that choose requests, and those that say how keys are worked out."""
     return _which(_keys(command))
 
 
@@ -181,8 +192,9 @@ reading = _group(
     ),
     option("--columns A,B", "Names for the columns of a table with no header."),
     option("--date-order", "How to read 01/02/2024.", type=click.Choice(["dmy", "mdy"])),
-    option("--tz ZONE", "Show times in this zone. Default: the clock as written in the log."),
+    option("--tz ZONE", "Show times in this zone. Default: the zone that the log has."),
     option("--encoding E", "The files' encoding, such as gbk or utf-16. Default: utf-8.", default="utf-8"),
+    _flag("--verbose", "Say on stderr what is being read, and how.", expose_value=False, callback=_show_logging),
     option(
         "--config FILE",
         "Defaults for these options, in TOML.",

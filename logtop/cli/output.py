@@ -1,24 +1,29 @@
 """Reports go to stdout; all else goes to stderr."""
 
 import os
+import shutil
 import sys
 import time
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
 
-from logtop.client.notices import Notice, Topic
+from logtop.client.notices import Topic
 
 if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from logtop.api.progress import OnRead
     from logtop.engine.report import IngestReport
-    from logtop.engine.store_snapshot import Material
 
 _QUIET_SECONDS = 0.6
 _MOST_WARNINGS = 20
-#: Set by --anonymize, since the error that ends a run may be raised before there is a report to mask.
-is_anonymous = False
+#: Under --anonymize, masks what is said outside a report: the error that ends a run, and the lines of --verbose.
+mask: Callable[[str], str] | None = None
 
 
 def emit(text: str | bytes, status_if_unread: int = 0) -> None:
-    """In UTF-8, whatever the locale. Ends the run quietly once the reader has gone, as under `| head`."""
+    """Writes to stdout in UTF-8, whatever the locale. Ends the run quietly if the reader has gone, as with `| head`."""
     try:
         sys.stdout.buffer.write(text.encode(errors="backslashreplace") if isinstance(text, str) else text)
         sys.stdout.buffer.flush()
@@ -27,57 +32,51 @@ def emit(text: str | bytes, status_if_unread: int = 0) -> None:
 
 
 def tell(message: str, *below: str) -> None:
-    """A line break within any of these is log text or a file's name, and must not forge a line."""
+    """Writes a message to stderr, and any lines below it. Control characters in them are spelled out."""
     from logtop.client.display import visible
 
     print("\n  ".join(map(visible, [f"logtop: {message}", *filter(None, below)])), file=sys.stderr, flush=True)
 
 
-def tell_notice(notice: Notice) -> None:
-    tell(f"gap in {notice.file}: {notice.text}" if notice.topic is Topic.GAP else notice.text)
-
-
 def tell_about(report: "IngestReport", *topics: Topic) -> None:
-    """Skipped files and rejected lines, after the notices of these topics."""
+    """Tells the notices of these topics, and then the skipped files and the rejected lines."""
     for topic in topics:
         for notice in report.about(topic)[:_MOST_WARNINGS]:
-            tell_notice(notice)
+            tell(str(notice))
     for notice in report.about(Topic.SKIPPED):
-        reason = notice.text if len(notice.text) < 130 else notice.text.partition(". ")[0]
-        tell(f"skipped {notice.file}: {reason}".removesuffix("."))
+        tell(str(notice))
     if report.lines.rejected:
-        examples = (f"{reject.place}: {reject.reason}" for reject in report.rejects)
-        tell(f"{report.lines.rejected:,} of {report.lines.read:,} lines rejected", *examples)
+        tell(report.rejects_text, *(f"{reject.place}: {reject.reason}" for reject in report.rejects))
 
 
-class Progress:
-    """A bar on stderr, drawn only on a terminal, and only once the work has proved long."""
+def terminal_width() -> int | None:
+    """Returns the columns of stdout, if that is a terminal."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
 
-    def __init__(self, title: str, total: int | None) -> None:
-        self._title, self._total, self._done = title, total, 0
-        self._due = time.monotonic() + _QUIET_SECONDS if sys.stderr.isatty() else float("inf")
-        self._bar: Any = None
 
-    @classmethod
-    def over(cls, material: "Material") -> "Progress":
-        return cls("Reading", material.size)
+@contextmanager
+def progress_bar(title: str, total: int | None) -> Iterator["OnRead"]:
+    """Draws a bar on stderr, if that is a terminal, once the work has proved long."""
+    due = time.monotonic() + _QUIET_SECONDS if sys.stderr.isatty() else float("inf")
+    bar: Progress | None = None
+    done = 0
 
-    def advance(self, size: int, total: int | None = None) -> None:
-        self._done += size
-        self._total = total or self._total
-        if not self._bar and time.monotonic() >= self._due:
-            from rich import progress
-            from rich.console import Console
+    def advance(size: int, new_total: int | None = None) -> None:
+        nonlocal bar, done, total
+        done, total = done + size, new_total or total
+        if time.monotonic() >= due:
+            bar = bar or stack.enter_context(_new_bar(title))
+            bar.update(bar.task_ids[0], completed=done, total=total)
 
-            columns = progress.BarColumn(), progress.DownloadColumn(), progress.TimeRemainingColumn()
-            self._bar = progress.Progress(
-                self._title, *columns, console=Console(stderr=True), transient=True, refresh_per_second=5
-            )
-            self._bar.add_task("")
-            self._bar.start()
-        if self._bar:
-            self._bar.update(self._bar.task_ids[0], completed=self._done, total=self._total)
+    with ExitStack() as stack:
+        yield advance
 
-    def close(self) -> None:
-        if self._bar:
-            self._bar.stop()
+
+def _new_bar(title: str) -> "Progress":
+    from rich import progress
+    from rich.console import Console
+
+    columns = progress.BarColumn(), progress.DownloadColumn(), progress.TimeRemainingColumn()
+    bar = progress.Progress(title, *columns, console=Console(stderr=True), transient=True, refresh_per_second=5)
+    bar.add_task("")
+    return bar

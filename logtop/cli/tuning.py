@@ -9,7 +9,7 @@ _LARGE_BUFFER = 31 << 20
 
 @cache
 def tune_for_one_pass() -> None:
-    """Before the heavy imports."""
+    """Makes the garbage collector and the allocator do less. Call it before the heavy imports."""
     gc.set_threshold(500_000)
     # Once it has freed a buffer this large, glibc keeps the memory of one block for the next, rather than ask anew.
     bytes(_LARGE_BUFFER)

@@ -4,6 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 
+#: Of a longer reason for skipping a file, only the first sentence is told.
+_LONGEST_REASON = 130
+
 
 class Topic(Enum):
     """What a notice is about, which decides where each output puts it."""
@@ -33,6 +36,13 @@ class Notice:
     excerpt: str = ""
     #: It is a warning that an input cannot be read just now, and is being tried again.
     is_outage: bool = False
+
+    def __str__(self) -> str:
+        """The whole sentence, with its file."""
+        if self.topic is Topic.SKIPPED:
+            reason = self.text if len(self.text) < _LONGEST_REASON else self.text.partition(". ")[0]
+            return f"skipped {self.file}: {reason}".removesuffix(".")
+        return f"gap in {self.file}: {self.text}" if self.topic is Topic.GAP else self.text
 
 
 def about(notices: Iterable[Notice], *topics: Topic) -> list[Notice]:

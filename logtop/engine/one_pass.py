@@ -1,36 +1,83 @@
-"""One pass over files that have an end, or over a store."""
+"""One pass of the read loop over input that has an end."""
 
-from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
-from itertools import chain
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import TypeVar
 
-from logtop.engine.passes import Observer, OnRead, Pass, TextPass
+from aggregators.columns.rows import Rows
+from logtop.client.notices import warnings
 from logtop.engine.plan import Plan
-from logtop.engine.report import Report
-from logtop.engine.store_snapshot import Material, StoreSnapshot
-from logtop.formats.reader import Chunk, Reader
-from logtop.parse.files import chunks_of, kind_to_read
-from logtop.parse.pipeline import WORKERS
+from logtop.engine.read_loop import ReadLoop
+from logtop.engine.report import IngestReport, QueryResult
+from logtop.engine.stats import IngestStats
+from logtop.engine.store_snapshot import StoreSnapshot
+from logtop.engine.tabulation import Tabulation
+from logtop.engine.text_inputs import FileInput
+from logtop.parse.batches import RecordBatch
+from logtop.sources.paths import Listing
+
+Result = TypeVar("Result")
+_MERGES_AHEAD = 10
 
 
-def pass_over(material: Material, plan: Plan, pool: Executor, on_read: OnRead = lambda size: None) -> Pass:
-    """Over whole files or a whole store, whose first requests settle the plan."""
-    if isinstance(material, StoreSnapshot):
-        from logtop.engine.store_pass import StorePass
+class OnePass:
+    """Reads files or a store once, and keeps count of the lines. Its methods raise InputError or UsageError.
 
-        return StorePass(material, material.settle(plan), pool, on_read)
-    reader = Reader(plan.options.hints, kind_to_read(material.inputs, plan.options.hints))
-    chunks: Iterator[Chunk] = chain.from_iterable(chunks_of(item, reader, on_read) for item in material.inputs)
-    if first := next(chunks, None):
-        plan, chunks = plan.settled_by(first), chain([first], chunks)
-    return TextPass(chunks, reader, plan, pool, material.notices)
+    `on_read` is told how many more bytes have been read. `observer` is shown each batch, in the order of the input.
+    """
 
+    def __init__(
+        self,
+        data: Listing | FileInput | StoreSnapshot,
+        plan: Plan,
+        pool: Executor,
+        on_read: Callable[[int], None] = lambda size: None,
+        observer: Callable[[RecordBatch], None] | None = None,
+    ) -> None:
+        self.stats = IngestStats()
+        if isinstance(data, StoreSnapshot):
+            self.loop = ReadLoop(plan, pool, stored=data)
+            self.stats.join(data.stats, 0)
+        else:
+            self.loop = ReadLoop(plan, pool, FileInput.of(data, plan.hints) if isinstance(data, Listing) else data)
+            self.loop.settle()
+        self.plan, self.dictionaries = self.loop.plan, self.loop.plan.options.dictionaries()
+        self.on_read, self._observer, self._bytes_told = on_read, observer, 0
 
-def run(
-    material: Material, plan: Plan, on_read: OnRead = lambda size: None, observer: Observer | None = None
-) -> Report:
-    """Counts on this machine."""
-    with ThreadPoolExecutor(WORKERS) as pool:
-        files = pass_over(material, plan, pool, on_read)
-        files.observer = observer
-        return files.report()
+    def each(self, work: Callable[[RecordBatch, Rows], Result]) -> Iterator[Result]:
+        """Runs `work` in the pool on each batch and its selected rows, and yields the results in order."""
+        self.loop.work = work
+        for batch, selected, result in self.loop.run(self.dictionaries):
+            self.stats.add(batch, selected)
+            if self._observer:
+                self._observer(batch)
+            self.on_read((bytes_read := self.loop.status.consumed) - self._bytes_told)
+            self._bytes_told = bytes_read
+            yield result
+
+    def tabulate(self, tabulation: Tabulation | None = None) -> Tabulation:
+        """Counts the rest of the input, into a new tabulation or the one that is given."""
+        tabulation = tabulation or Tabulation(self.plan, self.dictionaries)
+        # Now and then a merge sorts millions of pairs. On a thread of its own, it does not starve the parsers.
+        with ThreadPoolExecutor(1) as merger:
+            merges: deque[Future[None]] = deque()
+            for mapped in self.each(tabulation.map):
+                merges.append(merger.submit(tabulation.merge, mapped))
+                if len(merges) > _MERGES_AHEAD:
+                    merges.popleft().result()
+            for merge in merges:
+                merge.result()
+        return tabulation
+
+    def ingest_report(self) -> IngestReport:
+        """Says what was read, once all of it has been."""
+        notices = [*self.loop.notices, *warnings(self.dictionaries.troubles)]
+        return self.stats.final_report(self.plan, self.dictionaries.derivations, notices)
+
+    def report(self, tabulation: Tabulation | None = None) -> QueryResult:
+        """Counts the rest of the input, as `tabulate` does, and answers the plan's question."""
+        tabulation, spread = self.tabulate(tabulation), self.loop.pool.map
+        ingest_report = self.ingest_report()
+        tabulation.finish_visits(query := self.plan.query(ingest_report.schema), spread)
+        return QueryResult.of(ingest_report, tabulation.snapshot(query, ingest_report.log, spread))

@@ -29,6 +29,7 @@ from logtop.engine.options import Options
 from logtop.engine.sites import own_sites
 from logtop.errors import UsageError
 from logtop.formats.base import WEB_TABLES
+from logtop.formats.detection.sample import Hints
 from logtop.formats.reader import Chunk
 from logtop.formats.values.names import QUERY_FIELDS, gives, is_content_type
 from logtop.formats.values.secrets import is_credential
@@ -40,6 +41,8 @@ _SAMPLE_BYTES = 1 << 20
 _STEPS_TO_A_SPAN = 5000
 #: A filter on one of these picks out a log of its own, which may lack hours that the others have.
 _NAMES_OF_A_LOG = ("file", "source", "host")
+#: Without these fields, one request cannot be told from another.
+_FOR_COMPARING = frozenset({"ip", "page", "agent"})
 
 
 @dataclass(frozen=True)
@@ -51,28 +54,35 @@ class SelectedBatch:
     #: Of all requests, selected or not.
     ends: TimeBounds
     misses: FilterDiagnosis
-    #: An earlier run read them, into a store.
-    is_recalled: bool = False
+    #: They come from a store, and not from text.
+    is_stored: bool = False
     #: As `tally_clients` gives it.
     clients: Counter[str] = field(default_factory=Counter)
     #: Under --compare: roughly when the log had requests, selected or not.
     activity: Ints | None = None
 
     def within(self, recent: Selection) -> "SelectedBatch":
-        """The others count as filtered."""
+        """Keeps only the recent rows. The others count as filtered."""
         too_old = self.rows.height - (rows := recent.apply(self.rows)).height
         return replace(self, rows=rows, lines=self.lines + Lines(-too_old, too_old))
 
 
 @dataclass(frozen=True)
 class Plan:
-    """With `is_open_ended`, any question may follow, so every field is read. Else only the options' report can."""
+    """Says which fields to parse and which aggregators to run, so that the options can be answered.
+
+    With `is_open_ended`, any question may follow, so every field is read.
+    """
 
     options: Options
     chart_buckets: int = 0
     is_open_ended: bool = False
     #: The rows go into a store, so every field is read too.
     is_stored: bool = False
+    #: Files are followed, and so may have to be compared with each other.
+    compares_files: bool = False
+    #: `settled` has made it.
+    is_settled: bool = False
     #: The tables of the first format, once that is known.
     main: tuple[str, ...] = WEB_TABLES
     #: It is the HTML report, with no tables asked for. A web site then gets the overview.
@@ -82,6 +92,8 @@ class Plan:
     utc_offset: int = 0
 
     def settled_by(self, first: Chunk) -> "Plan":
+        """Completes the plan from the first chunk of text."""
+
         def sample(dictionaries: Dictionaries) -> Rows:
             data = first.block.data
             block = replace(first.block, data=data[: data.rfind(b"\n", 0, _SAMPLE_BYTES) + 1] or data)
@@ -91,15 +103,14 @@ class Plan:
         return self.settled(first.fields, first.format.main, sample)
 
     def settled(self, fields: frozenset[str], main: tuple[str, ...], sample: Callable[[Dictionaries], Rows]) -> "Plan":
-        """With what only the log can tell: its own fields, which a filter may name; its site; and its clock."""
+        """Completes the plan with what only the log can tell: its own fields, its site and its offset from UTC."""
         try:
             options = replace(self.options, selection=self.options.selection.reparsed(fields))
         except BadCondition as mistake:
             raise UsageError(f"{mistake}.") from None
         is_overview = self.is_overview and {"page", "visitor", "time", "status"} <= fields
-        plan = replace(
-            self, options=options, main=overview.DIMENSIONS if is_overview else main, is_overview=is_overview
-        )
+        main = overview.DIMENSIONS if is_overview else main
+        plan = replace(self, options=options, main=main, is_overview=is_overview, is_settled=True)
         lacks_sites = (
             options.sites is None and "referrer" in fields and (plan.is_open_ended or "channel" in plan._needed)
         )
@@ -110,11 +121,18 @@ class Plan:
         return replace(plan, options=options, utc_offset=int(rows["clock"][-1]) if rows.height else 0)
 
     @property
+    def hints(self) -> Hints:
+        """What the user said about the format, as the reader must take it."""
+        return self.options.hints.for_a_store() if self.is_stored else self.options.hints
+
+    @property
     def tables(self) -> tuple[str, ...]:
+        """The dimensions that get a table."""
         return self.options.by or self.main
 
     @property
     def baseline(self) -> Selection | None:
+        """The earlier span of a comparison."""
         if not self.options.is_comparing:
             return None
         return self.options.selection.before(self.end or int(time.time()) // 60 * 60 + 60, self.utc_offset)
@@ -133,7 +151,7 @@ class Plan:
 
     @cached_property
     def shows_clients(self) -> bool:
-        """If not, a store's addresses need not be read."""
+        """Whether any figure depends on addresses. If not, those of a store need not be read."""
         options = self.options
         if self.is_open_ended or options.rules:
             return True
@@ -143,6 +161,7 @@ class Plan:
 
     @property
     def needs_visits(self) -> bool:
+        """Whether visits must be formed."""
         return "_visit" in self._needed
 
     def wants(self, name: str) -> bool:
@@ -150,11 +169,14 @@ class Plan:
         looks_for_changes = not all(rule.test for rule in self.options.rules)
         if (self.is_open_ended or self.is_stored or looks_for_changes) and not is_credential(name):
             return True
+        if self.compares_files and not _FOR_COMPARING.isdisjoint(gives(name)):
+            return True
         if "page_kind" in self._needed and is_content_type(name):
             return True
         return not self._needed.isdisjoint(gives(name)) or ("host" in self._needed and "page" in gives(name))
 
     def select(self, batch: RecordBatch) -> SelectedBatch:
+        """Applies the filters to a batch, except those on visits."""
         every, selection = batch.rows, self.options.early_selection
         rows = selection.apply(every)
         # A line may hold many words.
@@ -176,7 +198,7 @@ class Plan:
         return distinct(times[times >= baseline.since.utc(0) - DAY])
 
     def aggregators(self, fields: Collection[str]) -> list[Aggregator[Any]]:
-        """Those that every row must be counted in, since it may not be there to be counted later.
+        """Lists the aggregators that every row must be counted in, since it may not be there to be counted later.
 
         Tables whose field has not turned up are among them, so that their unknown rows are right if it does.
         """
@@ -190,7 +212,7 @@ class Plan:
         return self.query(replace(schema, main=self.tables)).aggregators()
 
     def query(self, schema: Schema) -> Query:
-        """The report to make, from rows that have been sifted."""
+        """Builds the query behind the report, for rows that `select` has let through."""
         options, measures = self.options, schema.reported
         top = DEFAULT_TOP if options.top is None else options.top
         if self.is_overview and "visits" in schema.measures:

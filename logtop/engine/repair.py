@@ -10,7 +10,7 @@ import numpy as np
 from aggregators.columns.fields import NO_TIME
 from aggregators.columns.timestamps import DAY
 from logtop.client.notices import Notice
-from logtop.engine.recording import fill
+from logtop.engine.filling import fill
 from logtop.formats.detection.sample import Hints
 from logtop.sources.paths import unreadable
 from logtop.sources.schemes import is_file

@@ -68,17 +68,29 @@ class IngestReport:
         return slack(seconds, length / max(1, self.lines.counted + self.lines.filtered))
 
     def about(self, *topics: Topic) -> list[Notice]:
+        """Returns the notices that have one of these topics."""
         return about(self.notices, *topics)
+
+    def remarks(self, *, with_notes: bool = True, with_rejects: bool = True) -> list[str]:
+        """Returns a sentence for each gap, warning, skipped file and note, and one for the rejected lines."""
+        topics = Topic.GAP, Topic.WARNING, Topic.SKIPPED, *([Topic.NOTE] if with_notes else [])
+        rejects = [self.rejects_text] if with_rejects and self.lines.rejected else []
+        return [*map(str, self.about(*topics)), *rejects]
+
+    @property
+    def rejects_text(self) -> str:
+        """How many lines were rejected."""
+        return f"{self.lines.rejected:,} of {self.lines.read:,} lines rejected"
 
 
 @dataclass(frozen=True)
-class Report(IngestReport):
-    """An account, and the figures of the same moment."""
+class QueryResult(IngestReport):
+    """The answer to a query, and what had been read when it was counted."""
 
     snapshot: Snapshot
 
     @classmethod
-    def of(cls, ingest_report: IngestReport, snapshot: Snapshot) -> "Report":
+    def of(cls, ingest_report: IngestReport, snapshot: Snapshot) -> "QueryResult":
         if (baseline := snapshot.query.baseline) and baseline.months:
             rankings = (_without_missing_days(ranking, baseline.months) for ranking in snapshot.rankings)
             snapshot = replace(snapshot, rankings=tuple(rankings))

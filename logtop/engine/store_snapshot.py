@@ -22,6 +22,7 @@ from logtop.parse.batches import RecordBatch
 from logtop.sources.paths import Listing
 from logtop.store.columns import StoredRows
 from logtop.store.parts import Part
+from logtop.store.recorder import Recorder
 
 #: A smaller part is read even if its times rule it out, since it may hold a log's few outliers.
 _WORTH_SKIPPING = 10_000
@@ -37,15 +38,26 @@ class StoreSnapshot:
     stats: IngestStats = field(default_factory=IngestStats)
     notices: Sequence[Notice] = ()
 
+    @classmethod
+    def of(cls, recorder: Recorder) -> "StoreSnapshot":
+        """Takes the parts that a store has now. Their files stay readable until the store's `stop_reading`."""
+        writer = recorder.writer
+        writer.store.start_reading()
+        parts = sorted(writer.parts, key=lambda part: part.first or 0)
+        return cls(writer.store.path, parts, IngestStats(Lines(rejected=writer.facts.rejected)))
+
     @property
     def size(self) -> int:
+        """The bytes that the parts take on disk."""
         return sum(part.size for part in self.parts)
 
     @property
     def fields(self) -> frozenset[str]:
+        """The fields that any part has."""
         return frozenset().union(*(part.fields for part in self.parts))
 
     def settle(self, plan: Plan) -> Plan:
+        """Completes a plan from the part that tells most."""
         if not self.parts:
             return plan
         part = max(self.parts, key=lambda part: ("referrer" in part.columns, min(part.height, 5000), part.last or 0))
@@ -55,23 +67,36 @@ class StoreSnapshot:
             lambda dictionaries: self.rows(part, dictionaries).take(slice(_WORTH_SKIPPING)),
         )
 
-    def recall(
+    def read(
         self, part: Part, plan: Plan, dictionaries: Dictionaries, since: int | None = None
     ) -> tuple[RecordBatch, SelectedBatch]:
-        """Requests from before the Unix time `since` may come back as filtered. Safe to call from several threads."""
+        """Reads a part, unless its times rule it out. Safe to call from several threads.
+
+        Requests from before the Unix time `since` count as filtered, and are not in the batch.
+        """
         batch = RecordBatch(Rows.of(dictionaries, 0, {}), fields=set(part.fields), stored_formats=part.formats)
-        if part.first is None or part.last is None or _is_needed(part, part.first, part.last, plan, since):
-            batch.rows = self.rows(part, dictionaries)
-            return batch, plan.select(batch)
-        times = np.repeat(np.array([part.first, part.last], np.uint32), _WORTH_SKIPPING // 2)
-        ends = TimeBounds.of(
-            Rows.of(dictionaries, len(times), {"time": times, "clock": np.full(len(times), part.utc_offset)})
-        )
-        unjudged = FilterDiagnosis(frozenset(plan.options.selection.conditions))
-        return batch, SelectedBatch(batch.rows, Lines(filtered=part.height), replace(ends, count=part.height), unjudged)
+        if (
+            part.first is not None
+            and part.last is not None
+            and not _is_needed(part, part.first, part.last, plan, since)
+        ):
+            times = np.repeat(np.array([part.first, part.last], np.uint32), _WORTH_SKIPPING // 2)
+            columns = {"time": times, "clock": np.full(len(times), part.utc_offset)}
+            ends = replace(TimeBounds.of(Rows.of(dictionaries, len(times), columns)), count=part.height)
+            unjudged = FilterDiagnosis(frozenset(plan.options.selection.conditions))
+            return batch, SelectedBatch(batch.rows, Lines(filtered=part.height), ends, unjudged, is_stored=True)
+        batch.rows = self.rows(part, dictionaries)
+        selected = replace(plan.select(batch), is_stored=True)
+        if since:
+            is_unfiltered, selected = (
+                selected.rows is batch.rows,
+                selected.within(recent := Selection(since=Moment(since))),
+            )
+            batch.rows = selected.rows if is_unfiltered else recent.apply(batch.rows)
+        return batch, selected
 
     def shares(self, height: int) -> Iterator["StoreSnapshot"]:
-        """Each has about so many requests, or more. The first has the ledger."""
+        """Splits it into shares of at least about so many requests. The first has the `stats`."""
         start = taken = 0
         for end, part in enumerate(self.parts, 1):
             if (taken := taken + part.height) >= height or end == len(self.parts):
@@ -81,6 +106,7 @@ class StoreSnapshot:
                 start, taken = end, 0
 
     def rows(self, part: Part, dictionaries: Dictionaries) -> StoredRows:
+        """Opens a part. Each column is decoded when it is first asked for."""
         rows = StoredRows.in_file(dictionaries, part.height, part.columns, part.read(self.folder))
         if part.first is not None and part.last is not None and "is_local_time" not in part.columns:
             rows.span = Span(part.first, part.last, part.utc_offset)
@@ -88,7 +114,7 @@ class StoreSnapshot:
 
 
 #: What a batch run counts: files, or a store.
-Material = Listing | StoreSnapshot
+BatchInput = Listing | StoreSnapshot
 
 
 def _is_needed(part: Part, first: int, last: int, plan: Plan, since: int | None) -> bool:

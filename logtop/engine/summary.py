@@ -24,7 +24,6 @@ from aggregators.measures.spans import Extremes
 from aggregators.measures.sums import Sum
 from aggregators.query.query import Lines, Query
 from aggregators.query.reduction import Mapper, Reduction
-from logtop import __version__
 from logtop.engine.clients import tally_clients
 from logtop.engine.options import Options
 from logtop.engine.stats import IngestStats
@@ -33,6 +32,7 @@ from logtop.formats.values.proxies import sample_step
 from logtop.store import summary_files
 from logtop.store.parts import Part
 from logtop.store.writer import lasting_parts
+from logtop.version import __version__
 
 #: Fewer requests than this are counted about as soon as a summary is written.
 LEAST_HEIGHT = 300_000
@@ -53,8 +53,6 @@ class Summary:
     #: As in `Variety`.
     varied: frozenset[str]
     _members: Mapping[str, bytes]
-    #: Lines to account for besides.
-    rejected: int = 0
 
     @property
     def height(self) -> int:
@@ -64,7 +62,7 @@ class Summary:
         """Before anything has been encoded in it. Gives the account of the parts."""
         for name, keys in self._under("keys").items():
             dictionaries.dictionary(name).restore(pl.read_ipc(keys).to_series())
-        stats = IngestStats(Lines(self.height, 0, self.rejected), ends=self.state(Extremes()))
+        stats = IngestStats(Lines(self.height), ends=self.state(Extremes()))
         stats.clients = Counter(json.loads(self._members["about"])["clients"])
         for part in self.parts:
             stats.add_stored(part.fields, part.formats)

@@ -8,11 +8,11 @@ from datetime import date, timedelta
 from functools import partial
 from http.client import HTTPException, HTTPResponse
 
-from logtop import __version__
 from logtop.enrich.mmdb import Database
 from logtop.errors import InputError
 from logtop.files import replacing
 from logtop.sources.codecs import decompress
+from logtop.version import __version__
 
 ATTRIBUTION = "IP Geolocation by DB-IP (https://db-ip.com), licensed under CC BY 4.0"
 _FILE_NAME = "dbip-city-lite.mmdb"

@@ -9,7 +9,7 @@ from aggregators.columns.pairs import parts_of, split_keys
 from aggregators.measures.catalog import MEASURES
 from aggregators.query.query import Table
 from logtop.client.display import fit
-from logtop.engine.report import Report
+from logtop.engine.report import QueryResult
 from logtop.errors import InputError
 from logtop.formats.own_reports import success_text
 from logtop.hadoop.layout import NO_PARTITION_KEY, SUCCESS
@@ -43,7 +43,7 @@ def _part(rows: pl.DataFrame) -> bytes:
     return rows.write_csv(separator="\t", include_header=False, quote_style="never", null_value="\\N").encode()
 
 
-def as_hadoop_parts(report: Report) -> Mapping[str, bytes]:
+def as_hadoop_parts(report: QueryResult) -> Mapping[str, bytes]:
     """Returns the files of an output folder, by relative path, in the order to write them."""
     files, snapshot = {}, report.snapshot
     for ranking in snapshot.rankings:

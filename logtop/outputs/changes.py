@@ -3,6 +3,7 @@
 import json
 import textwrap
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from aggregators.columns.moments import Moment, spell
 from aggregators.query.findings import Episode, Review
@@ -10,7 +11,8 @@ from logtop.client.changes import looked_at_text, state_text, what_text, when_te
 from logtop.client.display import key_text, percent, visible
 
 
-def json_episode(episode: Episode, review: Review) -> dict[str, object]:
+def json_episode(episode: Episode, review: Review) -> dict[str, Any]:
+    """Returns an episode as a JSON object."""
     return {
         "kind": episode.kind,
         "start": spell(Moment(episode.start)),
@@ -24,12 +26,13 @@ def json_episode(episode: Episode, review: Review) -> dict[str, object]:
 
 
 def changes_as_json(review: Review, notes: Sequence[str]) -> str:
+    """Returns the episodes and the notes as one line of JSON."""
     changes = [json_episode(episode, review) for episode in review.episodes]
     return json.dumps({"changes": changes, "notes": [looked_at_text(review), *notes]}) + "\n"
 
 
 def changes_as_text(review: Review, notes: Sequence[str], width: int | None) -> str:
-    """With no `width`, as for a pipe, no sentence is broken."""
+    """Returns the episodes and the notes as text. With no `width`, as for a pipe, no sentence is broken."""
 
     def paragraph(text: str) -> list[str]:
         return textwrap.wrap(text, width) if width else [text]

@@ -2,14 +2,14 @@
 
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
 from aggregators.columns.keys import BLANK_LETTERS
 from aggregators.columns.moments import reading, spell
-from aggregators.columns.pairs import parts_of, split_key, split_keys
+from aggregators.columns.pairs import split_keys
 from aggregators.columns.series import patch
 from aggregators.query.conditions import UNKNOWN_TEXT
 from aggregators.query.query import Ranking
@@ -17,47 +17,71 @@ from aggregators.query.selection import Selection
 from logtop.client.alerts import Alert
 from logtop.client.display import visible
 from logtop.client.notices import Topic
-from logtop.engine.report import Report
+from logtop.engine.report import QueryResult
 
 _UNSAFE = rf"[\p{{Cc}}\p{{Cf}}\u2028\u2029\U000e0000-\U000e007f{BLANK_LETTERS}]"
 
 
-def json_rows(report: Report, ranking: Ranking) -> list[dict[str, Any]]:
-    """Returns a table's rows as JSON objects, with any labels, `per` keys and figures of the period before."""
-    table, names = ranking.table, parts_of(ranking.table.name)
-    is_compared = f"before_{table.measures[0]}" in ranking.rows.columns
-    if len(names) == 1 and not (table.per or is_compared or table.name in report.labels):
-        return ranking.rows.to_dicts()
+def frame_of(report: QueryResult, ranking: Ranking) -> pl.DataFrame:
+    """Returns a table with the columns `per`, `key`, `label`, the measures and `before`, as far as it has them.
 
-    def record(row: dict[str, Any]) -> dict[str, Any]:
-        keys = split_key(row.pop("key"), table.dimension)
-        head: dict[str, Any] = {"per": keys.pop(0)} if table.per else {}
-        labels = [report.labels.get(name, {}).get(key or "") for name, key in zip(names, keys, strict=True)]
-        head["key"] = keys if len(keys) > 1 else keys[0]
-        if any(labels):
-            head["label"] = labels if len(keys) > 1 else labels[0]
-        before = {"before": {name: row.pop(f"before_{name}") for name in table.measures}} if is_compared else {}
-        return head | row | before
+    The key and the label of a pair are lists, and `before` is a struct of the measures.
+    """
+    table, rows = ranking.table, ranking.rows
+    keys = split_keys(rows["key"], table.dimension)
+    head = {"per": pl.lit(keys.pop(0))} if table.per else {}
+    head["key"] = _one_or_list(keys)
+    if any(part.name in report.labels for part in keys):
+        head["label"] = _one_or_list([_labels(part, report.labels.get(part.name, {})) for part in keys])
+    earlier = {name: f"before_{name}" for name in table.measures if f"before_{name}" in rows.columns}
+    frame = rows.with_columns(**head).select(*head, pl.exclude(*head, *earlier.values()))
+    return frame.with_columns(before=rows.select(**earlier).to_struct()) if earlier else frame
 
-    return list(map(record, ranking.rows.iter_rows(named=True)))
+
+def _one_or_list(parts: Sequence[pl.Series]) -> pl.Expr:
+    return pl.concat_list(map(pl.lit, parts)) if len(parts) > 1 else pl.lit(parts[0])
+
+
+def _labels(keys: pl.Series, labels: Mapping[str, str]) -> pl.Series:
+    return keys.replace_strict(dict(labels), default=None, return_dtype=pl.String)
+
+
+def json_rows(report: QueryResult, ranking: Ranking) -> list[dict[str, Any]]:
+    """Returns the rows of `frame_of` as JSON objects. A row with no label has no such key."""
+    rows = (frame := frame_of(report, ranking)).to_dicts()
+    for row in rows if "label" in frame.columns else ():
+        if not any(row["label"] or ()):
+            del row["label"]
+    return rows
+
+
+def totals_of(report: QueryResult) -> dict[str, Any]:
+    """Returns the measures of all requests, the times of the first and the last, and any totals of the span before."""
+    snapshot = report.snapshot
+    totals: dict[str, Any] = dict(snapshot.totals)
+    if snapshot.span:
+        totals["first"] = f"{reading(snapshot.span.first).isoformat()}Z"
+        totals["last"] = f"{reading(snapshot.span.last).isoformat()}Z"
+    if snapshot.totals_before:
+        totals["before"] = snapshot.totals_before
+    return totals
+
+
+def lines_of(report: QueryResult) -> dict[str, int]:
+    """Returns how many lines were read, and what became of them."""
+    return {name: getattr(report.lines, name) for name in ("read", "counted", "filtered", "rejected")}
 
 
 def _range(selection: Selection) -> dict[str, str]:
     return {name: spell(moment) for name, moment in (("since", selection.since), ("until", selection.until)) if moment}
 
 
-def as_json(report: Report, noted: Sequence[Topic] = (Topic.NOTE,), alerts: Sequence[Alert] | None = None) -> str:
+def as_json(report: QueryResult, noted: Sequence[Topic] = (Topic.NOTE,), alerts: Sequence[Alert] | None = None) -> str:
     """Returns a report as one line of ASCII JSON. Escapes keep each key exact, and safe to print in a terminal.
 
     `noted` are the topics that go under "notes". `alerts` is None if there are no rules.
     """
-    lines, snapshot = report.lines, report.snapshot
-    totals: dict[str, object] = dict(snapshot.totals)
-    if snapshot.span:
-        totals["first"] = f"{reading(snapshot.span.first).isoformat()}Z"
-        totals["last"] = f"{reading(snapshot.span.last).isoformat()}Z"
-    if snapshot.totals_before:
-        totals["before"] = snapshot.totals_before
+    snapshot = report.snapshot
     baseline = snapshot.query.baseline
     where_there_are_any = {
         "range": _range(report.selection) | ({"before": _range(baseline)} if baseline else {}),
@@ -66,8 +90,8 @@ def as_json(report: Report, noted: Sequence[Topic] = (Topic.NOTE,), alerts: Sequ
         "notes": [each.text for each in report.about(*noted)],
     }
     document: dict[str, object] = {
-        "lines": {"read": lines.read, "counted": lines.counted, "filtered": lines.filtered, "rejected": lines.rejected},
-        "totals": totals,
+        "lines": lines_of(report),
+        "totals": totals_of(report),
         "tables": {ranking.table.name: json_rows(report, ranking) for ranking in snapshot.rankings},
         **{name: value for name, value in where_there_are_any.items() if value},
     }
@@ -78,7 +102,7 @@ def as_json(report: Report, noted: Sequence[Topic] = (Topic.NOTE,), alerts: Sequ
     return json.dumps(document) + "\n"
 
 
-def _flat_rows(report: Report, ranking: Ranking) -> tuple[pl.DataFrame, list[str]]:
+def _flat_rows(report: QueryResult, ranking: Ranking) -> tuple[pl.DataFrame, list[str]]:
     """Returns a table with a column for each part of its key and each label, and the names of the key columns."""
     figures, columns, names = ranking.rows.drop("key"), [], list[str]()
     parts = split_keys(ranking.rows["key"], ranking.table.dimension)
@@ -88,7 +112,7 @@ def _flat_rows(report: Report, ranking: Ranking) -> tuple[pl.DataFrame, list[str
         columns.append(part.alias(names[-1]))
         if labels := report.labels.get(part.name):
             title = "label" if len(parts) == 1 else f"{names[-1]}_label"
-            columns.append(part.replace_strict(dict(labels), default=None, return_dtype=pl.String).alias(title))
+            columns.append(_labels(part, labels).alias(title))
     return pl.DataFrame([*columns, *figures]), names
 
 
@@ -106,13 +130,13 @@ def for_a_spreadsheet(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(quote_formulas(_visible(column)) for column in rows.select(pl.col(pl.String)))
 
 
-def as_delimited(report: Report, ranking: Ranking, separator: str) -> str:
+def as_delimited(report: QueryResult, ranking: Ranking, separator: str) -> str:
     """Returns one table as CSV or TSV."""
     rows, keys = _flat_rows(report, ranking)
     return for_a_spreadsheet(rows).with_columns(pl.col(keys).fill_null(UNKNOWN_TEXT)).write_csv(separator=separator)
 
 
-def as_parquet(report: Report, ranking: Ranking) -> bytes:
+def as_parquet(report: QueryResult, ranking: Ranking) -> bytes:
     """Returns one table as the bytes of a Parquet file."""
     _flat_rows(report, ranking)[0].write_parquet(file := io.BytesIO())
     return file.getvalue()

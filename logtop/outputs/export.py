@@ -7,7 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from aggregators.columns.moments import Moment, spell
-from logtop.engine.report import Report
+from logtop.engine.report import QueryResult
 from logtop.outputs.data import as_delimited, as_parquet, json_rows
 from logtop.outputs.folder import new_file
 
@@ -24,7 +24,7 @@ def lack_text(whole_after: int | None, *, is_loading: bool) -> str:
     return "the log was still being read" if is_loading else ""
 
 
-def export_table(report: Report, path: str, *, may_replace: bool) -> tuple[int, str]:
+def export_table(report: QueryResult, path: str, *, may_replace: bool) -> tuple[int, str]:
     """Writes a report's first table in the format of the path's extension.
 
     It returns the number of rows, and why the table is partial if it is.

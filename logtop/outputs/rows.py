@@ -45,6 +45,11 @@ def as_frame(rows: Rows, columns: Sequence[str]) -> pl.DataFrame:
     return pl.DataFrame({name: _column(rows, name) for name in columns})
 
 
+def with_numeric_status(frame: pl.DataFrame) -> pl.DataFrame:
+    """Turns the column `status`, if there is one, from text into numbers."""
+    return frame.with_columns(pl.col("^status$").cast(pl.Int16, strict=False))
+
+
 def write_frames(
     frames: Iterable[pl.DataFrame], form: str, file: IO[bytes], utc_offset: Callable[[], int | None]
 ) -> int:
@@ -92,14 +97,11 @@ def _in_ascii(objects: bytes) -> bytes:
 def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes], utc_offset: Callable[[], int | None]) -> None:
     failures: list[BaseException] = []
 
-    def typed(frame: pl.DataFrame) -> pl.DataFrame:
-        return frame.with_columns(pl.col("^status$").cast(pl.Int16, strict=False))
-
     first = next(frames)
 
     def source(*pushed_down: object) -> Iterator[pl.DataFrame]:
         try:
-            yield from map(typed, chain([first], frames))
+            yield from map(with_numeric_status, chain([first], frames))
         except BaseException as error:  # Polars would wrap it in one of its own
             failures.append(error)
             raise
@@ -108,7 +110,7 @@ def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes], utc_offset: 
         return {} if (offset := utc_offset()) is None else {UTC_OFFSET_KEY: str(offset)}
 
     try:
-        register_io_source(source, schema=typed(first).schema).sink_parquet(file, metadata=about)
+        register_io_source(source, schema=with_numeric_status(first).schema).sink_parquet(file, metadata=about)
     except pl.exceptions.PolarsError:
         if failures:
             raise failures[0] from None

@@ -12,7 +12,7 @@ from aggregators.query.query import Ranking
 from logtop.client.columns import Shares, shown_measures, shown_totals
 from logtop.client.display import change_share, figure, fit, measure_title, span_text, sparkline, thin_bar, visible
 from logtop.client.notices import Topic
-from logtop.engine.report import Report
+from logtop.engine.report import QueryResult
 
 _BAR_WIDTH, _LEAST_KEY_WIDTH, _GUTTER = 10, 24, 4
 #: In a narrow terminal, a measure may be dropped if its `look.room` is more than this.
@@ -24,7 +24,7 @@ def _plain(text: str, **style: object) -> str:
     return text
 
 
-def as_text(report: Report, source: str, width: int | None, has_colour: bool) -> str:
+def as_text(report: QueryResult, source: str, width: int | None, has_colour: bool) -> str:
     """Returns a report as text for a terminal of this `width`. With None, as for a pipe, nothing is cut or drawn."""
     paint: Paint = click.style if has_colour else _plain
     rankings = report.snapshot.rankings
@@ -35,7 +35,7 @@ def as_text(report: Report, source: str, width: int | None, has_colour: bool) ->
     return "\n\n".join("\n".join(line.rstrip() for line in section) for section in sections) + "\n"
 
 
-def _head(report: Report, source: str, width: int | None, paint: Paint) -> Iterator[str]:
+def _head(report: QueryResult, source: str, width: int | None, paint: Paint) -> Iterator[str]:
     dim, snapshot = partial(paint, dim=True), report.snapshot
     about = filter(None, (", ".join(report.formats), report.lines_text))
     yield paint(visible(source), bold=True) + "  " + dim(" · ".join(about))
@@ -66,7 +66,7 @@ def _head(report: Report, source: str, width: int | None, paint: Paint) -> Itera
         yield paint(visible(note.text), fg="yellow")
 
 
-def _against(report: Report, measure: str, now: float | None, before: float | None) -> str:
+def _against(report: QueryResult, measure: str, now: float | None, before: float | None) -> str:
     has_share = report.is_comparable and MEASURES[measure].style.unit != "percent"
     return f"was {figure(measure, before)}" + (
         f", {change_share(now, before)}" if has_share and before and now is not None else ""
@@ -79,7 +79,7 @@ def _keys(parts: list[list[str]], width: int | None) -> list[str]:
     return ["  ".join([*map(fit, key[:-1], widths), key[-1]]) for key in parts]
 
 
-def _table(report: Report, title: str, ranking: Ranking, width: int | None, paint: Paint) -> tuple[list[str], int]:
+def _table(report: QueryResult, title: str, ranking: Ranking, width: int | None, paint: Paint) -> tuple[list[str], int]:
     """Returns a table's lines, which are all equally wide, and their width."""
     table, rows = ranking.table, ranking.rows
     measures = shown_measures(table, report.snapshot.totals)

@@ -1,4 +1,4 @@
-"""The one way from chunks of text to batches, for live, batch and Spark runs alike."""
+"""Runs jobs that make batches in a pool of threads, and keeps the batches in order."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -15,10 +15,12 @@ Result = TypeVar("Result")
 #: Parses some chunks, and does whatever else with their rows is best done on the same thread.
 Work = Callable[[list[Chunk]], tuple[RecordBatch, Result]]
 WORKERS = min(8, usable_cores())
+#: With one job more than there are workers, a worker that finishes need not wait for its next.
+_MOST_RUNNING = WORKERS + 1
 
 
 class Pipeline(Generic[Result]):
-    """Works on a few chunks at once in a pool, and hands out their batches in the order of the input.
+    """Works on a few jobs at once in a pool, and hands out their batches in the order of the input.
 
     If work fails, the error is raised; or, with `on_failure`, only the origin that caused it is given up.
     """
@@ -31,19 +33,35 @@ class Pipeline(Generic[Result]):
 
     @property
     def is_busy(self) -> bool:
+        """Whether some job has yet to be handed out."""
         return bool(self._running)
 
+    @property
+    def is_full(self) -> bool:
+        """Whether a job should be handed out before another is submitted."""
+        return len(self._running) > _MOST_RUNNING
+
+    def submit(self, work: Callable[[], tuple[RecordBatch, Result]]) -> None:
+        """Adds a job that parses no text. If it fails, the error is always raised."""
+        self._running.append((lambda job: work(), [], self._pool.submit(work)))
+
     def feed(self, chunks: Iterable[Chunk], work: Work[Result]) -> Iterator[tuple[RecordBatch, Result]]:
-        """Some batches may be left for `drain`."""
-        for job in _jobs_of(chunks):
+        """Adds jobs for these chunks, and hands out batches to make room for them. Some are left for `drain`."""
+        for job in jobs_of(chunks):
             self._running.append((work, job, self._pool.submit(work, job)))
-            yield from self.drain(WORKERS + 1)
+            yield from self.make_room()
+
+    def make_room(self) -> Iterator[tuple[RecordBatch, Result]]:
+        """Hands out the batches that are ready, and waits for more if the pipeline is full."""
+        return self.drain(_MOST_RUNNING)
 
     def drain(self, may_go_on: int = 0) -> Iterator[tuple[RecordBatch, Result]]:
-        """Waits until at most so many jobs are left."""
+        """Hands out batches until at most so many jobs are left."""
         while len(self._running) > may_go_on or (self._running and self._running[0][2].done()):
             work, job, future = self._running.popleft()
-            is_spoilt = self._on_failure and (future.exception() or any(p.block.origin in self._failed for p in job))
+            is_spoilt = (
+                job and self._on_failure and (future.exception() or any(p.block.origin in self._failed for p in job))
+            )
             for batch, result in self._one_by_one(work, job) if is_spoilt else [future.result()]:
                 self._place(batch)
                 yield batch, result
@@ -70,8 +88,8 @@ class Pipeline(Generic[Result]):
             ]
 
 
-def _jobs_of(chunks: Iterable[Chunk]) -> Iterator[list[Chunk]]:
-    """Small neighbours are parsed together, since each call into Polars has its price."""
+def jobs_of(chunks: Iterable[Chunk]) -> Iterator[list[Chunk]]:
+    """Groups small chunks into jobs, since each call into Polars has a fixed cost."""
     job: list[Chunk] = []
     fullness = 0.0
     for chunk in chunks:

@@ -43,7 +43,7 @@ class Metrics(Collector):
         self, service: Service, dimensions: Sequence[str], keep: int | None, monitor: "AlertMonitor | None"
     ) -> None:
         self._service, self._monitor, self._counters = service, monitor, RequestCounters(dimensions)
-        self._lines, self._gaps, self._keep = Lines(), set[Notice](), keep
+        self._lines, self._gaps, self._keep = Lines() if keep else service.status.lines, set[Notice](), keep
         spans = {window: parse_span(window) or 0 for window in _WINDOWS}
         self._visitors = {
             window: service.subscribe(
@@ -57,7 +57,7 @@ class Metrics(Collector):
         """Adds a batch of requests to the counters."""
         # After a restart, the rows loaded from a store add up to less than before. Prometheus would take that for a
         # reset, and count them all as new.
-        if selected.is_recalled and self._keep:
+        if selected.is_stored and self._keep:
             return
         self._lines += selected.lines
         if selected.rows.height:

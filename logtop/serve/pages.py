@@ -9,7 +9,7 @@ from logtop.client.changes import cause_conditions, episode_bounds, scope_condit
 from logtop.client.display import key_text, percent, shorten
 from logtop.client.notices import Topic
 from logtop.client.protocol import Status
-from logtop.engine.report import Report
+from logtop.engine.report import QueryResult
 from logtop.outputs.html.document import render
 from logtop.outputs.html.page import report_values
 from logtop.serve.address import Address
@@ -18,7 +18,9 @@ _WINDOWS = {"5 min": "5m", "15 min": "15m", "1 h": "1h", "24 h": "24h", "Today":
 _MOST_ALERTS, _MOST_EPISODES, _MOST_CAUSES, _WIDEST = 8, 4, 3, 200
 
 
-def live_page(address: Address, report: Report, status: Status, source: str, title: str | None, credit: str) -> str:
+def live_page(
+    address: Address, report: QueryResult, status: Status, source: str, title: str | None, credit: str
+) -> str:
     """Returns the report with links to other views, the alerts that are firing, and what changed."""
     # An alert with no sliding window is an episode, which the review lists already.
     review, alerts = status.review or Review(), [each for each in status.alerts if each.seconds or not status.review]
@@ -49,7 +51,7 @@ def token_page(address: Address) -> str:
     return render("token.html", is_live=True, pairs=address.pairs)
 
 
-def _notes(status: Status, report: Report) -> list[str]:
+def _notes(status: Status, report: QueryResult) -> list[str]:
     """Returns the notes on the state of the watch, without those that the report has itself."""
     in_report = {notice.text for notice in report.about(Topic.NOTE, Topic.SKIPPED)}
     status = replace(status, notices=tuple(notice for notice in status.notices if notice.text not in in_report))

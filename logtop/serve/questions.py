@@ -2,10 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import polars as pl
 
@@ -14,14 +12,14 @@ from aggregators.columns.moments import Moment, parse_span
 from aggregators.query.query import Lines, Query, Table
 from aggregators.query.schema import Schema
 from aggregators.query.selection import Selection
+from logtop.api.question import with_question
+from logtop.api.watch import Watch
 from logtop.client.notices import Notice, Topic
 from logtop.engine.anonymizer import anonymizer_for
 from logtop.engine.live.answers import Session
-from logtop.engine.live.service import Service
 from logtop.engine.options import Options
 from logtop.engine.plan import Plan
-from logtop.engine.question import asking
-from logtop.engine.report import Report
+from logtop.engine.report import QueryResult
 from logtop.errors import UsageError
 from logtop.outputs.export import lack_text
 from logtop.outputs.html import CHART_BUCKETS
@@ -40,15 +38,15 @@ _PAGE_TABLES = ("route", "host", "source", "referrer_site")
 
 
 class Questions:
-    """`defaults` are the command line's. For the event loop's thread."""
+    """Answers the questions in addresses from a watch. Only the event loop's thread may call it."""
 
-    def __init__(self, service: Service, options: Options, defaults: Mapping[str, Any]) -> None:
-        self._service, self._options, self._defaults = service, replace(options, rules=()), defaults
+    def __init__(self, watch: Watch) -> None:
+        self._service, self._options, self._defaults = watch.service, replace(watch.options, rules=()), watch.arguments
         self._places = asyncio.Semaphore(_MOST_AT_ONCE)
         self._sessions: dict[tuple[Address, bool], tuple[Session, float]] = {}
 
     def window_of(self, address: Address, *, is_page: bool) -> Selection:
-        """Raises UsageError. On the page, the start of a span back from now moves in steps, as on the dashboard."""
+        """Returns the requests that an address selects. On the page, a span back from now moves in steps."""
         selection = self._asked(address).selection
         if is_page and selection.since and (span := parse_span(address.values("since")[-1])):
             return replace(
@@ -56,8 +54,11 @@ class Questions:
             )
         return selection
 
-    async def report(self, address: Address, *, is_page: bool) -> Report:
-        """Raises UsageError, InputError, or TimeoutError; asking again then goes on where the counting stopped."""
+    async def report(self, address: Address, *, is_page: bool) -> QueryResult:
+        """Counts what an address asks for. Raises UsageError, InputError or TimeoutError.
+
+        After a timeout, asking again goes on where the counting stopped.
+        """
         options, selection = self._asked(address), self.window_of(address, is_page=is_page)
         if options.is_anonymous:
             _refuse_unmasking(selection)
@@ -71,7 +72,7 @@ class Questions:
         return _narrowed(report, is_cut=options.top == 0)
 
     def _asked(self, address: Address) -> Options:
-        options = asking(self._options, address.as_options(self._defaults))
+        options = with_question(self._options, address.asked(self._defaults))
         if len(options.by) > _MOST_TABLES or any(name.count("+") >= _MOST_PARTS for name in options.by):
             raise UsageError(f"at most {_MOST_TABLES} tables, of {_MOST_PARTS} dimensions each, can be asked for here.")
         if (options.top or 0) > _MOST_ROWS:
@@ -126,7 +127,7 @@ def _refuse_unmasking(selection: Selection) -> None:
                 raise UsageError(f"keys are masked here, so {condition.field} takes only = and a key as it is shown.")
 
 
-def _narrowed(report: Report, *, is_cut: bool) -> Report:
+def _narrowed(report: QueryResult, *, is_cut: bool) -> QueryResult:
     """With its lines and its filter as a batch run with both filters would give them."""
     snapshot, whole, utc_offset = report.snapshot, report.selection, report.log.utc_offset if report.log else 0
     asked, lines = snapshot.query.selection.on(utc_offset), report.lines

@@ -199,7 +199,7 @@ def test_with_a_store_a_kill_neither_repeats_an_event_nor_loses_one(save, serve,
 
 
 def test_an_unreachable_hook_is_told_and_the_status_is_still_the_rules(save, monkeypatch, capsys):
-    monkeypatch.setattr("logtop.cli.verdict._DELIVERY_SECONDS", 0.5)
+    monkeypatch.setattr("logtop.alerts.check._DELIVERY_SECONDS", 0.5)
     url = f"http://127.0.0.1:{free_ports(1)[0]}/s3cret"
     assert batch(save(lately(3)), "--alert", "pv>2 over 1m", "--notify", url)["alerts"]
     assert "could not be reached" in (told := capsys.readouterr().err) and "s3cret" not in told

@@ -13,7 +13,7 @@ from logtop.alerts.skew import ClockSkew
 from logtop.alerts.thresholds import ThresholdEvaluator
 from logtop.client.alerts import key_counts
 from logtop.engine.live.answers import Session
-from logtop.engine.report import Report
+from logtop.engine.report import QueryResult
 from logtop.engine.rules import Rule
 
 START = 1_709_632_800
@@ -46,7 +46,7 @@ class Timeline:
             self.rule.query(ingest_report.schema, self.now, is_sliding=True), session=self.session
         )
         self.skew.observe(ingest_report, self.now)
-        self.judge.evaluate(Report.of(ingest_report, snapshot), self.now, START, self.skew)
+        self.judge.evaluate(QueryResult.of(ingest_report, snapshot), self.now, START, self.skew)
         self.news += self.judge.transitions(self.now)
         return [(each.state, each.key) for each in self.news]
 

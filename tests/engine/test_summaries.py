@@ -5,20 +5,19 @@ import random
 from contextlib import closing
 
 import pytest
-from live import POOL, read_all
+from live import read_all
 from support import FIREFOX, append, batch, hit, printed, stamp
 
 from aggregators.query.conditions import Condition
 from aggregators.query.query import Query, Table
 from aggregators.query.selection import Selection
+from logtop.engine.filling import open_store
 from logtop.engine.inputs import Inputs
 from logtop.engine.live.engine import Engine
 from logtop.engine.options import Options
 from logtop.engine.plan import Plan
-from logtop.engine.recording import Recording, open_store, snapshot_of
-from logtop.engine.store_pass import summarise_the_opening
 from logtop.engine.store_snapshot import StoreSnapshot
-from logtop.engine.summary import OPENING, Summaries
+from logtop.engine.summarising import summarise_the_opening
 from logtop.errors import InputError
 from logtop.store.retention import KeepRows
 from logtop.store.row_buffer import Budget
@@ -52,9 +51,9 @@ def site(save, tmp_path, monkeypatch):
 
 @pytest.fixture
 def recalled(monkeypatch):
-    days, recall = [], StoreSnapshot.recall
+    days, recall = [], StoreSnapshot.read
     monkeypatch.setattr(
-        StoreSnapshot, "recall", lambda self, part, *more: days.append(part.day) or recall(self, part, *more)
+        StoreSnapshot, "read", lambda self, part, *more: days.append(part.day) or recall(self, part, *more)
     )
     return days
 
@@ -130,12 +129,11 @@ def test_a_watch_opens_on_one_and_answers_anything(site, recalled, budget):
     log, store = site
     recorder = open_store(str(store), [str(log)], None)
     with closing(recorder.writer.store):
-        summarise_the_opening(earlier := snapshot_of(recorder), Options())
+        summarise_the_opening(StoreSnapshot.of(recorder), Options())
         append(log, day(4) + "junk\n")
         recalled.clear()
         inputs, plan = Inputs([str(log)], "utf-8", None, tracker=recorder.tracker), Plan(Options(), is_open_ended=True)
-        summary = Summaries(earlier, Options(), OPENING).find()
-        engine = read_all(Engine(Recording(inputs.feed, plan, POOL, recorder, earlier, summary), KeepRows(budget)))
+        engine = read_all(Engine(inputs.feed, plan, KeepRows(budget), recorder=recorder, is_summarised=True))
         assert recalled == ["2024-03-08"] and "agent" in engine.variety.varied
         for dimension, top, where in (("page", 5, ""), ("page", 200, ""), ("hour", 0, ""), ("ip", 5, "page=/p1")):
             selection = Selection(Condition.parse_all(where) if where else ())

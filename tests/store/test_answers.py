@@ -12,14 +12,14 @@ from dataclasses import replace
 import duckdb
 import pytest
 from examples import EXAMPLES
-from live import POOL, dashboard, read_all
+from live import dashboard, read_all
 from support import ROOT, SAMPLES, append, batch, command, hit, printed, stamp, table
 
+from logtop.engine.filling import open_store
 from logtop.engine.inputs import Inputs
 from logtop.engine.live.engine import Engine
 from logtop.engine.options import Options
 from logtop.engine.plan import Plan
-from logtop.engine.recording import Recording, open_store
 from logtop.engine.transforms import Transforms
 from logtop.errors import InputError, UsageError
 from logtop.store.retention import KeepRows
@@ -103,7 +103,7 @@ def test_a_watchs_options_are_not_stored_with_mixed_formats(save, store):
     options = Options(transforms=Transforms(trusted_proxies=()))
     with closing((recorder := open_store(str(store), logs, None)).writer.store):
         inputs = Inputs(list(map(str, logs)), "utf-8", None, tracker=recorder.tracker)
-        read_all(Engine(Recording(inputs.feed, Plan(options), POOL, recorder), KeepRows())).save()
+        read_all(Engine(inputs.feed, Plan(options), KeepRows(), recorder=recorder)).save()
         inputs.close()
     assert batch("--store", store, "--trust-proxy", "10.0.0.1", "--where", "page=/a")["totals"]["uv"] == 2
 

@@ -15,7 +15,7 @@ from storing import crashing_after, stored_pages
 from support import LOGTOP, SAMPLES, append, batch, command, hit, printed, stamp, table, wait_until
 
 from aggregators.columns.moments import Moment
-from logtop.engine.recording import open_store
+from logtop.engine.filling import open_store
 from logtop.errors import InputError, UsageError
 from logtop.store.manifest import FORMAT_VERSION
 from logtop.store.store import Store
@@ -202,10 +202,10 @@ def test_a_watch_reads_on_while_the_disk_is_full_and_then_saves_it_all(save, sto
 
     with mock.patch(f"os.{step}", side_effect=OSError(errno.ENOSPC, "No space left on device")):
         append(path, hourly(5, 5))
-        assert wait_until(lambda: any(each.is_outage for each in read_all(engine).intake.notices))
+        assert wait_until(lambda: any(each.is_outage for each in read_all(engine).loop.notices))
         append(path, hourly(10, 5))
         assert read_all(engine).stats.lines.counted == 15
-    assert wait_until(lambda: not read_all(engine).intake.notices)
+    assert wait_until(lambda: not read_all(engine).loop.notices)
 
     inputs.close()
     recorder.writer.store.close()

@@ -1,10 +1,15 @@
 """The state of a watch: what it has read, and what it keeps of that."""
 
+import random
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import filterfalse
 
 from aggregators.columns.dictionaries import Dictionaries
+from aggregators.columns.fields import FIELDS
 from aggregators.columns.moments import Moment
 from aggregators.columns.per_key import Derivation
 from aggregators.columns.rows import Rows
@@ -12,24 +17,33 @@ from aggregators.measures.spans import Extremes
 from aggregators.query.query import Lines
 from aggregators.query.schema import Schema
 from aggregators.query.selection import Selection
-from logtop.client.notices import warnings
+from logtop.client.notices import Notice, warnings
 from logtop.client.protocol import RecentStats
 from logtop.duplicates.counted import Range
-from logtop.engine.intake import Intake
+from logtop.duplicates.filter import DuplicateFilter
 from logtop.engine.live.answers import Answers
 from logtop.engine.live.coverage import Coverage
 from logtop.engine.live.recent_stats import RecentStatsMeter
 from logtop.engine.live.rejections import Rejections
 from logtop.engine.live.view import View
 from logtop.engine.options import Options
-from logtop.engine.plan import SelectedBatch
+from logtop.engine.plan import Plan, SelectedBatch
+from logtop.engine.read_loop import ReadLoop
+from logtop.engine.recording import Recording
 from logtop.engine.report import IngestReport
 from logtop.engine.stats import IngestStats
-from logtop.engine.summary import Summary
+from logtop.engine.store_snapshot import StoreSnapshot
+from logtop.engine.summary import OPENING, Summaries, Summary, for_the_opening
+from logtop.engine.text_inputs import FeedInput
 from logtop.engine.variety import Variety
 from logtop.errors import UsageError
+from logtop.formats.reader import REQUESTS
 from logtop.parse.batches import RecordBatch
+from logtop.parse.pipeline import WORKERS
 from logtop.sources.blocks import Origin, Provenance
+from logtop.sources.feed import Feed
+from logtop.store.columns import StoredRows, stays_text
+from logtop.store.recorder import Recorder
 from logtop.store.retention import KeepRecent, KeepRows
 from logtop.store.row_buffer import Budget, RowBuffer
 
@@ -37,43 +51,92 @@ from logtop.store.row_buffer import Budget, RowBuffer
 _FORGETTING_STEPS = 12
 #: Loading ends with one such step; but not on a live log that had one within so many seconds.
 _RECENT = 10
+_ON_THE_FIRST_SCREEN = frozenset(filterfalse(stays_text, FIELDS)) - {"file"}
 
 
 class Engine:
-    """Stores what an intake reads, for `answers` to be given from. For one thread; it never sleeps."""
+    """Reads a feed and any store, and keeps their rows for `answers`. One thread drives it, and it never sleeps.
 
-    def __init__(self, intake: Intake, retention: KeepRows, now: Callable[[], float] = time.time) -> None:
-        self.intake, self.coverage, self.stats = intake, Coverage(now), IngestStats()
-        self.answers = self._answers_from(RowBuffer(self._new_dictionaries(retention.budget), retention.budget))
+    Files that hold another `kind` of record are skipped. A `recorder` brings its store, of which the first screen may
+    come from a summary if the watch `is_summarised`.
+    """
+
+    def __init__(
+        self,
+        feed: Feed,
+        plan: Plan,
+        retention: KeepRows,
+        *,
+        kind: str | None = None,
+        recorder: Recorder | None = None,
+        is_summarised: bool = False,
+        now: Callable[[], float] = time.time,
+    ) -> None:
+        self.coverage, self.rejections = Coverage(now), Rejections(now)
+        self.stats, self.variety = IngestStats(), Variety()
         #: Each is shown every batch's selected rows and its lines once, whatever becomes of them later.
         self.observers: list[Callable[[SelectedBatch], None]] = []
         #: What was there at the start has been read.
         self.has_loaded = False
-        self._retention = retention
-        self._recent_stats = RecentStatsMeter(self.coverage)
-        self.variety, self.rejections = Variety(), Rejections(now)
-        intake.on_blocks = self.rejections.note_blocks
-        intake.compare_with(lambda first, last: self.buffer.rows_between(first, last), self._forgotten_for)
+        #: What must be said of the store itself. Another thread may replace it.
+        self.store_notices: Sequence[Notice] = ()
+        self._retention, self._recorder, self._recent_stats = retention, recorder, RecentStatsMeter(self.coverage)
+        plan = replace(plan, is_stored=bool(recorder))
+        self.text = FeedInput(feed, plan.hints, REQUESTS if recorder else kind, self.rejections.note_blocks)
+        self.loop = self._new_loop(plan)
+        self.answers = self._answers_from(RowBuffer(self._new_dictionaries(retention.budget), retention.budget))
+        self._summary: Summary | None = None
+        if stored := self.loop.stored:
+            self.stats.join(stored.stats, 0)
+            if is_summarised:
+                self._summary = Summaries(stored, for_the_opening(plan.options), OPENING).find()
+            covered = {part.name for part in self._summary.parts} if self._summary else ()
+            self.loop.parts = deque(part for part in reversed(stored.parts) if part.name not in covered)
+
+    def _new_loop(self, plan: Plan) -> ReadLoop:
+        recorder = self._recorder
+        recording = Recording(recorder) if recorder and recorder.writer.store.is_ours_to_write else None
+        if recording:
+            duplicates = recording.duplicates
+        else:  # new text is compared with the rows that are kept here
+            known = (recorder.ranges, recorder.writer.facts.copies) if recorder else ((), ())
+            duplicates = DuplicateFilter(lambda first, last: self.buffer.rows_between(first, last), *known)
+            duplicates.removed = self._removed_for
+        stored = StoreSnapshot.of(recorder) if recorder else None
+        loop = ReadLoop(plan, ThreadPoolExecutor(WORKERS), self.text, stored, duplicates, recording)
+        loop.work = _decode_stored_columns
+        return loop
 
     @property
     def options(self) -> Options:
-        return self.intake.plan.options
+        """The user's options, as far as the log has completed them."""
+        return self.loop.plan.options
 
     @property
     def buffer(self) -> RowBuffer:
+        """The rows that are kept."""
         return self.answers.buffer
 
     @property
     def is_opening_a_store(self) -> bool:
-        return self.intake.plan.is_stored and not self.has_loaded
+        """Whether a store is still being loaded."""
+        return self.loop.plan.is_stored and not self.has_loaded
 
     def ingest_report(self) -> IngestReport:
+        """Says what has been read so far."""
         dictionaries, horizon = self.buffer.dictionaries, self.coverage.horizon
-        notices = [*self.intake.notices, *self.rejections.notices, *warnings(dictionaries.troubles)]
+        gaps = self._recorder.notices if self._recorder else []
+        notices = [
+            *self.store_notices,
+            *self.loop.notices,
+            *gaps,
+            *self.rejections.notices,
+            *warnings(dictionaries.troubles),
+        ]
         ingest_report = self.stats.ingest_report(self.options, dictionaries.derivations, notices, self.coverage.log)
         selection = ingest_report.selection.within(Moment(horizon) if horizon else None, None, self.coverage.utc_offset)
         activity = ingest_report.activity[ingest_report.activity >= (horizon or 0)]
-        is_loading = self.intake.is_busy and not self.has_loaded
+        is_loading = self.loop.is_busy and not self.has_loaded
         return replace(ingest_report, selection=selection, activity=activity, is_loading=is_loading)
 
     def step(self) -> bool:
@@ -81,14 +144,16 @@ class Engine:
         if self.answers.holds_reading():
             return False
         has_read = False
-        if head_start := self.intake.head_start(self.buffer.dictionaries):
-            self._begin_with(*head_start)
-            has_read = True
-        for batch, selected in self.intake.step(self.buffer.dictionaries, self.coverage.horizon):
+        if self._summary and self.loop.stored:
+            summary, self._summary, has_read = self._summary, None, True
+            self._begin_with(summary, self.loop.stored)
+        for batch, selected, _ in self.loop.step(self.buffer.dictionaries, self.coverage.horizon):
             self._absorb(batch, selected)
             has_read = True
-        self.rejections.judge(self.intake.notices, is_behind=self.intake.is_busy)
-        has_just_loaded = bool(self.stats.formats) and not self.intake.is_busy and not self.has_loaded
+        if self._recorder and not self.loop.is_reading_parts:
+            self._recorder.writer.store.stop_reading()
+        self.rejections.judge(self.loop.notices, is_behind=self.loop.is_busy)
+        has_just_loaded = bool(self.stats.formats) and not self.loop.is_busy and not self.has_loaded
         if has_just_loaded:
             self.has_loaded = True
             self.options.check_against(schema := self.ingest_report().schema)
@@ -108,15 +173,27 @@ class Engine:
             self.answers.stay_near()
         return has_read
 
+    def skip_stored_before(self, horizon: int) -> None:
+        """Before the first step: leaves out the requests from before this Unix time, so that old parts are not read."""
+        self.coverage.horizon = horizon
+        # A part that must be cut takes longest, so it is begun first.
+        self.loop.parts = deque(
+            sorted(self.loop.parts, key=lambda part: not (part.first or 0) < horizon <= (part.last or 0))
+        )
+
     def save(self) -> None:
-        """Before the end: a store gets all that has been read."""
-        for batch, selected in self.intake.save():
+        """Adds all that has been read to the store, if there is one. It is called before the end."""
+        for batch, selected, _ in self.loop.save():
             self._absorb(batch, selected)
 
     def recent_stats(self, selection: Selection, schema: Schema) -> RecentStats:
+        """Measures the last minute of a selection."""
         return self._recent_stats.take(
             self.buffer, self.answers.narrowed(selection), has_minutes="minute" in schema.dimensions
         )
+
+    def _removed_for(self, origin: Origin) -> Range | None:
+        return self._forgotten_for(origin) or (self._recorder.pruned_for(origin) if self._recorder else None)
 
     def _forgotten_for(self, origin: Origin) -> Range | None:
         """The times whose rows are no longer kept, if a text may well repeat them."""
@@ -133,15 +210,16 @@ class Engine:
 
     def _answers_from(self, buffer: RowBuffer) -> Answers:
         return Answers(
-            buffer, self.coverage, self.intake.pool.map, lambda: self.options, lambda: self.ingest_report().schema
+            buffer, self.coverage, self.loop.pool.map, lambda: self.options, lambda: self.ingest_report().schema
         )
 
-    def _begin_with(self, summary: Summary, parts: Iterable[Rows]) -> None:
-        self.stats, self.variety.varied = summary.restore(self.buffer.dictionaries), summary.varied
-        for rows in parts:
-            self.buffer.append(rows)
+    def _begin_with(self, summary: Summary, stored: StoreSnapshot) -> None:
+        self.stats.join(summary.restore(self.buffer.dictionaries), 0)
+        self.variety.varied = summary.varied
+        for part in summary.parts:
+            self.buffer.append(stored.rows(part, self.buffer.dictionaries))
             self._retention.trim(self.buffer, None)
-        self.answers.root.begin_with(summary, self.intake.plan.aggregators(self.stats.fields))
+        self.answers.root.begin_with(summary, self.loop.plan.aggregators(self.stats.fields))
         self._count_from(self.buffer.end_row)
 
     def _absorb(self, batch: RecordBatch, selected: SelectedBatch) -> None:
@@ -161,19 +239,19 @@ class Engine:
         self.stats.add(batch, selected)
         self.buffer.append(rows)
         self._count_from(first_row)
-        if self.intake.plan.is_open_ended:
+        if self.loop.plan.is_open_ended:
             self.variety.add(selected.rows, self.options.schema_of(batch.fields, rows.dictionaries.derivations, ()))
         self._retention.trim(self.buffer, self.coverage.log)
 
     def _count_from(self, first_row: int) -> View:
         """The running totals never wait for a query: they must outlive the rows, and Esc must find them ready."""
         root = self.answers.root
-        root.keep_up(self.intake.plan.aggregators(self.stats.fields), first_row)
+        root.keep_up(self.loop.plan.aggregators(self.stats.fields), first_row)
         self.coverage.update(self.stats.ends, root.reduction.state(Extremes()))
         return root
 
     def _forget_before(self, horizon: int) -> None:
-        for batch, selected in self.intake.drain():  # these were encoded with the dictionaries that are about to go
+        for batch, selected, _ in self.loop.drain():  # these were encoded with the dictionaries that are about to go
             self._absorb(batch, selected)
         self.answers.forget()
         self._recent_stats.begin_again()
@@ -182,3 +260,13 @@ class Engine:
         self.answers = self._answers_from(self.buffer.since(horizon, dictionaries, self.coverage.log))
         forgotten = self.stats.lines.counted - self._count_from(0).reduction.row_count
         self.stats.lines += Lines(-forgotten, forgotten)
+
+
+def _decode_stored_columns(batch: RecordBatch, selected: Rows) -> None:
+    """Does in the pool what would otherwise hold up the watch's one thread."""
+    if not batch.stored_formats:
+        return
+    is_a_file = isinstance(batch.rows, StoredRows) and batch.rows.file  # its other columns can be read later
+    names = list(batch.rows.names & _ON_THE_FIRST_SCREEN if is_a_file else batch.rows.names)
+    for name in random.sample(names, len(names)):  # in one order, all workers would wait for the same dictionary
+        batch.rows.stored(name)

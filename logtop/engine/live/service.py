@@ -17,7 +17,7 @@ from logtop.engine.live.engine import Engine
 from logtop.engine.live.status import status_of
 from logtop.engine.live.subscription import Question, Subscription
 from logtop.engine.pace import TICK
-from logtop.engine.report import Report
+from logtop.engine.report import QueryResult
 from logtop.errors import InputError, explained
 
 Result = TypeVar("Result")
@@ -72,9 +72,9 @@ class Service:
         self._pace.interrupt()
         return subscription
 
-    def answer_once(self, query: Question, session: Session | None = None) -> Future[Report]:
+    def answer_once(self, query: Question, session: Session | None = None) -> Future[QueryResult]:
         """Cancelling it stops its replay."""
-        future: Future[Report] = Future()
+        future: Future[QueryResult] = Future()
 
         def take(subscription: Subscription) -> None:
             subscription.cancel()
@@ -88,7 +88,7 @@ class Service:
         # Weakly, or the future and the subscription would keep each other, and the session's views, for long.
         subscribed = weakref.ref(self.subscribe(Subscription(query, take, session=session)))
 
-        def unsubscribe(done: Future[Report]) -> None:
+        def unsubscribe(done: Future[QueryResult]) -> None:
             if subscription := subscribed():
                 subscription.cancel()
 
@@ -148,12 +148,12 @@ class Service:
             if not is_replaying and self._joining.empty() and self._jobs.empty():
                 dues = [each.due for each in self._subscriptions if each.every and not each.failure]
                 longest = min([read_due if has_read else time.monotonic() + TICK, *dues]) - time.monotonic()
-                is_behind, longest = self._engine.intake.is_busy and not self.failure, max(0, longest)
+                is_behind, longest = self._engine.loop.is_busy and not self.failure, max(0, longest)
                 self._pace.wait(longest, has_read=has_read, is_behind=is_behind, has_ended=self.status.has_ended)
         self._inputs.close()
 
     def _rest(self) -> float:
-        if self._engine.intake.is_busy or self._engine.intake.status.ended:
+        if self._engine.loop.is_busy or self._engine.loop.status.ended:
             return 0
         tick = self._pace.rest_after(self.status.lines.read)
         return min([tick, *(each.every for each in self._subscriptions if each.every)])
@@ -215,7 +215,7 @@ class Service:
         if not snapshot:
             subscription.progress = answers.progress(lean or query)
             return
-        report = Report.of(ingest_report, snapshot.ahead_of(query) if lean else snapshot)
+        report = QueryResult.of(ingest_report, snapshot.ahead_of(query) if lean else snapshot)
         if not earlier:
             self._take_recent_stats(subscription, report)
         if lean and not is_hurried:  # the rest follows at once
@@ -237,7 +237,7 @@ class Service:
             return max((started // every + 1) * every, started + cost + (rest if subscription.session else cost))
         return started + cost + rest
 
-    def _take_recent_stats(self, subscription: Subscription, report: Report) -> None:
+    def _take_recent_stats(self, subscription: Subscription, report: QueryResult) -> None:
         query, started = report.snapshot.query, time.monotonic()
         if query.totals and subscription.is_on_screen:
             subscription.recent_stats = self._engine.recent_stats(query.selection, report.schema)

@@ -14,13 +14,13 @@ _FAR_BEHIND = 64 << 20
 
 
 def status_of(engine: Engine, name: str, failure: Exception | None) -> Status:
-    ingest_report, feed, coverage = engine.ingest_report(), engine.intake.status, engine.coverage
+    ingest_report, feed, coverage = engine.ingest_report(), engine.loop.status, engine.coverage
     kept = (
         [f"counting since {reading(coverage.horizon, coverage.utc_offset):%b %d %H:%M:%S} (--keep)"]
         if coverage.horizon
         else []
     )
-    is_loading = engine.intake.is_busy and not failure and (not engine.has_loaded or feed.backlog > _FAR_BEHIND)
+    is_loading = engine.loop.is_busy and not failure and (not engine.has_loaded or feed.backlog > _FAR_BEHIND)
     hide: Callable[[str], str] = without_folders if engine.options.is_anonymous else str
     return Status(
         name,
@@ -37,5 +37,5 @@ def status_of(engine: Engine, name: str, failure: Exception | None) -> Status:
         varied=engine.variety.varied,
         older_files=feed.older_files,
         is_live=feed.is_live,
-        has_ended=feed.ended and not engine.intake.is_busy,
+        has_ended=feed.ended and not engine.loop.is_busy,
     )

@@ -6,7 +6,7 @@ from aggregators.query.query import Query
 from aggregators.query.schema import Schema
 from logtop.client.protocol import RecentStats
 from logtop.engine.live.answers import Session
-from logtop.engine.report import Report
+from logtop.engine.report import QueryResult
 
 Question = Query | Callable[[Schema], Query]
 
@@ -32,7 +32,7 @@ class Subscription:
     ) -> None:
         self.query, self.on_news, self.every, self.session = query, on_news, every, session
         self.is_on_screen, self.is_patient = is_on_screen, is_patient
-        self.report: Report | None = None
+        self.report: QueryResult | None = None
         self.failure: Exception | None = None
         #: While a replay is under way: how much of it is done, and the query that it is for.
         self.progress: float | None = None

@@ -17,9 +17,9 @@ import polars as pl
 from aggregators.query.query import Query, Ranking, Snapshot
 from aggregators.query.ranking import top_rows
 from logtop.engine.plan import Plan
-from logtop.engine.report import Report
+from logtop.engine.report import QueryResult
 from logtop.engine.stats import IngestStats
-from logtop.engine.store_snapshot import Material, StoreSnapshot
+from logtop.engine.store_snapshot import BatchInput, StoreSnapshot
 from logtop.errors import InputError, UsageError
 from logtop.formats.reader import Reader
 from logtop.formats.servers import configured_logs
@@ -38,16 +38,16 @@ _ON_THIS_MACHINE = {
 }
 
 
-def run(material: Material, plan: Plan, master: str) -> Report:
-    """As `batch.run`, on Spark."""
-    if (total := material.size) is None:
+def run(data: BatchInput, plan: Plan, master: str) -> QueryResult:
+    """Counts files or a store on Spark, and answers the plan's question."""
+    if (total := data.size) is None:
         raise UsageError("Spark's executors cannot read a pipe. Give files that they can all reach.")
     hints = plan.options.hints
-    if isinstance(material, StoreSnapshot):
-        kind, plan = None, material.settle(plan)
+    if isinstance(data, StoreSnapshot):
+        kind, plan = None, data.settle(plan)
     else:
-        reader = Reader(hints, kind := kind_to_read(material.inputs, hints))
-        first = next(chain.from_iterable(Split(item).chunks(reader) for item in material.inputs), None)
+        reader = Reader(hints, kind := kind_to_read(data.inputs, hints))
+        first = next(chain.from_iterable(Split(item).chunks(reader) for item in data.inputs), None)
         plan = plan.settled_by(first) if first else plan
     options = plan.options
     derivations = options.dictionaries().derivations
@@ -58,9 +58,9 @@ def run(material: Material, plan: Plan, master: str) -> Report:
         even_share = max(_SMALLEST_SPLIT, min(_LARGEST_SPLIT, total // context.defaultParallelism + 1))
         split_size = int(context.getConf().get("spark.logtop.splitBytes", str(even_share)))
         tasks: Sequence[list[Split] | StoreSnapshot] = (
-            list(material.shares(split_size // _BYTES_PER_LINE))
-            if isinstance(material, StoreSnapshot)
-            else plan_tasks(material.inputs, split_size, hints)
+            list(data.shares(split_size // _BYTES_PER_LINE))
+            if isinstance(data, StoreSnapshot)
+            else plan_tasks(data.inputs, split_size, hints)
         )
         buckets = max(context.defaultParallelism, len(tasks) // _TASKS_PER_BUCKET)
         counted = context.parallelize(list(enumerate(tasks)), max(1, len(tasks))).flatMap(
@@ -69,7 +69,7 @@ def run(material: Material, plan: Plan, master: str) -> Report:
         # Both jobs read this one shuffle, so the input is read once.
         shuffled = counted.partitionBy(buckets + 1, int)
         receipts = sorted((each for _, each in context.runJob(shuffled, iter, [buckets])), key=lambda each: each.number)
-        notices = list(dict.fromkeys([*material.notices, *(notice for each in receipts for notice in each.notices)]))
+        notices = list(dict.fromkeys([*data.notices, *(notice for each in receipts for notice in each.notices)]))
         ingest_report = _joined_stats(receipts, tasks).final_report(plan, derivations, notices)
         query = plan.query(ingest_report.schema)
         by_key = shuffled.mapPartitions(
@@ -78,7 +78,7 @@ def run(material: Material, plan: Plan, master: str) -> Report:
         shares = by_key.mapPartitionsWithIndex(
             partial(stages.rank_keys, plan=theirs, query=query, log=ingest_report.log)
         ).collect()
-    return Report.of(ingest_report, _joined_snapshot(query, shares))
+    return QueryResult.of(ingest_report, _joined_snapshot(query, shares))
 
 
 def _joined_stats(receipts: list[stages.Receipt], tasks: Sequence[list[Split] | StoreSnapshot]) -> IngestStats:

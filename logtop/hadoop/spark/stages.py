@@ -21,12 +21,12 @@ from aggregators.measures.spans import Span
 from aggregators.query import exchange
 from aggregators.query.query import Query, Snapshot
 from logtop.client.notices import Notice, warnings
-from logtop.engine.passes import Pass, TextPass
+from logtop.engine.one_pass import OnePass
 from logtop.engine.plan import Plan
 from logtop.engine.stats import IngestStats
-from logtop.engine.store_pass import StorePass
 from logtop.engine.store_snapshot import StoreSnapshot
 from logtop.engine.tabulation import Tabulation
+from logtop.engine.text_inputs import FileInput
 from logtop.errors import InputError
 from logtop.formats.reader import Reader
 from logtop.hadoop.spark.splits import Split
@@ -68,9 +68,9 @@ def count_task(
     reader = Reader(plan.options.hints, kind)
     with _told(), ThreadPoolExecutor(1) as pool:
         if isinstance(splits, StoreSnapshot):
-            share: Pass = StorePass(splits, plan, pool)
+            share = OnePass(splits, plan, pool)
         else:
-            share = TextPass(chain.from_iterable(split.chunks(reader) for split in splits), reader, plan, pool)
+            share = OnePass(FileInput(reader, chain.from_iterable(each.chunks(reader) for each in splits)), plan, pool)
         tabulation = share.tabulate()
     yield from _states(tabulation, buckets, is_final=False)
     yield from _visit_parts(tabulation, buckets)

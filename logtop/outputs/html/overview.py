@@ -16,7 +16,7 @@ from aggregators.query.query import Ranking
 from aggregators.query.selection import Selection
 from logtop.client.display import figure, key_text
 from logtop.engine.overview import LEAST_TIMED, LINKED_FROM, NOT_FOUND, PERIODS
-from logtop.engine.report import Report
+from logtop.engine.report import QueryResult
 from logtop.outputs.html.charts import Bar, BarChart
 from logtop.outputs.html.tables import TableSection, table_section, title_of
 
@@ -52,14 +52,14 @@ class Trend:
     table: TableSection
 
 
-def is_overview(report: Report) -> bool:
+def is_overview(report: QueryResult) -> bool:
     """Tells whether the report has the tables of an overview, and not those of a user's own choice."""
     return any(
         ranking.table.dimension in PERIODS and ranking.table.rank_by == "larger" for ranking in report.snapshot.rankings
     )
 
 
-def tables(report: Report) -> list[TableSection]:
+def tables(report: QueryResult) -> list[TableSection]:
     """Returns the overview's tables in their fixed order, without those that have no known key."""
     rankings = {ranking.table.dimension: ranking for ranking in report.snapshot.rankings}
     return [
@@ -67,7 +67,7 @@ def tables(report: Report) -> list[TableSection]:
     ]
 
 
-def _table(report: Report, dimension: str, rankings: dict[str, Ranking]) -> TableSection:
+def _table(report: QueryResult, dimension: str, rankings: dict[str, Ranking]) -> TableSection:
     ranking = rankings[dimension]
     keys = report.key_texts(ranking)
     if dimension == NOT_FOUND and LINKED_FROM in rankings:
@@ -88,7 +88,7 @@ def _links(pages: Ranking, pairs: Ranking) -> Iterator[str]:
             yield f"from {key_text(row['referrer'])}" + f" ({row['linked']:,} of them)" * (row["linked"] < row["pv"])
 
 
-def _selected_hours(report: Report) -> list[datetime]:
+def _selected_hours(report: QueryResult) -> list[datetime]:
     """Lists the hours of the log that the options select, in the log's local time. Quiet hours count too."""
     if not (log := report.log) or not (span := report.snapshot.span):
         return []
@@ -108,7 +108,7 @@ def _selected_hours(report: Report) -> list[datetime]:
     return [reading(hour) for hour in selection.apply(rows)["time"].tolist()]
 
 
-def trend(report: Report) -> Trend | None:
+def trend(report: QueryResult) -> Trend | None:
     """Returns the figures over time, if the log has times. A selected period with no requests counts as zero."""
     if not (hours := _selected_hours(report)):
         return None

@@ -2,25 +2,25 @@
 
 from aggregators.columns.pairs import parts_of
 from aggregators.measures.catalog import MEASURES
-from logtop import __version__
 from logtop.client.columns import shown_measures, shown_totals
 from logtop.client.display import figure
 from logtop.client.notices import Topic
-from logtop.engine.report import Report
+from logtop.engine.report import QueryResult
 from logtop.enrich.geo import GEO_DIMENSIONS
 from logtop.outputs.html import overview
 from logtop.outputs.html.charts import requests_chart
 from logtop.outputs.html.document import render
 from logtop.outputs.html.tables import RowLink, change, table_section, title_of
+from logtop.version import __version__
 
 
-def as_html(report: Report, source: str, title: str | None = None, credit: str = "") -> str:
+def as_html(report: QueryResult, source: str, title: str | None = None, credit: str = "") -> str:
     """Returns the report as one HTML document. `credit` names the source of places, and is shown only with them."""
     return render("report.html", is_live=False, **report_values(report, source, title, credit))
 
 
 def report_values(
-    report: Report, source: str, title: str | None, credit: str, link: RowLink | None = None
+    report: QueryResult, source: str, title: str | None, credit: str, link: RowLink | None = None
 ) -> dict[str, object]:
     """Returns the values that the template report.html needs. With `link`, each row of a table is a link."""
     snapshot, before = report.snapshot, report.snapshot.totals_before

@@ -8,7 +8,7 @@ from aggregators.measures.catalog import MEASURES
 from aggregators.query.query import Ranking, Table
 from logtop.client.columns import Shares, shown_measures
 from logtop.client.display import change_share, figure, measure_title
-from logtop.engine.report import Report
+from logtop.engine.report import QueryResult
 
 #: Gives the address that narrows a live page to one key of a table.
 RowLink = Callable[[Table, str | None], str]
@@ -44,13 +44,13 @@ class TableSection:
     rows: list[_Row]
 
 
-def title_of(report: Report, measure: str) -> str:
+def title_of(report: QueryResult, measure: str) -> str:
     """Returns a measure's title, in its longer form if the report is for a site's owner."""
     title = measure_title(measure)
     return _LONG_TITLES.get(measure, title) if "viewers" in report.snapshot.totals else title
 
 
-def change(report: Report, measure: str, now: float | None, before: float | None) -> str:
+def change(report: QueryResult, measure: str, now: float | None, before: float | None) -> str:
     """Says how a figure moved, as in "+12%". It is empty unless the log covers both periods."""
     if now is None or before is None or not report.is_comparable:
         return ""
@@ -73,7 +73,7 @@ def _extent(ranking: Ranking, *, is_said_if_whole: bool) -> str:
 
 
 def table_section(
-    report: Report,
+    report: QueryResult,
     title: str,
     ranking: Ranking,
     keys: list[list[str]] | None = None,

@@ -29,8 +29,8 @@ class FollowedFile:
     read: Fingerprint = field(default_factory=Fingerprint)
     handle: Handle | None = None
     #: The files that are known to hold its text, each as it was when last read.
-    search_hits: dict[FileId, Signature | None] = field(default_factory=dict)
-    #: The paths of the search_hits that the last scan found.
+    holders: dict[FileId, Signature | None] = field(default_factory=dict)
+    #: The paths of the holders that the last scan found.
     paths: list[str] = field(default_factory=list)
     #: Whether it has the name that the server writes to: in the last scan, and in the one before.
     is_live: bool = False
@@ -62,7 +62,7 @@ class FollowedFile:
             self.read.extend(data)
             self.read_whole = None
             yield self.cutter.feed(data)
-        self.search_hits[self.handle.id] = signature
+        self.holders[self.handle.id] = signature
         self.read_whole, self.is_from_archive = (self.handle.id[1], *signature), False
 
     def read_archive(self, handle: Handle) -> Iterator[list[Block]]:

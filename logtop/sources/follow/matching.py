@@ -123,7 +123,7 @@ class FileMatcher:
         known = self._known.by_id.get(scanned.id)
         if not known or (known.handle and known.handle.id == scanned.id):
             return False
-        return known.search_hits[scanned.id] != scanned.signature or (known.is_live and not known.was_live)
+        return known.holders[scanned.id] != scanned.signature or (known.is_live and not known.was_live)
 
     def _is_unmatched(self, scanned: ScannedFile) -> bool:
         if scanned.id in self._parts.damaged or scanned.id in self._known.by_id or scanned.is_found_by_inode:
@@ -152,7 +152,7 @@ class FileMatcher:
         except OSError as error:
             self._scanner.unreadable[scanned.id] = str(unreadable(scanned.path, error))
             if known := self._known.by_id.get(scanned.id):
-                known.search_hits[scanned.id] = None  # so that the next scan opens it again
+                known.holders[scanned.id] = None  # so that the next scan opens it again
         finally:
             if handle and not any(followed.handle is handle for followed in self._known.open):
                 handle.close()

@@ -65,7 +65,7 @@ class FileReader:
             self.hold_until_matched(self._scanner.latest.files.get(handle.id, gone), handle)
         except OSError as error:  # such as a stale NFS handle or a lost connection; the next scan opens it again
             self._scanner.unreadable[handle.id] = str(unreadable(handle.path, error))
-            followed.search_hits[handle.id] = None
+            followed.holders[handle.id] = None
             self._known.release(followed).close()
 
     def read_archive(self, followed: FollowedFile, handle: Handle) -> Steps:

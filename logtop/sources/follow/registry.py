@@ -33,7 +33,7 @@ class Registry:
         self._scanned_files = scanned_files
         for followed in self:
             followed.was_live = followed.is_live
-            for file_id in [] if followed.handle else list(followed.search_hits):
+            for file_id in [] if followed.handle else list(followed.holders):
                 if (seen := scanned_files.get(file_id)) and _reuses_the_id(seen, followed):
                     self.unlink(followed, file_id)
             self._locate(followed)
@@ -45,12 +45,12 @@ class Registry:
     def link(self, followed: FollowedFile, scanned: ScannedFile) -> None:
         """Records that a scanned file holds the text of a followed one."""
         self.by_id[scanned.id] = followed
-        followed.search_hits[scanned.id] = scanned.signature
+        followed.holders[scanned.id] = scanned.signature
         self._locate(followed)
 
     def unlink(self, followed: FollowedFile, file_id: FileId) -> None:
         """Records that a file no longer holds the text of a followed one."""
-        del followed.search_hits[file_id], self.by_id[file_id]
+        del followed.holders[file_id], self.by_id[file_id]
         self._locate(followed)
 
     def hold(self, followed: FollowedFile, handle: Handle) -> None:
@@ -71,19 +71,19 @@ class Registry:
         """Closes a followed file, and removes all record of it."""
         if followed.handle:
             self.release(followed).close()
-        for file_id in list(followed.search_hits):
+        for file_id in list(followed.holders):
             self.unlink(followed, file_id)
         del self._all[followed]
 
     def _locate(self, followed: FollowedFile) -> None:
-        seen = [self._scanned_files[file_id] for file_id in followed.search_hits if file_id in self._scanned_files]
+        seen = [self._scanned_files[file_id] for file_id in followed.holders if file_id in self._scanned_files]
         followed.paths = [scanned.path for scanned in seen]
         followed.is_live = any(scanned.is_live for scanned in seen)
 
 
 def _reuses_the_id(scanned: ScannedFile, followed: FollowedFile) -> bool:
     """Whether a new file has got a deleted one's inode. Bytes cannot tell: both may begin with the same checks."""
-    has_changed = scanned.signature != followed.search_hits[scanned.id]
+    has_changed = scanned.signature != followed.holders[scanned.id]
     return (
         has_changed
         and scanned.is_asked

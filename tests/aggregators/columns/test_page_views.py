@@ -9,10 +9,11 @@ from support import FIREFOX, batch, command, hit, printed, table
 
 from aggregators.query.conditions import Condition
 from aggregators.query.selection import Selection
+from logtop.api.arguments import Arguments
+from logtop.api.command import batch_command
 from logtop.engine.options import Options
 from logtop.engine.transforms import Transforms
 from logtop.errors import UsageError
-from logtop.outputs.command import batch_command
 
 KINDS = {
     "page": "/ /apiary /docs/api-guide /docs/api/users /health/insurance /blog/health /index.php /a.html /u/j.doe"
@@ -111,7 +112,9 @@ async def test_the_dashboard_follows_the_rule(save):
 
 
 def test_a_views_command_carries_the_rule():
-    assert batch_command(["a"], {"pageview": ("kind=b",)}, Selection(), None) == "logtop batch a --pageview kind=b"
+    assert (
+        batch_command(["a"], Arguments(pageview=("kind=b",)), Selection(), None) == "logtop batch a --pageview kind=b"
+    )
 
 
 @pytest.mark.quick_cases(2)

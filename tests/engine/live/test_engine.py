@@ -200,7 +200,7 @@ def test_a_log_that_begins_with_a_greeting_or_only_its_header(tmp_path):
         assert (
             engine.stats.lines.counted,
             engine.stats.lines.rejected,
-            about(engine.intake.notices, Topic.SKIPPED),
+            about(engine.loop.notices, Topic.SKIPPED),
         ) == (2, rejected, [])
 
 

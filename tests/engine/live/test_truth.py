@@ -52,7 +52,7 @@ def test_a_stray_file_is_skipped_and_named(save, tmp_path, stray):
     read_all(engine)
     append(log, hit(time="01/02/2024:10:00:00 +0000") + hit())
     assert (read_all(engine).stats.lines.read, engine.answers.to(PV).totals["pv"]) == (3, 3)
-    assert [os.path.basename(each.file) for each in engine.intake.notices] == ["stray"]
+    assert [os.path.basename(each.file) for each in engine.loop.notices] == ["stray"]
 
 
 def test_a_new_file_may_begin_with_the_servers_messages(save):
@@ -63,7 +63,7 @@ def test_a_new_file_may_begin_with_the_servers_messages(save):
         append(log, text)
         read_all(engine)
     wait_until(lambda: read_all(engine).answers.to(PV).totals["pv"] > 201)  # a second format's line may have a twin
-    assert (engine.answers.to(Query(("pv", "bytes"))).totals, engine.intake.notices) == ({"pv": 202, "bytes": 2522}, [])
+    assert (engine.answers.to(Query(("pv", "bytes"))).totals, engine.loop.notices) == ({"pv": 202, "bytes": 2522}, [])
 
 
 def test_one_line_from_the_future_does_not_make_keep_forget(save):

@@ -1,4 +1,4 @@
-"""The subscriber behind `watch --output json`: a report every so often, with no screen."""
+"""Gives a watch's report every so often, as `watch --output json` prints it."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -7,10 +7,10 @@ from threading import Event
 
 from aggregators.query.query import Query
 from aggregators.query.schema import Schema
-from logtop.cli.watching import Watch
+from logtop.api.watch import Monitor, Watch
 from logtop.client.notices import Notice, Topic
 from logtop.engine.live.subscription import Subscription
-from logtop.engine.report import Report
+from logtop.engine.report import QueryResult
 from logtop.errors import InputError
 
 #: Seconds for delivering the last events once the input has ended, and between looks for the signal to stop.
@@ -18,12 +18,14 @@ _LAST_DELIVERY, _GLANCE = 20, 0.05
 _LOADING = Notice(Topic.NOTE, "still reading what was already there")
 
 
-def reports(watch: Watch, interval: float, should_stop: Callable[[], bool]) -> Iterator[Report]:
-    """Until it should stop, or every pipe has ended. Raises what stopped the reading or the counting."""
-    service, inputs, monitor = watch.service, watch.inputs, watch.monitor
+def reports(
+    watch: Watch, monitor: Monitor | None, interval: float, should_stop: Callable[[], bool]
+) -> Iterator[QueryResult]:
+    """Yields reports until it should stop, or every pipe has ended. Raises what stopped the reading or the counting."""
+    service, inputs = watch.service, watch.inputs
 
     def ask(schema: Schema) -> Query:
-        return watch.engine.intake.plan.query(schema)
+        return watch.engine.loop.plan.query(schema)
 
     def goes_on() -> bool:
         return not (
@@ -33,9 +35,10 @@ def reports(watch: Watch, interval: float, should_stop: Callable[[], bool]) -> I
             or (service.status.has_ended and inputs.has_pipes)
         )
 
-    def annotated(report: Report) -> Report:
+    def annotated(report: QueryResult) -> QueryResult:
         notices = [each for each in report.notices if each.topic is not Topic.ENDED or not service.status.has_ended]
-        return replace(report, notices=[_LOADING, *notices] if report.is_loading else notices)
+        loading = [_LOADING] if report.is_loading else []
+        return replace(report, notices=[*(monitor.notices if monitor else ()), *loading, *notices])
 
     # The first is held back a moment, so that a small log's first report is already its whole count.
     due = time.monotonic() + min(interval, 1.0)

@@ -1,17 +1,15 @@
-"""From the text of options to `Options`."""
+"""Parses and checks the options that say how to read the logs."""
 
 import codecs
 import ipaddress
 import os
 import re
-import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -19,18 +17,15 @@ from aggregators.columns.addresses import Network
 from aggregators.columns.channels import bare_sites
 from aggregators.columns.fields import FIELDS, field_named, with_sources
 from aggregators.columns.keys import as_key, first_group, valid_text
-from aggregators.columns.moments import is_time_of_day, parse_span, parse_when
+from aggregators.columns.moments import parse_span
 from aggregators.columns.per_key import Derivation
 from aggregators.columns.urls import sites
 from aggregators.columns.visits import DEFAULT_GAP
 from aggregators.measures.catalog import MEASURES
-from aggregators.measures.spans import IDLE, Span
 from aggregators.query.conditions import BadCondition, Condition, regex_mistake
-from aggregators.query.selection import Selection
-from logtop.cli import output
-from logtop.engine.anonymizer import without_folders
+from logtop.api.arguments import Arguments
+from logtop.api.question import listed, with_question
 from logtop.engine.options import Options
-from logtop.engine.question import asking, listed
 from logtop.engine.rules import Rule
 from logtop.engine.transforms import Transforms
 from logtop.enrich.geo import installed_databases
@@ -49,55 +44,57 @@ _SIZE_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _IN_A_STORE = ("manifest.sqlite", "requests")
 
 
-def options_from(given: Mapping[str, Any]) -> Options:
-    output.is_anonymous = bool(given.get("anonymize"))
-    if given.get("notify") and any(is_url(path) and scheme_of(path) not in SCHEMES for path in given["paths"]):
+def options_from(arguments: Arguments) -> Options:
+    """Returns the options, checked as far as they can be before any line is read. Raises UsageError or InputError."""
+    if arguments.notify and any(is_url(path) and scheme_of(path) not in SCHEMES for path in arguments.paths):
         raise UsageError("a URL stands where a log's path should. Give each URL a --notify of its own.")
-    check_schemes(given["paths"])
-    _refuse_stores(given["paths"])
-    for flag, texts in (("--field", given["field"]), ("--names", given.get("names", ()))):
+    check_schemes(arguments.paths)
+    _refuse_stores(arguments.paths)
+    if arguments.master and arguments.engine != "spark":
+        raise UsageError("--master needs --engine spark.")
+    for flag, texts in (("--field", arguments.field), ("--names", arguments.names)):
         keys = [text.partition("=")[0] for text in set(texts)]
         if twice := next((key for key in keys if keys.count(key) > 1), None):
             raise UsageError(f"{flag} {twice}= is given more than once, and takes one value.")
     hints = Hints(
-        given["format"] and valid_text(given["format"]),
-        listed(given["columns"]),
-        tuple(map(_field, given["field"])),
-        given["date_order"],
-        _encoding(given["encoding"]),
+        arguments.format and valid_text(arguments.format),
+        listed(arguments.columns),
+        tuple(map(_field, arguments.field)),
+        arguments.date_order,
+        _encoding(arguments.encoding),
     )
     check_format(hints.format)
     if not hints.format and not hints.columns:
-        named = given.get("server_config")
-        hints = replace(hints, configured=given.get("configured") or (configured_logs(named) if named else None))
-    databases = tuple(given.get("geoip", ()))
-    visitor = listed(given.get("visitor"), "+")
-    proxies = [text for texts in given.get("trust_proxy", ()) for text in listed(texts)]
+        config = arguments.server_config
+        hints = replace(hints, configured=arguments.configured or (configured_logs(config) if config else None))
+    databases = arguments.geoip
+    visitor = listed(arguments.visitor, "+")
+    proxies = [text for texts in arguments.trust_proxy for text in listed(texts)]
     options = Options(
-        select=tuple(dict.fromkeys(filter(None, listed(given.get("select"))))),
-        is_comparing=bool(given.get("compare")),
-        definitions=_definitions(given.get("define", ())),
-        visit_gap=span_of("--visit-gap", given.get("visit_gap"), "30m") or DEFAULT_GAP,
-        sites=tuple(bare_sites(sites(pl.Series(listed(",".join(given["site"])))))) if given.get("site") else None,
-        is_anonymous=bool(given.get("anonymize")),
-        has_store=bool(given.get("store")),
+        select=tuple(dict.fromkeys(filter(None, listed(arguments.select)))),
+        is_comparing=arguments.compare,
+        definitions=_definitions(arguments.define),
+        visit_gap=span_of("--visit-gap", arguments.visit_gap, "30m") or DEFAULT_GAP,
+        sites=tuple(bare_sites(sites(pl.Series(listed(",".join(arguments.site)))))) if arguments.site else None,
+        is_anonymous=arguments.anonymize,
+        has_store=bool(arguments.store),
         language={"zh": "zh-CN", "zh-cn": "zh-CN", "pt": "pt-BR"}.get(
-            (language := given.get("lang") or "en").lower().replace("_", "-"), language
+            (language := arguments.lang or "en").lower().replace("_", "-"), language
         ),
-        metric_labels=tuple(filter(None, listed(given.get("labels")))),
-        rules=_rules(given.get("alert", ())),
+        metric_labels=tuple(filter(None, listed(arguments.labels))),
+        rules=_rules(arguments.alert),
         transforms=Transforms(
             () if visitor == ("guid",) else visitor,
-            _zone(given["tz"]),
+            _zone(arguments.tz),
             tuple(network for text in proxies for network in _networks(text)) if proxies else None,
-            _pageview(given.get("pageview", ())),
+            _pageview(arguments.pageview),
         ),
         hints=hints,
         geoip=databases or installed_databases(),
         is_geoip_found=not databases,
-        labels=dict(map(_labels, given.get("names", ()))),
+        labels=dict(map(_labels, arguments.names)),
     )
-    options = asking(options, given)
+    options = with_question(options, arguments)
     if options.needs_visits(visitor):
         raise UsageError("--visitor cannot be a field of visits, since those are formed by visitor.")
     for condition in options.transforms.pageview:
@@ -108,26 +105,8 @@ def options_from(given: Mapping[str, Any]) -> Options:
     return replace(options, hints=replace(hints, dimensions=named, places_by_address=by_address))
 
 
-def on_the_last_day(selection: Selection, given: Mapping[str, Any], log: Span) -> Selection:
-    """As in the dashboard, a time of day in a log that is history is on its last day. Only reading tells which."""
-    if log.last >= time.time() - IDLE:
-        return selection.on(log.utc_offset)
-    since, until = (
-        parse_when(given[name], log.last).start if is_time_of_day(given[name] or "") else typed
-        for name, typed in (("since", selection.since), ("until", selection.until))
-    )
-    return replace(selection, since=since, until=until).on(log.utc_offset)
-
-
-def name_of(given: Mapping[str, Any], options: Options) -> str:
-    """What the input is called, in brief."""
-    paths = given["paths"] or (given["store"],)
-    name = ("(stdin)" if paths[0] == "-" else paths[0]) + (f" +{len(paths) - 1}" if len(paths) > 1 else "")
-    return without_folders(name, paths) if options.is_anonymous else name
-
-
 def span_of(option: str, text: str | None, example: str) -> int | None:
-    """In seconds; None if the option was not given."""
+    """Returns the seconds in a span such as 15m, or None if the option was not given."""
     if not text:
         return None
     if not (seconds := parse_span(text)):
@@ -136,6 +115,7 @@ def span_of(option: str, text: str | None, example: str) -> int | None:
 
 
 def parse_size(option: str, text: str) -> int:
+    """Returns the bytes in a size such as 512MiB."""
     if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt]?)(?:i?b)?", text.strip().lower())):
         raise UsageError(f"{option}: '{text}' is not a size. Write it as 512MiB or 2G.")
     return int(float(match[1]) * 1024 ** _SIZE_UNITS[match[2]])

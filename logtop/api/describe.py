@@ -1,40 +1,22 @@
-"""`logtop formats`."""
+"""Says how a file is read, for `logtop formats`."""
 
 import shlex
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from aggregators.query.conditions import UNKNOWN_TEXT
 from aggregators.query.schema import Schema
-from logtop.cli.arguments import options_from
-from logtop.cli.output import emit
-from logtop.client.display import visible
 from logtop.engine.live.requests import fields_of
 from logtop.engine.options import Options
 from logtop.engine.plan import Plan
 from logtop.formats.base import Format
-from logtop.formats.detection.detect import FORMATS
 from logtop.formats.reader import Reader
 from logtop.parse.files import chunks_of
 from logtop.parse.parser import Parser
-from logtop.sources.listing import list_inputs
 from logtop.sources.paths import Input
 
 
-def run_formats(given: Mapping[str, Any]) -> None:
-    if not given["paths"]:
-        emit("".join(f"{name:15}{text}\n" for name, text in FORMATS.items()))
-        emit("\nAll but words are detected. --format also takes an nginx log_format or an Apache LogFormat, pasted.\n")
-        return
-    options = options_from(given)
-    described = (
-        "".join(f"{visible(line)}\n" for line in _describe(item, options))
-        for item in list_inputs(given["paths"]).inputs
-    )
-    emit("\n".join(described))
-
-
-def _describe(item: Input, options: Options) -> Iterator[str]:
+def describe(item: Input, options: Options) -> Iterator[str]:
+    """Yields lines that give a file's format, the reasons for it, and the fields of its first record."""
     reader, dictionaries = Reader(options.hints), options.dictionaries()
     for chunk in chunks_of(item, reader):
         batch = Parser(options.hints, Plan(options, is_open_ended=True).wants).parse([chunk], dictionaries)

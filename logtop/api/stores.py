@@ -1,57 +1,78 @@
-"""`--store` for the commands that have an end, and `logtop store`."""
+"""Opens, fills and looks after a store."""
 
-import json
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
 
 from aggregators.columns.fields import PARAMETER_PREFIX
 from aggregators.columns.moments import parse_span, parse_when, reading
-from logtop.cli.arguments import options_from, span_of
-from logtop.cli.output import Progress, emit, tell, tell_notice
-from logtop.client.display import plural, size_text, visible
+from logtop.api.arguments import Arguments
+from logtop.api.parsing import span_of
+from logtop.api.progress import Progress
+from logtop.client.notices import warnings
+from logtop.engine.filling import fill, open_store, why_not_written
 from logtop.engine.options import Options
-from logtop.engine.recording import fill, open_store, why_not_written
-from logtop.engine.repair import repair
+from logtop.engine.repair import Repair, repair
 from logtop.engine.store_snapshot import StoreSnapshot
 from logtop.errors import InputError, UsageError
+from logtop.formats.detection.sample import Hints
 from logtop.formats.values.secrets import is_credential, is_secret_parameter
 from logtop.sources.listing import list_inputs
 from logtop.store.recorder import Recorder
 from logtop.store.store import Store
 
 
+@dataclass(frozen=True)
+class StoreInfo:
+    """What a store holds. The names are those of `logtop store info --output json`."""
+
+    requests: int
+    #: The times of the first request and the last, in UTC.
+    first: str | None
+    last: str | None
+    bytes: int
+    files: int
+    format_version: int
+    inputs: list[str]
+    #: Each has a `file` and a `reason`.
+    gaps: list[dict[str, str]]
+
+
 @contextmanager
-def filled_store(given: Mapping[str, Any], options: Options) -> Iterator[StoreSnapshot]:
-    recorder = store_for(given, options)
+def filled_store(arguments: Arguments, options: Options, progress: Progress) -> Iterator[StoreSnapshot]:
+    """Adds to the store what the logs have beyond it, and gives all that it then holds."""
+    recorder = store_for(arguments, options)
     with closing(store := recorder.writer.store):
-        with closing(Progress("Storing", None)) as progress:
-            store_snapshot = fill(recorder, given["paths"], options.hints, progress.advance)
-        if given["paths"] and not store.is_ours_to_write:
-            tell(f"{store.path}: {why_not_written(store)}, so new lines are counted here and not added")
+        with progress("Storing", None) as on_read:
+            stored = fill(recorder, arguments.paths, options.hints, on_read)
+        if arguments.paths and not store.is_ours_to_write:
+            warning = f"{store.path}: {why_not_written(store)}, so new lines are counted here and not added"
+            stored = replace(stored, notices=[*warnings([warning]), *stored.notices])
         store.stop_writing()
-        yield store_snapshot
+        yield stored
 
 
-def store_for(given: Mapping[str, Any], options: Options) -> Recorder:
-    if not (path := given["store"]):
+def store_for(arguments: Arguments, options: Options) -> Recorder:
+    """Opens the store, once the options have proved to suit one."""
+    if not (path := arguments.store):
         raise UsageError("--retain needs --store. To forget old requests in a watch, use --keep.")
-    if given.get("tail") is not None:
+    if arguments.tail is not None:
         raise UsageError("--tail would leave a hole in the store. To look at recent requests only, use --keep.")
     for name in (*options.named_fields, *dict(options.hints.fields).values()):
         if is_secret_parameter(name) if name.startswith(PARAMETER_PREFIX) else is_credential(name):
             raise UsageError(f"'{name}' is a credential, and a store keeps none. Ask the logs, without --store.")
-    _check_apart(path, given["paths"])
-    return open_store(path, given["paths"], retention_of(given))
+    _check_apart(path, arguments.paths)
+    return open_store(path, arguments.paths, retention_of(arguments))
 
 
-def retention_of(given: Mapping[str, Any]) -> int | None:
-    _refuse_minutes("--retain", given["retain"] or "")
-    return span_of("--retain", given["retain"], "90d")
+def retention_of(arguments: Arguments) -> int | None:
+    """Returns the seconds of --retain."""
+    _refuse_minutes("--retain", arguments.retain or "")
+    return span_of("--retain", arguments.retain, "90d")
 
 
 def _refuse_minutes(option: str, text: str) -> None:
@@ -60,36 +81,27 @@ def _refuse_minutes(option: str, text: str) -> None:
         raise UsageError(f"{option} takes no minutes, since '{text}' reads like months. Write days, as in 180d.")
 
 
-def run_info(path: str, output: str) -> None:
+def info(path: str) -> StoreInfo:
+    """Says what the store at this path holds."""
     with closing(_existing(path)) as store:
         contents = store.read()
-    parts, recorder = contents.parts, Recorder(store, contents)
+    parts, gaps = contents.parts, dict.fromkeys(Recorder(store, contents).notices)
     times = [time for part in parts for time in (part.first, part.last) if time is not None]
     first, last = (f"{reading(pick(times)).isoformat()}Z" if times else None for pick in (min, max))
-    facts: dict[str, Any] = {
-        "requests": sum(part.height for part in parts),
-        "first": first,
-        "last": last,
-        "bytes": sum(part.size for part in parts),
-        "files": len(parts),
-        "format_version": contents.version,
-        "inputs": list(dict.fromkeys(each.log for each in contents.checkpoints if each.offset)),
-        "gaps": [{"file": gap.file, "reason": gap.text} for gap in dict.fromkeys(recorder.notices)],
-    }
-    if output == "json":
-        emit(json.dumps(facts) + "\n")
-        return
-    lines = [
-        f"Requests  {facts['requests']:,}" + (f", from {first} to {last}" if times else ""),
-        f"Size      {size_text(facts['bytes'])} in {plural(len(parts), 'file')}",
-        f"Format    {contents.version}",
-        *(f"Input     {name}" for name in facts["inputs"]),
-        *(f"Gap       {gap['file']}: {gap['reason']}" for gap in facts["gaps"]),
-    ]
-    emit("".join(f"{visible(line)}\n" for line in lines))
+    return StoreInfo(
+        requests=sum(part.height for part in parts),
+        first=first,
+        last=last,
+        bytes=sum(part.size for part in parts),
+        files=len(parts),
+        format_version=contents.version,
+        inputs=list(dict.fromkeys(each.log for each in contents.checkpoints if each.offset)),
+        gaps=[{"file": gap.file, "reason": gap.text} for gap in gaps],
+    )
 
 
-def run_prune(path: str, until: str) -> None:
+def prune(path: str, until: str) -> int:
+    """Removes a store's requests from before a time, and returns how many those were."""
     _refuse_minutes("--until", until)
     try:
         moment = parse_when(until, int(time.time())).start
@@ -97,22 +109,16 @@ def run_prune(path: str, until: str) -> None:
         raise UsageError(f"{mistake}.") from None
     with closing(store := _existing(path)):
         (recorder := _writer(store)).prune(moment)
-    tell(f"removed {plural(recorder.pruned, 'request')}")
+    return recorder.pruned
 
 
-def run_repair(path: str, given: Mapping[str, Any]) -> None:
-    paths, hints = given["paths"], options_from(given).hints
+def repaired(path: str, paths: Sequence[str], hints: Hints, progress: Progress) -> Repair:
+    """Drops a store's damaged files, and adds what it lacks from these logs, or else from those that it knows."""
     list_inputs(paths)  # a mistyped path is an error before anything is changed
     _check_apart(path, paths)
-    with closing(store := _existing(path)), closing(Progress("Reading", None)) as progress:
+    with closing(store := _existing(path)), progress("Reading", None) as on_read:
         _writer(store)
-        outcome = repair(store, paths, hints, progress.advance)
-    damage = (
-        f"gave up {plural(outcome.files_given_up, 'damaged file')}" if outcome.files_given_up else "every file is whole"
-    )
-    tell(f"{damage}; added {plural(outcome.added, 'request')} from the logs")
-    for notice in dict.fromkeys(outcome.notices):
-        tell_notice(notice)
+        return repair(store, paths, hints, on_read)
 
 
 def _check_apart(store: str, paths: Sequence[str]) -> None:

@@ -1,23 +1,22 @@
-"""`--alert` in a run that has an end: the rules are judged once, as of now."""
+"""`--alert` in a run that has an end: the rules are evaluated once, as of now."""
 
 import time
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any
 
 from aggregators.columns.moments import Moment
 from aggregators.query.selection import Selection
-from logtop.cli.alerting import alerter_for, destinations_in
+from logtop.alerts.destinations import destinations_of
+from logtop.alerts.wiring import alerter_for
+from logtop.api.dataset import Dataset
 from logtop.client.alerts import Alert
 from logtop.client.notices import Notice, Topic
 from logtop.engine.live.answers import Answers
 from logtop.engine.live.coverage import Coverage
-from logtop.engine.one_pass import pass_over
-from logtop.engine.options import Options
+from logtop.engine.one_pass import OnePass
 from logtop.engine.plan import Plan
-from logtop.engine.report import Report
-from logtop.engine.store_snapshot import Material, StoreSnapshot
+from logtop.engine.report import QueryResult
+from logtop.engine.store_snapshot import BatchInput, StoreSnapshot
 from logtop.parse.batches import RecordBatch
 from logtop.parse.pipeline import WORKERS
 from logtop.store.row_buffer import Budget, RowBuffer
@@ -28,20 +27,23 @@ _DELIVERY_SECONDS = 35
 class AlertCheck:
     """Keeps the requests that the rules look at while the report is counted, since a pipe can be read only once."""
 
-    def __init__(self, options: Options, given: Mapping[str, Any]) -> None:
-        self._options, self._is_on_spark, self._now = options, given["engine"] == "spark", int(time.time())
-        self._alerter = alerter_for(options, given, destinations_in(given), lambda: given["paths"], is_once=True)
+    def __init__(self, dataset: Dataset) -> None:
+        arguments, options = dataset.arguments, dataset.options
+        self._options, self._is_on_spark, self._now = options, arguments.engine == "spark", int(time.time())
+        destinations = destinations_of(arguments.notify, arguments.exec)
+        self._alerter = alerter_for(dataset, destinations, lambda: arguments.paths, is_once=True)
         reach = options.rules_reach
         self._recent = Selection() if reach is None else Selection(since=Moment(max(0, self._now - reach)))
         self._buffer = RowBuffer(options.dictionaries(), Budget())
-        self._is_keeping = not given["store"]
+        self._is_keeping = not arguments.store
 
     @property
     def has_doubts(self) -> bool:
-        """Some rule could not be judged. `finish` says why."""
+        """Whether some rule could not be evaluated. `finish` says why."""
         return self._alerter.has_doubts
 
     def keep(self, batch: RecordBatch) -> None:
+        """Keeps those requests of a batch that the rules look at."""
         if not self._is_keeping:
             return
         if batch.rows.dictionaries is not self._buffer.dictionaries:  # the input is being read anew
@@ -49,16 +51,16 @@ class AlertCheck:
         self._buffer.append(self._recent.apply(batch.rows))
         self._buffer.keep_to_budget(None)
 
-    def judge(self, material: Material, report: Report) -> tuple[Alert, ...]:
-        """Those that hold. Raises UsageError."""
+    def judge(self, data: BatchInput, report: QueryResult) -> tuple[Alert, ...]:
+        """Evaluates the rules, sends their events, and returns the alerts that fire. Raises UsageError."""
         self._alerter.check_trust(report.is_trust_assumed)
         coverage, options = Coverage(lambda: self._now), self._options
         coverage.log = coverage.counted = report.log
         with ThreadPoolExecutor(WORKERS) as pool:
-            if self._is_on_spark or isinstance(material, StoreSnapshot):  # the report's rows did not all pass by here
+            if self._is_on_spark or isinstance(data, StoreSnapshot):  # the report's rows did not all pass by here
                 self._is_keeping = True
                 plan = Plan(replace(options, selection=self._recent, is_comparing=False))
-                for batch in pass_over(material, plan, pool).each(lambda batch, rows: batch):
+                for batch in OnePass(data, plan, pool).each(lambda batch, rows: batch):
                     self.keep(batch)
             options = replace(options, selection=Selection(options.selection.conditions).reparsed(report.schema.own))
             answers = Answers(self._buffer, coverage, pool.map, lambda: options, lambda: report.schema)

@@ -2,14 +2,15 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 from aggregators.columns.moments import spell
 from aggregators.query.conditions import Condition
 from aggregators.query.query import Table
 from aggregators.query.selection import Selection
+from logtop.api.arguments import Arguments
 from logtop.client.display import visible
+from logtop.engine.anonymizer import without_folders
 
 _CARRIED_OVER = (
     "store",
@@ -32,21 +33,24 @@ _CARRIED_OVER = (
 )
 
 
-def batch_command(paths: Iterable[str], given: Mapping[str, Any], selection: Selection, table: Table | None) -> str:
+def batch_command(paths: Iterable[str], arguments: Arguments, selection: Selection, table: Table | None) -> str:
+    """Returns the command that counts these requests, quoted for a shell. Folders are left out under --anonymize."""
+    paths = list(paths)
     words = ["logtop", "batch", *(f"./{path}" if path.startswith("-") and path != "-" else path for path in paths)]
-    for flag, value in _options(given, selection, table):
+    for flag, value in _options(arguments, selection, table):
         words += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
-    return " ".join(map(_quoted, [*words, *(["--anonymize"] if given.get("anonymize") else [])]))
+    command = " ".join(map(_quoted, words))
+    return without_folders(f"{command} --anonymize", [*paths, *arguments.files]) if arguments.anonymize else command
 
 
-def _options(given: Mapping[str, Any], selection: Selection, table: Table | None) -> Iterator[tuple[str, str]]:
+def _options(arguments: Arguments, selection: Selection, table: Table | None) -> Iterator[tuple[str, str]]:
     for name in _CARRIED_OVER:
-        values = given.get(name) or ()
+        values = getattr(arguments, name) or ()
         yield from (
             ("--" + name.replace("_", "-"), value) for value in ([values] if isinstance(values, str) else values)
         )
-    if given.get("encoding", "utf-8") != "utf-8":
-        yield "--encoding", given["encoding"]
+    if arguments.encoding != "utf-8":
+        yield "--encoding", arguments.encoding
     yield from (("--where", _printable(condition)) for condition in selection.conditions)
     for flag, moment in (("--since", selection.since), ("--until", selection.until)):
         if moment:
@@ -63,7 +67,7 @@ def _printable(condition: Condition) -> str:
 
 
 def spelled_out(condition: Condition) -> Condition:
-    """A key as a regex that gives its odd characters by number, which is safe to paste in any shell or chat."""
+    """Turns a test for one key into a regex that gives odd characters by number, so that it is safe to paste."""
     if condition.op.lstrip("!") not in ("=", "=="):
         return condition
     spelled = re.sub(r"[^A-Za-z0-9/]", lambda match: f"\\x{{{ord(match[0]):x}}}", condition.value)

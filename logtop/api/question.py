@@ -1,38 +1,39 @@
-"""The tables and the filter that are asked for, from their text on a command line or in an address."""
+"""Parses and checks the options that put a question: the tables and the filters."""
 
 import re
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import replace
-from typing import Any
 
 from aggregators.columns.fields import AMOUNTS, PARAMETER_PREFIX, field_named
 from aggregators.columns.keys import valid_text
-from aggregators.columns.moments import parse_when
+from aggregators.columns.moments import is_time_of_day, parse_when
 from aggregators.measures.catalog import MEASURES
+from aggregators.measures.spans import IDLE, Span
 from aggregators.query.conditions import Condition
 from aggregators.query.having import Having
 from aggregators.query.selection import Selection
+from logtop.api.arguments import Arguments
 from logtop.client.display import SUGGESTED_MEASURES
 from logtop.engine.options import Options
 from logtop.errors import UsageError
 
 
-def asking(options: Options, given: Mapping[str, Any]) -> Options:
-    """The same options, with the question that `given` puts. Raises UsageError."""
-    if given.get("sort") not in (None, "key", *MEASURES):
-        raise UsageError(f"cannot sort by '{given['sort']}'. Pick from: key, {', '.join(SUGGESTED_MEASURES)}")
-    measures = tuple(dict.fromkeys(filter(None, listed(given.get("measures")))))
+def with_question(options: Options, arguments: Arguments) -> Options:
+    """Returns the same options, with the tables and the filters that the arguments ask for. Raises UsageError."""
+    if arguments.sort not in (None, "key", *MEASURES):
+        raise UsageError(f"cannot sort by '{arguments.sort}'. Pick from: key, {', '.join(SUGGESTED_MEASURES)}")
+    measures = tuple(dict.fromkeys(filter(None, listed(arguments.measures))))
     if unknown := next((name for name in measures if name not in MEASURES), None):
         raise UsageError(f"unknown measure '{unknown}'. Pick from: {', '.join(SUGGESTED_MEASURES)}")
     options = replace(
         options,
-        by=tuple(dict.fromkeys(map(_table, filter(None, listed(",".join(given.get("by", ()))))))),
-        per=_per(given.get("per")),
-        having=_having(given.get("having", ())),
-        top=given.get("top"),
-        sort=given.get("sort"),
-        selection=_selection(given, options.definitions),
+        by=tuple(dict.fromkeys(map(_table, filter(None, listed(",".join(arguments.by)))))),
+        per=_per(arguments.per),
+        having=_having(arguments.having),
+        top=arguments.top,
+        sort=arguments.sort,
+        selection=_selection(arguments, options.definitions),
         measures=measures,
     )
     for name in options.named_fields:
@@ -45,22 +46,32 @@ def asking(options: Options, given: Mapping[str, Any]) -> Options:
     return options
 
 
+def on_the_last_day(selection: Selection, arguments: Arguments, log: Span) -> Selection:
+    """Moves a time of day in --since or --until to the log's last day, if the log is no longer being written."""
+    if log.last >= time.time() - IDLE:
+        return selection.on(log.utc_offset)
+    since, until = (
+        parse_when(text, log.last).start if text and is_time_of_day(text) else moment
+        for text, moment in ((arguments.since, selection.since), (arguments.until, selection.until))
+    )
+    return replace(selection, since=since, until=until).on(log.utc_offset)
+
+
 def listed(text: str | None, separator: str = ",") -> tuple[str, ...]:
+    """Splits a list such as `pv, uv` into its items."""
     return tuple(part.strip() for part in valid_text(text).split(separator)) if text else ()
 
 
-def _selection(given: Mapping[str, Any], defined: Collection[str]) -> Selection:
+def _selection(arguments: Arguments, defined: Collection[str]) -> Selection:
     now = int(time.time())
     try:
-        conditions = tuple(
-            condition for text in given.get("where", ()) for condition in Condition.parse_all(text, defined)
-        )
-        since, until = (parse_when(given[name], now).start if given.get(name) else None for name in ("since", "until"))
+        conditions = tuple(condition for text in arguments.where for condition in Condition.parse_all(text, defined))
+        since, until = (parse_when(text, now).start if text else None for text in (arguments.since, arguments.until))
     except ValueError as mistake:
         raise UsageError(f"{mistake}.") from None
     if since and until and since.is_local == until.is_local and since.utc(0) > until.utc(0):
         raise UsageError("--since is later than --until, so nothing would be counted.")
-    if given.get("compare") and not since:
+    if arguments.compare and not since:
         raise UsageError("--compare needs --since: it counts the span just before that.")
     return Selection(conditions, since, until)
 

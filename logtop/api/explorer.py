@@ -1,4 +1,4 @@
-"""The dashboard's subscriber: what it needs, got from the service."""
+"""Gets from a watch all that the dashboard asks for."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -6,7 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+
+from typing_extensions import override
 
 from aggregators.columns.moments import Moment
 from aggregators.columns.rows import Rows
@@ -14,9 +15,12 @@ from aggregators.query.findings import Review
 from aggregators.query.query import Query, Snapshot, Table
 from aggregators.query.search import SearchHit, found_in, search_hits, with_text
 from aggregators.query.selection import Selection
+from logtop.api.arguments import Arguments
+from logtop.api.command import batch_command
+from logtop.api.watch import Monitor
 from logtop.client.notices import Notice, Topic
-from logtop.client.protocol import RawLine, RejectedLine, Request, RequestQuery, Status
-from logtop.engine.anonymizer import masked, without_folders
+from logtop.client.protocol import Backend, RawLine, RejectedLine, Request, RequestQuery, Status
+from logtop.engine.anonymizer import masked
 from logtop.engine.inputs import Inputs
 from logtop.engine.live.engine import Engine
 from logtop.engine.live.requests import fields_of, listed, raw_line
@@ -24,39 +28,36 @@ from logtop.engine.live.service import Service
 from logtop.engine.live.subscription import Subscription
 from logtop.errors import UsageError
 from logtop.formats.values.secrets import hidden_in
-from logtop.outputs.command import batch_command
 from logtop.outputs.export import export_table, form_of, lack_text
 from logtop.outputs.folder import new_file
 from logtop.outputs.rows import as_frame, usual_columns, write_frames
 from logtop.parse.batches import Reject
 from logtop.store.columns import NO_ORIGIN
 
-if TYPE_CHECKING:
-    from logtop.alerts.monitor import AlertMonitor
-
 _LEFT_OUT = RawLine(*["(lines are left out by --anonymize)"] * 2)
 _NOT_STORED = RawLine(*["(a store keeps no lines)"] * 2)
 
 
-class Explorer:
-    """A `Source` with a subscription for the view and one for changes. `given` are the command line's options."""
+class Explorer(Backend):
+    """Answers the dashboard from a watch. `Backend` says what each method does."""
 
     def __init__(
         self,
         service: Service,
         inputs: Inputs,
+        arguments: Arguments,
         labels: Mapping[str, Mapping[str, str]],
-        given: Mapping[str, Any],
-        monitor: "AlertMonitor | None" = None,
+        monitor: Monitor | None = None,
     ) -> None:
-        self._monitor = monitor
-        self._service, self._inputs, self.labels, self._given = service, inputs, labels, given
+        self._service, self._inputs, self._arguments, self._monitor = service, inputs, arguments, monitor
+        self._labels = labels
         self._subscription = Subscription(Query())
         self._detector: Subscription | None = None
         self._writer = ThreadPoolExecutor(1)
 
     @property
     def failure(self) -> Exception | None:
+        """What went wrong, to be told once the dashboard has closed."""
         refusal = self._monitor.refusal if self._monitor else None
         return refusal or self._service.any_failure or self._subscription.failure
 
@@ -66,9 +67,16 @@ class Explorer:
         failure, status = (self._monitor and self._monitor.refusal) or self._service.failure, self._service.status
         return isinstance(failure, UsageError) or bool(status.failure and not status.has_loaded)
 
+    @property
+    @override
+    def labels(self) -> Mapping[str, Mapping[str, str]]:
+        return self._labels
+
+    @override
     def now(self) -> int:
         return int(self._service.now())
 
+    @override
     def status(self) -> Status:
         status, own = self._service.status, self._subscription
         failed = [Notice(Topic.FAILURE, f"this view cannot be counted: {own.failure}")] if own.failure else []
@@ -86,9 +94,11 @@ class Explorer:
             notices=(*failed, *status.notices),
         )
 
+    @override
     def snapshot(self) -> Snapshot | None:
         return report.snapshot if (report := self._subscription.report) else None
 
+    @override
     def ask(self, query: Query, on_answer: Callable[[], object]) -> None:
         unanswered = True
 
@@ -99,15 +109,11 @@ class Explorer:
                 on_answer()
 
         self._subscription.cancel()
-        recent_stats, self._subscription = (
-            self._subscription.recent_stats,
-            Subscription(query, on_news, is_on_screen=True),
-        )
-        self._subscription.recent_stats = (
-            recent_stats  # until the new one is known, so that the header does not flash to 0
-        )
+        earlier, self._subscription = self._subscription, Subscription(query, on_news, is_on_screen=True)
+        self._subscription.recent_stats = earlier.recent_stats  # or the header would flash to 0
         self._service.subscribe(self._subscription)
 
+    @override
     def requests(self, asked: RequestQuery) -> Future[list[Request]]:
         def find(engine: Engine) -> list[Request]:
             schema, narrowed = (
@@ -121,6 +127,7 @@ class Explorer:
 
         return self._service.submit(find)
 
+    @override
     def search_hits(self, selection: Selection, text: str, unless_in: str) -> Future[list[SearchHit]]:
         def find(engine: Engine) -> list[SearchHit]:
             replay = partial(engine.buffer.replay, engine.answers.narrowed(selection), between=self._service.give_way)
@@ -130,10 +137,12 @@ class Explorer:
 
         return self._service.submit(find)
 
+    @override
     def load_older_files(self) -> None:
         if follower := self._inputs.follower:
             self._service.submit(lambda engine: follower.take_in_older_files())
 
+    @override
     def original_line(self, request: Request) -> Future[RawLine | None]:
         number, position = request.place
 
@@ -142,10 +151,11 @@ class Explorer:
                 return _LEFT_OUT
             if number == NO_ORIGIN:
                 return _NOT_STORED
-            return raw_line(*engine.intake.origins[number], position, engine.options.hints)
+            return raw_line(*engine.loop.origins[number], position, engine.options.hints)
 
         return self._service.submit(find)
 
+    @override
     def rejected_lines(self) -> Future[list[RejectedLine]]:
         def shown(line: Reject, *, is_anonymous: bool) -> RejectedLine:
             if is_anonymous:
@@ -158,14 +168,17 @@ class Explorer:
             ]
         )
 
+    @override
     def changes(self, selection: Selection) -> Future[Review]:
         report = self._service.answer_once(Query(selection=selection, wants_review=True))
         return self._writer.submit(lambda: report.result().snapshot.review or Review())
 
+    @override
     def export(self, query: Query, path: str, *, may_replace: bool) -> Future[tuple[int, str]]:
         report = self._service.answer_once(query)
         return self._writer.submit(lambda: export_table(report.result(), path, may_replace=may_replace))
 
+    @override
     def export_requests(self, asked: RequestQuery, path: str, *, may_replace: bool) -> Future[tuple[int, str]]:
         def write(engine: Engine) -> tuple[int, str]:
             ingest_report, buffer = engine.ingest_report(), engine.buffer
@@ -183,6 +196,7 @@ class Explorer:
 
         return self._service.submit(write)
 
+    @override
     def command(self, selection: Selection, table: Table) -> Future[tuple[str, list[str]]]:
         def build(engine: Engine) -> tuple[str, list[str]]:
             span, utc_offset, until = engine.coverage.counted, engine.coverage.utc_offset, selection.until
@@ -190,17 +204,15 @@ class Explorer:
                 until = Moment(max(span.last + 1, selection.since.utc(utc_offset)))
             whole = engine.ingest_report().selection.within(selection.since, until, utc_offset)
             whole = replace(whole, conditions=whole.conditions + selection.conditions)
-            paths, is_some_lost = self._inputs.to_read_again(is_stored=(is_stored := bool(self._given.get("store"))))
+            paths, is_some_lost = self._inputs.to_read_again(is_stored=(is_stored := bool(self._arguments.store)))
             caveats = {
                 "Pipe the same lines into it.": self._inputs.has_pipes and not is_stored,
-                "It reads whole files, where this watch began with --tail.": self._given.get("tail") is not None,
+                "It reads whole files, where this watch began with --tail.": self._arguments.tail is not None,
                 "Some of the lines counted here are no longer on disk.": is_some_lost,
                 "It lists every key; the search is not carried over.": bool(table.search),
+                "Run it in the log's folder.": self._arguments.anonymize,
             }
-            command = batch_command(paths, self._given, whole.on(utc_offset), table)
-            if engine.options.is_anonymous:
-                command = without_folders(command, [*paths, *engine.options.geoip, self._given.get("store") or ""])
-                caveats["Run it in the log's folder."] = True
+            command = batch_command(paths, self._arguments, whole.on(utc_offset), table)
             return command, [caveat for caveat, holds in caveats.items() if holds]
 
         return self._service.submit(build)

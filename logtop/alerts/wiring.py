@@ -1,0 +1,70 @@
+"""Connects a dataset's rules to their destinations, and words the command that each event carries."""
+
+import socket
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from aggregators.measures.catalog import MEASURES
+from aggregators.query.query import Table
+from logtop.alerts.alerter import Alerter
+from logtop.alerts.destinations import Destination
+from logtop.alerts.events import Transition, escape_markup
+from logtop.alerts.monitor import AlertMonitor
+from logtop.api.command import batch_command, spelled_out
+from logtop.api.dataset import Dataset
+from logtop.sources.paths import absolute
+
+if TYPE_CHECKING:
+    from logtop.api.watch import Watch
+
+_TOP = 20
+
+
+def monitor_for(watch: "Watch", dataset: Dataset, destinations: Sequence[Destination]) -> AlertMonitor:
+    """Makes the monitor that keeps a dataset's rules evaluated on its watch."""
+    is_stored = bool(dataset.arguments.store)
+
+    def paths() -> list[str]:
+        return watch.service.submit(lambda engine: watch.inputs.to_read_again(is_stored=is_stored)[0]).result()
+
+    alerter = alerter_for(dataset, destinations, paths)
+    alerter.has_missed_lines = watch.inputs.has_pipes and is_stored
+    return AlertMonitor(watch.service, alerter)
+
+
+def alerter_for(
+    dataset: Dataset, destinations: Sequence[Destination], paths: Callable[[], Iterable[str]], *, is_once: bool = False
+) -> Alerter:
+    """Makes the alerter for a dataset's rules. `paths` returns the files that its requests can be read from."""
+    arguments = dataset.arguments
+    source = arguments.name if arguments.anonymize else f"{socket.gethostname()}, {arguments.name}"
+    return Alerter(
+        dataset.options,
+        destinations,
+        source,
+        lambda transition: _command(transition, paths(), dataset),
+        arguments.store,
+        is_once=is_once,
+    )
+
+
+def _command(transition: Transition, paths: Iterable[str], dataset: Dataset) -> str:
+    """It will be pasted from a chat, which may change some characters, and run in another folder."""
+    arguments, measure, selection = dataset.arguments, transition.measure, transition.selection
+    own = (each if escape_markup(each.value) == each.value else spelled_out(each) for each in selection.conditions)
+    labels = (each.partition("=") for each in arguments.names)
+    arguments = replace(
+        arguments,
+        store=arguments.store and absolute(arguments.store),
+        server_config=arguments.server_config and absolute(arguments.server_config),
+        geoip=tuple(map(absolute, arguments.geoip)),
+        names=tuple(f"{name}={absolute(path)}" for name, _, path in labels),
+        measures=f"pv,{measure}" if measure and not MEASURES[measure].is_standard else None,
+    )
+    return batch_command(
+        map(absolute, paths),
+        arguments,
+        replace(selection, conditions=(*dataset.options.selection.conditions, *own)),
+        Table(transition.per, (), measure, _TOP) if transition.per and measure else None,
+    )

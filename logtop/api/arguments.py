@@ -1,0 +1,194 @@
+"""The options as a user gives them, in Python or on the command line. `parsing` checks them."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import date, timedelta, tzinfo
+from typing import Any, Literal, TypedDict
+
+from logtop.engine.anonymizer import without_folders
+from logtop.errors import UsageError
+from logtop.formats.base import Format
+from logtop.sources.paths import STDIN, STDIN_NAME
+
+Path = str | os.PathLike[str]
+#: One value of an option that can be repeated, or several.
+Texts = str | Iterable[str]
+#: A point in time, or a span back from now.
+When = str | date | timedelta
+
+
+class KeyOptions(TypedDict, total=False):
+    """How keys are worked out and shown. These can be given to `open`, or with any one question."""
+
+    tz: str | tzinfo | None
+    visitor: Texts | None
+    visit_gap: str | timedelta | None
+    pageview: Texts | None
+    define: Texts | Mapping[str, str] | None
+    site: Texts | None
+    names: Texts | Mapping[str, Path] | None
+    anonymize: bool
+    lang: str | None
+    geoip: Path | Iterable[Path] | None
+    trust_proxy: Texts | None
+
+
+class ReadOptions(KeyOptions, total=False):
+    """How to read the logs."""
+
+    store: Path | None
+    retain: str | timedelta | None
+    format: str | None
+    field: Texts | Mapping[str, str] | None
+    server_config: Path | None
+    columns: Texts | None
+    date_order: Literal["dmy", "mdy"] | None
+    encoding: str | None
+
+
+class Filters(KeyOptions, total=False):
+    """Which requests a question is about."""
+
+    where: Texts | None
+    since: When | None
+    until: When | None
+
+
+class RowOptions(Filters, total=False):
+    """Which requests to list, and which of their fields."""
+
+    select: Texts | None
+
+
+class ReportOptions(Filters, total=False):
+    """Which tables to count, and where."""
+
+    by: Texts | None
+    per: str | None
+    top: int | None
+    sort: str | None
+    measures: Texts | None
+    having: Texts | None
+    compare: bool
+    engine: Literal["local", "spark"]
+    master: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Arguments:
+    """Every option that a dataset takes, named and spelled as on the command line."""
+
+    paths: tuple[str, ...] = ()
+    #: What the dashboard calls the input, if not by its path.
+    alias: str | None = None
+    store: str | None = None
+    retain: str | None = None
+
+    format: str | None = None
+    field: tuple[str, ...] = ()
+    server_config: str | None = None
+    #: Each log that the web server's configuration names, with its format, if that has been read already.
+    configured: tuple[tuple[str, Format], ...] | None = None
+    columns: str | None = None
+    date_order: str | None = None
+    encoding: str = "utf-8"
+
+    tz: str | None = None
+    visitor: str | None = None
+    visit_gap: str | None = None
+    pageview: tuple[str, ...] = ()
+    define: tuple[str, ...] = ()
+    site: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+    anonymize: bool = False
+    lang: str | None = None
+    geoip: tuple[str, ...] = ()
+    trust_proxy: tuple[str, ...] = ()
+
+    where: tuple[str, ...] = ()
+    since: str | None = None
+    until: str | None = None
+    select: str | None = None
+    by: tuple[str, ...] = ()
+    per: str | None = None
+    top: int | None = None
+    sort: str | None = None
+    measures: str | None = None
+    having: tuple[str, ...] = ()
+    compare: bool = False
+    engine: str = "local"
+    master: str | None = None
+
+    alert: tuple[str, ...] = ()
+    notify: tuple[str, ...] = ()
+    exec: tuple[str, ...] = ()
+    labels: str | None = None
+    tail: int | None = None
+    keep: str | None = None
+    memory: str = "512MiB"
+    spill: str = "4GiB"
+
+    @property
+    def files(self) -> list[str]:
+        """Every path among them."""
+        labels = (each.partition("=")[2] for each in self.names)
+        return [*self.paths, *self.geoip, *labels, *filter(None, (self.store, self.server_config))]
+
+    @property
+    def name(self) -> str:
+        """What the input is called, in brief."""
+        first, *others = self.paths or (self.store or "",)
+        name = (STDIN_NAME if first == STDIN else first) + (f" +{len(others)}" if others else "")
+        return without_folders(name, self.files) if self.anonymize else name
+
+    def updated(self, options: Mapping[str, object], allowed: type) -> "Arguments":
+        """Returns a copy with these Python values, spelled as text. `allowed` is the TypedDict that names them."""
+        if unknown := next((name for name in options if name not in allowed.__annotations__), None):
+            raise TypeError(f"unexpected keyword argument '{unknown}'. Pick from: {', '.join(allowed.__annotations__)}")
+        return replace(self, **{name: _spelled(name, value) for name, value in options.items()})
+
+
+_CHOICES = {"date_order": ("dmy", "mdy"), "engine": ("local", "spark")}
+#: The options whose one value is a list.
+_SEPARATORS = {"columns": ",", "select": ",", "measures": ",", "visitor": "+"}
+
+
+def _spelled(name: str, value: object) -> Any:
+    default = getattr(Arguments, name)
+    if value is None:
+        return default
+    if isinstance(default, bool):
+        return bool(value)
+    if name == "top":
+        if not (count := str(value)).isdecimal():
+            raise UsageError(f"--top: {value!r} is not a number of rows.")
+        return int(count)
+    if name in _CHOICES and value not in _CHOICES[name]:
+        raise UsageError(f"--{name.replace('_', '-')}: {value!r} is not one of: {', '.join(_CHOICES[name])}")
+    texts = paths_of(value) if name in ("store", "server_config", "geoip") else _texts_of(value)
+    if isinstance(default, tuple):
+        return texts
+    if len(texts) > 1 and name not in _SEPARATORS:
+        raise UsageError(f"--{name.replace('_', '-')} takes one value, and is given {len(texts)}.")
+    return _SEPARATORS.get(name, "").join(texts)
+
+
+def paths_of(value: object) -> tuple[str, ...]:
+    """Spells one path, or each of several. No shell has seen them, so `~` is expanded here."""
+    return tuple(map(os.path.expanduser, _texts_of(value)))
+
+
+def _texts_of(value: object) -> tuple[str, ...]:
+    """Spells one Python value, or each of several, as the command line would take it."""
+    if isinstance(value, Mapping):
+        return tuple(f"{key}={text}" for key, inner in value.items() for text in _texts_of(inner))
+    if isinstance(value, bytes | os.PathLike):
+        return (os.fsdecode(value),)
+    if isinstance(value, timedelta):
+        return (f"{value.total_seconds():.0f}s",)
+    if isinstance(value, date):
+        return (value.isoformat(),)
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return tuple(text for each in value for text in _texts_of(each))
+    return (str(value),)

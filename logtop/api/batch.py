@@ -1,0 +1,117 @@
+"""A run over input that has an end."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from aggregators.columns.moments import Moment, begins_a_month, month_number, month_start
+from aggregators.measures.spans import IDLE
+from aggregators.query.findings import Review
+from aggregators.query.selection import Selection
+from logtop.api.arguments import Arguments
+from logtop.api.progress import Progress
+from logtop.api.question import on_the_last_day
+from logtop.api.results import Changes, Report
+from logtop.client.display import plural
+from logtop.client.notices import Topic
+from logtop.engine.anonymizer import without_folders
+from logtop.engine.one_pass import OnePass
+from logtop.engine.options import Options
+from logtop.engine.plan import Plan
+from logtop.engine.report import QueryResult
+from logtop.engine.store_snapshot import BatchInput, StoreSnapshot
+from logtop.errors import UsageError
+from logtop.parse.batches import RecordBatch
+from logtop.parse.pipeline import WORKERS
+
+if TYPE_CHECKING:
+    from logtop.api.rows import RowListing
+
+Observer = Callable[[RecordBatch], None]
+
+
+@dataclass(frozen=True)
+class BatchRun:
+    """Answers a dataset's question from its files or its store. `Dataset.read` makes it."""
+
+    data: BatchInput
+    arguments: Arguments
+    options: Options
+    progress: Progress
+
+    def report(self, chart_buckets: int = 0, *, is_overview: bool = False, observer: Observer | None = None) -> Report:
+        """Counts the tables, and a chart of so many bars. `observer` is shown each batch that is counted here."""
+        plan = Plan(self.options, chart_buckets, is_overview=is_overview, end=int(time.time()))
+        result = self._count(plan, observer)
+        # If the log proves to be history, a time may depend on where it ends, and it is counted again.
+        if (log := result.log) and self.data.size is not None:
+            selection = on_the_last_day(self.options.selection, self.arguments, log)
+            if self.options.is_comparing and not selection.until and log.last < time.time() - IDLE:
+                selection = replace(selection, until=_end_of_the_log(selection, result))
+            if selection != self.options.selection.on(log.utc_offset):
+                result = self._count(replace(plan, options=replace(self.options, selection=selection)), observer)
+        return Report(result, self._source(result), self.options.geoip)
+
+    def rows(self, *, as_lines: bool = False) -> "RowListing":
+        """Prepares to list the requests: as frames, or as the lines that were logged."""
+        from logtop.api.rows import RowListing
+
+        return RowListing(self.data, self.arguments, self.options, as_lines=as_lines)
+
+    def changes(self) -> Changes:
+        """Looks for episodes. What is usual is learnt from outside --since and --until too."""
+        from logtop.engine.live.view import View
+        from logtop.store.row_buffer import Budget, RowBuffer
+
+        options = self.options
+        if options.late_selection.conditions:
+            raise UsageError("changes cannot be narrowed by a field of visits.")
+        plan = Plan(replace(options, selection=Selection(options.selection.conditions)), is_open_ended=True)
+        with ThreadPoolExecutor(WORKERS) as pool, self.progress("Reading", self.data.size) as on_read:
+            one_pass = OnePass(self.data, plan, pool, on_read)
+            buffer = RowBuffer(one_pass.dictionaries, Budget())
+            for rows in one_pass.each(lambda batch, rows: rows):
+                buffer.append(rows)
+                buffer.keep_to_budget(one_pass.stats.ends.without_outliers(int(time.time())))
+            read, review = one_pass.ingest_report(), None
+            if read.formats and "minute" not in read.schema.dimensions:
+                raise UsageError("changes are found by the time of day, and this log has none.")
+            if read.log:
+                log = replace(read.log, first=max(read.log.first, buffer.whole_after or 0))
+                window = on_the_last_day(options.selection, self.arguments, log)
+                review = View(Selection(), buffer, pool.map).detector.review(log, window, read.schema)
+        return Changes(review or Review(), read)
+
+    def _count(self, plan: Plan, observer: Observer | None) -> QueryResult:
+        if self.arguments.engine == "spark":
+            from logtop.hadoop.spark.driver import run
+
+            return run(self.data, plan, self.arguments.master or "local[*]")
+        with ThreadPoolExecutor(WORKERS) as pool, self.progress("Reading", self.data.size) as on_read:
+
+            def new_pass() -> OnePass:
+                return OnePass(self.data, plan, pool, on_read, observer)
+
+            if not isinstance(self.data, StoreSnapshot):
+                return new_pass().report()
+            from logtop.engine.summarising import report_with_summary
+
+            return report_with_summary(self.data, new_pass)
+
+    def _source(self, result: QueryResult) -> str:
+        """What a report calls its input."""
+        names = [self.data.folder] if isinstance(self.data, StoreSnapshot) else [each.name for each in self.data.inputs]
+        source = names[0] if len(names) == 1 else plural(len(names) - len(result.about(Topic.SKIPPED)), "file")
+        return without_folders(source, names) if self.options.is_anonymous else source
+
+
+def _end_of_the_log(selection: Selection, result: QueryResult) -> Moment | None:
+    """Where a comparison with no --until ends. If the log ends with a month, whole months stay whole."""
+    if not (log := result.log) or not (since := selection.since) or since.utc(log.utc_offset) > log.last:
+        return None
+    end, start = log.last + 1 + log.utc_offset, since.utc(log.utc_offset) + log.utc_offset
+    month_end = month_start(month_number(end - 1) + 1)
+    is_whole = begins_a_month(start) and month_end - end <= result.slack(month_end - start)
+    return Moment(month_end, is_local=True) if is_whole else Moment(log.last + 1)

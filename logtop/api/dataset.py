@@ -1,0 +1,125 @@
+"""`Dataset`: some logs or a store, and the options for reading them."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Unpack
+
+import polars as pl
+
+from logtop.api.arguments import Arguments, Filters, Path, ReadOptions, ReportOptions, RowOptions, paths_of
+from logtop.api.batch import BatchRun
+from logtop.api.parsing import options_from
+from logtop.api.progress import Progress, no_progress
+from logtop.api.results import Changes, Report
+from logtop.engine.anonymizer import without_folders
+from logtop.errors import InputError, UsageError, explained
+from logtop.outputs.html import CHART_BUCKETS
+from logtop.sources.listing import list_inputs
+from logtop.sources.schemes import source_of
+
+if TYPE_CHECKING:
+    from logtop.api.watch import Watch
+
+_log = logging.getLogger(__name__)
+
+
+def open(*paths: Path | Iterable[Path], **options: Unpack[ReadOptions]) -> "Dataset":
+    """Returns the dataset of these files, folders, globs or URLs, or of a `store`. Nothing is read yet.
+
+    The options are those of the command line. Raises UsageError if one of them is wrong.
+    """
+    arguments = Arguments(paths=paths_of(paths)).updated(options, ReadOptions)
+    if not arguments.paths and not arguments.store:
+        raise UsageError("there is nothing to read. Give the path of a log, or a store.")
+    with _as_our_errors(arguments):
+        return Dataset(arguments)
+
+
+class Dataset:
+    """Some logs or a store, to be asked questions. Each question reads them as they are at that moment.
+
+    Bad input raises InputError, and a bad question raises UsageError. Nothing is printed.
+    """
+
+    def __init__(self, arguments: Arguments) -> None:
+        #: The options as they were given, and the same once they have been parsed and checked.
+        self.arguments, self.options = arguments, options_from(arguments)
+
+    def __repr__(self) -> str:
+        return f"<logtop.Dataset {self.arguments.name!r}>"
+
+    def report(self, **question: Unpack[ReportOptions]) -> Report:
+        """Counts the requests, and returns their totals and tables, as `logtop batch` does."""
+        with self._asked(question, ReportOptions) as run:
+            return run.report(CHART_BUCKETS)
+
+    def rows(self, **question: Unpack[RowOptions]) -> pl.DataFrame:
+        """Returns the requests that pass the filters, one to a row, as `logtop rows` does."""
+        from logtop.outputs.rows import with_numeric_status
+
+        with self._asked(question, RowOptions) as run:
+            rows = run.rows()
+            frame = pl.concat(map(with_numeric_status, rows.frames()))
+            for remark in rows.ingest_report().remarks():
+                _log.warning("%s", remark)
+        return frame
+
+    def changes(self, **filters: Unpack[Filters]) -> Changes:
+        """Returns the episodes of errors, slowness, surges and drops, as `logtop changes` does."""
+        with self._asked(filters, Filters) as run:
+            return run.changes()
+
+    # What follows is for logtop's own commands, and may change in any version.
+
+    @contextmanager
+    def read(self, progress: Progress = no_progress) -> Iterator[BatchRun]:
+        """Lists the files, or adds them to the store, for a run that answers the question in `arguments`."""
+        arguments, listing = self.arguments, list_inputs(self.arguments.paths)
+        if not arguments.store and not arguments.retain:
+            yield BatchRun(listing, arguments, self.options, progress)
+            return
+        # A store is filled by following, which would only wait for a file that is missing or cannot be read.
+        for item in listing.inputs:
+            if item.size and not source_of(item.name).is_immutable:
+                next(item.read(0, 1), None)
+        from logtop.api.stores import filled_store  # slow to import, since it follows files
+
+        with filled_store(arguments, self.options, progress) as stored:
+            yield BatchRun(stored, arguments, self.options, progress)
+
+    def watch(
+        self, *, is_on_screen: bool = False, is_open_ended: bool = True, stdin: int = 0, pair_memory: int | None = None
+    ) -> "Watch":
+        """Prepares to follow the logs. Unless it `is_open_ended`, it keeps only what its own question needs."""
+        from logtop.api.watch import Watch
+
+        options = replace(self.options, pair_memory=pair_memory or self.options.pair_memory)
+        return Watch(self.arguments, options, stdin, is_on_screen=is_on_screen, is_open_ended=is_open_ended)
+
+    def describe(self) -> list[list[str]]:
+        """Returns, for each file, some lines that say how it is read."""
+        from logtop.api.describe import describe
+
+        return [list(describe(item, self.options)) for item in list_inputs(self.arguments.paths).inputs]
+
+    @contextmanager
+    def _asked(self, question: Mapping[str, object], allowed: type) -> Iterator[BatchRun]:
+        arguments = self.arguments.updated(question, allowed)
+        with _as_our_errors(arguments), Dataset(arguments).read() as run:
+            yield run
+
+
+@contextmanager
+def _as_our_errors(arguments: Arguments) -> Iterator[None]:
+    """Raises whatever the input causes as an InputError, masked if the user has asked for that."""
+    try:
+        yield
+    except (InputError, UsageError, OverflowError, OSError) as error:
+        failure = explained(error)
+        if arguments.anonymize:
+            raise type(failure)(without_folders(str(failure), arguments.files)) from None
+        if failure is error:
+            raise
+        raise failure from error

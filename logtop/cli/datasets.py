@@ -1,0 +1,20 @@
+"""Turns a command's options into a `Dataset`."""
+
+from functools import partial
+from typing import Any
+
+from logtop.api.arguments import Arguments
+from logtop.api.dataset import Dataset
+from logtop.cli import output
+from logtop.engine.anonymizer import without_folders
+
+
+def dataset_of(options: dict[str, Any], *, finds_logs: bool = False) -> Dataset:
+    """Returns the dataset for what Click has parsed. With `finds_logs`, no input means the web server's own logs."""
+    arguments = Arguments(**options)
+    output.mask = partial(without_folders, paths=arguments.files) if arguments.anonymize else None
+    if finds_logs:
+        from logtop.api.watch import with_the_servers_logs
+
+        arguments = with_the_servers_logs(arguments)
+    return Dataset(arguments)

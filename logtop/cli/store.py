@@ -1,0 +1,39 @@
+"""Prints the answers of `logtop store`."""
+
+import json
+from dataclasses import asdict
+
+from logtop.api import stores
+from logtop.api.dataset import Dataset
+from logtop.cli.output import emit, progress_bar, tell
+from logtop.client.display import plural, size_text, visible
+
+
+def print_info(path: str, form: str) -> None:
+    """Prints what a store holds."""
+    info = stores.info(path)
+    if form == "json":
+        emit(json.dumps(asdict(info)) + "\n")
+        return
+    lines = [
+        f"Requests  {info.requests:,}" + (f", from {info.first} to {info.last}" if info.first else ""),
+        f"Size      {size_text(info.bytes)} in {plural(info.files, 'file')}",
+        f"Format    {info.format_version}",
+        *(f"Input     {name}" for name in info.inputs),
+        *(f"Gap       {gap['file']}: {gap['reason']}" for gap in info.gaps),
+    ]
+    emit("".join(f"{visible(line)}\n" for line in lines))
+
+
+def run_prune(path: str, until: str) -> None:
+    """Prunes a store, and says how much went."""
+    tell(f"removed {plural(stores.prune(path, until), 'request')}")
+
+
+def run_repair(path: str, logs: Dataset) -> None:
+    """Repairs a store from some logs, and says what was done."""
+    done = stores.repaired(path, logs.arguments.paths, logs.options.hints, progress_bar)
+    damage = f"gave up {plural(done.files_given_up, 'damaged file')}" if done.files_given_up else "every file is whole"
+    tell(f"{damage}; added {plural(done.added, 'request')} from the logs")
+    for notice in dict.fromkeys(done.notices):
+        tell(str(notice))
