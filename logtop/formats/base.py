@@ -79,7 +79,7 @@ class Format(ABC):
     zone: tzinfo | None = None
     #: How to read 01/02/2024: "dmy" or "mdy".
     date_order: str | None = None
-    #: Most of its requests come through private proxies or a CDN, whose X-Forwarded-For is therefore believed.
+    #: Many of its requests come through private proxies or a CDN, whose X-Forwarded-For is therefore believed.
     is_proxied: bool = False
     #: The writers whose lines are passed over, as another has logged the same requests.
     repeating: frozenset[Writer] = frozenset()

@@ -1,4 +1,4 @@
-"""Follows a file's format as it changes: a new header, new JSON keys, or dates that settle their order at last."""
+"""Follows a file's format as it changes: a new header, new JSON keys, a new proxy, or dates that settle their order."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ from functools import cache
 import polars as pl
 
 from logtop.formats.base import Format
-from logtop.formats.detection.fitting import fitted
+from logtop.formats.detection.fitting import MANY_FORWARDED, fitted, is_proxied
 from logtop.formats.detection.headers import is_header, table_format, w3c_format
 from logtop.formats.detection.keys import json_format, lines_with_new_keys
 from logtop.formats.detection.sample import Hints, Sample
@@ -24,6 +24,8 @@ from logtop.sources.blocks import Block, software_line
 _DIRECTIVE = re.compile(rb"#Fields:[ \t]*[^\r\n\t ][^\r\n]*")
 #: A row has a digit or a slash somewhere, and a comment begins with #.
 _WORDS_ALONE = rb"(?!#)[^0-9/\r\n]{3,2000}(?=\r?\n)"
+#: In bytes. A block too small for many requests cannot show a new proxy.
+_SHORTEST_LINE = 80
 _DAY_OR_MONTH_FIRST = r"\b\d\d?[-/]\d\d?[-/]\d\d"
 
 
@@ -37,6 +39,17 @@ def sample_inside(format: Format, text: bytes, hints: Hints) -> Sample:
     if format.envelope.is_indented:
         return Sample.within(format.envelope, clean(text).text, hints)
     return Sample.of(opened(format, Sample.of(text, hints).text), hints)
+
+
+def with_proxies(format: Format, text: bytes, hints: Hints) -> Format:
+    """Gives the format, marked with whether the requests of this text come through proxies."""
+    if "forwarded" not in format.provides:
+        return format
+    text = text if text.endswith(b"\n") else clean(text).text
+    # The sample is enough to rule it out, and most logs are ruled out.
+    is_likely = is_proxied(format, sample_inside(format, text, hints).text, is_a_sample=True)
+    is_shown = is_likely and is_proxied(format, opened(format, clean(text).text))
+    return format if is_shown == format.is_proxied else replace(format, is_proxied=is_shown)
 
 
 def with_date_order(format: Format, text: bytes, hints: Hints) -> Format:
@@ -75,7 +88,7 @@ def before_a_new_header(text: bytes, separator: str, columns: Sequence[str], hin
 
 
 class FormatTracker:
-    """Tracks the format of one file, as new headers, keys and dates turn up in it."""
+    """Tracks the format of one file, as new headers, keys, proxies and dates turn up in it."""
 
     def __init__(self, hints: Hints) -> None:
         self._hints = hints
@@ -92,6 +105,8 @@ class FormatTracker:
             format = with_date_order(format, clean(block.data).text, self._hints)
         if is_settled and isinstance(format, JsonFormat) and format.examples:
             format = self._with_new_keys(format, block)
+        if is_settled and not format.is_proxied and len(block.data) > _SHORTEST_LINE * MANY_FORWARDED:
+            format = with_proxies(format, block.data, self._hints)
         if not isinstance(format, TableFormat) or not (format.has_header or isinstance(format, W3cFormat)):
             yield block, format
             return

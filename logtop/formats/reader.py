@@ -14,12 +14,11 @@ from logtop.errors import InputError
 from logtop.formats.base import Ambiguous, Format
 from logtop.formats.detection.detect import detect
 from logtop.formats.detection.diagnose import diagnose
-from logtop.formats.detection.fitting import is_proxied
 from logtop.formats.detection.repeats import without_repeats
 from logtop.formats.detection.sample import Detected, Hints, Sample, is_filled
 from logtop.formats.envelopes.documents import indent_of_records
 from logtop.formats.envelopes.headings import begins_with_heading, under_headings
-from logtop.formats.following import FormatTracker, before_a_new_header, opened, sample_inside, with_date_order
+from logtop.formats.following import FormatTracker, before_a_new_header, opened, with_date_order, with_proxies
 from logtop.formats.own_reports import format_of_report, report_table
 from logtop.formats.servers import configured_logs
 from logtop.formats.splitting.tables import TableFormat
@@ -207,7 +206,7 @@ class Reader:
         if shape and len(alike := self._by_shape.get(shape, [])) >= _AGREEMENTS_BEFORE_TRUST:
             # Detecting costs more than reading a small part, and a job's parts are all alike.
             self._admit(origin, format := max(alike, key=lambda format: len(format.provides)))
-            progress.format = self._with_proxies(format, clean(data).text) if "forwarded" in format.provides else format
+            progress.format = with_proxies(format, data, self.hints)
             # In a watch the file may grow, so its format is detected after all when more lines come.
             progress.early = clean(data[: data.rfind(b"\n", 0, 2048) + 1]).text if self._is_patient else None
             return
@@ -265,14 +264,7 @@ class Reader:
             detected = (len(own) < len(text) and detect(own, self.hints, configured)) or detected
         detected = without_repeats(detected, text, self.hints, is_pipe=origin.is_pipe and not is_enough)
         format = with_date_order(detected.format, text, self.hints)
-        return replace(detected, format=self._with_proxies(format, text))
-
-    def _with_proxies(self, format: Format, text: bytes) -> Format:
-        if "forwarded" not in format.provides:
-            return format
-        # The sample is enough to rule it out, and most logs are ruled out.
-        is_likely = is_proxied(format, sample_inside(format, text, self.hints).text, 0.5)
-        return replace(format, is_proxied=is_likely and is_proxied(format, opened(format, text)))
+        return replace(detected, format=with_proxies(format, text, self.hints))
 
     def _take(self, origin: Origin, progress: _Progress, detected: Detected, sample: Sample) -> None:
         format = detected.format

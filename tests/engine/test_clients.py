@@ -5,6 +5,9 @@ from examples import line_of
 from support import batch, hit, printed, table
 
 from logtop.errors import UsageError
+from logtop.formats.detection.sample import Hints
+from logtop.formats.reader import Reader
+from logtop.sources.blocks import Block, Origin
 from logtop.store.columns import as_frame
 
 EDGES = {"Cloudflare": ("172.68.1.{}", "2606:4700::{}"), "Fastly": ("151.101.2.{}", "2a04:4e42::{}")}
@@ -85,7 +88,7 @@ def test_a_store_from_before_cdns_were_known(save, tmp_path, monkeypatch):
     path, store = save(behind("Cloudflare")), tmp_path / "store"
     with monkeypatch.context() as then:
         then.setattr("logtop.store.recorder.as_frame", lambda rows: as_frame(rows).drop("is_via_proxies"))
-        then.setattr("logtop.formats.reader.is_proxied", lambda *arguments: False)
+        then.setattr("logtop.formats.following.is_proxied", lambda *arguments, **options: False)
         batch(path, "--store", store)
     report = batch("--store", store)
     assert report["totals"]["uv"] == 5 and "taken from X-Forwarded-For" in report["notes"][0]
@@ -94,6 +97,41 @@ def test_a_store_from_before_cdns_were_known(save, tmp_path, monkeypatch):
 def test_a_few_requests_from_a_cdn_change_nothing(save):
     report = batch(save(hit(more=' "-"') * 500 + behind("Fastly")))
     assert (report["totals"]["uv"], report.get("notes")) == (41, None)
+
+
+MAIN = (
+    '$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent "$http_referer" "$http_user_agent"'
+    ' "$http_x_forwarded_for"'
+)
+
+
+def direct(more):
+    """1,000 requests of 100 visitors."""
+    return "".join(hit(ip=f"198.51.100.{n % 100}", more=more) for n in range(1000))
+
+
+def through(proxy, count):
+    """Requests of 30 other visitors."""
+    return "".join(hit(ip=proxy.format(n % 200), more=f' "203.0.113.{n % 30}"') for n in range(count))
+
+
+@pytest.mark.parametrize("options", [[], ["--format", MAIN]], ids=["detected", "named"])
+@pytest.mark.parametrize("more", ["", ' "-"'])
+@pytest.mark.parametrize(("proxy", "count"), [("10.0.0.5", 60), ("172.68.1.{}", 400)])
+def test_a_proxy_that_was_put_in_partway(save, options, more, proxy, count):
+    assert batch(save(direct(more) + through(proxy, count)), *options)["totals"]["uv"] == 130
+
+
+def test_a_proxy_that_first_shows_in_a_later_block():
+    origin, reader = Origin("access.log"), Reader(Hints())
+    texts = direct(' "-"'), through("10.0.0.5", 60), direct(' "-"')
+    chunks = [chunk for text in texts for chunk in reader.read(Block(origin, text.encode(), 0))]
+    assert [chunk.format.is_proxied for chunk in chunks] == [False, True, True]
+
+
+def test_a_private_client_that_only_sometimes_names_another_is_no_proxy(save):
+    text = direct(' "-"') + (hit(ip="10.0.0.5", more=' "-"') + through("10.0.0.5", 1)) * 80
+    assert batch(save(text), "--by", "ip", "--where", "ip=10.0.0.5")["totals"]["pv"] == 160
 
 
 def test_a_block_list_needs_the_cdn_named(save):

@@ -5,6 +5,8 @@ import time
 from dataclasses import replace
 from datetime import UTC
 
+import polars as pl
+
 from aggregators.columns.addresses import client_keys, in_networks
 from aggregators.columns.urls import SCHEME
 from logtop.enrich.crawlers import PROBES
@@ -17,10 +19,12 @@ from logtop.formats.text import null_as_false, without
 from logtop.formats.values.names import dimension_name
 from logtop.formats.values.proxies import ALL_PROXIES, is_behind_a_cdn
 from logtop.formats.values.shapes import UNCLEAR_ZONE
-from logtop.formats.values.texts import addresses
+from logtop.formats.values.texts import PRIVATE, addresses
 
 #: The share of requests that is nearly all.
 _NEARLY_ALL = 0.9
+#: So many forwarded requests show a proxy, however many others come directly.
+MANY_FORWARDED = 50
 #: If a format lacks the field, the role goes to its only variable with values of this kind.
 _TOLD_BY_VALUES = (
     ("ip", "ip", ValueKind.ADDRESS),
@@ -79,16 +83,29 @@ def _with_roles(format: PatternFormat, sample: Sample, columns: dict[str, Sample
     return format
 
 
-def is_proxied(format: Format, text: bytes, share: float = _NEARLY_ALL) -> bool:
-    """Whether nearly all of these requests come from proxies, or most from a CDN, and carry X-Forwarded-For."""
+def is_proxied(format: Format, text: bytes, *, is_a_sample: bool = False) -> bool:
+    """Whether these requests show that proxies stand before the server, so that their X-Forwarded-For is believed.
+
+    Nearly all may come through proxies, or most through a CDN. Or many come from proxies that forward nearly all that
+    they send, as when a balancer was put in partway. For a sample, it says whether the whole text may show this.
+    """
     fields = format.split(text, lambda name: name in ("ip", "forwarded", "agent")).fields
     if "ip" not in fields or "forwarded" not in fields:
         return False
     is_forwarded = null_as_false(without(fields["forwarded"], format.blanks).str.contains("[0-9][.:]|::"))
+    if not is_forwarded.any():
+        return False
     is_proxy = in_networks(peers := client_keys(addresses(fields["ip"])), ALL_PROXIES)
     if "agent" in fields:
         # A balancer's own requests are forwarded for nobody, and some name no agent.
         is_probe = without(fields["agent"], format.blanks).str.contains(f"(?i){PROBES}").fill_null(True)
         counts = ~(is_proxy & ~is_forwarded & is_probe)
         peers, is_proxy, is_forwarded = (each.filter(counts) for each in (peers, is_proxy, is_forwarded))
-    return bool(0 < (is_proxy & is_forwarded).sum() >= share * len(peers)) or is_behind_a_cdn(peers, is_forwarded)
+    share, least, cdn_share = (0.5, 1, 0.05) if is_a_sample else (_NEARLY_ALL, MANY_FORWARDED, 0.1)
+    if 0 < (is_proxy & is_forwarded).sum() >= share * len(peers) or is_behind_a_cdn(peers, is_forwarded):
+        return True
+    sent = pl.DataFrame({"peer": peers, "is_forwarded": is_forwarded}).filter(is_proxy)
+    relays = sent.filter(pl.col("is_forwarded").mean().over("peer") >= share)["peer"]
+    private = int(relays.str.contains(PRIVATE).sum())
+    # A CDN's own crawlers and workers visit any site, but are only a small part of its requests.
+    return private >= least or len(relays) - private >= max(least, cdn_share * len(peers))
