@@ -118,6 +118,19 @@ class Numbers:
         shares = self._share_alike(_STATIC_FILE, 3), self._share_alike(_PATH, 6)
         return any(share and share >= 0.7 for share in shares)
 
+    @property
+    def keeps_to_its_status(self) -> bool:
+        """Whether a refusal or a redirect mostly has one value, as the server's stock message has one size."""
+        status = self._texts("status")
+        groups: dict[str, Counter[float]] = defaultdict(Counter)
+        for line, value in self.values.items():
+            # Quick answers all take a few milliseconds, and those that time out take the same time.
+            if status[line].startswith(("3", "4")) and status[line] not in ("408", "499") and value:
+                groups[status[line]][value] += 1
+        repeats = sum(group.total() - 1 for group in groups.values())
+        alike = sum(count - 1 for group in groups.values() for value, count in group.most_common(1) if value >= 9)
+        return repeats >= 3 and alike >= 0.9 * repeats
+
     @cached_property
     def is_disproven(self) -> bool:
         """Whether the values show that it is not the size.
@@ -170,10 +183,16 @@ class Numbers:
 
     @property
     def is_like_an_id(self) -> bool:
-        """It goes with the client, or is drawn from the numbers of one length."""
+        """Whether it goes with the client, or is drawn from the numbers of one length or evenly from a vast range."""
         low, high = (len(str(int(self.ordered[end]))) for end in (0, -1))
         is_drawn = low == high >= 5 and len(set(self.ordered)) >= (_MANY if high == 5 else ENOUGH)
-        return is_drawn or self._follows_the_client
+        count, least, most = len(self.ordered), self.ordered[0], self.ordered[-1]
+        is_even = all(
+            abs(value - least - place * (most - least) / count) < 0.15 * (most - least)
+            for place, value in enumerate(self.ordered)
+        )
+        is_vast = len(set(self.ordered)) >= _MANY and median(self.ordered) > 100_000
+        return is_drawn or (is_even and is_vast) or self._follows_the_client
 
     @property
     def is_like_a_requests_length(self) -> bool:
@@ -216,12 +235,16 @@ def give_size(assignment: RoleAssignment) -> None:
 
 def is_stock(assignment: RoleAssignment) -> bool:
     """Whether the time, the request, the status and one more column stand as in the common and combined formats."""
+    after = assignment.beside(assignment["status"], 2)
+    return _is_in_order(assignment) and (after is None or (after.is_quoted and not after.numbers))
+
+
+def _is_in_order(assignment: RoleAssignment) -> bool:
+    """Whether the time, the request and the status follow one another, as in the common format."""
     request, status = assignment["request"], assignment["status"]
-    is_in_order = (
+    return bool(
         request and assignment.beside(request, -1) is assignment["time"] and assignment.beside(request, 1) is status
     )
-    after = assignment.beside(status, 2)
-    return bool(is_in_order) and (after is None or (after.is_quoted and not after.numbers))
 
 
 def _is_common(assignment: RoleAssignment) -> bool:
@@ -229,16 +252,31 @@ def _is_common(assignment: RoleAssignment) -> bool:
     return is_stock(assignment) and usual_place(assignment) is not None
 
 
+def _is_in_a_known_place(assignment: RoleAssignment) -> bool:
+    """Whether the status is followed by the common format's last column, or by the last three of the combined one."""
+    after = assignment.beside(assignment["status"], 2)
+    is_combined = is_stock(assignment) and assignment["agent"] is not None
+    is_combined = is_combined and assignment.beside(after, 1) is assignment["agent"]
+    begins_as_common = _is_in_order(assignment) and usual_place(assignment) is not None
+    return is_combined or (begins_as_common and not (after and after.numbers))
+
+
 def _needs_proof(numbers: Numbers, candidates: list[Numbers]) -> bool:
-    """Outside the common format, a place is too little for what looks like an id, or like the line's only duration."""
+    """Outside the known formats, a place is too little for what looks like an id, or like the line's only duration."""
     assignment = numbers.assignment
     follows_the_status = numbers.column is assignment.beside(assignment["status"], 1)
     if (follows_the_status and _is_common(assignment)) or numbers.is_proven:
         return False
+    # Apache's users put %D after the size. In a layout of one's own, two such numbers may be in either order.
     has_others = _has_other_durations(assignment) or (
-        follows_the_status and any(other.is_like_a_duration for other in candidates if other is not numbers)
+        follows_the_status
+        and _is_in_order(assignment)
+        and any(other.is_like_a_duration for other in candidates if other is not numbers)
     )
-    is_like_another = numbers.is_like_an_id or (numbers.is_like_a_duration and not has_others)
+    is_no_duration = (
+        has_others or numbers.keeps_to_its_status or (follows_the_status and _is_in_a_known_place(assignment))
+    )
+    is_like_another = numbers.is_like_an_id or (numbers.is_like_a_duration and not is_no_duration)
     return numbers.is_a_counter or (is_like_another and not numbers.keeps_to_its_path)
 
 

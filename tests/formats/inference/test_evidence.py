@@ -179,6 +179,7 @@ NO_SIZES = {
     "a counter": lambda chance, number, _: 5000 + number,
     "a user's id": lambda chance, _, client: 17 + 1337 * client,
     "a random id": lambda chance, *_: chance.randrange(100_000, 999_999),
+    "a random id of any length": lambda chance, *_: chance.randrange(10**6),
 }
 
 
@@ -197,11 +198,29 @@ def test_outside_the_common_format_a_place_does_not_make_a_size(save, name):
         (PLAIN + " 0.012", NO_SIZES["microseconds"]),
         (HEAD + " $value", NO_SIZES["milliseconds"]),
         (HEAD + ' $value "-" "curl/8.5.0"', NO_SIZES["microseconds"]),
+        (HEAD + " $value TLSv1.3", NO_SIZES["milliseconds"]),
+        (HEAD + ' $value shop.example "-" "curl/8.5.0"', NO_SIZES["steady microseconds"]),
+        ('$ip [$clf] "$request" $status $value "-" "curl/8.5.0"', NO_SIZES["microseconds"]),
     ],
 )
 def test_sizes_that_nothing_proves(save, layout, value, count):
     text, sizes = dynamic(layout, value, count)
     assert batch(save(text))["totals"]["bytes"] == sum(sizes)
+
+
+@pytest.mark.parametrize(("refusal", "is_a_size"), [(27, True), (1, False)])
+def test_an_apis_small_sizes_are_known_by_its_stock_refusal(save, refusal, is_a_size):
+    text, sizes = dynamic(PLAIN, lambda chance, *_: int(chance.lognormvariate(6, 0.9)))
+    text += "".join(f"2024-03-05T10:00:00.250Z 203.0.113.{n} GET /x{n} HTTP/1.1 404 {refusal}\n" for n in range(6))
+    assert batch(save(text))["totals"].get("bytes") == (sum(sizes) + 6 * refusal if is_a_size else None)
+
+
+def test_milliseconds_and_a_size_in_either_order_are_left_out(save):
+    def both(chance, *_):
+        return f"{int(chance.lognormvariate(5.3, 0.5))} {int(chance.lognormvariate(10, 0.4))}"
+
+    report = batch(save(dynamic(PLAIN, both)[0]))
+    assert "bytes" not in report["totals"] and "--field bytes=" in " ".join(report["notes"])
 
 
 @pytest.mark.parametrize(
