@@ -67,5 +67,5 @@ SECRETS = (
 
 
 def bounded(pattern: str) -> str:
-    """For Python, whose search of one long word would take the square of its length."""
+    """Limits a pattern's runs of letters, or Python's search of one long word would take quadratic time."""
     return pattern.replace(_LETTERS, _LETTERS[:-1] + "{0,80}").replace(f"|{_BASE64}*(", f"|{_BASE64}{{0,80}}(")

@@ -40,6 +40,7 @@ class AlertMonitor:
 
     @property
     def notices(self) -> list[Notice]:
+        """Warnings about rules that failed and events that were not delivered."""
         return warnings([*self._failures.values(), *self.alerter.troubles])
 
     @property
@@ -48,6 +49,7 @@ class AlertMonitor:
         return next((each for rule, each in self._subscriptions.items() if not rule.test and not rule.conditions), None)
 
     def added_to(self, status: Status) -> Status:
+        """Returns a status with the firing alerts and those warnings added."""
         return replace(status, alerts=self.alerts, notices=(*self.notices, *status.notices))
 
     def finish(self, seconds: float) -> None:

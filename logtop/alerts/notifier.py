@@ -1,5 +1,6 @@
 """Delivers events to one destination, in order and within its rate limits."""
 
+import logging
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
@@ -13,6 +14,7 @@ from logtop.alerts.failures import DeliveryError, FailureKind
 from logtop.alerts.outbox import Delivery, Outbox
 from logtop.client.display import plural
 
+_log = logging.getLogger(__name__)
 #: The wait after a failure doubles from the first of these seconds to the second.
 _FIRST_WAIT, _LONGEST_WAIT = 1, 60
 #: An event is given up when it has been failing for so many seconds, or has been found invalid this often.
@@ -106,6 +108,7 @@ class Notifier:
         turns = (times[-count] + seconds for count, seconds in self.destination.rates if len(times) >= count)
         time.sleep(max(0, max([self._not_before, *turns]) - time.monotonic()))
         failure = self._attempt(event)
+        _log.info("%s: an event was %s", self.destination.name, f"not sent, since {failure}" if failure else "sent")
         times.append(time.monotonic())
         self._not_before = time.monotonic() + min(failure.retry_after if failure else 0, _GIVE_UP_SECONDS)
         return failure

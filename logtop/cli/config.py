@@ -12,7 +12,7 @@ LIST = "A,B"
 
 
 def load_config(context: click.Context, _: click.Parameter, given: str | None) -> None:
-    """Top-level keys serve every command that has the option; a `[batch]` or `[watch]` table serves that one."""
+    """Reads the defaults. Top-level keys serve every command that has the option, and `[batch]` serves that one."""
     from logtop.folders import config_file
 
     path = given or config_file()

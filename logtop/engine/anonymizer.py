@@ -30,6 +30,8 @@ _HARMLESS = ("bot", "crawler_kind", "status", "status_class", "static", "page_ki
 
 
 def masked(text: str) -> str:
+    """Returns a text with its IP addresses, mail addresses and phone numbers masked."""
+
     def network(match: re.Match[str]) -> str:
         address = re.sub("(?i)%3A", ":", match[0])
         # It may have a label before it, or a port after it.
@@ -84,6 +86,7 @@ def _files(keys: pl.Series) -> pl.Series:
 
 @cache
 def anonymizer_for(dimension: str) -> Anonymizer | None:
+    """Returns the function that masks a dimension's keys, or None if they hold nothing personal."""
     field = field_named(dimension)
     if not field.is_dimension or field.is_time or "+" in dimension or dimension in _HARMLESS:
         return None

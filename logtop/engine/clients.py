@@ -16,6 +16,7 @@ _FEW = 10
 
 
 def tally_clients(rows: Rows) -> Counter[str]:
+    """Counts the requests, those whose client a proxy named, and roughly those that still have a CDN's address."""
     if "ip" not in rows.names or not rows.height:
         return Counter()
     clients, peers, step = rows.plain("ip"), rows.raw("ip"), sample_step(rows.height)
@@ -25,6 +26,7 @@ def tally_clients(rows: Rows) -> Counter[str]:
 
 
 def cdn_notes(tally: Counter[str], transforms: Transforms, *, has_forwarded: bool) -> Iterator[str]:
+    """Yields a note for each CDN whose machines are counted as many of the visitors."""
     trusted = transforms.trusted_proxies
     for name, networks in CDNS.items():
         if trusted != () and _FEW * tally[name] > tally[_ALL]:

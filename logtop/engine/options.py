@@ -64,7 +64,7 @@ class Options:
 
     @property
     def dimensions(self) -> list[str]:
-        """Those that the options name where an amount would not do."""
+        """The fields that the options name in places where only a dimension will do."""
         defined_on = (definition.source for definition in self.definitions.values())
         tables = (part for name in (*self.by, *filter(None, [self.per])) for part in parts_of(name))
         return [
@@ -77,6 +77,7 @@ class Options:
 
     @property
     def named_fields(self) -> tuple[str, ...]:
+        """The fields that the user named in a table, a filter or a list of columns."""
         return (
             *self.dimensions,
             *self.filtered_fields,
@@ -85,11 +86,13 @@ class Options:
 
     @property
     def filtered_fields(self) -> tuple[str, ...]:
+        """The fields that a filter, an alert rule or `--pageview` tests."""
         of_rules = (name for rule in self.rules for name in rule.fields)
         return (*self.selection.fields, *of_rules, *(condition.field for condition in self.transforms.pageview))
 
     @property
     def named_measures(self) -> list[str]:
+        """The measures that the user named anywhere."""
         return [
             *self.measures,
             *(test.measure for test in self.having),
@@ -110,19 +113,22 @@ class Options:
         return max((2 * rule.seconds + 60 for rule in self.rules), default=0)
 
     def needs_visits(self, fields: Iterable[str]) -> bool:
+        """Whether any of these fields is worked out from visits."""
         return needs_visits(fields, self.definitions)
 
     def early(self, selection: Selection) -> Selection:
-        """Without the conditions that cannot be tested until visits have been formed."""
+        """Returns a selection without the conditions that cannot be tested until visits have been formed."""
         conditions = tuple(each for each in selection.conditions if not self.needs_visits([each.field]))
         return replace(selection, conditions=conditions)
 
     @cached_property
     def early_selection(self) -> Selection:
+        """The filters that can be applied to each batch as it is read."""
         return self.early(self.selection)
 
     @cached_property
     def late_selection(self) -> Selection:
+        """The filters that must wait until the visits are known."""
         return Selection(tuple(each for each in self.selection.conditions if self.needs_visits([each.field])))
 
     def dictionaries(self, derivations: Mapping[str, Derivation] | None = None) -> Dictionaries:
@@ -140,6 +146,7 @@ class Options:
         return replace(dictionaries, anonymizer=anonymizer_for) if self.is_anonymous else dictionaries
 
     def schema_of(self, fields: Iterable[str], derivations: Mapping[str, Derivation], main: Iterable[str]) -> Schema:
+        """Returns the dimensions and measures that a log with these fields has under these options."""
         given = [
             name
             for name, is_given in (("visitor", self.transforms.visitor), ("_is_view", self.transforms.pageview))
@@ -172,6 +179,7 @@ class Options:
 
 
 def require_fields(names: Iterable[str], schema: Schema, *, allow_amounts: bool) -> None:
+    """Raises UsageError, with the names to pick from, if the log lacks one of these fields."""
     known = (*schema.dimensions, *(schema.amounts if allow_amounts else ()))
     for name in names:
         if name in known or schema.has(name):

@@ -49,7 +49,7 @@ class IngestReport:
     site_note: str = field(default="", kw_only=True)
 
     def anonymous(self, files: Iterable[str]) -> "IngestReport":
-        """With no folder of these files, no address and no line of a log in anything that it says."""
+        """Returns a copy whose messages show no folder of these files, no address and no line of a log."""
         hide = partial(without_folders, paths=[*files, *(notice.file for notice in self.notices)])
         conditions = tuple(replace(each, value=hide(each.value)) for each in self.selection.conditions)
         return replace(
@@ -91,6 +91,7 @@ class QueryResult(IngestReport):
 
     @classmethod
     def of(cls, ingest_report: IngestReport, snapshot: Snapshot) -> "QueryResult":
+        """Joins a query's figures with what was read, and adds the notes that they call for."""
         if (baseline := snapshot.query.baseline) and baseline.months:
             rankings = (_without_missing_days(ranking, baseline.months) for ranking in snapshot.rankings)
             snapshot = replace(snapshot, rankings=tuple(rankings))
@@ -203,12 +204,13 @@ class QueryResult(IngestReport):
             )
 
     def key_texts(self, ranking: Ranking) -> list[list[str]]:
-        """For each row, how each part of its key reads. The key of --per is in the section's title."""
+        """Returns the text of each part of each row's key, except the key of --per, which is the section's title."""
         table = ranking.table
         return [part_texts(key, table.dimension, self.labels)[table.has_per :] for key in ranking.rows["key"]]
 
     @property
     def period_text(self) -> str:
+        """The time that the counted requests cover, in words."""
         if not (span := self.snapshot.span):
             return ""
         if "minute" in self.schema.dimensions:
@@ -218,6 +220,7 @@ class QueryResult(IngestReport):
 
     @property
     def lines_text(self) -> str:
+        """How many lines were read, filtered and rejected, in words."""
         left_out = (f"{count:,} {kind}" for kind in ("filtered", "rejected") if (count := getattr(self.lines, kind)))
         return ", ".join([plural(self.lines.read, "line"), *left_out])
 

@@ -38,7 +38,7 @@ class Rule:
 
     @classmethod
     def parse(cls, text: str) -> "Rule":
-        """Raises ValueError."""
+        """Reads a rule as it is typed after --alert. Raises ValueError."""
         if not (match := _SYNTAX.fullmatch(text)):
             raise ValueError(f"'{text}' is not {_FORM}")
         rule = cls(text.strip(), conditions=Condition.parse_all(match["where"]) if match["where"] else ())
@@ -53,20 +53,23 @@ class Rule:
 
     @property
     def fields(self) -> list[str]:
+        """The fields that the rule groups or filters by."""
         return [*filter(None, [self.per]), *(condition.field for condition in self.conditions)]
 
     @property
     def is_ceiling(self) -> bool:
-        """More requests can only bring it nearer to holding, so it may be judged on a span that is not all known."""
+        """Whether more requests can only bring it nearer to holding, so that a span that is partly known will do."""
         return bool(self.test and self.test.op.startswith(">"))
 
     @property
     def least_requests(self) -> int:
+        """How many requests a share or a percentile needs before the rule may fire. A count needs none."""
         is_a_count = self.test and MEASURES[self.test.measure].style.unit in ("count", "bytes")
         return 0 if is_a_count or (self.test and self.test.measure == "max_ms") else LEAST_REQUESTS
 
     @property
     def holds_in_silence(self) -> bool:
+        """Whether the rule holds when there are no requests at all."""
         return bool(self.test and not self.least_requests and self.test.passes(0))
 
     @property
@@ -78,6 +81,7 @@ class Rule:
         return replace(self.test, limit=f"{limit * factor:.3f}") if limit > 0 and factor != 1 else self.test
 
     def query(self, schema: Schema, now: int, *, is_sliding: bool) -> Query:
+        """Returns the query whose answer says whether the rule holds at the Unix time `now`."""
         selection = Selection(self.conditions).reparsed(schema.own)
         if not self.test:
             return Query(selection=selection, wants_review=True)

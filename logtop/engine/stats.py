@@ -1,4 +1,4 @@
-"""The account of what was read: lines, rejects, formats, and what the user should know about them."""
+"""A running count of what was read: lines, rejects, formats, and what the user should know about them."""
 
 import re
 import time
@@ -39,7 +39,7 @@ _FIELDS_OF_NOTHING = frozenset(
 
 @dataclass
 class IngestStats:
-    """The running record of all batches, but for their rows."""
+    """Counts the lines of all batches so far, and remembers their formats and first rejects."""
 
     lines: Lines = field(default_factory=Lines)
     fields: frozenset[str] = frozenset()
@@ -68,7 +68,7 @@ class IngestStats:
     mended: set[str] = field(default_factory=set)
 
     def add(self, batch: RecordBatch, selected: SelectedBatch) -> None:
-        """In the order that the chunks were read."""
+        """Counts one batch. Batches must come in the order that they were read."""
         self._add_counts(selected)
         if batch.stored_formats:
             self.add_stored(batch.fields, batch.stored_formats)
@@ -121,7 +121,7 @@ class IngestStats:
         self.unread[name] = earlier + count, example
 
     def join(self, later: "IngestStats", lines_before: int) -> None:
-        """Adds the account of the next stretch of input, which began `lines_before` lines into its file."""
+        """Adds the counts of the next stretch of input, which began `lines_before` lines into its file."""
         self._add_counts(later)
         self.fields |= later.fields
         self.formats |= {name: main for name, main in later.formats.items() if name not in self.formats}
@@ -144,7 +144,7 @@ class IngestStats:
         log: Span | None,
         main: tuple[str, ...] = (),
     ) -> IngestReport:
-        """`notices` are the inputs', `log` is the span without outliers, and `main` overrules the format's tables."""
+        """Says what has been read so far. `log` is its span without outliers, and `main` names the tables to show."""
         # While there is no line to go by, the fields that the options name are taken on trust.
         fields = self.fields or _FIELDS_OF_NOTHING.union(
             options.named_fields, (MEASURES[name].needs for name in options.named_measures)
@@ -166,7 +166,7 @@ class IngestStats:
         return ingest_report.anonymous(self.doubts) if options.is_anonymous else ingest_report
 
     def final_report(self, plan: Plan, derivations: Mapping[str, Derivation], notices: list[Notice]) -> IngestReport:
-        """Once all has been read. Raises InputError if that came to nothing, or UsageError if the options misfit."""
+        """Says what was read in all. Raises InputError if that is nothing, or UsageError if the options do not fit."""
         if not self.formats and (skipped := about(notices, Topic.SKIPPED)):
             others = f" Nor can any of {len(skipped) - 1} more files be read." if len(skipped) > 1 else ""
             raise InputError(f"{skipped[0].file}: {skipped[0].text}{others}", skipped[0].excerpt)

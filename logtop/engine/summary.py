@@ -56,10 +56,11 @@ class Summary:
 
     @property
     def height(self) -> int:
+        """How many requests it covers."""
         return sum(part.height for part in self.parts)
 
     def restore(self, dictionaries: Dictionaries) -> IngestStats:
-        """Before anything has been encoded in it. Gives the account of the parts."""
+        """Fills empty dictionaries with the summary's keys, and returns the counts of its lines."""
         for name, keys in self._under("keys").items():
             dictionaries.dictionary(name).restore(pl.read_ipc(keys).to_series())
         stats = IngestStats(Lines(self.height), ends=self.state(Extremes()))
@@ -69,7 +70,7 @@ class Summary:
         return stats
 
     def state(self, aggregator: Aggregator[Any]) -> Any:
-        """None if it has none."""
+        """Returns an aggregator's saved state, or None if the summary lacks it."""
         arrays = {name: _unpacked(data) for name, data in self._under(repr(aggregator)).items()}
         return aggregator.of_summary(arrays) if arrays else None
 
@@ -79,7 +80,7 @@ class Summary:
 
 
 class Summaries:
-    """The place of one question's summary in a store. `question` is anything whose `repr` says what is counted."""
+    """Finds and saves a store's summary for one `question`: anything whose `repr` says what is counted."""
 
     def __init__(self, store_snapshot: StoreSnapshot, options: Options, question: object) -> None:
         self._store_snapshot, self._options, self._question = store_snapshot, options, question
@@ -87,7 +88,7 @@ class Summaries:
 
     @property
     def is_worth_having(self) -> bool:
-        """A filter may hold a time that moves, and in any case makes counting quick."""
+        """Whether the store is large and the question has no filter, which could move with the clock."""
         options = self._options
         # Channels rest on a guess at the site, which a dashboard makes after it has looked for its summary.
         read = (*options.transforms.visitor, *(condition.field for condition in options.transforms.pageview))
@@ -95,7 +96,7 @@ class Summaries:
         return is_plain and sum(part.height for part in self.lasting) >= LEAST_HEIGHT
 
     def find(self) -> Summary | None:
-        """None unless all the parts that it covers are still there."""
+        """Returns the saved summary, provided that all the parts that it covers are still there."""
         if not self.is_worth_having or not (members := summary_files.read(self._store_snapshot.folder, self._name())):
             return None
         about, parts = json.loads(members["about"]), {part.name: part for part in self._store_snapshot.parts}
@@ -104,13 +105,14 @@ class Summaries:
         return Summary([parts[name] for name in about["parts"]], frozenset(about["varied"]), members)
 
     def is_due(self, found: Summary | None) -> bool:
+        """Whether enough requests lie beyond the summary that was `found` for a new one to be worth saving."""
         beyond = sum(part.height for part in self.lasting) - (found.height if found else 0)
         return self.is_worth_having and beyond >= LEAST_HEIGHT and os.access(self._store_snapshot.folder, os.W_OK)
 
     def save(
         self, parts: Sequence[Part], reduction: Reduction, query: Query, varied: Collection[str], spread: Mapper
     ) -> None:
-        """Of a reduction that has counted just these parts. If it cannot be saved, the next run counts them again."""
+        """Saves a reduction that has counted just these parts. If that fails, the next run counts them again."""
         dictionaries, folder = reduction.dictionaries, self._store_snapshot.folder
         keys = {table.dimension: reduction.contenders(table) for table in query.tables}
         present = {name: reduction.state(Sum(name)).present() for name in (None, *keys)}
@@ -161,7 +163,7 @@ class Summaries:
 
 
 def for_the_opening(options: Options) -> Options:
-    """Without the command line's question, so that every dashboard finds the same summary."""
+    """Returns the options without their question, so that every dashboard finds the same summary."""
     return replace(options, by=(), top=None, sort=None, per=None, having=(), measures=(), rules=())
 
 

@@ -34,7 +34,7 @@ class Mapped:
 
 
 class Tabulation:
-    """The reductions of a plan's selection and baseline."""
+    """Counts a run that has an end: its selection, and the earlier span of --compare."""
 
     def __init__(self, plan: Plan, dictionaries: Dictionaries) -> None:
         self.plan, self.dictionaries = plan, dictionaries
@@ -45,7 +45,7 @@ class Tabulation:
         self.visits: list[Visits] = []
 
     def map(self, batch: RecordBatch, selected: Rows) -> Mapped:
-        """Safe to call from several threads."""
+        """Counts one batch by itself. Several threads may call it at once."""
         options, aggregators = self.plan.options, self.plan.aggregators(batch.fields)
         sides = [selected, *([options.early(baseline).apply(batch.rows)] if (baseline := self.plan.baseline) else [])]
         if not self.plan.needs_visits:
@@ -60,6 +60,7 @@ class Tabulation:
         return Mapped(counts, waiting, Visits.of(batch.rows, options.visit_gap))
 
     def merge(self, mapped: Mapped) -> None:
+        """Adds what `map` made of one batch."""
         for reduction, counts in zip(self.sides, mapped.counts, strict=True):
             reduction.merge(counts)
         for side, rows in enumerate(mapped.waiting):
@@ -67,13 +68,14 @@ class Tabulation:
         self.visits += [mapped.visits] if mapped.visits else []
 
     def hold(self, side: int, rows: Rows) -> None:
+        """Keeps rows until the visits are known. Raises InputError if there is no room for them."""
         (buffer := self.waiting[side]).append(Rows(self._plain, rows.height, rows.names, rows.stored))
         buffer.keep_to_budget(None)
         if buffer.dropped:
             raise InputError(f"{buffer.budget.folder} has no room for the page views of these visits. Set TMPDIR.")
 
     def finish_visits(self, query: Query, spread: Mapper) -> None:
-        """Once every page view of these visitors has been merged."""
+        """Forms the visits and counts the rows that waited for them. Every page view must have been merged."""
         if not self.plan.needs_visits:
             return
         self._plain.visits, self.visits = Visits.joined(self.visits, self.plan.options.visit_gap, self.dictionaries), []
@@ -84,6 +86,7 @@ class Tabulation:
                 side.merge_all(list(spread(work, some)), spread)
 
     def snapshot(self, query: Query, log: Span | None, spread: Mapper) -> Snapshot:
+        """Returns the figures for a query, once everything has been merged."""
         return self.sides[0].snapshot(query, next(iter(self.sides[1:]), None), spread=spread, log=log)
 
     def _count_waiting(self, aggregators: Sequence[Aggregator[Any]], rows: Rows) -> Partials:

@@ -35,7 +35,7 @@ class Transforms:
     pageview: tuple[Condition, ...] = ()
 
     def rules(self) -> dict[str, Callable[[Rows], Ints]]:
-        """For one `Dictionaries`, whose ids they remember."""
+        """Returns, for each column that it changes, the function that does so. They suit one `Dictionaries` only."""
         rules: dict[str, Callable[[Rows], Ints]] = {"ip": self._clients, "page_kind": _page_kinds}
         if self.pageview:
             rules["_is_view"] = self._are_views

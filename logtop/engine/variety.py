@@ -20,6 +20,7 @@ class Variety:
         self._first_keys: dict[str, str] = {}
 
     def add(self, rows: Rows, schema: Schema) -> None:
+        """Notes the dimensions that have several keys in a sample of these rows."""
         sample = rows.take(slice(None, None, 1 + rows.height // _SAMPLE * 2))  # an odd step, since upstreams take turns
         unseen = set(candidates(schema)) - self.varied
         self.varied |= {name for name in unseen if self._varies(sample, name)}

@@ -35,10 +35,12 @@ class Reject:
 
     @property
     def place(self) -> str:
+        """The file, with the line's number if that is known."""
         return f"{self.file}:{self.line}" if self.line else self.file
 
     @property
     def reason(self) -> str:
+        """Why the line was rejected, in words."""
         if self.text is None:
             return "the line is over 1 MiB. If it is JSON, spread it over lines first, with: jq ."
         return self.format.why_rejected(opened(self.format, f"{self.text}\n".encode()).decode()[:-1])
@@ -60,6 +62,7 @@ class ChunkOutcome:
 
     @property
     def rejected(self) -> int:
+        """How many lines were rejected."""
         return len(self.accepted_before_rejects) + self.chunk.rejected_before
 
 

@@ -1,4 +1,4 @@
-"""The answers to queries about the rows in one store."""
+"""The answers to queries about the rows that a watch keeps."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -25,7 +25,7 @@ Views = dict[Selection, View]
 
 
 class Session:
-    """Someone whose views are their own, so that they push out nobody else's. They last as long as this object."""
+    """One client's own views, which push out nobody else's. They last as long as this object."""
 
     def __init__(self, *, has_own_window: bool = False) -> None:
         #: The command line's --since and --until do not cut its questions.
@@ -62,21 +62,23 @@ class Answers:
 
     @property
     def root(self) -> View:
+        """The view of the requests that the watch's own options select."""
         return self._view(self._root_selection, None)
 
     def narrowed(self, selection: Selection, session: Session | None = None) -> Selection:
-        """Stored rows are raw, so whatever reads them must apply the command line's filter too."""
+        """Returns a selection with the watch's own filter added. The kept rows are raw, so readers must apply it."""
         selection = self._with_outer(selection, session)
         if self._options().needs_visits(selection.fields):
             self._form_visits()
         return selection
 
     def needs_visits(self, query: Query) -> bool:
+        """Whether answering this query needs the table of visits."""
         read, options = (name for aggregator in query.aggregators() for name in aggregator.fields), self._options()
         return options.needs_visits({*read, *query.selection.fields, *options.selection.fields})
 
     def to(self, query: Query, should_pause: Pause = lambda: False, session: Session | None = None) -> Snapshot | None:
-        """None if it paused before the replay was complete; asking again goes on with it."""
+        """Answers a query. Returns None if it paused before it was done, and asking again then goes on from there."""
         needs_visits = self.needs_visits(query)
         is_ready = not needs_visits or self._form_visits(should_pause)
         snapshot = self._answer(query, should_pause, session) if is_ready else None
@@ -106,6 +108,7 @@ class Answers:
         return lean if is_slow and lean != query else None
 
     def progress(self, query: Query) -> float:
+        """Returns the share of the rows, from 0 to 1, that have been counted for this query."""
         view = self._shared.get(self._with_outer(query.selection, None))
         return 1 - (view.rows_behind(query.aggregators()) if view else self.buffer.end_row) / max(
             self.buffer.end_row, 1
@@ -141,6 +144,7 @@ class Answers:
         return size() <= room
 
     def forget(self) -> None:
+        """Drops every view, so that each query is counted afresh."""
         self._shared.clear()
         self._own.clear()
 

@@ -20,12 +20,14 @@ class Coverage:
         self._started, self._mean_gap = int(now()), 0.0
 
     def update(self, every: TimeBounds, counted: TimeBounds) -> None:
+        """Takes in the times of all requests, and of those that pass the filters."""
         self.log = every.without_outliers(int(self.now()), self._started - IDLE)
         self.counted = counted.span(self.log)
         self._mean_gap = (self.log.last - self.log.first) / every.count if self.log else 0
 
     @property
     def utc_offset(self) -> int:
+        """The log's offset from UTC, in seconds."""
         return self.counted.utc_offset if self.counted else 0
 
     @property
@@ -35,15 +37,16 @@ class Coverage:
 
     @property
     def end(self) -> int:
+        """The Unix time at which the log ends, or now if that is unknown."""
         return self.log_end or int(self.now())
 
     @property
     def last_moment(self) -> int:
-        """Now, so that silence shows; but the last line's time in a log that is history."""
+        """The present, so that silence shows. For a log that has ended, it is the last line's time."""
         return max(self.counted.last if self.counted else 0, 0 if self.log_end else int(self.now()))
 
     def axis(self, selection: Selection) -> Span | None:
-        """The window if there is one, else the whole log, so that a drill-down shows when its requests began."""
+        """Returns the span to chart: the window, or else the whole log, so that a drill-down shows when it began."""
         if not self.counted:
             return None
         first = (

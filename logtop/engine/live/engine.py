@@ -174,7 +174,7 @@ class Engine:
         return has_read
 
     def skip_stored_before(self, horizon: int) -> None:
-        """Before the first step: leaves out the requests from before this Unix time, so that old parts are not read."""
+        """Leaves out the stored requests from before this Unix time. Call it before the first step."""
         self.coverage.horizon = horizon
         # A part that must be cut takes longest, so it is begun first.
         self.loop.parts = deque(

@@ -20,20 +20,22 @@ class RecentStatsMeter:
 
     def __init__(self, coverage: Coverage) -> None:
         self._coverage = coverage
-        #: For the last minute: when a step ended, and the end of the store then.
+        #: For the last minute: when a step ended, and the end of the buffer then.
         self._arrivals: deque[tuple[float, int]] = deque()
 
     def note_arrivals(self, buffer: RowBuffer) -> None:
+        """Records how many rows have arrived by now, and forgets records that are too old to matter."""
         now = self._coverage.now()
         self._arrivals.append((now, buffer.end_row))
         while len(self._arrivals) > 1 and self._arrivals[1][0] <= now - _SECONDS:
             self._arrivals.popleft()
 
     def begin_again(self) -> None:
+        """Forgets when the rows so far arrived."""
         self._arrivals.clear()
 
     def take(self, buffer: RowBuffer, selection: Selection, *, has_minutes: bool) -> RecentStats:
-        """Of the selection's conditions, whatever its window."""
+        """Measures the last minute of the requests that pass a selection's conditions, whatever its window."""
         coverage = self._coverage
         if has_minutes and coverage.counted:
             end = coverage.last_moment + 1

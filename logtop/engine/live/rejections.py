@@ -118,17 +118,18 @@ class Rejections:
         self.notices: list[Notice] = []
 
     def expect(self, paths: Iterable[str]) -> None:
-        """These were named outright, so they are inputs even before a line of theirs has been read."""
+        """Registers the files that the user named, which are inputs even before a line of theirs has been read."""
         for path in paths:
             self._inputs.setdefault(family_of(path), _Input())
 
     def note_blocks(self, blocks: list[Block]) -> None:
-        """Before they are parsed: the lines of a file that fits no format reach no batch."""
+        """Counts lines before they are parsed, since those of a file that fits no format reach no batch."""
         for block in blocks:
             if (origin := block.origin) not in self._recognised and self._has_caught_up:
                 self._unrecognised[origin] = self._unrecognised.get(origin, 0) + block.data.count(b"\n")
 
     def add(self, batch: RecordBatch) -> None:
+        """Counts a batch's accepted and rejected lines for each input."""
         for outcome in batch.chunks:
             chunk, origin = outcome.chunk, outcome.chunk.block.origin
             self._recognised.add(origin)
@@ -139,7 +140,7 @@ class Rejections:
                 each.cause = Reject(origin.name, None, outcome.rejects[-1][1], chunk.format)
 
     def judge(self, notices: Iterable[Notice], *, is_behind: bool) -> None:
-        """After each step. `notices` are the intake's, which name the files that fit no format."""
+        """Updates the outages after a step of reading. The `notices` name the files that fit no format."""
         skipped = {each.file: each.text for each in about(notices, Topic.SKIPPED)} if self._unrecognised else {}
         for origin, lines in list(self._unrecognised.items()):
             if origin.name in skipped and (origin.required or family_of(origin.name) in self._inputs):

@@ -28,7 +28,7 @@ from logtop.store.segment import Segment
 def listed(
     buffer: RowBuffer, asked: RequestQuery, schema: Schema, between: Callable[[], None] = lambda: None
 ) -> Rows | None:
-    """By time, and among equal times by arrival. Files are not read in time order, so neither alone will do."""
+    """Returns the requests to list, ordered by time and then by arrival, since files are not read in time order."""
     sign = 1 if asked.is_oldest_first else -1
 
     def ranks(rows: Rows) -> Ints:
@@ -59,7 +59,7 @@ def listed(
 
 
 def fields_of(rows: Rows, schema: Schema) -> list[dict[str, Any]]:
-    """For each row its time, dimensions and amounts."""
+    """Returns each row's time, dimensions and amounts."""
     columns: dict[str, list[Any]] = {}
     if schema.has_time:
         shown = "%Y-%m-%d %H:%M:%S" if "minute" in schema.dimensions else "%Y-%m-%d"

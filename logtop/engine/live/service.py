@@ -59,21 +59,23 @@ class Service:
         return self.failure or next(of_inputs, None)
 
     def start(self) -> None:
+        """Starts the thread."""
         self._thread.start()
 
     def stop(self, patience: float = 0.5) -> None:
+        """Asks the thread to end, and waits up to `patience` seconds for that."""
         self._is_stopping = True
         self._pace.interrupt()
         self._thread.join(patience)
 
     def subscribe(self, subscription: Subscription) -> Subscription:
-        """Its first answer comes before any other replay goes on."""
+        """Starts answering a subscription. Its first answer comes before any other replay goes on."""
         self._joining.put(subscription)
         self._pace.interrupt()
         return subscription
 
     def answer_once(self, query: Question, session: Session | None = None) -> Future[QueryResult]:
-        """Cancelling it stops its replay."""
+        """Returns the future answer to one query. Cancelling it stops the counting."""
         future: Future[QueryResult] = Future()
 
         def take(subscription: Subscription) -> None:

@@ -14,6 +14,7 @@ _FAR_BEHIND = 64 << 20
 
 
 def status_of(engine: Engine, name: str, failure: Exception | None) -> Status:
+    """Returns the status of a watch's engine as it is now."""
     ingest_report, feed, coverage = engine.ingest_report(), engine.loop.status, engine.coverage
     kept = (
         [f"counting since {reading(coverage.horizon, coverage.utc_offset):%b %d %H:%M:%S} (--keep)"]

@@ -16,8 +16,8 @@ class Subscription:
 
     It is answered whenever its figures may have changed, or else `every` so many seconds. `on_news` is called on
     the service's thread after each answer, and if it fails, after which it is answered no more. One that
-    `is_on_screen` has a pulse, and may first get an answer that is pending. One that `is_patient` gets none while
-    the watch is loading.
+    `is_on_screen` also gets `recent_stats`, and may first get an answer that is pending. One that `is_patient` gets
+    none while the watch is loading.
     """
 
     def __init__(
@@ -40,11 +40,12 @@ class Subscription:
         #: The last minute of its selection.
         self.recent_stats = RecentStats()
         self.is_cancelled = False
-        #: When its answer and its pulse may next be worked out, and the state of the watch that it last saw.
+        #: When its answer and its recent stats are next due, and the state of the watch that it last saw.
         self.due = self.recent_stats_due = 0.0
         #: When the replay behind its latest answer began, and the seconds that its last step took.
         self.begun, self.cost = 0.0, float("inf")
         self.seen: tuple[object, ...] = ()
 
     def cancel(self) -> None:
+        """Stops further answers. Any thread may call it."""
         self.is_cancelled = True

@@ -25,12 +25,12 @@ _BATCH_ROWS = 1 << 20
 
 
 class View:
-    """The counts of the stored rows that a selection lets through. Each aggregator reads on from its own place."""
+    """The counts of the kept rows that a selection lets through. Each aggregator reads on from its own place."""
 
     def __init__(self, selection: Selection, buffer: RowBuffer, spread: Mapper) -> None:
         self.selection = selection
         self.reduction = Reduction(buffer.dictionaries)
-        #: The end of the store when a snapshot with these totals was last read.
+        #: The end of the buffer when a snapshot with these totals was last read.
         self.answered_at: dict[tuple[str, ...], int] = {}
         self._buffer, self._spread = buffer, spread
         #: The next row for each aggregator, the least recently needed first.
@@ -41,10 +41,10 @@ class View:
         self._failures: dict[Aggregator[Any], Exception] = {}
         #: Those that began after rows had been dropped, each with how many segments had been.
         self._partial: dict[Aggregator[Any], int] = {}
-        #: How many of the store's dropped segments the cursors allow for.
+        #: How many of the buffer's dropped segments the cursors allow for.
         self._drops_seen = 0
         self._misses, self._missed_until = FilterDiagnosis(), 0
-        #: What has been counted of the store's first rows, and the aggregators that have had their turn at it.
+        #: What has been counted of the buffer's first rows, and the aggregators that have had their turn at it.
         self._summary: Summary | None = None
         self._summarised: set[Aggregator[Any]] = set()
         #: The rows that it leaves out, while those are being counted.
@@ -56,7 +56,7 @@ class View:
 
     @property
     def size(self) -> int:
-        """About how many bytes its counts take. Measuring is slow, so a few new rows do not bring it about."""
+        """Roughly how many bytes its counts take. Measuring is slow, so it is not done again for a few new rows."""
         if self._unmeasured_rows >= ROWS_TO_SPREAD:
             self._size, self._unmeasured_rows = size_of_arrays(list(self.reduction.states.values())), 0
         return self._size + (self._rest.size if self._rest else 0)
@@ -69,17 +69,17 @@ class View:
 
     @cached_property
     def detector(self) -> ChangeDetector:
-        """Not made until it is needed, since the two refer to each other and are then slow to be freed."""
+        """Its change detector. It is made only when needed, since the two refer to each other and are freed late."""
         return ChangeDetector(self, lambda part: self._buffer.replay(replace(part, outer=self.selection)))
 
     def begin_with(self, summary: Summary, standing: list[Aggregator[Any]]) -> None:
-        """The store holds just the rows that it covers."""
+        """Takes its first counts from a summary. The buffer must hold just the rows that the summary covers."""
         self._summary, standing = summary, list(filterfalse(self._needs_visits, standing))
         self.catch_up(standing)
         self._standing.update(standing)
 
     def need(self, aggregators: list[Aggregator[Any]]) -> None:
-        """Gives each a place in the store, and lets go of those that have long been unused."""
+        """Gives each a place in the buffer, and lets go of those that have long been unused."""
         lost_until, self._drops_seen = (
             max(self._buffer.dropped[self._drops_seen :], default=0),
             len(self._buffer.dropped),
@@ -158,7 +158,7 @@ class View:
         self._replay(list(filterfalse(self._needs_visits, in_step)), lambda: False)
 
     def misses(self, should_pause: Callable[[], bool]) -> FilterDiagnosis | None:
-        """For a view that is empty: what each of its conditions passes by itself. None if it paused."""
+        """Counts what each condition passes by itself, to explain an empty view. Returns None if it paused."""
         for rows, end_row in self._buffer.selected(Selection(outer=self.selection.outer), self._missed_until):
             self._missed_until = end_row
             self._misses += FilterDiagnosis.of(self.selection, rows) if rows else FilterDiagnosis()
@@ -174,12 +174,13 @@ class View:
         )
 
     def rows_behind(self, aggregators: Iterable[Aggregator[Any]]) -> int:
+        """Returns how many rows the least advanced of these aggregators has yet to count."""
         return self._buffer.end_row - min(
             (self._cursors.get(aggregator, 0) for aggregator in aggregators), default=self._buffer.end_row
         )
 
     def catch_up(self, aggregators: list[Aggregator[Any]], should_pause: Callable[[], bool] = lambda: False) -> bool:
-        """True once they have all read the whole store. After a pause, the next call goes on where this one stopped.
+        """Counts the rows that these aggregators lack. Returns False if it paused, and the next call then goes on.
 
         Raises what any of them has failed with, now or earlier.
         """
@@ -217,7 +218,7 @@ class View:
 
     @cached_property
     def likely_rows(self) -> float:
-        """About how many it selects. Only for choosing how to count them."""
+        """Estimates how many rows it selects. This only chooses how to count them."""
         return self._likely(self.selection)
 
     def _likely(self, selection: Selection) -> float:
@@ -227,13 +228,14 @@ class View:
         return share * self._buffer.end_row
 
     def stay_within(self, rows: int) -> None:
-        """Of the store's end, for a view that nobody is asking about just now."""
+        """Catches up if it has fallen this many rows behind, while nobody is asking about it."""
         aggregators = list(filterfalse(self._needs_visits, self._cursors))
         if rows < self.rows_behind(aggregators) < 4 * rows:  # more is a replay, which must be able to pause
             self.need(aggregators)
             self._replay(aggregators, lambda: False)
 
     def is_up_to_date(self, aggregator: Aggregator[Any]) -> bool:
+        """Whether this aggregator has counted every row without failing."""
         return self._cursors.get(aggregator) == self._buffer.end_row and aggregator not in self._failures
 
     def _replay(self, aggregators: list[Aggregator[Any]], should_pause: Callable[[], bool]) -> bool:

@@ -8,7 +8,7 @@ from logtop.store.row_buffer import RowBuffer
 
 
 class VisitTracker:
-    """Adds a store's new page views to the visits in its vocabulary."""
+    """Adds a buffer's new page views to the table of visits in its dictionaries."""
 
     def __init__(self, buffer: RowBuffer, gap: int) -> None:
         self.buffer, self._gap = buffer, gap
@@ -17,7 +17,7 @@ class VisitTracker:
         buffer.dictionaries.visits = None
 
     def read_on(self, should_pause: Callable[[], bool]) -> bool:
-        """False if it paused."""
+        """Collects the new page views. Returns False if it paused."""
         for rows, end_row in self.buffer.selected(Selection(), self._next_row):
             self._next_row = end_row
             if rows and len((part := Visits.of(rows, self._gap)).views):
@@ -27,7 +27,7 @@ class VisitTracker:
         return True
 
     def settle(self) -> bool:
-        """True if any visit has changed."""
+        """Joins the collected page views to the visits, and tells whether any visit has changed."""
         dictionaries, parts, self._parts = self.buffer.dictionaries, self._parts, []
         if parts:
             dictionaries.visits = Visits.joined([*filter(None, [dictionaries.visits]), *parts], self._gap, dictionaries)

@@ -47,6 +47,7 @@ class Part:
 
     @classmethod
     def of(cls, side: int, content: Aggregator[Any] | Literal["views", "visits"], frame: pl.DataFrame) -> "Part":
+        """Packs a frame to be sent to another task."""
         frame.write_ipc(buffer := io.BytesIO(), compression="zstd", compat_level=pl.CompatLevel.oldest())
         return cls(side, content, buffer.getvalue())
 
@@ -90,6 +91,7 @@ def count_visitors(
 def rank_keys(
     bucket: int, received: Iterable[tuple[int, Part]], plan: Plan, query: Query, log: Span | None
 ) -> Iterator[Snapshot]:
+    """Merges the counts of one bucket of keys, and yields its top rows."""
     with _told():
         asked = query if bucket == exchange.FIRST_BUCKET else Query((), query.tables)
         yield _merged(received, plan).snapshot(asked, log, map)

@@ -1,5 +1,6 @@
 """Reads what is new in the followed files."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
 
 from logtop.hadoop.layout import partitions_of
@@ -12,6 +13,7 @@ from logtop.sources.follow.registry import Registry
 from logtop.sources.follow.scan import ScannedFile, Scanner
 from logtop.sources.paths import unreadable
 
+_log = logging.getLogger(__name__)
 #: Seconds without change after which a file is at rest: its last line counts, and if rotated it is closed.
 REST = 60.0
 #: Seconds that a server is given to finish its line in a rotated file, and a rotation to finish its work.
@@ -80,6 +82,7 @@ class FileReader:
         """Records that a file no longer holds a followed text. If it was truncated, that may be a gap."""
         self._known.unlink(followed, file_id)
         if is_truncated:
+            _log.info("%s has been truncated or overwritten", followed.origin.name)
             self._scanner.hurry()
             self._gaps.note_truncation(followed)
 

@@ -1,5 +1,6 @@
 """The followed files of this run, and which of them are open."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping
 
@@ -9,6 +10,7 @@ from logtop.sources.follow.handle import Handle
 from logtop.sources.follow.names import have_the_same_log_name
 from logtop.sources.follow.scan import ScannedFile
 
+_log = logging.getLogger(__name__)
 _MOST_OPEN = max(1, min(200, (os.sysconf("SC_OPEN_MAX") - 32) // 2))
 
 
@@ -39,6 +41,7 @@ class Registry:
             self._locate(followed)
             if followed.was_live and not followed.is_live:
                 followed.changed_at = now
+                _log.info("%s has been rotated or removed", followed.origin.name)
             if followed.paths or followed.handle:
                 followed.seen_at = now
 

@@ -1,5 +1,7 @@
 """Decides where reading begins in a file: at a checkpoint, at the top, where --tail says, or not at all."""
 
+import logging
+
 from logtop.client.display import plural
 from logtop.hadoop.layout import is_hadoop_part
 from logtop.sources.blocks import LineCutter, Provenance
@@ -13,6 +15,8 @@ from logtop.sources.follow.scan import ScannedFile
 from logtop.sources.follow.tail import skip_to, skip_to_tail
 from logtop.sources.follow.tracker import CheckpointTracker
 from logtop.sources.paths import absolute
+
+_log = logging.getLogger(__name__)
 
 
 class StartPolicy:
@@ -56,6 +60,7 @@ class StartPolicy:
             origin.provenance = Provenance.UNKNOWN
         if is_hadoop_part(scanned.path) and not reads_again:
             origin.provenance = Provenance.NEW
+        _log.info("%s matches a checkpoint at byte %d", scanned.path, checkpoint.offset)
         self._tracker.follow(followed, checkpoint)
         return followed
 
@@ -74,6 +79,7 @@ class StartPolicy:
             self._reader.backlog -= followed.read.length
             where = f"{plural(tail_lines, 'line')} from the end" if tail_lines else "at the end"
             self.tail_notes[f"counting began {where} (--tail)"] = None
+        _log.info("%s is new, and is %s", scanned.path, "followed" if followed.cutter else "left out as history")
         tracker, path = self._tracker, absolute(scanned.path)
         followed.origin.provenance = self._provenance(scanned, beginning, is_like_a_relative=bool(alike))
         checkpoint = Checkpoint(log=path, path=path, file=handle.identity(), is_left_out=not followed.cutter)
