@@ -1,13 +1,16 @@
 """The manual says what the code does."""
 
+import doctest
 import re
 import shlex
 
 import pytest
 from support import ROOT, printed
 
+import logtop
 from aggregators.columns.fields import DIMENSIONS
 from aggregators.measures.catalog import MEASURES
+from logtop.api.arguments import ReadOptions, ReportOptions, RowOptions
 from logtop.cli.commands import batch, changes, rows, serve, watch
 from logtop.formats.detection.detect import FORMATS
 
@@ -59,6 +62,30 @@ def test_examples_print_what_the_manual_shows(example, checkout):
     shown = TRANSCRIPTS[example].split("…\n")  # such a line stands for any lines
     text = printed(*shlex.split(example))
     assert re.fullmatch("(?:.*\n)*".join(map(re.escape, shown)), text), text
+
+
+def test_the_python_examples_give_what_the_manual_shows(checkout):
+    examples = "\n".join(re.findall(r"(?s)```pycon\n(.*?)```", MANUAL))
+    test = doctest.DocTestParser().get_doctest(examples, {}, "python.md", None, None)
+    failed, tried = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
+    assert (failed, tried > 10) == (0, True)
+
+
+def test_the_python_page_has_every_name_and_keyword():
+    page = (ROOT / "docs" / "python.md").read_text()
+    assert set(re.findall(r"`logtop\.(\w+)", page)) == set(logtop.__all__)
+    listed = re.findall(r"`(\w+)`", "".join(re.findall(r"\| (`[^|]*`) \|\n", page)))
+    assert set(listed) == {name for kind in (ReadOptions, ReportOptions, RowOptions) for name in kind.__annotations__}
+
+
+def test_the_pages_for_contributors_name_files_that_exist():
+    text = (ROOT / "docs" / "architecture.md").read_text() + (ROOT / "CONTRIBUTING.md").read_text()
+    paths = re.findall(r"`((?:logtop|aggregators|tui|tests)/[\w/.]*)`", text)
+    assert paths and [path for path in paths if not (ROOT / path).exists()] == []
+
+
+def test_the_changelog_begins_with_this_version():
+    assert re.search(r"(?m)^## (\d\S*)", (ROOT / "CHANGELOG.md").read_text())[1] == logtop.__version__
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
