@@ -218,7 +218,7 @@ class IngestStats:
 
 def _site_note(options: Options, fields: Collection[str]) -> str:
     if options.are_sites_guessed and options.sites:
-        return f"Links from {' and '.join(options.sites)} are taken as internal. --site names the site outright"
+        return f"Links from {' and '.join(options.sites)} are taken as internal. If that is not your site, give --site"
     if not options.sites and "host" not in fields:
         return "The log does not name its site, so its own links are in the channel `link`. Name it with --site"
     return ""

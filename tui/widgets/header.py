@@ -222,7 +222,7 @@ class Header(LineWidget):
             )
             notes.append(
                 (
-                    f"Older rows were dropped to stay within --spill: this view is whole only back to {back_to}",
+                    f"Older rows were dropped to stay within --spill: this view is complete only back to {back_to}",
                     colours.warning,
                 )
             )
