@@ -144,8 +144,8 @@ def looked_at_text(review: Review) -> str:
     text = "" if review.episodes else "Nothing stands out. "
     text += f"Looked for {', '.join(kinds[:-1])} and {kinds[-1]} in {plural(review.requests, 'request')}"
     text += f", {_period(review.start, review.end - 1, review.utc_offset, '%Y-%m-%d')}"
-    inside = " and ".join(f"{count} of {dimension}" for dimension, count in review.inside)
-    text += f": as a whole, and in the busiest keys ({inside})." if inside else "."
+    inside = " and ".join(f"the {count} busiest by {dimension}" for dimension, count in review.inside)
+    text += f": as a whole, and in {inside}." if inside else "."
     if review.window != (review.start, review.end):
         text += f" Only what reaches into {_period(*review.window, review.utc_offset)} is listed."
     if "slow" not in review.kinds:

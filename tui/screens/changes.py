@@ -98,7 +98,7 @@ class ChangesScreen(ListScreen):
         if not episode.scope or len(episode.causes) > 1:
             conditions = scope_conditions(episode) if episode.kind == "slow" else episode.conditions
             whole = visible(" ".join(map(str, conditions))) or "every request"
-            yield [Segment(fit("  all of it", indent), colours.dim), Segment(whole)], (conditions, window)
+            yield [Segment(fit("  show all", indent), colours.dim), Segment(whole)], (conditions, window)
 
     def action_move(self, step: str) -> None:
         """Moves the cursor, skipping the rows that open nothing."""
