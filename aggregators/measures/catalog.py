@@ -12,7 +12,7 @@ from aggregators.columns.arrays import Ints
 from aggregators.columns.fields import MORE_COUNTS
 from aggregators.measures.contract import Aggregator
 from aggregators.measures.distinct import Distinct, Viewers
-from aggregators.measures.quantiles import ONE_TIMED_IN, PERCENTS, Quantiles
+from aggregators.measures.quantiles import PERCENTS, Quantiles, are_too_few
 from aggregators.measures.sums import Sum
 from aggregators.measures.visit_counts import VisitCount
 
@@ -99,7 +99,7 @@ def _percentile(name: str, title: str, percent: int, style: Style) -> Measure:
     def finish(percentiles: Ints, requests: Ints) -> pl.Series:
         durations, timed = percentiles[:, PERCENTS.index(percent)], percentiles[:, -1]
         # The longest is that of a real request, however few have a duration.
-        is_untold = (timed == 0) | ((ONE_TIMED_IN * timed < requests) & (percent < 100))
+        is_untold = (timed == 0) | (are_too_few(timed, requests) & (percent < 100))
         return pl.Series(durations, dtype=pl.Int64).scatter(np.flatnonzero(is_untold), None)
 
     return Measure(name, title, "duration_ms", (Quantiles, Sum), finish, is_standard=True, style=style)

@@ -2,14 +2,19 @@
 
 import numpy as np
 
-from aggregators.columns.arrays import LOW_HALF, Ints, pack
+from aggregators.columns.arrays import LOW_HALF, Ints, Mask, pack
 from aggregators.columns.fields import NO_DURATION
 from aggregators.columns.rows import Rows
 from aggregators.measures.histogram import Histogram, HistogramAggregator
 
 PERCENTS = (50, 95, 99, 100)
-#: If fewer than one request in so many has a duration, those few say nothing of the rest.
-ONE_TIMED_IN = 10
+#: A percentile needs so many requests with a duration, or else this share of all the requests.
+_LEAST_TIMED, _LEAST_SHARE = 20, 0.1
+
+
+def are_too_few(timed: Ints | int, requests: Ints | int) -> Mask:
+    """Whether the requests with a duration are only a few odd ones, which must not give the percentiles of all."""
+    return np.asarray(timed < np.minimum(_LEAST_TIMED, _LEAST_SHARE * requests))
 
 
 class Quantiles(HistogramAggregator):

@@ -12,7 +12,7 @@ from aggregators.columns.arrays import Ints
 from aggregators.columns.fields import field_named
 from aggregators.columns.moments import reading, zone_name
 from aggregators.columns.pairs import parts_of, split_keys
-from aggregators.measures.quantiles import ONE_TIMED_IN
+from aggregators.measures.quantiles import are_too_few
 from aggregators.measures.spans import IDLE, Span, slack, unusual_silence
 from aggregators.query.query import Lines, Ranking, Snapshot
 from aggregators.query.schema import Schema
@@ -169,7 +169,7 @@ class QueryResult(IngestReport):
         if 0 < 2 * (timed := self.snapshot.timed) < (requests := self.snapshot.requests):
             yield f"A duration is logged for only {timed:,} of the {requests:,} requests, so " + (
                 "the percentiles are of those alone"
-                if ONE_TIMED_IN * timed >= requests
+                if not are_too_few(timed, requests)
                 else "p50, p95 and p99 are left out. For those that have one: --where 'duration_ms>=0'"
             )
         dated = [name for name in self.selection.fields if field_named(name).seconds or name in ("week", "month")]

@@ -2,10 +2,11 @@
 
 import json
 import random
+import time
 
 import pytest
 from live import engine_on, read_all
-from support import FIREFOX, append, hit, stamp
+from support import FIREFOX, append, command, hit, stamp
 
 from logtop.alerts.episodes import EpisodeEvaluator
 from logtop.alerts.events import escape_markup
@@ -206,3 +207,9 @@ def test_no_chat_finds_markup(text):
 @pytest.mark.parametrize("text", ["/api/user_list/7", "10.0.0.9:8080", "2001:db8:abc:def::1", "/面", "shop.example"])
 def test_an_ordinary_key_reads_as_it_is(text):
     assert escape_markup(text) == text
+
+
+def test_a_percentile_fires_though_most_requests_have_no_duration(save):
+    old, now = hit(time=stamp(time.time() - 900), more=" rt=0.010"), stamp(time.time() - 30)
+    log = save(old * 20 + hit(time=now, more=" rt=-") * 700 + hit(time=now, more=" rt=5.000") * 25)
+    assert command("batch", log, "--alert", "p95_ms>800 over 10m").returncode == 3

@@ -133,7 +133,7 @@ def figures_of(records):
         **{name: sum(record[name] for record in records) for name in SUMS},
         **{
             name: durations[math.ceil(len(durations) * rank / 100) - 1]
-            if durations and (10 * len(durations) >= len(records) or rank == 100)
+            if durations and (len(durations) >= min(20, len(records) / 10) or rank == 100)
             else None
             for name, rank in percentiles.items()
         },
