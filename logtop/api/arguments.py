@@ -3,7 +3,9 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from datetime import date, timedelta, tzinfo
+from datetime import date, datetime, timedelta, tzinfo
+from io import IOBase
+from ipaddress import IPv4Network, IPv6Network
 from typing import Any, Literal, TypedDict
 
 from logtop.engine.anonymizer import without_folders
@@ -143,10 +145,13 @@ class Arguments:
         return without_folders(name, self.files) if self.anonymize else name
 
     def updated(self, options: Mapping[str, object], allowed: type) -> "Arguments":
-        """Returns a copy with these Python values, spelled as text. `allowed` is the TypedDict that names them."""
+        """Returns a copy with these Python values, spelled as text. `allowed` is the TypedDict that names them.
+
+        None changes nothing, so that a caller who passes it on cannot turn off `anonymize`.
+        """
         if unknown := next((name for name in options if name not in allowed.__annotations__), None):
             raise TypeError(f"unexpected keyword argument '{unknown}'. Pick from: {', '.join(allowed.__annotations__)}")
-        return replace(self, **{name: _spelled(name, value) for name, value in options.items()})
+        return replace(self, **{name: _spelled(name, value) for name, value in options.items() if value is not None})
 
 
 _CHOICES = {"date_order": ("dmy", "mdy"), "engine": ("local", "spark")}
@@ -156,8 +161,8 @@ _SEPARATORS = {"columns": ",", "select": ",", "measures": ",", "visitor": "+"}
 
 def _spelled(name: str, value: object) -> Any:
     default = getattr(Arguments, name)
-    if value is None:
-        return default
+    if isinstance(value, Mapping) and name not in ("field", "define", "names"):
+        raise TypeError(f"'{name}' takes no dictionary. Write it as on the command line.")
     if isinstance(default, bool):
         return bool(value)
     if name == "top":
@@ -176,7 +181,11 @@ def _spelled(name: str, value: object) -> Any:
 
 def paths_of(value: object) -> tuple[str, ...]:
     """Spells one path, or each of several. No shell has seen them, so `~` is expanded here."""
-    return tuple(map(os.path.expanduser, _texts_of(value)))
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | IOBase):
+        return tuple(path for each in value for path in paths_of(each))
+    if not isinstance(value, str | bytes | os.PathLike):
+        raise TypeError(f"expected a path, not {type(value).__name__}")
+    return (os.path.expanduser(os.fsdecode(value)),)
 
 
 def _texts_of(value: object) -> tuple[str, ...]:
@@ -189,6 +198,8 @@ def _texts_of(value: object) -> tuple[str, ...]:
         return (f"{value.total_seconds():.0f}s",)
     if isinstance(value, date):
         return (value.isoformat(),)
-    if isinstance(value, Iterable) and not isinstance(value, str):
+    if isinstance(value, tzinfo) and value.utcoffset(None) is not None:  # a fixed offset, whatever it is called
+        return (f"{datetime.now(value):%z}",)
+    if isinstance(value, Iterable) and not isinstance(value, str | IPv4Network | IPv6Network):
         return tuple(text for each in value for text in _texts_of(each))
     return (str(value),)

@@ -214,7 +214,7 @@ def _labels(text: str) -> tuple[str, dict[str, str]]:
     if not path:
         raise UsageError("--names takes DIMENSION=FILE, as in province=provinces.tsv.")
     try:
-        with open(path, encoding="utf-8-sig") as file:
+        with open(os.path.expanduser(path), encoding="utf-8-sig") as file:
             lines = [line for line in file.read().splitlines() if line.strip()]
     except OSError as error:
         raise unreadable(path, error) from None

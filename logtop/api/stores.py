@@ -45,8 +45,8 @@ class StoreInfo:
 @contextmanager
 def filled_store(arguments: Arguments, options: Options, progress: Progress) -> Iterator[StoreSnapshot]:
     """Adds to the store what the logs have beyond it, and gives all that it then holds."""
-    recorder = store_for(arguments, options)
-    with closing(store := recorder.writer.store):
+    with closing(store := store_for(arguments, options)):
+        recorder = open_store(store, arguments.paths, retention_of(arguments))
         with progress("Storing", None) as on_read:
             stored = fill(recorder, arguments.paths, options.hints, on_read)
         if arguments.paths and not store.is_ours_to_write:
@@ -56,8 +56,8 @@ def filled_store(arguments: Arguments, options: Options, progress: Progress) -> 
         yield stored
 
 
-def store_for(arguments: Arguments, options: Options) -> Recorder:
-    """Opens the store, once the options have proved to suit one."""
+def store_for(arguments: Arguments, options: Options) -> Store:
+    """Returns the store, not yet opened. Raises UsageError if the options do not suit one."""
     if not (path := arguments.store):
         raise UsageError("--retain needs --store. To forget old requests in a watch, use --keep.")
     if arguments.tail is not None:
@@ -66,7 +66,7 @@ def store_for(arguments: Arguments, options: Options) -> Recorder:
         if is_secret_parameter(name) if name.startswith(PARAMETER_PREFIX) else is_credential(name):
             raise UsageError(f"'{name}' is a credential, and a store keeps none. Ask the logs, without --store.")
     _check_apart(path, arguments.paths)
-    return open_store(path, arguments.paths, retention_of(arguments))
+    return Store(path)
 
 
 def retention_of(arguments: Arguments) -> int | None:

@@ -14,7 +14,7 @@ from logtop.api.stores import retention_of, store_for
 from logtop.client.alerts import Alert
 from logtop.client.notices import Notice
 from logtop.client.protocol import Status
-from logtop.engine.filling import take_over_when_free
+from logtop.engine.filling import open_store, take_over_when_free
 from logtop.engine.inputs import Inputs, is_pipe
 from logtop.engine.live.engine import Engine
 from logtop.engine.live.service import Service
@@ -66,7 +66,7 @@ class Watch:
         self.keep = keep = min(filter(None, (span_of("--keep", arguments.keep, "24h or 90m"), retain)), default=None)
         if rule := next((rule for rule in options.rules if keep and rule.seconds > keep), None):
             raise UsageError(f"'{rule.text}' looks further back than --keep or --retain keeps.")
-        recorder = store_for(arguments, options) if arguments.store or arguments.retain else None
+        recorder = open_store(store_for(arguments, options), paths, retain) if arguments.store or retain else None
         is_recording = bool(recorder and recorder.writer.store.is_ours_to_write)
         self.inputs = Inputs(
             paths, options.hints.encoding, arguments.tail, stdin, recorder.tracker if recorder else None

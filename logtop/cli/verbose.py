@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 from typing_extensions import override
 
 from logtop.cli import output
-from logtop.client.display import visible
 
 _LOGGER = logging.getLogger("logtop")
 _MOST_HELD_BACK = 1000
@@ -26,6 +25,8 @@ class _Handler(logging.Handler):
 
     @override
     def emit(self, record: logging.LogRecord) -> None:
+        from logtop.client.display import visible  # it imports Polars, whose threads must not start before the command
+
         message = (output.mask or str)(record.getMessage())
         with suppress(OSError):
             self.write(f"logtop: {self.format(record)} {visible(message)}")

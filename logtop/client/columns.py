@@ -20,9 +20,10 @@ def shown_totals(snapshot: Snapshot, chosen: Collection[str]) -> dict[str, float
     }
 
 
-def shown_measures(table: Table, totals: Mapping[str, float | None]) -> list[str]:
-    """Returns a table's measures, without those that no request has a value for, unless it is ranked by one."""
-    return [name for name in table.measures if totals.get(name, 0) is not None or name in (table.sort, table.compared)]
+def shown_measures(table: Table, totals: Mapping[str, float | None], chosen: Collection[str] = ()) -> list[str]:
+    """Returns the measures of a table that have a value, those that it is ranked by, and those that the user chose."""
+    kept = (table.sort, table.compared, *chosen)
+    return [name for name in table.measures if totals.get(name, 0) is not None or name in kept]
 
 
 @dataclass(frozen=True)

@@ -33,19 +33,21 @@ _ROWS_PER_DICTIONARIES = 4_000_000
 _TAKEOVER_SECONDS = 1.0
 
 
-def open_store(path: str, paths: Sequence[str], retain: int | None) -> Recorder:
-    """Opens a store: as its writer, if there is anything to change and it has no other. Raises InputError."""
-    store = Store(path)
+def open_store(store: Store, paths: Sequence[str], retain: int | None) -> Recorder:
+    """Opens a store: as its writer, if there is anything to change and it has no other.
+
+    Raises InputError. The caller must close the store even then, since it may hold a lock.
+    """
     if not paths and not store.exists:
         raise InputError(
-            f"{path}: there is no store here. Give a log to begin one, as in: logtop batch LOG --store DIR"
+            f"{store.path}: there is no store here. Give a log to begin one, as in: logtop batch LOG --store DIR"
         )
     contents = store.begin_writing() if paths or retain else None
     if not contents and any(map(is_pipe, paths)):
-        raise InputError(f"{path}: {why_not_written(store)}, so piped lines cannot be stored. None was read.")
+        raise InputError(f"{store.path}: {why_not_written(store)}, so piped lines cannot be stored. None was read.")
     recorder = Recorder(store, contents or store.read(), retain)
     use = "writing" if contents else "reading"
-    _log.info("opened the store %s for %s, with %s", path, use, plural(len(recorder.writer.parts), "file"))
+    _log.info("opened the store %s for %s, with %s", store.path, use, plural(len(recorder.writer.parts), "file"))
     recorder.keep_to_retention()
     return recorder
 

@@ -82,7 +82,7 @@ def _keys(parts: list[list[str]], width: int | None) -> list[str]:
 def _table(report: QueryResult, title: str, ranking: Ranking, width: int | None, paint: Paint) -> tuple[list[str], int]:
     """Returns a table's lines, which are all equally wide, and their width."""
     table, rows = ranking.table, ranking.rows
-    measures = shown_measures(table, report.snapshot.totals)
+    measures = shown_measures(table, report.snapshot.totals, report.schema.chosen)
     if width and not report.schema.chosen and table.sort != "uv" and (table.dimension,) == report.schema.visitor:
         measures = [name for name in measures if name != "uv"]  # each row is one visitor
     keys = _keys(report.key_texts(ranking), width)

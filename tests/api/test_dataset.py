@@ -5,7 +5,9 @@ import logging
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, timezone
+from ipaddress import ip_network
+from unittest.mock import Mock
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -28,6 +30,8 @@ SHOP = SAMPLES / "access.log"
             "--where status=5xx --where method=POST --sort p95_ms",
         ),
         ({"by": "day", "tz": ZoneInfo("America/New_York")}, "--by day --tz America/New_York"),
+        ({"by": "hour", "tz": timezone(timedelta(hours=10), "EST")}, "--by hour --tz +10:00"),
+        ({"by": "ip", "trust_proxy": ip_network("fc00::/7")}, "--by ip --trust-proxy fc00::/7"),
         ({"since": date(2025, 3, 5), "compare": True}, "--since 2025-03-05 --compare"),
         ({"until": datetime(2025, 3, 4, 12, tzinfo=UTC)}, "--until 2025-03-04T12:00:00Z"),
         ({"measures": "visits", "visit_gap": timedelta(hours=2)}, "--measures visits --visit-gap 2h"),
@@ -101,9 +105,31 @@ def test_errors_have_the_commands_message(path, question, flags, error):
     assert command("batch", path, *flags.split()).stderr == f"logtop: {caught.value}\n"
 
 
-def test_an_unknown_keyword_is_a_type_error():
-    with pytest.raises(TypeError, match="'wehre'"):
-        logtop.open(SHOP).report(wehre="status=5xx")
+@pytest.mark.parametrize(
+    ("path", "question", "told"),
+    [
+        (SHOP, {"wehre": "status=5xx"}, "'wehre'"),
+        (SHOP, {"where": {"status": [500, 502]}}, "dictionary"),
+        (None, {}, "path"),
+    ],
+)
+def test_a_value_of_the_wrong_kind_is_a_type_error(path, question, told):
+    with pytest.raises(TypeError, match=told):
+        logtop.open(path).report(**question)
+
+
+def test_none_leaves_an_option_as_it_was_opened(save):
+    report = logtop.open(save(hit(ip="192.0.2.7")), anonymize=True).report(by="ip", anonymize=None)
+    assert report.tables["ip"]["key"].to_list() == ["192.0.2.0"]
+
+
+def test_a_store_is_free_again_after_an_interrupted_question(save, tmp_path, monkeypatch):
+    log = logtop.open(save(hit()), store=tmp_path / "store")
+    with monkeypatch.context() as then, pytest.raises(KeyboardInterrupt) as held:
+        then.setattr("logtop.store.store.Store.recover", Mock(side_effect=KeyboardInterrupt))
+        log.report()
+    assert held.traceback and log.report().notes == []
+    assert batch("--store", tmp_path / "store")["totals"]["pv"] == 1
 
 
 def test_a_notebook_shows_log_text_as_text(save):

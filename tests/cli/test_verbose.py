@@ -31,4 +31,4 @@ def test_a_service_tells_of_rotations_and_events_but_no_url(save, serve, hook):
     served = serve(path, "--alert", "pv>0 over 5m", "--notify", hook.url, "--verbose").reaches(1)
     path.rename(f"{path}.1")
     assert wait_until(lambda: "has been rotated" in served.told and "--notify: an event was sent" in served.told)
-    assert hook.url not in served.told
+    assert hook.url not in served.told and served.stop() == 0

@@ -21,6 +21,7 @@ from logtop.engine.summarising import summarise_the_opening
 from logtop.errors import InputError
 from logtop.store.retention import KeepRows
 from logtop.store.row_buffer import Budget
+from logtop.store.store import Store
 
 START = 1_709_596_800
 QUESTION = ("--by", "page,status,day,route+status", "--top", "3", "--measures", "pv,uv,bytes,error_pct")
@@ -127,7 +128,7 @@ def test_pruning_takes_them_too(site):
 @pytest.mark.parametrize("budget", [Budget(), Budget(memory=1)], ids=["in memory", "spilled"])
 def test_a_watch_opens_on_one_and_answers_anything(site, recalled, budget):
     log, store = site
-    recorder = open_store(str(store), [str(log)], None)
+    recorder = open_store(Store(str(store)), [str(log)], None)
     with closing(recorder.writer.store):
         summarise_the_opening(StoreSnapshot.of(recorder), Options())
         append(log, day(4) + "junk\n")

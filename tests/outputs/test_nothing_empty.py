@@ -30,7 +30,7 @@ def test_a_measure_that_no_request_has_is_shown_only_if_chosen(save, output):
     untimed = ("batch", log, "--by", "page", "--where", "page=/untimed", "--output", output)
 
     assert "p95" not in printed(*untimed)
-    assert "p95" in printed(*untimed, "--measures", "pv,p95_ms")
+    assert printed(*untimed, "--measures", "pv,p95_ms").count("p95") >= 2  # in the totals and in the table
 
 
 def test_a_table_with_no_known_key_is_shown_only_if_named(save):

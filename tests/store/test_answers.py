@@ -101,7 +101,7 @@ def test_a_watchs_options_are_not_stored_with_mixed_formats(save, store):
         SAMPLES / "track.log",
     )
     options = Options(transforms=Transforms(trusted_proxies=()))
-    with closing((recorder := open_store(str(store), logs, None)).writer.store):
+    with closing((recorder := open_store(Store(str(store)), logs, None)).writer.store):
         inputs = Inputs(list(map(str, logs)), "utf-8", None, tracker=recorder.tracker)
         read_all(Engine(inputs.feed, Plan(options), KeepRows(), recorder=recorder)).save()
         inputs.close()
@@ -111,7 +111,7 @@ def test_a_watchs_options_are_not_stored_with_mixed_formats(save, store):
 async def test_the_dashboard_opens_on_the_store_and_goes_on(save, store):
     batch(path := save(hit("/stored") * 3), "--store", store)
     append(path, hit("/new"))
-    with closing((recorder := open_store(str(store), [str(path)], None)).writer.store):
+    with closing((recorder := open_store(Store(str(store)), [str(path)], None)).writer.store):
         async with dashboard(path, (120, 30), recorder=recorder) as user:
             await user.sees("PV 4 ", "/stored", "/new")
             await user.press("enter", "l")

@@ -196,7 +196,7 @@ def test_a_batch_is_on_disk_before_the_files_that_it_replaces_go(save, store):
 def test_a_watch_reads_on_while_the_disk_is_full_and_then_saves_it_all(save, store, step, monkeypatch):
     monkeypatch.setattr("logtop.engine.recording._RETRY_SECONDS", 0)
     path = save(hourly(0, 5))
-    recorder = open_store(str(store), [str(path)], None)
+    recorder = open_store(Store(str(store)), [str(path)], None)
     engine, inputs = engine_on(path, recorder=recorder)
     read_all(engine).save()
 

@@ -129,7 +129,10 @@ def _started(master: str) -> Any:
         os.environ.setdefault("SPARK_LOCAL_HOSTNAME", "localhost")
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         settings.setAll(list(_ON_THIS_MACHINE.items()))
-    context = SparkContext(conf=settings.setMaster(master))
+    try:
+        context = SparkContext(conf=settings.setMaster(master))
+    except ValueError:  # a process can have only one
+        raise UsageError("this program has a Spark context, and logtop must start its own. Stop it first.") from None
     context.setLogLevel("OFF")  # a failure comes back as an exception, and is told in a line
     return context
 

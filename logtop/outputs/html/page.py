@@ -37,7 +37,9 @@ def report_values(
     ]
     named = (*report.selection.fields, *(part for each in snapshot.rankings for part in parts_of(each.table.dimension)))
     has_places = any(name in GEO_DIMENSIONS and name not in report.schema.own for name in named)
-    in_tables = {name for ranking in snapshot.rankings for name in shown_measures(ranking.table, snapshot.totals)}
+    in_tables = {
+        name for ranking in snapshot.rankings for name in shown_measures(ranking.table, snapshot.totals, shown)
+    }
     measures = dict.fromkeys([*shown, *(name for name in MEASURES if name in in_tables)])
     formats, skipped = ", ".join(report.formats), report.about(Topic.SKIPPED)
     return {

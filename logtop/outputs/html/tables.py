@@ -84,7 +84,7 @@ def table_section(
     table, rows = ranking.table, ranking.rows
     shares = Shares.of(table, rows, report.snapshot.totals, report.schema.lead_measure)
     compared = table.compared if f"before_{table.compared}" in rows.columns else None
-    measures = shown_measures(table, report.snapshot.totals)
+    measures = shown_measures(table, report.snapshot.totals, report.schema.chosen)
     headings = [title_of(report, name) for name in measures]
     headings += [f"{title_of(report, compared)} before"] if compared else ["Share"] if shares else []
     most = max((value or 0 for value in rows[table.compared]), default=0) or 1
