@@ -248,7 +248,7 @@ _ALL = (
     Field(MILLISECOND, Kind.NUMBER, uses=("msec",)),
     Field("clock", Kind.NUMBER),  # the log's offset from UTC, in seconds
     Field("is_local_time", Kind.MARK),  # the time named no zone, and was taken as this machine's
-    Field("is_via_proxies", Kind.MARK),  # nearly all of its file came through proxies
+    Field("is_via_proxies", Kind.MARK),  # its file's proxies are trusted, and it did not come past them
     *(Field(name, Kind.NUMBER) for name in ("origin", "position", "line")),  # where the line is in its file
     Field(
         "_is_view",

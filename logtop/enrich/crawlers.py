@@ -15,8 +15,8 @@ PROBES = (
     r"|^(?:alwayson|readyforrequest|keepaliveclient|haproxy|render/[0-9]|avi/[0-9])"
 )
 #: The list names crawlers one by one. These are the words that new ones use, and the libraries that scripts use.
-_MONITORS = rf"monitor|uptime|^prometheus|^blackbox.exporter|^check_http|^zabbix|{PROBES}"
-_SCRIPTS = (
+MONITORS = rf"monitor|uptime|^prometheus|^blackbox.exporter|^check_http|^zabbix|{PROBES}"
+SCRIPTS = (
     r"headless|^(?:curl|wget|python|java|go-http|node|undici|axios|got |ruby|php|perl|libwww|guzzle|httpie|aiohttp"
     r"|reqwest|postman|insomnia|apachebench|wrk|k6|hey/|siege|nmap|nikto|sqlmap|masscan|zgrab|powershell)"
 )
@@ -43,7 +43,7 @@ def _listed() -> dict[str, list[str]]:
 
 def are_bots(agents: pl.Series) -> pl.Series:
     """Marks the agents of crawlers, monitors and scripts."""
-    pattern = "|".join([f"(?i:{_CRAWLERS}|{_MONITORS}|{_SCRIPTS}|{_ADDRESS})", *_listed()])
+    pattern = "|".join([f"(?i:{_CRAWLERS}|{MONITORS}|{SCRIPTS}|{_ADDRESS})", *_listed()])
     return agents.str.head(LONGEST_AGENT).str.contains(pattern)
 
 
@@ -59,7 +59,7 @@ def _identity(agent: str, listed: str | None) -> str:
     # Drop URLs and mail addresses first, since a crawler's home page may hold the name of another.
     product = re.sub(r"\+?https?://\S*|\S*@\S*", " ", agent)
     is_named = listed and listed.strip("/ ;(") in product
-    hint = re.search(f"(?i){_CRAWLERS}|{_MONITORS}|{_SCRIPTS}", product)
+    hint = re.search(f"(?i){_CRAWLERS}|{MONITORS}|{SCRIPTS}", product)
     if listed and is_named:
         name = _word_around(product, listed.strip("/ ;("))
     elif hint:
@@ -70,7 +70,7 @@ def _identity(agent: str, listed: str | None) -> str:
         name = named[named.lastindex or 0] if named else listed or "Other"
     kind = _kind_of_listed(listed, name) if listed else None
     kind = kind or next(
-        (kind for kind, words in (("monitor", _MONITORS), ("script", _SCRIPTS)) if re.search(f"(?i){words}", product)),
+        (kind for kind, words in (("monitor", MONITORS), ("script", SCRIPTS)) if re.search(f"(?i){words}", product)),
         "other",
     )
     return f"{kind} {name[:80]}"

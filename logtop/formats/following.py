@@ -8,7 +8,7 @@ from functools import cache
 import polars as pl
 
 from logtop.formats.base import Format
-from logtop.formats.detection.fitting import MANY_FORWARDED, fitted, is_proxied
+from logtop.formats.detection.fitting import fitted, is_proxied
 from logtop.formats.detection.headers import is_header, table_format, w3c_format
 from logtop.formats.detection.keys import json_format, lines_with_new_keys
 from logtop.formats.detection.sample import Hints, Sample
@@ -24,8 +24,8 @@ from logtop.sources.blocks import Block, software_line
 _DIRECTIVE = re.compile(rb"#Fields:[ \t]*[^\r\n\t ][^\r\n]*")
 #: A row has a digit or a slash somewhere, and a comment begins with #.
 _WORDS_ALONE = rb"(?!#)[^0-9/\r\n]{3,2000}(?=\r?\n)"
-#: In bytes. A block too small for many requests cannot show a new proxy.
-_SHORTEST_LINE = 80
+#: In bytes. A smaller block is searched for a new proxy together with the lines before it.
+_RECENT = 1 << 16
 _DAY_OR_MONTH_FIRST = r"\b\d\d?[-/]\d\d?[-/]\d\d"
 
 
@@ -98,6 +98,7 @@ class FormatTracker:
         self._header, self._has_rows = b"", True
         self._formats: dict[bytes, Format] = {}
         self._software: list[str] = []
+        self._recent = b""
 
     def follow(self, block: Block, format: Format, *, is_settled: bool) -> Iterator[tuple[Block, Format]]:
         """Cuts a block where its format changes, and yields each part with its format. `format` is the last one."""
@@ -105,8 +106,10 @@ class FormatTracker:
             format = with_date_order(format, clean(block.data).text, self._hints)
         if is_settled and isinstance(format, JsonFormat) and format.examples:
             format = self._with_new_keys(format, block)
-        if is_settled and not format.is_proxied and len(block.data) > _SHORTEST_LINE * MANY_FORWARDED:
-            format = with_proxies(format, block.data, self._hints)
+        if "forwarded" in format.provides and not format.is_proxied:
+            text = self._recent + block.data if len(block.data) < _RECENT else block.data
+            self._recent = text[-_RECENT:].partition(b"\n")[2] if len(text) > _RECENT else text
+            format = with_proxies(format, text, self._hints) if is_settled else format
         if not isinstance(format, TableFormat) or not (format.has_header or isinstance(format, W3cFormat)):
             yield block, format
             return

@@ -2,7 +2,7 @@
 
 import pytest
 from examples import line_of
-from support import batch, hit, printed, table
+from support import append, batch, hit, printed, table
 
 from logtop.errors import UsageError
 from logtop.formats.detection.sample import Hints
@@ -117,7 +117,7 @@ def through(proxy, count):
 
 @pytest.mark.parametrize("options", [[], ["--format", MAIN]], ids=["detected", "named"])
 @pytest.mark.parametrize("more", ["", ' "-"'])
-@pytest.mark.parametrize(("proxy", "count"), [("10.0.0.5", 60), ("172.68.1.{}", 400)])
+@pytest.mark.parametrize(("proxy", "count"), [("10.0.0.5", 30), ("172.68.1.{}", 400), ("172.68.1.{}", 60)])
 def test_a_proxy_that_was_put_in_partway(save, options, more, proxy, count):
     assert batch(save(direct(more) + through(proxy, count)), *options)["totals"]["uv"] == 130
 
@@ -127,6 +127,44 @@ def test_a_proxy_that_first_shows_in_a_later_block():
     texts = direct(' "-"'), through("10.0.0.5", 60), direct(' "-"')
     chunks = [chunk for text in texts for chunk in reader.read(Block(origin, text.encode(), 0))]
     assert [chunk.format.is_proxied for chunk in chunks] == [False, True, True]
+
+
+def trust_line_by_line(earlier, later):
+    origin, reader = Origin("access.log"), Reader(Hints())
+    reader.read(Block(origin, earlier.encode(), 0))
+    lines = later.encode().splitlines(keepends=True)
+    return [chunk.format.is_proxied for line in lines for chunk in reader.read(Block(origin, line, 0))]
+
+
+@pytest.mark.parametrize(("proxy", "untrusted"), [("10.0.0.5", 0), ("172.68.1.{}", 49)])
+def test_a_proxy_shows_in_a_log_that_grows_slowly(proxy, untrusted):
+    assert trust_line_by_line(direct(' "-"'), through(proxy, 52)) == [False] * untrusted + [True] * (52 - untrusted)
+
+
+def test_a_store_that_is_fed_a_little_at_a_time_finds_the_proxy(save, tmp_path):
+    path = save(direct(' "-"'))
+    for _ in range(2):
+        append(path, direct(' "-"') + through("10.0.0.5", 30))
+        assert batch(path, "--store", tmp_path / "store")["totals"]["uv"] == 130
+
+
+@pytest.mark.parametrize("check", [{"agent": "curl/8.5.0"}, {"page": "/health"}])
+def test_a_proxys_own_checks_do_not_hide_it(save, check):
+    text = hit(ip="10.0.0.5", more=' "-"', **check) * 40 + through("10.0.0.5", 60)
+    assert batch(save(text))["totals"]["uv"] == 31
+
+
+@pytest.mark.parametrize(("peer", "count"), [("127.0.0.1", 3), ("172.68.1.1", 60)])
+def test_a_scripts_burst_with_the_header_shows_no_proxy(save, peer, count):
+    text = direct(' "-"') + hit(ip=peer, agent="curl/8.5.0", more=' "6.6.6.6"') * count
+    assert peer in printed("batch", save(text), "--by", "ip", "--top", "0", "--output", "keys")
+
+
+def test_direct_visitors_with_no_agent_are_no_probes(save, tmp_path):
+    probes = hit(ip="10.0.0.5", more=' "-"') * 7
+    path = save((direct(' "-"') + probes + through("10.0.0.5", 60)).replace('"ua"', '"-"'))
+    for more in ([], ["--store", tmp_path / "store"]):
+        assert batch(path, "--format", MAIN, "--measures", "views", *more)["totals"]["views"] == 1060
 
 
 def test_a_private_client_that_only_sometimes_names_another_is_no_proxy(save):

@@ -8,8 +8,9 @@ from datetime import UTC
 import polars as pl
 
 from aggregators.columns.addresses import client_keys, in_networks
+from aggregators.columns.page_kinds import are_served_apart
 from aggregators.columns.urls import SCHEME
-from logtop.enrich.crawlers import PROBES
+from logtop.enrich.crawlers import MONITORS, PROBES, SCRIPTS
 from logtop.formats.base import Format, everything
 from logtop.formats.detection.sample import Sample
 from logtop.formats.inference.column import SampledColumn, ValueKind
@@ -19,12 +20,12 @@ from logtop.formats.text import null_as_false, without
 from logtop.formats.values.names import dimension_name
 from logtop.formats.values.proxies import ALL_PROXIES, is_behind_a_cdn
 from logtop.formats.values.shapes import UNCLEAR_ZONE
-from logtop.formats.values.texts import PRIVATE, addresses
+from logtop.formats.values.texts import PRIVATE, addresses, paths, request_parts
 
 #: The share of requests that is nearly all.
 _NEARLY_ALL = 0.9
-#: So many forwarded requests show a proxy, however many others come directly.
-MANY_FORWARDED = 50
+#: So many forwarded requests, for so many clients, show a proxy however many others come directly.
+_MANY_FORWARDED, _MANY_CLIENTS = 50, 10
 #: If a format lacks the field, the role goes to its only variable with values of this kind.
 _TOLD_BY_VALUES = (
     ("ip", "ip", ValueKind.ADDRESS),
@@ -83,29 +84,50 @@ def _with_roles(format: PatternFormat, sample: Sample, columns: dict[str, Sample
     return format
 
 
-def is_proxied(format: Format, text: bytes, *, is_a_sample: bool = False) -> bool:
+def is_proxied(format: Format, text: bytes, *, is_a_sample: bool = False, is_a_part: bool = False) -> bool:
     """Whether these requests show that proxies stand before the server, so that their X-Forwarded-For is believed.
 
-    Nearly all may come through proxies, or most through a CDN. Or many come from proxies that forward nearly all that
-    they send, as when a balancer was put in partway. For a sample, it says whether the whole text may show this.
+    Nearly all may come through proxies, or most through a CDN. Or a proxy carries some of them, as when a balancer was
+    put in partway. For a sample, it says whether the whole text may show this. A part is some of a file's lines, so
+    if they are few, their shares say nothing.
     """
-    fields = format.split(text, lambda name: name in ("ip", "forwarded", "agent")).fields
+    fields = format.split(text, lambda name: name in ("ip", "forwarded", "agent", "request", "url")).fields
     if "ip" not in fields or "forwarded" not in fields:
         return False
     is_forwarded = null_as_false(without(fields["forwarded"], format.blanks).str.contains("[0-9][.:]|::"))
     if not is_forwarded.any():
         return False
     is_proxy = in_networks(peers := client_keys(addresses(fields["ip"])), ALL_PROXIES)
+    sent = pl.DataFrame({**fields, "peer": peers, "is_proxy": is_proxy, "is_forwarded": is_forwarded})
     if "agent" in fields:
         # A balancer's own requests are forwarded for nobody, and some name no agent.
         is_probe = without(fields["agent"], format.blanks).str.contains(f"(?i){PROBES}").fill_null(True)
-        counts = ~(is_proxy & ~is_forwarded & is_probe)
-        peers, is_proxy, is_forwarded = (each.filter(counts) for each in (peers, is_proxy, is_forwarded))
-    share, least, cdn_share = (0.5, 1, 0.05) if is_a_sample else (_NEARLY_ALL, MANY_FORWARDED, 0.1)
-    if 0 < (is_proxy & is_forwarded).sum() >= share * len(peers) or is_behind_a_cdn(peers, is_forwarded):
+        sent = sent.filter(~(is_proxy & ~is_forwarded & is_probe))
+    share = 0.5 if is_a_sample else _NEARLY_ALL
+    is_most = 0 < (is_proxy & is_forwarded).sum() >= share * len(sent)
+    is_most = is_most or is_behind_a_cdn(sent["peer"], sent["is_forwarded"])
+    return (is_most and not (is_a_part and len(sent) < _MANY_FORWARDED)) or _has_a_relay(sent, share, is_a_sample)
+
+
+def _has_a_relay(requests: pl.DataFrame, share: float, is_a_sample: bool) -> bool:
+    """Whether some proxy forwards `share` of what it sends, apart from its own checks, and sends enough to tell."""
+    sent = requests.with_row_index("place").filter("is_proxy")
+    is_a_person = pl.repeat(True, len(sent), eager=True)
+    if "agent" in sent:
+        is_a_person &= null_as_false(~sent["agent"].str.contains(f"(?i)^-?$|{MONITORS}|{SCRIPTS}"))
+    if "request" in sent or "url" in sent:
+        urls = request_parts(sent["request"])[1] if "request" in sent else sent["url"]
+        is_a_person &= ~pl.Series(are_served_apart(paths(urls)))
+    sent = sent.with_columns(is_a_person=is_a_person).filter(is_a_person | sent["is_forwarded"])
+    relays = sent.filter(pl.col("is_forwarded").mean().over("peer") >= share)
+    is_private = relays["peer"].str.contains(PRIVATE)
+    private, cdn = relays.filter(is_private), relays.filter(~is_private)
+    least, clients = (1, 1) if is_a_sample else (_MANY_FORWARDED, _MANY_CLIENTS)
+    # No outsider can send from a private address, but the server's owner may try the header with a script.
+    if len(private) >= least or private["is_a_person"].any():
         return True
-    sent = pl.DataFrame({"peer": peers, "is_forwarded": is_forwarded}).filter(is_proxy)
-    relays = sent.filter(pl.col("is_forwarded").mean().over("peer") >= share)["peer"]
-    private = int(relays.str.contains(PRIVATE).sum())
-    # A CDN's own crawlers and workers visit any site, but are only a small part of its requests.
-    return private >= least or len(relays) - private >= max(least, cdn_share * len(peers))
+    # A CDN's own crawlers and workers visit any site, but are a small part of its requests, or a burst for one client.
+    if len(cdn) < least:
+        return False
+    stretch = cdn["place"][-1] - cdn["place"][0] + 1 if cdn["forwarded"].n_unique() >= clients else len(requests)
+    return bool(len(cdn) >= (0.05 if is_a_sample else 0.1) * stretch)

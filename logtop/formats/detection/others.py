@@ -8,7 +8,7 @@ import polars as pl
 
 from logtop.formats.base import Ambiguous, Format, nothing
 from logtop.formats.detection.detect import detect
-from logtop.formats.detection.fitting import MANY_FORWARDED, is_proxied
+from logtop.formats.detection.fitting import is_proxied
 from logtop.formats.detection.sample import Hints
 from logtop.formats.following import opened
 from logtop.formats.inference.column import ENOUGH
@@ -97,9 +97,7 @@ class OtherFormats:
         is_a_guess = len(lines) < ENOUGH and any(why.startswith(BY_DECIMALS) for *_, why in format.explanation.reasons)
         if is_a_guess and isinstance(format, PatternFormat) and "duration_ms" not in self._main.provides:
             format = format.without_duration()  # or a few odd lines would give the percentiles of the whole log
-        is_through_proxies = self._main.is_proxied or (
-            len(lines) >= MANY_FORWARDED and is_proxied(format, opened(format, text))
-        )
+        is_through_proxies = self._main.is_proxied or is_proxied(format, opened(format, text), is_a_part=True)
         date_order = self._hints.date_order or self._main.date_order
         return replace(format, date_order=date_order, is_proxied=is_through_proxies)
 
