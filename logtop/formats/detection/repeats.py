@@ -48,11 +48,18 @@ def without_repeats(detected: Detected, text: bytes, hints: Hints, *, is_pipe: b
     if hints.format or hints.columns or "page" not in format.provides or not (is_mixed or format.envelope or is_pipe):
         return detected
     lines = lines_of(text[: text.rfind(b"\n", 0, _HEAD_BYTES) + 1])[:_HEAD_LINES]
-    sources = format.envelope.open(head := joined(lines)).sources
-    has_writers = is_mixed or (sources is not None and writers_of(sources).n_unique() > 1)
-    logged = _by_writer(format, head, hints) if has_writers else {}
+    head, last = joined(lines), lines_of(text[text.rfind(b"\n", 0, max(0, len(text) - _HEAD_BYTES)) + 1 :])
+    logged = _by_writer(format, head, hints) if is_mixed or _has_writers(format, head) else {}
     if not (repeating := _repeating(format, logged)):
-        return _undecided(detected, lines, logged)
+        # One of the two may have begun to log later.
+        tail = joined(last[-_HEAD_LINES:])
+        is_new = tail != head and (is_mixed or _has_writers(format, tail))
+        later = _by_writer(format, tail, hints) if is_new else {}
+        if not (repeating := _repeating(format, later)):
+            return _undecided(detected, lines, logged)
+        if not repeating.isdisjoint(logged or _by_writer(format, head, hints)):  # its first lines have no twins
+            return replace(detected, format=_noted(format, _UNPROVEN))
+        lines, head, logged = last[-_HEAD_LINES:], tail, later
     if all(writer in repeating for writer in logged if writer[1]):  # the main format is theirs alone
         kept = sorted(each.line for writer in logged.keys() - repeating for each in logged[writer])
         if not (front := detect(joined(lines.gather(kept)), hints, only_requests=True)):
@@ -63,6 +70,11 @@ def without_repeats(detected: Detected, text: bytes, hints: Hints, *, is_pipe: b
     note = f"Each request is logged twice, and counts once: the lines of {names} are passed over"
     passing_over = replace(_noted(format, note), repeating=frozenset(repeating))
     return replace(detected, format=passing_over if repeating else format)
+
+
+def _has_writers(format: Format, text: bytes) -> bool:
+    sources = format.envelope.open(text).sources
+    return sources is not None and writers_of(sources).n_unique() > 1
 
 
 def _undecided(detected: Detected, lines: pl.Series, logged: dict[Writer, list[_Logged]]) -> Detected:
@@ -153,6 +165,7 @@ def _share_in_pairs(one: list[_Logged], other: list[_Logged]) -> float:
 def _twins(inner: list[_Logged], outer: list[_Logged], near: int, fifths: int = 0) -> int:
     """How many have a line with their URL and status near them, or near a place so many fifths of the text on."""
     span, unpaired = max(inner[-1].line, outer[-1].line) + 1, {each.line: (each.url, each.status) for each in outer}
+    span += 0 if fifths else near  # or the first line would take the last one for its neighbour
     for each in inner:
         around = ((each.line + span * fifths // 5 + step) % span for step in sorted(range(-near, near + 1), key=abs))
         unpaired.pop(next((line for line in around if unpaired.get(line) == (each.url, each.status)), -1), None)

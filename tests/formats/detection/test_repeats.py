@@ -48,6 +48,18 @@ def test_the_one_in_front_counts(save, name):
     assert report["lines"]["rejected"] == 0 and "logged twice" in report["notes"][0]
 
 
+def test_a_short_log_that_begins_and_ends_with_one_page(save):
+    text = "".join(STREAMS["Compose"](n, url) for n, url in enumerate(["/a", "/b", "/a"]))
+    assert batch(save(text))["totals"]["pv"] == 3
+
+
+@pytest.mark.parametrize(("alone", "count", "note"), [(1, 800, "logged twice"), (0, 1100, "lines of both count")])
+def test_one_of_the_two_begins_to_log_later(save, alone, count, note):
+    pairs = [STREAMS["Compose"](n % 200, f"/p{n}").splitlines(keepends=True) for n in range(800)]
+    report = batch(save("".join([pair[alone] for pair in pairs[:500]] + list(map("".join, pairs[500:])))))
+    assert report["totals"]["pv"] == count and note in " ".join(report["notes"])
+
+
 def test_an_application_alone_counts(save):
     assert batch(save("".join(dyno(n, url) for n, url in enumerate(URLS))))["totals"]["pv"] == 60
 
