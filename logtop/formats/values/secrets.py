@@ -21,8 +21,13 @@ _PARAMETER = (
     rf"|(?:^|[?&#]|&amp;|\\u0026)(?:{SECRET_IN_A_URL}|(?i:[\w.%-]*{_ESCAPED_LETTER}[\w.%-]*))=)"
     r"(?:[^&#\s\"\\|]|\\[^u\"])+"
 )
+#: nginx logs a quote as \x22, and Apache puts a backslash before it.
+_QUOTE = r'(?:\\?"|%22|\\x22)'
 #: A JSON value, and a URL's user and password, as they stand in a parameter or a field.
-_MEMBER = rf'((?:"|%22){_NAME}(?:"|%22)(?::|(?i:%3A))(?:[ +]|%20)?(?:"|%22))(?:[^"%\\&]|\\.|%[^2]|%2[^2])+'
+_MEMBER = (
+    rf"({_QUOTE}{_NAME}{_QUOTE}(?::|(?i:%3A))(?:[ +]|%20)?{_QUOTE})"
+    r'(?:[^"%\\&]|\\[^x]|\\x[^2]|\\x2[^2]|%[^2]|%2[^2])+'
+)
 _ENCODED_USER = r"(?i)(%3A%2F%2F)(?:[^&%/]|%[^24]|%2[^F])+%40"
 _SCHEME_AND_TOKEN = r"\b(Bearer|Basic|Digest) [^\s\"]+"
 #: The user of HTTP's own authentication, where many APIs take their key; and a name too unbroken to be a person's.

@@ -25,6 +25,7 @@ URLS = [
     *(f"/bot1234567:{S}/getMe", f"/services/T01/B02/{S}", f"/invite/{S}/token/{S}"),
     *(f"/a?next=%2Freset%2F{S}%3Fx%3D1", f"/a?u=%252Finvite%252F7%252F{S}", f"/api/key/{S}", f"/unsubscribe/{S}"),
     *(f"/a?h=Bearer%20{S}", f"/a?h=Bearer+{S}"),
+    *(f"/a?d={{{quote}password{quote}:{quote}S3CRET{quote}}}" for quote in ("%22", r"\x22", r"\"")),
 ]
 ORDINARY = [
     "/blog/sk-telecom-announces-a-new-network-for-2024",
