@@ -23,7 +23,8 @@ _PATHS = (
         r"|/(?:feed|rss2?|atom|index|browserconfig|crossdomain|opensearch|wlwmanifest)\.xml$|/feed\.json$"
         r"|/(?:apple-app-site-association|wp-cron\.php)$|^/(?:cdn-cgi/(?:rum|trace)|actuator)(?:/|$)"
         r"|/(?:healthz|livez|readyz|liveness|readiness|_+(?:health|ping|status|(?:lb)?heartbeat)_*|-/(?:healthy|ready))/?$"
-        rf"|{_AFTER_AN_API}(?:health[-_]?check(?:\.[a-z]+)?|health\.html?|healthz?/(?:live|ready|check|startup)"
+        r"|/(?:healthcheck(?:\.[a-z]+)?|healthz?/(?:live|ready|startup)|(?:stub|basic)_status)/?$"
+        rf"|{_AFTER_AN_API}(?:health[-_]check(?:\.[a-z]+)?|health\.html?|healthz?/check"
         r"|(?:server|nginx|[aen]?lb|fpm)[-_](?:status|health|check))/?$",
     ),
     (

@@ -17,7 +17,8 @@ from logtop.errors import UsageError
 
 KINDS = {
     "page": "/ /apiary /docs/api-guide /docs/api/users /health/insurance /blog/health /index.php /a.html /u/j.doe"
-    " /feedback /sitemap /tags/api /v2/guide.html /order/status /live /rest/and-relax /manifesto /apis/maps",
+    " /feedback /sitemap /tags/api /v2/guide.html /order/status /live /rest/and-relax /manifesto /apis/maps"
+    " /blog/health-check",
     "asset": "/app.js /logo.PNG /seg1.ts /live.m3u8 /_next/image /f.woff2 /api/avatar.png /WebResource.axd",
     "api": "/api /api/cart/count /shop/api/me /graphql /data.json /wp-json/wp/v2/posts /wp-admin/admin-ajax.php"
     " /v1/users /socket.io/ /_next/data/b/a.json /api-v2/cart /api2/cart /Cart.asmx/Count /apis/apps/v1/pods"
@@ -25,7 +26,7 @@ KINDS = {
     "download": "/setup.zip /a.tar.gz /paper.pdf /api/export.csv",
     "machine": "/robots.txt /sitemap_index.xml /sitemap.xml.gz /manifest.json /site.webmanifest /feed/ /blog/rss.xml"
     " /.well-known/acme-challenge/x /healthz /health /api/v1/health /actuator/health /health/ready /ping /metrics"
-    " /elb-status /isalive /status /health.html",
+    " /elb-status /isalive /status /health.html /shop/healthcheck /q/health/live /stub_status",
 }
 
 
