@@ -267,6 +267,9 @@ def _needs_proof(numbers: Numbers, candidates: list[Numbers]) -> bool:
     follows_the_status = numbers.column is assignment.beside(assignment["status"], 1)
     if (follows_the_status and _is_common(assignment)) or numbers.is_proven:
         return False
+    rivals = (other for other in candidates if other.is_wide or other.is_like_a_duration)
+    if not numbers.keeps_to_its_status and any(other.keeps_to_its_status for other in rivals):
+        return True
     # Apache's users put %D after the size. In a layout of one's own, two such numbers may be in either order.
     has_others = _has_other_durations(assignment) or (
         follows_the_status

@@ -215,6 +215,19 @@ def test_an_apis_small_sizes_are_known_by_its_stock_refusal(save, refusal, is_a_
     assert batch(save(text))["totals"].get("bytes") == (sum(sizes) + 6 * refusal if is_a_size else None)
 
 
+@pytest.mark.parametrize("is_swapped", [False, True])
+def test_a_stock_refusal_overrules_the_place_after_the_status(save, is_swapped):
+    chance = random.Random(1)
+    answers = [(200, chance.randrange(40, 900)) for _ in range(100)]
+    answers += [(404, 22)] * 6
+    text = ""
+    for number, (status, size) in enumerate(answers):
+        ms = int(chance.lognormvariate(3.5, 1))
+        numbers = f"{ms} {size}" if is_swapped else f"{size} {ms}"
+        text += f'192.0.2.1 - - [05/Mar/2024:10:00:00 +0000] "GET /x{number} HTTP/1.1" {status} {numbers}\n'
+    assert batch(save(text))["totals"].get("bytes") == (None if is_swapped else sum(size for _, size in answers))
+
+
 def test_milliseconds_and_a_size_in_either_order_are_left_out(save):
     def both(chance, *_):
         return f"{int(chance.lognormvariate(5.3, 0.5))} {int(chance.lognormvariate(10, 0.4))}"
