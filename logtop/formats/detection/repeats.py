@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from itertools import combinations, permutations
+from itertools import combinations, permutations, starmap
 from math import inf
 from statistics import mean
 from typing import NamedTuple
@@ -48,18 +48,21 @@ def without_repeats(detected: Detected, text: bytes, hints: Hints, *, is_pipe: b
     if hints.format or hints.columns or "page" not in format.provides or not (is_mixed or format.envelope or is_pipe):
         return detected
     lines = lines_of(text[: text.rfind(b"\n", 0, _HEAD_BYTES) + 1])[:_HEAD_LINES]
-    head, last = joined(lines), lines_of(text[text.rfind(b"\n", 0, max(0, len(text) - _HEAD_BYTES)) + 1 :])
-    logged = _by_writer(format, head, hints) if is_mixed or _has_writers(format, head) else {}
+    last = lines_of(text[text.rfind(b"\n", 0, max(0, len(text) - _HEAD_BYTES)) + 1 :])[-_HEAD_LINES:]
+    head, tail = joined(lines), joined(last)
+    sources = format.envelope.open(head + tail).sources
+    has_writers = is_mixed or (sources is not None and writers_of(sources).n_unique() > 1)
+    logged = _by_writer(format, head, hints) if has_writers else {}
     if not (repeating := _repeating(format, logged)):
         # One of the two may have begun to log later.
-        tail = joined(last[-_HEAD_LINES:])
-        is_new = tail != head and (is_mixed or _has_writers(format, tail))
-        later = _by_writer(format, tail, hints) if is_new else {}
+        later = _by_writer(format, tail, hints) if has_writers and tail != head else {}
         if not (repeating := _repeating(format, later)):
-            return _undecided(detected, lines, logged)
-        if not repeating.isdisjoint(logged or _by_writer(format, head, hints)):  # its first lines have no twins
+            is_doubtful = any(starmap(_may_be_behind, permutations([*logged.values(), *later.values()], 2)))
+            undecided = _undecided(detected, lines, logged)
+            return replace(undecided, format=_noted(format, _UNPROVEN)) if is_doubtful else undecided
+        if not repeating.isdisjoint(logged):  # its first lines have no twins
             return replace(detected, format=_noted(format, _UNPROVEN))
-        lines, head, logged = last[-_HEAD_LINES:], tail, later
+        lines, head, logged = last, tail, later
     if all(writer in repeating for writer in logged if writer[1]):  # the main format is theirs alone
         kept = sorted(each.line for writer in logged.keys() - repeating for each in logged[writer])
         if not (front := detect(joined(lines.gather(kept)), hints, only_requests=True)):
@@ -70,11 +73,6 @@ def without_repeats(detected: Detected, text: bytes, hints: Hints, *, is_pipe: b
     note = f"Each request is logged twice, and counts once: the lines of {names} are passed over"
     passing_over = replace(_noted(format, note), repeating=frozenset(repeating))
     return replace(detected, format=passing_over if repeating else format)
-
-
-def _has_writers(format: Format, text: bytes) -> bool:
-    sources = format.envelope.open(text).sources
-    return sources is not None and writers_of(sources).n_unique() > 1
 
 
 def _undecided(detected: Detected, lines: pl.Series, logged: dict[Writer, list[_Logged]]) -> Detected:
@@ -151,6 +149,13 @@ def _is_behind(inner: list[_Logged], outer: list[_Logged]) -> bool:
     clients = {each.client for each in outer}
     sees_a_proxy = not any(each.is_from_outside or each.client in clients for each in inner)
     return sees_a_proxy and clients != {""} and _share_in_pairs(inner, outer) >= _NEARLY_ALL
+
+
+def _may_be_behind(inner: list[_Logged], outer: list[_Logged]) -> bool:
+    """Whether one sees only a proxy, and mostly the URLs that visitors ask the other for, wherever their lines are."""
+    urls, own = {each.url for each in outer if each.is_from_outside}, _passed_on(inner)
+    shared = sum(each.url in urls for each in own)
+    return shared >= max(_FEWEST, len(own) / 2) and not any(each.is_from_outside for each in own)
 
 
 def _passed_on(logged: list[_Logged]) -> list[_Logged]:

@@ -60,6 +60,14 @@ def test_one_of_the_two_begins_to_log_later(save, alone, count, note):
     assert report["totals"]["pv"] == count and note in " ".join(report["notes"])
 
 
+@pytest.mark.parametrize("count", [30, 500])
+def test_a_dump_of_one_container_after_another_gets_a_note(save, count):
+    pairs = [STREAMS["Compose"](n % 200, f"/p{n % 23}").splitlines(keepends=True) for n in range(count)]
+    path = save("".join(pair[which] for which in (0, 1) for pair in pairs))
+    assert "lines of both count" in " ".join(batch(path)["notes"])
+    assert batch(path, "--where", "source=nginx-1")["totals"]["pv"] == count
+
+
 def test_an_application_alone_counts(save):
     assert batch(save("".join(dyno(n, url) for n, url in enumerate(URLS))))["totals"]["pv"] == 60
 
