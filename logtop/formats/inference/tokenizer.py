@@ -226,11 +226,18 @@ def _parts(rows: dict[int, tuple[list[str], list[str]]], width: int) -> list[Lay
             parts.append(word)
         elif is_constant and not re.search(r'[\w/"*\[]', word):
             parts.append(word)
+        elif ":" in word and 1 < place < width - 1 and _is_the_user(words[place - 1], words[place + 1]):
+            parts.append(SampledColumn(cells))  # or the password in bob:secret would be a field named bob
         else:
             parts += _labelled(_tokenize(cells), label)
             label = ""
         parts.append(_commonest(row[1][place] for row in rows.values())[0])
     return parts
+
+
+def _is_the_user(before: set[str], after: set[str]) -> bool:
+    """Whether a cell stands between a dash and a time in brackets, as the common format's user does."""
+    return "-" in before and any(re.match(rf"\[(?:{TIME})", text) for text in after)
 
 
 def _names_the_next(word: str, lines: int, is_pairs: bool) -> bool:

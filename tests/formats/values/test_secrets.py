@@ -84,6 +84,13 @@ def test_a_password_after_a_user_is_hidden(save, tmp_path):
     assert "CRET" not in json.dumps(report) + "".join(map(hidden_in, lines))
 
 
+@pytest.mark.parametrize("user", ["bob", "user"])
+def test_the_password_of_a_logs_only_user_is_hidden(save, user):
+    path = save(hit().replace("- -", f"- {user}:S3CRET") * 30 + hit())
+    assert table(batch(path, "--by", "remote_user"), "remote_user") == [(f"{user}:(hidden)", 30), (None, 1)]
+    assert "S3CRET" not in printed("rows", path, "--output", "csv")
+
+
 def test_a_parameter_that_is_named_is_shown(save):
     assert table(batch(save(hit(f"/?key=AIza{S}")), "--by", "query.key"), "query.key") == [(f"AIza{S}", 1)]
 
