@@ -136,7 +136,7 @@ def trust_line_by_line(earlier, later):
     return [chunk.format.is_proxied for line in lines for chunk in reader.read(Block(origin, line, 0))]
 
 
-@pytest.mark.parametrize(("proxy", "untrusted"), [("10.0.0.5", 0), ("172.68.1.{}", 49)])
+@pytest.mark.parametrize(("proxy", "untrusted"), [("10.0.0.5", 1), ("172.68.1.{}", 49)])
 def test_a_proxy_shows_in_a_log_that_grows_slowly(proxy, untrusted):
     assert trust_line_by_line(direct(' "-"'), through(proxy, 52)) == [False] * untrusted + [True] * (52 - untrusted)
 

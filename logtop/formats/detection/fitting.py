@@ -123,8 +123,8 @@ def _has_a_relay(requests: pl.DataFrame, share: float, is_a_sample: bool) -> boo
     is_private = relays["peer"].str.contains(PRIVATE)
     private, cdn = relays.filter(is_private), relays.filter(~is_private)
     least, clients = (1, 1) if is_a_sample else (_MANY_FORWARDED, _MANY_CLIENTS)
-    # No outsider can send from a private address, but the server's owner may try the header with a script.
-    if len(private) >= least or private["is_a_person"].any():
+    # No outsider can send from a private address, but the server's owner may try the header, once or by script.
+    if len(private) >= least or private["is_a_person"].sum() > 1:
         return True
     # A CDN's own crawlers and workers visit any site, but are a small part of its requests, or a burst for one client.
     if len(cdn) < least:
