@@ -49,4 +49,4 @@ def _explained(format: Format) -> Iterator[str]:
     yield from (f"    {role:12}{name:{width}}{reason}" for role, name, reason in explanation.reasons)
     yield from (f"  {doubt}" for doubt in explanation.doubts)
     if format.is_proxied:
-        yield "  Most requests come through private proxies or a CDN, so each client is taken from X-Forwarded-For"
+        yield "  Requests come through private proxies or a CDN, so their clients are taken from X-Forwarded-For"

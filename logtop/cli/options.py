@@ -148,7 +148,7 @@ _keys = _group(
     option("--geoip FILE", "An .mmdb database. Repeatable.", multiple=True, type=FILE),
     option(
         "--trust-proxy CIDR",
-        "Believe X-Forwarded-For from these: a network, private, cloudflare, fastly or none. Repeatable.",
+        "Believe X-Forwarded-For from these: a network, private, cloudflare, fastly, cloudfront or none.",
         multiple=True,
     ),
 )

@@ -9,7 +9,6 @@ from itertools import filterfalse
 
 import numpy as np
 
-from aggregators.columns.addresses import client_key
 from aggregators.columns.arrays import Ints, distinct
 from aggregators.columns.moments import reading
 from aggregators.columns.per_key import Derivation
@@ -19,14 +18,13 @@ from aggregators.query.diagnosis import FilterDiagnosis
 from aggregators.query.query import Lines
 from logtop.client.display import plural
 from logtop.client.notices import Notice, Topic, about
-from logtop.engine.clients import BELIEVED, cdn_notes
+from logtop.engine.clients import BELIEVED, proxy_notes
 from logtop.engine.options import Options
 from logtop.engine.plan import Plan, SelectedBatch
 from logtop.engine.report import IngestReport
 from logtop.errors import InputError
 from logtop.formats.base import WEB_TABLES
 from logtop.formats.values.secrets import hidden_in, is_credential
-from logtop.formats.values.texts import PRIVATE_NETWORKS
 from logtop.parse.batches import RecordBatch, Reject, StoredFormat
 from logtop.parse.parser import REJECTS_KEPT, REJECTS_REPORTED
 
@@ -54,9 +52,6 @@ class IngestStats:
     #: As in `SelectedBatch`, ascending.
     activity: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     misses: FilterDiagnosis = field(default_factory=FilterDiagnosis)
-    #: How many requests came through a private proxy that was not trusted, and one such proxy.
-    proxied: int = 0
-    a_proxy: str | None = None
     #: As `tally_clients` gives it.
     clients: Counter[str] = field(default_factory=Counter)
     #: By field, how many of its values could not be read, and one of them.
@@ -110,9 +105,6 @@ class IngestStats:
         for format in (format for format in batch.formats if id(format) not in mains):
             self.doubts[f"{name}\0other"] = format.explanation.doubts
             self.trusting |= {name} if format.is_proxied else set()
-        for proxies in filter(len, batch.proxies):
-            self.proxied += len(proxies)
-            self.a_proxy = self.a_proxy or proxies[0]
         for name, values in batch.unread:
             self._count_unread(name, len(values), hidden_in(values[0][:200])[:60])
 
@@ -129,7 +121,6 @@ class IngestStats:
             replace(reject, line=reject.line and reject.line + lines_before) for reject in later.first_rejects
         ]
         self.first_rejects = (self.first_rejects + renumbered)[:REJECTS_REPORTED]
-        self.proxied, self.a_proxy = self.proxied + later.proxied, self.a_proxy or later.a_proxy
         self.doubts |= later.doubts
         self.trusting |= later.trusting
         self.mended |= later.mended
@@ -185,20 +176,15 @@ class IngestStats:
         return self.trusting or ({"the store"} if self.clients[BELIEVED] else set())
 
     def _notes(self, options: Options, log: Span | None) -> Iterator[str]:
-        is_trust_unasked = options.transforms.trusted_proxies is None
         if self.lines.filtered and not self.lines.counted and str(options.selection):
             yield from self.misses.notes(options.selection, log, options.labels)
         if files := self._trusted_unasked(options):
             yield (
-                f"Most requests in {_some(files)} come through private proxies or a CDN, so each client is taken"
+                f"Requests in {_some(files)} come through private proxies or a CDN, so their clients are taken"
                 " from X-Forwarded-For. --trust-proxy none turns that off"
             )
         if "ip" in (options.transforms.visitor or ["ip"]):
-            yield from cdn_notes(self.clients, options.transforms, has_forwarded="forwarded" in self.fields)
-        if is_trust_unasked and self.a_proxy and 2 * self.proxied > self.lines.counted + self.lines.filtered:
-            proxy = client_key(self.a_proxy) or ""
-            network = next((each for each, start in PRIVATE_NETWORKS.items() if re.match(start, proxy)), "private")
-            yield f"Most clients look like proxies. To count the visitors behind them: --trust-proxy {network}"
+            yield from proxy_notes(self.clients, options.transforms, has_forwarded="forwarded" in self.fields)
         # Files of one layout differ only in their examples.
         doubts = {re.sub(r"\(as in .*?\)", "", doubt): doubt for doubts in self.doubts.values() for doubt in doubts}
         yield from list(doubts.values())[:_MOST_DOUBTS]

@@ -42,7 +42,7 @@ OPENING = "opening"
 _LISTS = ("ua-parser-builtins", "crawler-user-agents")
 _PARTS_SAMPLED = 4
 #: Goes up whenever the same stored requests give other keys or figures, so that earlier summaries are passed over.
-_EDITION = 3
+_EDITION = 4
 
 
 @dataclass(frozen=True)

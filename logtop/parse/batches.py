@@ -97,7 +97,6 @@ class RecordBatch:
     fields: set[str] = field(default_factory=set)
     chunks: list[ChunkOutcome] = field(default_factory=list)
     #: As in `Columns`.
-    proxies: list[pl.Series] = field(default_factory=list)
     unread: list[tuple[str, pl.Series]] = field(default_factory=list)
 
     def without(self, is_dropped: Mask, repeated: Container[Origin]) -> "RecordBatch":
@@ -116,6 +115,5 @@ class RecordBatch:
             by_format=by_format,
             rejected=self.rejected - sum(each.rejected for each in again),
             rejects=[each for each in self.rejects if each.file not in names],
-            proxies=self.proxies if rows.height else [],
             unread=self.unread if rows.height else [],
         )

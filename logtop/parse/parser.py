@@ -97,7 +97,6 @@ class Parser:
     def _rows(self, reading: FormatRecords, chunks: Sequence[Chunk], first_lines: Ints, batch: RecordBatch) -> Rows:
         format, lines, dictionaries = reading.format, reading.records.lines, batch.rows.dictionaries
         made = make_columns(reading.records, format, dictionaries, self._wants, self._hints.dimensions)
-        batch.proxies += [] if made.proxies is None else [made.proxies]
         batch.unread += made.unread.items()
         fields, heights = made.present | format.provides, np.diff(lines.searchsorted(first_lines))
         of_chunks = _of_chunks(chunks, heights, fields, dictionaries)

@@ -10,7 +10,11 @@ from logtop.formats.reader import Reader
 from logtop.sources.blocks import Block, Origin
 from logtop.store.columns import as_frame
 
-EDGES = {"Cloudflare": ("172.68.1.{}", "2606:4700::{}"), "Fastly": ("151.101.2.{}", "2a04:4e42::{}")}
+EDGES = {
+    "Cloudflare": ("172.68.1.{}", "2606:4700::{}"),
+    "Fastly": ("151.101.2.{}", "2a04:4e42::{}"),
+    "CloudFront": ("130.176.1.{}", "2600:9000:1000::{}"),
+}
 
 
 def objects(clients, **more):
@@ -92,6 +96,16 @@ def test_a_store_from_before_cdns_were_known(save, tmp_path, monkeypatch):
         batch(path, "--store", store)
     report = batch("--store", store)
     assert report["totals"]["uv"] == 5 and "taken from X-Forwarded-For" in report["notes"][0]
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+@pytest.mark.parametrize(("named", "is_told"), [("203.0.113.{}", True), ("198.51.100.{}", False), ("unknown", False)])
+def test_an_unknown_proxy_is_told_and_not_believed(save, tmp_path, is_stored, named, is_told):
+    path = save("".join(hit(ip=f"198.51.100.{n}", more=f' "{named.format(n)}"') for n in range(40)))
+    arguments = ["--format", MAIN, *(["--store", tmp_path / "store"] if is_stored else [])]
+    report = batch(path, "--by", "ip", *arguments)
+    assert table(report, "ip")[0] == ("198.51.100.0", 1)
+    assert any("look like proxies" in note for note in report.get("notes", [])) == is_told
 
 
 def test_a_few_requests_from_a_cdn_change_nothing(save):

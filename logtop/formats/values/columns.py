@@ -37,8 +37,6 @@ class Columns:
     columns: dict[str, Column] = field(default_factory=dict)
     #: The fields that some record has.
     present: set[str] = field(default_factory=set)
-    #: The private addresses, one per request, that forwarded a request for someone else.
-    proxies: pl.Series | None = None
     #: By field, the values that were there and could not be read.
     unread: dict[str, pl.Series] = field(default_factory=dict)
 
@@ -167,9 +165,6 @@ def _client(fields: dict[str, pl.Series], made: Columns, format: Format) -> None
         made.columns["is_via_proxies"] = (~is_direct).cast(pl.Int8).to_numpy()
     elif forwarded is not None:
         made.columns["is_via_proxies"] = constant(format.is_proxied, len(peers))
-    if not format.is_proxied and forwarded is not None and forwarded.null_count() < len(forwarded):
-        others = peers.filter(~forwarded.str.starts_with(pl.lit(peers)))
-        made.proxies = others.filter(others.str.contains(values.PRIVATE))
 
 
 def _of_queries(
