@@ -20,7 +20,8 @@ def skip_to_tail(followed: FollowedFile, file: OpenFile, count: int, encoding: s
 
 def skip_to(followed: FollowedFile, file: OpenFile, offset: int, encoding: str) -> None:
     """Makes reading begin at an offset, keeping the earlier lines that the parser needs as a header."""
-    followed.origin.preamble = _preamble_before(file, offset, encoding)
+    # If reading begins at a line's ending, that line is one of the earlier ones.
+    followed.origin.preamble = _preamble_before(file, offset + (file.read(offset, 1) == b"\n"), encoding)
     followed.cutter = LineCutter(followed.origin, encoding, offset)
     followed.read = Fingerprint.of_file(file, offset)
 

@@ -40,6 +40,15 @@ STREAMS = {
 }
 
 
+@pytest.mark.quick_cases(1)
+@pytest.mark.parametrize("name", ["Compose", "one container"])
+def test_a_store_that_is_filled_a_request_at_a_time(save, tmp_path, name):
+    for count in range(1, 5):
+        path = save("".join(STREAMS[name](n, url) for n, url in enumerate(URLS[:count])))
+        totals = batch(path, "--store", tmp_path / "store")["totals"]
+        assert (totals["pv"], totals["uv"]) == (count, count)
+
+
 @pytest.mark.parametrize("name", STREAMS)
 def test_the_one_in_front_counts(save, name):
     report = batch(save("".join(STREAMS[name](n, url) for n, url in enumerate(URLS))))
