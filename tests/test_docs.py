@@ -50,6 +50,7 @@ def test_every_option_is_listed():
     assert set(first_column("commands.md", "Options")) == options
 
 
+@pytest.mark.quick_cases(8)
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_examples_run(example, checkout):
     text = printed(*shlex.split(example.partition(" > ")[0]))

@@ -43,7 +43,7 @@ def proxy_notes(tally: Counter[str], transforms: Transforms, *, has_forwarded: b
         # Anyone can send the header, so only the owner can say that it comes from a proxy.
         yield (
             "Most clients look like proxies, since X-Forwarded-For names someone else. If they are, UV counts them and"
-            " not the visitors. Give --trust-proxy their networks, or `private`"
+            " not the visitors. Name their networks, as in --trust-proxy 10.0.0.0/8"
         )
     for name, networks in CDNS.items():
         if trusted != () and _FEW * tally[name] > tally[_ALL]:

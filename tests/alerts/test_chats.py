@@ -140,6 +140,7 @@ def test_retry_after_may_be_a_date_or_nonsense(service, header, seconds):
     assert failure.value.retry_after == pytest.approx(seconds, rel=0.2)
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("url", PASTED + APPRISES)
 def test_log_text_stays_text_and_within_the_size(service, save, url):
     pages = ["/<!channel>@everyone<at/id=all>[a](http://evil.com/x)```*b*", "/" + "面" * 3000]

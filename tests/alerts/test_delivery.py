@@ -53,6 +53,7 @@ def test_retries_keep_the_order_and_an_invalid_event_is_given_up(notifier_to, ho
     assert sender.troubles == ["--notify: gave up 1 event, since it answered 400"]
 
 
+@pytest.mark.thorough
 def test_a_receiver_that_is_being_deployed_misses_nothing(notifier_to, hook):
     hook.statuses = [404] * 7
     (sender := notifier_to([hook.url])).enqueue([delivery("a"), delivery("a", "resolved")])

@@ -95,6 +95,7 @@ def test_each_destination_remembers_what_it_was_sent(cron, hook, tmp_path):
     assert len((tmp_path / "heard").read_text().splitlines()) == 4
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("is_refused", [False, pytest.param(True, marks=pytest.mark.thorough)])
 def test_a_file_of_version_1_is_read(cron, hook, tmp_path, is_refused):
     cron()

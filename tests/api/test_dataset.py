@@ -19,6 +19,7 @@ import logtop
 SHOP = SAMPLES / "access.log"
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize(
     ("question", "flags"),
     [

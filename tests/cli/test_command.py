@@ -14,6 +14,7 @@ from logtop import __version__
 from logtop.errors import UsageError
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize(
     ("arguments", "status", "told"),
     [

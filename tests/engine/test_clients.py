@@ -129,6 +129,7 @@ def through(proxy, count):
     return "".join(hit(ip=proxy.format(n % 200), more=f' "203.0.113.{n % 30}"') for n in range(count))
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize("options", [[], ["--format", MAIN]], ids=["detected", "named"])
 @pytest.mark.parametrize("more", ["", ' "-"'])
 @pytest.mark.parametrize(("proxy", "count"), [("10.0.0.5", 30), ("172.68.1.{}", 400), ("172.68.1.{}", 60)])
@@ -201,6 +202,7 @@ CADDY = '{{"request":{{"client_ip":"{edge}","uri":"/","headers":{{"Cf-Connecting
 COMBINED = hit(ip="{edge}").strip()
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize(
     "layout",
     [

@@ -55,6 +55,7 @@ def test_columns_are_those_of_every_file_and_stay_text(save, tmp_path):
     assert printed("rows", save(""), "--select", "time,ip") == "time,ip\n"
 
 
+@pytest.mark.thorough
 def test_parquet_gives_the_report_of_its_log(save, tmp_path):
     path = save(command("rows", LOG, "--output", "parquet", binary=True).stdout, "out/dt=1/part-00000.snappy.parquet")
     assert pl.read_parquet(path).schema["time"] == pl.Datetime("ms", "UTC")

@@ -191,7 +191,7 @@ def test_a_batch_is_on_disk_before_the_files_that_it_replaces_go(save, store):
     assert {statements[place - 1] for place in writes} == {"PRAGMA synchronous = EXTRA"}
 
 
-@pytest.mark.quick_cases(1)
+@pytest.mark.thorough
 @pytest.mark.parametrize("step", ["fsync", "rename"], ids=["before the commit", "after it"])
 def test_a_watch_reads_on_while_the_disk_is_full_and_then_saves_it_all(save, store, step, monkeypatch):
     monkeypatch.setattr("logtop.engine.recording._RETRY_SECONDS", 0)

@@ -20,6 +20,7 @@ def log(save):
     return save("".join(map(request, range(7200))))
 
 
+@pytest.mark.thorough
 async def test_the_header_has_the_last_minute_and_panels_earn_their_place(log):
     async with dashboard(log, size=(120, 35)) as user:
         await user.sees("5xx 0.4%", "Last min 1.0/s  5xx 50%  p95 896 ms", "upstream_addr", "Routes", "Hosts")
@@ -28,6 +29,7 @@ async def test_the_header_has_the_last_minute_and_panels_earn_their_place(log):
         assert user.rows(2).columns == ["key", "pv", "errors"]
 
 
+@pytest.mark.thorough
 async def test_the_chart_shows_each_measure_exactly_and_live(log):
     async with dashboard(log) as user:
         await user.press("v", "u")
@@ -55,6 +57,7 @@ async def test_sorting_by_change(save):
         assert user.rows()["key"].to_list() == ["/gone", "/up", "/same"]
 
 
+@pytest.mark.thorough
 async def test_the_request_list_searches_turns_over_and_pivots(log):
     async with dashboard(log) as user:
         await user.press("l", "o")
@@ -66,6 +69,7 @@ async def test_the_request_list_searches_turns_over_and_pivots(log):
         await user.sees("ip=192.0.2.1", "PV 800 ")
 
 
+@pytest.mark.thorough
 async def test_text_that_the_panel_lacks_offers_the_fields_that_have_it(log):
     async with dashboard(log) as user:
         await user.press("slash", *"h2.ex", "enter")
@@ -75,7 +79,7 @@ async def test_text_that_the_panel_lacks_offers_the_fields_that_have_it(log):
         assert not user.dashboard.view.panel.search
 
 
-@pytest.mark.quick_cases(1)
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("typed", "requests"),
     [
@@ -95,6 +99,7 @@ async def test_a_time_is_typed_straight_after_t(log, typed, requests):
         await user.sees("PV 7,200 ")
 
 
+@pytest.mark.thorough
 async def test_older_rotations_are_offered_and_loaded_once(log):
     log.with_name(f"{log.name}.1").write_text("".join(map(request, range(-100, 0))))
     log.with_name(f"{log.name}.2.gz").write_bytes(gzip.compress("".join(map(request, range(-130, -100))).encode()))

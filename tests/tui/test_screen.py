@@ -101,6 +101,7 @@ async def test_pause_holds_the_display_while_counting_goes_on(save):
         await user.sees("PV 2 ")
 
 
+@pytest.mark.thorough
 async def test_export_is_whole_and_asks_before_replacing(save, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     taken = save("mine", "logtop-page.csv")
@@ -115,7 +116,7 @@ async def test_export_is_whole_and_asks_before_replacing(save, tmp_path, monkeyp
     assert json.loads((tmp_path / "p.json").read_text())[0]["key"] == "/"
 
 
-@pytest.mark.quick_cases(1)
+@pytest.mark.thorough
 @pytest.mark.parametrize("page", ["/it's $(touch pwned) `x` !!", "/esc\x1b[0m", "/(unknown) "])
 async def test_the_copied_command_gives_the_same_numbers(save, tmp_path, page):
     now = time.time()
@@ -140,7 +141,7 @@ async def test_the_copied_command_gives_the_same_numbers(save, tmp_path, page):
     assert totals["pv"] == 3 and copied.isprintable() and not (tmp_path / "pwned").exists()
 
 
-@pytest.mark.quick_cases(1)
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("name", "shown", "absent"),
     [
@@ -171,6 +172,7 @@ async def test_any_size_and_either_theme():
         await user.sees(*(keys for keys, _ in KEYS), "Distinct visitors")
 
 
+@pytest.mark.thorough
 async def test_a_missing_file_is_waited_for_and_a_gap_is_shown(tmp_path):
     path = tmp_path / "later.log"
     async with dashboard(path) as user:

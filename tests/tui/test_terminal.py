@@ -54,6 +54,7 @@ def test_sigterm_restores_the_terminal(terminal, tmp_path):
     terminal.shows("exit=0 echo")
 
 
+@pytest.mark.thorough
 def test_a_file_that_is_no_log_ends_with_the_reason(terminal):
     terminal.start(f"{LOGTOP} watch {SAMPLES / 'words.txt'}")
     terminal.shows("exit=1 echo")

@@ -115,6 +115,7 @@ def test_a_cause_stays_text_and_a_pipe_is_read():
     assert "upstream_addr=\\x1b[2Jup:80" in done.stdout and "\x1b" not in done.stdout
 
 
+@pytest.mark.thorough
 async def test_a_banner_and_the_last_minute_need_no_key(save):
     start = int(time.time()) - 3600
     path = save("".join(shop(59, start=start)))

@@ -45,6 +45,7 @@ def test_in_any_order_of_lines_and_files(save, tmp_path, seed):
     ]
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
@@ -86,6 +87,7 @@ def test_live_a_late_line_joins_two_visits(save, tmp_path):
             watch.terminate()
 
 
+@pytest.mark.thorough
 async def test_the_dashboard_splits_a_panel_and_drills_into_visits(save, tmp_path):
     path = save("".join(LINES))
     async with dashboard(path) as user:

@@ -109,6 +109,7 @@ def test_no_percentage_if_hours_are_missing_in_the_middle(save, tmp_path, span, 
         assert f"No request was counted from about {stops[:10]} 04:" in text and "%" not in text
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize("more", [(), ("--where", "status=200")])
 @pytest.mark.parametrize(
     ("stops", "resumes"),

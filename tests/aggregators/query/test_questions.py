@@ -19,6 +19,7 @@ LOG = (
 )
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize(
     ("options", "pages"),
     [

@@ -166,6 +166,7 @@ def test_the_second_key_of_a_pair_is_not_read_back_as_a_count(tmp_path):
         batch(tmp_path / "out" / "page+status")
 
 
+@pytest.mark.thorough
 async def test_the_dashboard_lines_up_compared_days_as_batch_does(save):
     noon = 1709640000
     path = save("".join(hit(time=stamp(noon + hour * 3600)) * (2 if hour < 12 else 3) for hour in range(-13, 37)))

@@ -88,6 +88,7 @@ def test_a_busy_log_does_not_hide_another_and_a_deleted_one_is_forgotten(save):
     assert watched.failing() == []
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize(
     ("old", "new"),
     [

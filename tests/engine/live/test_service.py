@@ -227,7 +227,7 @@ def test_new_rows_do_not_finish_a_paused_replay_of_the_whole_log(tmp_path):
     assert sum(counts(engine.answers.to(query_on("page"))).values()) == 21
 
 
-@pytest.mark.quick_cases(1)
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("content", "cause", "told_in"),
     [

@@ -152,6 +152,7 @@ async def test_the_raw_line_hides_credentials_until_a_key_asks(save, line):
         await user.sees("S3CRET")
 
 
+@pytest.mark.thorough
 async def test_a_fifo_says_when_it_ended_and_takes_its_next_writer(tmp_path):
     os.mkfifo(fifo := tmp_path / "fifo")
     async with dashboard(fifo, size=(160, 30)) as user:

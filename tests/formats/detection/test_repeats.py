@@ -40,7 +40,7 @@ STREAMS = {
 }
 
 
-@pytest.mark.quick_cases(1)
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["Compose", "one container"])
 def test_a_store_that_is_filled_a_request_at_a_time(save, tmp_path, name):
     for count in range(1, 5):
@@ -122,6 +122,7 @@ def patient(monkeypatch):
     monkeypatch.setattr("logtop.formats.detection.repeats._TWIN_SECONDS", 600)
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("layout", [*STREAMS.values(), all_private], ids=[*STREAMS, "all private"])
 @pytest.mark.parametrize("urls", [URLS[:12], ["/"] * 12], ids=["many pages", "one page"])
 def test_a_watch_counts_each_request_once_from_the_first(patient, layout, urls):

@@ -7,6 +7,7 @@ from support import batch, hit, printed, table
 from logtop.errors import InputError
 
 
+@pytest.mark.quick_cases(8)
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_is_read_with_no_flags(save, name):
     text, expected = EXAMPLES[name]

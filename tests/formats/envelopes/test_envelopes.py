@@ -41,7 +41,7 @@ ENVELOPES = {
 }
 
 
-@pytest.mark.quick_cases(7)
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize("inner", ["combined.vhost", "haproxy", "caddy", "elb"])
 @pytest.mark.parametrize("name", ENVELOPES)
 def test_around_any_format(save, name, inner):

@@ -189,6 +189,7 @@ def test_outside_the_common_format_a_place_does_not_make_a_size(save, name):
     assert "bytes" not in report["totals"] and "--field bytes=" in report["notes"][0]
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize("count", [12, 40, 200])
 @pytest.mark.parametrize(
     ("layout", "value"),

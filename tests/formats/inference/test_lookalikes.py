@@ -45,7 +45,7 @@ def verdict(path, layout, *options):
     return judge(path, re.sub(r"\$[mu]s\b", "$request_time", layout.replace("${", "$")), REQUESTS, *options)
 
 
-@pytest.mark.quick_cases(5)
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize(
     "layout",
     [
