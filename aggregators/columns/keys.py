@@ -118,8 +118,10 @@ def normalized(dictionaries: Dictionaries, field: str, ids: Ints) -> Ints:
             found[places] = dictionaries.dictionary(field).encode(keys.gather(places)) + 1
         return found
 
-    changed = dictionaries.per_key(field, "normalized", new_ids_plus_one, is_cheap=True)(ids)
-    return np.where(changed, changed - 1, ids).astype(np.uint32) if changed.any() else ids
+    changes = dictionaries.per_key(field, "normalized", new_ids_plus_one, is_cheap=True)
+    if changes.are_all_zero(ids):
+        return ids
+    return np.where(changed := changes(ids), changed - 1, ids).astype(np.uint32)
 
 
 def as_key(field: str, typed: str) -> str:

@@ -22,6 +22,8 @@ class PerKey:
         self._dictionary = dictionary
         self._compute = compute
         self._answers_plus_one: Ints = np.zeros(0, np.int32)
+        #: Every id below this is known to have the answer 0.
+        self._zeros_end = 0
         self._lock = Lock()
 
     @property
@@ -44,6 +46,14 @@ class PerKey:
             found = answers.take(ids)
         found -= 1
         return found
+
+    def are_all_zero(self, ids: Ints) -> bool:
+        """Whether the answer is 0 for all these ids. While it is for every key, only new keys are looked at."""
+        start, end = self._zeros_end, extent(ids)
+        if self._is_cheap and start < end <= start + len(ids):
+            others = np.flatnonzero(self(np.arange(start, end)))
+            self._zeros_end = start = start + int(others[0]) if len(others) else end
+        return end <= start or not self(ids).any()
 
 
 @dataclass(frozen=True)

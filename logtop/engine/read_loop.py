@@ -6,15 +6,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.rows import Rows
 from logtop.client.notices import Notice, Topic, about
-from logtop.duplicates.filter import DuplicateFilter
 from logtop.engine.plan import Plan, SelectedBatch
-from logtop.engine.recording import Recording
 from logtop.engine.store_snapshot import StoreSnapshot
 from logtop.engine.text_inputs import FeedInput, TextInput
 from logtop.errors import InputError, explained
@@ -26,6 +24,10 @@ from logtop.parse.pipeline import Pipeline
 from logtop.sources.blocks import Origin
 from logtop.sources.feed import FeedStatus
 from logtop.store.parts import Part
+
+if TYPE_CHECKING:  # a plain batch run need not wait for these imports
+    from logtop.duplicates.filter import DuplicateFilter
+    from logtop.engine.recording import Recording
 
 _log = logging.getLogger(__name__)
 #: What a job in the pool returns: its batch, the selected rows, and the result of `work`.
@@ -54,8 +56,8 @@ class ReadLoop:
         pool: Executor,
         text: TextInput | None = None,
         stored: StoreSnapshot | None = None,
-        duplicates: DuplicateFilter | None = None,
-        recording: Recording | None = None,
+        duplicates: "DuplicateFilter | None" = None,
+        recording: "Recording | None" = None,
     ) -> None:
         self.plan = self._first_plan = stored.settle(plan) if stored and not plan.is_settled else plan
         self.pool, self.stored = pool, stored

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,7 +23,9 @@ from logtop.parse.batches import RecordBatch
 from logtop.sources.paths import Listing
 from logtop.store.columns import StoredRows
 from logtop.store.parts import Part
-from logtop.store.recorder import Recorder
+
+if TYPE_CHECKING:
+    from logtop.store.recorder import Recorder
 
 #: A smaller part is read even if its times rule it out, since it may hold a log's few outliers.
 _WORTH_SKIPPING = 10_000
@@ -39,7 +42,7 @@ class StoreSnapshot:
     notices: Sequence[Notice] = ()
 
     @classmethod
-    def of(cls, recorder: Recorder) -> "StoreSnapshot":
+    def of(cls, recorder: "Recorder") -> "StoreSnapshot":
         """Takes the parts that a store has now. Their files stay readable until the store's `stop_reading`."""
         writer = recorder.writer
         writer.store.start_reading()

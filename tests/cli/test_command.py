@@ -105,7 +105,7 @@ def modules_after(*arguments):
 
 def test_light_commands_stay_light():
     assert not {"polars", "numpy", "textual"} & set(modules_after("batch", "--help"))
-    assert not {"textual", "watchdog", "hdfs_native", "urllib.request"} & set(
+    assert not {"textual", "watchdog", "hdfs_native", "urllib.request", "sqlite3", "jinja2"} & set(
         modules_after("batch", SAMPLES / "request.dat")
     )
 
