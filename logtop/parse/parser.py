@@ -17,6 +17,7 @@ from logtop.formats.base import Format, Wants
 from logtop.formats.detection.others import OtherFormats
 from logtop.formats.detection.sample import Hints
 from logtop.formats.envelopes.opening import joined_names
+from logtop.formats.following import with_a_rare_proxy
 from logtop.formats.mixed import FormatRecords, read_text
 from logtop.formats.reader import Chunk
 from logtop.formats.text import clean_all, line_starts
@@ -41,7 +42,7 @@ class Parser:
         self._others: dict[Format, OtherFormats] = {}
 
     def parse(self, chunks: Sequence[Chunk], dictionaries: Dictionaries) -> RecordBatch:
-        """The pipeline fills in the positions."""
+        """Splits some chunks into one batch of raw rows. The pipeline fills in the batch's positions later."""
         cleaned, whole = clean_all([chunk.block.data for chunk in chunks])
         readings, rejected, first_lines = self._read(chunks, [each.text for each in cleaned], whole)
         batch = RecordBatch(Rows.of(dictionaries, 0, {}), formats=[reading.format for reading in readings])
@@ -92,7 +93,8 @@ class Parser:
         hints = self._hints
         may_mix = "page" in format.provides and not hints.format and not hints.columns
         others = self._others.setdefault(format, OtherFormats(format, hints)) if may_mix else None
-        return read_text(format, text, self._wants, others)
+        (main, *more), rejected = read_text(format, text, self._wants, others)
+        return [replace(main, format=with_a_rare_proxy(main.format, text, main.records)), *more], rejected
 
     def _rows(self, reading: FormatRecords, chunks: Sequence[Chunk], first_lines: Ints, batch: RecordBatch) -> Rows:
         format, lines, dictionaries = reading.format, reading.records.lines, batch.rows.dictionaries

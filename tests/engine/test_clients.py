@@ -182,6 +182,13 @@ def test_direct_visitors_with_no_agent_are_no_probes(save, tmp_path):
         assert batch(path, "--format", MAIN, "--measures", "views", *more)["totals"]["views"] == 1060
 
 
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_a_proxy_that_carries_a_tiny_part_of_a_large_log(save, tmp_path, is_stored):
+    path = save(direct(' "-"') * 13 + through("10.0.0.5", 3) + direct(' "-"') * 17)
+    report = batch(path, "--format", MAIN, "--by", "status", *(["--store", tmp_path / "store"] if is_stored else []))
+    assert report["totals"]["uv"] == 103 and "taken from X-Forwarded-For" in report["notes"][0]
+
+
 def test_a_private_client_that_only_sometimes_names_another_is_no_proxy(save):
     text = direct(' "-"') + (hit(ip="10.0.0.5", more=' "-"') + through("10.0.0.5", 1)) * 80
     assert batch(save(text), "--by", "ip", "--where", "ip=10.0.0.5")["totals"]["pv"] == 160
