@@ -118,7 +118,7 @@ def test_a_frozen_namenode_meets_the_deadline(hdfs):
 
 def test_a_datanode_lost_mid_read_is_an_error(hdfs):
     chunks = list_inputs([hdfs.put("/lost/access.log", ACCESS * 4)]).inputs[0].read(0, 1 << 20)
-    assert next(chunks) == ACCESS[: 1 << 20]
+    assert next(chunks) == ACCESS[: ACCESS.index(b"\n", 1 << 20) + 1]
     hdfs.datanode.kill()
     hdfs.datanode.wait()
     try:
