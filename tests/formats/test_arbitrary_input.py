@@ -1,9 +1,10 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import accumulate
 
 import pytest
 from examples import EXAMPLES
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support import SAMPLES
 
@@ -15,6 +16,7 @@ from logtop.errors import InputError
 from logtop.formats.base import everything
 from logtop.formats.detection.detect import detect
 from logtop.formats.detection.sample import Hints
+from logtop.formats.following import opened
 from logtop.formats.reader import Chunk, Reader
 from logtop.formats.text import clean, clean_all
 from logtop.parse.parser import Parser
@@ -97,15 +99,19 @@ def test_no_bytes_crash_a_format_or_go_unaccounted(name, data):
             assert {ranking.rows["pv"].sum() for ranking in snapshot.rankings} == {stats.lines.counted}
     assert all(reject.reason for reject in stats.first_rejects)
     lines = clean(text + b"\n")[0].decode().split("\n")
+    inner = opened(found, clean(text + b"\n")[0]).decode().split("\n")  # an envelope around nothing is a blank line
     sure_to_be_read = [
-        line for line in lines if any(char.isalnum() for char in line) and not line.startswith(("#", '"#'))
+        line for line in inner if any(char.isalnum() for char in line) and not line.startswith(("#", '"#'))
     ]
-    assert len(sure_to_be_read) <= stats.lines.read <= sum(map(bool, lines))
+    # In a table, a quoted cell may go on over several lines, which are then one record.
+    joined = sum(quotes % 2 for quotes in accumulate(line.count('"') for line in lines)) if name == "csv" else 0
+    assert len(sure_to_be_read) - joined <= stats.lines.read <= sum(map(bool, lines))
 
 
 @pytest.mark.thorough
 @settings(max_examples=60)
 @given(st.sampled_from(list(TEXTS)).flatmap(lambda name: mangled(TEXTS[name])) | st.binary(max_size=200))
+@example(b"#Fields: d\n2024-03-05 10:00:00 192.0.2.7 /a 404\n")
 def test_detection_gives_a_format_or_a_reason(text):
     reader, origin = Reader(Hints()), Origin("fuzz")
     try:

@@ -48,7 +48,7 @@ class JsonFormat(Format):
         def has_any(sources: list[str]) -> pl.Series:
             return reduce(operator.or_, (~is_missing(column(name)) for name in sources))
 
-        fields, holds = bound_fields(self.binding, column, self.blanks, wants)
+        fields, holds = bound_fields(self.binding, column, len(objects), self.blanks, wants)
         # An application's own lines stand among the requests, and may well have a time and a path, or a status.
         bound = dict(self.binding)
         sources = {role: list(bound.get(role, ())) for role in ("url", "status", "ip", "method")}

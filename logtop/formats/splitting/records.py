@@ -34,9 +34,9 @@ def is_about_requests(binding: Binding) -> bool:
 
 
 def bound_fields(
-    binding: Binding, column: Callable[[str], pl.Series], blanks: tuple[str, ...], wants: Wants
+    binding: Binding, column: Callable[[str], pl.Series], height: int, blanks: tuple[str, ...], wants: Wants
 ) -> tuple[dict[str, pl.Series], pl.Series]:
-    """Gives the wanted fields of every record, and marks the records that hold a request."""
+    """Gives the wanted fields of `height` records, and marks the records that hold a request."""
     anchors = anchors_in(binding)
     fields = {}
     for target, (first, *others) in binding:
@@ -51,6 +51,6 @@ def bound_fields(
     holds = fields["url"].str.starts_with("/").fill_null(False) if "url" in fields else None
     if holds is None or not holds.all():
         signs = (fields[role].str.contains(_ANCHORS[role]).fill_null(False).cast(pl.Int8) for role in anchors)
-        enough = sum(signs, next(iter(fields.values())).is_null().cast(pl.Int8) * 0) >= min(2, len(anchors))
+        enough = sum(signs, pl.zeros(height, pl.Int8, eager=True)) >= min(2, len(anchors))
         holds = enough if holds is None else holds | enough
     return {target: values for target, values in fields.items() if wants(target)}, holds

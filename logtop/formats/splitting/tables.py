@@ -53,7 +53,7 @@ class TableFormat(Format):
 
     def _fields(self, columns: Sequence[pl.Series], wants: Wants) -> tuple[dict[str, pl.Series], pl.Series]:
         by_name = dict(zip(self.columns, columns, strict=False))
-        fields, holds = bound_fields(self.binding, by_name.__getitem__, self.blanks, wants)
+        fields, holds = bound_fields(self.binding, by_name.__getitem__, len(columns[0]), self.blanks, wants)
         # With a cell too many, any of them may have moved.
         return fields, holds & (columns[-1].str.strip_chars().fill_null("") == "")
 

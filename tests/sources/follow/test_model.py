@@ -199,13 +199,16 @@ class Fleet(RuleBasedStateMachine):
     def nothing_counts_twice(self):
         assert self.scene.seen - self.scene.written == Counter()
 
+    def is_expected(self, gap):
+        """A deletion followed by an unseen rotation looks just like rotations that outran their copies."""
+        return self.has_deleted and "may be lost" in gap
+
     def teardown(self):
         try:
             if self.scene.follower:
                 self.scene.poll(6)
                 self.scene.assert_exact()
-                # A deletion followed by an unseen rotation looks just like rotations that outran their copies.
-                assert [gap for gap in self.scene.gaps if not (self.has_deleted and "may be lost" in gap)] == []
+                assert [gap for gap in self.scene.gaps if not self.is_expected(gap)] == []
         finally:
             for each in (*self.servers, *([self.scene] if self.scene.follower else [])):
                 each.close()

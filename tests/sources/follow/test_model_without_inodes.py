@@ -29,8 +29,26 @@ class RemoteStoreScene(ByUrl, StoreScene):
     pass
 
 
+def read_delete_and_recreate(fleet, server):
+    """With no inodes, two empty files of one second look alike, so the one that is held open may be the wrong one."""
+    fleet.write(server, 2)
+    fleet.scene.poll()
+    fleet.servers[server].log.unlink()
+    fleet.has_deleted = True
+    fleet.reopen(server)
+    fleet.scene.poll()
+
+
 class RemoteFleet(model.Fleet):
     make_scene = RemoteWatchScene
+
+    @rule(server=model.SERVERS)
+    def delete_and_recreate(self, server):
+        read_delete_and_recreate(self, server)
+
+    def is_expected(self, gap):
+        """A replaced file may have had more lines, which a lost link puts out of reach."""
+        return super().is_expected(gap) or "removed while it could not be read" in gap
 
     @rule()
     def lose_the_link_for_a_moment(self):
@@ -44,6 +62,10 @@ class RemoteFleet(model.Fleet):
 
 class RemoteStoredFleet(model.StoredFleet):
     make_scene = RemoteStoreScene
+
+    @rule(server=model.SERVERS)
+    def delete_and_recreate(self, server):
+        read_delete_and_recreate(self, server)
 
 
 TestRemoteFleet, TestRemoteStoredFleet = RemoteFleet.TestCase, RemoteStoredFleet.TestCase
