@@ -119,9 +119,9 @@ def normalized(dictionaries: Dictionaries, field: str, ids: Ints) -> Ints:
         return found
 
     changes = dictionaries.per_key(field, "normalized", new_ids_plus_one, is_cheap=True)
-    if changes.are_all_zero(ids):
+    if changes.is_zero_up_to(ids) or not (changed := changes(ids)).any():
         return ids
-    return np.where(changed := changes(ids), changed - 1, ids).astype(np.uint32)
+    return np.where(changed, changed - 1, ids).astype(np.uint32)
 
 
 def as_key(field: str, typed: str) -> str:

@@ -47,13 +47,13 @@ class PerKey:
         found -= 1
         return found
 
-    def are_all_zero(self, ids: Ints) -> bool:
-        """Whether the answer is 0 for all these ids. While it is for every key, only new keys are looked at."""
+    def is_zero_up_to(self, ids: Ints) -> bool:
+        """Whether every key up to the highest of these ids is known to have the answer 0. It looks only at new keys."""
         start, end = self._zeros_end, extent(ids)
         if self._is_cheap and start < end <= start + len(ids):
             others = np.flatnonzero(self(np.arange(start, end)))
             self._zeros_end = start = start + int(others[0]) if len(others) else end
-        return end <= start or not self(ids).any()
+        return end <= start
 
 
 @dataclass(frozen=True)

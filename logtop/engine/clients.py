@@ -8,7 +8,7 @@ import polars as pl
 
 from aggregators.columns.rows import Rows
 from logtop.engine.transforms import Transforms
-from logtop.formats.values.proxies import CDNS, cdn_of, sample_step
+from logtop.formats.values.proxies import CDNS, cdn_of, name_an_address, sample_step
 
 #: The keys of a tally, besides the names of CDNs.
 _ALL, BELIEVED, _UNBELIEVED = "all", "believed", "unbelieved"
@@ -33,7 +33,7 @@ def _naming_others(rows: Rows, clients: pl.Series) -> int:
     """Counts the requests whose X-Forwarded-For has an address, but not that of their client."""
     headers = rows.stored("forwarded")
     texts = headers if isinstance(headers, pl.Series) else rows.dictionaries.dictionary("forwarded").decode(headers)
-    return int((texts.str.contains("[0-9][.:]|::") & ~texts.str.contains(pl.lit(clients), literal=True)).sum())
+    return int((name_an_address(texts) & ~texts.str.contains(pl.lit(clients), literal=True)).sum())
 
 
 def proxy_notes(tally: Counter[str], transforms: Transforms, *, has_forwarded: bool) -> Iterator[str]:

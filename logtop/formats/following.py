@@ -7,7 +7,6 @@ from functools import cache
 
 import polars as pl
 
-from aggregators.columns.addresses import client_keys, in_networks
 from logtop.formats.base import Format, Records
 from logtop.formats.detection.fitting import fitted, is_proxied
 from logtop.formats.detection.headers import is_header, table_format, w3c_format
@@ -19,7 +18,7 @@ from logtop.formats.splitting.records import is_about_requests
 from logtop.formats.splitting.tables import FIELDS_DIRECTIVE, TableFormat, W3cFormat
 from logtop.formats.text import BOM, clean, joined, lines_of, text_of, without
 from logtop.formats.values.names import role_of
-from logtop.formats.values.proxies import ALL_PROXIES
+from logtop.formats.values.proxies import are_proxies
 from logtop.formats.values.texts import addresses
 from logtop.formats.values.times import date_order_of
 from logtop.sources.blocks import Block, software_line
@@ -60,7 +59,7 @@ def with_a_rare_proxy(format: Format, text: bytes, records: Records) -> Format:
     if format.is_proxied or len(text) < _RECENT or not {"ip", "forwarded"} <= records.fields.keys():
         return format
     senders = records.fields["ip"].filter(without(records.fields["forwarded"], format.blanks).is_not_null()).unique()
-    is_possible = len(senders) and in_networks(client_keys(addresses(senders)), ALL_PROXIES).any()
+    is_possible = len(senders) and are_proxies(addresses(senders)).any()
     is_shown = is_possible and is_proxied(format, opened(format, text), is_a_part=True)
     return replace(format, is_proxied=True) if is_shown else format
 

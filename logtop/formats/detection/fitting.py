@@ -18,7 +18,7 @@ from logtop.formats.inference.roles import NEVER_REPLACED
 from logtop.formats.splitting.patterns import PatternFormat
 from logtop.formats.text import null_as_false, without
 from logtop.formats.values.names import dimension_name
-from logtop.formats.values.proxies import ALL_PROXIES, is_behind_a_cdn
+from logtop.formats.values.proxies import ALL_PROXIES, is_behind_a_cdn, name_an_address
 from logtop.formats.values.shapes import UNCLEAR_ZONE
 from logtop.formats.values.texts import PRIVATE, addresses, paths, request_parts
 
@@ -94,7 +94,7 @@ def is_proxied(format: Format, text: bytes, *, is_a_sample: bool = False, is_a_p
     fields = format.split(text, lambda name: name in ("ip", "forwarded", "agent", "request", "url")).fields
     if "ip" not in fields or "forwarded" not in fields:
         return False
-    is_forwarded = null_as_false(without(fields["forwarded"], format.blanks).str.contains("[0-9][.:]|::"))
+    is_forwarded = null_as_false(name_an_address(without(fields["forwarded"], format.blanks)))
     if not is_forwarded.any():
         return False
     is_proxy = in_networks(peers := client_keys(addresses(fields["ip"])), ALL_PROXIES)

@@ -7,7 +7,6 @@ from typing import cast
 import numpy as np
 import polars as pl
 
-from aggregators.columns.addresses import client_keys, in_networks
 from aggregators.columns.arrays import Ints, constant
 from aggregators.columns.channels import search_terms
 from aggregators.columns.dictionaries import Dictionaries
@@ -21,7 +20,7 @@ from logtop.formats.text import null_as_false, without
 from logtop.formats.values import texts as values
 from logtop.formats.values.names import DURATIONS, QUERY_FIELDS
 from logtop.formats.values.numbers import integers, milliseconds
-from logtop.formats.values.proxies import ALL_PROXIES
+from logtop.formats.values.proxies import are_proxies
 from logtop.formats.values.secrets import without_secrets
 from logtop.formats.values.times import milliseconds_in, parse_times
 
@@ -161,7 +160,7 @@ def _client(fields: dict[str, pl.Series], made: Columns, format: Format) -> None
         # A visitor who comes directly is forwarded for nobody either, and must not pass for a balancer's probe.
         is_direct = pl.repeat(True, len(peers), eager=True) if forwarded is None else forwarded.is_null()
         places = is_direct.arg_true()
-        is_direct = is_direct.scatter(places, ~in_networks(client_keys(peers.gather(places)), ALL_PROXIES))
+        is_direct = is_direct.scatter(places, ~are_proxies(peers.gather(places)))
         made.columns["is_via_proxies"] = (~is_direct).cast(pl.Int8).to_numpy()
     elif forwarded is not None:
         made.columns["is_via_proxies"] = constant(format.is_proxied, len(peers))

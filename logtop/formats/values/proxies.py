@@ -5,7 +5,7 @@ from bisect import bisect
 
 import polars as pl
 
-from aggregators.columns.addresses import Network, packed_address
+from aggregators.columns.addresses import Network, client_keys, in_networks, packed_address
 from logtop.formats.values.texts import PRIVATE_NETWORKS
 
 
@@ -54,6 +54,16 @@ _RANGES = sorted(
 )
 _STARTS = [each[:2] for each in _RANGES]
 _SAMPLE = 300
+
+
+def are_proxies(peers: pl.Series) -> pl.Series:
+    """Marks the addresses, in any spelling, that are private or a known CDN's."""
+    return in_networks(client_keys(peers), ALL_PROXIES)
+
+
+def name_an_address(headers: pl.Series) -> pl.Series:
+    """Marks the X-Forwarded-For headers that seem to hold an address, and not a word such as `unknown`."""
+    return headers.str.contains("[0-9][.:]|::")
 
 
 def sample_step(height: int) -> int:
