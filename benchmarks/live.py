@@ -32,17 +32,20 @@ _DRILLS = (
     "ip!=10.0.0.0/8",
     "bot=false",
 )
+_OF_REQUESTS = ("pv", "uv", "bytes", "errors", "error_pct", "p50_ms", "p95_ms", "p99_ms", "max_ms")
+_OF_VISITS = ("views", "viewers", "visits", "bounces", "bounce_pct", "visit_s")
 
 
 class _Watch:
     """An engine whose feed hands out what it is given."""
 
-    def __init__(self, retention: KeepRows) -> None:
+    def __init__(self, retention: KeepRows, measures: tuple[str, ...] = ()) -> None:
         self._cutter = LineCutter(Origin("made up"))
         self._chunks: Iterator[bytes] = iter(())
         self._backlog = 0
         self.now = float(logs.START)
-        self.engine = Engine(self, Plan(Options(), is_open_ended=True), retention, now=lambda: self.now)
+        plan = Plan(Options(measures=measures), is_open_ended=True)
+        self.engine = Engine(self, plan, retention, now=lambda: self.now)
 
     def poll(self) -> list[Block]:
         chunk = next(self._chunks, b"")
@@ -66,6 +69,8 @@ class _Watch:
         schema = self.engine.ingest_report().schema
         place = ViewState(first_panels(schema, self.engine.variety.varied, Opening()), conditions=conditions)
         widths = {number: box.width for number, box in arrange(len(place.panels), 0, 160, 36, 48).items()}
+        if schema.chosen:
+            widths = dict.fromkeys(widths, 1000)  # room for them all
         return query_for(place, schema, Now(0, 0, True), widths, 150)
 
     def seconds_to_answer(self, *conditions: Condition) -> float:
@@ -84,6 +89,30 @@ def _tick(watch: _Watch, lines: list[bytes]) -> float:
     return statistics.mean(times[5:])
 
 
+def _drill_downs(watch: _Watch) -> Iterator[tuple[str, str]]:
+    times = []
+    for text in _DRILLS:
+        query, start = watch.query(*Condition.parse_all(text)), time.perf_counter()
+        watch.engine.answers.to(watch.engine.answers.ranks_first(query) or query)
+        ranked = time.perf_counter() - start
+        snapshot, whole = watch.engine.answers.to(query), time.perf_counter() - start
+        rows = snapshot.requests if snapshot else 0
+        times.append((whole, text))
+        yield f"drill-down {text}", f"ranks {ranked * 1000:,.0f} ms, all {whole * 1000:,.0f} ms; {rows:,} rows"
+    yield "the slowest drill-down", f"{max(times)[0] * 1000:,.0f} ms, {max(times)[1]}"
+
+
+def drills(lines: int = 10_000_000) -> Iterator[tuple[str, str]]:
+    """Every measure in every panel, without and with those of visits. The log has durations, unlike a combined one."""
+    for measures in (_OF_REQUESTS, _OF_REQUESTS + _OF_VISITS):
+        watch = _Watch(KeepRows(), measures)
+        with logs.log("ingress", lines).open("rb") as file:
+            watch.read(iter(lambda: file.read(4 * BLOCK_SIZE), b""))
+        watch.seconds_to_answer()
+        yield f"{lines:,} lines, {len(watch.query().tables)} panels", ",".join(watch.query().tables[0].measures)
+        yield from _drill_downs(watch)
+
+
 def ticks_and_drills() -> Iterator[tuple[str, str]]:
     fresh = next(logs.chunks("combined", 10_000_000, seed=2, start=logs.START + 259_200)).splitlines(keepends=True)[
         :205_000
@@ -98,13 +127,7 @@ def ticks_and_drills() -> Iterator[tuple[str, str]]:
                 f"a tick of 1,000 lines, {loaded} loaded",
                 f"{_tick(watch, fresh if rest else fresh[:25_000]) * 1000:.1f} ms",
             )
-    for text in _DRILLS:
-        query, start = watch.query(*Condition.parse_all(text)), time.perf_counter()
-        watch.engine.answers.to(watch.engine.answers.ranks_first(query) or query)
-        ranked = time.perf_counter() - start
-        snapshot, whole = watch.engine.answers.to(query), time.perf_counter() - start
-        rows = snapshot.requests if snapshot else 0
-        yield f"drill-down {text}", f"ranks {ranked * 1000:,.0f} ms, all {whole * 1000:,.0f} ms; {rows:,} rows"
+    yield from _drill_downs(watch)
     for key, condition in (("b", NO_BOTS), ("a", NO_ASSETS)):
         watch.seconds_to_answer(condition)
         watch.read([b"".join(fresh[:1000])])

@@ -1,4 +1,4 @@
-"""`logtop serve` at 1,000 lines a second, with ten rules, a scrape every 15 s and 20 open pages."""
+"""`logtop serve` at 1,000 lines a second, with ten rules, a scrape every 15 s and 20 open pages, and its memory."""
 
 import json
 import os
@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import islice
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Event, Thread
@@ -54,7 +55,27 @@ class _Hook(BaseHTTPRequestHandler):
         pass
 
 
-class _Site:
+class _Server:
+    def __init__(self, log: Path, *options: str) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self._address = f"127.0.0.1:{probe.getsockname()[1]}"
+        self.process = subprocess.Popen(
+            [LOGTOP, "serve", log, "--listen", self._address, *options],
+            env=os.environ | {"LOGTOP_TOKEN": "benchmark", "no_proxy": "127.0.0.1"},
+            stderr=subprocess.DEVNULL,
+        )
+
+    def get(self, path: str) -> str:
+        request = Request(f"http://{self._address}/{path}", headers={"Authorization": "Bearer benchmark"})
+        with suppress(OSError), build_opener(ProxyHandler({})).open(request) as reply:
+            return str(reply.read().decode())
+        return ""
+
+    def counted(self) -> float:
+        return sum(map(float, re.findall(r"(?m)^logtop_requests_total\S* (\S+)", self.get("metrics"))))
+
+
+class _Site(_Server):
     """A served log with an hour of history, which goes on growing."""
 
     def __init__(self, folder: str) -> None:
@@ -67,32 +88,11 @@ class _Site:
         time.sleep(max(0, self._start - time.time()))
         hook = HTTPServer(("127.0.0.1", 0), _Hook)
         Thread(target=hook.serve_forever, daemon=True).start()
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self._address = f"127.0.0.1:{probe.getsockname()[1]}"
         rules = (word for rule in _RULES for word in ("--alert", rule))
-        self.process = subprocess.Popen(
-            [
-                LOGTOP,
-                "serve",
-                self.log,
-                "--listen",
-                self._address,
-                "--notify",
-                f"http://127.0.0.1:{hook.server_port}",
-                *rules,
-            ],
-            env=os.environ | {"LOGTOP_TOKEN": "benchmark", "no_proxy": "127.0.0.1"},
-            stderr=subprocess.DEVNULL,
-        )
+        super().__init__(self.log, "--notify", f"http://127.0.0.1:{hook.server_port}", *rules)
 
     def keep_writing(self) -> None:
         self._write(int((time.time() - self._start + _HISTORY) * _RATE) - self.written)
-
-    def get(self, path: str) -> str:
-        request = Request(f"http://{self._address}/{path}", headers={"Authorization": "Bearer benchmark"})
-        with suppress(OSError), build_opener(ProxyHandler({})).open(request) as reply:
-            return str(reply.read().decode())
-        return ""
 
     def _write(self, count: int) -> None:
         with self.log.open("ab") as file:
@@ -155,9 +155,38 @@ def under_load() -> Iterator[tuple[str, str]]:
             stop.set()
             writer.join()
             time.sleep(2)
-            counted = sum(map(float, re.findall(r"(?m)^logtop_requests_total\S* (\S+)", site.get("metrics"))))
+            counted = site.counted()
             if not counted == json.loads(site.get("report.json"))["totals"]["pv"] == site.written + trips:
                 sys.exit("the counts are wrong")
             yield "memory", f"{resident_mib(site.process.pid):,.0f} MiB with {counted:,.0f} requests"
         finally:
             site.process.kill()
+
+
+def new_keys(lines: int = 2_000_000) -> Iterator[tuple[str, str]]:
+    """Every line has a new address and a new URL. Growth over the second half leaves out what is allocated once."""
+    with logs.log("unique", lines).open("rb") as source, tempfile.TemporaryDirectory(dir=logs.FOLDER) as folder:
+        (log := Path(folder, "access.log")).touch()
+        server, written, held = _Server(log), 0, dict[int, float]()
+        try:
+            for count in (lines // 100, lines // 2, lines):
+                with log.open("ab") as file:
+                    file.writelines(islice(source, count - written))
+                written = count
+                while server.counted() < count:
+                    if server.process.poll() is not None:
+                        sys.exit("serve has stopped")
+                    time.sleep(0.5)
+                time.sleep(2)
+                if not server.get("") or json.loads(server.get("report.json"))["totals"]["uv"] != count:
+                    sys.exit("the counts are wrong")
+                held[count] = resident_mib(server.process.pid)
+                yield (
+                    f"{count:,} lines",
+                    f"{held[count]:,.0f} MiB, peak {resident_mib(server.process.pid, 'VmHWM'):,.0f}",
+                )
+            for count in (lines // 100, lines // 2):
+                growth = (held[lines] - held[count]) * 2**20 / (lines - count)
+                yield f"growth after {count:,} lines", f"{growth:,.0f} bytes a line"
+        finally:
+            server.process.kill()

@@ -18,7 +18,7 @@ from benchmarks import logs
 from benchmarks.batch import MILLION, seven_tables
 from benchmarks.live import resident_mib
 from benchmarks.terminal import Dashboard, total_text
-from benchmarks.timing import LOGTOP, once, race
+from benchmarks.timing import LOGTOP, Command, once, race
 from logtop.engine.inputs import Inputs
 from logtop.engine.live.engine import Engine
 from logtop.engine.options import Options
@@ -30,6 +30,11 @@ from logtop.store.retention import KeepRecent
 from logtop.store.store import Store
 
 _LINES = 10 * MILLION
+
+
+def filling(path: Path, store: str | Path, *more: str) -> Command:
+    """Its report is as small as can be, and leaves no summary that the seven tables could use."""
+    return [LOGTOP, "batch", path, "--store", store, "--by", "status", "--measures", "pv", "--output", "json", *more]
 
 
 def _on_screen(count: int, *arguments: str | Path) -> Iterator[str]:
@@ -49,9 +54,7 @@ def ten_million() -> Iterator[tuple[str, str]]:
     with tempfile.TemporaryDirectory(dir=logs.FOLDER) as store:
         errors = ("--store", store, "--where", "status=5xx")
         times = race({"text": seven_tables(path), "text, 5xx": seven_tables(path, *errors[2:])}, 1)
-        filling = once([LOGTOP, "batch", path, "--store", store, "--by", "status", "--measures", "pv"])
-        yield "filling", f"{filling}, {filling.cpu_seconds / times['text'].cpu_seconds:.2f}× the text's CPU time"
-        yield "seven tables, the first time", str(once(seven_tables(path, *errors[:2])))
+        once(filling(path, store))
         again = race({"text": seven_tables(path, *errors[:2]), "text, 5xx": seven_tables(path, *errors)}, 3)
         for name, timed in again.items():
             if timed.output != times[name].output:

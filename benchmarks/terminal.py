@@ -14,9 +14,7 @@ from pathlib import Path
 from threading import Thread
 
 from benchmarks import logs
-from benchmarks.batch import seven_tables
-from benchmarks.live import resident_mib
-from benchmarks.timing import LOGTOP, percentile, race
+from benchmarks.timing import LOGTOP, percentile
 
 _LINES = 10_000_000
 
@@ -27,12 +25,12 @@ class Dashboard:
         fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 48, 160, 0, 0))
         self.process = subprocess.Popen([LOGTOP, "watch", *arguments], stdin=theirs, stdout=theirs, stderr=theirs)
 
-    def seconds_until(self, text: str, key: bytes = b"") -> float:
-        start, shown = time.perf_counter(), b""
+    def seconds_until(self, *texts: str, key: bytes = b"") -> float:
+        start, shown, awaited = time.perf_counter(), b"", list(texts)
         os.write(self._terminal, key)
-        while text.encode() not in shown:
+        while awaited := [text for text in awaited if text.encode() not in shown]:
             if not select.select([self._terminal], [], [], 120)[0]:
-                raise TimeoutError(text)
+                raise TimeoutError(awaited)
             shown = shown[-200:] + os.read(self._terminal, 1 << 16)
         return time.perf_counter() - start
 
@@ -79,18 +77,11 @@ def dashboard() -> Iterator[tuple[str, str]]:
     fresh = [line for _ in range(8) for line in next(chunks).splitlines(keepends=True)]
     with tempfile.TemporaryDirectory(dir=logs.FOLDER) as folder:
         path = Path(shutil.copy(logs.log("combined", _LINES), folder))
-        batch = race({"batch": seven_tables(path)}, 1)["batch"].seconds
         screen = Dashboard(path)
         try:
-            first = screen.seconds_until("read")
-            yield "first screen", f"{first:.2f} s"
-            loading = first + screen.seconds_until(total_text(_LINES))
-            yield (
-                "loading 10M lines",
-                f"{loading:.1f} s, {loading / batch:.2f}× batch, {resident_mib(screen.process.pid, 'VmHWM'):,.0f} MiB",
-            )
-            yield "w, straight after loading", f"{screen.seconds_until('Looked for', b'w'):.2f} s"
-            screen.seconds_until("drill", b"\x1b")
+            screen.seconds_until(total_text(_LINES))
+            yield "w, straight after loading", f"{screen.seconds_until('Looked for', key=b'w'):.2f} s"
+            screen.seconds_until("drill", key=b"\x1b")
             screen.idle(4)
             yield "idle", f"{screen.share_of_a_core(20):.1%} of a core"
             count, delays = _LINES, []
@@ -114,7 +105,7 @@ def dashboard() -> Iterator[tuple[str, str]]:
                 while writer.is_alive():
                     for key, footnote in ((b"j", " 2 of "), (b"k", " 1 of ")):
                         screen.idle(0.07)
-                        keys.append(screen.seconds_until(footnote, key))
+                        keys.append(screen.seconds_until(footnote, key=key))
                 lags.append(screen.seconds_until(total_text(count + 22_000 + 2_000_000 * burst)))
                 screen.idle(2)
             behind = ", ".join(f"{lag:.2f}" for lag in lags)

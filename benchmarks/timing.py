@@ -5,7 +5,7 @@ import os
 import statistics
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,15 +32,20 @@ class Timed:
     def __str__(self) -> str:
         return f"{self.seconds:.2f} s, {self.peak_mib:,.0f} MiB"
 
+    def beside(self, other: "Timed") -> str:
+        return f"{self.seconds / other.seconds:.2f}× the time and {self.cpu_seconds / other.cpu_seconds:.2f}× the CPU"
+
 
 def once(command: Command) -> Timed:
     env = {name: value for name, value in os.environ.items() if name != "POLARS_MAX_THREADS"}  # it sets its own
     return Timed(*json.loads(subprocess.check_output([sys.executable, "-c", _STOPWATCH, *command], env=env)))
 
 
-def race(commands: Mapping[str, Command], runs: int = 5) -> dict[str, Timed]:
-    """Median time and highest memory, after a run that warms the page cache."""
-    rounds = [{name: once(command) for name, command in commands.items()} for _ in range(runs + 1)][1:]
+def race(commands: Mapping[str, Command | Callable[[], Timed]], runs: int = 5) -> dict[str, Timed]:
+    """Median time and highest memory, after a run that warms the page cache. A function times itself."""
+    rounds = [{name: run() if callable(run) else once(run) for name, run in commands.items()} for _ in range(runs + 1)][
+        1:
+    ]
     return {
         name: Timed(
             statistics.median(times[name].seconds for times in rounds),
