@@ -9,7 +9,7 @@ from aggregators.columns.rows import Rows
 from logtop.client.notices import warnings
 from logtop.engine.plan import Plan
 from logtop.engine.read_loop import ReadLoop
-from logtop.engine.report import IngestReport, QueryResult
+from logtop.engine.report import IngestReport, QueryResult, SkippedText
 from logtop.engine.stats import IngestStats
 from logtop.engine.store_snapshot import StoreSnapshot
 from logtop.engine.tabulation import Tabulation
@@ -35,15 +35,24 @@ class OnePass:
         on_read: Callable[[int], None] = lambda size: None,
         observer: Callable[[RecordBatch], None] | None = None,
     ) -> None:
-        self.stats = IngestStats()
+        self.stats, self._size, self._skipped = IngestStats(), 0, dict[str, int]()
         if isinstance(data, StoreSnapshot):
             self.loop = ReadLoop(plan, pool, stored=data)
             self.stats.join(data.stats, 0)
         else:
-            self.loop = ReadLoop(plan, pool, FileInput.of(data, plan.hints) if isinstance(data, Listing) else data)
+            self.loop = ReadLoop(plan, pool, self._open(data, plan) if isinstance(data, Listing) else data)
             self.loop.settle()
         self.plan, self.dictionaries = self.loop.plan, self.loop.plan.options.dictionaries()
         self.on_read, self._observer, self._bytes_told = on_read, observer, 0
+
+    def _open(self, listing: Listing, plan: Plan) -> FileInput:
+        if not plan.options.selection.since and not plan.options.selection.until:
+            return FileInput.of(listing, plan.hints)
+        from logtop.engine.seeking import Seeker  # a run with no period need not wait for this import
+
+        seeker = Seeker(listing.inputs, plan)
+        self._size, self._skipped = sum(item.size or 0 for item in listing.inputs), seeker.skipped
+        return FileInput.of(listing, plan.hints, seeker.chunks_of)
 
     def each(self, work: Callable[[RecordBatch, Rows], Result]) -> Iterator[Result]:
         """Runs `work` in the pool on each batch and its selected rows, and yields the results in order."""
@@ -73,6 +82,8 @@ class OnePass:
     def ingest_report(self) -> IngestReport:
         """Says what was read, once all of it has been."""
         notices = [*self.loop.notices, *warnings(self.dictionaries.troubles)]
+        if size := sum(self._skipped.values()):
+            self.stats.skipped = SkippedText(size, len(self._skipped), size / self._size)
         return self.stats.final_report(self.plan, self.dictionaries.derivations, notices)
 
     def report(self, tabulation: Tabulation | None = None) -> QueryResult:

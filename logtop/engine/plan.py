@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,8 @@ from logtop.parse.batches import RecordBatch
 from logtop.parse.parser import Parser
 
 DEFAULT_TOP = 10
-_SAMPLE_BYTES = 1 << 20
+#: So much of the first text tells the site and the offset from UTC.
+SAMPLE_BYTES = 1 << 20
 _STEPS_TO_A_SPAN = 5000
 #: A filter on one of these picks out a log of its own, which may lack hours that the others have.
 _NAMES_OF_A_LOG = ("file", "source", "host")
@@ -96,7 +98,7 @@ class Plan:
 
         def sample(dictionaries: Dictionaries) -> Rows:
             data = first.block.data
-            block = replace(first.block, data=data[: data.rfind(b"\n", 0, _SAMPLE_BYTES) + 1] or data)
+            block = replace(first.block, data=data[: data.rfind(b"\n", 0, SAMPLE_BYTES) + 1] or data)
             parser = Parser(self.options.hints, lambda name: not is_credential(name))
             return parser.parse([replace(first, block=block)], dictionaries).rows
 
@@ -163,6 +165,18 @@ class Plan:
     def needs_visits(self) -> bool:
         """Whether visits must be formed."""
         return "_visit" in self._needed
+
+    @property
+    def needs_every_line(self) -> bool:
+        """Whether requests at any time can affect the answer, as they do through visits and alert rules."""
+        selection = self.options.selection
+        return not (selection.since or selection.until) or self.needs_visits or bool(self.options.rules)
+
+    def period(self, utc_offsets: Ints) -> tuple[float, float]:
+        """Gives the Unix times between which a request with any of these offsets may be counted or compared with."""
+        since, until = (self.baseline or self.options.selection).since, self.options.selection.until
+        offsets = np.unique(utc_offsets).tolist() or [0]
+        return min(map(since.utc, offsets)) if since else -inf, max(map(until.utc, offsets)) if until else inf
 
     def wants(self, name: str) -> bool:
         """Whether a field, by its role or its name, is to be read."""

@@ -17,10 +17,22 @@ from aggregators.measures.spans import IDLE, Span, slack, unusual_silence
 from aggregators.query.query import Lines, Ranking, Snapshot
 from aggregators.query.schema import Schema
 from aggregators.query.selection import Selection
-from logtop.client.display import key_text, part_texts, plural, visible
+from logtop.client.display import key_text, part_texts, plural, size_text, visible
 from logtop.client.notices import Notice, Topic, about
 from logtop.engine.anonymizer import without_folders
 from logtop.parse.batches import Reject
+
+
+@dataclass(frozen=True)
+class SkippedText:
+    """How much text was not parsed, because it lies outside --since and --until."""
+
+    #: In bytes as they are stored, and so perhaps compressed.
+    size: int = 0
+    #: How many files it is in.
+    files: int = 0
+    #: Its share of all the files' bytes.
+    share: float = 0
 
 
 @dataclass(frozen=True)
@@ -47,6 +59,8 @@ class IngestReport:
     has_late_filter: bool = field(default=False, kw_only=True)
     #: What a report on channels must say.
     site_note: str = field(default="", kw_only=True)
+    #: Its lines are not among `lines`.
+    skipped: SkippedText = field(default=SkippedText(), kw_only=True)
 
     def anonymous(self, files: Iterable[str]) -> "IngestReport":
         """Returns a copy whose messages show no folder of these files, no address and no line of a log."""
@@ -65,7 +79,7 @@ class IngestReport:
     def slack(self, seconds: int) -> float:
         """How much of a span this long the log may lack at each end, and still cover it."""
         length = self.log.last - self.log.first if self.log else 0
-        return slack(seconds, length / max(1, self.lines.counted + self.lines.filtered))
+        return slack(seconds, length * (1 - self.skipped.share) / max(1, self.lines.counted + self.lines.filtered))
 
     def about(self, *topics: Topic) -> list[Notice]:
         """Returns the notices that have one of these topics."""
@@ -220,9 +234,10 @@ class QueryResult(IngestReport):
 
     @property
     def lines_text(self) -> str:
-        """How many lines were read, filtered and rejected, in words."""
+        """How many lines were read, filtered and rejected, and how much text was skipped, in words."""
         left_out = (f"{count:,} {kind}" for kind in ("filtered", "rejected") if (count := getattr(self.lines, kind)))
-        return ", ".join([plural(self.lines.read, "line"), *left_out])
+        skipped = f"{size_text(self.skipped.size)} in {plural(self.skipped.files, 'file')} skipped by time"
+        return ", ".join([plural(self.lines.read, "line"), *left_out, *([skipped] if self.skipped.size else [])])
 
 
 def _without_missing_days(ranking: Ranking, months: int) -> Ranking:

@@ -21,7 +21,7 @@ from logtop.client.notices import Notice, Topic, about
 from logtop.engine.clients import BELIEVED, proxy_notes
 from logtop.engine.options import Options
 from logtop.engine.plan import Plan, SelectedBatch
-from logtop.engine.report import IngestReport
+from logtop.engine.report import IngestReport, SkippedText
 from logtop.errors import InputError
 from logtop.formats.base import WEB_TABLES
 from logtop.formats.values.secrets import hidden_in, is_credential
@@ -61,6 +61,7 @@ class IngestStats:
     #: The files whose proxies are trusted unasked, and those that are not all UTF-8.
     trusting: set[str] = field(default_factory=set)
     mended: set[str] = field(default_factory=set)
+    skipped: SkippedText = field(default_factory=SkippedText)
 
     def add(self, batch: RecordBatch, selected: SelectedBatch) -> None:
         """Counts one batch. Batches must come in the order that they were read."""
@@ -153,6 +154,7 @@ class IngestStats:
             is_trust_assumed=bool(self._trusted_unasked(options)),
             has_late_filter=bool(options.late_selection.conditions),
             site_note=_site_note(options, fields),
+            skipped=self.skipped,
         )
         return ingest_report.anonymous(self.doubts) if options.is_anonymous else ingest_report
 
@@ -178,6 +180,8 @@ class IngestStats:
     def _notes(self, options: Options, log: Span | None) -> Iterator[str]:
         if self.lines.filtered and not self.lines.counted and str(options.selection):
             yield from self.misses.notes(options.selection, log, options.labels)
+            if self.skipped.size and self.misses.advice(options.selection, options.labels):
+                yield "The text that was skipped, outside the period, may have such requests."
         if files := self._trusted_unasked(options):
             yield (
                 f"Requests in {_some(files)} come through private proxies or a CDN, so their clients are taken"

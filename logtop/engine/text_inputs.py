@@ -13,7 +13,10 @@ from logtop.parse.files import chunks_of, kind_to_read
 from logtop.parse.pipeline import jobs_of
 from logtop.sources.blocks import Block
 from logtop.sources.feed import Feed, FeedStatus
-from logtop.sources.paths import Listing
+from logtop.sources.paths import Input, Listing
+
+#: Yields the chunks of a file, and tells a function how many more of its bytes are done.
+ReadFile = Callable[[Input, Reader, Callable[[int], None]], Iterable[Chunk]]
 
 
 class TextInput(ABC):
@@ -46,16 +49,14 @@ class FileInput(TextInput):
         self._bytes_read, self._has_ended = 0, False
 
     @classmethod
-    def of(cls, listing: Listing, hints: Hints) -> "FileInput":
-        """Reads whole files, one after another."""
+    def of(cls, listing: Listing, hints: Hints, read: ReadFile = chunks_of) -> "FileInput":
+        """Reads files to their ends, one after another."""
 
         def count(size: int) -> None:
             text._bytes_read += size
 
         reader = Reader(hints, kind_to_read(listing.inputs, hints))
-        text = cls(
-            reader, chain.from_iterable(chunks_of(item, reader, count) for item in listing.inputs), listing.notices
-        )
+        text = cls(reader, chain.from_iterable(read(item, reader, count) for item in listing.inputs), listing.notices)
         return text
 
     @override

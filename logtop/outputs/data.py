@@ -86,6 +86,7 @@ def as_json(report: QueryResult, noted: Sequence[Topic] = (Topic.NOTE,), alerts:
     where_there_are_any = {
         "range": _range(report.selection) | ({"before": _range(baseline)} if baseline else {}),
         "skipped": [{"file": each.file, "reason": each.text} for each in report.about(Topic.SKIPPED)],
+        "skipped_by_time": report.skipped.size and {"bytes": report.skipped.size, "files": report.skipped.files},
         "gaps": [{"file": each.file, "reason": each.text} for each in report.about(Topic.GAP)],
         "notes": [each.text for each in report.about(*noted)],
     }

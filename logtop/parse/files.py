@@ -24,10 +24,11 @@ def chunks_of(item: Input, reader: Reader, on_read: Callable[[int], None] = lamb
             on_read(len(data))
             yield data
 
-    return _chunks(item.origin(), decompress(item.name, stored()), reader)
+    return chunks_in(item.origin(), decompress(item.name, stored()), reader)
 
 
-def _chunks(origin: Origin, text: Iterable[bytes], reader: Reader) -> Iterator[Chunk]:
+def chunks_in(origin: Origin, text: Iterable[bytes], reader: Reader) -> Iterator[Chunk]:
+    """Yields the chunks of an origin's whole text. Raises InputError as `chunks_of` does."""
     has_chunks = False
     for block in cut_blocks(origin, text, reader.hints.encoding):
         for chunk in reader.read(block):
@@ -40,11 +41,21 @@ def _chunks(origin: Origin, text: Iterable[bytes], reader: Reader) -> Iterator[C
     reader.insist_on(origin, is_begun=has_chunks)
 
 
+def bytes_between(item: Input, start: int, end: int) -> Iterator[bytes]:
+    """Yields a file's stored bytes from `start` up to `end`, or up to its own end."""
+    if start >= end:
+        return
+    for data in item.read(start, min(BLOCK_SIZE, end - start)):
+        yield data[: end - start]
+        if (start := start + len(data)) >= end:
+            return
+
+
 def format_at_top(item: Input, reader: Reader) -> Format | None:
     """Detects a file's format from its first lines alone. Any fault in it is reported later, when it is read."""
     heads = (data[:_TOP] for data in decompress(item.name, item.read(0, _TOP)) if data)
     with suppress(InputError):
-        return next((chunk.format for chunk in _chunks(item.origin(), islice(heads, 1), reader)), None)
+        return next((chunk.format for chunk in chunks_in(item.origin(), islice(heads, 1), reader)), None)
     return None
 
 

@@ -82,8 +82,9 @@ class Pipeline(Generic[Result]):
             chunk, origin = outcome.chunk, outcome.chunk.block.origin
             passed = self._positions.get(origin, Position()).lines + chunk.lines_before
             batch.positions[origin] = self._positions[origin] = Position(chunk.block.end, passed + outcome.line_count)
+            is_numbered = not origin.is_mid_file and chunk.block.offset < origin.skipped_from
             batch.rejects += [
-                Reject(origin.name, None if origin.is_mid_file else passed + line + 1, text, chunk.format)
+                Reject(origin.name, passed + line + 1 if is_numbered else None, text, chunk.format)
                 for line, text in sorted(outcome.rejects, key=lambda reject: reject[0])
             ]
 

@@ -66,6 +66,8 @@ class Origin:
     is_copy: bool = False
     #: The latest header, if it is a table whose header has changed.
     header: str = ""
+    #: The offset of the first text that was skipped for its time. The lines from there on have no known number.
+    skipped_from: int = 1 << 62
     #: Unique in this process. A row that says where its line is has this as its `origin`.
     number: int = field(default_factory=count().__next__)
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from logtop.formats.detection.sample import Hints
 from logtop.formats.envelopes.headings import begins_with_heading
 from logtop.formats.reader import Chunk, Reader
-from logtop.parse.files import chunks_of, format_at_top
-from logtop.sources.blocks import BLOCK_SIZE, cut_blocks
+from logtop.parse.files import bytes_between, chunks_of, format_at_top
+from logtop.sources.blocks import cut_blocks
 from logtop.sources.codecs import codec_of
 from logtop.sources.paths import Input
 
@@ -37,7 +37,7 @@ class Split:
             return
         start, end = (max(first.block.offset, _line_start(self.item, bound)) for bound in self.bounds)
         header_lines = first.lines_before * (self.bounds[0] == 0)
-        for block in cut_blocks(first.block.origin, _between(self.item, start, end), offset=start):
+        for block in cut_blocks(first.block.origin, bytes_between(self.item, start, end), offset=start):
             for chunk in reader.read_from(first, block):
                 yield replace(chunk, lines_before=header_lines)
                 header_lines = 0
@@ -81,12 +81,3 @@ def _line_start(item: Input, offset: int) -> int:
             return at + len(data) - len(text) + match.end()
         at += len(data)
     return at
-
-
-def _between(item: Input, start: int, end: int) -> Iterator[bytes]:
-    if start >= end:
-        return
-    for data in item.read(start, min(BLOCK_SIZE, end - start)):
-        yield data[: end - start]
-        if (start := start + len(data)) >= end:
-            return
