@@ -10,9 +10,10 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -26,9 +27,10 @@ from logtop.formats.base import Ambiguous, Format
 from logtop.formats.following import FormatTracker
 from logtop.formats.reader import ANY_KIND, Chunk, Reader
 from logtop.formats.splitting.tables import TableFormat
+from logtop.formats.values.names import gives
 from logtop.parse.files import bytes_between, chunks_in, chunks_of
 from logtop.parse.parser import Parser
-from logtop.sources.blocks import cut_blocks
+from logtop.sources.blocks import BLOCK_SIZE, cut_blocks
 from logtop.sources.codecs import codec_of, decompress
 from logtop.sources.follow.names import is_rotated, log_of, rotation_date, rotation_number
 from logtop.sources.paths import Input, is_url
@@ -37,7 +39,7 @@ from logtop.sources.schemes import source_of
 _log = logging.getLogger(__name__)
 #: In bytes. A smaller file is read whole. Compressed text takes about an eighth of the room.
 SMALL_FILE, _COMPRESSION = 32 << 20, 8
-#: In bytes: the shortest stretch, a probe, and the top of a file in which to find its first lines or a record's start.
+#: In bytes: the shortest stretch, a probe, and the text that is searched for first lines or a record's start.
 STRETCH, PROBE, HEAD = 1 << 20, 4 << 10, 256 << 10
 #: Each probe of a remote file is a request of its own.
 _MOST_PROBES, _MOST_REMOTE_PROBES = 1024, 128
@@ -47,12 +49,23 @@ _NEIGHBOURS = 2
 _MARGIN, _TIMES_THE_DISORDER = 3600, 4
 
 
+class _Head(NamedTuple):
+    """The first lines of a file: their text and first chunk, and their times and offsets from UTC."""
+
+    text: bytes
+    top: Chunk
+    times: Ints
+    clocks: Ints
+
+
 class Seeker:
     """Reads the files of one pass, in order, without the text that the plan's period does not need."""
 
     def __init__(self, inputs: Sequence[Input], plan: Plan) -> None:
         self._inputs, self._plan = inputs, plan
         self._first: Chunk | None = None
+        # A rotation's head is asked for twice: for itself, and for the one before it.
+        self._head = lru_cache(maxsize=3)(self._read_head)
         #: By file, how many of its stored bytes were skipped.
         self.skipped: dict[str, int] = {}
 
@@ -145,38 +158,33 @@ class Seeker:
     def _times(self, chunks: Sequence[Chunk]) -> tuple[Ints, Ints, Ints]:
         """Parses chunks. For each request with a time, returns that, its chunk's index and its offset from UTC."""
         dictionaries = Dictionaries({}, self._plan.options.transforms.rules())
-        batch = Parser(self._plan.hints, lambda name: name in ("time", "date", "utc_offset")).parse(
-            chunks, dictionaries
-        )
+        batch = Parser(self._plan.hints, lambda name: "time" in gives(name)).parse(chunks, dictionaries)
         rows = batch.rows.take(np.flatnonzero(batch.rows["time"] != NO_TIME))
         places = np.cumsum([each.line_count for each in batch.chunks]).searchsorted(rows["line"], "right")
         return rows["time"].astype(np.int64), places, rows["clock"]
 
     def _old_rotation(self, item: Input, reader: Reader) -> Iterator[Chunk] | None:
         """Gives only the first chunks of a compressed rotation, if all of it lies outside the period."""
-        rotations = self._rotations[log_of(item.name)]
-        later = next((each for each in rotations if _rank(each) > _rank(item) > -inf), None)
-        if not later or not (head := self._head(item)) or not (next_head := self._head(later)):
+        later = next((each for each in self._rotations[log_of(item.name)] if _rank(each) > _rank(item) > -inf), None)
+        if not later or not (head := self._head(item)):
             return None
-        if not self._first and len(head[0].block.data) < SAMPLE_BYTES:
+        if not self._first and len(head.top.block.data) < SAMPLE_BYTES:
             return None  # the site is guessed from more text than this
-        self._first = self._first or head[0]
-        times, places, clocks = self._times([*head, *next_head])
-        own, next_ones = times[places < len(head)], times[places >= len(head)]
-        if self._settled.needs_every_line or not len(own) or not len(next_ones):
+        self._first = self._first or head.top
+        if self._settled.needs_every_line or not (next_head := self._head(later)):
             return None
+        own, next_ones = head.times, next_head.times
         disorder = max(int((np.maximum.accumulate(each) - each).max()) for each in (own, next_ones))
         if not 2 * disorder < own[-1] - own[0] or own.max() > next_ones.min() + disorder:
             return None
         # Names can mislead, as those of two servers' logs do. So its size or its date must put its end as early too.
         by_size = own[0] + (own[-1] - own[0]) * (item.size or 0) / HEAD
         end = max(next_ones[0], min(by_size, _modified(item, at_least=next_ones[0] - _MARGIN)))
-        (since, until), margin = self._settled.period(clocks), _MARGIN + _TIMES_THE_DISORDER * disorder
+        (since, until), margin = self._settled.period(head.clocks), _MARGIN + _TIMES_THE_DISORDER * disorder
         if end + margin >= since and own.min() - margin < until:
             return None
         self._skip(item, HEAD, item.size or 0)
-        text = self._top_text(item)
-        return chunks_in(item.origin(), [text[: head[-1].format.unfinished_from(text)]], reader)
+        return chunks_in(item.origin(), [head.text[: head.top.format.unfinished_from(head.text)]], reader)
 
     @cached_property
     def _rotations(self) -> dict[str, list[Input]]:
@@ -186,22 +194,19 @@ class Seeker:
             logs.setdefault(log_of(item.name), []).extend([item] if item.size else [])
         return logs
 
-    def _head(self, item: Input) -> list[Chunk]:
-        with suppress(InputError):  # any fault is reported when the file is read
-            return list(chunks_in(item.origin(), [self._top_text(item)], Reader(self._plan.hints, ANY_KIND)))
-        return []
-
-    @staticmethod
-    def _top_text(item: Input) -> bytes:
-        """The whole lines in a file's first stored bytes."""
-        stored, parts = next(item.read(0, HEAD), b""), list[bytes]()
-        if codec_of(item.name, stored) != "Parquet":
-            with suppress(InputError):  # the archive seems to be cut short
-                for part in decompress(item.name, iter([stored])):
-                    parts.append(part)
-                    if sum(map(len, parts)) > 64 * HEAD:
-                        break
-        return (text := b"".join(parts))[: text.rfind(b"\n") + 1]
+    def _read_head(self, item: Input) -> _Head | None:
+        """Parses the lines in a file's first stored bytes. Any fault in it is reported later, when it is read."""
+        stored, text = next(item.read(0, HEAD), b""), b""
+        with suppress(InputError):  # an archive seems to be cut short here
+            for part in decompress(item.name, iter([stored])) if codec_of(item.name, stored) != "Parquet" else ():
+                if len(text := text + part) >= BLOCK_SIZE:
+                    break
+        text = text[: text.rfind(b"\n") + 1]
+        with suppress(InputError):
+            if chunks := list(chunks_in(item.origin(), [text], Reader(self._plan.hints, ANY_KIND))):
+                times, _, clocks = self._times(chunks)
+                return _Head(text, chunks[0], times, clocks) if len(times) else None
+        return None
 
     def _skip(self, item: Input, start: int, end: int) -> None:
         _log.info("skipping %s from byte %d to %d, as it is outside the period", item.name, start, end)
