@@ -13,3 +13,8 @@ def config_file() -> str:
 def data_folder() -> str:
     """Gives the folder in which downloaded databases of places are kept."""
     return platformdirs.user_data_dir("logtop", appauthor=False)
+
+
+def cache_folder() -> str:
+    """Gives the folder for what logtop can make again, such as its compiled code."""
+    return platformdirs.user_cache_dir("logtop", appauthor=False)

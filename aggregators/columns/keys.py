@@ -48,13 +48,8 @@ def _decoded(run: re.Match[str]) -> str:
 
 def url_keys(urls: pl.Series) -> pl.Series:
     """Drops session ids and passwords from URLs, and decodes their letters. `as_key` does the same for one URL."""
-
-    def decoded(escaped: pl.Series) -> pl.Series:
-        known = escaped.unique()
-        return escaped.replace_strict(known, pl.Series(list(map(readable, known.to_list())), dtype=pl.String))
-
     urls = urls.str.replace_all(_SESSION_PARAMETER, "").str.replace_all(USER_AND_PASSWORD, "${1}")
-    return patch(urls, urls.str.contains(_ESCAPED_TEXT), decoded)
+    return patch(urls, urls.str.contains(_ESCAPED_TEXT), lambda odd: pl.Series(map(readable, odd), dtype=pl.String))
 
 
 def valid_text(argument: str) -> str:

@@ -9,6 +9,8 @@ from aggregators.columns.arrays import Ints, constant, distinct, extent, grown
 from aggregators.columns.fields import Kind, field_named
 from aggregators.columns.rows import Rows
 from aggregators.measures.contract import ALL, Aggregator
+from logtop.native.arrow import numbers
+from logtop.native.library import call
 
 _SUM_LIMIT = 9.2e18
 _TOUCHED_LIMIT = 50_000
@@ -55,9 +57,11 @@ class Tally:
             raise SumTooLarge
         for ids, amounts in self.pending:
             if len(ids):
+                assert len(amounts) == len(ids)
                 self.sums = grown(self.sums, extent(ids))
                 self._touch(ids)
-                np.add.at(self.sums, ids, amounts.astype(np.int64, copy=False))
+                is_refused = call("add_at", self.sums, len(self.sums), numbers(ids), numbers(amounts))
+                assert not is_refused
         self.pending = []
         return self
 
@@ -108,14 +112,7 @@ class Sum(Aggregator[Tally]):
             return Tally()
         ids = rows[self.dimension] if self.dimension else np.array([ALL])
         if self.column is None:
-            if not self.dimension:
-                amounts = np.array([rows.height])
-            elif extent(ids) > rows.height:
-                amounts = constant(1, rows.height)
-            else:  # unlike adding one at a time, this lets other threads run
-                counts = np.bincount(ids)
-                ids = np.flatnonzero(counts)
-                amounts = counts[ids]
+            amounts = constant(1, rows.height) if self.dimension else np.array([rows.height])
             return Tally([(ids, amounts)], magnitude=rows.height)
         amounts = rows[self.column]
         if field_named(self.column).kind is Kind.MARK:

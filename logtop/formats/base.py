@@ -8,9 +8,9 @@ from datetime import tzinfo
 import numpy as np
 import polars as pl
 
-from aggregators.columns.arrays import Ints
+from aggregators.columns.arrays import Ints, Mask
 from logtop.formats.envelopes.opening import Envelope
-from logtop.formats.text import null_as_false
+from logtop.formats.regexes import matches
 
 #: Whether a field is needed, by its role or its name.
 Wants = Callable[[str], bool]
@@ -38,18 +38,18 @@ class Records:
     lines: Ints
     rejected: Ints
     line_count: int
-    #: The text of the rejected lines, if it was at hand.
-    rejected_text: pl.Series | None = None
 
     @classmethod
-    def select(cls, fields: dict[str, pl.Series], accepted: pl.Series, ignored: pl.Series) -> "Records":
-        """Keeps the accepted lines, from fields with a row for every line. The rest are rejected unless `ignored`."""
-        accepted, ignored = null_as_false(accepted), null_as_false(ignored)
-        accepted &= ~ignored
-        if not accepted.all():
-            fields = {name: column.filter(accepted) for name, column in fields.items()}
-        rejected = np.flatnonzero((~accepted & ~ignored).to_numpy())
-        return cls(fields, np.flatnonzero(accepted.to_numpy()), rejected, len(accepted))
+    def select(cls, fields: dict[str, pl.Series], lines: pl.Series, is_accepted: Mask, blank: str) -> "Records":
+        """Keeps the accepted lines, from fields with a row for every line.
+
+        The rest are rejected, unless they match the regex `blank`.
+        """
+        left = np.flatnonzero(~is_accepted)
+        if len(left):
+            fields = {name: column.filter(is_accepted) for name, column in fields.items()}
+            left = left[~matches(lines.gather(left), blank)]
+        return cls(fields, np.flatnonzero(is_accepted), left, len(lines))
 
 
 @dataclass(frozen=True)
@@ -110,8 +110,8 @@ class Format(ABC):
         return not self.envelope.splits_lines
 
     @abstractmethod
-    def split(self, text: bytes, wants: Wants) -> Records:
-        """Cuts lines into the wanted fields. `text` is valid UTF-8 without NULs, and each line ends with LF."""
+    def split(self, lines: pl.Series, wants: Wants) -> Records:
+        """Cuts lines into the wanted fields. No line is null, or has a NUL or a line break in it."""
 
     @abstractmethod
     def why_rejected(self, line: str) -> str:

@@ -12,10 +12,11 @@ from logtop.formats.detection.fitting import fitted, is_proxied
 from logtop.formats.detection.headers import is_header, table_format, w3c_format
 from logtop.formats.detection.keys import json_format, lines_with_new_keys
 from logtop.formats.detection.sample import Hints, Sample
+from logtop.formats.regexes import matches
 from logtop.formats.splitting.cells import cells_of
 from logtop.formats.splitting.jsonlines import JsonFormat
 from logtop.formats.splitting.records import is_about_requests
-from logtop.formats.splitting.tables import FIELDS_DIRECTIVE, TableFormat, W3cFormat
+from logtop.formats.splitting.tables import TableFormat, W3cFormat
 from logtop.formats.text import BOM, clean, joined, lines_of, text_of, without
 from logtop.formats.values.names import role_of
 from logtop.formats.values.proxies import are_proxies
@@ -33,7 +34,7 @@ _DAY_OR_MONTH_FIRST = r"\b\d\d?[-/]\d\d?[-/]\d\d"
 
 def opened(format: Format, text: bytes) -> bytes:
     """Gives the text with the format's envelope taken off each line."""
-    return joined(format.envelope.open(text).lines) if format.envelope else text
+    return joined(format.envelope.open(lines_of(text)).lines) if format.envelope else text
 
 
 def sample_inside(format: Format, text: bytes, hints: Hints) -> Sample:
@@ -49,18 +50,18 @@ def with_proxies(format: Format, text: bytes, hints: Hints) -> Format:
         return format
     text = text if text.endswith(b"\n") else clean(text).text
     # The sample is enough to rule it out, and most logs are ruled out.
-    is_likely = is_proxied(format, sample_inside(format, text, hints).text, is_a_sample=True)
-    is_shown = is_likely and is_proxied(format, opened(format, clean(text).text))
+    is_likely = is_proxied(format, sample_inside(format, text, hints).column, is_a_sample=True)
+    is_shown = is_likely and is_proxied(format, format.envelope.open(lines_of(text)).lines)
     return format if is_shown == format.is_proxied else replace(format, is_proxied=is_shown)
 
 
-def with_a_rare_proxy(format: Format, text: bytes, records: Records) -> Format:
+def with_a_rare_proxy(format: Format, lines: pl.Series, records: Records) -> Format:
     """Marks the format as proxied if a proxy that a sample has missed shows in the records of the whole text."""
-    if format.is_proxied or len(text) < _RECENT or not {"ip", "forwarded"} <= records.fields.keys():
+    if format.is_proxied or lines.estimated_size() < _RECENT or not {"ip", "forwarded"} <= records.fields.keys():
         return format
     senders = records.fields["ip"].filter(without(records.fields["forwarded"], format.blanks).is_not_null()).unique()
     is_possible = len(senders) and are_proxies(addresses(senders)).any()
-    is_shown = is_possible and is_proxied(format, opened(format, text), is_a_part=True)
+    is_shown = is_possible and is_proxied(format, format.envelope.open(lines).lines, is_a_part=True)
     return replace(format, is_proxied=True) if is_shown else format
 
 
@@ -85,7 +86,7 @@ def _may_need_an_order(format: Format, sample: bytes) -> bool:
 
 
 def _stamps(format: Format, text: bytes) -> list[pl.Series]:
-    fields = format.split(opened(format, text), lambda name: name in ("date", "time")).fields
+    fields = format.split(format.envelope.open(lines_of(text)).lines, lambda name: name in ("date", "time")).fields
     return [fields[name] for name in ("date", "time") if name in fields]
 
 
@@ -143,17 +144,18 @@ class FormatTracker:
         yield replace(block, data=block.data[start:], offset=block.offset + start), format
 
     def _headers(self, data: bytes, format: TableFormat) -> list[re.Match[bytes]]:
+        # Most blocks have no header, and the scanner shows that far faster than Python's search of the text.
+        if not matches(lines_of(data), "^#Fields:" if isinstance(format, W3cFormat) else "^[^0-9/]{2}[^0-9/]*$").any():
+            return []
         if isinstance(format, W3cFormat):
-            if FIELDS_DIRECTIVE not in data:
-                return []
             self._software = self._software or [
                 line.decode(errors="replace") for line in re.findall(rb"#Software:[^\r\n]*", data[:8192])
             ]
             directives = _DIRECTIVE.finditer(data)
             return [match for match in directives if not match.start() or data[match.start() - 1] in b"\r\n\xbf"]
         mark = format.separator.encode()
-        matches = filter(None, [re.match(_WORDS_ALONE, data), *re.finditer(b"\n" + _WORDS_ALONE, data)])
-        return [match for match in matches if mark in match[0] and re.search(rb"[\w\x80-\xff]", match[0])]
+        found = filter(None, [re.match(_WORDS_ALONE, data), *re.finditer(b"\n" + _WORDS_ALONE, data)])
+        return [match for match in found if mark in match[0] and re.search(rb"[\w\x80-\xff]", match[0])]
 
     def _under(self, header: bytes, following: bytes, format: Format) -> Format:
         """Gives the format of the rows under a header, or `format` if the line is no header after all."""
@@ -179,7 +181,7 @@ class FormatTracker:
 
     def _with_new_keys(self, format: JsonFormat, block: Block) -> Format:
         text = block.data if block.data.endswith(b"\n") else clean(block.data).text
-        every_line = cache(lambda: lines_of(opened(format, clean(text).text)))
+        every_line = cache(lambda: format.envelope.open(lines_of(text)).lines)
         if not (fresh := lines_with_new_keys(format, sample_inside(format, text, self._hints), every_line)):
             return format
         examples = [*format.examples, *fresh]

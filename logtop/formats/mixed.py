@@ -1,4 +1,4 @@
-"""Reads text in its main format, and the lines that this rejects in any other format that turns up."""
+"""Reads lines in their main format, and those that this rejects in any other format that turns up."""
 
 from dataclasses import dataclass, replace
 
@@ -11,7 +11,6 @@ from logtop.formats.detection.others import OtherFormats, may_be_requests
 from logtop.formats.envelopes.kinds import SeveralRequests
 from logtop.formats.envelopes.opening import Envelope, Unwrapped, joined_names
 from logtop.formats.envelopes.run_together import hold_several
-from logtop.formats.text import joined, lines_at
 
 #: Each quote opens a field after a separator, or closes one before the next.
 _WELL_QUOTED = r'^(?:(?:[^"]*[ \t|,;=:\[{])?"(?:[^"\\]|\\.)*"(?:[ \t|,;:\]}]|$))*[^"]*$'
@@ -25,19 +24,20 @@ class FormatRecords:
     records: Records
 
 
-def read_text(main: Format, text: bytes, wants: Wants, others: OtherFormats | None) -> tuple[list[FormatRecords], Ints]:
-    """Gives the records of each format in the text, the main format's first, and the lines that fit none."""
-    opened = main.envelope.open(text) if main.envelope else None
-    inner_text = joined(opened.lines) if opened else text
-    records = main.split(inner_text, wants)
+def read_lines(
+    main: Format, every: pl.Series, wants: Wants, others: OtherFormats | None
+) -> tuple[list[FormatRecords], Ints]:
+    """Gives the records of each format in some lines, the main format's first, and the lines that fit none."""
+    opened = main.envelope.open(every) if main.envelope else None
+    records = main.split(inner_lines := opened.lines if opened else every, wants)
     readings, left = [FormatRecords(main, records)], records.rejected
-    lines = lines_at(inner_text, left) if records.rejected_text is None else records.rejected_text
+    lines = inner_lines.gather(left)
     parted: list[FormatRecords] = []
     unparted = left[:0]
     if len(left) and SeveralRequests() not in main.envelope.layers and (is_batch := hold_several(lines)).any():
         numbers = left[is_batch.to_numpy()]
         batched = replace(main, envelope=Envelope((SeveralRequests(), *main.envelope.layers)))
-        found, rejected = read_text(batched, joined(lines_at(text, numbers)), wants, others)
+        found, rejected = read_lines(batched, every.gather(numbers), wants, others)
         parted = [
             FormatRecords(each.format, replace(each.records, lines=numbers[each.records.lines])) for each in found
         ]
@@ -46,9 +46,9 @@ def read_text(main: Format, text: bytes, wants: Wants, others: OtherFormats | No
     def attempt(format: Format, among: pl.Series, *, is_open: bool = False) -> None:
         """Reads the marked ones of the lines that are left, and takes out those that fit."""
         nonlocal left, lines
-        places, part = np.flatnonzero(among.to_numpy()), joined(lines.filter(among))
+        places, part = np.flatnonzero(among.to_numpy()), lines.filter(among)
         inner = format.envelope.open(part) if format.envelope and not is_open else None
-        more = _with_envelope(format.split(joined(inner.lines) if inner else part, wants), inner, format)
+        more = _with_envelope(format.split(inner.lines if inner else part, wants), inner, format)
         if len(more.lines):
             readings.append(FormatRecords(format, replace(more, lines=left[places[more.lines]])))
             stays = np.ones(len(left), np.bool_)

@@ -2,14 +2,20 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Container, Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
+from aggregators.columns.arrays import Ints, Mask
+from aggregators.columns.dictionary import Dictionary
 from aggregators.columns.series import patch
-from logtop.formats.text import joined, lines_of
+from logtop.formats.regexes import extract, matches
+from logtop.native.arrow import Columns, Texts
+from logtop.native.library import call
+from logtop.native.records import Node, Outcome
 
 #: The keys that lead to a value.
 Path = tuple[str, ...]
@@ -18,101 +24,87 @@ _DEEPEST = 6
 NESTED = "{…}"
 #: Keys that mark a line as an application's own, unless it proves to be a request.
 MESSAGE_KEYS = ("msg", "message", "level", "severity", "event", "lvl")
-#: An object or a list, and not an IPv6 address in brackets.
-_STRUCTURE = r'^(?:\{.*\}|\[(?:[^:]*|.*".*)\])$'
-#: nginx's default escaping, invalid UTF-8 and raw control bytes are not JSON, but say plainly what they mean.
-_REPAIRS = {"\\\\": "\\\\", "\\x": "\\\\x", **{chr(code): f"\\u{code:04x}" for code in range(1, 32)}}
+#: nginx's default escaping and invalid UTF-8 are not JSON, but say plainly what they mean.
+_REPAIRS = {"\\\\": "\\\\", "\\x": "\\\\x"}
+_OBJECT_WITHIN = r'(?P<object>\{ *".*\})[\s,]*$'
 #: A string; or what nginx writes for a variable that is not in quotes, and has no value or several.
 _BARE_VALUE = re.compile(r'("(?:[^"\\]|\\.)*")|(?<=:) *(-|[-0-9.]+(?:(?:, | : )[-0-9.]+)+|0[0-9]+|) *(?=, *"|\})')
 
 
-@dataclass(frozen=True)
-class Objects:
-    """Chosen values from every line of a block. They are null where a line lacks them, or is no object."""
+def values_at(lines: pl.Series, paths: Mapping[str, Path], singles: Container[object] = ()) -> dict[str, pl.Series]:
+    """Gives the value at each named path of each line's object, or null if there is none. A list of strings is joined.
 
-    _frame: pl.DataFrame
-    _paths: Mapping[str, Path]
-    #: Every line was a bare object, so none was blank.
-    are_plain: bool
-
-    @classmethod
-    def read(cls, text: bytes, paths: Mapping[str, Path]) -> "Objects":
-        """Parses each line of the text, and keeps the value at each of the named paths."""
-        schema = _schema(paths.values())
-        frame = _read(text, schema, text.count(b"\n"))
-        return cls(_read_each(_objects(lines_of(text)), schema) if frame is None else frame, paths, frame is not None)
-
-    def __len__(self) -> int:
-        return self._frame.height
-
-    def column(self, name: str, *, is_single: bool = False) -> pl.Series:
-        """Gives one value of every line, with a list of strings joined.
-
-        With `is_single`, lists and objects are null.
-        """
-        first, *rest = self._paths[name]
-        values = self._frame[first]
-        for key in rest:
-            values = values.struct[key]
-        if is_single:
-            return patch(values, values.str.contains(_STRUCTURE), lambda odd: odd.clear(len(odd)))
-        return patch(values, values.str.starts_with('["'), _list_items)  # header values come as lists
-
-    def first_of(self, names: Iterable[str]) -> pl.Series:
-        """Gives, for each line, the first of these values that it has."""
-        return pl.select(pl.coalesce([pl.lit(self.column(name)) for name in names])).to_series()
+    At the paths in `singles`, lists and objects are null too.
+    """
+    wanted = tuple((path, path in singles) for path in sorted(set(paths.values())))
+    columns = dict(zip((path for path, _ in wanted), _read(lines, _key_table(wanted))[1], strict=True))
+    return {name: columns[path] for name, path in paths.items()}
 
 
-def _list_items(lists: pl.Series) -> pl.Series:
-    items = lists.str.slice(2).str.strip_suffix('"]').str.replace_all('", "', ", ", literal=True)
-    return items.str.replace_many({"\\\\": "\\", '\\"': '"'})
+def have_other_keys(lines: pl.Series, known: frozenset[str]) -> Mask:
+    """Marks the lines whose object has a key, at any depth, that is not among these."""
+    marks: Mask = _read(lines, _key_table((), known))[0] == Outcome.HAS_NEW_KEY
+    return marks
 
 
-def _schema(paths: Iterable[Path]) -> dict[str, Any]:
-    branches: dict[str, list[Path]] = {}
-    for first, *rest in sorted(paths):
-        branches.setdefault(first, []).append(tuple(rest))
-    return {key: pl.Struct(_schema(rests)) if all(rests) else pl.String for key, rests in branches.items()}
+class _KeyTable(NamedTuple):
+    """The keys that the scanner knows; what each leads to, within each object; and how many values are wanted."""
+
+    keys: Dictionary
+    nodes: Ints
+    width: int
 
 
-def _read(text: bytes, schema: dict[str, Any], line_count: int) -> pl.DataFrame | None:
-    """Parses all lines in one call. None unless Polars takes every one, since one bad line fails the call."""
-    if not text.startswith(b"{"):
-        return None
-    try:
-        frame = pl.read_ndjson(text, schema=schema, ignore_errors=True, batch_size=1 << 20)
-    except pl.exceptions.PolarsError:
-        return None
-    return frame if frame.height == line_count else None
+@lru_cache(maxsize=64)
+def _key_table(wanted: tuple[tuple[Path, bool], ...], others: frozenset[str] = frozenset()) -> _KeyTable:
+    keys, names = Dictionary(), [*others.union(key for path, _ in wanted for key in path)]
+    ids = dict(zip(names, keys.encode(pl.Series(names, dtype=pl.String)).tolist(), strict=True))
+    parents = dict.fromkeys([(), *(path[:depth] for path, _ in wanted for depth in range(len(path)))])
+    numbers = {path: number for number, path in enumerate(parents, 1)}
+    values = {path: Node.VALUE - 2 * column - is_single for column, (path, is_single) in enumerate(wanted)}
+    nodes = np.zeros((len(numbers) + 1, len(ids) + 1), np.int32)
+    for path, node in (numbers | values).items():
+        if path:
+            nodes[numbers[path[:-1]], ids[path[-1]]] = node
+    return _KeyTable(keys, nodes, len(wanted))
+
+
+def _read(lines: pl.Series, table: _KeyTable) -> tuple[Ints, list[pl.Series]]:
+    """Scans the lines, and mends those that are not valid and scans them again, the cheapest way first."""
+    outcomes, columns = _scan(lines, table)
+    left = np.arange(len(lines))
+    for mend in (_objects, _respelled):
+        if not len(places := np.flatnonzero(outcomes[left] == Outcome.INVALID)):
+            break
+        left, lines = left[places], mend(lines.gather(places))
+        outcomes[left], more = _scan(lines, table)
+        columns = [column.scatter(left, values) for column, values in zip(columns, more, strict=True)]
+    return outcomes, columns
+
+
+def _scan(lines: pl.Series, table: _KeyTable) -> tuple[Ints, list[pl.Series]]:
+    texts, outcomes = Texts(lines), np.empty(len(lines), np.int8)
+    output = Columns(len(lines), table.width, texts.buffers, spare=texts.size + 8)
+    found, levels = np.zeros(3 * table.width, np.int64), np.empty(3 * Node.DEEPEST, np.int64)
+    call("read_objects", texts.record, table.keys.record, table.nodes, output.record, outcomes, found, levels)
+    return outcomes, output.finished()
 
 
 def _objects(lines: pl.Series) -> pl.Series:
     """Extracts and repairs each line's object, without any prefix. It is empty where a line has none."""
     is_bare = lines.str.starts_with("{") & lines.str.ends_with("}")
     objects = patch(lines, ~is_bare, _objects_within)
-    return patch(objects, objects.str.contains(r"\\x|[\x01-\x1f]"), lambda odd: odd.str.replace_many(_REPAIRS))
+    return patch(objects, objects.str.contains("\\x", literal=True), lambda odd: odd.str.replace_many(_REPAIRS))
 
 
 def _objects_within(lines: pl.Series) -> pl.Series:
-    lines = lines.str.replace(r"^([\s,]*\{.*\})\s*\]\s*$", "$1")  # the last of a list
-    return lines.str.extract(r'(\{ *".*\})[\s,]*$').fill_null("{}")
-
-
-def _read_each(objects: pl.Series, schema: dict[str, Any], *, is_selected: bool = False) -> pl.DataFrame:
-    if (frame := _read(joined(objects), schema, len(objects))) is not None:
-        return frame
-    if not is_selected:
-        is_refused = objects.str.json_path_match("$").is_null()
-        return _read_each(patch(objects, is_refused, _respelled), schema, is_selected=True)
-    if len(objects) <= 1:
-        frame = _read(joined(_respelled(objects)), schema, len(objects))
-        return pl.DataFrame(schema=schema).clear(len(objects)) if frame is None else frame
-    middle = len(objects) // 2
-    return pl.concat([_read_each(half, schema, is_selected=True) for half in (objects[:middle], objects[middle:])])
+    is_last_of_a_list = matches(lines, r"^[\s,]*\{")
+    lines = patch(lines, is_last_of_a_list, lambda odd: odd.str.replace(r"(\})\s*\]\s*$", "$1"))
+    return extract(lines, _OBJECT_WITHIN)[1]["object"].fill_null("{}")
 
 
 def _respelled(objects: pl.Series) -> pl.Series:
-    """Rewrites objects with numbers as strings. Polars refuses some valid JSON, such as a number of 40 digits."""
+    """Rewrites what Python can make of each object as valid JSON."""
     return pl.Series([dumped(_loaded(text)) for text in objects], dtype=pl.String)
 
 
@@ -126,7 +118,7 @@ def dumped(record: dict[str, Any]) -> str:
 
 def _loaded(text: str, *, is_mended: bool = False) -> dict[str, Any]:
     try:
-        record: dict[str, Any] = json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
+        record: dict[str, Any] = json.loads(text, strict=False, parse_int=str, parse_float=str, parse_constant=str)
     except RecursionError:
         return {}
     except ValueError:

@@ -31,7 +31,7 @@ def _records_of(outcome: ChunkOutcome, has_record: np.ndarray) -> Ints:
     format, own = outcome.chunk.format, np.arange(outcome.line_count)
     text = clean(outcome.chunk.block.data).text
     if format.envelope.splits_lines:  # a split line counts on its last fragment; the others unwrap to blanks
-        is_fragment = (format.envelope.open(text).lines.fill_null("") == "").to_numpy()
+        is_fragment = (format.envelope.open(lines_of(text)).lines.fill_null("") == "").to_numpy()
         return np.minimum.accumulate(np.where(is_fragment, own[-1], own)[::-1])[::-1]
     # A row counts on its first line. If a quote is open at the end of that, the row goes on until it closes.
     lines, owners = lines_of(text), own.copy()

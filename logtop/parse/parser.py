@@ -1,9 +1,8 @@
 """From chunks of text to raw rows."""
 
-import io
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import groupby
 
 import numpy as np
 import polars as pl
@@ -18,9 +17,9 @@ from logtop.formats.detection.others import OtherFormats
 from logtop.formats.detection.sample import Hints
 from logtop.formats.envelopes.opening import joined_names
 from logtop.formats.following import with_a_rare_proxy
-from logtop.formats.mixed import FormatRecords, read_text
+from logtop.formats.mixed import FormatRecords, read_lines
 from logtop.formats.reader import Chunk
-from logtop.formats.text import clean_all, line_starts
+from logtop.formats.text import Lines, cut_lines, line_starts
 from logtop.formats.values.columns import make_columns
 from logtop.formats.values.names import dimension_name
 from logtop.parse.batches import ChunkOutcome, RecordBatch
@@ -43,8 +42,8 @@ class Parser:
 
     def parse(self, chunks: Sequence[Chunk], dictionaries: Dictionaries) -> RecordBatch:
         """Splits some chunks into one batch of raw rows. The pipeline fills in the batch's positions later."""
-        cleaned, whole = clean_all([chunk.block.data for chunk in chunks])
-        readings, rejected, first_lines = self._read(chunks, [each.text for each in cleaned], whole)
+        every, first_lines, cleaned = _lines_of(chunks)
+        readings, rejected = self._read(chunks, every, first_lines)
         batch = RecordBatch(Rows.of(dictionaries, 0, {}), formats=[reading.format for reading in readings])
         batch.rows = Rows.concat([self._rows(reading, chunks, first_lines, batch) for reading in readings])
         if len(readings) > 1 and self._locates_lines:
@@ -56,45 +55,38 @@ class Parser:
         for place, (chunk, each) in enumerate(zip(chunks, cleaned, strict=True)):
             own, first_line = rejected[bounds[place] : bounds[place + 1]], int(first_lines[place])
             rejects: list[tuple[int, str | None]] = [(line, None) for line in each.too_long]
-            if len(lines := own[: max(0, most_shown - bounds[place])] - first_line):
-                head = list(islice(io.BytesIO(each.text), int(lines[-1]) + 1))
-                rejects += ((line, head[line].decode().removesuffix("\n")[:_REJECT_WIDTH]) for line in lines.tolist())
+            if len(shown := own[: max(0, most_shown - bounds[place])]):
+                rejects += zip((shown - first_line).tolist(), every.gather(shown).str.head(_REJECT_WIDTH), strict=True)
             own = np.union1d(own, np.add(each.too_long, first_line)) if each.too_long else own
             line_count, records = int(first_lines[place + 1]) - first_line, accepted[place + 1] - accepted[place]
             before = _accepted_before(own, readings) - accepted[place] if len(own) else own
             batch.chunks.append(ChunkOutcome(chunk, line_count, rejects, each.is_mended, records, before))
         return batch
 
-    def _read(
-        self, chunks: Sequence[Chunk], texts: list[bytes], whole: bytes
-    ) -> tuple[list[FormatRecords], Ints, Ints]:
-        """The readings, the rejected lines, and each chunk's first line. Lines are numbered through all chunks."""
-        if len(chunks) == 1:
-            readings, rejected = self._read_text(chunks[0].format, texts[0])
-            return readings, rejected, np.array([0, readings[0].records.line_count])
-        first_lines = line_starts(whole).searchsorted(np.cumsum([0, *map(len, texts)]))
+    def _read(self, chunks: Sequence[Chunk], lines: pl.Series, first_lines: Ints) -> tuple[list[FormatRecords], Ints]:
+        """Gives the readings and the rejected lines. Lines are numbered through all chunks."""
         by_format: dict[Format, list[int]] = {}
         for _, run in groupby(range(len(chunks)), lambda place: id(chunks[place].format)):
             places = list(run)
             by_format.setdefault(chunks[places[0]].format, []).extend(places)
         if len(by_format) == 1:
-            return *self._read_text(chunks[0].format, whole), first_lines
+            return self._read_lines(chunks[0].format, lines)
         readings, all_rejected = [], []
         for format, places in by_format.items():
             numbers = np.concatenate([np.arange(first_lines[place], first_lines[place + 1]) for place in places])
-            own, rejected = self._read_text(format, b"".join(texts[place] for place in places))
+            own, rejected = self._read_lines(format, lines.gather(numbers))
             readings += [
                 FormatRecords(each.format, replace(each.records, lines=numbers[each.records.lines])) for each in own
             ]
             all_rejected.append(numbers[rejected])
-        return readings, np.sort(np.concatenate(all_rejected)), first_lines
+        return readings, np.sort(np.concatenate(all_rejected))
 
-    def _read_text(self, format: Format, text: bytes) -> tuple[list[FormatRecords], Ints]:
+    def _read_lines(self, format: Format, lines: pl.Series) -> tuple[list[FormatRecords], Ints]:
         hints = self._hints
         may_mix = "page" in format.provides and not hints.format and not hints.columns
         others = self._others.setdefault(format, OtherFormats(format, hints)) if may_mix else None
-        (main, *more), rejected = read_text(format, text, self._wants, others)
-        return [replace(main, format=with_a_rare_proxy(main.format, text, main.records)), *more], rejected
+        (main, *more), rejected = read_lines(format, lines, self._wants, others)
+        return [replace(main, format=with_a_rare_proxy(main.format, lines, main.records)), *more], rejected
 
     def _rows(self, reading: FormatRecords, chunks: Sequence[Chunk], first_lines: Ints, batch: RecordBatch) -> Rows:
         format, lines, dictionaries = reading.format, reading.records.lines, batch.rows.dictionaries
@@ -117,6 +109,21 @@ class Parser:
         batch.fields |= fields | of_chunks.keys()
         batch.by_format.append((rows := Rows.of(dictionaries, len(lines), columns), fields | of_chunks.keys()))
         return rows
+
+
+def _lines_of(chunks: Sequence[Chunk]) -> tuple[pl.Series, Ints, list[Lines]]:
+    """Gives the lines of all chunks, the number of each one's first and of the end, and what was cleaned in each."""
+    blocks = [chunk.block.data for chunk in chunks]
+    if len(blocks) > 1:  # many small blocks are cut far faster together
+        whole, offsets = cut_lines(data := b"".join(blocks)), np.cumsum([0, *map(len, blocks)])
+        first_lines = (starts := line_starts(data)).searchsorted(offsets)
+        is_one_to_one = len(starts) == len(whole.texts) + 1 and np.array_equal(
+            starts.take(first_lines, mode="clip"), offsets
+        )
+        if is_one_to_one and not whole.too_long and not whole.is_mended:
+            return whole.texts, first_lines, [whole] * len(blocks)
+    each = list(map(cut_lines, blocks))
+    return pl.concat([part.texts for part in each]), np.cumsum([0, *(len(part.texts) for part in each)]), each
 
 
 def _accepted_before(lines: Ints, readings: Sequence[FormatRecords]) -> Ints:

@@ -13,12 +13,11 @@ from logtop.engine.options import Options
 from logtop.engine.plan import Plan
 from logtop.engine.stats import IngestStats
 from logtop.errors import InputError
-from logtop.formats.base import everything
 from logtop.formats.detection.detect import detect
 from logtop.formats.detection.sample import Hints
 from logtop.formats.following import opened
 from logtop.formats.reader import Chunk, Reader
-from logtop.formats.text import clean, clean_all
+from logtop.formats.text import clean
 from logtop.parse.parser import Parser
 from logtop.parse.pipeline import Pipeline
 from logtop.sources.blocks import LineCutter, Origin, cut_blocks
@@ -122,25 +121,6 @@ def test_detection_gives_a_format_or_a_reason(text):
         assert not (chunks and origin in reader.refusals)
 
 
-@pytest.mark.quick_cases(2)
-@pytest.mark.parametrize("name", [name for name in EXAMPLES if getattr(format_of(name), "shortcut", None)])
-@settings(max_examples=20)
-@given(data=st.data())
-def test_the_shortcut_agrees_with_the_regexes(name, data):
-    text, found = clean(data.draw(block_like(name)) + b"\n")[0], format_of(name)
-
-    def read(reading):
-        records = reading.split(text, everything)
-        fields = {field: [value or None for value in column] for field, column in records.fields.items()}
-        return (
-            records.lines.tolist(),
-            records.rejected.tolist(),
-            {field: values for field, values in fields.items() if any(values)},
-        )
-
-    assert read(found) == read(replace(found, shortcut=None))
-
-
 @settings(max_examples=300)
 @given(
     st.lists(
@@ -154,12 +134,3 @@ def test_lines_are_the_same_however_the_bytes_arrive(chunks):
     if b"\0" not in whole:
         assert all(whole[block.offset :].startswith(block.data[:-1]) for block in blocks)
         assert sum(clean(block.data)[0].count(b"\n") for block in blocks) == len(whole.splitlines())
-
-
-@pytest.mark.thorough
-def test_blocks_are_cleaned_alike_whether_large_small_or_together():
-    padding = (b"x" * 999 + b"\n") * 600
-    for odd in (bytes([code]) + b"[0mGET /\n" for code in range(256)):
-        expected = padding + clean(odd).text
-        assert clean(padding + odd).text == expected
-        assert clean_all([padding, odd]) == ([clean(padding), clean(odd)], expected)

@@ -17,8 +17,8 @@ from logtop.client.protocol import RawLine, RequestQuery
 from logtop.formats.base import Format
 from logtop.formats.detection.others import OtherFormats
 from logtop.formats.detection.sample import Hints
-from logtop.formats.mixed import read_text
-from logtop.formats.text import clean
+from logtop.formats.mixed import read_lines
+from logtop.formats.text import clean, lines_of
 from logtop.formats.values.secrets import hidden_in, is_credential
 from logtop.sources.blocks import LINE_LIMIT, Origin
 from logtop.store.row_buffer import RowBuffer
@@ -83,7 +83,7 @@ def raw_line(origin: Origin, format: Format, position: int, hints: Hints) -> Raw
     if not origin.reread or not (data := origin.reread(position, LINE_LIMIT)):
         return None
     text = clean(data.splitlines()[0] + b"\n").text
-    readings, _ = read_text(format, text, is_credential, OtherFormats(format, hints))
+    readings, _ = read_lines(format, lines_of(text), is_credential, OtherFormats(format, hints))
     columns = (texts for each in readings for name, texts in each.records.fields.items() if is_credential(name))
     line = text.decode()[:-1][:20_000]
     return RawLine(line, hidden_in(line, [secret for texts in columns for secret in texts.drop_nulls()]))

@@ -13,10 +13,10 @@ from logtop.formats.base import Explanation, Format, everything, nothing
 from logtop.formats.detection.headers import MOST_TITLE_ROWS, detect_table
 from logtop.formats.detection.sample import Detected, Sample, is_filled
 from logtop.formats.own_reports import summing
-from logtop.formats.splitting.cells import BLANKS, Cells, cells_of
+from logtop.formats.splitting.cells import BLANKS, cells_of
 from logtop.formats.splitting.jobs import PACKED_COUNTS, CountsFormat, FlowFormat, TrackFormat
 from logtop.formats.splitting.patterns import PatternFormat
-from logtop.formats.text import text_of, without
+from logtop.formats.text import without
 from logtop.formats.values.names import provided_by
 from logtop.formats.values.numbers import integers
 from logtop.formats.values.shapes import IPV4
@@ -57,7 +57,7 @@ DATE_URL = PatternFormat(
 def _titled(sample: Sample, format: Format) -> Detected:
     """Counts the lines above the first record as titles, unless they look like damaged records."""
     top = sample.head[:MOST_TITLE_ROWS]
-    records = format.split(text_of(top), nothing)
+    records = format.split(pl.Series(top, dtype=pl.String), nothing)
     above = top[: records.lines[0]] if len(records.lines) else []
     titles = list(filter(is_filled, above))
     is_like_a_record = any(re.match(r'[" ]*[0-9]|(?:[^\t\x01]+[\t\x01]+){3}.*[0-9]{3}', title) for title in titles)
@@ -69,7 +69,7 @@ def detect_track(sample: Sample) -> Detected | None:
     for mark in sample.separators(TrackFormat.FEWEST - 1):
         format = TrackFormat(separator=mark)
         format = replace(format, provides=format.provides - {"province"}) if sample.hints.places_by_address else format
-        urls = format.split(sample.text, nothing).fields["whole_url"]
+        urls = format.split(sample.column, nothing).fields["whole_url"]
         if sample.is_most(len(urls)) and (sample.hints.format or urls.str.contains("[/.]").any()):
             has_header = re.fullmatch(r"\w+", urls[0]) and len(urls) > 1 and not re.search(r"\d{4}", sample.lines[0])
             return Detected(format, sample.head.index(sample.lines[0]) + 1) if has_header else _titled(sample, format)
@@ -80,7 +80,7 @@ def detect_flow(sample: Sample) -> Detected | None:
     """Recognises a phone traffic log, by the phone numbers in its second column."""
     for mark in sample.separators(FlowFormat.FEWEST - 1):
         format = FlowFormat(separator=mark)
-        phones = format.split(sample.text, nothing).fields["phone"]
+        phones = format.split(sample.column, nothing).fields["phone"]
         if sample.is_most(len(phones) if sample.hints.format else int(phones.str.contains(_PHONE).sum())):
             detected = _titled(sample, format)
             header = "".join(sample.head[: detected.header_lines])
@@ -104,7 +104,7 @@ def detect_date_url(sample: Sample) -> Detected | None:
     """Recognises lines of a date and a URL, and notes whether they also have times and hosts."""
     if not (detected := detect_two_columns(sample, DATE_URL)):
         return None
-    fields, lacking = detected.format.split(sample.text, everything).fields, set()
+    fields, lacking = detected.format.split(sample.column, everything).fields, set()
     if fields["date"].str.contains(r":[0-9]*[1-9]|(?:[1-9][0-9]|[ T]0?[1-9]):").any():
         lacking.add("day")  # it has times of day, and not just a spreadsheet's midnights
     if fields["whole_url"].str.starts_with("/").all():
@@ -143,8 +143,7 @@ def detect_counts(sample: Sample) -> Detected | None:
 def _numbers_in(sample: Sample, format: CountsFormat, detected: Detected) -> list[pl.Series | None]:
     """Reads each column after the key as whole numbers. A column that is not all whole numbers is None."""
     rows = [line for line in sample.lines if line not in sample.head[: detected.header_lines]] or sample.lines
-    text = format.unpacked(text_of(rows))
-    columns = Cells.of(text, format.separator, _MOST_COLUMNS, may_quote=format.separator != "\t").columns[1:]
+    columns = format.cells(pl.Series(rows, dtype=pl.String), _MOST_COLUMNS)[1:]
     read = partial(integers, decimal_comma=format.has_decimal_comma)
     columns = [without(column.filter(read(columns[0]).is_not_null()), BLANKS) for column in columns]
     while len(columns) > 1 and not columns[-1].count():
@@ -166,7 +165,7 @@ def _is_flow(numbers: list[pl.Series | None]) -> bool:
 
 def _is_a_table_of_results(sample: Sample, format: CountsFormat, numbers: list[pl.Series | None]) -> bool:
     """Whether no key comes twice, and no column could be a request's status or time."""
-    keys = format.split(text_of(dict.fromkeys(sample.lines)), nothing).fields["key"]
+    keys = format.split(sample.column.unique(maintain_order=True), nothing).fields["key"]
     is_logged = (
         column.is_between(100, 599).all() or (column >= 10**9).all() for column in numbers if column is not None
     )

@@ -62,7 +62,7 @@ def is_outdated(configured: Format, sample: Sample) -> bool:
 
 
 def _columns(format: Format, sample: Sample) -> dict[str, SampledColumn]:
-    fields = format.split(sample.text, everything).fields
+    fields = format.split(sample.column, everything).fields
     return {name: SampledColumn(dict(enumerate(texts.fill_null("").to_list()))) for name, texts in fields.items()}
 
 
@@ -84,14 +84,14 @@ def _with_roles(format: PatternFormat, sample: Sample, columns: dict[str, Sample
     return format
 
 
-def is_proxied(format: Format, text: bytes, *, is_a_sample: bool = False, is_a_part: bool = False) -> bool:
+def is_proxied(format: Format, lines: pl.Series, *, is_a_sample: bool = False, is_a_part: bool = False) -> bool:
     """Whether these requests show that proxies stand before the server, so that their X-Forwarded-For is believed.
 
     Nearly all may come through proxies, or most through a CDN. Or a proxy carries some of them, as when a balancer was
     put in partway. For a sample, it says whether the whole text may show this. A part is some of a file's lines, so
     if they are few, their shares say nothing.
     """
-    fields = format.split(text, lambda name: name in ("ip", "forwarded", "agent", "request", "url")).fields
+    fields = format.split(lines, lambda name: name in ("ip", "forwarded", "agent", "request", "url")).fields
     if "ip" not in fields or "forwarded" not in fields:
         return False
     is_forwarded = null_as_false(name_an_address(without(fields["forwarded"], format.blanks)))

@@ -6,15 +6,16 @@ from dataclasses import replace
 from datetime import UTC
 from itertools import dropwhile, takewhile
 
+import polars as pl
+
 from logtop.formats.base import Ambiguous
 from logtop.formats.detection.fixed import CLOUDFRONT_FIELDS, IIS_FIELDS
 from logtop.formats.detection.sample import Detected, Hints, Sample, is_filled
 from logtop.formats.inference.layouts import table_columns
 from logtop.formats.inference.roles import Chosen, give_roles
-from logtop.formats.splitting.cells import SEPARATORS, cells_of, rows_on_one_line
+from logtop.formats.splitting.cells import SEPARATORS, Cells, cells_of, rows_on_one_line
 from logtop.formats.splitting.records import anchors_in, is_about_requests
-from logtop.formats.splitting.tables import FIELDS_DIRECTIVE, TableFormat, W3cFormat, single_spaced
-from logtop.formats.text import text_of
+from logtop.formats.splitting.tables import TableFormat, W3cFormat
 from logtop.formats.values.names import ROLES, role_of
 from logtop.formats.values.shapes import ADDRESS, CLOCK, METHOD
 
@@ -37,13 +38,10 @@ def table_format(
     names: list[str] = []
     for place, name in enumerate(map(str.strip, header), 1):
         names.append(name if name and name not in names else f"{name or 'column'}_{place}")
-    if (whole := rows_on_one_line(text := text_of(rows), separator, len(names))) is not text:
+    if (whole := rows_on_one_line(lines := pl.Series(rows, dtype=pl.String), separator, len(names))) is not lines:
         # Of a row whose cell spans lines, a sample may have caught only a part.
-        rows = [
-            row
-            for row in whole.decode().split("\n")
-            if len(cells_of(row, separator)) == len(names) and not row.count('"') % 2
-        ]
+        counts = Cells.of(whole, separator, ()).counts
+        rows = [row for row, count in zip(whole, counts, strict=True) if count == len(names) and not row.count('"') % 2]
     columns = table_columns(rows, separator, len(names))
     for column, name in zip(columns, names, strict=True):
         column.label = column.name = name
@@ -102,7 +100,7 @@ def w3c_format(directive: str, lines: Sequence[str], hints: Hints) -> TableForma
     rows = [row for row in rows if row[:1] not in "#"]
     is_cloudfront = "x-edge-location" in names
     separator = "\t" if is_cloudfront or any("\t" in line for line in rows[:1]) else " "
-    rows = single_spaced(text_of(rows)).decode().split("\n")[:-1]
+    rows = [re.sub(r'("[^"]*")|( ) +', r"\1\2", row.lstrip(" ")) for row in rows]  # columns may be lined up
     # The standard says seconds, and IIS writes milliseconds.
     is_tomcat = any(re.match("#Software:.*Tomcat", line) for line in lines)
     taken = table_columns(rows, separator, len(names))[names.index("time-taken")] if "time-taken" in names else None
@@ -116,7 +114,7 @@ def w3c_format(directive: str, lines: Sequence[str], hints: Hints) -> TableForma
 def detect_w3c(sample: Sample) -> Detected | None:
     """Recognises a W3C log by its `#Fields:` line, or else by the usual fields of IIS or CloudFront."""
     for place, line in enumerate(sample.head):
-        if line.startswith(FIELDS_DIRECTIVE.decode()) and len(line.split()) > 1:
+        if line.startswith("#Fields:") and len(line.split()) > 1:
             software = [line for line in sample.head if line.startswith("#Software")]
             return Detected(w3c_format(line, software + sample.head[place + 1 :] + sample.spread, sample.hints))
     if not any(re.match(rf"[0-9-]{{10}}[ \t]{CLOCK}[ \t]", line) for line in sample.requests[:5]):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, timedelta, timezone, tzinfo
+from functools import lru_cache
 from statistics import median
 
 import polars as pl
@@ -13,7 +14,7 @@ from aggregators.columns.timestamps import read_stamp
 from logtop.formats.detection.sample import Detected, Hints, Sample
 from logtop.formats.inference.column import ENOUGH, SampledColumn, ValueKind
 from logtop.formats.inference.roles import give_roles
-from logtop.formats.objects import MESSAGE_KEYS, Path, leaves, records_in
+from logtop.formats.objects import MESSAGE_KEYS, Path, have_other_keys, leaves, records_in
 from logtop.formats.splitting.jsonlines import TIME_IN_PREFIX, JsonFormat
 from logtop.formats.splitting.records import is_about_requests
 from logtop.formats.values.names import dimension_name, provided_by, role_of, roles_in, stand_ins
@@ -168,23 +169,26 @@ def _caddy_zone(time: SampledColumn | None, columns: dict[str, SampledColumn], l
 
 def lines_with_new_keys(format: JsonFormat, sample: Sample, every_line: Callable[[], pl.Series]) -> list[str]:
     """Picks a few lines of a later block that have keys which the format does not know yet."""
-    known = set(_KEY.findall("\n".join(format.examples)))
+    known = _keys_in(format.examples)
     if len(known) >= 2 * _MOST_KEYS:
         return []
-    fresh = [line for line in sample.lines if not known.issuperset(_KEY.findall(line))]
+    fresh = _with_other_keys(pl.Series(sample.head + sample.spread, dtype=pl.String), known)
     # A key that was asked for may be too rare for the sample. It ends as its dimension's name does.
     for name in sample.hints.own_dimensions:
         if name not in (*format.provides, *DIMENSIONS, *AMOUNTS) and (word := name.rpartition("_")[2]).isalnum():
             fresh += every_line().filter(every_line().str.contains(f'(?i){word}\\\\?" ?:'))[:3].to_list()
     if sample.hints.wants_rare_keys and known:
-        fresh += _one_line_for_each_new_key(every_line(), known)
+        fresh += _with_other_keys(every_line(), known)  # that costs too much to be done for a mere report
     return fresh[:: len(fresh) // 60 + 1] + fresh[-3:]
 
 
-def _one_line_for_each_new_key(lines: pl.Series, known: set[str]) -> list[str]:
-    """Searches every line for unknown keys. That costs too much to be done for a mere report."""
-    usual = lines.str.contains(
-        f'^(?:[^"]|"(?:{"|".join(map(pl.escape_regex, known))})" ?:|"(?:[^"\\\\]|\\\\.)*" ?[^: ])*$'
-    )
-    odd = lines.filter(~usual)
-    return odd.filter(odd.str.extract_all(_KEY.pattern).list.join("").is_first_distinct())[:60].to_list()
+@lru_cache(maxsize=16)
+def _keys_in(lines: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(_KEY.findall("\n".join(lines)))
+
+
+def _with_other_keys(lines: pl.Series, known: frozenset[str]) -> list[str]:
+    """Picks one line for each list of keys in which some key is not known."""
+    odd = lines.filter(have_other_keys(lines, known))
+    kinds = odd.filter(odd.str.extract_all(_KEY.pattern).list.join("").is_first_distinct())[:200] if len(odd) else odd
+    return [line for line in kinds if not known.issuperset(_KEY.findall(line))]

@@ -10,11 +10,10 @@ from logtop.formats.base import Ambiguous, Format, nothing
 from logtop.formats.detection.detect import detect
 from logtop.formats.detection.fitting import is_proxied
 from logtop.formats.detection.sample import Hints
-from logtop.formats.following import opened
 from logtop.formats.inference.column import ENOUGH
 from logtop.formats.inference.durations import BY_DECIMALS
 from logtop.formats.splitting.patterns import PatternFormat
-from logtop.formats.text import joined, text_of
+from logtop.formats.text import lines_of, text_of
 from logtop.formats.values.shapes import ERROR_LINE, LIKE_A_REQUEST
 
 #: A format is made again from more lines until it has been made from this many.
@@ -97,7 +96,9 @@ class OtherFormats:
         is_a_guess = len(lines) < ENOUGH and any(why.startswith(BY_DECIMALS) for *_, why in format.explanation.reasons)
         if is_a_guess and isinstance(format, PatternFormat) and "duration_ms" not in self._main.provides:
             format = format.without_duration()  # or a few odd lines would give the percentiles of the whole log
-        is_through_proxies = self._main.is_proxied or is_proxied(format, opened(format, text), is_a_part=True)
+        is_through_proxies = self._main.is_proxied or is_proxied(
+            format, format.envelope.open(lines_of(text)).lines, is_a_part=True
+        )
         date_order = self._hints.date_order or self._main.date_order
         return replace(format, date_order=date_order, is_proxied=is_through_proxies)
 
@@ -110,5 +111,5 @@ class OtherFormats:
 
 
 def _accepted(format: Format, lines: pl.Series) -> list[int]:
-    inner = format.envelope.open(joined(lines))
-    return sorted(set(inner.numbered(format.split(joined(inner.lines), nothing).lines).tolist()))
+    inner = format.envelope.open(lines)
+    return sorted(set(inner.numbered(format.split(inner.lines, nothing).lines).tolist()))

@@ -14,7 +14,7 @@ from logtop.formats.base import Format, Writer
 from logtop.formats.detection.detect import detect
 from logtop.formats.detection.others import OtherFormats
 from logtop.formats.detection.sample import Detected, Hints
-from logtop.formats.mixed import read_text, writers_of
+from logtop.formats.mixed import read_lines, writers_of
 from logtop.formats.text import joined, lines_of
 from logtop.formats.values.names import DURATIONS
 from logtop.formats.values.shapes import LIKE_A_REQUEST
@@ -49,26 +49,25 @@ def without_repeats(detected: Detected, text: bytes, hints: Hints, *, is_pipe: b
         return detected
     lines = lines_of(text[: text.rfind(b"\n", 0, _HEAD_BYTES) + 1])[:_HEAD_LINES]
     last = lines_of(text[text.rfind(b"\n", 0, max(0, len(text) - _HEAD_BYTES)) + 1 :])[-_HEAD_LINES:]
-    head, tail = joined(lines), joined(last)
-    sources = format.envelope.open(head + tail).sources
+    sources = format.envelope.open(pl.concat([lines, last])).sources
     has_writers = is_mixed or (sources is not None and writers_of(sources).n_unique() > 1)
-    logged = _by_writer(format, head, hints) if has_writers else {}
+    logged = _by_writer(format, lines, hints) if has_writers else {}
     if not (repeating := _repeating(format, logged)):
         # One of the two may have begun to log later.
-        later = _by_writer(format, tail, hints) if has_writers and tail != head else {}
+        later = _by_writer(format, last, hints) if has_writers and not last.equals(lines) else {}
         if not (repeating := _repeating(format, later)):
             is_doubtful = any(starmap(_may_be_behind, permutations([*logged.values(), *later.values()], 2)))
             undecided = _undecided(detected, lines, logged)
             return replace(undecided, format=_noted(format, _UNPROVEN)) if is_doubtful else undecided
         if not repeating.isdisjoint(logged):  # its first lines have no twins
             return replace(detected, format=_noted(format, _UNPROVEN))
-        lines, head, logged = last, tail, later
+        lines, logged = last, later
     if all(writer in repeating for writer in logged if writer[1]):  # the main format is theirs alone
         kept = sorted(each.line for writer in logged.keys() - repeating for each in logged[writer])
         if not (front := detect(joined(lines.gather(kept)), hints, only_requests=True)):
             return detected
         format = front.format
-        repeating = _repeating(format, _by_writer(format, head, hints))
+        repeating = _repeating(format, _by_writer(format, lines, hints))
     names = ", ".join(sorted({f"'{source}'" if source else "another format" for source, _ in repeating}))
     note = f"Each request is logged twice, and counts once: the lines of {names} are passed over"
     passing_over = replace(_noted(format, note), repeating=frozenset(repeating))
@@ -96,16 +95,16 @@ def _is_heroku(format: Format) -> bool:
     return any(layer.name == "Heroku" for layer in format.envelope.layers)
 
 
-def _by_writer(format: Format, text: bytes, hints: Hints) -> dict[Writer, list[_Logged]]:
+def _by_writer(format: Format, lines: pl.Series, hints: Hints) -> dict[Writer, list[_Logged]]:
     logged = defaultdict(list)
-    for reading in read_text(format, text, lambda name: name in _COMPARED, OtherFormats(format, hints))[0]:
-        fields, lines = reading.records.fields, reading.records.lines.tolist()
-        blank = pl.Series([""] * len(lines), dtype=pl.String)
+    for reading in read_lines(format, lines, lambda name: name in _COMPARED, OtherFormats(format, hints))[0]:
+        fields, numbers = reading.records.fields, reading.records.lines.tolist()
+        blank = pl.Series([""] * len(numbers), dtype=pl.String)
         urls = request_parts(fields["request"])[1] if "request" in fields else fields.get("url", blank)
         clients = addresses(fields.get("ip", blank)).fill_null("")
         is_public, is_apart = ~clients.str.contains(f"{PRIVATE}|^-?$"), are_served_apart(paths(urls)).tolist()
         has_duration = not reading.format.provides.isdisjoint(DURATIONS)
-        columns = lines, urls, fields.get("status", blank), clients, is_public, is_apart
+        columns = numbers, urls, fields.get("status", blank), clients, is_public, is_apart
         for source, *cells in zip(writers_of(fields.get("source", blank)), *columns, strict=True):
             logged[source, reading.format in (format, format.lenient())].append(_Logged._make([*cells, has_duration]))
     return logged

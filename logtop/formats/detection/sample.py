@@ -11,7 +11,7 @@ from aggregators.columns.fields import PARAMETER_PREFIX
 from logtop.formats.base import Format, nothing
 from logtop.formats.envelopes.opening import Envelope
 from logtop.formats.splitting.cells import SEPARATORS
-from logtop.formats.text import joined, text_of
+from logtop.formats.text import joined, lines_of, text_of
 from logtop.formats.values.shapes import ERROR_LINE, LIKE_A_REQUEST
 
 _HEAD_LINES, _SPREAD_LINES, _SAMPLE_BYTES = 60, 140, 1 << 20
@@ -99,7 +99,7 @@ class Sample:
     @classmethod
     def within(cls, envelope: Envelope, text: bytes, hints: Hints) -> "Sample":
         """Samples the records in an envelope that spreads them over several lines, by opening the text first."""
-        lines = envelope.open(text[: text.rfind(b"\n", 0, _OPENED_WHOLE) + 1]).lines
+        lines = envelope.open(lines_of(text[: text.rfind(b"\n", 0, _OPENED_WHOLE) + 1])).lines
         inner = lines.filter(lines != "") if envelope.is_indented else lines
         return replace(cls.of(joined(inner), hints), envelope=envelope)
 
@@ -120,22 +120,23 @@ class Sample:
 
     @cached_property
     def text(self) -> bytes:
-        """Its `lines` as text that a format can split."""
+        """Its `lines` as one text."""
         return text_of(self.lines)
 
     @cached_property
-    def _series(self) -> pl.Series:
+    def column(self) -> pl.Series:
+        """Its `lines` as a column, which a format can split."""
         return pl.Series(self.lines, dtype=pl.String)
 
     @cached_property
     def accepted_by(self) -> Callable[[Format], int]:
         """A cached function that counts the lines which a format accepts."""
-        text = self.text
-        return cache(lambda format: len(format.split(text, nothing).lines))
+        column = self.column
+        return cache(lambda format: len(format.split(column, nothing).lines))
 
     def matching(self, pattern: str) -> int:
         """Counts the lines that a regex matches."""
-        return int(self._series.str.contains(pattern).sum())
+        return int(self.column.str.contains(pattern).sum())
 
     def is_most(self, count: int) -> bool:
         """Whether this many lines are enough to accept a format: half of them, or any if --format was given."""

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import polars as pl
@@ -11,8 +12,9 @@ from aggregators.columns.series import patch
 from logtop.formats.envelopes.documents import open_record_at, unfolded
 from logtop.formats.envelopes.kinds import Indented, Layer, Prefix, Quotes, SeveralRequests, Wrapper
 from logtop.formats.envelopes.run_together import MAY_BE_SEVERAL, requests_in
-from logtop.formats.objects import Objects
-from logtop.formats.text import joined, lines_of, null_as_false
+from logtop.formats.objects import values_at
+from logtop.formats.regexes import extract, matches
+from logtop.formats.text import null_as_false
 
 #: A line that a runtime has cut is at least this long.
 _FRAGMENT = 16_000
@@ -49,9 +51,9 @@ class Envelope:
     def __bool__(self) -> bool:
         return bool(self.layers)
 
-    def open(self, text: bytes) -> Unwrapped:
-        """Takes every layer off each line of the text."""
-        opened = Unwrapped(lines_of(text))
+    def open(self, lines: pl.Series) -> Unwrapped:
+        """Takes every layer off each line."""
+        opened = Unwrapped(lines)
         for layer in self.layers:
             opened = remove(layer, opened)
         return opened
@@ -129,8 +131,8 @@ def _unquoted(lines: pl.Series) -> pl.Series:
 
 
 def _remove_prefix(prefix: Prefix, opened: Unwrapped) -> Unwrapped:
-    groups = opened.lines.str.extract_groups(f"^(?P<whole>{prefix.pattern})").struct.unnest().to_dict()
-    lines = opened.lines.str.strip_prefix(pl.lit(groups["whole"].fill_null("")))
+    has_prefix, groups = extract(opened.lines, f"^(?:{prefix.pattern})(?P<rest>.*)")
+    lines = groups["rest"] if has_prefix.all() else groups["rest"].fill_null(opened.lines)
     sources = joined_names(groups.get("source"), groups.get("container"))
     inner = opened.then(lines, sources, groups.get("time"))
     return _rejoined(inner, groups["partial"].is_not_null(), groups["stream"]) if "partial" in groups else inner
@@ -139,16 +141,25 @@ def _remove_prefix(prefix: Prefix, opened: Unwrapped) -> Unwrapped:
 def _unwrap(wrapper: Wrapper, opened: Unwrapped) -> Unwrapped:
     marks = ("stream", "CONTAINER_PARTIAL_MESSAGE", "CONTAINER_PARTIAL_LAST")
     names = (wrapper.line, wrapper.container, *wrapper.sources, *wrapper.times, *marks)
-    objects = Objects.read(joined(opened.lines), {name: tuple(name.split(".")) for name in names})
-    text, streams = objects.column(wrapper.line), objects.column("stream")
-    text = patch(text, text.str.contains(r"^\[[0-9, ]+\]$"), _from_byte_list)
+    found = values_at(opened.lines, {name: tuple(name.split(".")) for name in names})
+    text, streams = found[wrapper.line], found["stream"]
+    text = patch(text, matches(text, r"^\[[0-9, ]+\]$"), _from_byte_list)
     if wrapper.line == "log":
         is_partial = ~text.str.ends_with("\n") & (text.str.len_bytes() > _FRAGMENT) & streams.is_not_null()
     else:
-        is_partial = (objects.column(marks[1]) == "true") & objects.column(marks[2]).ne_missing("true")
-    lines = text.str.strip_chars_end("\r\n").str.replace_all(r"[\r\n\x00]", " ").fill_null(opened.lines)
-    sources, times = (objects.first_of(keys) if keys else None for keys in (wrapper.sources, wrapper.times))
-    inner = opened.then(lines, joined_names(sources, objects.column(wrapper.container)), times)
+        is_partial = (found[marks[1]] == "true") & found[marks[2]].ne_missing("true")
+    is_one_line, groups = extract(text, r"^(?P<line>[^\r\n\x00]*)[\r\n]*$")
+    lines = groups["line"]
+    if not is_one_line.all():
+        mended = patch(
+            text, ~is_one_line, lambda odd: odd.str.strip_chars_end("\r\n").str.replace_all(r"[\r\n\x00]", " ")
+        )
+        lines = lines.fill_null(mended).fill_null(opened.lines)
+    sources, times = (
+        reduce(pl.Series.fill_null, map(found.__getitem__, keys)) if keys else None
+        for keys in (wrapper.sources, wrapper.times)
+    )
+    inner = opened.then(lines, joined_names(sources, found[wrapper.container]), times)
     return _rejoined(inner, null_as_false(is_partial), streams)
 
 

@@ -3,12 +3,16 @@
 import re
 from itertools import pairwise
 
+import numpy as np
 import polars as pl
 
+from aggregators.columns.arrays import Mask
 from aggregators.columns.series import patch
 from logtop.formats.envelopes.documents import objects_in
 from logtop.formats.text import null_as_false
 from logtop.formats.values.shapes import BSD_TIME, LIKE_A_REQUEST, METHOD, TIME
+from logtop.native.arrow import Texts
+from logtop.native.library import call
 
 RUN_TOGETHER = "it holds several requests with no newline between them"
 #: A cheap test, which few other lines pass.
@@ -18,6 +22,16 @@ _STAMP = rf"{TIME}|{BSD_TIME}|\b1[0-9]{{9}}\.[0-9]{{3}}\b"
 _QUOTED = rf'(?<!\\)"((?:[^"\\]++|\\.)*+)"(?!{METHOD} )'
 _REQUEST = rf'{METHOD}"?[ \t|]+(?:\w+[=:])?"?(?:/|https?:)'
 _WORD = r"[\w.:%@-]"
+_METHOD_ENDINGS = np.array(
+    [int.from_bytes(ending.encode(), "little") for ending in set(re.findall(r"[A-Z]{3}\b", METHOD))], np.int32
+)
+
+
+def have_two_methods(lines: pl.Series) -> Mask:
+    """Marks the lines in which two words look like methods. It is a far cheaper test than `MAY_BE_SEVERAL`."""
+    texts, counts = Texts(lines), np.empty(len(lines), np.int32)
+    call("count_methods", texts.record, _METHOD_ENDINGS, len(_METHOD_ENDINGS), counts)
+    return counts > 1
 
 
 def hold_several(lines: pl.Series) -> pl.Series:

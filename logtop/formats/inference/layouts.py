@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from dataclasses import replace
 
+import polars as pl
+
 from logtop.formats.base import Format
 from logtop.formats.inference.assignment import RoleAssignment
 from logtop.formats.inference.clients import usual_place
@@ -14,7 +16,6 @@ from logtop.formats.splitting.cells import Cells, cells_of
 from logtop.formats.splitting.layout import CLF_TIME, Layout
 from logtop.formats.splitting.patterns import PatternFormat
 from logtop.formats.splitting.tables import TableFormat
-from logtop.formats.text import text_of
 from logtop.formats.values.names import binding_of, role_of, roles_by_name
 from logtop.formats.values.shapes import METHOD
 
@@ -165,8 +166,8 @@ def _table(lines: list[str], separator: str, chosen: Chosen) -> tuple[Format | N
 
 def table_columns(lines: list[str], separator: str, width: int = 0) -> list[SampledColumn]:
     """Of the rows that are `width` cells wide or less; by default, of those with the commonest width."""
-    cells = Cells.of(text_of(lines), separator, width or 200)
-    counts = cells.counts().to_list()
+    cells = Cells.of(pl.Series(lines, dtype=pl.String), separator, range(width or 200))
+    counts = cells.counts.tolist()
     commonest = width or Counter(counts).most_common(1)[0][0]
     rows = [row for row, count in enumerate(counts) if width or count == commonest]
     texts = (column.to_list() for column in cells.columns[:commonest])

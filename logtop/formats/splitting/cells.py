@@ -1,83 +1,59 @@
 """Cuts lines into the cells between separators, quoted or not."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
-from aggregators.columns.series import patch
+from aggregators.columns.arrays import Ints
 from logtop.formats.splitting.layout import escape
-from logtop.formats.text import cut_at, joined, line_starts, lines_of
+from logtop.native.arrow import Columns, Texts
+from logtop.native.library import call
+from logtop.native.records import Row
 
 SEPARATORS = ("\t", "\x01", ",", ";", "|")
 HIVE_NULL = "\\N"
 BLANKS = ("-", "", HIVE_NULL, "NULL", "null")
-#: Stand-ins for a separator outside quotes, and for a line break inside them.
-_UNQUOTED_SEPARATOR, QUOTED_BREAK = "\x1f", "\x1e"
 #: A quote that stays open for longer than this is taken for a line that was cut.
 _MOST_LINES_IN_A_ROW = 100
 
 
 @dataclass(frozen=True)
 class Cells:
-    """The first cells of every line of a block."""
+    """Some cells of every line of a block."""
 
     #: Null where a cell is empty or missing.
     columns: list[pl.Series]
-    _text: bytes
-    _separator: str
+    #: How many cells each line has, including empty ones.
+    counts: Ints
+    #: Some cell begins with a quote and does not end with one, as when it goes on in the next line.
+    has_open_quotes: bool
 
     @classmethod
-    def of(cls, text: bytes, separator: str, width: int, *, may_quote: bool = True) -> "Cells":
-        """Cuts each line into its first `width` cells, and takes off their quotes unless `may_quote` is false."""
-        openings = (b'\n"', f'{separator}"'.encode(), f'{separator} "'.encode())
-        if may_quote and b'"' in text and (text.startswith(b'"') or any(opening in text for opening in openings)):
-            text, separator = joined(_unquoted(lines_of(text), separator)), _UNQUOTED_SEPARATOR
-        return cls(cut_at(text, separator, width), text, separator)
-
-    def counts(self) -> pl.Series:
-        """Counts the cells of each line, including empty ones."""
-        marks = np.flatnonzero(np.frombuffer(self._text, np.uint8) == ord(self._separator))
-        return pl.Series(np.diff(marks.searchsorted(line_starts(self._text))) + 1)
-
-    def are_blank(self, among: pl.Series) -> pl.Series:
-        """Marks those of the lines in `among` that hold nothing but separators."""
-        blank = among.fill_null(True)
-        places = blank.arg_true()
-        for column in self.columns:
-            if len(places):
-                places = places.filter(column.gather(places).str.strip_chars(" \t\x1a").fill_null("") == "")
-        return (blank & False).scatter(places, True)
+    def of(cls, lines: pl.Series, separator: str, places: Sequence[int], options: int = Row.MAY_QUOTE) -> "Cells":
+        """Cuts out the cells at these distinct places of each line, counted from 0. The `options` are those of `Row`."""
+        texts, counts = Texts(lines), np.empty(len(lines), np.int32)
+        wanted = np.full(max(places, default=0) + 1, -1, np.int32)
+        wanted[list(places)] = range(len(places))
+        output = Columns(len(lines), len(places), texts.buffers, spare=texts.size)
+        strays = call("cut_cells", texts.record, ord(separator), options, wanted, len(wanted), output.record, counts)
+        return cls(output.finished(), counts, strays > 0)
 
 
-def _unquoted(lines: pl.Series, separator: str) -> pl.Series:
-    mark = escape(separator)
-    # Tab-separated logs are mostly raw, where a stray quote must not swallow the cells after it.
-    inside = f'[^"{mark}]' if separator in "\t\x01" else '[^"]'
-    cell = f'(?: *"((?:{inside}|"")*)" *|([^{mark}]*)){mark}' if separator != " " else '(?:"((?:[^"]|"")*)"|([^ ]*)) '
-
-    def unquote(quoted: pl.Series) -> pl.Series:
-        cut = (quoted + separator).str.replace_all(cell, f"${{1}}${{2}}{_UNQUOTED_SEPARATOR}")
-        return cut.str.head(-1).str.replace_all('""', '"', literal=True)
-
-    has_quoted_cell = lines.str.contains(f'(?:^|{mark}) *"')
-    plain = patch(
-        lines, ~has_quoted_cell, lambda raw: raw.str.replace_all(separator, _UNQUOTED_SEPARATOR, literal=True)
-    )
-    return patch(plain, has_quoted_cell, unquote)
+def blank_row(separator: str) -> str:
+    """Gives a regex for a row that holds nothing but separators."""
+    return rf'^[ \t\x1a"{escape(separator)}]*$'
 
 
 def _cell_pattern(separator: str) -> str:
     return f'(?: *"(?:[^"]|"")*" *|[^"{escape(separator)}\n]*)'
 
 
-def rows_on_one_line(text: bytes, separator: str, width: int) -> bytes:
+def rows_on_one_line(lines: pl.Series, separator: str, width: int) -> pl.Series:
     """Puts each row that spans several lines on the first of them, and leaves the others blank."""
-    if b'"' not in text:
-        return text
-    lines = lines_of(text)
     unpaired = (lines.str.count_matches('"', literal=True) % 2).cast(pl.Boolean).arg_true().to_list()
     cell = _cell_pattern(separator)
     whole_row = re.compile(f"(?:{cell}{re.escape(separator)}){{{width - 1}}}{cell}")
@@ -86,8 +62,8 @@ def rows_on_one_line(text: bytes, separator: str, width: int) -> bytes:
         if first not in changed and last - first < _MOST_LINES_IN_A_ROW:
             row = "\n".join(lines[first : last + 1])
             if whole_row.fullmatch(row):
-                changed |= dict.fromkeys(range(first, last + 1), "") | {first: row.replace("\n", QUOTED_BREAK)}
-    return joined(lines.scatter(list(changed), list(changed.values()))) if changed else text
+                changed |= dict.fromkeys(range(first, last + 1), "") | {first: row}
+    return lines.clone().scatter(list(changed), list(changed.values())) if changed else lines
 
 
 def open_row_at(data: bytes, separator: str) -> int:
@@ -105,4 +81,5 @@ def open_row_at(data: bytes, separator: str) -> int:
 
 def cells_of(line: str, separator: str) -> list[str]:
     """Cuts one line into its cells, without their quotes."""
-    return str(_unquoted(pl.Series([line]), separator).item()).split(_UNQUOTED_SEPARATOR)
+    cells = Cells.of(pl.Series([line]), separator, range(line.count(separator) + 1))
+    return [column[0] or "" for column in cells.columns[: cells.counts[0]]]

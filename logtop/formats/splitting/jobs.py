@@ -9,11 +9,12 @@ import polars as pl
 
 from aggregators.columns.series import patch
 from logtop.formats.base import Format, Records, Wants
-from logtop.formats.splitting.cells import BLANKS, HIVE_NULL, Cells, cells_of
-from logtop.formats.text import joined, lines_of, null_as_false, without
+from logtop.formats.splitting.cells import BLANKS, HIVE_NULL, Cells, blank_row, cells_of
+from logtop.formats.text import null_as_false, without
 from logtop.formats.values.names import provided_by
 from logtop.formats.values.numbers import integers
 from logtop.formats.values.shapes import IPV4, IPV6
+from logtop.native.records import Row
 
 _ADDRESS = f"^ *(?:{IPV4}|{IPV6}) *$"
 _ROUNDED = r"^[0-9][.,][0-9]{0,6}[eE]\+?[0-9]+$"
@@ -30,9 +31,9 @@ class FlowFormat(Format):
     provides: frozenset[str] = frozenset({"pv", "phone", "ip", "host", "status", "up", "down", "total"})
     blanks: tuple[str, ...] = BLANKS
 
-    def split(self, text: bytes, wants: Wants) -> Records:
+    def split(self, lines: pl.Series, wants: Wants) -> Records:
         """Takes the time and the phone from the start of each row, and the amounts and the status from its end."""
-        cells = Cells.of(text, self.separator, self.MOST + 1)
+        cells = Cells.of(lines, self.separator, range(self.MOST + 1))
         columns, counts = cells.columns, self._counts(cells)
         up, down, status = (_pick(columns, counts - back) for back in (3, 2, 1))
         read = partial(integers, decimal_comma=self.has_decimal_comma)
@@ -52,7 +53,7 @@ class FlowFormat(Format):
                     place[unfound & is_address.to_numpy()] = number
             fields["ip"] = _pick(columns, place)
             fields["host"] = _pick(columns, np.where(place + 1 < counts - 3, place + 1, -1))
-        return Records.select(fields, accepted, cells.are_blank(~accepted))
+        return Records.select(fields, lines, null_as_false(accepted).to_numpy(), blank_row(self.separator))
 
     def _counts(self, cells: Cells) -> np.ndarray:
         """Counts each row's cells, without the empty ones that a spreadsheet adds after the status."""
@@ -62,7 +63,7 @@ class FlowFormat(Format):
                 filled[column.is_not_null().to_numpy()] = number
         codes = integers(_pick(cells.columns, filled - 1))
         is_status = null_as_false((codes >= 100) & (codes < 600))
-        return filled if is_status.all() else np.where(is_status.to_numpy(), filled, cells.counts().to_numpy())
+        return filled if is_status.all() else np.where(is_status.to_numpy(), filled, cells.counts)
 
     def why_rejected(self, line: str) -> str:
         """Blames the number of columns, a rounded phone number, or the amounts."""
@@ -98,13 +99,13 @@ class TrackFormat(Format):
     provides: frozenset[str] = provided_by(["whole_url", "ip", "time", "province"])
     blanks: tuple[str, ...] = BLANKS
 
-    def split(self, text: bytes, wants: Wants) -> Records:
+    def split(self, lines: pl.Series, wants: Wants) -> Records:
         """Takes the URL, the visitor, the address, the time and the province from their fixed columns."""
-        cells = Cells.of(text, self.separator, self.FEWEST)
-        columns = cells.columns
+        places = self.URL, self.GUID, self.IP, self.TIME, self.PROVINCE
+        cells = Cells.of(lines, self.separator, places)
+        columns = dict(zip(places, cells.columns, strict=True))
         url = without(columns[self.URL].str.strip_chars(), ("", HIVE_NULL))
-        is_wide = columns[-1].is_not_null()
-        accepted = url.is_not_null() & (is_wide if is_wide.all() else cells.counts() >= self.FEWEST)
+        accepted = url.is_not_null() & pl.Series(cells.counts >= self.FEWEST)
         province = integers(columns[self.PROVINCE])
         address = columns[self.IP].str.strip_chars()
         fields = {
@@ -115,7 +116,7 @@ class TrackFormat(Format):
         }
         if "province" in self.provides:
             fields["province"] = province.set(province.eq_missing(self.NO_PROVINCE), None).cast(pl.String)
-        return Records.select(fields, accepted, cells.are_blank(~accepted))
+        return Records.select(fields, lines, null_as_false(accepted).to_numpy(), blank_row(self.separator))
 
     def why_rejected(self, line: str) -> str:
         """Blames the number of columns, or a blank URL."""
@@ -124,9 +125,9 @@ class TrackFormat(Format):
 
 
 PACKED_COUNTS = r"^([^\t]*?)[\t ]+(-?[0-9]+(?:[, ]+-?[0-9]+)+)\s*$"
-_ESCAPE = rb"(\\\\)|\\\t"
+_ESCAPE = r"(\\\\)|\\\t"
 #: Another job's key may end in a backslash, so there it escapes no tab that only numbers follow.
-_LIKELY_ESCAPE = _ESCAPE + rb"(?!(?:[-+\d.,\t\r ]|\\N)+(?:\n|$))"
+_LIKELY_ESCAPE = _ESCAPE + r"(?!(?:[-+\d.,\t\r ]|\\N)+$)"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,22 +146,29 @@ class CountsFormat(Format):
     #: --output-dir is known to have written it.
     is_own: bool = False
 
-    def unpacked(self, text: bytes) -> bytes:
-        """Rewrites the text so that there is a separator between each two cells, and nowhere else."""
-        if self.separator == "\t" and b"\\\t" in text:
-            text = re.sub(_ESCAPE if self.is_own else _LIKELY_ESCAPE, lambda found: found[1] or rb"\t", text)
-        if not self.is_packed:
-            return text
-        lines = lines_of(text)
-        key, numbers = (lines.str.extract(PACKED_COUNTS, group) for group in (1, 2))
-        return joined((key + "\t" + numbers.str.replace_all("[, ]+", "\t")).fill_null(lines))
-
-    def split(self, text: bytes, wants: Wants) -> Records:
-        """Takes the key and the amounts of each row."""
-        text = self.unpacked(text)
+    def cells(self, lines: pl.Series, width: int) -> list[pl.Series]:
+        """Cuts lines into their first cells."""
         # Hadoop does not quote, so between tabs a quote is part of the key, unless the count has them too.
-        cells = Cells.of(text, self.separator, 1 + len(self.amounts), may_quote=self.separator != "\t")
-        keys, *numbers = cells.columns
+        options = Row.MAY_QUOTE * (self.separator != "\t")
+        return Cells.of(self._unpacked(lines), self.separator, range(width), options).columns
+
+    def _unpacked(self, lines: pl.Series) -> pl.Series:
+        """Rewrites lines so that there is a separator between each two cells, and nowhere else."""
+
+        def without_escaped_tabs(odd: pl.Series) -> pl.Series:
+            escape = _ESCAPE if self.is_own else _LIKELY_ESCAPE
+            return pl.Series([re.sub(escape, lambda found: found[1] or r"\t", line) for line in odd], dtype=pl.String)
+
+        if self.separator == "\t":
+            lines = patch(lines, lines.str.contains("\\\t", literal=True), without_escaped_tabs)
+        if not self.is_packed:
+            return lines
+        key, numbers = (lines.str.extract(PACKED_COUNTS, group) for group in (1, 2))
+        return (key + "\t" + numbers.str.replace_all("[, ]+", "\t")).fill_null(lines)
+
+    def split(self, lines: pl.Series, wants: Wants) -> Records:
+        """Takes the key and the amounts of each row."""
+        keys, *numbers = self.cells(lines, 1 + len(self.amounts))
         (first, counts), *others = ((name, texts) for name, texts in zip(self.amounts, numbers, strict=True) if name)
         keys = patch(
             keys, counts.str.starts_with('"'), lambda quoted: quoted.str.strip_prefix('"').str.strip_suffix('"')
@@ -173,7 +181,7 @@ class CountsFormat(Format):
             fields[name] = integers(texts, decimal_comma=self.has_decimal_comma)
             # A later number may be missing, but one that cannot be read must not count as 0.
             accepted &= fields[name].is_not_null() | (without(texts, BLANKS).is_null() & (name != "down"))
-        return Records.select(fields, accepted, cells.are_blank(~accepted))
+        return Records.select(fields, lines, null_as_false(accepted).to_numpy(), blank_row(self.separator))
 
     def why_rejected(self, line: str) -> str:
         """Says what a row should hold."""
@@ -195,12 +203,12 @@ class WordsFormat(Format):
     provides: frozenset[str] = frozenset({"word", "count"})
     blanks: tuple[str, ...] = ()
 
-    def split(self, text: bytes, wants: Wants) -> Records:
+    def split(self, lines: pl.Series, wants: Wants) -> Records:
         """Makes a record of each word, with a count of 1."""
-        words = lines_of(text).str.extract_all(r"\S+")
-        lines = np.repeat(np.arange(len(words)), words.list.len().to_numpy())
-        fields = {"word": words.explode().drop_nulls(), "count": pl.Series(np.ones(len(lines), np.int64))}
-        return Records(fields, lines, lines[:0], len(words))
+        words = lines.str.extract_all(r"\S+")
+        numbers = np.repeat(np.arange(len(words)), words.list.len().to_numpy())
+        fields = {"word": words.explode().drop_nulls(), "count": pl.Series(np.ones(len(numbers), np.int64))}
+        return Records(fields, numbers, numbers[:0], len(words))
 
     def why_rejected(self, line: str) -> str:
         """Gives the only reason that there can be, since `split` takes every line of text."""

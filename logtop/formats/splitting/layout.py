@@ -12,7 +12,6 @@ from logtop.formats.values.names import DURATIONS, binding_of, dimension_name, r
 from logtop.formats.values.shapes import CLOCK, LIST_SEPARATOR, TIME
 
 CLF_TIME = r"[0-9]{2}/[A-Za-z]{3}/[0-9]{4}:[0-9:]{8} [+-][0-9]{4}"
-CLF_TIME_WIDTH = 26
 #: Up to the closing quote, past any that Apache escaped, any in the midst of a word, and any "pair".
 _QUOTED = r'(?:[^"\\]|\\.|"[^ \t|,;"\\]|[ (=]"[^ \t|,;"\\][^"\\]*")*?'
 #: A quoted field of a server that escapes nothing. It could swallow the fields after it, so it is a last resort.
@@ -108,6 +107,13 @@ class Layout:
                 aliases.append((dimension_name(label[1]), slot.target))
         return tuple((name, target) for name, target in aliases if name not in self.targets)
 
+    @property
+    def punctuation(self) -> tuple[str, int]:
+        """A mark between fields, which is the quote if it has any, and how many of those a line usually has."""
+        literals = "".join(token for token in self.tokens if isinstance(token, str))
+        mark = '"' if '"' in literals else self._separator()
+        return mark, literals.count(mark)
+
     def whole_pattern(self, tolerance: Tolerance = Tolerance.NONE, *, may_go_on: bool = False) -> str:
         """Gives the regex for a line that has every field. With `may_go_on`, anything may follow them."""
         more = r"(?:\|.*)?$" if self._separator() == "|" else r"(?:[ \t].*)?$"
@@ -197,19 +203,6 @@ class Layout:
 def is_quoted(previous: Token, following: Token) -> bool:
     """Whether the field between these two tokens is in double quotes."""
     return isinstance(previous, str) and isinstance(following, str) and previous[-1:] == following[:1] == '"'
-
-
-def word_pattern(slot: Slot, stop: str) -> str:
-    """Gives a strict regex for a field that ends at the first `stop`. It has spaces only between tabs or bars."""
-    if slot.variable == "time_local":
-        return CLF_TIME
-    if slot.target == "time":
-        return r"[0-9]{9,}(?:\.[0-9]+)?|[0-9]{4}-[0-9TZ.:+-]{6,}"
-    if slot.target == "ip":
-        return "[0-9A-Fa-f.]+" if stop == ":" else "[0-9A-Fa-f.:]+"
-    if stop in ("\t", "\x01", "|"):
-        return _PATTERNS.get(slot.target, f"[^ {escape(stop)}][^{escape(stop)}]*")
-    return _PATTERNS.get(slot.target, f"[^ ,\t|{escape(stop)}]+")
 
 
 def escape(literal: str) -> str:

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
-from aggregators.columns.arrays import Ints
+from aggregators.columns.arrays import Mask
 from logtop.formats.base import Format, Records, Wants
-from logtop.formats.envelopes.run_together import RUN_TOGETHER, hold_several, requests_in
+from logtop.formats.envelopes.run_together import RUN_TOGETHER, have_two_methods, hold_several, requests_in
+from logtop.formats.regexes import extract
 from logtop.formats.splitting.layout import Layout, Tolerance
-from logtop.formats.splitting.shortcut import Shortcut
-from logtop.formats.text import lines_at, lines_of
 from logtop.formats.values.names import DURATIONS, provided_by
 
 _EMPTY_ROW = r'^[\s\x1a,;|"]*$'
@@ -27,7 +27,6 @@ class PatternFormat(Format):
     layout: Layout | None = None
     #: What a line should hold, for a format with no layout.
     expected: str = ""
-    shortcut: Shortcut | None = None
     #: A shorter layout that lines begin with, for those whose further fields are in no layout at all.
     beginning: Layout | None = None
     #: (name, field) pairs. The field is also read under that name, which may be a role that the user gave it.
@@ -35,13 +34,11 @@ class PatternFormat(Format):
 
     @classmethod
     def of(cls, name: str, layout: Layout) -> "PatternFormat":
-        """Compiles a layout into a format, with a shortcut if the layout allows one."""
-        shortcut = Shortcut(layout)
+        """Compiles a layout into a format."""
         return cls(
             name=name,
             patterns=(layout.whole_pattern(), layout.cut_pattern()),
             layout=layout,
-            shortcut=shortcut if shortcut.is_possible else None,
             aliases=layout.aliases,
             provides=provided_by([*layout.targets, *dict(layout.aliases)]),
         )
@@ -55,11 +52,11 @@ class PatternFormat(Format):
         """Gives a format in which no field is read as the duration."""
         return replace(self.with_role("duration_ms", ""), provides=self.provides - {"duration_ms"})
 
-    def split(self, text: bytes, wants: Wants) -> Records:
-        """Matches each line against the shortcut and then the regexes, and adds the wanted aliases."""
+    def split(self, lines: pl.Series, wants: Wants) -> Records:
+        """Matches each line against the regexes, and adds the wanted aliases."""
         aliases = [(alias, name) for alias, name in self.aliases if wants(alias)]
         borrowed = {name for _, name in aliases}
-        records = self._split(text, lambda name: wants(name) or name in borrowed)
+        records = self._split(lines, lambda name: wants(name) or name in borrowed)
         own = dict(records.fields)
         for alias, name in aliases:
             for replaced in DURATIONS if alias in DURATIONS else [alias]:
@@ -84,38 +81,34 @@ class PatternFormat(Format):
         if self.beginning:
             patterns.append(self.beginning.whole_pattern(Tolerance.ANY, may_go_on=True))
         untried = tuple(pattern for pattern in patterns if pattern not in self.patterns)
-        return replace(self, patterns=untried, shortcut=None)
+        return replace(self, patterns=untried)
 
-    def _split(self, text: bytes, wants: Wants) -> Records:
-        if self.shortcut:
-            fields, fits = self.shortcut.split(text, wants)
-            is_record = fits.to_numpy(writable=True)
-            left: Ints = np.flatnonzero(~is_record)
-            lines = lines_at(text, left)
-        else:
-            lines = lines_of(text)
-            fields, is_record, left = {}, np.zeros(len(lines), np.bool_), np.arange(len(lines))
-        # A last field could swallow the requests that follow it. The shortcut takes no such line.
-        is_single = ~hold_several(lines)
-        for number, pattern in enumerate(self.patterns):
+    def _split(self, lines: pl.Series, wants: Wants) -> Records:
+        fields: dict[str, pl.Series] = {}
+        is_record, is_several = np.zeros(len(lines), np.bool_), self._hold_several(lines)
+        left = np.flatnonzero(~is_several)
+        for pattern in self.patterns:
             if not len(left):
                 break
-            matched, *groups = lines.str.extract_groups(_capturing(pattern, wants)).struct.unnest()
-            fits = matched.is_not_null() & is_single
-            for group in groups:
-                if len(left) == len(is_record):
-                    fields[group.name] = group
-                # The first pattern also overwrites what the shortcut made of the lines that did not fit it.
-                elif (not number and group.name in fields) or group.null_count() < len(group):
-                    column = fields.get(group.name, group.clear(len(is_record)))
-                    fields[group.name] = column.scatter(left, group)
-            is_record[left] = fits.to_numpy()
-            left, lines, is_single = left[~is_record[left]], lines.filter(~fits), is_single.filter(~fits)
-        if len(left):
-            fields = {name: column.filter(is_record) for name, column in fields.items()}
-            is_filled = ~lines.str.contains(_EMPTY_ROW)
-            left, lines = left[is_filled.to_numpy()], lines.filter(is_filled)
-        return Records(fields, np.flatnonzero(is_record), left, len(is_record), lines)
+            is_all = len(left) == len(lines)
+            is_record[left], groups = extract(lines if is_all else lines.gather(left), _capturing(pattern, wants))
+            for name, group in groups.items():
+                if is_all:
+                    fields[name] = group
+                elif group.null_count() < len(group):
+                    fields[name] = fields.get(name, group.clear(len(lines))).scatter(left, group)
+            left = left[~is_record[left]]
+        return Records.select(fields, lines, is_record, _EMPTY_ROW)
+
+    def _hold_several(self, lines: pl.Series) -> Mask:
+        """Marks the lines with several requests, of which a last field could swallow all but the first."""
+        is_several = have_two_methods(lines)
+        if len(places := np.flatnonzero(is_several)) and self.layout:
+            mark, count = self.layout.punctuation
+            is_several[places] = lines.gather(places).str.count_matches(mark, literal=True) != count
+        if len(places := np.flatnonzero(is_several)):
+            is_several[places] = hold_several(lines.gather(places))
+        return is_several
 
     def why_rejected(self, line: str) -> str:
         """Says where the line departs from the layout, and what was expected there."""
@@ -128,7 +121,5 @@ class PatternFormat(Format):
 
 
 def _capturing(pattern: str, wants: Wants) -> str:
-    """Adds a first group that shows whether a line matched, and stops capturing fields that nobody wants."""
-    return "(?P<_matched>)" + re.sub(
-        r"(?<!\\)\(\?P<(\w+)>", lambda match: match[0] if wants(match[1]) else "(?:", pattern
-    )
+    """Stops capturing the fields that nobody wants."""
+    return re.sub(r"(?<!\\)\(\?P<(\w+)>", lambda match: match[0] if wants(match[1]) else "(?:", pattern)

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import polars as pl
 
+from aggregators.columns.arrays import Mask
 from logtop.formats.base import Wants
-from logtop.formats.text import without
+from logtop.formats.regexes import matches
+from logtop.formats.text import null_as_false, without
 from logtop.formats.values.names import STAGES, Binding
 from logtop.formats.values.numbers import sum_of_stages
 
@@ -33,9 +36,15 @@ def is_about_requests(binding: Binding) -> bool:
     return "url" in anchors or "request" in anchors or ("ip" in anchors and len(anchors) > 1)
 
 
+def sources_needed(binding: Binding, wants: Wants) -> set[str]:
+    """Gives the names that `bound_fields` will ask for."""
+    anchors = anchors_in(binding)
+    return {name for target, names in binding if target in anchors or wants(target) for name in names}
+
+
 def bound_fields(
     binding: Binding, column: Callable[[str], pl.Series], height: int, blanks: tuple[str, ...], wants: Wants
-) -> tuple[dict[str, pl.Series], pl.Series]:
+) -> tuple[dict[str, pl.Series], Mask]:
     """Gives the wanted fields of `height` records, and marks the records that hold a request."""
     anchors = anchors_in(binding)
     fields = {}
@@ -48,9 +57,12 @@ def bound_fields(
                 if (values := without(values, blanks)).null_count():
                     values = values.fill_null(column(other))
             fields[target] = values
-    holds = fields["url"].str.starts_with("/").fill_null(False) if "url" in fields else None
-    if holds is None or not holds.all():
-        signs = (fields[role].str.contains(_ANCHORS[role]).fill_null(False).cast(pl.Int8) for role in anchors)
-        enough = sum(signs, pl.zeros(height, pl.Int8, eager=True)) >= min(2, len(anchors))
-        holds = enough if holds is None else holds | enough
+    holds, signs = np.zeros(height, np.bool_), np.zeros(height, np.int8)
+    if "url" in fields:
+        holds |= null_as_false(fields["url"].str.starts_with("/")).to_numpy()
+    for role in sorted(anchors, key=list(_ANCHORS).index):
+        if not holds.all():
+            signs += matches(fields[role], _ANCHORS[role])
+            holds |= signs >= min(2, len(anchors))
+    holds |= not anchors
     return {target: values for target, values in fields.items() if wants(target)}, holds

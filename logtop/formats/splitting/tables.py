@@ -1,18 +1,18 @@
 """Formats whose columns are named: CSV, TSV and Hive text, and W3C."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
+from aggregators.columns.arrays import Mask
 from logtop.formats.base import Format, Records, Wants
-from logtop.formats.splitting.cells import BLANKS, QUOTED_BREAK, Cells, cells_of, open_row_at, rows_on_one_line
-from logtop.formats.splitting.records import NO_REQUEST, bound_fields
-from logtop.formats.text import joined, lines_of
+from logtop.formats.regexes import matches
+from logtop.formats.splitting.cells import BLANKS, Cells, blank_row, cells_of, open_row_at, rows_on_one_line
+from logtop.formats.splitting.records import NO_REQUEST, bound_fields, sources_needed
+from logtop.formats.text import are_given, null_as_false
 from logtop.formats.values.names import Binding, provided_by
-
-FIELDS_DIRECTIVE = b"#Fields:"
+from logtop.native.records import Row
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,22 +40,30 @@ class TableFormat(Format):
         """Finds where an unfinished record begins, which may be a row with a quote still open."""
         return min(super().unfinished_from(data), open_row_at(data, self.separator))
 
-    def split(self, text: bytes, wants: Wants) -> Records:
+    def split(self, lines: pl.Series, wants: Wants) -> Records:
         """Takes the wanted cells of each row, and skips blank rows and repeats of the header."""
-        rows = rows_on_one_line(text, self.separator, len(self.columns))
-        cells = Cells.of(rows, self.separator, len(self.columns) + 1)
-        columns = [column.str.strip_chars(" \xa0") for column in cells.columns]
-        if rows is not text:
-            columns = [column.str.replace_all(QUOTED_BREAK, "\n", literal=True) for column in columns]
-        fields, accepted = self._fields(columns, wants)
-        is_header = (columns[0] == self.columns[0]) & (columns[-2] == self.columns[-1])
-        return Records.select(fields, accepted, is_header | cells.are_blank(~accepted))
+        places, options = self._places(wants), Row.MAY_QUOTE | Row.TRIMS
+        cells = Cells.of(lines, self.separator, places, options)
+        if cells.has_open_quotes and (rows := rows_on_one_line(lines, self.separator, len(self.columns))) is not lines:
+            lines, cells = rows, Cells.of(rows, self.separator, places, options)
+        columns = dict(zip(places, cells.columns, strict=True))
+        fields, is_accepted = self._fields(columns, wants)
+        if (is_header := columns[0] == self.columns[0]).any():
+            is_header = null_as_false(is_header & (columns[len(self.columns) - 1] == self.columns[-1]))
+            lines, is_accepted = lines.set(is_header, ""), is_accepted & ~is_header.to_numpy()
+        return Records.select(fields, lines, is_accepted, blank_row(self.separator))
 
-    def _fields(self, columns: Sequence[pl.Series], wants: Wants) -> tuple[dict[str, pl.Series], pl.Series]:
-        by_name = dict(zip(self.columns, columns, strict=False))
-        fields, holds = bound_fields(self.binding, by_name.__getitem__, len(columns[0]), self.blanks, wants)
+    def _places(self, wants: Wants) -> list[int]:
+        """Lists the cells to cut out: the first, the last, one beyond that, and those of the fields that are needed."""
+        names, count = sources_needed(self.binding, wants), len(self.columns)
+        return sorted({0, count - 1, count, *(place for place, name in enumerate(self.columns) if name in names)})
+
+    def _fields(self, columns: dict[int, pl.Series], wants: Wants) -> tuple[dict[str, pl.Series], Mask]:
+        *own, (_, surplus) = columns.items()
+        by_name = {self.columns[place]: column for place, column in own}
+        fields, holds = bound_fields(self.binding, by_name.__getitem__, len(surplus), self.blanks, wants)
         # With a cell too many, any of them may have moved.
-        return fields, holds & (columns[-1].str.strip_chars().fill_null("") == "")
+        return fields, holds & ~matches(surplus, r"\S") if surplus.null_count() < len(surplus) else holds
 
     def why_rejected(self, line: str) -> str:
         """Says whether the row has the wrong number of columns, or holds no request."""
@@ -76,19 +84,14 @@ class W3cFormat(TableFormat):
         """Gives the length of `data`, since a row never spans lines."""
         return len(data)
 
-    def split(self, text: bytes, wants: Wants) -> Records:
+    def split(self, lines: pl.Series, wants: Wants) -> Records:
         """Takes the wanted cells of each row, and skips blank rows and comments."""
-        cells = Cells.of(single_spaced(text) if self.separator == " " else text, self.separator, len(self.columns) + 1)
-        columns = cells.columns
-        fields, accepted = self._fields(columns, wants)
+        places, last = self._places(wants), len(self.columns) - 1
+        cells = Cells.of(lines, self.separator, places, Row.MAY_QUOTE | Row.LINES_UP * (self.separator == " "))
+        columns = dict(zip(places, cells.columns, strict=True))
+        fields, is_accepted = self._fields(columns, wants)
         # A line cut before its status is not yet known to be a request.
         status = dict(self.binding).get("status")
-        accepted &= columns[self.columns.index(status[0]) if status else -2].is_not_null() | columns[-2].is_not_null()
-        return Records.select(fields, accepted, columns[0].str.starts_with("#") | cells.are_blank(~accepted))
-
-
-def single_spaced(text: bytes) -> bytes:
-    """Shortens the runs of spaces that line columns up to one space. Those within quotes stay."""
-    if b"  " not in text and not re.search(rb"(?:^|\n) ", text[:4096]):
-        return text
-    return joined(lines_of(text).str.strip_chars_start(" ").str.replace_all(r'("[^"]*")|( ) +', "${1}${2}"))
+        is_accepted &= are_given(columns[self.columns.index(status[0]) if status else last]) | are_given(columns[last])
+        is_accepted &= ~matches(columns[0], "^#")
+        return Records.select(fields, lines, is_accepted, f'^ *"?#|{blank_row(self.separator)}')

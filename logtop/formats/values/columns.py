@@ -22,7 +22,7 @@ from logtop.formats.values.names import DURATIONS, QUERY_FIELDS
 from logtop.formats.values.numbers import integers, milliseconds
 from logtop.formats.values.proxies import are_proxies
 from logtop.formats.values.secrets import without_secrets
-from logtop.formats.values.times import milliseconds_in, parse_times
+from logtop.formats.values.times import parse_times
 
 #: A petabyte. A size that large is something else, such as an epoch in nanoseconds.
 _IMPOSSIBLE_SIZE = 10**15
@@ -137,9 +137,11 @@ def _times(fields: dict[str, pl.Series], made: Columns, format: Format, wants: W
         stamps = (dates + " " + stamps).zip_with(is_clock_only.fill_null(False), stamps.fill_null(dates))
     if stamps is None:
         return
-    made.columns |= (times := parse_times(stamps, format.date_order, format.zone))
-    if wants(MILLISECOND) and (within := milliseconds_in(_precise(stamps, fields.get("msec")))) is not None:
-        made.columns[MILLISECOND] = within
+    times = parse_times(stamps, format.date_order, format.zone)
+    within = times.pop(MILLISECOND)
+    if wants(MILLISECOND) and "msec" in fields:
+        within = parse_times(_precise(stamps, fields["msec"]), format.date_order, format.zone)[MILLISECOND]
+    made.columns |= times | ({MILLISECOND: within.astype(np.uint16)} if wants(MILLISECOND) and within.any() else {})
     if not format.is_positional:
         made.note_unread("time", stamps, pl.Series(times["time"] == NO_TIME), format)
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import polars as pl
 
-from logtop.formats.text import is_missing, null_as_false
+from logtop.formats.text import null_as_false
 
 _MILLISECONDS_IN = {"h": 3.6e6, "m": 6e4, "s": 1e3, "ms": 1.0, "us": 1e-3, "μs": 1e-3, "ns": 1e-6}
 #: Over eleven days. A duration that long is something else, such as an epoch.
@@ -29,7 +29,7 @@ def _mended(parsed: pl.Series, texts: pl.Series, read: Callable[[str], object]) 
     """Gives `read` each distinct text that the cast could not take."""
     if parsed.null_count() == texts.null_count():
         return parsed
-    if not (is_odd := is_missing(parsed) & null_as_false(texts != "-")).any():
+    if not (is_odd := parsed.is_null() & null_as_false(texts != "-")).any():
         return parsed
     odd = texts.filter(is_odd)
     known = odd.unique()

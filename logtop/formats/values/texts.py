@@ -3,20 +3,23 @@
 from collections.abc import Sequence
 from ipaddress import ip_network
 
+import numpy as np
 import polars as pl
 
 from aggregators.columns.addresses import Network, client_keys, in_networks, network_pattern
 from aggregators.columns.keys import url_keys
-from aggregators.columns.series import patch
+from aggregators.columns.series import patch, per_distinct
 from aggregators.columns.urls import SCHEME, without_site
-from logtop.formats.text import before, holds_any, is_among, null_as_false
+from logtop.formats.regexes import extract, group_or, matches
+from logtop.formats.text import null_as_false
 from logtop.formats.values.numbers import integers
 
-_METHODS = ("GET", "POST", "HEAD", "PUT", "DELETE", "OPTIONS", "PATCH")
-_PROTOCOLS = ("HTTP/1.1", "HTTP/2.0", "HTTP/1.0", "HTTP/3.0", "HTTP/2", "HTTP/3")
-_REQUEST = r"^([A-Za-z][A-Za-z_-]*) +([^ ].*?) +[A-Z]+/[0-9.]+ *$|^([A-Z]+) +((?:[/*]|[a-z]+://|[\w.-]+:[0-9]+$).*?) *$"
+_REQUEST = r"^(?P<method>[A-Za-z][A-Za-z_-]*) +(?P<target>[^ ].*?) +[A-Z]+/[0-9.]+ *$"
+_REQUEST_WITHOUT_PROTOCOL = r"^(?P<method>[A-Z]+) +(?P<target>(?:[/*]|[a-z]+://|[\w.-]+:[0-9]+$).*?) *$"
 _SCHEME = f"^{SCHEME}"
-_ODD_IN_A_URL = r"#;&(@%\\"
+#: Text that `url_keys` would leave as it is.
+_PLAIN_URL = r"(?:[^?#;&(@%\\]|%[0-24-7])*"
+_BARE_ADDRESS = r"^(?P<address>[0-9.]+|[0-9a-f]*:[0-9a-f]*:[0-9a-f:]*)(?::[0-9]+)?(?:,|$)"
 _PRIVATE_IPV4 = map(ip_network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "127.0.0.0/8", "100.64.0.0/10"))
 #: Each private network, with a regex for how its addresses begin.
 PRIVATE_NETWORKS = {
@@ -29,52 +32,44 @@ PRIVATE = f"^(?:(?:::|(?:0{{1,4}}:){{5}})(?i:ffff):)?(?:{'|'.join(PRIVATE_NETWOR
 
 def request_parts(requests: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Splits request lines into their methods and their targets."""
-    method, target, protocol = requests.str.splitn(" ", 3).struct.unnest()
-    is_plain = is_among(protocol, _PROTOCOLS) & is_among(method, _METHODS) & target.str.starts_with("/")
-    if not null_as_false(is_plain).all():
-        odd = (~null_as_false(is_plain)).arg_true()
-        found = requests.gather(odd).str.extract_groups(_REQUEST).struct.unnest().get_columns()
-        method = method.scatter(odd, found[0].fill_null(found[2]))
-        target = target.scatter(odd, found[1].fill_null(found[3]))
-    return method, target
+    is_whole, parts = extract(requests, _REQUEST)
+    if len(odd := np.flatnonzero(~is_whole)):
+        others = extract(requests.gather(odd), _REQUEST_WITHOUT_PROTOCOL)[1]
+        parts = {name: part.scatter(odd, others[name]) for name, part in parts.items()}
+    return parts["method"], parts["target"]
 
 
 def paths(targets: pl.Series) -> pl.Series:
     """Gives the page of each request's target: its path, cleaned as by `urls`."""
-    pages = urls(targets)
-    return patch(pages, ~pages.str.starts_with("/"), without_site)
+    plain = rf"^(?:{SCHEME}[A-Za-z0-9.:-]*)?(?P<path>/{_PLAIN_URL})(?:[?#]|$)"
+    return group_or(targets, plain, lambda odd: without_site(urls(odd)))
 
 
 def urls(texts: pl.Series) -> pl.Series:
     """Drops the query, the fragment, any session id and any password from URLs, and decodes their letters."""
 
-    def without_query(odd: pl.Series) -> pl.Series:
-        bare = before(odd, "?")
-        return patch(bare, bare.str.contains(f"[{_ODD_IN_A_URL}]"), lambda odd: url_keys(before(odd, "#")))
+    def cleaned(odd: pl.Series) -> pl.Series:
+        return per_distinct(extract(odd, "^(?P<url>[^?#]*)")[1]["url"], url_keys)
 
-    return patch(texts, texts.str.contains(f"[?{_ODD_IN_A_URL}]"), without_query)
+    return group_or(texts, f"^(?P<url>{_PLAIN_URL})(?:[?#]|$)", cleaned)
 
 
 def queries(targets: pl.Series) -> pl.Series | None:
     """Extracts the query string of each target. Gives None if no target has one."""
-    if not len(places := targets.str.contains("?", literal=True).arg_true()):
-        return None
-    found = before(targets.gather(places), "#").str.splitn("?", 2).struct.unnest().to_series(1)
-    return targets.clear(len(targets)).scatter(places, found)
+    has_query, found = extract(targets, r"^[^?#]*\?(?P<query>[^#]*)")
+    return found["query"] if has_query.any() else None
 
 
 def url_hosts(texts: pl.Series, *, needs_scheme: bool) -> pl.Series:
     """Extracts the host of each URL, or of a CONNECT's target, which is a host and a port."""
     scheme = _SCHEME if needs_scheme else f"^(?:{SCHEME})?"
-    found = texts.str.extract(scheme + r"(?:[^/?#]*@)?([^/?#;]*)")
-    return hosts(found.fill_null(texts.str.extract(r"^([^/@]+):[0-9]+$")) if found.has_nulls() else found)
+    is_url, found = extract(texts, scheme + r"(?:[^/?#]*@)?(?P<host>[^/?#;]*)")
+    return hosts(found["host"] if is_url.all() else found["host"].fill_null(texts.str.extract(r"^([^/@]+):[0-9]+$")))
 
 
 def hosts(names: pl.Series) -> pl.Series:
     """Drops the port from each host name."""
-    return patch(
-        names, names.str.contains(":", literal=True), lambda odd: odd.str.replace(r"^([^:]*|\[.*\]):[0-9]+$", "$1")
-    )
+    return group_or(names, r"^(?P<host>[^:]*|\[.*\])(?::[0-9]+)?$", lambda odd: odd)
 
 
 def addresses(clients: pl.Series) -> pl.Series:
@@ -84,9 +79,7 @@ def addresses(clients: pl.Series) -> pl.Series:
         first = odd.str.extract(r'^[" ]*([^", ]*)')
         return first.str.replace(r"^(?:\[([^\]%]*).*|([^:]+):[0-9]+|([^%]*)%.*|(.*:.*\.[0-9]+):[0-9]+)$", "$1$2$3$4")
 
-    if not holds_any(clients, ',%[" :'):
-        return clients
-    return patch(clients, clients.str.contains(r'[,%\[" ]|^[^:]+:[0-9]+$|\.[0-9]+:[0-9]+$'), bare)
+    return group_or(clients, _BARE_ADDRESS, lambda odd: per_distinct(odd, bare))
 
 
 def forwarded_clients(forwarded: pl.Series, trusted: Sequence[Network]) -> pl.Series:
@@ -120,5 +113,4 @@ def statuses(codes: pl.Series) -> pl.Series:
         known = integers(odd.str.replace(r"^([0-9]{3}) [A-Za-z].*", "$1"))
         return known.set(~null_as_false(known.is_between(0, 999)), None).cast(pl.String)
 
-    numbers = codes.cast(pl.UInt16, strict=False)
-    return patch(codes, ~null_as_false((numbers >= 100) & (numbers <= 999) & (codes >= "1") & (codes < ":")), tidy)
+    return patch(codes, ~matches(codes, "^[1-9][0-9]{2}$"), lambda odd: per_distinct(odd, tidy))

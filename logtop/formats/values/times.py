@@ -3,39 +3,36 @@
 import re
 from collections.abc import Callable, Iterable
 from datetime import UTC, timedelta, tzinfo
-from functools import cache
 from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
 from aggregators.columns.arrays import Ints, distinct, run_starts
-from aggregators.columns.fields import NO_TIME
+from aggregators.columns.dictionary import Dictionary
+from aggregators.columns.fields import MILLISECOND, NO_TIME
 from aggregators.columns.timestamps import DAY, EARLIEST, EPOCH, LATEST, AmbiguousDate, read_offset, read_stamp
 from logtop.formats.base import Ambiguous
-from logtop.formats.text import before
 from logtop.formats.values.shapes import UNCLEAR_ZONE
+from logtop.native.arrow import Columns, Texts
+from logtop.native.library import call
+from logtop.native.records import Shape
 
 _NO_ZONE = 1 << 20
-#: Spellings that Polars parses fast: how one begins, its width, and its format.
-_FIXED = (
-    (re.compile(r"\d\d/\w{3}/\d{4}:\d\d:\d\d:\d\d"), 20, "%d/%b/%Y:%H:%M:%S"),
-    (re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d"), 19, "%Y-%m-%dT%H:%M:%S"),
-    (re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d"), 19, "%Y-%m-%d %H:%M:%S"),
-    (re.compile(r"\d{4}/\d\d/\d\d \d\d:\d\d:\d\d"), 19, "%Y/%m/%d %H:%M:%S"),
-)
+#: The spellings that the scanner reads, besides Unix times. A month's name is `bbb`.
+_SHAPES = ("DD/bbb/YYYY:hh:mm:ss", "YYYY-MM-DDThh:mm:ss", "YYYY-MM-DD hh:mm:ss", "YYYY/MM/DD hh:mm:ss")
+_SHAPE_CODES = str.maketrans("YMDhmsb?", "".join(map(chr, range(Shape.ANY + 1))))
+_CODED_SHAPES = "".join(
+    (chr(len(shape)) + shape.replace("bbb", "b??").translate(_SHAPE_CODES)).ljust(Shape.SIZE) for shape in _SHAPES
+).encode()
 _SERIAL_OF_1970 = 25_569
 _MONTH_LENGTHS = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 #: Seconds. Slow requests are logged late, and so less than this is no disorder.
 _OUT_OF_ORDER = 3600
-_FRACTION = "0123456789.,"
-_EPOCH_NUMBER = r"^(?:[0-9]{9,10}|[0-9]{12,13}|[0-9]{15,16}|[0-9]{18,19})(?:\.[0-9]*)?$"
 #: A spreadsheet's count of days, with the time as its fraction.
 SERIAL_DATE = r"[3-6][0-9]{4}(?:[.,][0-9]+)?"
-#: The digits after the seconds of a clock, or of an epoch; or those that an epoch in smaller units has beyond them.
-_MILLISECONDS = (
-    r"(?:[0-9]:[0-9]{2}[.,]|T[0-9]{6}[.,]|^[0-9]{9,10}\.)([0-9]{1,3})|^[0-9]{9,10}([0-9]{3})(?:[0-9]{3}){0,2}(?:\.|$)"
-)
+#: The digits after the seconds of a clock.
+_MILLISECONDS = r"(?:[0-9]:[0-9]{2}[.,]|T[0-9]{6}[.,])([0-9]{1,3})"
 _EITHER_ORDER = r"^\[? *([0-9]{1,2})[-/]([0-9]{1,2})[-/](?:[0-9]{4}|[0-9]{2})(?:[^0-9]|$)"
 
 
@@ -78,82 +75,54 @@ def _read_one(text: str, date_order: str | None) -> tuple[int, int]:
     return (stamp.reading, _NO_ZONE if stamp.offset is None else stamp.offset) if stamp else (-1, _NO_ZONE)
 
 
-def _offset(zone: str) -> int | None:
+def _offset(zone: str | None) -> int:
+    """Reads what follows a time of day. A Unix time has None there."""
     try:
-        offset = read_offset(re.sub(f" {UNCLEAR_ZONE}", "", zone))
+        offset = 0 if zone is None else read_offset(re.sub(f" {UNCLEAR_ZONE}", "", zone))
     except ValueError:
-        return None
+        return -_NO_ZONE
     return _NO_ZONE if offset is None else offset
 
 
 def parse_times(stamps: pl.Series, date_order: str | None, zone: tzinfo | None) -> dict[str, Ints]:
-    """Reads stamps into the columns `time`, `clock` and perhaps `is_local_time`.
+    """Reads stamps into the columns `time`, `clock`, MILLISECOND and perhaps `is_local_time`.
 
     A stamp that names no zone is taken to be in `zone`, or with None in this machine's.
     """
-    runs = stamps.rle().struct.unnest()
-    readings, offsets = _read_all(runs["value"].fill_null("") if stamps.has_nulls() else runs["value"], date_order)
+    firsts, readings, rests, milliseconds = _scan(stamps)
+    lengths, offsets = np.diff(firsts, append=len(stamps)), np.full(len(firsts), -_NO_ZONE)
+    if len(usual := np.flatnonzero(readings >= 0)):
+        offsets[usual] = _numbers_for(rests if len(usual) == len(rests) else rests.gather(usual), _offset)
+    if len(odd := np.flatnonzero(offsets == -_NO_ZONE)):
+        texts = stamps.gather(firsts[odd]).fill_null("")
+        readings[odd], offsets[odd] = _numbers_for(texts, lambda text: _read_one((text or "").strip(), date_order)).T
+        if (digits := rests.str.extract(_MILLISECONDS)).count():
+            milliseconds += np.repeat(digits.str.pad_end(3, "0").cast(pl.Int32).fill_null(0).to_numpy(), lengths)
     is_known = (readings >= EARLIEST) & (readings < LATEST)
-    is_unzoned = offsets == _NO_ZONE
-    readings, offsets = np.where(is_known, readings, EARLIEST), np.where(is_unzoned, 0, offsets)
+    is_unzoned = (offsets == _NO_ZONE) & (readings >= 0)
+    readings, offsets = np.where(is_known, readings, EARLIEST), np.where(offsets == _NO_ZONE, 0, offsets)
     columns = {}
     if is_unzoned.any():
         offsets = np.where(is_unzoned, offsets_in(zone, readings, are_utc=False), offsets)
         columns = {} if zone else {"is_local_time": is_unzoned.astype(np.int8)}
     columns["time"] = np.where(is_known, readings - offsets, NO_TIME).astype(np.uint32)
     columns["clock"] = offsets.astype(np.int32)
-    return {name: np.repeat(values, runs["len"].to_numpy()) for name, values in columns.items()}
+    return {name: np.repeat(values, lengths) for name, values in columns.items()} | {MILLISECOND: milliseconds}
 
 
-def milliseconds_in(stamps: pl.Series) -> Ints | None:
-    """Extracts the milliseconds of each stamp. Gives None if no stamp has any."""
-    if not stamps.has_nulls() and stamps.str.contains(r"^[0-9-]{10}.[0-9:]{8}\.[0-9]{3}").all():
-        return stamps.str.slice(20, 3).cast(pl.UInt16).to_numpy()  # ISO 8601, which needs no search
-    runs = stamps.rle().struct.unnest()
-    fractions, rests = runs["value"].str.extract_groups(_MILLISECONDS).struct.unnest()
-    if (digits := fractions.fill_null(rests)).null_count() == len(digits):
-        return None
-    return np.repeat(digits.str.pad_end(3, "0").cast(pl.UInt16).fill_null(0).to_numpy(), runs["len"].to_numpy())
+def _scan(stamps: pl.Series) -> tuple[Ints, Ints, pl.Series, Ints]:
+    """Finds the runs of stamps of one second. Gives the arrays that the kernel `read_stamps` describes."""
+    texts, height = Texts(stamps), len(stamps)
+    milliseconds, firsts, readings = np.empty(height, np.int32), np.empty(height, np.int32), np.empty(height, np.int64)
+    rests, shapes = Columns(height, 1, texts.buffers), (_CODED_SHAPES, len(_SHAPES), np.empty(Shape.ANY, np.int64))
+    count = call("read_stamps", texts.record, *shapes, milliseconds, firsts, readings, rests.record)
+    return firsts[:count], readings[:count], rests.finished(count)[0], milliseconds
 
 
-def _read_all(stamps: pl.Series, date_order: str | None) -> tuple[Ints, Ints]:
-    readings, offsets = np.full(len(stamps), -1), np.zeros(len(stamps), np.int64)
-    left = np.arange(len(stamps))
-    examples = [stamps[place] for place in range(0, len(stamps), len(stamps) // 8 + 1)]
-
-    def keep(reading: pl.Series, offset: Ints | int) -> None:
-        nonlocal left, stamps
-        readings[left], offsets[left] = (reading.fill_null(-1) if reading.has_nulls() else reading).to_numpy(), offset
-        unread = (readings[left] < 0) | (offsets[left] == -_NO_ZONE)
-        readings[left[unread]] = -1
-        left, stamps = left[unread], stamps.filter(pl.Series(unread))
-
-    for beginning, width, layout in _FIXED:
-        if len(left) and any(map(beginning.match, examples)):
-            reading = stamps.str.head(width).str.to_datetime(layout, time_unit="ms", strict=False, cache=False)
-            zones = stamps.str.slice(width)
-            if not (zones == zones[0]).all():
-                zones = zones.str.strip_chars_start(_FRACTION)
-            keep(reading.to_physical() // 1000, _per_distinct(zones, lambda zone: _offset(zone.lstrip(_FRACTION))))
-    if len(left):
-        whole = before(stamps, ".").cast(pl.Int64, strict=False)
-        whole = whole.set(~stamps.str.contains(_EPOCH_NUMBER), None)
-        for _ in range(3):  # milli-, micro- and nanoseconds
-            whole = (whole // 1000).zip_with(whole > LATEST, whole)
-        keep(whole, 0)
-    if len(left):
-        read = cache(lambda stamp: _read_one(stamp.strip(), date_order))
-        readings[left] = _per_distinct(stamps, lambda stamp: read(stamp)[0])
-        offsets[left] = _per_distinct(stamps, lambda stamp: read(stamp)[1])
-    return readings, np.where(readings < 0, 0, offsets)
-
-
-def _per_distinct(column: pl.Series, answer: Callable[[str], int | None]) -> Ints:
-    values = column[:1] if (column == column[0]).all() else column.unique()
-    answers = [-_NO_ZONE if found is None else found for found in map(answer, values)]
-    if len(answers) == 1:
-        return np.full(len(column), answers[0])
-    return column.replace_strict(values, answers, return_dtype=pl.Int64).to_numpy()
+def _numbers_for(texts: pl.Series, read: Callable[[str | None], object]) -> Ints:
+    dictionary = Dictionary()
+    ids = dictionary.encode(texts)
+    return np.array(list(map(read, dictionary.saved())))[ids]
 
 
 def offsets_in(zone: tzinfo | None, seconds: Ints, *, are_utc: bool) -> Ints:

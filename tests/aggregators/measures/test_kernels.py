@@ -11,20 +11,20 @@ import pytest
 from aggregators.columns import dictionary
 from aggregators.columns.addresses import in_networks
 from aggregators.columns.dictionary import Dictionary
-from aggregators.measures import bitmaps, distinct
+from aggregators.measures import distinct
 from aggregators.measures.contract import BeyondSummary
 from aggregators.measures.distinct import Distinct, VisitorSets
 
 
-@pytest.mark.parametrize("bits", [0, 0x300000003, (1 << 64) - 1], ids=["one hash", "few hashes", "real hashes"])
-def test_the_text_decides_whatever_the_hash(bits, monkeypatch):
-    real, chance, known = Dictionary._hashes, random.Random(1), {None: 0}
-    monkeypatch.setattr(Dictionary, "_hashes", lambda self, keys: real(self, keys) & np.uint64(bits))
-    monkeypatch.setattr(dictionary, "_MOST_BUFFERS", 3)
+@pytest.mark.parametrize("secret", [0, 1 << 62, None], ids=["one hash", "few slots", "real hashes"])
+def test_the_text_decides_whatever_the_hash(secret, monkeypatch):
+    chance, known = random.Random(1), {None: 0}
+    if secret is not None:
+        monkeypatch.setattr(dictionary.secrets, "randbits", lambda count: secret)
     keys = [
         None,
         "",
-        *(f"{'long enough not to be inline ' * (n % 2)}{n}" for n in range(3000 if bits > 1 << 40 else 40)),
+        *(f"{'long enough not to be inline ' * (n % 2)}{n}" for n in range(3000)),
     ]
     book = Dictionary()
     for turn in range(12):
@@ -45,8 +45,6 @@ def test_any_keys_at_any_time_have_their_own_visitors(seed, monkeypatch):
         (distinct, "_LEAST_FOR_BITMAPS", [1, 300]),
         (distinct, "_MOST_WAITING", [400, 10**6]),
         (distinct, "_MOST_KEYS", [8, 100]),
-        (bitmaps, "_MOST_BYTES", [1, 10**6]),
-        (bitmaps, "_BYTES_PER_PAIR", [0, 20, 10**6]),
     ):
         monkeypatch.setattr(module, name, int(chance.choice(values)))
     state, seen, counter, answers = VisitorSets(), defaultdict(set), Distinct("page"), 0

@@ -1,0 +1,115 @@
+"""Reads the usual spellings of times and numbers."""
+
+from logtop.native.kernels.machine import Int32s, Int64s, helper, kernel, load1, load4, prefetch
+from logtop.native.kernels.views import are_equal, put, put_null, text_at
+from logtop.native.records import Input, Shape
+
+_ZERO, _POINT, _COMMA = b"0.,"
+_MONTHS = tuple(int.from_bytes(name, "little") for name in b"Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split())
+
+
+@helper
+def _digits(at: int, end: int) -> tuple[int, int]:
+    """Gives the address after some digits, and their value. That is right for up to 18 of them."""
+    value = 0
+    while at < end and _ZERO <= load1(at) <= _ZERO + 9:
+        at, value = at + 1, 10 * value + load1(at) - _ZERO
+    return at, value
+
+
+@helper
+def _thousandths(at: int, end: int) -> int:
+    """Reads the first three digits of a fraction."""
+    after, value = _digits(at, min(end, at + 3))
+    return value * (1 if after == at + 3 else 10 if after == at + 2 else 100)
+
+
+@helper
+def _days_before(year: int, month: int) -> int:
+    """Counts the days from 1970 to the first of a month. Its years begin in March, so that leap days come last."""
+    year, month = year - (month < 3), (month + 9) % 12
+    return 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 - 719_468
+
+
+@helper
+def _seconds(start: int, shape: int, parts: Int64s) -> int:
+    """Reads a date and a time of one shape, as seconds from 1970. Gives -1 if they do not fit it."""
+    for part in range(Shape.MONTH_NAME):
+        parts[part] = 0
+    for step in range(load1(shape)):
+        code, byte = load1(shape + 1 + step), load1(start + step)
+        if code < Shape.MONTH_NAME and _ZERO <= byte <= _ZERO + 9:
+            parts[code] = 10 * parts[code] + byte - _ZERO
+        elif code == Shape.MONTH_NAME:
+            for month, name in enumerate(_MONTHS):
+                parts[1] = month + 1 if load4(start + step) & 0xFFFFFF == name else parts[1]
+        elif code < Shape.MONTH_NAME or (code != Shape.ANY and byte != code):
+            return -1
+    year, month, day, hour, minute, second = parts[0], parts[1], parts[2], parts[3], parts[4], parts[5]
+    days = _days_before(year, month) + day - 1
+    is_a_date = 1 <= month <= 12 and day >= 1 and 0 <= days < _days_before(year + month // 12, month % 12 + 1)
+    is_a_time = hour < 24 and minute < 60 and second < 60
+    return ((days * 24 + hour) * 60 + minute) * 60 + second if is_a_date and is_a_time else -1
+
+
+@helper
+def _unix_time(start: int, end: int) -> tuple[int, int]:
+    """Reads a count of seconds, or of their thousandths, millionths or billionths. Gives -1 for other text."""
+    point = _digits(start, end)[0]
+    is_whole = point == end or (load1(point) == _POINT and _digits(point + 1, end)[0] == end)
+    if not is_whole or not 9 <= point - start <= 19 or (point - start) % 3 == 2:
+        return -1, 0
+    after, seconds = _digits(start, start + 9 + (point - start) % 3)
+    return seconds, _thousandths(after + (after == point), end)
+
+
+@kernel
+def read_stamps(
+    column: Int64s,
+    shapes: int,
+    shape_count: int,
+    parts: Int64s,
+    milliseconds: Int32s,
+    firsts: Int32s,
+    readings: Int64s,
+    rests: Int64s,
+) -> int:
+    """Writes each stamp's milliseconds, and finds the runs of stamps that differ in nothing else. Counts the runs.
+
+    Of each run it writes the first row, the seconds or -1, and the text that was not read. That is null for a Unix time.
+    """
+    height, runs = column[Input.HEIGHT], 0
+    last_start = last_rest = width = reading = last_reading = 0
+    last_size = last_rest_size = -2
+    for row in range(height):
+        prefetch(text_at(column, min(row + 8, height - 1))[0])
+        start, size, place = text_at(column, row)
+        size = max(size, 0)
+        if size == last_size and are_equal(start, last_start, size):
+            milliseconds[row] = milliseconds[row - 1]
+            continue
+        if not (0 < width <= size and are_equal(start, last_start, width)):
+            reading, width = -1, 0
+            for shape in range(shapes, shapes + Shape.SIZE * shape_count, Shape.SIZE):
+                if not width and load1(shape) <= size:
+                    reading = _seconds(start, shape, parts)
+                    width = load1(shape) if reading >= 0 else 0
+        last_start, last_size, rest, end = start, size, start + width, start + size
+        milliseconds[row] = 0
+        if not width:
+            reading, milliseconds[row] = _unix_time(start, end)
+        elif rest < end and (load1(rest) == _POINT or load1(rest) == _COMMA):
+            milliseconds[row] = _thousandths(rest + 1, end)
+            rest = _digits(rest + 1, end)[0]
+        rest_size = -1 if reading >= 0 and not width else end - rest
+        is_new = reading != last_reading or rest_size != last_rest_size
+        for step in range(0 if is_new else rest_size):
+            is_new |= load1(rest + step) != load1(last_rest + step)
+        if is_new:
+            firsts[runs], readings[runs] = row, reading
+            if rest_size < 0:
+                put_null(rests, 0, runs)
+            else:
+                put(rests, 0, runs, rest, rest_size, place + (rest - start << 32))
+            runs, last_reading, last_rest, last_rest_size = runs + 1, reading, rest, rest_size
+    return runs
