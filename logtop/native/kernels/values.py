@@ -98,7 +98,7 @@ def read_stamps(
         milliseconds[row] = 0
         if not width:
             reading, milliseconds[row] = _unix_time(start, end)
-        elif rest < end and (load1(rest) == _POINT or load1(rest) == _COMMA):
+        elif rest + 1 < end and load1(rest) in (_POINT, _COMMA) and _ZERO <= load1(rest + 1) <= _ZERO + 9:
             milliseconds[row] = _thousandths(rest + 1, end)
             rest = _digits(rest + 1, end)[0]
         rest_size = -1 if reading >= 0 and not width else end - rest

@@ -1,0 +1,12 @@
+import numpy as np
+import numpy.ma  # it reads the docstrings of the functions that are replaced below
+import pytest
+from guarded import guarded_array
+
+
+@pytest.fixture
+def guards(monkeypatch):
+    """Sets every array that a kernel is given against an unreadable page, and has the scanner take small columns too."""
+    monkeypatch.setattr(np, "empty", guarded_array)
+    monkeypatch.setattr(np, "zeros", guarded_array)
+    monkeypatch.setattr("logtop.formats.regexes.LEAST_FOR_SCANNER", 0)
