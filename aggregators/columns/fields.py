@@ -116,13 +116,14 @@ def _networks(addresses: pl.Series) -> pl.Series:
 
 
 def _minutes(rows: LazyColumns) -> Ints:
-    time = rows["time"].astype(np.int64)
-    minutes = np.where(time == NO_TIME, -1, (time + rows["clock"]) // 60)
-    starts = np.flatnonzero(run_starts(minutes))
-    known = distinct(minutes[starts])
+    starts = np.flatnonzero(run_starts(rows["time"]) | run_starts(rows["clock"]))
+    time = rows["time"][starts].astype(np.int64)
+    minutes = np.where(time == NO_TIME, -1, (time + rows["clock"][starts]) // 60)
+    starts, minutes = starts[is_first := run_starts(minutes)], minutes[is_first]
+    known = distinct(minutes)
     keys = pl.Series(np.datetime_as_string(known.astype("datetime64[m]")).tolist(), dtype=pl.String)
     ids = np.where(known == -1, UNKNOWN, rows.dictionaries.dictionary("minute").encode(keys))
-    return np.repeat(ids[np.searchsorted(known, minutes[starts])], np.diff(starts, append=rows.height))
+    return np.repeat(ids[np.searchsorted(known, minutes)], np.diff(starts, append=rows.height))
 
 
 def _buckets(start: int, step: int, rows: LazyColumns) -> Ints:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,7 @@ from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.fields import Kind, field_named
 from aggregators.columns.series import patch
 
+Step = Callable[[pl.Series], pl.Series]
 NUMBER = r"^-?[0-9]{1,30}(?:\.[0-9]+)?$"
 #: Regexes that both Python and Polars take. What they match is no part of a page's name, and may be a secret.
 SESSION_FOLDER = r"/\((?:[AFSX]\([\w-]+\))+\)"  # ASP.NET's, for browsers with no cookies
@@ -93,7 +94,7 @@ def _country_keys(countries: pl.Series) -> pl.Series:
 
 
 #: The last step from a field's text to its key. Applying it twice changes nothing, so stored keys go through it too.
-NORMALIZERS: dict[str, Callable[[pl.Series], pl.Series]] = {
+NORMALIZERS: dict[str, Step] = {
     "page": without_tokens,
     "referrer": without_tokens,
     "agent": without_tokens,
@@ -102,21 +103,26 @@ NORMALIZERS: dict[str, Callable[[pl.Series], pl.Series]] = {
 }
 
 
-def normalized(dictionaries: Dictionaries, field: str, ids: Ints) -> Ints:
-    """Replaces the ids of texts with the ids of their standard spellings. Gives the same array if none differs."""
-    if not (normalize := NORMALIZERS.get(field)):
+def normalized(dictionaries: Dictionaries, field: str, ids: Ints, first: Step | None = None, name: str = "") -> Ints:
+    """Replaces the ids of texts with the ids of their standard spellings. Gives the same array if none differs.
+
+    The texts may go through a step `first`, whose results are kept under its `name`.
+    """
+    if not (steps := list(filter(None, [first, NORMALIZERS.get(field)]))):
         return ids
 
     def new_ids_plus_one(texts: pl.Series) -> Ints:
-        found = np.zeros(len(texts), np.int32)
-        if (keys := normalize(texts)) is not texts and len(places := keys.ne_missing(texts).arg_true()):
+        found, keys = np.zeros(len(texts), np.int32), reduce(lambda column, step: step(column), steps, texts)
+        if keys is not texts and len(places := keys.ne_missing(texts).arg_true()):
             found[places] = dictionaries.dictionary(field).encode(keys.gather(places)) + 1
         return found
 
-    changes = dictionaries.per_key(field, "normalized", new_ids_plus_one, is_cheap=True)
-    if changes.is_zero_up_to(ids) or not (changed := changes(ids)).any():
+    changes = dictionaries.per_key(field, f"normalized {name}", new_ids_plus_one, is_cheap=True)
+    if changes.is_zero_up_to(ids) or not len(places := np.flatnonzero(changed := changes(ids))):
         return ids
-    return np.where(changed, changed - 1, ids).astype(np.uint32)
+    ids = ids.astype(np.uint32)
+    ids[places] = changed[places] - 1
+    return ids
 
 
 def as_key(field: str, typed: str) -> str:

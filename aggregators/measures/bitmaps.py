@@ -7,6 +7,7 @@ import numpy as np
 from aggregators.columns.arrays import Ints, extent, grown
 from logtop.native.arrow import numbers
 from logtop.native.library import call
+from logtop.native.records import Numbers
 
 #: A column of keys and a column of visitors, with one pair for each request.
 VisitorPairs = tuple[Ints, Ints]
@@ -40,11 +41,12 @@ class Bitmaps:
 
     def add(self, pairs: Sequence[VisitorPairs]) -> None:
         """Records the visitors of the tracked keys among these pairs."""
-        self._widen(max((extent(visitors) + 7 >> 3 for _, visitors in pairs), default=0))
-        own = self.bits, self.bits.shape[1], self._sizes, self._rows, len(self._rows)
+        found = np.empty(Numbers.BATCH, np.int64)
         for keys, visitors in pairs if len(self.keys) else ():
-            is_refused = len(keys) != len(visitors) or call("mark_visitors", *own, numbers(keys), numbers(visitors))
-            assert not is_refused
+            assert len(keys) == len(visitors)
+            columns = self._rows, len(self._rows), numbers(keys), numbers(visitors)
+            while call("mark_visitors", self.bits, self.bits.shape[1], *columns, found, self._sizes):
+                self._widen(max(extent(some) + 7 >> 3 for _, some in pairs))
 
     def _add_rows(self, keys: Ints, bits: Ints) -> None:
         if len(self.keys):

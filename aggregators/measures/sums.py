@@ -39,14 +39,17 @@ class Tally:
     @classmethod
     def of_amounts(cls, ids: Ints, amounts: Ints) -> "Tally":
         """Makes a tally that adds each amount to its id."""
-        has_negatives = bool(amounts.min(initial=0) < 0)
-        magnitude = float((np.abs(amounts.astype(float)) if has_negatives else amounts).sum(dtype=float))
-        return cls([(ids, amounts)], magnitude=magnitude, has_negatives=has_negatives)
+        # The amounts' bits together show at once that all are small and none is negative, as is usual.
+        bits = int(np.bitwise_or.reduce(amounts))
+        is_small = 0 <= bits * len(amounts) < _SUM_LIMIT
+        magnitude = amounts.sum(dtype=np.int64) if is_small else np.abs(amounts.astype(float)).sum()
+        return cls([(ids, amounts)], magnitude=float(magnitude), has_negatives=bits < 0)
 
     def merge(self, other: "Tally") -> "Tally":
         """Adds the sums of another tally to this one."""
-        present = np.flatnonzero(other.sums)
-        self.pending += [*other.pending, (present, other.sums[present])]
+        self.pending += other.pending
+        if len(other.sums):
+            self.pending.append((present := np.flatnonzero(other.sums), other.sums[present]))
         self.magnitude += other.magnitude
         self.has_negatives |= other.has_negatives
         return self.compact()
@@ -56,12 +59,11 @@ class Tally:
         if self.magnitude > _SUM_LIMIT:
             raise SumTooLarge
         for ids, amounts in self.pending:
-            if len(ids):
-                assert len(amounts) == len(ids)
+            assert len(amounts) == len(ids)
+            self._touch(ids)
+            row = 0
+            while (row := call("add_at", self.sums, len(self.sums), numbers(ids), numbers(amounts), row)) < len(ids):
                 self.sums = grown(self.sums, extent(ids))
-                self._touch(ids)
-                is_refused = call("add_at", self.sums, len(self.sums), numbers(ids), numbers(amounts))
-                assert not is_refused
         self.pending = []
         return self
 
@@ -86,6 +88,7 @@ class Tally:
         if self._touched is None or self._touched_count > _TOUCHED_LIMIT:
             self._touched = None
         else:
+            self.sums = grown(self.sums, extent(ids))
             self._touched.append(ids.copy())
             self._key_count += len(distinct(ids[self.sums[ids] == 0]))
 

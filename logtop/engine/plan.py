@@ -142,7 +142,10 @@ class Plan:
     @cached_property
     def _needed(self) -> set[str]:
         asked = (*self.options.named_measures, *(overview.HEADLINES if self.is_overview else ()))
-        measures = (measure.needs for measure in MEASURES.values() if measure.is_standard or measure.name in asked)
+        takes_standard = not self.options.measures or self.chart_buckets or self.is_overview or self.options.rules
+        measures = (
+            each.needs for each in MEASURES.values() if each.name in asked or (each.is_standard and takes_standard)
+        )
         selected = [
             name for column, name in (("visit", "_visit"), ("time", MILLISECOND)) if column in self.options.select
         ]

@@ -10,7 +10,7 @@ import polars as pl
 
 from aggregators.columns.arrays import Ints, Mask
 from logtop.formats.envelopes.opening import Envelope
-from logtop.formats.regexes import matches
+from logtop.native.regexes import matches
 
 #: Whether a field is needed, by its role or its name.
 Wants = Callable[[str], bool]

@@ -11,8 +11,7 @@ from logtop.formats.base import Format, Records
 from logtop.formats.detection.fitting import fitted, is_proxied
 from logtop.formats.detection.headers import is_header, table_format, w3c_format
 from logtop.formats.detection.keys import json_format, lines_with_new_keys
-from logtop.formats.detection.sample import Hints, Sample
-from logtop.formats.regexes import matches
+from logtop.formats.detection.sample import Hints, Sample, some_lines
 from logtop.formats.splitting.cells import cells_of
 from logtop.formats.splitting.jsonlines import JsonFormat
 from logtop.formats.splitting.records import is_about_requests
@@ -22,6 +21,7 @@ from logtop.formats.values.names import role_of
 from logtop.formats.values.proxies import are_proxies
 from logtop.formats.values.texts import addresses
 from logtop.formats.values.times import date_order_of
+from logtop.native.regexes import matches
 from logtop.sources.blocks import Block, software_line
 
 _DIRECTIVE = re.compile(rb"#Fields:[ \t]*[^\r\n\t ][^\r\n]*")
@@ -37,11 +37,11 @@ def opened(format: Format, text: bytes) -> bytes:
     return joined(format.envelope.open(lines_of(text)).lines) if format.envelope else text
 
 
-def sample_inside(format: Format, text: bytes, hints: Hints) -> Sample:
+def sample_inside(format: Format, text: bytes, hints: Hints) -> pl.Series:
     """Samples the lines within the format's envelope. Where it can, it unwraps only the sampled lines."""
     if format.envelope.is_indented:
-        return Sample.within(format.envelope, clean(text).text, hints)
-    return Sample.of(opened(format, Sample.of(text, hints).text), hints)
+        return Sample.within(format.envelope, clean(text).text, hints).column
+    return format.envelope.open(some_lines(text)).lines
 
 
 def with_proxies(format: Format, text: bytes, hints: Hints) -> Format:
@@ -50,7 +50,7 @@ def with_proxies(format: Format, text: bytes, hints: Hints) -> Format:
         return format
     text = text if text.endswith(b"\n") else clean(text).text
     # The sample is enough to rule it out, and most logs are ruled out.
-    is_likely = is_proxied(format, sample_inside(format, text, hints).column, is_a_sample=True)
+    is_likely = is_proxied(format, sample_inside(format, text, hints), is_a_sample=True)
     is_shown = is_likely and is_proxied(format, format.envelope.open(lines_of(text)).lines)
     return format if is_shown == format.is_proxied else replace(format, is_proxied=is_shown)
 
@@ -182,7 +182,8 @@ class FormatTracker:
     def _with_new_keys(self, format: JsonFormat, block: Block) -> Format:
         text = block.data if block.data.endswith(b"\n") else clean(block.data).text
         every_line = cache(lambda: format.envelope.open(lines_of(text)).lines)
-        if not (fresh := lines_with_new_keys(format, sample_inside(format, text, self._hints), every_line)):
+        some = sample_inside(format, text, self._hints)
+        if not (fresh := lines_with_new_keys(format, self._hints, some, every_line)):
             return format
         examples = [*format.examples, *fresh]
         if not (new := json_format(examples, self._hints)) or new.name != format.name:

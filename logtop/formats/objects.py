@@ -12,10 +12,10 @@ import polars as pl
 from aggregators.columns.arrays import Ints, Mask
 from aggregators.columns.dictionary import Dictionary
 from aggregators.columns.series import patch
-from logtop.formats.regexes import extract, matches
 from logtop.native.arrow import Columns, Texts
 from logtop.native.library import call
 from logtop.native.records import Node, Outcome
+from logtop.native.regexes import extract, matches
 
 #: The keys that lead to a value.
 Path = tuple[str, ...]
@@ -86,7 +86,8 @@ def _scan(lines: pl.Series, table: _KeyTable) -> tuple[Ints, list[pl.Series]]:
     texts, outcomes = Texts(lines), np.empty(len(lines), np.int8)
     output = Columns(len(lines), table.width, texts.buffers, spare=texts.size + 8)
     found, levels = np.zeros(3 * table.width, np.int64), np.empty(3 * Node.DEEPEST, np.int64)
-    call("read_objects", texts.record, table.keys.record, table.nodes, output.record, outcomes, found, levels)
+    guesses = np.zeros(4 * Node.GUESSES, np.int64)
+    call("read_objects", texts.record, table.keys.record, table.nodes, output.record, outcomes, found, levels, guesses)
     return outcomes, output.finished()
 
 

@@ -3,15 +3,13 @@
 import io
 import re
 from collections.abc import Iterable
-from functools import reduce
-from operator import or_
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from aggregators.columns.arrays import Ints, Mask
-from logtop.native.arrow import Buffers, Columns
+from logtop.native.arrow import Buffers, Columns, Texts
 from logtop.native.library import call
 from logtop.sources.blocks import LINE_LIMIT
 
@@ -109,8 +107,8 @@ def joined(lines: pl.Series) -> bytes:
 
 def without(column: pl.Series, blanks: tuple[str, ...]) -> pl.Series:
     """Replaces the values that are among `blanks` with null."""
-    is_blank = reduce(or_, (column == blank for blank in blanks))
-    return column.set(null_as_false(is_blank), None) if is_blank.any() else column
+    is_blank = Texts(column).are_among(blanks)
+    return column.clone().scatter(np.flatnonzero(is_blank), None) if is_blank.any() else column
 
 
 def null_as_false(condition: pl.Series) -> pl.Series:

@@ -5,6 +5,7 @@ Both go through Arrow's C data interface: https://arrow.apache.org/docs/format/C
 
 import ctypes
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,9 +82,20 @@ class Texts:
         """The bytes that all its texts take."""
         return call("total_size", self.record)
 
+    def are_among(self, few: tuple[str, ...]) -> NDArray[np.bool_]:
+        """Marks the texts that equal one of a few."""
+        marks, others = np.empty(self.height, np.bool_), _few_texts(few)
+        call("mark_equal", self.record, others.record, marks)
+        return marks
+
     def size_at(self, row: int) -> int:
         """Gives the size in bytes of one text that is not null."""
         return ctypes.c_int32.from_address(int(self.record[Input.VIEWS]) + 16 * row).value
+
+
+@lru_cache(maxsize=64)
+def _few_texts(few: tuple[str, ...]) -> Texts:
+    return Texts(pl.Series(few, dtype=pl.String))
 
 
 class Columns:

@@ -24,6 +24,8 @@ class Numbers(metaclass=Constants):
     """A column of integers that a kernel reads."""
 
     HEIGHT, START, STRIDE, SIZE, IS_SIGNED = range(5)
+    #: A kernel that picks out some rows does so for this many at a time.
+    BATCH = 1024
 
 
 class Keys(metaclass=Constants):
@@ -39,14 +41,18 @@ class State(metaclass=Constants):
 
     #: The four ranges of bytes that end its run. `RUN` is 0 if it has none, and 2 if the run passes other choices.
     RANGES, RUN = 0, 128
+    #: Its template: how many bytes that takes, the state after them, and whether it passes other choices.
+    LENGTH, NEXT, DROPS_CHOICES = 132, 136, 140
+    #: How many texts did not fit the template. This and the numbers up to `TEMPLATE` begin anew with each column.
+    MISSES = 144
     #: Its run is long, or of a length that often changes, so no template goes through it.
     IS_UNEVEN, LAST_LENGTH, CHANGES = 148, 152, 156
-    #: Its template: how many bytes that takes, the state after them, and a range for each byte.
-    LENGTH, NEXT, DROPS_CHOICES, MISSES, TEMPLATE = 132, 136, 140, 144, 160
-    #: The slots that the template saves, each with an offset.
-    SAVES, SAVE_COUNT = 192, 4
+    #: Texts have often needed a choice that its template passed, so the template now ends before any choice.
+    KEEPS_CHOICES, RESTARTS = 160, 164
+    #: A range for each byte of the template, and the slots that it saves, each with an offset.
+    TEMPLATE, SAVES, SAVE_COUNT = 168, 200, 4
     #: The number of an edge for each byte, and one for the `END` of the text.
-    EDGES, END = 224, 256
+    EDGES, END = 232, 256
     SIZE = 1280
 
 
@@ -70,6 +76,8 @@ class Node(metaclass=Constants):
     VALUE = -1
     #: JSON may nest this deep.
     DEEPEST = 64
+    #: The scanner keeps this many guesses at the next key, each of four numbers.
+    GUESSES = 1024
 
 
 class Row(metaclass=Constants):

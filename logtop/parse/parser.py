@@ -26,6 +26,7 @@ from logtop.parse.batches import ChunkOutcome, RecordBatch
 
 #: How many of a job's rejected lines are kept to be shown in the dashboard, and in a report; and at what length.
 REJECTS_KEPT, REJECTS_REPORTED, _REJECT_WIDTH = 200, 5, 2000
+_FEW_BLOCKS = 4
 #: A table that is partitioned by one of these no longer has it in its files.
 _MOVED_TO_FOLDERS = ("status", "method", "host")
 
@@ -114,7 +115,7 @@ class Parser:
 def _lines_of(chunks: Sequence[Chunk]) -> tuple[pl.Series, Ints, list[Lines]]:
     """Gives the lines of all chunks, the number of each one's first and of the end, and what was cleaned in each."""
     blocks = [chunk.block.data for chunk in chunks]
-    if len(blocks) > 1:  # many small blocks are cut far faster together
+    if len(blocks) > _FEW_BLOCKS:  # many small blocks are cut far faster together
         whole, offsets = cut_lines(data := b"".join(blocks)), np.cumsum([0, *map(len, blocks)])
         first_lines = (starts := line_starts(data)).searchsorted(offsets)
         is_one_to_one = len(starts) == len(whole.texts) + 1 and np.array_equal(
@@ -123,7 +124,11 @@ def _lines_of(chunks: Sequence[Chunk]) -> tuple[pl.Series, Ints, list[Lines]]:
         if is_one_to_one and not whole.too_long and not whole.is_mended:
             return whole.texts, first_lines, [whole] * len(blocks)
     each = list(map(cut_lines, blocks))
-    return pl.concat([part.texts for part in each]), np.cumsum([0, *(len(part.texts) for part in each)]), each
+    return (
+        pl.concat([part.texts for part in each], rechunk=True),
+        np.cumsum([0, *(len(part.texts) for part in each)]),
+        each,
+    )
 
 
 def _accepted_before(lines: Ints, readings: Sequence[FormatRecords]) -> Ints:

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 from logtop.cores import usable_cores
 from logtop.formats.reader import Chunk
 from logtop.parse.batches import Position, RecordBatch, Reject
-from logtop.sources.blocks import Origin
+from logtop.sources.blocks import BLOCK_SIZE, Origin
 
 Result = TypeVar("Result")
 #: Parses some chunks, and does whatever else with their rows is best done on the same thread.
@@ -17,6 +17,8 @@ Work = Callable[[list[Chunk]], tuple[RecordBatch, Result]]
 WORKERS = min(8, usable_cores())
 #: With one job more than there are workers, a worker that finishes need not wait for its next.
 _MOST_RUNNING = WORKERS + 1
+#: A job ends once it has about this many lines, or this many bytes.
+_JOB_LINES, _JOB_BYTES = 50_000, 3 * BLOCK_SIZE // 2
 
 
 class Pipeline(Generic[Result]):
@@ -90,13 +92,14 @@ class Pipeline(Generic[Result]):
 
 
 def jobs_of(chunks: Iterable[Chunk]) -> Iterator[list[Chunk]]:
-    """Groups small chunks into jobs, since each call into Polars has a fixed cost."""
+    """Groups small chunks into jobs, since each job has a fixed cost."""
     job: list[Chunk] = []
-    fullness = 0.0
+    lines = size = 0
     for chunk in chunks:
         job.append(chunk)
-        if (fullness := fullness + chunk.block.fullness) >= 0.5:
+        lines, size = lines + chunk.block.line_estimate, size + len(chunk.block.data)
+        if lines >= _JOB_LINES or size >= _JOB_BYTES:
             yield job
-            job, fullness = [], 0
+            job, lines, size = [], 0, 0
     if job:
         yield job

@@ -104,11 +104,15 @@ class Block:
         return self.offset + len(self.data) + self.omitted
 
     @cached_property
+    def line_estimate(self) -> int:
+        """Roughly how many lines the block has."""
+        step = 8191 if len(self.data) > 1 << 22 else 61  # primes, so that no rhythm of short lines is missed
+        return step * max(map(self.data[::step].count, b"\n\r"))
+
+    @property
     def fullness(self) -> float:
         """Roughly how full the block is, by bytes or by lines. 1 is as much as should be parsed at once."""
-        step = 8191 if len(self.data) > 1 << 22 else 61  # primes, so that no rhythm of short lines is missed
-        lines = step * max(map(self.data[::step].count, b"\n\r"))
-        return max(len(self.data) / BLOCK_SIZE, lines / BLOCK_LINES)
+        return max(len(self.data) / BLOCK_SIZE, self.line_estimate / BLOCK_LINES)
 
     def in_parts(self) -> list["Block"]:
         """Splits the block if it has too many lines to be parsed at once."""

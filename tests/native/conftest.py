@@ -9,4 +9,4 @@ def guards(monkeypatch):
     """Sets every array that a kernel is given against an unreadable page, and has the scanner take small columns too."""
     monkeypatch.setattr(np, "empty", guarded_array)
     monkeypatch.setattr(np, "zeros", guarded_array)
-    monkeypatch.setattr("logtop.formats.regexes.LEAST_FOR_SCANNER", 0)
+    monkeypatch.setattr("logtop.native.regexes.LEAST_FOR_SCANNER", 0)

@@ -6,7 +6,6 @@ import re
 from datetime import UTC, datetime
 
 import numpy as np
-import polars as pl
 import pytest
 from examples import EXAMPLES
 from guarded import guarded_array, guarded_column, mangled
@@ -14,7 +13,7 @@ from guarded import guarded_array, guarded_column, mangled
 from aggregators.columns.dictionary import Dictionary
 from aggregators.columns.fields import MILLISECOND
 from logtop.formats import objects, text
-from logtop.formats.envelopes.run_together import have_two_methods
+from logtop.formats.envelopes.run_together import count_methods
 from logtop.formats.splitting.cells import Cells
 from logtop.formats.values import times
 from logtop.formats.values.shapes import METHOD
@@ -183,7 +182,7 @@ def test_methods_are_counted_wherever_they_stand():
         [line for each, _ in EXAMPLES.values() for line in each.splitlines()] + ["GET PUT "], random.Random(1), 900
     )
     expected = [len(re.findall(f'{METHOD}[ \t"|]', line)) > 1 for line in lines]
-    found = have_two_methods(guarded_column(lines))
+    found = count_methods(guarded_column(lines)) > 1
     assert found[expected].all()
     assert 20 < sum(expected) <= found.sum() < 2 * sum(expected)
 

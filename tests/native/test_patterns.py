@@ -7,14 +7,14 @@ import pytest
 from examples import EXAMPLES
 from guarded import guarded_column, mangled
 
-from logtop.formats import regexes
-from logtop.formats.automaton import automaton_of
 from logtop.formats.detection.detect import detect
 from logtop.formats.detection.fixed import FIXED
 from logtop.formats.detection.sample import Hints
 from logtop.formats.envelopes.kinds import PREFIXES
-from logtop.formats.regexes import extract, extract_with_polars
 from logtop.formats.splitting.patterns import PatternFormat
+from logtop.native import regexes
+from logtop.native.automaton import automaton_of
+from logtop.native.regexes import extract, extract_with_polars
 
 pytestmark = pytest.mark.usefixtures("guards")
 EVERY_LINE = [line for text, _ in EXAMPLES.values() for line in text.splitlines()]

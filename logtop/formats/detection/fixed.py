@@ -32,8 +32,7 @@ class Fixed:
         """The format that reads this layout."""
         layout = Layout.parse(self.template, self.patterns)
         return replace(
-            PatternFormat.of(self.name, layout),
-            patterns=(layout.whole_pattern(may_go_on=True), layout.cut_pattern()),
+            PatternFormat.of(self.name, layout, may_go_on=True),
             blanks=self.blanks,
             zone=self.zone,
             explanation=Explanation(("--format", self.name)),

@@ -167,17 +167,19 @@ def _caddy_zone(time: SampledColumn | None, columns: dict[str, SampledColumn], l
     return timezone(timedelta(seconds=offset)) if is_believable else UTC
 
 
-def lines_with_new_keys(format: JsonFormat, sample: Sample, every_line: Callable[[], pl.Series]) -> list[str]:
-    """Picks a few lines of a later block that have keys which the format does not know yet."""
+def lines_with_new_keys(
+    format: JsonFormat, hints: Hints, some: pl.Series, every_line: Callable[[], pl.Series]
+) -> list[str]:
+    """Picks a few lines of a later block that have keys which the format does not know yet. `some` is a sample."""
     known = _keys_in(format.examples)
     if len(known) >= 2 * _MOST_KEYS:
         return []
-    fresh = _with_other_keys(pl.Series(sample.head + sample.spread, dtype=pl.String), known)
+    fresh = _with_other_keys(some, known)
     # A key that was asked for may be too rare for the sample. It ends as its dimension's name does.
-    for name in sample.hints.own_dimensions:
+    for name in hints.own_dimensions:
         if name not in (*format.provides, *DIMENSIONS, *AMOUNTS) and (word := name.rpartition("_")[2]).isalnum():
             fresh += every_line().filter(every_line().str.contains(f'(?i){word}\\\\?" ?:'))[:3].to_list()
-    if sample.hints.wants_rare_keys and known:
+    if hints.wants_rare_keys and known:
         fresh += _with_other_keys(every_line(), known)  # that costs too much to be done for a mere report
     return fresh[:: len(fresh) // 60 + 1] + fresh[-3:]
 

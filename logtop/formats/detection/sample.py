@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from itertools import chain
 
 import polars as pl
 
@@ -66,6 +67,25 @@ def _decoded(line: bytes) -> str:
     return line.decode(errors="backslashreplace").replace("\0", "").replace("\r", "")
 
 
+def _sampled(text: bytes) -> tuple[list[bytes], list[bytes]]:
+    head: list[bytes] = []
+    rest = 0
+    while len(head) < _HEAD_LINES and rest < min(len(text), _SAMPLE_BYTES):
+        start, rest = rest, text.index(b"\n", rest) + 1
+        head.append(text[start : rest - 1])
+    places = [*range(rest, len(text), (len(text) - rest) // _SPREAD_LINES + 1)]
+    if rest < len(text):
+        places.append(len(text) - 1)
+    starts = sorted({text.rfind(b"\n", 0, place) + 1 for place in places})
+    spread = (text[start : text.index(b"\n", start)] for start in starts)
+    return head, [line for line in spread if len(line) < _SAMPLE_BYTES // 16]
+
+
+def some_lines(text: bytes) -> pl.Series:
+    """Gives the lines that `Sample.of` would take as a column, which is far cheaper."""
+    return lines_of(b"\n".join(chain(*_sampled(text), [b""])))
+
+
 def is_filled(line: str) -> bool:
     """Whether a line has anything besides spaces, separators and quotes."""
     return bool(line.strip(' \t,;|"\x01\x1a'))
@@ -84,17 +104,8 @@ class Sample:
     @classmethod
     def of(cls, text: bytes, hints: Hints) -> "Sample":
         """Samples the lines of some text, which must end with LF but need not be clean."""
-        head: list[str] = []
-        rest = 0
-        while len(head) < _HEAD_LINES and rest < min(len(text), _SAMPLE_BYTES):
-            start, rest = rest, text.index(b"\n", rest) + 1
-            head.append(_decoded(text[start : rest - 1]))
-        places = [*range(rest, len(text), (len(text) - rest) // _SPREAD_LINES + 1)]
-        if rest < len(text):
-            places.append(len(text) - 1)
-        starts = sorted({text.rfind(b"\n", 0, place) + 1 for place in places})
-        spread = (text[start : text.index(b"\n", start)] for start in starts)
-        return cls(head, [_decoded(line) for line in spread if len(line) < _SAMPLE_BYTES // 16], hints)
+        head, spread = _sampled(text)
+        return cls(list(map(_decoded, head)), list(map(_decoded, spread)), hints)
 
     @classmethod
     def within(cls, envelope: Envelope, text: bytes, hints: Hints) -> "Sample":

@@ -13,8 +13,8 @@ from logtop.formats.envelopes.documents import open_record_at, unfolded
 from logtop.formats.envelopes.kinds import Indented, Layer, Prefix, Quotes, SeveralRequests, Wrapper
 from logtop.formats.envelopes.run_together import MAY_BE_SEVERAL, requests_in
 from logtop.formats.objects import values_at
-from logtop.formats.regexes import extract, matches
 from logtop.formats.text import null_as_false
+from logtop.native.regexes import extract, matches
 
 #: A line that a runtime has cut is at least this long.
 _FRAGMENT = 16_000

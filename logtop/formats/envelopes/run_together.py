@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from aggregators.columns.arrays import Mask
+from aggregators.columns.arrays import Ints
 from aggregators.columns.series import patch
 from logtop.formats.envelopes.documents import objects_in
 from logtop.formats.text import null_as_false
@@ -27,11 +27,11 @@ _METHOD_ENDINGS = np.array(
 )
 
 
-def have_two_methods(lines: pl.Series) -> Mask:
-    """Marks the lines in which two words look like methods. It is a far cheaper test than `MAY_BE_SEVERAL`."""
+def count_methods(lines: pl.Series) -> Ints:
+    """Counts the words of each line that look like methods. That is a far cheaper test than `MAY_BE_SEVERAL`."""
     texts, counts = Texts(lines), np.empty(len(lines), np.int32)
     call("count_methods", texts.record, _METHOD_ENDINGS, len(_METHOD_ENDINGS), counts)
-    return counts > 1
+    return counts
 
 
 def hold_several(lines: pl.Series) -> pl.Series:

@@ -73,7 +73,8 @@ def infer(lines: list[str], chosen: Chosen) -> tuple[Format | None, RoleAssignme
     stock = next((template[: -len(bare)] + stock for stock in (COMBINED, COMMON) if bare.startswith(stock)), None)
     format = replace(PatternFormat.of(name, Layout.parse(template)), beginning=Layout.parse(stock) if stock else None)
     if format.layout and 10 * sum(line.count("|") > template.count("|") > 3 for line in lines) > len(lines):
-        format = replace(format, patterns=(format.layout.whole_pattern(may_go_on=True), *format.patterns[1:]))
+        longer = PatternFormat.of(format.name, format.layout, may_go_on=True)
+        format = replace(format, patterns=longer.patterns, plain_pattern=longer.plain_pattern)
     unseen = {column.name for column in assignment.columns if column.name.startswith("text_") and not column.filled}
     explanation = assignment.explanation("--format", template.replace("\\", "\\\\").replace("\t", "\\t"))
     return replace(format, provides=format.provides - unseen, explanation=explanation), assignment

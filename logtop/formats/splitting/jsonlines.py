@@ -10,10 +10,10 @@ import polars as pl
 from aggregators.columns.arrays import Mask
 from logtop.formats.base import Format, Records, Wants
 from logtop.formats.objects import MESSAGE_KEYS, Path, records_in, values_at
-from logtop.formats.regexes import extract, matches
 from logtop.formats.splitting.records import NO_REQUEST, bound_fields, sources_needed
 from logtop.formats.text import BLANK, are_given
 from logtop.formats.values.names import Binding
+from logtop.native.regexes import extract, matches
 
 #: Stands in a binding for the time that Caddy's console encoder writes before the object.
 TIME_IN_PREFIX = "(time before the object)"

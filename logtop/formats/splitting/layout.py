@@ -107,18 +107,31 @@ class Layout:
                 aliases.append((dimension_name(label[1]), slot.target))
         return tuple((name, target) for name, target in aliases if name not in self.targets)
 
-    @property
-    def punctuation(self) -> tuple[str, int]:
-        """A mark between fields, which is the quote if it has any, and how many of those a line usually has."""
-        literals = "".join(token for token in self.tokens if isinstance(token, str))
-        mark = '"' if '"' in literals else self._separator()
-        return mark, literals.count(mark)
-
     def whole_pattern(self, tolerance: Tolerance = Tolerance.NONE, *, may_go_on: bool = False) -> str:
         """Gives the regex for a line that has every field. With `may_go_on`, anything may follow them."""
-        more = r"(?:\|.*)?$" if self._separator() == "|" else r"(?:[ \t].*)?$"
-        ending = more if may_go_on else _MORE_FIELDS if tolerance is Tolerance.ANY else r"[ \t]*$"
+        ending = f"(?:{self._more})?$" if may_go_on else _MORE_FIELDS if tolerance is Tolerance.ANY else r"[ \t]*$"
         return r"^[ \t]*?" + "".join(self._chunks(tolerance)) + ending
+
+    def plain_pattern(self, *, may_go_on: bool = False) -> str:
+        """Gives the regex for a whole line with no quote in any field. What follows the fields is the group `_more`.
+
+        If the method is in quotes, no such field can have swallowed another request. Otherwise this gives "".
+        """
+        around = zip(("", *self.tokens), self.tokens, strict=False)
+        if not any(
+            isinstance(slot, Slot) and slot.target in ("request", "method") and str(left).endswith('"')
+            for left, slot in around
+        ):
+            return ""
+        chunks = (
+            chunk if isinstance(token, str) else _without_quotes(chunk)
+            for token, chunk in zip(self.tokens, self._chunks(Tolerance.NONE), strict=True)
+        )
+        return "^" + "".join(chunks) + (f"(?P<_more>{self._more})?$" if may_go_on else "$")
+
+    @property
+    def _more(self) -> str:
+        return r"\|.*" if self._separator() == "|" else r"[ \t].*"
 
     def cut_pattern(self, tolerance: Tolerance = Tolerance.NONE) -> str:
         """Gives the regex for a line that was cut short after its essential fields, or within a final status."""
@@ -203,6 +216,12 @@ class Layout:
 def is_quoted(previous: Token, following: Token) -> bool:
     """Whether the field between these two tokens is in double quotes."""
     return isinstance(previous, str) and isinstance(following, str) and previous[-1:] == following[:1] == '"'
+
+
+def _without_quotes(pattern: str) -> str:
+    """Narrows a field's regex, so that it takes no quote unless it names one."""
+    pattern = pattern.replace(_QUOTED, r'(?:[^"\\]|\\[^"])*').replace(".*", '[^"]*')
+    return re.sub(r'\[\^(?!")', '[^"', pattern)
 
 
 def escape(literal: str) -> str:

@@ -1,18 +1,16 @@
 """Formats that are read with regexes whose groups are named after roles."""
 
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from aggregators.columns.arrays import Mask
 from logtop.formats.base import Format, Records, Wants
-from logtop.formats.envelopes.run_together import RUN_TOGETHER, have_two_methods, hold_several, requests_in
-from logtop.formats.regexes import extract
+from logtop.formats.envelopes.run_together import RUN_TOGETHER, count_methods, hold_several, requests_in
 from logtop.formats.splitting.layout import Layout, Tolerance
 from logtop.formats.values.names import DURATIONS, provided_by
+from logtop.native.regexes import capturing, extract
 
 _EMPTY_ROW = r'^[\s\x1a,;|"]*$'
 
@@ -23,6 +21,8 @@ class PatternFormat(Format):
 
     #: Tried in turn, each on the lines that the earlier ones left.
     patterns: tuple[str, ...]
+    #: Is tried first, and spares the lines that it takes a search for further requests. As `Layout.plain_pattern`.
+    plain_pattern: str = ""
     #: The usual shape of a line, to say where a bad one departs from it.
     layout: Layout | None = None
     #: What a line should hold, for a format with no layout.
@@ -33,11 +33,12 @@ class PatternFormat(Format):
     aliases: tuple[tuple[str, str], ...] = ()
 
     @classmethod
-    def of(cls, name: str, layout: Layout) -> "PatternFormat":
-        """Compiles a layout into a format."""
+    def of(cls, name: str, layout: Layout, *, may_go_on: bool = False) -> "PatternFormat":
+        """Compiles a layout into a format. With `may_go_on`, more fields may follow the layout's own."""
         return cls(
             name=name,
-            patterns=(layout.whole_pattern(), layout.cut_pattern()),
+            patterns=(layout.whole_pattern(may_go_on=may_go_on), layout.cut_pattern()),
+            plain_pattern=layout.plain_pattern(may_go_on=may_go_on),
             layout=layout,
             aliases=layout.aliases,
             provides=provided_by([*layout.targets, *dict(layout.aliases)]),
@@ -81,34 +82,32 @@ class PatternFormat(Format):
         if self.beginning:
             patterns.append(self.beginning.whole_pattern(Tolerance.ANY, may_go_on=True))
         untried = tuple(pattern for pattern in patterns if pattern not in self.patterns)
-        return replace(self, patterns=untried)
+        return replace(self, patterns=untried, plain_pattern="")
 
     def _split(self, lines: pl.Series, wants: Wants) -> Records:
         fields: dict[str, pl.Series] = {}
-        is_record, is_several = np.zeros(len(lines), np.bool_), self._hold_several(lines)
-        left = np.flatnonzero(~is_several)
+        is_record, left = np.zeros(len(lines), np.bool_), np.arange(len(lines))
+        if self.plain_pattern:
+            is_record, fields = extract(
+                lines, capturing(self.plain_pattern, lambda name: name == "_more" or wants(name))
+            )
+            if (more := fields.pop("_more", None)) is not None and more.count():
+                is_record &= count_methods(more) == 0
+            left = np.flatnonzero(~is_record)
+        if len(left):  # a last field could swallow the requests that follow it
+            others = lines if len(left) == len(lines) else lines.gather(left)
+            is_single = count_methods(others) < 2
+            is_single[~is_single] = ~hold_several(others.filter(~is_single))
+            left = left[is_single]
         for pattern in self.patterns:
             if not len(left):
                 break
             is_all = len(left) == len(lines)
-            is_record[left], groups = extract(lines if is_all else lines.gather(left), _capturing(pattern, wants))
+            is_record[left], groups = extract(lines if is_all else lines.gather(left), capturing(pattern, wants))
             for name, group in groups.items():
-                if is_all:
-                    fields[name] = group
-                elif group.null_count() < len(group):
-                    fields[name] = fields.get(name, group.clear(len(lines))).scatter(left, group)
+                fields[name] = group if is_all else fields.get(name, group.clear(len(lines))).scatter(left, group)
             left = left[~is_record[left]]
         return Records.select(fields, lines, is_record, _EMPTY_ROW)
-
-    def _hold_several(self, lines: pl.Series) -> Mask:
-        """Marks the lines with several requests, of which a last field could swallow all but the first."""
-        is_several = have_two_methods(lines)
-        if len(places := np.flatnonzero(is_several)) and self.layout:
-            mark, count = self.layout.punctuation
-            is_several[places] = lines.gather(places).str.count_matches(mark, literal=True) != count
-        if len(places := np.flatnonzero(is_several)):
-            is_several[places] = hold_several(lines.gather(places))
-        return is_several
 
     def why_rejected(self, line: str) -> str:
         """Says where the line departs from the layout, and what was expected there."""
@@ -118,8 +117,3 @@ class PatternFormat(Format):
             return f"expected {self.expected}"
         fitted, expected = self.layout.where_it_stops(line)
         return f"expected {expected} at column {fitted + 1}"
-
-
-def _capturing(pattern: str, wants: Wants) -> str:
-    """Stops capturing the fields that nobody wants."""
-    return re.sub(r"(?<!\\)\(\?P<(\w+)>", lambda match: match[0] if wants(match[1]) else "(?:", pattern)

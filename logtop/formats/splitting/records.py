@@ -7,10 +7,10 @@ import polars as pl
 
 from aggregators.columns.arrays import Mask
 from logtop.formats.base import Wants
-from logtop.formats.regexes import matches
 from logtop.formats.text import null_as_false, without
 from logtop.formats.values.names import STAGES, Binding
 from logtop.formats.values.numbers import sum_of_stages
+from logtop.native.regexes import matches
 
 #: The anchors, which are the roles that show a record to be a request, and what each one's value must look like.
 _ANCHORS = {

@@ -7,12 +7,12 @@ import polars as pl
 
 from aggregators.columns.arrays import Mask
 from logtop.formats.base import Format, Records, Wants
-from logtop.formats.regexes import matches
 from logtop.formats.splitting.cells import BLANKS, Cells, blank_row, cells_of, open_row_at, rows_on_one_line
 from logtop.formats.splitting.records import NO_REQUEST, bound_fields, sources_needed
 from logtop.formats.text import are_given, null_as_false
 from logtop.formats.values.names import Binding, provided_by
 from logtop.native.records import Row
+from logtop.native.regexes import matches
 
 
 @dataclass(frozen=True, kw_only=True)

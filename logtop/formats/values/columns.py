@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -12,7 +13,7 @@ from aggregators.columns.channels import search_terms
 from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.dictionary import UNKNOWN
 from aggregators.columns.fields import FIELDS, MILLISECOND, MORE_COUNTS, NO_DURATION, NO_TIME, PARAMETER_PREFIX
-from aggregators.columns.keys import normalized
+from aggregators.columns.keys import Step, normalized
 from aggregators.columns.rows import Column
 from aggregators.columns.urls import parameter
 from logtop.formats.base import Format, Records, Wants
@@ -23,9 +24,22 @@ from logtop.formats.values.numbers import integers, milliseconds
 from logtop.formats.values.proxies import are_proxies
 from logtop.formats.values.secrets import without_secrets
 from logtop.formats.values.times import parse_times
+from logtop.native.regexes import matches
 
 #: A petabyte. A size that large is something else, such as an epoch in nanoseconds.
 _IMPOSSIBLE_SIZE = 10**15
+#: How the text of a field becomes its key.
+_TIDIERS: dict[str, Step] = {
+    "ip": values.addresses,
+    "referrer": values.urls,
+    "host": values.hosts,
+    "status": values.statuses,
+}
+#: The parts that those drop and that vary, such as ports. If over this share of a sample has one, they are dropped
+#: first, or they would fill the dictionary.
+_VARYING, _MOST_VARYING, _SAMPLE_SIZE = {"ip": r"^[^:]*:[0-9]+$|[,\]]", "referrer": "[?#;]"}, 0.02, 200
+#: What to call the fields in which a text that gives no key is reported.
+_CHECKED = {"ip": "client", "status": "status"}
 _FROM_ROWS = [name for name, each in FIELDS.items() if each.from_rows and each.is_dimension]
 
 
@@ -56,12 +70,6 @@ def make_columns(
     _client(fields, made, format)
     query = _request(fields, format, wants)
     made.columns |= _of_queries(fields, query, format, wants, named)
-    if "host" in fields:
-        fields["host"] = values.hosts(fields["host"])
-    if "referrer" in fields:
-        fields["referrer"] = values.urls(fields["referrer"])
-    if format.agent_space and "agent" in fields:
-        fields["agent"] = fields["agent"].str.replace_all(format.agent_space, " ")
     made.present |= fields.keys() | made.columns.keys() - {
         "query",
         "search_term",
@@ -72,14 +80,9 @@ def make_columns(
     }
     for name, text in fields.items():
         if name in FIELDS and name != "query":
-            dictionary = dictionaries.dictionary(name)
-            ids = dictionary.encode(text)
-            for blank in dictionary.ids_of(format.blanks):
-                if (is_blank := ids == blank).any():
-                    ids = np.where(is_blank, UNKNOWN, ids)
-            made.columns[name] = keys = normalized(dictionaries, name, ids)
-            if name == "ip" and keys is not ids:
-                made.note_unread("client", text, pl.Series((keys == UNKNOWN) & (ids != UNKNOWN)), format)
+            made.columns[name] = keys = _keys(name, text, format, dictionaries)
+            if name in _CHECKED and np.count_nonzero(keys) < text.count():
+                made.note_unread(_CHECKED[name], text, pl.Series(keys == UNKNOWN), format)
         elif wants(name) and (text := without(text, format.blanks)).null_count() < len(text):
             # Left as text until a question needs it: a request id would fill a dictionary for nothing.
             made.columns[name] = without_secrets(name, text)
@@ -91,6 +94,23 @@ def make_columns(
     if "visitor" not in format.provides or format.is_positional:  # and so the address does not stand in
         made.columns.setdefault("visitor", constant(UNKNOWN, height))
     return made
+
+
+def _keys(name: str, texts: pl.Series, format: Format, dictionaries: Dictionaries) -> Ints:
+    """Gives the id of each text's key. The work is done once for each distinct text, unless many of those are new."""
+    tidy = _TIDIERS.get(name)
+    if name == "agent" and (space := format.agent_space):
+        tidy = lambda agents: agents.str.replace_all(space, " ")  # noqa: E731
+    if tidy and name in _VARYING:
+        sample = texts[:: len(texts) // _SAMPLE_SIZE + 1]
+        if np.count_nonzero(matches(sample, _VARYING[name])) > _MOST_VARYING * len(sample):
+            texts, tidy = tidy(texts), None
+
+    def first(known: pl.Series) -> pl.Series:
+        return without(tidy(known) if tidy else known, format.blanks)
+
+    ids = dictionaries.dictionary(name).encode(texts)
+    return normalized(dictionaries, name, ids, first, repr((bool(tidy), format.blanks, format.agent_space)))
 
 
 def _numbers(fields: dict[str, pl.Series], made: Columns, format: Format, height: int) -> None:
@@ -122,10 +142,6 @@ def _numbers(fields: dict[str, pl.Series], made: Columns, format: Format, height
             if (better := made.columns.get("duration_ms")) is not None:
                 durations = np.where(better == NO_DURATION, durations, better)
             made.columns["duration_ms"] = durations
-    if (codes := fields.get("status")) is not None:
-        fields["status"] = values.statuses(codes)
-        if fields["status"].null_count() > codes.null_count():
-            made.note_unread("status", codes, fields["status"].is_null(), format)
 
 
 def _times(fields: dict[str, pl.Series], made: Columns, format: Format, wants: Wants) -> None:
@@ -155,14 +171,14 @@ def _client(fields: dict[str, pl.Series], made: Columns, format: Format) -> None
     forwarded = without(fields["forwarded"], format.blanks) if "forwarded" in fields else None
     if "ip" not in fields:
         if forwarded is not None:
-            fields["ip"] = values.addresses(forwarded)
+            fields["ip"] = forwarded
         return
-    peers = fields["ip"] = values.addresses(fields["ip"])
+    peers = fields["ip"]
     if format.is_proxied and (forwarded is None or forwarded.has_nulls()):
         # A visitor who comes directly is forwarded for nobody either, and must not pass for a balancer's probe.
         is_direct = pl.repeat(True, len(peers), eager=True) if forwarded is None else forwarded.is_null()
         places = is_direct.arg_true()
-        is_direct = is_direct.scatter(places, ~are_proxies(peers.gather(places)))
+        is_direct = is_direct.scatter(places, ~are_proxies(values.addresses(peers.gather(places))))
         made.columns["is_via_proxies"] = (~is_direct).cast(pl.Int8).to_numpy()
     elif forwarded is not None:
         made.columns["is_via_proxies"] = constant(format.is_proxied, len(peers))
@@ -192,18 +208,19 @@ def _of_queries(
 
 def _request(fields: dict[str, pl.Series], format: Format, wants: Wants) -> pl.Series | None:
     """Replaces the request line or the URL with the method, the page and the host. Gives the query if it is wanted."""
-    target = fields.pop("url", None)
-    if "request" in fields:
-        method, requested = values.request_parts(fields.pop("request"))
-        fields.setdefault("method", method)
-        target = requested if target is None else target.fill_null(requested)
-    is_whole = "whole_url" in fields
-    if is_whole:
-        target = fields.pop("whole_url")
-    if target is None:
-        return None
-    if wants("page"):
-        fields["page"] = values.urls(target) if is_whole else values.paths(target)
-    if wants("host") and "host" in format.provides and "host" not in fields:
-        fields["host"] = values.url_hosts(target, needs_scheme=not is_whole)
-    return values.queries(target) if wants("query") else None
+    wants_host = wants("host") and "host" in format.provides and "host" not in fields
+    names = {*filter(wants, ("page", "query")), *["host"] * wants_host, *{"method"} - fields.keys()}
+    request, url, parts = fields.pop("request", None), fields.pop("url", None), dict[str, pl.Series]()
+    if (whole := fields.pop("whole_url", None)) is not None:
+        cut = {"page": values.urls, "query": values.queries, "host": partial(values.url_hosts, needs_scheme=False)}
+        parts = {name: cut[name](whole) for name in names & cut.keys()}
+    elif url is not None:
+        if request is not None:
+            method, requested = values.request_parts(request)
+            url, parts = url.fill_null(requested), {"method": method} if "method" in names else {}
+        parts |= values.url_parts(url, names, are_requests=False)
+    elif request is not None:
+        parts = values.url_parts(request, names, are_requests=True)
+    query = parts.pop("query", None)
+    fields |= parts
+    return query if query is not None and query.count() else None

@@ -5,14 +5,17 @@ import unicodedata
 from collections.abc import Callable
 from decimal import Decimal
 
+import numpy as np
 import polars as pl
 
 from logtop.formats.text import null_as_false
+from logtop.native.arrow import Texts
+from logtop.native.library import call
+from logtop.native.regexes import extract, matches
 
 _MILLISECONDS_IN = {"h": 3.6e6, "m": 6e4, "s": 1e3, "ms": 1.0, "us": 1e-3, "μs": 1e-3, "ns": 1e-6}
 #: Over eleven days. A duration that long is something else, such as an epoch.
 _IMPOSSIBLE_MS = 10**9
-_STAGES = r"^(?:-|-?[0-9]+(?:\.[0-9]+)?)(?:(?:, | : | )(?:-|-?[0-9]+\.[0-9]+|-1))+$"
 
 
 def number(text: str, *, decimal_comma: bool = False) -> Decimal | None:
@@ -64,7 +67,10 @@ def sum_of_stages(stages: list[pl.Series]) -> pl.Series:
 
 
 def milliseconds(texts: pl.Series, unit: str, *, decimal_comma: bool = False) -> pl.Series:
-    """Reads durations as whole milliseconds. `unit` is that of a bare number, or "" if that is unknown."""
+    """Reads durations as whole milliseconds, and adds up the stages of one request.
+
+    `unit` is that of a bare number, or "" if that is unknown. A request that failed before its end has -1.
+    """
     scale = _MILLISECONDS_IN.get(unit, float("nan"))
 
     def spelled(text: str) -> float | None:
@@ -74,17 +80,18 @@ def milliseconds(texts: pl.Series, unit: str, *, decimal_comma: bool = False) ->
         parts = re.findall(part, text) if re.fullmatch(f"(?:{part})+", text) else []
         return sum(float(count) * _MILLISECONDS_IN[name] for count, name in parts) if parts else None
 
-    found = texts.cast(pl.Float64, strict=False) * scale
+    column, found = Texts(texts), np.empty(len(texts))
+    call("add_stages", column.record, found)
+    found = np.where(found < 0, found, found * scale)
     if decimal_comma and unit != "s":
-        found = found.set(null_as_false(texts.str.contains(r"^[1-9][0-9]{0,2}\.[0-9]{3}$")), None)
-    if found.null_count() > texts.null_count():
-        # Two spellings are on every line of some logs: "0.25s", and the stages of one request, "0.1, 0.2 : 0.3".
-        count, name = texts.str.extract_groups(r"^([0-9.]+)([mµ]?s)$").struct.unnest()
-        scales = name.replace_strict({"s": 1e3, "ms": 1.0, "µs": 1e-3}, default=None, return_dtype=pl.Float64)
-        found = found.fill_null(count.cast(pl.Float64, strict=False) * scales)
-        places = (found.is_null() & texts.str.contains(_STAGES)).arg_true()
-        stages = texts.gather(places).str.extract_all(r"-?[0-9]+(?:\.[0-9]+)?").cast(pl.List(pl.Float64))
-        failed = (stages.list.min() < 0).fill_null(True)
-        found = _mended(found.scatter(places, (stages.list.sum() * scale).set(failed, -1.0)), texts, spelled)
-    whole = (found + 0.500001).floor().cast(pl.Int64, strict=False)
-    return whole.set(null_as_false(found < 0), -1).set(null_as_false(whole >= _IMPOSSIBLE_MS), None)
+        found[matches(texts, r"^[1-9][0-9]{0,2}\.[0-9]{3}$")] = np.nan
+    if np.count_nonzero(is_odd := np.isnan(found)) > texts.null_count():
+        places = np.flatnonzero(is_odd)
+        # One more spelling is on every line of some logs: "0.25s".
+        parts = extract(odd := texts.gather(places), r"^(?P<count>[0-9.]+)(?P<unit>(?:m|µ)?s)$")[1]
+        scales = parts["unit"].replace_strict({"s": 1e3, "ms": 1.0, "µs": 1e-3}, default=None, return_dtype=pl.Float64)
+        found[places] = _mended(parts["count"].cast(pl.Float64, strict=False) * scales, odd, spelled).to_numpy()
+    whole = np.where(found < 0, -1, np.floor(found + 0.500001))
+    is_known = whole < _IMPOSSIBLE_MS
+    known = pl.Series(np.where(is_known, whole, 0).astype(np.int64))
+    return known if is_known.all() else known.set(pl.Series(~is_known), None)

@@ -53,6 +53,8 @@ _RANGES = sorted(
     for each in networks
 )
 _STARTS = [each[:2] for each in _RANGES]
+#: The first three characters of those addresses, or fewer before a dot, which rule out most others at once.
+_BEGINNINGS = {str(each.network_address)[:3].partition(".")[0] for networks in CDNS.values() for each in networks}
 _SAMPLE = 300
 
 
@@ -73,6 +75,8 @@ def sample_step(height: int) -> int:
 
 def cdn_of(address: str | None) -> str | None:
     """Names the CDN that an address belongs to, if any."""
+    if not address or address[:3].partition(".")[0] not in _BEGINNINGS:
+        return None
     packed = packed_address(address)
     size, first, last, name = _RANGES[bisect(_STARTS, (len(packed), packed)) - 1]
     return name if size == len(packed) and first <= packed <= last else None

@@ -1,6 +1,7 @@
 """Turns the text of fields into the values that are counted. The common case is cheap, and the rest is patched."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 from ipaddress import ip_network
 
 import numpy as np
@@ -10,15 +11,16 @@ from aggregators.columns.addresses import Network, client_keys, in_networks, net
 from aggregators.columns.keys import url_keys
 from aggregators.columns.series import patch, per_distinct
 from aggregators.columns.urls import SCHEME, without_site
-from logtop.formats.regexes import extract, group_or, matches
 from logtop.formats.text import null_as_false
 from logtop.formats.values.numbers import integers
+from logtop.native.regexes import capturing, extract, group_or, matches
 
 _REQUEST = r"^(?P<method>[A-Za-z][A-Za-z_-]*) +(?P<target>[^ ].*?) +[A-Z]+/[0-9.]+ *$"
 _REQUEST_WITHOUT_PROTOCOL = r"^(?P<method>[A-Z]+) +(?P<target>(?:[/*]|[a-z]+://|[\w.-]+:[0-9]+$).*?) *$"
 _SCHEME = f"^{SCHEME}"
 #: Text that `url_keys` would leave as it is.
-_PLAIN_URL = r"(?:[^?#;&(@%\\]|%[0-24-7])*"
+_PLAIN_URL = r"(?:[^ ?#;&(@%\\]|%[0-24-7])*"
+_PLAIN_TARGET = rf"(?:https?://(?P<host>[A-Za-z0-9.-]+)(?::[0-9]+)?)?(?P<page>/{_PLAIN_URL})(?:\?(?P<query>[^# ]*))?"
 _BARE_ADDRESS = r"^(?P<address>[0-9.]+|[0-9a-f]*:[0-9a-f]*:[0-9a-f:]*)(?::[0-9]+)?(?:,|$)"
 _PRIVATE_IPV4 = map(ip_network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "127.0.0.0/8", "100.64.0.0/10"))
 #: Each private network, with a regex for how its addresses begin.
@@ -39,10 +41,29 @@ def request_parts(requests: pl.Series) -> tuple[pl.Series, pl.Series]:
     return parts["method"], parts["target"]
 
 
+def url_parts(texts: pl.Series, names: Collection[str], *, are_requests: bool) -> dict[str, pl.Series]:
+    """Gives the method, the page, the host and the query of request lines or of their targets, as far as named.
+
+    The usual ones are cut in one pass, and the others by a function for each part.
+    """
+    pattern = f"^(?P<method>[A-Z]+) {_PLAIN_TARGET} HTTP/[0-9.]+$" if are_requests else f"^{_PLAIN_TARGET}$"
+    is_plain, parts = extract(texts, capturing(pattern, names.__contains__))
+    if parts and len(odd := np.flatnonzero(~is_plain)):
+        method, targets = request_parts(texts.gather(odd)) if are_requests else (texts, texts.gather(odd))
+        cut = {
+            "method": lambda _: method,
+            "page": paths,
+            "query": queries,
+            "host": partial(url_hosts, needs_scheme=True),
+        }
+        parts = {name: part.scatter(odd, cut[name](targets)) for name, part in parts.items()}
+    return parts
+
+
 def paths(targets: pl.Series) -> pl.Series:
     """Gives the page of each request's target: its path, cleaned as by `urls`."""
-    plain = rf"^(?:{SCHEME}[A-Za-z0-9.:-]*)?(?P<path>/{_PLAIN_URL})(?:[?#]|$)"
-    return group_or(targets, plain, lambda odd: without_site(urls(odd)))
+    pages = urls(targets)
+    return patch(pages, ~pages.str.starts_with("/"), without_site)
 
 
 def urls(texts: pl.Series) -> pl.Series:
@@ -54,10 +75,9 @@ def urls(texts: pl.Series) -> pl.Series:
     return group_or(texts, f"^(?P<url>{_PLAIN_URL})(?:[?#]|$)", cleaned)
 
 
-def queries(targets: pl.Series) -> pl.Series | None:
-    """Extracts the query string of each target. Gives None if no target has one."""
-    has_query, found = extract(targets, r"^[^?#]*\?(?P<query>[^#]*)")
-    return found["query"] if has_query.any() else None
+def queries(targets: pl.Series) -> pl.Series:
+    """Extracts the query string of each target, or null."""
+    return extract(targets, r"^[^?#]*\?(?P<query>[^#]*)")[1]["query"]
 
 
 def url_hosts(texts: pl.Series, *, needs_scheme: bool) -> pl.Series:
@@ -113,4 +133,4 @@ def statuses(codes: pl.Series) -> pl.Series:
         known = integers(odd.str.replace(r"^([0-9]{3}) [A-Za-z].*", "$1"))
         return known.set(~null_as_false(known.is_between(0, 999)), None).cast(pl.String)
 
-    return patch(codes, ~matches(codes, "^[1-9][0-9]{2}$"), lambda odd: per_distinct(odd, tidy))
+    return patch(codes, ~matches(codes, "^[1-9][0-9]{2}$"), tidy)

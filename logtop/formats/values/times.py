@@ -107,7 +107,12 @@ def parse_times(stamps: pl.Series, date_order: str | None, zone: tzinfo | None) 
         columns = {} if zone else {"is_local_time": is_unzoned.astype(np.int8)}
     columns["time"] = np.where(is_known, readings - offsets, NO_TIME).astype(np.uint32)
     columns["clock"] = offsets.astype(np.int32)
-    return {name: np.repeat(values, lengths) for name, values in columns.items()} | {MILLISECOND: milliseconds}
+    return {name: _repeated(values, lengths) for name, values in columns.items()} | {MILLISECOND: milliseconds}
+
+
+def _repeated(values: Ints, lengths: Ints) -> Ints:
+    is_constant = len(values) and values.min() == values.max()
+    return np.full(lengths.sum(), values[0]) if is_constant else np.repeat(values, lengths)
 
 
 def _scan(stamps: pl.Series) -> tuple[Ints, Ints, pl.Series, Ints]:

@@ -5,42 +5,76 @@ from logtop.native.records import Numbers
 
 
 @helper
-def _number_at(column: Int64s, row: int) -> int:
-    address, size = column[Numbers.START] + row * column[Numbers.STRIDE], column[Numbers.SIZE]
+def _number(address: int, size: int, is_signed: int) -> int:
     if size == 8:
         return load8(address)
-    value = load4(address) if size == 4 else load2(address) if size == 2 else load1(address)
-    sign = column[Numbers.IS_SIGNED] << 8 * size - 1
+    value, sign = (
+        load4(address) if size == 4 else load2(address) if size == 2 else load1(address),
+        is_signed << 8 * size - 1,
+    )
     return (value ^ sign) - sign
 
 
-@kernel
-def add_at(sums: Int64s, room: int, ids: Int64s, amounts: Int64s) -> int:
-    """Adds each amount to the sum of its id. Returns 1 at an id that is not below `room`."""
-    for row in range(ids[Numbers.HEIGHT]):
-        number = _number_at(ids, row)
+@helper
+def _add_at(sums: Int64s, room: int, ids: Int64s, id_size: int, amounts: Int64s, amount_size: int, first: int) -> int:
+    id_at, id_step = ids[Numbers.START] + first * ids[Numbers.STRIDE], ids[Numbers.STRIDE]
+    amount_at, amount_step = amounts[Numbers.START] + first * amounts[Numbers.STRIDE], amounts[Numbers.STRIDE]
+    height, is_signed = ids[Numbers.HEIGHT], amounts[Numbers.IS_SIGNED]
+    for row in range(first, height):
+        number = _number(id_at, id_size, 0)
         if not 0 <= number < room:
-            return 1
-        sums[number] += _number_at(amounts, row)
-    return 0
+            return row
+        sums[number] += _number(amount_at, amount_size, is_signed)
+        id_at, amount_at = id_at + id_step, amount_at + amount_step
+    return height
+
+
+@kernel
+def add_at(sums: Int64s, room: int, ids: Int64s, amounts: Int64s, first_row: int) -> int:
+    """Adds each amount to the sum of its id. Returns the first row whose id is not below `room`, or the height."""
+    id_size, amount_size = ids[Numbers.SIZE], amounts[Numbers.SIZE]
+    if id_size == 4 and amount_size == 8:  # the usual sizes get a loop of their own, which tests neither
+        return _add_at(sums, room, ids, 4, amounts, 8, first_row)
+    return _add_at(sums, room, ids, id_size, amounts, amount_size, first_row)
+
+
+@helper
+def _select(rows_of_keys: Int32s, key_count: int, keys: Int64s, size: int, first: int, last: int, found: Int64s) -> int:
+    """Lists the rows whose key has a bitmap, each with that bitmap's number. It has no branch to guess wrongly."""
+    start, step, count = keys[Numbers.START], keys[Numbers.STRIDE], 0
+    for row in range(first, last):
+        number = rows_of_keys[min(max(_number(start + row * step, size, 0), 0), key_count - 1)]
+        found[count] = row << 32 | number
+        count += number != 0
+    return count
 
 
 @kernel
 def mark_visitors(
-    bits: int, width: int, sizes: Int64s, rows_of_keys: Int32s, key_count: int, keys: Int64s, visitors: Int64s
+    bits: int,
+    width: int,
+    rows_of_keys: Int32s,
+    key_count: int,
+    keys: Int64s,
+    visitors: Int64s,
+    found: Int64s,
+    sizes: Int64s,
 ) -> int:
     """Sets each visitor's bit in the bitmap of its key, if the key has one, and counts the bits that are new.
 
-    The bitmaps are `width` bytes each, and are numbered from 1. Returns 1 at a visitor that is beyond them.
+    The bitmaps are `width` bytes each, and are numbered from 1. The last of `rows_of_keys` is for all keys beyond it.
+    Returns 1 at a visitor that is beyond the bitmaps.
     """
-    for row in range(keys[Numbers.HEIGHT]):
-        key = _number_at(keys, row)
-        if 0 <= key < key_count and rows_of_keys[key]:
-            bitmap, visitor = rows_of_keys[key] - 1, _number_at(visitors, row)
+    start, step, size = visitors[Numbers.START], visitors[Numbers.STRIDE], visitors[Numbers.SIZE]
+    for first in range(0, keys[Numbers.HEIGHT], Numbers.BATCH):
+        last = min(first + Numbers.BATCH, keys[Numbers.HEIGHT])
+        for place in range(_select(rows_of_keys, key_count, keys, keys[Numbers.SIZE], first, last, found)):
+            bitmap, visitor = (found[place] & 0xFFFFFFFF) - 1, _number(start + (found[place] >> 32) * step, size, 0)
             if not 0 <= visitor < 8 * width:
                 return 1
             address = bits + bitmap * width + (visitor >> 3)
-            new = (visitor > 0) << (visitor & 7) & ~load1(address)
-            store1(address, load1(address) | new)
-            sizes[bitmap] += new > 0
+            old = load1(address)
+            new = old | (visitor > 0) << (visitor & 7)
+            store1(address, new)
+            sizes[bitmap] += new != old
     return 0

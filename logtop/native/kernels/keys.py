@@ -28,13 +28,16 @@ _OFFSET = (1 << 40) - 1
 def _hash(keys: Int64s, start: int, size: int) -> int:
     """Both factors of each product hold a secret, so nobody can choose texts that collide."""
     state, secret = keys[Keys.SEED], keys[Keys.OTHER_SEED]
-    for offset in range(0, size - 16, 16):
-        state = folded_product(load8(start + offset) ^ secret, load8(start + offset + 8) ^ state)
+    other_state = state + secret  # a second chain of products, which need not wait for the first
+    for offset in range(0, size - 16, 32):
+        at, ahead = start + offset, start + min(offset + 16, size - 16)
+        state = folded_product(load8(at) ^ secret, load8(at + 8) ^ state)
+        other_state = folded_product(load8(ahead) ^ secret, load8(ahead + 8) ^ other_state)
     first, last = (
         first_bytes(load8(start + max(size - 16, 0)), size),
         first_bytes(load8(start + max(size - 8, 0)), size),
     )
-    return folded_product(folded_product(first ^ secret, last ^ state) ^ size, secret)
+    return folded_product(folded_product(first ^ other_state, last ^ state) ^ size, secret)
 
 
 @helper

@@ -14,7 +14,7 @@ from numba.extending import intrinsic, typeof_impl
 from logtop.native.records import Constants
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-KERNELS: list[Callable[..., int]] = []
+KERNELS: dict[str, Any] = {}
 _I8, _I16, _I32, _I64, _I128 = map(ir.IntType, (8, 16, 32, 64, 128))
 _VECTOR = ir.VectorType(_I8, 16)
 #: Memory is readable or not in pages, and none is smaller than this.
@@ -33,9 +33,15 @@ class Int32s(Int64s, Protocol):
     """A pointer to an array of 32-bit integers."""
 
 
+class Floats(Protocol):
+    """A pointer to an array of 64-bit floating-point numbers."""
+
+    def __setitem__(self, index: int, value: float) -> None: ...
+
+
 def kernel(function: Function) -> Function:
     """Marks a function that Python can call by its name, through `library.call`."""
-    KERNELS.append(function)
+    KERNELS[function.__name__] = helper(function)
     return function
 
 
@@ -44,14 +50,15 @@ def helper(function: Function) -> Function:
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False, "forceinline": True}
     compiled = numba.njit(error_model="numpy", **options)(function)
     # Without a signature, Numba would compile it anew for each constant that it is called with.
-    compiled.compile(numba_types(function))
+    compiled.compile(_numba_types(function))
     compiled.disable_compile()
     return cast(Function, compiled)
 
 
-def numba_types(function: Callable[..., Any]) -> tuple[Any, ...]:
+def _numba_types(function: Callable[..., Any]) -> tuple[Any, ...]:
     """Gives Numba's type for each parameter of a function, going by its annotations."""
-    pointers = {Int64s: numba.types.CPointer(numba.int64), Int32s: numba.types.CPointer(numba.int32)}
+    items = {Int64s: numba.int64, Int32s: numba.int32, Floats: numba.float64}
+    pointers = {kind: numba.types.CPointer(item) for kind, item in items.items()}
     return tuple(
         pointers.get(kind, numba.int64) for name, kind in get_annotations(function).items() if name != "return"
     )
@@ -164,6 +171,12 @@ def marks_of(builder: Any, address: Any, one: Any, other: Any) -> Any:
     vector = _load(builder, address, _VECTOR)
     equal = (builder.icmp_unsigned("==", vector, _repeated(builder, byte)) for byte in (one, other))
     return _nibbles(builder, builder.or_(*equal))
+
+
+@_instruction
+def differences(builder: Any, one: Any, other: Any) -> Any:
+    """Does the same for the bytes that differ between two addresses."""
+    return _nibbles(builder, builder.icmp_unsigned("!=", _load(builder, one, _VECTOR), _load(builder, other, _VECTOR)))
 
 
 @_instruction

@@ -10,15 +10,19 @@ from logtop.native.kernels.machine import (
     Int64s,
     copy,
     find,
+    first_bytes,
+    folded_product,
     helper,
     kernel,
     load1,
     load2,
     load4,
+    load8,
     prefetch,
     store1,
+    store8,
 )
-from logtop.native.kernels.views import keep_spare, put, put_null, spare_end, text_at
+from logtop.native.kernels.views import are_equal, keep_spare, put, put_null, spare_end, text_at
 from logtop.native.records import Input, Keys, Node, Outcome, Output
 
 _SPACE, _TAB, _QUOTE, _BACKSLASH, _COMMA, _COLON, _MINUS, _PLUS, _POINT, _ZERO = b' \t"\\,:-+.0'
@@ -26,6 +30,8 @@ _OBJECT, _LIST, _E = b"{[e"
 _TRUE, _NULL, _FALS, _ALSE, _UNICODE_ESCAPE = (
     int.from_bytes(word, "little") for word in (b"true", b"null", b"fals", b"alse", b"\\u")
 )
+#: Any odd number with well-mixed bits would do. Guesses that collide cost only time.
+_SCATTER = 0x1E3779B97F4A7C15
 _ESCAPED, _MEANT = b'"\\/bfnrt', b'"\\/\b\f\n\r\t'
 
 
@@ -136,15 +142,32 @@ def _joined_strings(at: int, end: int, target: int) -> int:
 
 
 @helper
-def _walk(at: int, end: int, keys: Int64s, nodes: Int32s, found: Int64s, levels: Int64s, spare: int) -> int:
+def _key(at: int, end: int, keys: Int64s, spare: int) -> tuple[int, int]:
+    """Reads a key and its colon, and gives its id in `keys` too."""
+    name = at + 1
+    at, has_escapes = _string(at, end) if _is_at(at, end, _QUOTE) else (0, False)
+    if not at:
+        return 0, 0
+    size = at - 1 - name
+    if has_escapes or name & PAGE - 1 > PAGE - 8:
+        name, size = spare, _unescape(name, at - 1, spare) - spare
+    at = _after_spaces(at, end)
+    return at + 1 if _is_at(at, end, _COLON) else 0, id_of(keys, name, size)
+
+
+@helper
+def _walk(
+    at: int, end: int, keys: Int64s, nodes: Int32s, found: Int64s, levels: Int64s, guesses: int, spare: int
+) -> int:
     """Notes in `found` the bounds of each wanted value, and whether it has escapes. Gives an `Outcome`.
 
-    For each open list or object, `levels` has its opening byte, the node of the one around it, and its own node.
+    For each open list or object, `levels` has its opening byte, the node of the one around it, and its own node. A guess
+    has the address and the size of a key in an earlier line, that key's id, and the number of the guess after it.
     """
     at = _after_spaces(at, end)
     if not _is_at(at, end, _OBJECT):
         return Outcome.INVALID
-    depth, parent, node, outcome = 0, 0, 1, Outcome.VALID
+    depth, parent, node, outcome, last_key = 0, 0, 1, Outcome.VALID, 0
     while True:
         if at == end:
             return Outcome.INVALID
@@ -183,27 +206,40 @@ def _walk(at: int, end: int, keys: Int64s, nodes: Int32s, found: Int64s, levels:
             at = _after_spaces(at + 1, end)
         node = 0
         if levels[3 * depth - 3] == _OBJECT:
-            if not _is_at(at, end, _QUOTE):
-                return Outcome.INVALID
-            name = at + 1
-            at, has_escapes = _string(at, end)
-            if not at:
-                return Outcome.INVALID
-            size = at - 1 - name
-            if has_escapes or name & PAGE - 1 > PAGE - 8:
-                name, size = spare, _unescape(name, at - 1, spare) - spare
-            number = id_of(keys, name, size)
+            # Most lines have their keys in one order, so the key that followed the last one before is tried first.
+            guess = guesses + 32 * (last_key & Node.GUESSES - 1)
+            size = load8(guess + 8)
+            if size and at + size + 8 <= end and are_equal(at, load8(guess), size):
+                at, number, last_key = at + size, load8(guess + 16), load8(guess + 24)
+            else:
+                after, number = _key(at, end, keys, spare)
+                if not after:
+                    return Outcome.INVALID
+                if after + 8 <= end:
+                    letters = (
+                        first_bytes(load8(at), after - at) ^ first_bytes(load8(max(at, after - 8)), after - at) << 1
+                    )
+                    last_key = folded_product(letters + depth, _SCATTER) >> 20
+                    store8(guess, at)
+                    store8(guess + 8, after - at)
+                    store8(guess + 16, number)
+                    store8(guess + 24, last_key)
+                at = after
             node = nodes[parent * keys[Keys.COUNT] + number]
             outcome = outcome if number else Outcome.HAS_NEW_KEY
             at = _after_spaces(at, end)
-            if not _is_at(at, end, _COLON):
-                return Outcome.INVALID
-            at = _after_spaces(at + 1, end)
 
 
 @kernel
 def read_objects(
-    column: Int64s, keys: Int64s, nodes: Int32s, output: Int64s, outcomes: int, found: Int64s, levels: Int64s
+    column: Int64s,
+    keys: Int64s,
+    nodes: Int32s,
+    output: Int64s,
+    outcomes: int,
+    found: Int64s,
+    levels: Int64s,
+    guesses: int,
 ) -> int:
     """Writes each line's outcome, and the text of each wanted value or null. Returns how many lines are not valid.
 
@@ -214,7 +250,7 @@ def read_objects(
     for row in range(height):
         prefetch(text_at(column, min(row + 4, height - 1))[0])
         line, size, place = text_at(column, row)
-        outcome = _walk(line, line + max(size, 0), keys, nodes, found, levels, spare_end(output))
+        outcome = _walk(line, line + max(size, 0), keys, nodes, found, levels, guesses, spare_end(output))
         store1(outcomes + row, outcome)
         invalid += outcome == Outcome.INVALID
         for number in range(output[Output.WIDTH]):

@@ -28,8 +28,8 @@ from logtop.native.records import Edge, Input, Output, State
 _MOST_RETRIES = 100
 #: A state makes its template anew after so many texts that did not fit it.
 _MISSES_PER_TEMPLATE = 64
-#: A run is uneven once its length has changed so often, and in one of every so many rows besides.
-_MOST_CHANGES = 8
+#: An event is frequent once it has come so often, and in one of every so many rows besides.
+_FEW = 8
 #: The outcome of a text that must be read again without templates, which do not note the choices that they pass.
 _CHOICE_DROPPED = -9
 
@@ -74,8 +74,7 @@ def _make_template(states: int, edges: Int32s, first: int, at: int, end: int, no
             store4(first + State.MISSES, 0)  # to try again once it is built
         if edges[edge + Edge.TARGET] < 0 or save_count + len(saves) > State.SAVE_COUNT:
             break
-        if states + edges[edge + Edge.TARGET] == state and edges[edge + Edge.OTHER]:
-            store4(state + State.IS_UNEVEN, load4(state + State.RUN))  # only a run can go back to such a choice
+        if edges[edge + Edge.OTHER] and load4(first + State.KEEPS_CHOICES):
             break
         while low and _edge_of(state, low - 1) == edge:
             low -= 1
@@ -95,12 +94,32 @@ def _make_template(states: int, edges: Int32s, first: int, at: int, end: int, no
 
 
 @helper
+def _save(saved: Int64s, saves: int, at: int) -> None:
+    """Saves all four slots of a template, which is quicker than to ask how many it uses."""
+    saved[load4(saves)], saved[load4(saves + 8)] = at + load4(saves + 4), at + load4(saves + 12)
+    saved[load4(saves + 16)], saved[load4(saves + 24)] = at + load4(saves + 20), at + load4(saves + 28)
+
+
+@helper
+def _is_frequent(counter: int, row: int) -> bool:
+    """Counts one more event, and says whether such events come in many of the rows."""
+    store4(counter, load4(counter) + 1)
+    return load4(counter) > _FEW + row // _FEW
+
+
+@helper
 def _note_length(state: int, length: int, row: int) -> None:
-    changes = load4(state + State.CHANGES) + (length != load4(state + State.LAST_LENGTH))
-    store4(state + State.CHANGES, changes)
-    store4(state + State.LAST_LENGTH, length)
-    if length > 12 or changes > _MOST_CHANGES + row // _MOST_CHANGES:
+    if length > 12 or (length != load4(state + State.LAST_LENGTH) and _is_frequent(state + State.CHANGES, row)):
         store4(state + State.IS_UNEVEN, 1)
+    store4(state + State.LAST_LENGTH, length)
+
+
+@helper
+def _note_restart(state: int, row: int) -> None:
+    if _is_frequent(state + State.RESTARTS, row):
+        store4(state + State.KEEPS_CHOICES, 1)
+        store4(state + State.LENGTH, 0)
+        store4(state + State.MISSES, 0)
 
 
 @helper
@@ -112,7 +131,7 @@ def _match(
     An open choice is three numbers: a state, and the range of addresses that its run took; or an inverted edge (~), and
     its address twice. Gives the outcome, or else a state that is not built yet. With -1 as `row`, it uses no templates.
     """
-    state, depth, retries, dropped_at, is_stepping = states, 0, 0, -1, row < 0
+    state, depth, retries, dropped_at, dropped_by, is_stepping = states, 0, 0, -1, 0, row < 0
     while depth < 3 * (Edge.MOST_CHOICES - 1):
         run = load4(state + State.RUN)
         if load4(state + State.IS_UNEVEN) or (run and is_stepping):
@@ -125,9 +144,9 @@ def _match(
         if at < end and not is_stepping:
             length = load4(state + State.LENGTH)
             if 0 < length <= end - at and not overhang(at) and not marks_outside(at, state + State.TEMPLATE):
-                for place in range(state + State.SAVES, state + State.SAVES + 8 * State.SAVE_COUNT, 8):
-                    saved[load4(place)] = at + load4(place + 4)
-                dropped_at = depth if load4(state + State.DROPS_CHOICES) else dropped_at
+                _save(saved, state + State.SAVES, at)
+                if load4(state + State.DROPS_CHOICES):
+                    dropped_at, dropped_by = depth, state
                 state, at = states + load4(state + State.NEXT), at + length
                 continue
             misses = load4(state + State.MISSES)
@@ -140,8 +159,11 @@ def _match(
         is_stepping = row < 0
         edge = _edge_of(state, load1(at) if at < end else State.END)
         while edges[edge + Edge.TARGET] == Edge.FAIL:
-            if depth <= max(dropped_at, 0):
-                return Edge.FAIL if dropped_at < 0 else _CHOICE_DROPPED
+            if depth <= dropped_at:
+                _note_restart(dropped_by, row)
+                return _CHOICE_DROPPED
+            if not depth:
+                return Edge.FAIL
             depth -= 3
             state, start, at = choices[depth], choices[depth + 1], choices[depth + 2]
             other = ~state if state < 0 else 0
@@ -187,9 +209,8 @@ def match(
     """
     height, width = column[Input.HEIGHT], output[Output.WIDTH]
     for state in range(states, states + (0 if first_row else states_size), State.SIZE):  # to be judged afresh
-        store4(state + State.IS_UNEVEN, 0)
-        store4(state + State.CHANGES, 0)
-        store4(state + State.MISSES, 0)
+        for place in range(State.MISSES, State.TEMPLATE, 4):
+            store4(state + place, 0)
     for row in range(first_row, height):
         ahead, size, _ = text_at(column, min(row + 8, height - 1))
         prefetch(ahead)

@@ -1,10 +1,16 @@
 """Reads the usual spellings of times and numbers."""
 
-from logtop.native.kernels.machine import Int32s, Int64s, helper, kernel, load1, load4, prefetch
+import math
+
+import numpy as np
+
+from logtop.native.kernels.machine import Floats, Int32s, Int64s, helper, kernel, load1, load4, prefetch
 from logtop.native.kernels.views import are_equal, put, put_null, text_at
 from logtop.native.records import Input, Shape
 
-_ZERO, _POINT, _COMMA = b"0.,"
+_ZERO, _POINT, _COMMA, _MINUS, _SPACE = b"0.,- "
+_COLON = int.from_bytes(b" : ", "little")
+_POWERS = 10 ** np.arange(10)
 _MONTHS = tuple(int.from_bytes(name, "little") for name in b"Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split())
 
 
@@ -113,3 +119,43 @@ def read_stamps(
                 put(rests, 0, runs, rest, rest_size, place + (rest - start << 32))
             runs, last_reading, last_rest, last_rest_size = runs + 1, reading, rest, rest_size
     return runs
+
+
+@helper
+def _stage(at: int, end: int, is_first: int) -> tuple[int, float]:
+    """Reads `-` as 0, or a number. Gives the address after it, or 0 if it is no stage."""
+    start = at + (at < end and load1(at) == _MINUS)
+    point, whole = _digits(start, end)
+    after, fraction = _digits(point + 1, min(end, point + 10)) if point < end and load1(point) == _POINT else (point, 0)
+    scale = int(_POWERS[max(after - point - 1, 0)])
+    after = _digits(after, end)[0]  # nine decimals are enough
+    value = (whole * scale + fraction) / scale * (1 if start == at else -1)
+    if after == start:
+        return after if start > at else 0, 0.0
+    # After the first, a whole number may as well be the thousands of one: 1 234.
+    is_valid = (
+        start < point != after - 1
+        and point - start + min(after - point, 10) < 19
+        and (is_first or after > point or value == -1)
+    )
+    return after if is_valid else 0, value
+
+
+@kernel
+def add_stages(column: Int64s, sums: Floats) -> int:
+    """Adds up the numbers of each text such as `0.1, 0.2 : 0.3`. It is -1 if one is below 0, and NaN for other text."""
+    height = column[Input.HEIGHT]
+    for row in range(height):
+        prefetch(text_at(column, min(row + 8, height - 1))[0])
+        at, size, _ = text_at(column, row)
+        end, total, count, has_number, has_failed = at + size, 0.0, 0, False, False
+        while at and at < end:
+            if count:
+                is_colon = at + 3 <= end and load4(at - 1) >> 8 == _COLON
+                is_comma = at + 2 <= end and load1(at) == _COMMA and load1(at + 1) == _SPACE
+                at = at + 3 if is_colon else at + 2 if is_comma else at + 1 if load1(at) == _SPACE else end
+            at, value = _stage(at, end, count == 0)
+            has_number |= at > 0 and load1(at - 1) != _MINUS
+            total, count, has_failed = total + value, count + 1, has_failed or value < 0
+        sums[row] = math.nan if not at or size <= 0 else -1.0 if has_failed or not has_number else total
+    return 0

@@ -8,6 +8,7 @@ from logtop.native.kernels.machine import (
     PAGE,
     Int64s,
     choose,
+    differences,
     first_bytes,
     helper,
     kernel,
@@ -36,14 +37,14 @@ def text_at(column: Int64s, row: int) -> tuple[int, int, int]:
 @helper
 def are_equal(one: int, other: int, size: int) -> bool:
     """Compares two texts of one size. Eight bytes must be readable at each, as they are at any from `text_at`."""
-    last = max(size - 8, 0)
-    difference = first_bytes(load8(one) ^ load8(other) | load8(one + last) ^ load8(other + last), size)
-    offset = 8
-    while offset < last and not difference:
-        ahead = min(offset + 8, last)
-        difference = load8(one + offset) ^ load8(other + offset) | load8(one + ahead) ^ load8(other + ahead)
-        offset += 16
-    return not difference
+    if size <= 16:
+        last = max(size - 8, 0)
+        return not first_bytes(load8(one) ^ load8(other) | load8(one + last) ^ load8(other + last), size)
+    for offset in range(0, size, 32):
+        near, far = min(offset, size - 16), min(offset + 16, size - 16)
+        if differences(one + near, other + near) | differences(one + far, other + far):
+            return False
+    return True
 
 
 @helper
@@ -114,3 +115,19 @@ def total_size(column: Int64s) -> int:
     for row in range(column[Input.HEIGHT]):
         total += max(text_at(column, row)[1], 0)
     return total
+
+
+@kernel
+def mark_equal(column: Int64s, others: Int64s, marks: int) -> int:
+    """Writes a byte for each text, which is 1 if it equals one of the others. None of those is null."""
+    longest = 0
+    for other in range(others[Input.HEIGHT]):
+        longest = max(longest, text_at(others, other)[1])
+    for row in range(column[Input.HEIGHT]):
+        start, size, _ = text_at(column, row)
+        is_equal = False
+        for other in range(others[Input.HEIGHT] if size <= longest else 0):
+            other_start, other_size, _ = text_at(others, other)
+            is_equal |= size == other_size and are_equal(start, other_start, size)
+        store1(marks + row, is_equal)
+    return 0

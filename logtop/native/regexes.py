@@ -1,20 +1,22 @@
 """Applies a regex to a column of text. The scanner does the work, and Polars takes what it cannot do."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from threading import get_ident
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from aggregators.columns.arrays import Mask
-from logtop.formats.automaton import Automaton, automaton_of
 from logtop.native.arrow import Columns, Texts
+from logtop.native.automaton import Automaton, automaton_of
 from logtop.native.library import call
 from logtop.native.records import Edge
 
 #: For fewer texts than this, building the scanner's table would take longer than it saves.
 LEAST_FOR_SCANNER = 1000
+Mask = NDArray[np.bool_]
 
 
 def extract(texts: pl.Series, pattern: str) -> tuple[Mask, dict[str, pl.Series]]:
@@ -51,6 +53,11 @@ def extract_with_polars(texts: pl.Series, pattern: str) -> tuple[Mask, dict[str,
 def matches(texts: pl.Series, pattern: str) -> Mask:
     """Marks the texts in which a regex is found. A null has none."""
     return extract(texts, pattern)[0]
+
+
+def capturing(pattern: str, is_wanted: Callable[[str], bool]) -> str:
+    """Gives a regex in which only the wanted groups keep their names, since each one that is cut out takes time."""
+    return re.sub(r"(?<!\\)\(\?P<(\w+)>", lambda match: match[0] if is_wanted(match[1]) else "(?:", pattern)
 
 
 def group_or(texts: pl.Series, pattern: str, otherwise: Callable[[pl.Series], pl.Series]) -> pl.Series:
