@@ -31,6 +31,11 @@ def failure_of(error: OSError, message: str) -> InputError:
     return TemporaryError(message) if error.errno in _TEMPORARY else InputError(message)
 
 
+def damaged(name: str, codec: str, reason: object) -> InputError:
+    """Makes the error for a compressed or a Parquet file that cannot be read to its end."""
+    return InputError(f"{name}: damaged {codec} data ({reason}). Fetch the file again, or leave it out.")
+
+
 def explained(error: BaseException) -> InputError | UsageError:
     """Turns any exception into one that can be shown to the user. An unexpected one is an internal error."""
     if isinstance(error, InputError | UsageError):

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from aggregators.columns.series import patch
-from logtop.native.regexes import matches
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
@@ -56,10 +55,8 @@ def client_key(text: str) -> str | None:
 
 def client_keys(texts: pl.Series) -> pl.Series:
     """Applies `client_key` to a column, calling it only for the values that may change."""
-    is_odd = ~matches(texts, _PLAIN_ADDRESS)
-    return patch(
-        texts, is_odd, lambda odd: pl.Series(odd.name, [client_key(text or "") for text in odd], dtype=pl.String)
-    )
+    is_odd = ~texts.str.contains(_PLAIN_ADDRESS)
+    return patch(texts, is_odd, lambda odd: pl.Series(odd.name, map(client_key, odd), dtype=pl.String))
 
 
 def ipv6_network(address: str) -> str | None:

@@ -16,7 +16,7 @@ from logtop.formats.splitting.cells import cells_of
 from logtop.formats.splitting.jsonlines import JsonFormat
 from logtop.formats.splitting.records import is_about_requests
 from logtop.formats.splitting.tables import TableFormat, W3cFormat
-from logtop.formats.text import BOM, clean, joined, lines_of, text_of, without
+from logtop.formats.text import BOM, clean, joined, lines_in, lines_of, text_of, without
 from logtop.formats.values.names import role_of
 from logtop.formats.values.proxies import are_proxies
 from logtop.formats.values.texts import addresses
@@ -129,7 +129,7 @@ class FormatTracker:
         if not self._header and (directives := _DIRECTIVE.findall(block.origin.preamble)):
             self._header, self._has_rows = directives[-1], False
             self._software = software_line(block.origin.preamble).decode(errors="replace").splitlines()
-        start, headers = 0, self._headers(block.data, format)
+        start, headers = 0, self._headers(block, format)
         if not self._has_rows:
             format = self._under(self._header, block.data[:8192], format)
         for match in headers:
@@ -141,11 +141,14 @@ class FormatTracker:
                     yield replace(block, data=data, offset=block.offset + start), format
                 start, format, self.has_new_header = end, new, True
                 block.origin.header = "" if isinstance(new, W3cFormat) else header.decode(errors="replace")
-        yield replace(block, data=block.data[start:], offset=block.offset + start), format
+        yield replace(block, data=block.data[start:], offset=block.offset + start) if start else block, format
 
-    def _headers(self, data: bytes, format: TableFormat) -> list[re.Match[bytes]]:
+    def _headers(self, block: Block, format: TableFormat) -> list[re.Match[bytes]]:
+        data = block.data
         # Most blocks have no header, and the scanner shows that far faster than Python's search of the text.
-        if not matches(lines_of(data), "^#Fields:" if isinstance(format, W3cFormat) else "^[^0-9/]{2}[^0-9/]*$").any():
+        if not matches(
+            lines_in(block).texts, "^#Fields:" if isinstance(format, W3cFormat) else "^[^0-9/]{2}[^0-9/]*$"
+        ).any():
             return []
         if isinstance(format, W3cFormat):
             self._software = self._software or [
@@ -181,7 +184,7 @@ class FormatTracker:
 
     def _with_new_keys(self, format: JsonFormat, block: Block) -> Format:
         text = block.data if block.data.endswith(b"\n") else clean(block.data).text
-        every_line = cache(lambda: format.envelope.open(lines_of(text)).lines)
+        every_line = cache(lambda: format.envelope.open(lines_in(block).texts).lines)
         some = sample_inside(format, text, self._hints)
         if not (fresh := lines_with_new_keys(format, self._hints, some, every_line)):
             return format

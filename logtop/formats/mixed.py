@@ -69,7 +69,7 @@ def read_lines(
     if len(left) and lenient:
         attempt(lenient, lines.is_not_null(), is_open=True)
     readings = [
-        FormatRecords(each.format, _with_envelope(_with_zone(each.records), opened, each.format)) for each in readings
+        FormatRecords(each.format, _with_envelope(with_zone(each.records), opened, each.format)) for each in readings
     ]
     if main.repeating:
         first, *more = (_without_repeats(each, main) for each in readings)
@@ -92,7 +92,7 @@ def _without_repeats(reading: FormatRecords, main: Format) -> FormatRecords:
     return FormatRecords(reading.format, replace(records, fields=fields, lines=records.lines[is_kept.to_numpy()]))
 
 
-def _with_zone(records: Records) -> Records:
+def with_zone(records: Records) -> Records:
     """Joins a zone that has a column of its own to the time. In C's ctime, it goes before the year."""
     fields = dict(records.fields)
     if (zones := fields.pop("utc_offset", None)) is not None and "time" in fields:

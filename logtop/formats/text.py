@@ -11,7 +11,7 @@ import polars as pl
 from aggregators.columns.arrays import Ints, Mask
 from logtop.native.arrow import Buffers, Columns, Texts
 from logtop.native.library import call
-from logtop.sources.blocks import LINE_LIMIT
+from logtop.sources.blocks import LINE_LIMIT, Block
 
 BLANK = r"^[\s\x1a]*$"
 BOM = b"\xef\xbb\xbf"
@@ -37,6 +37,8 @@ class Lines(NamedTuple):
     """The lines of a block as a column, and what had to be done to them, as in `Cleaned`."""
 
     texts: pl.Series
+    #: The offset of each in the block as it was, and last of all the block's size.
+    starts: Ints
     too_long: list[int]
     is_mended: bool
 
@@ -81,11 +83,20 @@ def line_starts(data: bytes) -> Ints:
 def cut_lines(data: bytes) -> Lines:
     """Cuts a block into its lines, as `clean` would make them. Text that needs no cleaning is not copied."""
     (starts, is_clean), cleaned = _line_starts(data), Cleaned(data, [], False)
+    clean_starts = starts
     if not is_clean or np.diff(starts).max(initial=0) > LINE_LIMIT:
-        starts = line_starts((cleaned := clean(data)).text)
-    lines = Columns(len(starts) - 1, 1, Buffers.of(cleaned.text))
-    call("view_lines", cleaned.text, starts, lines.record)
-    return Lines(lines.finished()[0], cleaned.too_long, cleaned.is_mended)
+        clean_starts = line_starts((cleaned := clean(data)).text)
+    lines = Columns(len(clean_starts) - 1, 1, Buffers.of(cleaned.text))
+    call("view_lines", cleaned.text, clean_starts, lines.record)
+    return Lines(lines.finished()[0], starts, cleaned.too_long, cleaned.is_mended)
+
+
+def lines_in(block: Block) -> Lines:
+    """Cuts a block into its lines, only once however often it is asked."""
+    if "lines" not in block.memo:
+        block.memo["lines"] = cut_lines(block.data)
+    lines: Lines = block.memo["lines"]
+    return lines
 
 
 def lines_of(text: bytes) -> pl.Series:

@@ -33,7 +33,7 @@ class Keys(metaclass=Constants):
 
     SEED, OTHER_SEED, TABLE, SLOTS, STARTS, COUNT, MOST, ARENA, ARENA_USED, ARENA_SIZE = range(10)
     #: So many keys are looked up together, so that the processor waits for their cache misses at the same time.
-    BATCH = 32
+    BATCH = 64
 
 
 class State(metaclass=Constants):

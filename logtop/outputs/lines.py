@@ -14,9 +14,9 @@ def logged_lines(batch: RecordBatch, wanted: Ints) -> bytes:
     for outcome in batch.chunks:
         low, high = wanted.searchsorted([first, first + outcome.line_count])
         if low < high:
-            data, is_wanted = outcome.chunk.block.data, np.zeros(outcome.line_count, np.bool_)
+            data, is_wanted = outcome.chunk.block.as_text().data, np.zeros(outcome.line_count, np.bool_)
             is_wanted[wanted[low:high] - first] = True
-            if not outcome.chunk.format.lines_stand_alone:
+            if not outcome.chunk.format.lines_stand_alone and not outcome.chunk.block.table:
                 is_wanted = is_wanted[
                     _records_of(outcome, np.isin(np.arange(outcome.line_count) + first, batch.rows["line"]))
                 ]

@@ -3,14 +3,16 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 
 from logtop.errors import InputError
 from logtop.formats.base import Format
 from logtop.formats.detection.sample import Hints
 from logtop.formats.reader import ANY_KIND, REQUESTS, RESULTS, Chunk, Reader, kind_of
-from logtop.sources.blocks import BLOCK_SIZE, Origin, cut_blocks
-from logtop.sources.codecs import decompress
+from logtop.formats.splitting.tables import TableFormat
+from logtop.sources.blocks import BLOCK_SIZE, Block, Origin, cut_blocks
+from logtop.sources.codecs import codec_of, decompress, parquet_text
+from logtop.sources.parquet import ParquetSlice, parquet_slices
 from logtop.sources.paths import Input
 
 _TOP = 1 << 16
@@ -24,7 +26,27 @@ def chunks_of(item: Input, reader: Reader, on_read: Callable[[int], None] = lamb
             on_read(len(data))
             yield data
 
-    return chunks_in(item.origin(), decompress(item.name, stored()), reader)
+    parts = stored()
+    if codec_of(item.name, head := next(parts, b"")) == "Parquet":
+        yield from _parquet_chunks(item.origin(), head, iter(parquet_slices(item.name, chain([head], parts))), reader)
+    else:
+        yield from chunks_in(item.origin(), decompress(item.name, chain([head], parts)), reader)
+
+
+def _parquet_chunks(origin: Origin, head: bytes, slices: Iterator[ParquetSlice], reader: Reader) -> Iterator[Chunk]:
+    """Reads slices as text for as long as their format may change, and then as columns."""
+    last: Chunk | None = None
+
+    def as_text() -> Iterator[ParquetSlice]:
+        while not (last and isinstance(last.format, TableFormat) and last.format.is_final) and (
+            rows := next(slices, None)
+        ):
+            yield rows
+
+    for last in chunks_in(origin, parquet_text(head, as_text()), reader):
+        yield last
+    if last:
+        yield from (Chunk(Block(origin, b"", last.block.end, table=rows), last.format) for rows in slices)
 
 
 def chunks_in(origin: Origin, text: Iterable[bytes], reader: Reader) -> Iterator[Chunk]:

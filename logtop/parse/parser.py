@@ -17,12 +17,14 @@ from logtop.formats.detection.others import OtherFormats
 from logtop.formats.detection.sample import Hints
 from logtop.formats.envelopes.opening import joined_names
 from logtop.formats.following import with_a_rare_proxy
-from logtop.formats.mixed import FormatRecords, read_lines
+from logtop.formats.mixed import FormatRecords, read_lines, with_zone
 from logtop.formats.reader import Chunk
-from logtop.formats.text import Lines, cut_lines, line_starts
+from logtop.formats.splitting.tables import TableFormat
+from logtop.formats.text import Lines, cut_lines, line_starts, lines_in
 from logtop.formats.values.columns import make_columns
 from logtop.formats.values.names import dimension_name
 from logtop.parse.batches import ChunkOutcome, RecordBatch
+from logtop.sources.blocks import Block
 
 #: How many of a job's rejected lines are kept to be shown in the dashboard, and in a report; and at what length.
 REJECTS_KEPT, REJECTS_REPORTED, _REJECT_WIDTH = 200, 5, 2000
@@ -43,6 +45,9 @@ class Parser:
 
     def parse(self, chunks: Sequence[Chunk], dictionaries: Dictionaries) -> RecordBatch:
         """Splits some chunks into one batch of raw rows. The pipeline fills in the batch's positions later."""
+        if len(chunks) == 1 and (batch := self._parse_columns(chunks[0], dictionaries)):
+            return batch
+        chunks = [replace(chunk, block=chunk.block.as_text()) if chunk.block.table else chunk for chunk in chunks]
         every, first_lines, cleaned = _lines_of(chunks)
         readings, rejected = self._read(chunks, every, first_lines)
         batch = RecordBatch(Rows.of(dictionaries, 0, {}), formats=[reading.format for reading in readings])
@@ -62,6 +67,21 @@ class Parser:
             line_count, records = int(first_lines[place + 1]) - first_line, accepted[place + 1] - accepted[place]
             before = _accepted_before(own, readings) - accepted[place] if len(own) else own
             batch.chunks.append(ChunkOutcome(chunk, line_count, rejects, each.is_mended, records, before))
+        return batch
+
+    def _parse_columns(self, chunk: Chunk, dictionaries: Dictionaries) -> RecordBatch | None:
+        """Reads a chunk of Parquet as columns. Gives None for any other, or if some row must be judged as text."""
+        table, format = chunk.block.table, chunk.format
+        if (
+            not table
+            or not isinstance(format, TableFormat)
+            or not (records := format.split_columns(table, self._wants))
+        ):
+            return None
+        batch = RecordBatch(Rows.of(dictionaries, 0, {}), formats=[format])
+        reading = FormatRecords(format, with_zone(records))
+        batch.rows = self._rows(reading, [chunk], np.array([0, table.height]), batch)
+        batch.chunks.append(ChunkOutcome(chunk, table.height, [], False, table.height, records.rejected))
         return batch
 
     def _read(self, chunks: Sequence[Chunk], lines: pl.Series, first_lines: Ints) -> tuple[list[FormatRecords], Ints]:
@@ -105,7 +125,7 @@ class Parser:
                 columns["source"] = dictionaries.dictionary("source").encode(sources)
         if self._locates_lines:
             numbers = np.array([chunk.block.origin.number for chunk in chunks])
-            starts = np.concatenate([line_starts(chunk.block.data)[:-1] + chunk.block.offset for chunk in chunks])
+            starts = np.concatenate([_starts_in(chunk.block)[:-1] + chunk.block.offset for chunk in chunks])
             columns |= {"origin": _spread(numbers, heights), "position": starts[lines]}
         batch.fields |= fields | of_chunks.keys()
         batch.by_format.append((rows := Rows.of(dictionaries, len(lines), columns), fields | of_chunks.keys()))
@@ -116,19 +136,23 @@ def _lines_of(chunks: Sequence[Chunk]) -> tuple[pl.Series, Ints, list[Lines]]:
     """Gives the lines of all chunks, the number of each one's first and of the end, and what was cleaned in each."""
     blocks = [chunk.block.data for chunk in chunks]
     if len(blocks) > _FEW_BLOCKS:  # many small blocks are cut far faster together
-        whole, offsets = cut_lines(data := b"".join(blocks)), np.cumsum([0, *map(len, blocks)])
-        first_lines = (starts := line_starts(data)).searchsorted(offsets)
+        whole, offsets = cut_lines(b"".join(blocks)), np.cumsum([0, *map(len, blocks)])
+        first_lines = (starts := whole.starts).searchsorted(offsets)
         is_one_to_one = len(starts) == len(whole.texts) + 1 and np.array_equal(
             starts.take(first_lines, mode="clip"), offsets
         )
         if is_one_to_one and not whole.too_long and not whole.is_mended:
             return whole.texts, first_lines, [whole] * len(blocks)
-    each = list(map(cut_lines, blocks))
+    each = [lines_in(chunk.block) for chunk in chunks]
     return (
         pl.concat([part.texts for part in each], rechunk=True),
         np.cumsum([0, *(len(part.texts) for part in each)]),
         each,
     )
+
+
+def _starts_in(block: Block) -> Ints:
+    return lines_in(block).starts if block.memo else line_starts(block.data)
 
 
 def _accepted_before(lines: Ints, readings: Sequence[FormatRecords]) -> Ints:

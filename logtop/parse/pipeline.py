@@ -18,7 +18,7 @@ WORKERS = min(8, usable_cores())
 #: With one job more than there are workers, a worker that finishes need not wait for its next.
 _MOST_RUNNING = WORKERS + 1
 #: A job ends once it has about this many lines, or this many bytes.
-_JOB_LINES, _JOB_BYTES = 50_000, 3 * BLOCK_SIZE // 2
+_JOB_LINES, _JOB_BYTES = 40_000, 3 * BLOCK_SIZE // 2
 
 
 class Pipeline(Generic[Result]):
@@ -96,9 +96,12 @@ def jobs_of(chunks: Iterable[Chunk]) -> Iterator[list[Chunk]]:
     job: list[Chunk] = []
     lines = size = 0
     for chunk in chunks:
+        if job and chunk.block.table:  # columns are not parsed together with text
+            yield job
+            job, lines, size = [], 0, 0
         job.append(chunk)
         lines, size = lines + chunk.block.line_estimate, size + len(chunk.block.data)
-        if lines >= _JOB_LINES or size >= _JOB_BYTES:
+        if chunk.block.table or lines >= _JOB_LINES or size >= _JOB_BYTES:
             yield job
             job, lines, size = [], 0, 0
     if job:

@@ -7,8 +7,12 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 from itertools import count, pairwise
+from typing import TYPE_CHECKING, Any
 
-BLOCK_SIZE = 16 << 20
+if TYPE_CHECKING:
+    from logtop.sources.parquet import ParquetSlice
+
+BLOCK_SIZE = 12 << 20
 #: Parsing takes memory for each line as well as for each byte.
 BLOCK_LINES = 200_000
 LINE_LIMIT = 1 << 20
@@ -97,6 +101,10 @@ class Block:
     heading: str = ""
     #: How many more bytes of the origin it covers than it holds: for a single line that was shortened or given an end.
     omitted: int = 0
+    #: Rows that are to be read as columns. They stand in for `data`, which is then empty.
+    table: "ParquetSlice | None" = None
+    #: What a later stage has worked out from `data`, so that the next one need not.
+    memo: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @property
     def end(self) -> int:
@@ -106,6 +114,8 @@ class Block:
     @cached_property
     def line_estimate(self) -> int:
         """Roughly how many lines the block has."""
+        if self.table:
+            return self.table.height
         step = 8191 if len(self.data) > 1 << 22 else 61  # primes, so that no rhythm of short lines is missed
         return step * max(map(self.data[::step].count, b"\n\r"))
 
@@ -113,6 +123,10 @@ class Block:
     def fullness(self) -> float:
         """Roughly how full the block is, by bytes or by lines. 1 is as much as should be parsed at once."""
         return max(len(self.data) / BLOCK_SIZE, self.line_estimate / BLOCK_LINES)
+
+    def as_text(self) -> "Block":
+        """Gives a block whose `data` holds its lines, even if this one has a `table`."""
+        return Block(self.origin, data := self.table.text(), self.offset, omitted=-len(data)) if self.table else self
 
     def in_parts(self) -> list["Block"]:
         """Splits the block if it has too many lines to be parsed at once."""

@@ -2,14 +2,14 @@
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from logtop.errors import InputError
+from logtop.errors import damaged
 from logtop.hadoop.framing import framed_blocks
 from logtop.sources.blocks import BLOCK_SIZE
-from logtop.sources.parquet import parquet_text
+from logtop.sources.parquet import ParquetSlice, parquet_slices
 
 _MAGIC = {
     "gzip": re.compile(rb"\x1f\x8b"),
@@ -50,13 +50,21 @@ def decompress(name: str, stored: Iterator[bytes]) -> Iterator[bytes]:
     if codec is None:
         yield from stored
         return
+    if codec == "Parquet":
+        yield from parquet_text(head, parquet_slices(name, stored))
+        return
     try:
-        if codec == "Parquet":
-            yield from parquet_text(stored)
-        else:
-            yield from framed_blocks(codec, stored) if codec in ("snappy", "lz4") else _members(codec, stored)
+        yield from framed_blocks(codec, stored) if codec in ("snappy", "lz4") else _members(codec, stored)
     except ValueError as damage:
-        raise InputError(f"{name}: damaged {codec} data ({damage}). Fetch the file again, or leave it out.") from None
+        raise damaged(name, codec, damage) from None
+
+
+def parquet_text(head: bytes, slices: Iterable[ParquetSlice]) -> Iterator[bytes]:
+    """Yields the slices as CSV. If there are none, it yields the file's start, for the reader to refuse."""
+    for rows in slices:
+        yield rows.text()
+        head = b""
+    yield head and head[:64] + b"\n"
 
 
 def _decompressor(codec: str) -> Any:

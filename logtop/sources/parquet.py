@@ -1,72 +1,118 @@
-"""A Parquet file as CSV, so that its columns get their roles as any table's do."""
+"""Reads a Parquet file in slices: as CSV, so that its columns get their roles as any table's do, or as columns."""
 
 import io
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
+from itertools import pairwise
 from typing import IO
 
+import numpy as np
 import polars as pl
 
 from aggregators.columns.moments import zone_name
+from logtop.errors import damaged
 
 #: In a file that logtop wrote: how many seconds the log's clock was ahead of UTC.
 UTC_OFFSET_KEY = "logtop.clock"
-_ROWS_AT_ONCE = 50_000
+#: The first slice is smaller, since it is read as text to find the roles.
+_FIRST_ROWS, _ROWS_AT_ONCE = 10_000, 200_000
+#: How a line break in a value is spelled, so that each row is one line.
+LINE_BREAKS = {"\n": "\\n", "\r": "\\r"}
 _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 #: In days from 1970: about the year 2240.
 _LAST_DAY = 100_000
 
 
-def parquet_text(stored: Iterator[bytes]) -> Iterator[bytes]:
-    """Yields a Parquet file's rows as CSV. Raises ValueError for damaged rows.
+@dataclass(frozen=True, eq=False)
+class ParquetSlice:
+    """Some rows of a Parquet file, which are read when they are asked for. Damaged ones raise InputError."""
 
-    The start of a file with no usable footer is passed on as it is, for the reader to refuse.
-    """
-    # The file must be read from its end, which a pipe cannot be. A copy also cannot be truncated under Polars.
-    with tempfile.TemporaryFile() as copy:
-        copy.writelines(stored)
-        copy.seek(0)
+    _name: str
+    #: The copy of the file, which must stay open, and its metadata.
+    _file: IO[bytes]
+    _about: dict[str, str]
+    _rows: pl.LazyFrame
+    start: int
+    height: int
+
+    def text(self) -> bytes:
+        """Gives the rows as CSV, with a header if they are the first."""
+        columns = (self._as_text(place, pl.nth(place)) for place in range(len(self._schema)))
+        self._collect(columns).write_csv(text := io.BytesIO(), include_header=not self.start)
+        return text.getvalue()
+
+    def columns(
+        self, places: Sequence[int], in_seconds: Container[int], tidy: Callable[[pl.Series], pl.Series]
+    ) -> list[pl.Series]:
+        """Gives the text of some columns, after `tidy` unless they are numbers or times.
+
+        Times at the places `in_seconds` lose their fractions, which is faster.
+        """
+        frame, texts = self._collect(map(pl.nth, places)), []
+        for place, column in zip(places, frame, strict=True):
+            repeats, is_text = None, not column.dtype.is_numeric() and not column.dtype.is_temporal()
+            if isinstance(column.dtype, pl.Datetime):  # each is slow to spell, and is often the same as the last
+                unit = _PER_SECOND[column.dtype.time_unit] if place in in_seconds else 1
+                runs = (column.to_physical() // unit * unit).rle().struct.unnest()
+                column, repeats = runs["value"].cast(column.dtype), runs["len"].to_numpy()
+            if column.dtype != pl.String:
+                column = column.to_frame().select(self._as_text(place, pl.nth(0)).cast(pl.String)).to_series()
+            column = tidy(column) if is_text else column
+            texts.append(
+                column if repeats is None else column[np.repeat(np.arange(len(column), dtype=np.uint32), repeats)]
+            )
+        return texts
+
+    @cached_property
+    def _schema(self) -> list[tuple[str, pl.DataType]]:
+        return list(self._rows.collect_schema().items())
+
+    def _as_text(self, place: int, column: pl.Expr) -> pl.Expr:
+        return _as_text(column, *self._schema[place], self._about)
+
+    def _collect(self, columns: Iterable[pl.Expr]) -> pl.DataFrame:
         try:
-            table = _as_text(copy)
-            unread = table.select(pl.len()).collect().item()
-        except pl.exceptions.PanicException:
-            raise ValueError("a column has a type that cannot be read") from None
-        except (pl.exceptions.PolarsError, OSError):
-            copy.seek(0)
-            yield copy.read(64) + b"\n"
-            return
-        try:
-            for number, rows in enumerate(table.collect_batches(chunk_size=_ROWS_AT_ONCE)):
-                rows.write_csv(text := io.BytesIO(), include_header=not number)
-                unread -= len(rows)
-                yield text.getvalue()
+            return self._rows.slice(self.start, self.height).select(columns).collect()
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            raise ValueError(str(error).partition("\n")[0]) from None
-        if unread:  # a fault in one of Polars' threads merely ends the batches
-            raise ValueError(f"its last {unread:,} rows cannot be read")
+            raise damaged(self._name, "Parquet", str(error).partition("\n")[0]) from None
 
 
-def _as_text(file: IO[bytes]) -> pl.LazyFrame:
-    about = pl.read_parquet_metadata(file)
-    file.seek(0)
-    table = pl.scan_parquet(file)
+def parquet_slices(name: str, stored: Iterable[bytes]) -> list[ParquetSlice]:
+    """Cuts a Parquet file into slices. Gives none if it has no usable footer."""
+    # The file must be read from its end, which a pipe cannot be. A copy also cannot be truncated under Polars.
+    copy = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as its slices
+    copy.writelines(stored)
+    copy.seek(0)
+    try:
+        about = pl.read_parquet_metadata(copy)
+        copy.seek(0)
+        rows = _flattened(pl.scan_parquet(copy))
+        height = rows.select(pl.len()).collect().item()
+    except pl.exceptions.PanicException:
+        raise damaged(name, "Parquet", "a column has a type that cannot be read") from None
+    except (pl.exceptions.PolarsError, OSError):
+        return []
+    starts = [0, *range(_FIRST_ROWS, height, _ROWS_AT_ONCE), height]
+    return [ParquetSlice(name, copy, about, rows, start, end - start) for start, end in pairwise(starts)]
+
+
+def _flattened(table: pl.LazyFrame) -> pl.LazyFrame:
     # Polars lists an INTERVAL column as a struct, but cannot read it.
     table = table.drop(name for name, kind in table.collect_schema().items() if _is_interval(kind))
     while nested := [name for name, kind in table.collect_schema().items() if isinstance(kind, pl.Struct)]:
         table = table.unnest(nested, separator=".")
-    return table.select(
-        _column(place, name, kind, about) for place, (name, kind) in enumerate(table.collect_schema().items())
-    )
+    return table
 
 
 def _is_interval(kind: pl.DataType) -> bool:
     return isinstance(kind, pl.Struct) and [field.name for field in kind.fields][:2] == ["months", "days"]
 
 
-def _column(place: int, name: str, kind: pl.DataType, about: dict[str, str]) -> pl.Expr:
-    column = pl.nth(place)
+def _as_text(column: pl.Expr, name: str, kind: pl.DataType, about: dict[str, str]) -> pl.Expr:
     if isinstance(kind, pl.Datetime | pl.Date):
         per_day = 86_400 * _PER_SECOND[kind.time_unit] if isinstance(kind, pl.Datetime) else 1
         column = pl.when((column.to_physical() // per_day).abs() < _LAST_DAY).then(column)  # not `infinity`
@@ -84,11 +130,11 @@ def _column(place: int, name: str, kind: pl.DataType, about: dict[str, str]) -> 
     if isinstance(kind, pl.List) and not kind.inner.is_nested():
         column, kind = column.cast(pl.List(pl.String)).list.join(", "), pl.String()
     if kind.is_nested():
-        return pl.lit(None, pl.String).alias(name)
+        return pl.repeat(None, pl.len(), dtype=pl.String).alias(name)
     if kind == pl.Binary:
         column = column.map_batches(_spelled_out, pl.String, is_elementwise=True)
     is_text = kind in (pl.String, pl.Binary) or isinstance(kind, pl.Categorical | pl.Enum)
-    return column.cast(pl.String).str.replace_many({"\n": "\\n", "\r": "\\r"}) if is_text else column
+    return column.cast(pl.String).str.replace_many(LINE_BREAKS) if is_text else column
 
 
 def _spelled_out(values: pl.Series) -> pl.Series:

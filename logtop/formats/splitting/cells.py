@@ -38,7 +38,7 @@ class Cells:
         texts, counts = Texts(lines), np.empty(len(lines), np.int32)
         wanted = np.full(max(places, default=0) + 1, -1, np.int32)
         wanted[list(places)] = range(len(places))
-        output = Columns(len(lines), len(places), texts.buffers, spare=texts.size)
+        output = Columns(len(lines), len(places), texts.buffers, spare=texts.size if options & Row.MAY_QUOTE else 0)
         strays = call("cut_cells", texts.record, ord(separator), options, wanted, len(wanted), output.record, counts)
         return cls(output.finished(), counts, strays > 0)
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from aggregators.columns.arrays import Mask
 from logtop.formats.base import Wants
-from logtop.formats.text import null_as_false, without
+from logtop.formats.text import without
 from logtop.formats.values.names import STAGES, Binding
 from logtop.formats.values.numbers import sum_of_stages
 from logtop.native.regexes import matches
@@ -57,9 +57,8 @@ def bound_fields(
                 if (values := without(values, blanks)).null_count():
                     values = values.fill_null(column(other))
             fields[target] = values
-    holds, signs = np.zeros(height, np.bool_), np.zeros(height, np.int8)
-    if "url" in fields:
-        holds |= null_as_false(fields["url"].str.starts_with("/")).to_numpy()
+    holds = matches(fields["url"], "^/") if "url" in fields else np.zeros(height, np.bool_)
+    signs = np.zeros(height, np.int8)
     for role in sorted(anchors, key=list(_ANCHORS).index):
         if not holds.all():
             signs += matches(fields[role], _ANCHORS[role])

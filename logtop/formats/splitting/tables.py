@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from aggregators.columns.arrays import Mask
+from aggregators.columns.fields import MILLISECOND
 from logtop.formats.base import Format, Records, Wants
 from logtop.formats.splitting.cells import BLANKS, Cells, blank_row, cells_of, open_row_at, rows_on_one_line
 from logtop.formats.splitting.records import NO_REQUEST, bound_fields, sources_needed
@@ -13,6 +15,7 @@ from logtop.formats.text import are_given, null_as_false
 from logtop.formats.values.names import Binding, provided_by
 from logtop.native.records import Row
 from logtop.native.regexes import matches
+from logtop.sources.parquet import LINE_BREAKS, ParquetSlice
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +39,12 @@ class TableFormat(Format):
         """True only if no header can change the columns, and no quoted cell can span lines."""
         return self.separator in "\t\x01" and not self.has_header and not self.envelope.splits_lines
 
+    @property
+    def is_final(self) -> bool:
+        """Whether no later row can show a proxy or the order of dates, and each row is nothing but its cells."""
+        may_be_proxied = "forwarded" in self.provides and not self.is_proxied
+        return self.has_header and not (may_be_proxied or self.date_order == "" or self.envelope or self.repeating)
+
     def unfinished_from(self, data: bytes) -> int:
         """Finds where an unfinished record begins, which may be a row with a quote still open."""
         return min(super().unfinished_from(data), open_row_at(data, self.separator))
@@ -53,6 +62,17 @@ class TableFormat(Format):
             lines, is_accepted = lines.set(is_header, ""), is_accepted & ~is_header.to_numpy()
         return Records.select(fields, lines, is_accepted, blank_row(self.separator))
 
+    def split_columns(self, table: ParquetSlice, wants: Wants) -> Records | None:
+        """Does the same for rows that are stored as columns. Gives None unless every row is a request."""
+        names = sources_needed(self.binding, wants)
+        places = [place for place, name in enumerate(self.columns) if name in names]
+        times = () if wants(MILLISECOND) else dict(self.binding).get("time", ())[:1]
+        columns = table.columns(places, [place for place in places if self.columns[place] in times], _as_cells)
+        by_name = {self.columns[place]: column for place, column in zip(places, columns, strict=True)}
+        fields, holds = bound_fields(self.binding, by_name.__getitem__, table.height, self.blanks, wants)
+        lines = np.arange(table.height)
+        return Records(fields, lines, lines[:0], table.height) if holds.all() else None
+
     def _places(self, wants: Wants) -> list[int]:
         """Lists the cells to cut out: the first, the last, one beyond that, and those of the fields that are needed."""
         names, count = sources_needed(self.binding, wants), len(self.columns)
@@ -69,6 +89,12 @@ class TableFormat(Format):
         """Says whether the row has the wrong number of columns, or holds no request."""
         count = len(cells_of(line, self.separator))
         return NO_REQUEST if count == len(self.columns) else f"{count} columns, and the header has {len(self.columns)}"
+
+
+def _as_cells(column: pl.Series) -> pl.Series:
+    """Gives a column's values as they would come out of CSV: trimmed, on one line, and null if empty."""
+    cells = Cells.of(column, "\n", [0], Row.TRIMS)
+    return _as_cells(column.str.replace_many(LINE_BREAKS)) if cells.counts.max() > 1 else cells.columns[0]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -41,6 +41,13 @@ def _hash(keys: Int64s, start: int, size: int) -> int:
 
 
 @helper
+def _prefetch_text(start: int, size: int) -> None:
+    prefetch(start)
+    prefetch(start + (size >> 1))
+    prefetch(start + size)
+
+
+@helper
 def _slot_of(keys: Int64s, start: int, size: int, hashed: int) -> int:
     """Gives the address of the slot that has this text, or else of the free slot that it would take."""
     mask, number = keys[Keys.SLOTS] - 1, hashed
@@ -69,8 +76,7 @@ def encode(keys: Int64s, column: Int64s, first_row: int, ids: Int32s, batch: Int
         for step in range(count):
             start, size, _ = text_at(column, first + step)
             batch[3 * step], batch[3 * step + 1] = start, size
-            prefetch(start)
-            prefetch(start + size)
+            _prefetch_text(start, size)
         for step in range(count):
             batch[3 * step + 2] = hashed = _hash(keys, batch[3 * step], batch[3 * step + 1])
             prefetch(keys[Keys.TABLE] + 8 * (hashed & mask))
@@ -78,8 +84,7 @@ def encode(keys: Int64s, column: Int64s, first_row: int, ids: Int32s, batch: Int
             hashed = batch[3 * step + 2]
             entry = load8(keys[Keys.TABLE] + 8 * (hashed & mask))
             entry = choose((entry ^ hashed) >> 40, load8(keys[Keys.TABLE] + 8 * (hashed + 1 & mask)), entry)
-            prefetch(keys[Keys.ARENA] + (entry & _OFFSET) - 8)
-            prefetch(keys[Keys.ARENA] + (entry & _OFFSET) + batch[3 * step + 1])
+            _prefetch_text(keys[Keys.ARENA] + (entry & _OFFSET) - 8, batch[3 * step + 1] + 8)
         for step in range(count):
             start, size, hashed = batch[3 * step], batch[3 * step + 1], batch[3 * step + 2]
             if size < 0:
