@@ -26,8 +26,9 @@ def extent(ids: Ints) -> int:
 
 
 def narrowed(ids: Ints, extent: int) -> Ints:
-    """Casts ids to the smallest type that holds every number below `extent`."""
-    return ids if ids.strides == (0,) else ids.astype(np.min_scalar_type(min(extent, LOW_HALF)), copy=False)
+    """Gives ids in the smallest type that holds every number below `extent`."""
+    narrow = np.min_scalar_type(min(extent, LOW_HALF))
+    return ids if ids.strides == (0,) or ids.itemsize <= narrow.itemsize else ids.astype(narrow)
 
 
 def pack(high: Ints, low: Ints) -> Ints:

@@ -59,9 +59,14 @@ class Dictionary:
         self._lock = Lock()
 
     @property
+    def count(self) -> int:
+        """How many ids it has given out, with UNKNOWN."""
+        return int(self.record[Keys.COUNT])
+
+    @property
     def size(self) -> int:
         """About how many bytes the dictionary takes."""
-        return self._table.nbytes + int(8 * self.record[Keys.COUNT] + self.record[Keys.ARENA_USED])
+        return self._table.nbytes + 8 * self.count + int(self.record[Keys.ARENA_USED])
 
     def encode(self, keys: pl.Series) -> Ints:
         """Gives the id of each key, adding new keys. Raises KeysTooLong if an earlier call passed the limit."""
@@ -86,7 +91,7 @@ class Dictionary:
     def decode(self, ids: Ints) -> pl.Series:
         """Gives the key of each id."""
         with self._lock:  # what is in these arrays never changes, though they may be replaced by longer ones
-            arena, starts, count = self._arena, self._starts, int(self.record[Keys.COUNT])
+            arena, starts, count = self._arena, self._starts, self.count
         keys = Columns(len(ids), 1, Buffers.of(arena))
         if call("decode", arena, starts, count, np.ascontiguousarray(ids, np.uint32), keys.record):
             raise IndexError("an id is not in this dictionary")
@@ -94,11 +99,11 @@ class Dictionary:
 
     def saved(self) -> pl.Series:
         """Gives all keys in order of id, for `restore`."""
-        return Dictionary.decode(self, np.arange(self.record[Keys.COUNT]))
+        return Dictionary.decode(self, np.arange(self.count))
 
     def restore(self, keys: pl.Series) -> None:
         """Fills an empty dictionary with the keys from `saved`."""
-        assert self.record[Keys.COUNT] == 1
+        assert self.count == 1
         Dictionary.encode(self, keys)
 
     def _make_room(self, key_size: int) -> None:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from aggregators.columns.arrays import LOW_HALF, Ints, pack, run_starts
-from aggregators.measures.contract import Aggregator
 from aggregators.measures.pair_sets import MOST_WAITING, RUN_RATIO
 
 _LEAST_BATCH = 1 << 20
@@ -80,25 +79,18 @@ class Histogram:
             counts.append(run.before[places + 1] - run.before[places])
         return Run.of(np.concatenate(values), np.concatenate(counts))
 
+    def columns(self) -> dict[str, Ints]:
+        """Lists each packed key and value, with how often the two occurred together."""
+        run = self.within(np.array([0]), np.array([np.iinfo(np.int64).max]))
+        return {"key": run.values >> 32, "value": run.values & LOW_HALF, "amount": run.counts}
+
+    @classmethod
+    def of_columns(cls, columns: Mapping[str, Ints]) -> "Histogram":
+        """Rebuilds a histogram from that list."""
+        return cls(runs=[Run.of(pack(columns["key"], columns["value"]), columns["amount"])])
+
     def _add(self, new: Run) -> None:
         while self.runs and len(self.runs[-1].values) <= RUN_RATIO * len(new.values):
             old = self.runs.pop()
             new = Run.of(np.concatenate([old.values, new.values]), np.concatenate([old.counts, new.counts]))
         self.runs.append(new)
-
-
-class HistogramAggregator(Aggregator[Histogram]):
-    """An aggregator whose state is a histogram of packed (key, value) pairs."""
-
-    def empty(self) -> Histogram:
-        """Gives a histogram with nothing in it."""
-        return Histogram()
-
-    def columns(self, state: Histogram, *, is_final: bool = False) -> dict[str, Ints]:
-        """Lists each key and value, with how often the two occurred together."""
-        run = state.within(np.array([0]), np.array([np.iinfo(np.int64).max]))
-        return {"key": run.values >> 32, "value": run.values & LOW_HALF, "amount": run.counts}
-
-    def of_columns(self, columns: Mapping[str, Ints]) -> Histogram:
-        """Rebuilds the histogram from that list."""
-        return Histogram(runs=[Run.of(pack(columns["key"], columns["value"]), columns["amount"])])

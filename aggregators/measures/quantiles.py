@@ -1,15 +1,24 @@
 """Exact percentiles, by nearest rank, from the count of each logged duration."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
 import numpy as np
 
-from aggregators.columns.arrays import LOW_HALF, Ints, Mask, pack
+from aggregators.columns.arrays import LOW_HALF, Ints, Mask, distinct, extent, narrowed, pack
 from aggregators.columns.fields import NO_DURATION
 from aggregators.columns.rows import Rows
-from aggregators.measures.histogram import Histogram, HistogramAggregator
+from aggregators.measures.contract import Aggregator
+from aggregators.measures.histogram import Histogram, Run
+from logtop.native.arrow import numbers
+from logtop.native.library import call
 
 PERCENTS = (50, 95, 99, 100)
 #: A percentile needs so many requests with a duration, or else this share of all the requests.
 _LEAST_TIMED, _LEAST_SHARE = 20, 0.1
+#: Pairs are buffered only if at least so many come at once, and until there are so many.
+_LEAST_WAITING, _MOST_WAITING = 10_000, 12_000_000
+_MOST_KEYS, _LONGEST_IN_TABLE = 2048, 4096
 
 
 def are_too_few(timed: Ints | int, requests: Ints | int) -> Mask:
@@ -17,22 +26,83 @@ def are_too_few(timed: Ints | int, requests: Ints | int) -> Mask:
     return np.asarray(timed < np.minimum(_LEAST_TIMED, _LEAST_SHARE * requests))
 
 
-class Quantiles(HistogramAggregator):
+@dataclass
+class Durations:
+    """The durations of each key. New pairs are buffered, since a report asks only about the few keys that it shows."""
+
+    waiting: list[tuple[Ints, Ints]] = field(default_factory=list)
+    height: int = 0
+    sorted_pairs: Histogram = field(default_factory=Histogram)
+    #: The keys that were last asked about, and their pairs among `waiting[:_picked_from]`.
+    _keys: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    _picked: Histogram = field(default_factory=Histogram)
+    _picked_from: int = 0
+
+    def merge(self, other: "Durations") -> "Durations":
+        """Adds the durations of another state, which is used up."""
+        self.sorted_pairs.merge(other.flush() if other.height < _LEAST_WAITING else other.sorted_pairs)
+        self.waiting += other.waiting
+        self.height += other.height
+        if self.height > _MOST_WAITING:
+            self.flush()
+        return self
+
+    def flush(self) -> Histogram:
+        """Moves the buffered pairs in with the others, and gives all of them."""
+        while self.waiting:
+            self.sorted_pairs.merge(Histogram([pack(*self.waiting.pop())]))
+        self.height, self._picked, self._picked_from = 0, Histogram(), 0
+        return self.sorted_pairs
+
+    def of_keys(self, keys: Ints) -> Run:
+        """Gives the packed pairs of some keys. If those are few, it picks their pairs out rather than sort all."""
+        keys = distinct(keys).astype(np.int64)
+        if len(keys) > _MOST_KEYS:
+            self.flush()
+        elif self.waiting:
+            if not np.isin(keys, self._keys).all():
+                self._keys, self._picked, self._picked_from = keys, Histogram(), 0
+            self._picked.merge(_pairs_of(self._keys, self.waiting[self._picked_from :]))
+            self._picked_from = len(self.waiting)
+        both = Histogram(runs=[*self.sorted_pairs.compact().runs, *self._picked.compact().runs])
+        return both.within(keys << 32, keys + 1 << 32)
+
+
+def _pairs_of(keys: Ints, pairs: list[tuple[Ints, Ints]]) -> Histogram:
+    """Counts the pairs of some sorted keys. Short durations are counted in a table, and only the others are sorted."""
+    if not pairs or not len(keys):
+        return Histogram()
+    width = min(_LONGEST_IN_TABLE, sum(len(seen) for seen, _ in pairs) // len(keys))
+    counts, rows_of_keys, others = np.zeros((len(keys) + 1, width), np.int64), np.zeros(extent(keys) + 1, np.int32), []
+    rows_of_keys[keys] = np.arange(1, len(keys) + 1)
+    for seen, durations in pairs:
+        long, table = np.empty(len(seen), np.int64), (counts, width, rows_of_keys, len(rows_of_keys))
+        others.append(long[: call("count_pairs", *table, numbers(seen), numbers(durations), long)].copy())
+    rows, short = np.nonzero(counts[1:])
+    return Histogram(others, [Run(pack(keys[rows], short), np.append(0, np.cumsum(counts[rows + 1, short])))])
+
+
+class Quantiles(Aggregator[Durations]):
     """Counts how often each duration occurred for each key."""
 
     reads = ("duration_ms",)
 
-    def map(self, rows: Rows) -> Histogram:
-        """Records the (key, duration) pair of each row that has a duration."""
-        if "duration_ms" not in rows.names:
-            return Histogram()
-        durations = rows["duration_ms"]
-        return Histogram([pack(self.keys_of(rows), durations)[durations != NO_DURATION]])
+    def empty(self) -> Durations:
+        """Gives a state with no durations."""
+        return Durations()
 
-    def result(self, state: Histogram, keys: Ints) -> Ints:
+    def map(self, rows: Rows) -> Durations:
+        """Buffers the (key, duration) pair of each row that has a duration."""
+        if "duration_ms" not in rows.names or not rows.height:
+            return Durations()
+        keys, durations = self.keys_of(rows), rows["duration_ms"]
+        if durations.min() == NO_DURATION:
+            keys, durations = keys[is_timed := durations != NO_DURATION], durations[is_timed]
+        return Durations([(narrowed(keys, extent(keys)), narrowed(durations, extent(durations)))], len(keys))
+
+    def result(self, state: Durations, keys: Ints) -> Ints:
         """Gives a row for each key: a column for each of PERCENTS, and last how many durations the key has."""
-        lows = keys.astype(np.int64) << 32
-        run = state.within(lows, lows + (1 << 32))
+        lows, run = keys.astype(np.int64) << 32, state.of_keys(keys)
         if not len(run.values):
             return np.zeros((len(keys), len(PERCENTS) + 1), np.int64)
         before = run.before[run.values.searchsorted(lows)][:, None]
@@ -40,3 +110,11 @@ class Quantiles(HistogramAggregator):
         ranks = (sizes * np.array(PERCENTS) + 99) // 100
         places = run.before.searchsorted(before + ranks) - 1
         return np.hstack([np.where(sizes > 0, run.values[places] & LOW_HALF, 0), sizes])
+
+    def columns(self, state: Durations, *, is_final: bool = False) -> dict[str, Ints]:
+        """Lists each key and duration, with how often the two occurred together."""
+        return state.flush().columns()
+
+    def of_columns(self, columns: Mapping[str, Ints]) -> Durations:
+        """Rebuilds the state from that list."""
+        return Durations(sorted_pairs=Histogram.of_columns(columns))

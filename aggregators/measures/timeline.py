@@ -1,5 +1,6 @@
 """How many requests fell in each stretch of time."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,8 @@ from aggregators.columns.arrays import LOW_HALF, Ints, extent, pack
 from aggregators.columns.fields import BUCKET_PREFIX, CLIENT_ERROR, NO_TIME, OTHER, SERVER_ERROR
 from aggregators.columns.rows import Rows
 from aggregators.columns.timestamps import DAY, HOUR, MINUTE
-from aggregators.measures.histogram import Histogram, HistogramAggregator, Run
+from aggregators.measures.contract import Aggregator
+from aggregators.measures.histogram import Histogram, Run
 from aggregators.measures.spans import Span
 
 #: The first Monday of Unix time.
@@ -21,11 +23,23 @@ ROUND_STEPS = (
 )
 
 
-class Timeline(HistogramAggregator):
+class Timeline(Aggregator[Histogram]):
     """Counts the requests of each second, with their outcome as the key."""
 
     reads = ("time", "outcome")
     can_subtract = True
+
+    def empty(self) -> Histogram:
+        """Gives a histogram with nothing in it."""
+        return Histogram()
+
+    def columns(self, state: Histogram, *, is_final: bool = False) -> dict[str, Ints]:
+        """Lists each outcome and second, with its number of requests."""
+        return state.columns()
+
+    def of_columns(self, columns: Mapping[str, Ints]) -> Histogram:
+        """Rebuilds the histogram from that list."""
+        return Histogram.of_columns(columns)
 
     def without(self, whole: Histogram, part: Histogram) -> Histogram:
         """Subtracts one histogram from another, by adding its runs with negative counts."""

@@ -10,13 +10,15 @@ from logtop.client.notices import Notice
 from logtop.formats.detection.sample import Hints
 from logtop.formats.reader import Chunk, Reader
 from logtop.parse.files import chunks_of, kind_to_read
-from logtop.parse.pipeline import jobs_of
+from logtop.parse.pipeline import jobs_of, share_of_a_job
 from logtop.sources.blocks import Block
 from logtop.sources.feed import Feed, FeedStatus
 from logtop.sources.paths import Input, Listing
 
 #: Yields the chunks of a file, and tells a function how many more of its bytes are done.
 ReadFile = Callable[[Input, Reader, Callable[[int], None]], Iterable[Chunk]]
+
+_WORTH_GATHERING = 0.1
 
 
 class TextInput(ABC):
@@ -85,6 +87,14 @@ class FeedInput(TextInput):
 
     @override
     def poll(self) -> list[Chunk]:
+        chunks = self._poll_once()
+        fullness = sum(map(share_of_a_job, chunks))
+        # While it is behind, the blocks of long lines are gathered until they fill a job.
+        while _WORTH_GATHERING < fullness < 1 and self._feed.status().backlog and (more := self._poll_once()):
+            chunks, fullness = chunks + more, fullness + sum(map(share_of_a_job, more))
+        return chunks
+
+    def _poll_once(self) -> list[Chunk]:
         blocks, status, reader, kind = self._feed.poll(), self._feed.status(), self.reader, self.reader.kind
         self._on_blocks(blocks)
         chunks = [chunk for block in blocks for chunk in reader.read(block)]

@@ -28,7 +28,7 @@ from logtop.sources.blocks import Block
 
 #: How many of a job's rejected lines are kept to be shown in the dashboard, and in a report; and at what length.
 REJECTS_KEPT, REJECTS_REPORTED, _REJECT_WIDTH = 200, 5, 2000
-_FEW_BLOCKS = 4
+_SMALL_BLOCK = 1 << 19
 #: A table that is partitioned by one of these no longer has it in its files.
 _MOVED_TO_FOLDERS = ("status", "method", "host")
 
@@ -135,7 +135,7 @@ class Parser:
 def _lines_of(chunks: Sequence[Chunk]) -> tuple[pl.Series, Ints, list[Lines]]:
     """Gives the lines of all chunks, the number of each one's first and of the end, and what was cleaned in each."""
     blocks = [chunk.block.data for chunk in chunks]
-    if len(blocks) > _FEW_BLOCKS:  # many small blocks are cut far faster together
+    if sum(map(len, blocks)) < _SMALL_BLOCK * (len(blocks) - 1):  # small blocks are cut far faster together
         whole, offsets = cut_lines(b"".join(blocks)), np.cumsum([0, *map(len, blocks)])
         first_lines = (starts := whole.starts).searchsorted(offsets)
         is_one_to_one = len(starts) == len(whole.texts) + 1 and np.array_equal(

@@ -18,7 +18,7 @@ WORKERS = min(8, usable_cores())
 #: With one job more than there are workers, a worker that finishes need not wait for its next.
 _MOST_RUNNING = WORKERS + 1
 #: A job ends once it has about this many lines, or this many bytes.
-_JOB_LINES, _JOB_BYTES = 40_000, 3 * BLOCK_SIZE // 2
+_JOB_LINES, _JOB_BYTES = 40_000, 5 * BLOCK_SIZE // 2
 
 
 class Pipeline(Generic[Result]):
@@ -91,18 +91,23 @@ class Pipeline(Generic[Result]):
             ]
 
 
+def share_of_a_job(chunk: Chunk) -> float:
+    """How much of a job a chunk fills, by its lines or its bytes."""
+    block = chunk.block
+    return 1 if block.table else max(block.line_estimate / _JOB_LINES, len(block.data) / _JOB_BYTES)
+
+
 def jobs_of(chunks: Iterable[Chunk]) -> Iterator[list[Chunk]]:
-    """Groups small chunks into jobs, since each job has a fixed cost."""
+    """Groups small chunks into jobs, since each job has a fixed cost. A chunk of columns is a job by itself."""
     job: list[Chunk] = []
-    lines = size = 0
+    fullness = 0.0
     for chunk in chunks:
-        if job and chunk.block.table:  # columns are not parsed together with text
+        if job and chunk.block.table:
             yield job
-            job, lines, size = [], 0, 0
+            job, fullness = [], 0
         job.append(chunk)
-        lines, size = lines + chunk.block.line_estimate, size + len(chunk.block.data)
-        if chunk.block.table or lines >= _JOB_LINES or size >= _JOB_BYTES:
+        if (fullness := fullness + share_of_a_job(chunk)) >= 1:
             yield job
-            job, lines, size = [], 0, 0
+            job, fullness = [], 0
     if job:
         yield job

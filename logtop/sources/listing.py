@@ -12,10 +12,7 @@ from logtop.hadoop import crc
 from logtop.hadoop.layout import is_hadoop_part, is_hidden, partitions_of, unfinished_job
 from logtop.sources.paths import STDIN, STDIN_NAME, Input, Listing, absolute, cause_of, is_url, unreadable
 from logtop.sources.schemes import check_schemes, source_of
-from logtop.sources.source import ABSENT, UNREACHABLE, Kind, OpenFile, Source, Stat
-
-#: A read goes on for up to so many bytes to end with a whole line, which saves copying it to make a block.
-_LINE_SEARCH = 1024
+from logtop.sources.source import ABSENT, UNREACHABLE, Kind, OpenFile, Source, Stat, read_step
 
 
 def list_inputs(paths: Iterable[str]) -> Listing:
@@ -135,9 +132,7 @@ def read_range(file: OpenFile, offset: int, end: int, step: int) -> Iterator[byt
         yield data
         offset += len(data)
     while offset < end:
-        is_last = end - offset <= step
-        length = end - offset if is_last else step + file.read(offset + step, _LINE_SEARCH).find(b"\n") + 1
-        if not (data := file.read(offset, length)):
+        if not (data := read_step(file, offset, end, step)):
             raise OSError(errno.EIO, "it was truncated while being read; try again")
         yield data
         offset += len(data)

@@ -64,6 +64,17 @@ class OpenFile(Protocol):
         """Closes the file."""
 
 
+#: A read goes on for up to so many bytes to end with a whole line, which saves copying it to make a block.
+_LINE_SEARCH = 1024
+
+
+def read_step(file: OpenFile, offset: int, end: int, step: int) -> bytes:
+    """Reads about `step` bytes, or up to `end`. It stops after a line if it can, so that they need not be copied."""
+    if end - offset > step:
+        step += file.read(offset + step, _LINE_SEARCH).find(b"\n") + 1
+    return file.read(offset, max(0, min(step, end - offset)))
+
+
 class Source(ABC):
     """A place where files are kept, such as the local disks or HDFS.
 

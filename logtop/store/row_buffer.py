@@ -61,7 +61,7 @@ class RowBuffer:
     @property
     def size(self) -> int:
         """The bytes that its rows take in memory."""
-        return sum(segment.size for segment in self.segments if not segment.spilled_to)
+        return sum(segment.size for segment in self.segments)
 
     def first_time(self, log: Span) -> int:
         """Gives the time of the oldest row that is not an outlier, which is one from before `log`."""
@@ -109,10 +109,20 @@ class RowBuffer:
 
     def spill_down_to(self, size: int) -> bool:
         """Spills rows until `size` bytes or only the newest rows are in memory. False if the disk has no room."""
-        while (in_memory := [each for each in self._sealed if not each.spilled_to]) and self.size > size:
-            if not self._spill(in_memory[0]):
-                return False
-        return True
+        excess, has_room = self.size - size, True
+        for segment in (each for each in self._sealed if not each.spilled_to):
+            if excess <= 0:
+                break
+            excess -= segment.size
+            has_room = self._spill(segment)
+            excess += segment.size
+            if not has_room:
+                break
+        for segment in (each for each in self._sealed if each.spilled_to):
+            if excess > 0:
+                excess -= segment.size
+                segment.unload()
+        return has_room or excess <= 0
 
     def drop_before(self, time: int) -> None:
         """Drops the segments whose rows are all from before this time."""
@@ -179,9 +189,7 @@ class RowBuffer:
     def _seal(self) -> None:
         if self._small_count > 1:
             small = self.segments[-self._small_count :]
-            self.segments[-len(small) :] = [
-                Segment.of(Rows.concat([part.rows() for part in small]), small[0].first_row)
-            ]
+            self.segments[-len(small) :] = [Segment.joined(small)]
         self._small_count = 0
 
     def _taken_out(self) -> Iterator[Segment]:

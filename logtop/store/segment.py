@@ -4,6 +4,7 @@ import io
 import os
 import tempfile
 import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import filterfalse
@@ -20,6 +21,8 @@ from logtop.store.columns import StoredRows, as_parquet, as_passing_frame, stays
 
 #: The integer types with their ranges, the narrowest first.
 _TYPES = [(np.dtype(name), np.iinfo(name).min, np.iinfo(name).max) for name in ("u1", "i2", "u2", "i4", "u4", "i8")]
+#: Pieces of text that are smaller than this on average are packed again as one.
+_ROWS_IN_A_PIECE = 10_000
 
 
 class SpillFile:
@@ -45,20 +48,23 @@ class SpillFile:
 
 @dataclass(frozen=True)
 class _PackedText:
-    """A column that has not been encoded, compressed."""
+    """A column that has not been encoded, compressed in one or more pieces."""
 
-    data: bytes
+    pieces: tuple[bytes, ...]
     full_size: int
 
     @classmethod
     def of(cls, column: pl.Series) -> "_PackedText":
         frame = column.alias("text").to_frame()
         frame.write_ipc(buffer := io.BytesIO(), compression="lz4", compat_level=pl.CompatLevel.oldest())
-        return cls(buffer.getvalue(), int(column.estimated_size()))
+        return cls((buffer.getvalue(),), int(column.estimated_size()))
 
     @property
     def nbytes(self) -> int:
-        return len(self.data)
+        return sum(map(len, self.pieces))
+
+    def unpacked(self) -> pl.Series:
+        return pl.concat([pl.read_ipc(piece).to_series() for piece in self.pieces])
 
 
 def _packed(column: Column) -> Ints | _PackedText:
@@ -105,6 +111,22 @@ class Segment:
         segment.span = segment.span or segment.ends.span()
         return segment
 
+    @classmethod
+    def joined(cls, parts: Sequence["Segment"]) -> "Segment":
+        """Joins some neighbouring segments. Text that all of them have packed stays as it is."""
+        rows = Rows.concat([part.rows() for part in parts])
+        segment = cls(parts[0].first_row, rows.height, rows.names, rows.dictionaries)
+        for name in rows.names:
+            texts = [each for part in parts if isinstance(each := part._columns.get(name), _PackedText)]
+            pieces, size = (
+                tuple(piece for each in texts for piece in each.pieces),
+                sum(each.full_size for each in texts),
+            )
+            may_stay = len(texts) == len(parts) and rows.height >= _ROWS_IN_A_PIECE * len(pieces)
+            segment._columns[name] = _PackedText(pieces, size) if may_stay else _packed(rows.stored(name))
+        segment.span = segment.ends.span()
+        return segment
+
     @cached_property
     def ends(self) -> TimeBounds:
         """The earliest and the latest times of its rows."""
@@ -128,7 +150,7 @@ class Segment:
 
     def rows(self) -> Rows:
         """Gives its rows, whose columns are unpacked as they are read."""
-        if self.spilled_to:
+        if self.spilled_to and not self._columns:
             return self._from_file()
         return Rows(self._dictionaries, self.height, self._names, self._column)
 
@@ -148,10 +170,19 @@ class Segment:
         return self.spilled_to.read(*file)
 
     def spill(self, file: SpillFile) -> None:
-        """Moves its rows from memory to a spill file. If that raises OSError, they are still in memory."""
+        """Writes its rows to a spill file, and frees its text, which takes the most room and is seldom asked about.
+
+        If that raises OSError, they are still in memory.
+        """
         start = file.append(memoryview(data := self.parquet()))
         with self._lock:
-            self.spilled_to, self._file, self._columns = file, (start, len(data)), {}
+            kept = {name: column for name, column in self._columns.items() if not isinstance(column, _PackedText)}
+            self.spilled_to, self._file, self._columns = file, (start, len(data)), kept
+
+    def unload(self) -> None:
+        """Frees the columns that it still has after `spill`."""
+        assert self.spilled_to
+        self._columns = {}
 
     def moved(self, first_row: int, dictionaries: Dictionaries) -> "Segment":
         """Gives a copy for other dictionaries. It keeps only the Parquet file, in which keys are text and not ids."""
@@ -171,5 +202,5 @@ class Segment:
                 if (packed := self._columns.get(name)) is None:
                     packed = self._columns[name] = _packed(self._from_file().stored(name))
         if isinstance(packed, _PackedText):
-            return pl.read_ipc(packed.data).to_series()
+            return packed.unpacked()
         return packed if len(packed) == self.height else np.broadcast_to(packed[0], (self.height,))

@@ -38,6 +38,8 @@ _TIDIERS: dict[str, Step] = {
 #: The parts that those drop and that vary, such as ports. If over this share of a sample has one, they are dropped
 #: first, or they would fill the dictionary.
 _VARYING, _MOST_VARYING, _SAMPLE_SIZE = {"ip": r"^[^:]*:[0-9]+$|[,\]]", "referrer": "[?#;]"}, 0.02, 200
+#: A log's own field with more keys than this, such as a request id, is left as text until a question needs it.
+_MOST_OWN_KEYS = 2000
 #: What to call the fields in which a text that gives no key is reported.
 _CHECKED = {"ip": "client", "status": "status"}
 _FROM_ROWS = [name for name, each in FIELDS.items() if each.from_rows and each.is_dimension]
@@ -83,9 +85,8 @@ def make_columns(
             made.columns[name] = keys = _keys(name, text, format, dictionaries)
             if name in _CHECKED and np.count_nonzero(keys) < text.count():
                 made.note_unread(_CHECKED[name], text, pl.Series(keys == UNKNOWN), format)
-        elif wants(name) and (text := without(text, format.blanks)).null_count() < len(text):
-            # Left as text until a question needs it: a request id would fill a dictionary for nothing.
-            made.columns[name] = without_secrets(name, text)
+        elif wants(name) and (column := _own_field(name, text, format, dictionaries)) is not None:
+            made.columns[name] = column
         elif name not in format.provides:
             made.present.discard(name)
     # A log's own province is not to be made up from the address where a whole block happens to lack one.
@@ -111,6 +112,19 @@ def _keys(name: str, texts: pl.Series, format: Format, dictionaries: Dictionarie
 
     ids = dictionaries.dictionary(name).encode(texts)
     return normalized(dictionaries, name, ids, first, repr((bool(tidy), format.blanks, format.agent_space)))
+
+
+def _own_field(name: str, texts: pl.Series, format: Format, dictionaries: Dictionaries) -> Column | None:
+    """Gives the column of a field that only this log has, without its secrets. Gives None if it is all blank."""
+
+    def shown(some: pl.Series) -> pl.Series:
+        return without_secrets(name, without(some, format.blanks))
+
+    if (dictionary := dictionaries.dictionary(name)).count < _MOST_OWN_KEYS:
+        ids = normalized(dictionaries, name, dictionary.encode(texts), shown, repr(format.blanks))
+        return ids if ids.any() else None
+    texts = shown(texts)
+    return texts if texts.count() else None
 
 
 def _numbers(fields: dict[str, pl.Series], made: Columns, format: Format, height: int) -> None:

@@ -12,6 +12,7 @@ from aggregators.columns.fields import PARAMETER_PREFIX, field_named
 from aggregators.columns.keys import SESSION_FOLDER, USER_AND_PASSWORD, tokens_hidden_in, without_tokens
 from aggregators.columns.series import patch
 from logtop.formats.text import null_as_false
+from logtop.native.regexes import matches
 
 _ESCAPED_LETTER = "%(?:[46][1-9A-F]|[57][0-9A])"
 #: In a URL, `key` and `code` are secrets too; and so may be any name with a letter that is needlessly escaped.
@@ -36,6 +37,8 @@ _OPAQUE_USER = "[A-Za-z0-9_+/-]*(?:[0-9][A-Za-z0-9]{19}|[A-Za-z0-9]{19}[0-9]|[A-
 #: A password after the user's name. The colons of AWS's and Kubernetes' names for users are no such thing.
 _PASSWORD, _NAME_WITH_COLONS = r"(:|%3[Aa])[^ ]+", "(?:arn|urn|system):"
 _MAY_HOLD_ONE = "|".join([_PARAMETER, _MEMBER, _ENCODED_USER, "//[^/]*@|^(?:Bearer|Basic|Digest) "])
+#: Numbers, times and hexadecimal ids have no other characters, and hold no secret that could be told.
+_NOT_A_NUMBER = "^[0-9A-Fa-fTZ.:, +-]*[^0-9A-Fa-fTZ.:, +-]"
 _IN_A_LINE = (
     # A JSON value, a list of them, or a quoted value after a label
     (
@@ -72,6 +75,8 @@ def without_secrets(name: str, texts: pl.Series) -> pl.Series:
     """Hides the secrets within a column of text. A field that is itself a credential was asked for, and stays."""
     is_parameter = name.startswith(PARAMETER_PREFIX)
     if is_secret_parameter(name) if is_parameter else is_credential(name):
+        return texts
+    if name not in _USER_FIELDS and not matches(texts, _NOT_A_NUMBER).any():
         return texts
     known = texts.unique()
     shown = without_tokens(patch(known, known.str.contains(_MAY_HOLD_ONE), _without_named_secrets))

@@ -1,7 +1,7 @@
 """Cuts rows into cells at a separator, as CSV and its relatives have them."""
 
-from logtop.native.kernels.machine import Int32s, Int64s, copy, find, helper, kernel, load1, load2, prefetch
-from logtop.native.kernels.views import keep_spare, put, put_null, spare_end, text_at
+from logtop.native.kernels.machine import Int32s, Int64s, copy, find, helper, kernel, load1, load2
+from logtop.native.kernels.views import keep_spare, prefetch_row, put, put_null, spare_end, text_at
 from logtop.native.records import Input, Row
 
 _SPACE, _QUOTE, _NO_BREAK_SPACE = ord(" "), ord('"'), 0xA0C2
@@ -59,7 +59,7 @@ def cut_cells(
     """
     height, strays = column[Input.HEIGHT], 0
     for row in range(height):
-        prefetch(text_at(column, min(row + 8, height - 1))[0])
+        prefetch_row(column, row + 8)
         line, size, place = text_at(column, row)
         at, end, count = line, line + size, 0
         while at <= end:

@@ -78,3 +78,25 @@ def mark_visitors(
             store1(address, new)
             sizes[bitmap] += new != old
     return 0
+
+
+@kernel
+def count_pairs(
+    counts: Int64s, width: int, rows_of_keys: Int32s, key_count: int, keys: Int64s, values: Int64s, others: Int64s
+) -> int:
+    """Adds 1 for each pair, in its key's row of `counts` and its value's column. Row 0 is for keys that are not wanted.
+
+    Wanted pairs whose value is beyond the width are packed into `others`, and it returns how many those are.
+    """
+    key_at, key_step, key_size = keys[Numbers.START], keys[Numbers.STRIDE], keys[Numbers.SIZE]
+    value_at, value_step, value_size = values[Numbers.START], values[Numbers.STRIDE], values[Numbers.SIZE]
+    count = 0
+    for row in range(min(keys[Numbers.HEIGHT], values[Numbers.HEIGHT])):
+        key, value = _number(key_at + row * key_step, key_size, 0), _number(value_at + row * value_step, value_size, 0)
+        number = rows_of_keys[min(max(key, 0), key_count - 1)]
+        if 0 <= value < width:
+            counts[number * width + value] += 1
+        else:
+            others[count] = key << 32 | value
+            count += number != 0
+    return count

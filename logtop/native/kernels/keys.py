@@ -18,10 +18,11 @@ from logtop.native.kernels.machine import (
     prefetch,
     store8,
 )
-from logtop.native.kernels.views import are_equal, place_in, put, put_null, text_at
+from logtop.native.kernels.views import are_equal, place_in, prefetch_row, put, put_null, text_at
 from logtop.native.records import Input, Keys, Output
 
 _OFFSET = (1 << 40) - 1
+_FEW_KEYS = 8
 
 
 @helper
@@ -67,10 +68,27 @@ def id_of(keys: Int64s, start: int, size: int) -> int:
     return load4(keys[Keys.ARENA] + (entry & _OFFSET) - 8) if entry else 0
 
 
+@helper
+def _encode_repeats(keys: Int64s, column: Int64s, first_row: int, ids: Int32s) -> int:
+    """Is quicker for a column in which most texts repeat the last. Gives the row of the first new key, or the height."""
+    height, last_start, last_size, number = column[Input.HEIGHT], 0, -1, 0
+    for row in range(first_row, height):
+        prefetch_row(column, row + 16)
+        start, size, _ = text_at(column, row)
+        if size != last_size or (size > 0 and not are_equal(start, last_start, size)):
+            last_start, last_size, number = start, size, id_of(keys, start, size) if size >= 0 else 0
+            if size >= 0 and not number:
+                return row
+        ids[row] = number
+    return height
+
+
 @kernel
 def encode(keys: Int64s, column: Int64s, first_row: int, ids: Int32s, batch: Int64s) -> int:
     """Gives each text its id, and adds those that are new. Returns the row at which room ran out, or the height."""
     height, mask = column[Input.HEIGHT], keys[Keys.SLOTS] - 1
+    if keys[Keys.COUNT] <= _FEW_KEYS:
+        first_row = _encode_repeats(keys, column, first_row, ids)
     for first in range(first_row, height, Keys.BATCH):
         count = min(Keys.BATCH, height - first)
         for step in range(count):

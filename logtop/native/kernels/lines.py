@@ -12,7 +12,7 @@ from logtop.native.kernels.machine import (
     prefetch,
     trailing_zeros,
 )
-from logtop.native.kernels.views import place_in, put, text_at
+from logtop.native.kernels.views import place_in, prefetch_row, put, text_at
 from logtop.native.records import Input, Output
 
 _LF, _CR, _ESCAPE, _BYTE_ORDER_MARK = 10, 13, 27, 0xFEFF
@@ -76,7 +76,7 @@ def view_lines(text: int, starts: Int64s, output: Int64s) -> int:
 def count_methods(column: Int64s, endings: Int32s, ending_count: int, counts: Int32s) -> int:
     """Counts the words in each text that end in one of these three capitals, before a blank, a quote or a bar."""
     for row in range(column[Input.HEIGHT]):
-        prefetch(text_at(column, min(row + 8, column[Input.HEIGHT] - 1))[0])
+        prefetch_row(column, row + 8)
         start, size, _ = text_at(column, row)
         count = 0
         for offset in range(0, size - 3, 16):

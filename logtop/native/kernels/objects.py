@@ -18,11 +18,10 @@ from logtop.native.kernels.machine import (
     load2,
     load4,
     load8,
-    prefetch,
     store1,
     store8,
 )
-from logtop.native.kernels.views import are_equal, keep_spare, put, put_null, spare_end, text_at
+from logtop.native.kernels.views import are_equal, keep_spare, prefetch_row, put, put_null, spare_end, text_at
 from logtop.native.records import Input, Keys, Node, Outcome, Output
 
 _SPACE, _TAB, _QUOTE, _BACKSLASH, _COMMA, _COLON, _MINUS, _PLUS, _POINT, _ZERO = b' \t"\\,:-+.0'
@@ -248,7 +247,7 @@ def read_objects(
     """
     height, invalid = column[Input.HEIGHT], 0
     for row in range(height):
-        prefetch(text_at(column, min(row + 4, height - 1))[0])
+        prefetch_row(column, row + 2)
         line, size, place = text_at(column, row)
         outcome = _walk(line, line + max(size, 0), keys, nodes, found, levels, guesses, spare_end(output))
         store1(outcomes + row, outcome)

@@ -16,12 +16,11 @@ from logtop.native.kernels.machine import (
     marks_in_ranges,
     marks_outside,
     overhang,
-    prefetch,
     store1,
     store4,
     trailing_zeros,
 )
-from logtop.native.kernels.views import put, put_null, text_at
+from logtop.native.kernels.views import prefetch_row, put, put_null, text_at
 from logtop.native.records import Edge, Input, Output, State
 
 #: Each retry may read the text again, so this keeps the work linear. A text that needs more is left to Polars.
@@ -212,9 +211,7 @@ def match(
         for place in range(State.MISSES, State.TEMPLATE, 4):
             store4(state + place, 0)
     for row in range(first_row, height):
-        ahead, size, _ = text_at(column, min(row + 8, height - 1))
-        prefetch(ahead)
-        prefetch(ahead + size)
+        prefetch_row(column, row + 8)
         start, size, place = text_at(column, row)
         outcome, attempt = Edge.FAIL if size < 0 else _CHOICE_DROPPED, row
         while outcome == _CHOICE_DROPPED:

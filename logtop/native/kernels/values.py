@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from logtop.native.kernels.machine import Floats, Int32s, Int64s, helper, kernel, load1, load4, prefetch
-from logtop.native.kernels.views import are_equal, put, put_null, text_at
+from logtop.native.kernels.machine import Floats, Int32s, Int64s, helper, kernel, load1, load4
+from logtop.native.kernels.views import are_equal, prefetch_row, put, put_null, text_at
 from logtop.native.records import Input, Shape
 
 _ZERO, _POINT, _COMMA, _MINUS, _SPACE = b"0.,- "
@@ -88,7 +88,7 @@ def read_stamps(
     last_start = last_rest = width = reading = last_reading = 0
     last_size = last_rest_size = -2
     for row in range(height):
-        prefetch(text_at(column, min(row + 8, height - 1))[0])
+        prefetch_row(column, row + 8)
         start, size, place = text_at(column, row)
         size = max(size, 0)
         if size == last_size and are_equal(start, last_start, size):
@@ -146,7 +146,7 @@ def add_stages(column: Int64s, sums: Floats) -> int:
     """Adds up the numbers of each text such as `0.1, 0.2 : 0.3`. It is -1 if one is below 0, and NaN for other text."""
     height = column[Input.HEIGHT]
     for row in range(height):
-        prefetch(text_at(column, min(row + 8, height - 1))[0])
+        prefetch_row(column, row + 8)
         at, size, _ = text_at(column, row)
         end, total, count, has_number, has_failed = at + size, 0.0, 0, False, False
         while at and at < end:

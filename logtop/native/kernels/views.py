@@ -15,6 +15,7 @@ from logtop.native.kernels.machine import (
     load1,
     load4,
     load8,
+    prefetch,
     store1,
     store8,
 )
@@ -32,6 +33,16 @@ def text_at(column: Int64s, row: int) -> tuple[int, int, int]:
     size, place = load4(view), load8(view + 8)
     buffer = load8(column[Input.BUFFERS] + 8 * choose(size > _INLINE, place & 0xFFFFFFFF, 0))
     return choose(size > _INLINE, buffer + (place >> 32 & 0xFFFFFFFF), view + 4), size, place
+
+
+@helper
+def prefetch_row(column: Int64s, row: int) -> None:
+    """Asks for the text of a row that will soon be read, or of the last row. The block is too large for the cache."""
+    start, size, _ = text_at(column, min(row, column[Input.HEIGHT] - 1))
+    prefetch(start)
+    prefetch(start + size)
+    for step in range(64, min(size & -128, 1024), 64):
+        prefetch(start + step)
 
 
 @helper

@@ -9,6 +9,7 @@ from logtop.sources.follow.file_ids import FileId, Signature
 from logtop.sources.follow.fingerprint import Fingerprint
 from logtop.sources.follow.handle import Handle
 from logtop.sources.schemes import source_of
+from logtop.sources.source import read_step
 
 
 class Overwritten(Exception):
@@ -53,7 +54,7 @@ class FollowedFile:
         assert self.handle and self.cutter
         file = self.handle.file
         while True:
-            data = file.read(self.read.length, min(BLOCK_SIZE, max(0, signature.size - self.read.length)))
+            data = read_step(file, self.read.length, signature.size, BLOCK_SIZE)
             # Checked after the read: a truncation at any time before then shows.
             if not self.read.is_still_in(file):
                 raise Overwritten
