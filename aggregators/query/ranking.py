@@ -17,6 +17,8 @@ from aggregators.query.query import Table
 
 #: With more candidates than this, one vectorised sort beats a heap in Python.
 _HEAP_LIMIT, _LONG_KEY = 2000, 200
+#: More candidates than this are ranked a part at a time, to save memory.
+_MOST_DECODED = 100_000
 _NUMBER = re.compile(NUMBER)
 
 
@@ -81,6 +83,10 @@ def leading(ids: Ints, scores: Ints, dictionary: Dictionary, table: Table) -> In
         else:
             in_reach = scores >= np.partition(scores, -top)[-top]
         ids, scores = ids[in_reach], scores[in_reach]
+        if len(ids) > _MOST_DECODED > 2 * top and not table.has_per:  # many keys are tied
+            parts = np.array_split(np.arange(len(ids)), len(ids) // _MOST_DECODED + 1)
+            best = np.concatenate([part[ranked(dictionary.decode(ids[part]), scores[part], table)] for part in parts])
+            ids, scores = ids[best], scores[best]
     return ids[ranked(dictionary.decode(ids), scores, table)]
 
 

@@ -1,5 +1,6 @@
 """How much memory there is to count in, and how much some counts take."""
 
+import ctypes
 import os
 import resource
 from contextlib import suppress
@@ -18,6 +19,12 @@ def memory_size() -> int:
         with suppress(OSError, ValueError):
             sizes.append(int(Path(path).read_text()))
     return min(size for size in sizes if size > 0)
+
+
+def give_back_free_memory() -> None:
+    """Returns to the system what a burst of work has freed. glibc would keep it, and other allocators need no asking."""
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def size_of_arrays(root: object) -> int:

@@ -16,6 +16,7 @@ from logtop.engine.live.answers import Session
 from logtop.engine.live.engine import Engine
 from logtop.engine.live.status import status_of
 from logtop.engine.live.subscription import Question, Subscription
+from logtop.engine.memory import give_back_free_memory
 from logtop.engine.pace import TICK
 from logtop.engine.report import QueryResult
 from logtop.errors import InputError, explained
@@ -29,6 +30,8 @@ _REST_FACTOR, _REST_FACTOR_LOADING, _LONGEST_REST = 3, 12, 5.0
 _BACKGROUND_FACTOR, _REVIEW_REST = 40, (2.0, 15.0)
 #: The chart's axis moves with the clock even when nothing arrives.
 _AXIS_SECONDS = 10
+#: After working this long without a rest, it has freed enough memory to be worth giving back.
+_BURST_SECONDS = 0.2
 
 
 class Service:
@@ -134,7 +137,7 @@ class Service:
         return has_read
 
     def _run(self) -> None:
-        read_due, has_read = 0.0, False
+        read_due, has_read, rested_at = 0.0, False, time.monotonic()
         while not self._is_stopping:
             self.heard_at = time.monotonic()
             if self.heard_at >= read_due:  # however often it is woken
@@ -151,7 +154,10 @@ class Service:
                 dues = [each.due for each in self._subscriptions if each.every and not each.failure]
                 longest = min([read_due if has_read else time.monotonic() + TICK, *dues]) - time.monotonic()
                 is_behind, longest = self._engine.loop.is_busy and not self.failure, max(0, longest)
+                if not is_behind and time.monotonic() - rested_at > _BURST_SECONDS:
+                    give_back_free_memory()
                 self._pace.wait(longest, has_read=has_read, is_behind=is_behind, has_ended=self.status.has_ended)
+                rested_at = rested_at if is_behind else time.monotonic()
         self._inputs.close()
 
     def _rest(self) -> float:
