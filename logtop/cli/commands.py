@@ -87,7 +87,7 @@ def batch(output: str, title: str | None, output_dir: str | None, **arguments: A
       logtop batch access.log --output html > report.html
     """
     tune_for_one_pass()
-    if arguments["store"] and arguments["where"]:  # little is left to do but decode Parquet
+    if arguments["store"]:  # much of the work is to write or to decode Parquet
         give_polars_every_core()
     from logtop.cli.batch import ONE_TABLE, print_report
 

@@ -7,6 +7,7 @@ from logtop.api.arguments import Arguments
 from logtop.api.dataset import Dataset
 from logtop.cli import output
 from logtop.engine.anonymizer import without_folders
+from logtop.native import library
 
 
 def dataset_of(options: dict[str, Any], *, finds_logs: bool = False) -> Dataset:
@@ -17,4 +18,6 @@ def dataset_of(options: dict[str, Any], *, finds_logs: bool = False) -> Dataset:
         from logtop.api.watch import with_the_servers_logs
 
         arguments = with_the_servers_logs(arguments)
-    return Dataset(arguments)
+    dataset = Dataset(arguments)
+    library.load()  # a first compile must show its progress before a progress bar or the dashboard takes the screen
+    return dataset

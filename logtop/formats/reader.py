@@ -213,7 +213,7 @@ class Reader:
         text = (clean(origin.preamble).text if is_first else progress.early or b"") + clean(data).text
         sample = Sample.of(text, self.hints)
         is_indented = progress.format.envelope.is_indented if progress.format else indent_of_records(text) is not None
-        has_records = text.count(b"\n") >= _LINES_TO_A_RECORD * ENOUGH_LINES or not is_indented
+        has_records = not is_indented or text.count(b"\n") >= _LINES_TO_A_RECORD * ENOUGH_LINES
         is_enough = (len(sample.filled) >= ENOUGH_LINES and has_records) or len(text) >= BLOCK_SIZE // 2
         progress.early = text
         try:

@@ -68,6 +68,7 @@ class Texts:
         column = column if column.dtype == pl.String else column.cast(pl.String)
         borrowed = _Borrowed(column if column.n_chunks() == 1 else column.rechunk())
         array, self.height = borrowed.array, len(column)
+        assert array[Array.LENGTH] == self.height
         count = array[Array.BUFFER_COUNT] if self.height else 0
         validity, views, *addresses, sizes = (ctypes.c_int64 * count).from_address(array[Array.BUFFERS]) or (0, 0, 0)
         self.buffers = Buffers(addresses, (ctypes.c_int64 * len(addresses)).from_address(sizes)[:], borrowed)

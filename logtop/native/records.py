@@ -105,6 +105,6 @@ class Shape(metaclass=Constants):
 class Array(metaclass=Constants):
     """The fields that we use of Arrow's `ArrowArray`, and the one of `ArrowSchema`."""
 
-    OFFSET, BUFFER_COUNT, BUFFERS, RELEASE, PRIVATE_DATA = 2, 3, 5, 8, 9
+    LENGTH, OFFSET, BUFFER_COUNT, BUFFERS, RELEASE, PRIVATE_DATA = 0, 2, 3, 5, 8, 9
     SCHEMA_RELEASE = 7
     SIZE = 10

@@ -23,7 +23,7 @@ from logtop.store.columns import StoredRows, as_frame, shape_of
 from logtop.store.manifest import Contents, Gap
 from logtop.store.parts import Part
 from logtop.store.store import Store
-from logtop.store.writer import StoreWriter
+from logtop.store.writer import LARGE_HEIGHT, StoreWriter
 
 _FULL_HEIGHT, _FULL_TEXT = 1_000_000, 256 << 20
 #: A line longer than this is nearly all one value, which is copied several times on its way into a file.
@@ -91,6 +91,8 @@ class Recorder:
     def is_full(self) -> bool:
         """Whether as many rows are waiting as should be saved at once."""
         most_text = _FULL_TEXT if self._text < _LONG_LINE * self._height else _FULL_TEXT // 4
+        if self._height < LARGE_HEIGHT <= 2 * self._height * most_text // max(self._text, 1):
+            most_text *= 2  # a little more makes a file that need not be merged with another
         return self._height >= _FULL_HEIGHT or self._text >= most_text
 
     def rows_between(self, first: int, last: int) -> Iterator[Rows]:

@@ -19,12 +19,12 @@ from logtop.store.parts import Part
 from logtop.store.store import Store
 
 #: A file with this many requests, bytes on disk or bytes in memory is merged no further.
-_LARGE_HEIGHT, _LARGE_SIZE, _LARGE_UNPACKED = 1 << 19, 16 << 20, 128 << 20
+LARGE_HEIGHT, _LARGE_SIZE, _LARGE_UNPACKED = 1 << 19, 16 << 20, 128 << 20
 _FILES_PER_MERGE = 8
 
 
 def _is_large(part: Part) -> bool:
-    return part.height >= _LARGE_HEIGHT or part.size >= _LARGE_SIZE or part.unpacked_size >= _LARGE_UNPACKED
+    return part.height >= LARGE_HEIGHT or part.size >= _LARGE_SIZE or part.unpacked_size >= _LARGE_UNPACKED
 
 
 def lasting_parts(parts: Sequence[Part]) -> list[Part]:
@@ -117,7 +117,7 @@ class StoreWriter:
                 groups[part.day, shape_of(part.columns), tier].append(part)
         for group in groups.values():
             if len(group) >= (_FILES_PER_MERGE if group[0].day in busy_days else 2):
-                fitting = np.cumsum([part.height for part in group]) <= 2 * _LARGE_HEIGHT
+                fitting = np.cumsum([part.height for part in group]) <= 2 * LARGE_HEIGHT
                 fitting &= np.cumsum([part.unpacked_size for part in group]) <= 2 * _LARGE_UNPACKED
                 yield group[: int(fitting.sum())]
 

@@ -82,7 +82,8 @@ def _fragments_at(data: bytes) -> int:
     for _ in range(200):
         end, start = start, data.rfind(b"\n", 0, max(0, start - 1)) + 1
         line = data[start:end]
-        stream = b"stderr" if re.search(rb'^.{0,200} stderr [PF] |"stream": ?"stderr"', line) else b"stdout"
+        is_error = b"stderr" in line and re.search(rb'^.{0,200} stderr [PF] |"stream": ?"stderr"', line)
+        stream = b"stderr" if is_error else b"stdout"
         if stream not in finished and _is_fragment(line):
             cut = start
         else:
@@ -93,7 +94,9 @@ def _fragments_at(data: bytes) -> int:
 
 
 def _is_fragment(line: bytes) -> bool:
-    if re.match(rb'[^"]{0,200}? std(?:out|err) P ', line) or b'"CONTAINER_PARTIAL_MESSAGE"' in line:
+    if (
+        b" P " in line and re.match(rb'[^"]{0,200}? std(?:out|err) P ', line)
+    ) or b'"CONTAINER_PARTIAL_MESSAGE"' in line:
         return b'"CONTAINER_PARTIAL_LAST":"true"' not in line
     return len(line) > _FRAGMENT and bool(re.search(rb'(?<!\\n)", ?"stream"', line[-400:])) and b'"log"' in line[:200]
 

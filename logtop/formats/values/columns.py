@@ -38,8 +38,8 @@ _TIDIERS: dict[str, Step] = {
 #: The parts that those drop and that vary, such as ports. If over this share of a sample has one, they are dropped
 #: first, or they would fill the dictionary.
 _VARYING, _MOST_VARYING, _SAMPLE_SIZE = {"ip": r"^[^:]*:[0-9]+$|[,\]]", "referrer": "[?#;]"}, 0.02, 200
-#: A log's own field with more keys than this, such as a request id, is left as text until a question needs it.
-_MOST_OWN_KEYS = 2000
+#: A log's own field with more or longer keys, such as a request id, is left as text until a question needs it.
+_MOST_OWN_KEYS, _MOST_OWN_BYTES = 2000, 1 << 20
 #: What to call the fields in which a text that gives no key is reported.
 _CHECKED = {"ip": "client", "status": "status"}
 _FROM_ROWS = [name for name, each in FIELDS.items() if each.from_rows and each.is_dimension]
@@ -89,12 +89,18 @@ def make_columns(
             made.columns[name] = column
         elif name not in format.provides:
             made.present.discard(name)
+    made.columns |= {name: _copied(column) for name, column in made.columns.items() if isinstance(column, pl.Series)}
     # A log's own province is not to be made up from the address where a whole block happens to lack one.
     for name in (format.provides & {*dictionaries.derivations, *_FROM_ROWS}) - made.columns.keys() - {"day"}:
         made.columns[name] = constant(UNKNOWN, height)
     if "visitor" not in format.provides or format.is_positional:  # and so the address does not stand in
         made.columns.setdefault("visitor", constant(UNKNOWN, height))
     return made
+
+
+def _copied(texts: pl.Series) -> pl.Series:
+    """Copies a column's text and its marks of nulls, either of which would keep its whole block in memory."""
+    return (texts + "")[np.arange(len(texts), dtype=np.uint32)]
 
 
 def _keys(name: str, texts: pl.Series, format: Format, dictionaries: Dictionaries) -> Ints:
@@ -120,7 +126,8 @@ def _own_field(name: str, texts: pl.Series, format: Format, dictionaries: Dictio
     def shown(some: pl.Series) -> pl.Series:
         return without_secrets(name, without(some, format.blanks))
 
-    if (dictionary := dictionaries.dictionary(name)).count < _MOST_OWN_KEYS:
+    dictionary = dictionaries.dictionary(name)
+    if dictionary.count < _MOST_OWN_KEYS and dictionary.size < _MOST_OWN_BYTES:
         ids = normalized(dictionaries, name, dictionary.encode(texts), shown, repr(format.blanks))
         return ids if ids.any() else None
     texts = shown(texts)
@@ -163,8 +170,9 @@ def _times(fields: dict[str, pl.Series], made: Columns, format: Format, wants: W
     if stamps is None:
         stamps = dates
     elif dates is not None:
-        is_clock_only = stamps.str.contains(r"^[0-9]{1,2}:[0-9]{2}")
-        stamps = (dates + " " + stamps).zip_with(is_clock_only.fill_null(False), stamps.fill_null(dates))
+        is_clock_only = matches(stamps, r"^[0-9]{1,2}:[0-9]{2}")
+        both = pl.select(pl.concat_str(pl.lit(dates), pl.lit(stamps), separator=" ")).to_series()
+        stamps = both if is_clock_only.all() else both.zip_with(pl.Series(is_clock_only), stamps.fill_null(dates))
     if stamps is None:
         return
     times = parse_times(stamps, format.date_order, format.zone)

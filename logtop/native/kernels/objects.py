@@ -63,6 +63,8 @@ def _code_unit(at: int, end: int) -> int:
 @helper
 def _escape(at: int, end: int) -> tuple[int, int]:
     """Reads the escape at a backslash, and gives its character too. Half a surrogate pair is not valid."""
+    if _is_at(at + 1, end, _QUOTE):  # by far the commonest, where a line of text is wrapped in JSON
+        return at + 2, _QUOTE
     for place in range(len(_ESCAPED)):
         if _is_at(at + 1, end, _ESCAPED[place]):
             return at + 2, _MEANT[place] + 0
