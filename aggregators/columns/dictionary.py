@@ -19,6 +19,8 @@ _LARGE_TABLE = 1 << 20
 _USUAL_KEY = 1024
 #: The bytes that the arena needs for a new key, besides its text.
 _KEY_OVERHEAD = 24
+#: With fewer bytes of text than this for each row, rows must be sharing texts. So many of those are remembered.
+_SHARED_BYTES, _RECENT_TEXTS = 6, 1 << 16
 
 
 class KeysTooLong(OverflowError):
@@ -54,7 +56,7 @@ class Dictionary:
         self.record = np.zeros(Keys.ARENA_SIZE + 1, np.int64)
         self.record[[Keys.SEED, Keys.OTHER_SEED, Keys.COUNT]] = self._seed, secrets.randbits(63), 1
         self._table, self._starts, self._arena = np.zeros(0, np.int64), np.zeros(1, np.int64), np.zeros(0, np.uint8)
-        self._batch = np.empty(3 * Keys.BATCH, np.int64)
+        self._batch = np.empty(4 * Keys.BATCH, np.int64)
         self._asked: dict[tuple[str | None, ...], Ints] = {}
         self._lock = Lock()
 
@@ -73,10 +75,15 @@ class Dictionary:
         if self._long_keys.taken.get(self._seed) and self._long_keys.is_exceeded:
             raise KeysTooLong(self._long_keys.limit)
         texts, ids, row = Texts(keys), np.empty(len(keys), np.uint32), 0
+        # The rows of a Parquet file mostly point into one copy of each text, whose address then tells its id.
+        is_shared = len(ids) > _RECENT_TEXTS // 4 and 0 < sum(texts.buffers.sizes) < _SHARED_BYTES * len(ids)
+        recent = np.zeros(2 * _RECENT_TEXTS if is_shared else 2, np.int64)
         with self._lock:
             if not len(self._table):
                 self._make_room(0)
-            while (row := call("encode", self.record, texts.record, row, ids, self._batch)) < len(ids):
+            while (
+                row := call("encode", self.record, texts.record, row, ids, self._batch, recent, len(recent) // 2 - 1)
+            ) < len(ids):
                 self._make_room(texts.size_at(row))
             beyond_usual = self.record[Keys.ARENA_USED] - _USUAL_KEY * self.record[Keys.COUNT]
             self._long_keys.taken[self._seed] = max(0, int(beyond_usual))

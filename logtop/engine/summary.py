@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import metadata
 from typing import Any
 
@@ -122,16 +123,19 @@ class Summaries:
             arrays = aggregator.summary(reduction.states[aggregator], wanted, present[aggregator.dimension])
             return {f"{aggregator!r}/{name}": _packed(array) for name, array in arrays.items()}
 
-        about = {"parts": [part.name for part in parts], "varied": list(varied), "clients": self._clients(parts)}
-        members = {"about": json.dumps(about).encode()}
+        def keys_of(name: str, texts: pl.Series) -> dict[str, bytes]:
+            frame = _without_secrets(name, texts).to_frame()
+            frame.write_ipc(data := io.BytesIO(), compression="zstd", compat_level=pl.CompatLevel.oldest())
+            return {f"keys/{name}": data.getvalue()}
+
+        def about() -> dict[str, bytes]:
+            facts = {"parts": [part.name for part in parts], "varied": list(varied), "clients": self._clients(parts)}
+            return {"about": json.dumps(facts).encode()}
+
+        jobs = [about, *(partial(keys_of, *each) for each in dictionaries.saved(["visitor", *keys]).items())]
+        jobs += [partial(members_of, each) for each in reduction.states if each.dimension in (None, *keys)]
         with suppress(BeyondSummary, OSError):
-            for more in spread(members_of, [each for each in reduction.states if each.dimension in (None, *keys)]):
-                members |= more
-            for name, texts in dictionaries.saved(["visitor", *keys]).items():
-                _without_secrets(name, texts).to_frame().write_ipc(
-                    data := io.BytesIO(), compression="zstd", compat_level=pl.CompatLevel.oldest()
-                )
-                members[f"keys/{name}"] = data.getvalue()
+            members = {name: data for more in spread(lambda job: job(), jobs) for name, data in more.items()}
             if not dictionaries.troubles:
                 summary_files.write(folder, self._name(), members)
             if not all(os.path.exists(part.path_in(folder)) for part in parts):  # some were pruned meanwhile

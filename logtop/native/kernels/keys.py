@@ -83,42 +83,58 @@ def _encode_repeats(keys: Int64s, column: Int64s, first_row: int, ids: Int32s) -
     return height
 
 
+@helper
+def _gather(column: Int64s, first: int, last: int, ids: Int32s, batch: Int64s, recent: Int64s, recent_mask: int) -> int:
+    """Lists in `batch` the rows that must be looked up, and counts them. Nulls and recent texts get their ids here."""
+    count = 0
+    for row in range(first, last):
+        start, size, _ = text_at(column, row)
+        place = 2 * (start >> 3 & recent_mask)
+        if size < 0 or (recent[place] == start and recent[place + 1] >> 32 == size):
+            ids[row] = recent[place + 1] if size >= 0 else 0
+        else:
+            batch[4 * count], batch[4 * count + 1], batch[4 * count + 3] = start, size, row
+            _prefetch_text(start, size)
+            count += 1
+    return count
+
+
 @kernel
-def encode(keys: Int64s, column: Int64s, first_row: int, ids: Int32s, batch: Int64s) -> int:
-    """Gives each text its id, and adds those that are new. Returns the row at which room ran out, or the height."""
+def encode(
+    keys: Int64s, column: Int64s, first_row: int, ids: Int32s, batch: Int64s, recent: Int64s, recent_mask: int
+) -> int:
+    """Gives each text its id, and adds those that are new. Returns the row at which room ran out, or the height.
+
+    `recent` keeps the sizes and ids of texts by their addresses, for a column whose rows share their texts.
+    """
     height, mask = column[Input.HEIGHT], keys[Keys.SLOTS] - 1
     if keys[Keys.COUNT] <= _FEW_KEYS:
         first_row = _encode_repeats(keys, column, first_row, ids)
     for first in range(first_row, height, Keys.BATCH):
-        count = min(Keys.BATCH, height - first)
+        count = _gather(column, first, min(first + Keys.BATCH, height), ids, batch, recent, recent_mask)
         for step in range(count):
-            start, size, _ = text_at(column, first + step)
-            batch[3 * step], batch[3 * step + 1] = start, size
-            _prefetch_text(start, size)
-        for step in range(count):
-            batch[3 * step + 2] = hashed = _hash(keys, batch[3 * step], batch[3 * step + 1])
+            batch[4 * step + 2] = hashed = _hash(keys, batch[4 * step], batch[4 * step + 1])
             prefetch(keys[Keys.TABLE] + 8 * (hashed & mask))
         for step in range(count if mask > 4096 else 0):
-            hashed = batch[3 * step + 2]
+            hashed = batch[4 * step + 2]
             entry = load8(keys[Keys.TABLE] + 8 * (hashed & mask))
             entry = choose((entry ^ hashed) >> 40, load8(keys[Keys.TABLE] + 8 * (hashed + 1 & mask)), entry)
-            _prefetch_text(keys[Keys.ARENA] + (entry & _OFFSET) - 8, batch[3 * step + 1] + 8)
+            _prefetch_text(keys[Keys.ARENA] + (entry & _OFFSET) - 8, batch[4 * step + 1] + 8)
         for step in range(count):
-            start, size, hashed = batch[3 * step], batch[3 * step + 1], batch[3 * step + 2]
-            if size < 0:
-                ids[first + step] = 0
-                continue
+            start, size, hashed, row = batch[4 * step], batch[4 * step + 1], batch[4 * step + 2], batch[4 * step + 3]
             slot = _slot_of(keys, start, size, hashed)
             if not load8(slot):
                 number, offset = keys[Keys.COUNT], keys[Keys.ARENA_USED] + 8
                 if number == keys[Keys.MOST] or offset + size + 16 > keys[Keys.ARENA_SIZE]:
-                    return first + step
+                    return row
                 store8(keys[Keys.ARENA] + offset - 8, number | size << 32)
                 copy(keys[Keys.ARENA] + offset, start, size)
                 store8(keys[Keys.STARTS] + 8 * number, offset)
                 store8(slot, hashed & ~_OFFSET | offset)
                 keys[Keys.COUNT], keys[Keys.ARENA_USED] = number + 1, offset + size
-            ids[first + step] = load4(keys[Keys.ARENA] + (load8(slot) & _OFFSET) - 8)
+            ids[row] = size_and_id = load8(keys[Keys.ARENA] + (load8(slot) & _OFFSET) - 8)
+            if recent_mask:
+                recent[2 * (start >> 3 & recent_mask)], recent[2 * (start >> 3 & recent_mask) + 1] = start, size_and_id
     return height
 
 
