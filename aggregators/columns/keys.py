@@ -104,25 +104,24 @@ NORMALIZERS: dict[str, Step] = {
 
 
 def normalized(dictionaries: Dictionaries, field: str, ids: Ints, first: Step | None = None, name: str = "") -> Ints:
-    """Replaces the ids of texts with the ids of their standard spellings. Gives the same array if none differs.
+    """Replaces the ids of texts with the ids of their standard spellings.
 
     The texts may go through a step `first`, whose results are kept under its `name`.
     """
     if not (steps := list(filter(None, [first, NORMALIZERS.get(field)]))):
         return ids
 
-    def new_ids_plus_one(texts: pl.Series) -> Ints:
+    dictionary = dictionaries.dictionary(field)
+
+    def changed_bits(texts: pl.Series) -> Ints:
+        """Gives each key's old and new id, XORed. That is 0 for most keys."""
         found, keys = np.zeros(len(texts), np.int32), reduce(lambda column, step: step(column), steps, texts)
         if keys is not texts and len(places := keys.ne_missing(texts).arg_true()):
-            found[places] = dictionaries.dictionary(field).encode(keys.gather(places)) + 1
+            found[places] = dictionary.encode(keys.gather(places)) ^ dictionary.encode(texts.gather(places))
         return found
 
-    changes = dictionaries.per_key(field, f"normalized {name}", new_ids_plus_one, is_cheap=True)
-    if changes.is_zero_up_to(ids) or not len(places := np.flatnonzero(changed := changes(ids))):
-        return ids
-    ids = ids.astype(np.uint32)
-    ids[places] = changed[places] - 1
-    return ids
+    changes = dictionaries.per_key(field, f"normalized {name}", changed_bits, is_cheap=True)
+    return ids if changes.is_zero_up_to(ids) else ids ^ changes(ids).view(np.uint32)
 
 
 def as_key(field: str, typed: str) -> str:

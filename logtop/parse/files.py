@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import islice
 
 from logtop.errors import InputError
 from logtop.formats.base import Format
@@ -11,7 +11,7 @@ from logtop.formats.detection.sample import Hints
 from logtop.formats.reader import ANY_KIND, REQUESTS, RESULTS, Chunk, Reader, kind_of
 from logtop.formats.splitting.tables import TableFormat
 from logtop.sources.blocks import BLOCK_SIZE, Block, Origin, cut_blocks
-from logtop.sources.codecs import codec_of, decompress, parquet_text
+from logtop.sources.codecs import codec_of, decompress, parquet_text, peeked
 from logtop.sources.parquet import ParquetSlice, parquet_slices
 from logtop.sources.paths import Input
 
@@ -26,11 +26,11 @@ def chunks_of(item: Input, reader: Reader, on_read: Callable[[int], None] = lamb
             on_read(len(data))
             yield data
 
-    parts = stored()
-    if codec_of(item.name, head := next(parts, b"")) == "Parquet":
-        yield from _parquet_chunks(item.origin(), head, iter(parquet_slices(item.name, chain([head], parts))), reader)
+    head, parts = peeked(stored())
+    if codec_of(item.name, head) == "Parquet":
+        yield from _parquet_chunks(item.origin(), head, iter(parquet_slices(item.name, parts)), reader)
     else:
-        yield from chunks_in(item.origin(), decompress(item.name, chain([head], parts)), reader)
+        yield from chunks_in(item.origin(), decompress(item.name, parts), reader)
 
 
 def _parquet_chunks(origin: Origin, head: bytes, slices: Iterator[ParquetSlice], reader: Reader) -> Iterator[Chunk]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from logtop.sources.parquet import ParquetSlice
 
-BLOCK_SIZE = 12 << 20
+BLOCK_SIZE = 16 << 20
 #: Parsing takes memory for each line as well as for each byte.
 BLOCK_LINES = 200_000
 LINE_LIMIT = 1 << 20

@@ -42,11 +42,16 @@ def container_of(head: bytes) -> str | None:
     return next((kind for kind, magic in _NOT_TEXT.items() if magic.match(head)), None)
 
 
+def peeked(stored: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """Gives a file's first few bytes, and all of its bytes still. Its first block is not kept once it has been taken."""
+    first = next(stored, b"")
+    return first[:64], chain(iter([first]), stored)
+
+
 def decompress(name: str, stored: Iterator[bytes]) -> Iterator[bytes]:
     """Yields the text of a file, compressed or not. The first item of `stored` must hold the file's first 10 bytes."""
-    head = next(stored, b"")
+    head, stored = peeked(stored)
     codec = codec_of(name, head)
-    stored = chain([head], stored)
     if codec is None:
         yield from stored
         return
@@ -64,7 +69,7 @@ def parquet_text(head: bytes, slices: Iterable[ParquetSlice]) -> Iterator[bytes]
     for rows in slices:
         yield rows.text()
         head = b""
-    yield head and head[:64] + b"\n"
+    yield head and head + b"\n"
 
 
 def _decompressor(codec: str) -> Any:
