@@ -3,9 +3,11 @@
 import secrets
 from dataclasses import dataclass, field
 from threading import Lock
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from aggregators.columns.arrays import Ints
 from logtop.native.arrow import Buffers, Columns, Texts
@@ -127,7 +129,7 @@ class Dictionary:
             call("fill_table", record, self._batch)
 
 
-def _longer(array: Ints, size: int) -> Ints:
+def _longer(array: NDArray[Any], size: int) -> NDArray[Any]:
     """Copies an array to the start of a longer one, whose rest takes no memory until it is written."""
     longer = np.empty(size, array.dtype)
     longer[: len(array)] = array

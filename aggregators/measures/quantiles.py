@@ -79,7 +79,7 @@ def _pairs_of(keys: Ints, pairs: list[tuple[Ints, Ints]]) -> Histogram:
         long, table = np.empty(len(seen), np.int64), (counts, width, rows_of_keys, len(rows_of_keys))
         others.append(long[: call("count_pairs", *table, numbers(seen), numbers(durations), long)].copy())
     rows, short = np.nonzero(counts[1:])
-    return Histogram(others, [Run(pack(keys[rows], short), np.append(0, np.cumsum(counts[rows + 1, short])))])
+    return Histogram([*others], [Run(pack(keys[rows], short), np.append(0, np.cumsum(counts[rows + 1, short])))])
 
 
 class Quantiles(Aggregator[Durations]):

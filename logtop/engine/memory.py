@@ -22,7 +22,7 @@ def memory_size() -> int:
 
 
 def give_back_free_memory() -> None:
-    """Returns to the system what a burst of work has freed. glibc would keep it, and other allocators need no asking."""
+    """Returns to the system what a burst of work has freed. glibc would otherwise keep it."""
     with suppress(AttributeError):
         ctypes.CDLL(None).malloc_trim(0)
 

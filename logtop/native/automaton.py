@@ -1,7 +1,7 @@
 """Turns a regex into the table that the scanner runs.
 
-A state has an edge for each next byte: the way on that the regex prefers. Each edge may name another, to try if it leads
-to no match. So the scanner finds the very match that a backtracking engine would, which is the one that Polars finds.
+A state has an edge for each next byte: the way on that the regex prefers. Each edge may name another, to try if it
+leads to no match. So the scanner finds the very match that a backtracking engine would, and that Polars finds.
 """
 
 import re
@@ -183,7 +183,7 @@ class Automaton:
         self.names = names
         self.states = bytearray(State.SIZE)
         self.edges = array("i", [Edge.UNBUILT, 0, 0, 0, Edge.FAIL, 0, 0, 0])
-        self._nodes, self._offsets = [(start,)], dict[_State, int]()
+        self._nodes, self._offsets = list[_State]([(start,)]), dict[_State, int]()
 
     def build(self, offset: int) -> None:
         """Fills in the state at this offset."""
@@ -191,7 +191,7 @@ class Automaton:
         edges, staying, run = np.full(State.END + 1, Edge.SIZE, np.int32), 0, 0
         for symbols, ways in _by_symbols(_ways(state, is_first=not offset)).items():
             steps = _steps(state, ways)
-            edge = reduce(lambda other, step: self._add_edge(*step, other), reversed(steps), 0)
+            edge = reduce(lambda other, step: self._add_edge(step[0], step[1], other), reversed(steps), 0)
             for low, high in _stretches(symbols):
                 edges[low:high] = edge
             if offset and steps[0] == (state, ()):

@@ -95,7 +95,7 @@ def object_code() -> bytes:
     for path in paths:
         with suppress(OSError):
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            with replacing(path) as draft, open(draft, "wb", opener=lambda *how: os.open(*how, 0o644)) as file:
+            with replacing(path) as draft, open(draft, "wb", opener=partial(os.open, mode=0o644)) as file:
                 file.write(hashlib.sha256(version + code).digest() + code)
     return code
 

@@ -61,7 +61,7 @@ def capturing(pattern: str, is_wanted: Callable[[str], bool]) -> str:
 
 
 def group_or(texts: pl.Series, pattern: str, otherwise: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """Gives the text of a regex's one named group; or where the regex is not found, what `otherwise` makes of a text."""
+    """Gives the text of a regex's one named group. A text in which it is not found goes through `otherwise`."""
     is_found, groups = extract(texts, pattern)
     [group] = groups.values()
     if group.null_count() == texts.null_count():

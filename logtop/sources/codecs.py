@@ -43,7 +43,7 @@ def container_of(head: bytes) -> str | None:
 
 
 def peeked(stored: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    """Gives a file's first few bytes, and all of its bytes still. Its first block is not kept once it has been taken."""
+    """Gives a file's first few bytes, and all of its bytes still. Its first block is not kept after its turn."""
     first = next(stored, b"")
     return first[:64], chain(iter([first]), stored)
 

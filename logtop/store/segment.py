@@ -177,7 +177,7 @@ class Segment:
         start = file.append(memoryview(data := self.parquet()))
         with self._lock:
             kept = {name: column for name, column in self._columns.items() if not isinstance(column, _PackedText)}
-            self.spilled_to, self._file, self._columns = file, (start, len(data)), kept
+            self.spilled_to, self._file, self._columns = file, (start, len(data)), {**kept}
 
     def unload(self) -> None:
         """Frees the columns that it still has after `spill`."""

@@ -6,7 +6,7 @@ from guarded import guarded_array
 
 @pytest.fixture
 def guards(monkeypatch):
-    """Sets every array that a kernel is given against an unreadable page, and has the scanner take small columns too."""
+    """Sets every array that a kernel is given against an unreadable page, and scans small columns too."""
     monkeypatch.setattr(np, "empty", guarded_array)
     monkeypatch.setattr(np, "zeros", guarded_array)
     monkeypatch.setattr("logtop.native.regexes.LEAST_FOR_SCANNER", 0)

@@ -1,11 +1,14 @@
 """The other kernels against plain Python, with their buffers set against unreadable pages."""
 
+import io
 import json
 import random
 import re
 from datetime import UTC, datetime
+from functools import partial
 
 import numpy as np
+import polars as pl
 import pytest
 from examples import EXAMPLES
 from guarded import guarded_array, guarded_column, mangled
@@ -114,7 +117,8 @@ def test_json_is_read_as_python_reads_it(seed):
     styles = (
         {"ensure_ascii": chance.random() < 0.5, "separators": chance.choice([",:", (" , ", "\t: ")])} for _ in range(60)
     )
-    lines = mangled([json.dumps(random_json(chance), **style) for style in styles], chance, 600) + [
+    lines = [
+        *mangled([json.dumps(random_json(chance), **style) for style in styles], chance, 600),
         "[" * 999,
         '{"a":' * 999,
     ]
@@ -204,3 +208,26 @@ def test_a_column_outlives_its_block_and_is_freed_after_its_last_use():
         text.lines_of(b"another line that is not inline\n" * 3)
     assert kept.to_list() == ["a line that is not inline"]
     assert len(arrow._lent) <= held + 1
+
+
+def test_stages_are_added_up_as_a_regex_finds_them():
+    usual = ["0.005", "12", "-", "-1", "0.1, 0.25 : 3.0", "0.000 1.500 0.001", "-1 -1 -1", "-, 0.123456789012", "1 234"]
+    texts = mangled(usual, random.Random(1), 2000)
+    column, sums = arrow.Texts(guarded_column(texts)), guarded_array(len(texts))
+    call("add_stages", column.record, sums)
+    for stages, found in zip(texts, sums, strict=True):
+        if not re.fullmatch(r"(-|-?[0-9]+(\.[0-9]+)?)((, | : | )(-|-?[0-9]+\.[0-9]+|-0*1))*", stages):
+            assert np.isnan(found), stages
+        elif not re.search("[0-9]{9}(?<!0.123456789)", stages):
+            numbers = list(map(float, re.findall(r"-?[0-9.]+", stages)))
+            assert found == pytest.approx(sum(numbers) if min(numbers, default=-1) >= 0 else -1, abs=1e-8), stages
+
+
+def test_columns_from_every_kind_of_file_are_read_where_their_text_is():
+    frame = pl.DataFrame({"text": [None if row % 7 == 0 else "x" * (row % 30) + str(row % 50) for row in range(5000)]})
+    oldest = partial(pl.DataFrame.write_ipc, compat_level=pl.CompatLevel.oldest())
+    writers = {oldest: pl.read_ipc, pl.DataFrame.write_ipc: pl.read_ipc, pl.DataFrame.write_parquet: pl.read_parquet}
+    for write, read in (writers | {pl.DataFrame.write_csv: pl.read_csv}).items():
+        write(frame, file := io.BytesIO())
+        dictionary, column = Dictionary(), read(file.getvalue()).to_series()[1003:]
+        assert dictionary.decode(dictionary.encode(column)).to_list() == frame["text"][1003:].to_list()

@@ -47,7 +47,7 @@ def test_every_detected_layout_is_scanned_as_its_regexes_say(name, monkeypatch):
     patterns = (
         (*format.patterns, *getattr(format.lenient(), "patterns", ())) if isinstance(format, PatternFormat) else ()
     )
-    for pattern in patterns:
+    for pattern in filter(None, (*patterns, getattr(format, "plain_pattern", ""))):
         assert_same_as_polars(mangled(lines, random.Random(name), 200), pattern)
     if patterns and format.layout:
         monkeypatch.setattr(regexes, "extract_with_polars", None)  # its usual lines must not need Polars
@@ -64,7 +64,8 @@ def test_every_named_layout_is_scanned_as_its_regexes_say(fixed):
 
 @pytest.mark.parametrize("prefix", PREFIXES, ids=lambda prefix: prefix.name)
 def test_every_prefix_is_scanned_as_its_regex_says(prefix):
-    assert automaton_of(pattern := f"^(?:{prefix.pattern})(?P<rest>.*)")
+    pattern = f"^(?:{prefix.pattern})(?P<rest>.*)"
+    assert automaton_of(pattern)
     assert_same_as_polars(mangled(PREFIXED, random.Random(1), 400), pattern)
 
 

@@ -34,7 +34,7 @@ class Cells:
 
     @classmethod
     def of(cls, lines: pl.Series, separator: str, places: Sequence[int], options: int = Row.MAY_QUOTE) -> "Cells":
-        """Cuts out the cells at these distinct places of each line, counted from 0. The `options` are those of `Row`."""
+        """Cuts out the cells at these distinct places of each line, from 0. The `options` are those of `Row`."""
         texts, counts = Texts(lines), np.empty(len(lines), np.int32)
         wanted = np.full(max(places, default=0) + 1, -1, np.int32)
         wanted[list(places)] = range(len(places))

@@ -53,9 +53,9 @@ def bound_fields(
             fields["duration_s"] = sum_of_stages([column(name) for name in (first, *others)])
         elif target in anchors or wants(target):
             values = column(first)
-            for other in others:
+            for other in filter(pl.Series.count, map(column, others)):
                 if (values := without(values, blanks)).null_count():
-                    values = values.fill_null(column(other))
+                    values = values.fill_null(other)
             fields[target] = values
     holds = matches(fields["url"], "^/") if "url" in fields else np.zeros(height, np.bool_)
     signs = np.zeros(height, np.int8)

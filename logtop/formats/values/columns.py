@@ -109,7 +109,7 @@ def _keys(name: str, texts: pl.Series, format: Format, dictionaries: Dictionarie
     if name == "agent" and (space := format.agent_space):
         tidy = lambda agents: agents.str.replace_all(space, " ")  # noqa: E731
     if tidy and name in _VARYING:
-        sample = texts[:: len(texts) // _SAMPLE_SIZE + 1]
+        sample = texts[np.arange(0, len(texts), len(texts) // _SAMPLE_SIZE + 1, dtype=np.uint32)]
         if np.count_nonzero(matches(sample, _VARYING[name])) > _MOST_VARYING * len(sample):
             texts, tidy = tidy(texts), None
 
@@ -234,7 +234,11 @@ def _request(fields: dict[str, pl.Series], format: Format, wants: Wants) -> pl.S
     names = {*filter(wants, ("page", "query")), *["host"] * wants_host, *{"method"} - fields.keys()}
     request, url, parts = fields.pop("request", None), fields.pop("url", None), dict[str, pl.Series]()
     if (whole := fields.pop("whole_url", None)) is not None:
-        cut = {"page": values.urls, "query": values.queries, "host": partial(values.url_hosts, needs_scheme=False)}
+        cut: dict[str, Step] = {
+            "page": values.urls,
+            "query": values.queries,
+            "host": partial(values.url_hosts, needs_scheme=False),
+        }
         parts = {name: cut[name](whole) for name in names & cut.keys()}
     elif url is not None:
         if request is not None:

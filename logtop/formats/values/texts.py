@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from aggregators.columns.addresses import Network, client_keys, in_networks, network_pattern
-from aggregators.columns.keys import url_keys
+from aggregators.columns.keys import Step, url_keys
 from aggregators.columns.series import patch, per_distinct
 from aggregators.columns.urls import SCHEME, without_site
 from logtop.formats.text import null_as_false
@@ -50,7 +50,7 @@ def url_parts(texts: pl.Series, names: Collection[str], *, are_requests: bool) -
     is_plain, parts = extract(texts, capturing(pattern, names.__contains__))
     if parts and len(odd := np.flatnonzero(~is_plain)):
         method, targets = request_parts(texts.gather(odd)) if are_requests else (texts, texts.gather(odd))
-        cut = {
+        cut: dict[str, Step] = {
             "method": lambda _: method,
             "page": paths,
             "query": queries,

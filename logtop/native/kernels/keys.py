@@ -70,7 +70,7 @@ def id_of(keys: Int64s, start: int, size: int) -> int:
 
 @helper
 def _encode_repeats(keys: Int64s, column: Int64s, first_row: int, ids: Int32s) -> int:
-    """Is quicker for a column in which most texts repeat the last. Gives the row of the first new key, or the height."""
+    """Is quicker for a column in which most texts repeat the last. It stops at the row of the first new key."""
     height, last_start, last_size, number = column[Input.HEIGHT], 0, -1, 0
     for row in range(first_row, height):
         prefetch_row(column, row + 16)

@@ -162,8 +162,8 @@ def _walk(
 ) -> int:
     """Notes in `found` the bounds of each wanted value, and whether it has escapes. Gives an `Outcome`.
 
-    For each open list or object, `levels` has its opening byte, the node of the one around it, and its own node. A guess
-    has the address and the size of a key in an earlier line, that key's id, and the number of the guess after it.
+    For each open list or object, `levels` has its opening byte, the node of the one around it, and its own node.
+    A guess has the address and the size of a key in an earlier line, that key's id, and the number of the next guess.
     """
     at = _after_spaces(at, end)
     if not _is_at(at, end, _OBJECT):

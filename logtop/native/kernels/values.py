@@ -82,7 +82,7 @@ def read_stamps(
 ) -> int:
     """Writes each stamp's milliseconds, and finds the runs of stamps that differ in nothing else. Counts the runs.
 
-    Of each run it writes the first row, the seconds or -1, and the text that was not read. That is null for a Unix time.
+    Of each run it writes the first row, the seconds or -1, and the text that was not read, or null for a Unix time.
     """
     height, runs = column[Input.HEIGHT], 0
     last_start = last_rest = width = reading = last_reading = 0
