@@ -27,6 +27,13 @@ limit_library_threads()  # in time for xdist's workers
 gc.set_threshold(50_000)
 
 
+def pytest_configure():
+    """Compiles the kernels once, and not in every worker or within some test's patience."""
+    from logtop.native import library
+
+    library.load()
+
+
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     """Many tests wait for a server or a timer."""
