@@ -127,10 +127,8 @@ def _compiled() -> bytes:
     command = [sys.executable, "-P", "-m", "logtop.native.kernels"]
     # Numba's settings are for the user's own programs, and one of them turns the compiler off.
     settings = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
-    settings |= {
-        "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
-        "NUMBA_OPT": "0",
-    }  # we optimise once, at the end
+    settings["PYTHONPATH"] = os.pathsep.join([*filter(None, sys.path), os.path.dirname(os.path.dirname(_HERE))])
+    settings["NUMBA_OPT"] = "0"  # all kernels are optimised together, at the end
     with Console(stderr=True).status("Compiling the scanner for this machine, which takes a few seconds"):
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=settings, check=False)
     if done.returncode:
