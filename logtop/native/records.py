@@ -75,7 +75,7 @@ class Node(metaclass=Constants):
     #: twice the number of its column, and less 1 if it must not be a list or an object.
     VALUE = -1
     #: JSON may nest this deep.
-    DEEPEST = 64
+    DEEPEST = 1024
     #: The scanner keeps this many guesses at the next key, each of four numbers.
     GUESSES = 1024
 

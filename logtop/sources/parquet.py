@@ -19,9 +19,9 @@ from logtop.errors import damaged
 #: In a file that logtop wrote: how many seconds the log's clock was ahead of UTC.
 UTC_OFFSET_KEY = "logtop.clock"
 #: The first slice is smaller, since it is read as text to find the roles.
-_FIRST_ROWS, _ROWS_AT_ONCE = 10_000, 200_000
-#: How a line break in a value is spelled, so that each row is one line.
-LINE_BREAKS = {"\n": "\\n", "\r": "\\r"}
+_FIRST_ROWS, _ROWS_AT_ONCE = 50_000, 200_000
+#: How these are spelled in a value, so that each row is one line of text.
+CONTROLS = {"\n": "\\n", "\r": "\\r", "\0": ""}
 _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 #: In days from 1970: about the year 2240.
 _LAST_DAY = 100_000
@@ -134,7 +134,7 @@ def _as_text(column: pl.Expr, name: str, kind: pl.DataType, about: dict[str, str
     if kind == pl.Binary:
         column = column.map_batches(_spelled_out, pl.String, is_elementwise=True)
     is_text = kind in (pl.String, pl.Binary) or isinstance(kind, pl.Categorical | pl.Enum)
-    return column.cast(pl.String).str.replace_many(LINE_BREAKS) if is_text else column
+    return column.cast(pl.String).str.replace_many(CONTROLS) if is_text else column
 
 
 def _spelled_out(values: pl.Series) -> pl.Series:

@@ -6,6 +6,7 @@ import random
 import re
 from datetime import UTC, datetime
 from functools import partial
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -17,7 +18,7 @@ from aggregators.columns.dictionary import Dictionary
 from aggregators.columns.fields import MILLISECOND
 from logtop.formats import objects, text
 from logtop.formats.envelopes.run_together import count_methods
-from logtop.formats.splitting.cells import Cells
+from logtop.formats.splitting.cells import Cells, trimmed
 from logtop.formats.values import times
 from logtop.formats.values.shapes import METHOD
 from logtop.native import arrow
@@ -89,6 +90,15 @@ def test_cells_are_cut_as_a_regex_cuts_them(seed):
         assert (count, row) == (len(expected), [padded[3], padded[0], padded[1]]), line
 
 
+def test_a_column_is_trimmed_and_its_line_breaks_are_noticed():
+    texts = mangled(["", " a ", "\xa0 a text that is long enough to be in a buffer  "], random.Random(1), 300)
+    texts = [text.replace("\t", "") for text in texts]
+    cells, has_controls = trimmed(guarded_column(texts))
+    assert (cells.to_list(), has_controls) == ([text.strip(" \xa0") if text else None for text in texts], False)
+    for size, control in product(range(40), "\0\n\r"):
+        assert trimmed(guarded_column(["a" * size + control]))[1]
+
+
 def random_json(chance, depth=0):
     if depth and (depth > 3 or chance.random() < 0.6):
         return chance.choice(
@@ -100,13 +110,13 @@ def random_json(chance, depth=0):
 
 
 def loaded(line):
-    """Gives a line's object with its numbers as text, or None unless it is valid and has no key twice."""
+    """Gives a line's object, with its numbers as bytes. Raises ValueError unless it is one."""
 
     def refuse(word):
         raise ValueError(word)
 
-    record = json.loads(line, strict=False, parse_int=str.encode, parse_float=str.encode, parse_constant=refuse)
-    json.dumps(record, ensure_ascii=False, default=bytes.decode).encode()  # half a surrogate pair fails here
+    numbers = {"parse_int": str.encode, "parse_float": str.encode, "parse_constant": refuse}
+    record = json.loads(line, strict=False, object_pairs_hook=lambda pairs: dict(pairs[::-1]), **numbers)
     return record if isinstance(record, dict) else refuse(line)
 
 
@@ -120,7 +130,9 @@ def test_json_is_read_as_python_reads_it(seed):
     lines = [
         *mangled([json.dumps(random_json(chance), **style) for style in styles], chance, 600),
         "[" * 999,
-        '{"a":' * 999,
+        '{"a":' * 9999,
+        '{"a":"first","a":null,"é":[],"é":"second"}',
+        '{"z":' + "[" * 200 + "]" * 200 + ',"a":"\\ud83d"}',
     ]
     table = objects._key_table(tuple((path, path == ("é",)) for path in paths))
     outcomes, columns = objects._scan(guarded_column(lines), table)
@@ -138,9 +150,9 @@ def test_json_is_read_as_python_reads_it(seed):
             if isinstance(value, dict | list) and path == ("é",):
                 assert found is None, line
             elif isinstance(value, list) and value and all(isinstance(each, str) for each in value):
-                assert found == ", ".join(value), line
+                assert found == ", ".join(value).encode(errors="replace").decode(), line
             elif isinstance(value, str | None):
-                assert found == value, line
+                assert found == (value and value.encode(errors="replace").decode()), line
             else:
                 assert loaded(f'{{"value":{found}}}') == {"value": value}, line
 

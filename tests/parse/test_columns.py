@@ -29,6 +29,20 @@ def test_the_scanner_gives_the_rows_that_polars_gives(name, save, monkeypatch):
     assert len(scanned) > 1200
 
 
+@pytest.mark.parametrize("month", ["Mar", "MAR", "mar"])
+def test_a_month_may_be_in_any_case(month, save):
+    report = batch(save(hit(time=f"05/{month}/2024:10:00:00 +0000") * 1500), "--by", "day")
+    assert table(report, "day") == [("2024-03-05", 1500)]
+
+
+def test_a_duration_may_be_spelled_as_any_number(save):
+    spellings = {"0.25": 250, ".5": 500, "5.": 5000, "9.5e-03": 10, "2ms": 2, "0.1 : 0.2": 300}
+    log = save(
+        "".join(f'{{"uri":"/a","status":200,"request_time":"{each}"}}\n' for each in ["0.1"] * 50 + [*spellings])
+    )
+    assert [json.loads(row)["duration_ms"] for row in rows(log)[50:]] == [*spellings.values()]
+
+
 @pytest.mark.parametrize("share", [0.001, 0.5])
 def test_ports_and_queries_are_dropped_however_many_lines_have_them(share, save):
     chance, log = random.Random(1), "ip,url,status,referrer\n"
@@ -64,7 +78,7 @@ def test_parquet_is_read_as_columns_and_gives_what_its_text_would(odd_row, tmp_p
         "status": [200, 404, None],
         "bytes": [0, 512, None],
         "duration_ms": [1.5, 250.0, None],
-        "user_agent": ['a "quoted", long enough agent', "two\r\nlines", "", "-"],
+        "user_agent": ['a "quoted", long enough agent', "two\r\nlines", "a\0b\rc", "", "-"],
         "is_cached": [True, False],
     }
     frame = pl.DataFrame({name: chance.choices(values, k=400) for name, values in choices.items()})

@@ -43,6 +43,14 @@ class Cells:
         return cls(output.finished(), counts, strays > 0)
 
 
+def trimmed(column: pl.Series) -> tuple[pl.Series, bool]:
+    """Trims each text as `Row.TRIMS` does a cell. Also says whether any may have a NUL or a line break."""
+    texts = Texts(column)
+    output = Columns(len(column), 1, texts.buffers)
+    has_controls = call("trim", texts.record, output.record)
+    return output.finished()[0], bool(has_controls)
+
+
 def blank_row(separator: str) -> str:
     """Gives a regex for a row that holds nothing but separators."""
     return rf'^[ \t\x1a"{escape(separator)}]*$'

@@ -9,13 +9,13 @@ import polars as pl
 from aggregators.columns.arrays import Mask
 from aggregators.columns.fields import MILLISECOND
 from logtop.formats.base import Format, Records, Wants
-from logtop.formats.splitting.cells import BLANKS, Cells, blank_row, cells_of, open_row_at, rows_on_one_line
+from logtop.formats.splitting.cells import BLANKS, Cells, blank_row, cells_of, open_row_at, rows_on_one_line, trimmed
 from logtop.formats.splitting.records import NO_REQUEST, bound_fields, sources_needed
 from logtop.formats.text import are_given, null_as_false
 from logtop.formats.values.names import Binding, provided_by
 from logtop.native.records import Row
 from logtop.native.regexes import matches
-from logtop.sources.parquet import LINE_BREAKS, ParquetSlice
+from logtop.sources.parquet import CONTROLS, ParquetSlice
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,8 +93,8 @@ class TableFormat(Format):
 
 def _as_cells(column: pl.Series) -> pl.Series:
     """Gives a column's values as they would come out of CSV: trimmed, on one line, and null if empty."""
-    cells = Cells.of(column, "\n", [0], Row.TRIMS)
-    return _as_cells(column.str.replace_many(LINE_BREAKS)) if cells.counts.max() > 1 else cells.columns[0]
+    cells, has_controls = trimmed(column)
+    return trimmed(column.str.replace_many(CONTROLS))[0] if has_controls else cells
 
 
 @dataclass(frozen=True, kw_only=True)

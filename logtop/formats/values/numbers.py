@@ -83,14 +83,14 @@ def milliseconds(texts: pl.Series, unit: str, *, decimal_comma: bool = False) ->
     column, found = Texts(texts), np.empty(len(texts))
     call("add_stages", column.record, found)
     found = np.where(found < 0, found, found * scale)
-    if decimal_comma and unit != "s":
-        found[matches(texts, r"^[1-9][0-9]{0,2}\.[0-9]{3}$")] = np.nan
     if np.count_nonzero(is_odd := np.isnan(found)) > texts.null_count():
-        places = np.flatnonzero(is_odd)
-        # One more spelling is on every line of some logs: "0.25s".
-        parts = extract(odd := texts.gather(places), r"^(?P<count>[0-9.]+)(?P<unit>(?:m|µ)?s)$")[1]
-        scales = parts["unit"].replace_strict({"s": 1e3, "ms": 1.0, "µs": 1e-3}, default=None, return_dtype=pl.Float64)
-        found[places] = _mended(parts["count"].cast(pl.Float64, strict=False) * scales, odd, spelled).to_numpy()
+        # Two more spellings are on many lines of some logs: "9.5e-05" and "0.25s".
+        parts = extract(odd := texts.filter(is_odd), r"^(?P<count>[0-9.]+(?:e[+-]?[0-9]+)?)(?P<unit>(?:m|µ)?s|)$")[1]
+        known = {"": scale, "s": 1e3, "ms": 1.0, "µs": 1e-3}
+        scales = parts["unit"].replace_strict(known, default=None, return_dtype=pl.Float64)
+        found[is_odd] = _mended(parts["count"].cast(pl.Float64, strict=False) * scales, odd, spelled).to_numpy()
+    if decimal_comma and unit != "s":  # there, 1.234 is over a thousand
+        found[matches(texts, r"^[1-9][0-9]{0,2}\.[0-9]{3}$")] *= 1000
     whole = np.where(found < 0, -1, np.floor(found + 0.500001))
     is_known = whole < _IMPOSSIBLE_MS
     known = pl.Series(np.where(is_known, whole, 0).astype(np.int64))

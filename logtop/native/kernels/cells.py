@@ -1,10 +1,21 @@
 """Cuts rows into cells at a separator, as CSV and its relatives have them."""
 
-from logtop.native.kernels.machine import Int32s, Int64s, copy, find, helper, kernel, load1, load2
+from logtop.native.kernels.machine import (
+    Int32s,
+    Int64s,
+    copy,
+    find,
+    helper,
+    kernel,
+    load1,
+    load2,
+    marks_between,
+    overhang,
+)
 from logtop.native.kernels.views import keep_spare, prefetch_row, put, put_null, spare_end, text_at
 from logtop.native.records import Input, Row
 
-_SPACE, _QUOTE, _NO_BREAK_SPACE = ord(" "), ord('"'), 0xA0C2
+_SPACE, _QUOTE, _CR, _NO_BREAK_SPACE = ord(" "), ord('"'), ord("\r"), 0xA0C2
 
 
 @helper
@@ -89,3 +100,23 @@ def cut_cells(
             if wanted[missing] >= 0:
                 put_null(output, wanted[missing], row)
     return strays
+
+
+@kernel
+def trim(column: Int64s, output: Int64s) -> int:
+    """Writes each text as a trimmed cell, or null if it is empty. Returns 1 if any has a byte from NUL to CR."""
+    marks = 0
+    for row in range(column[Input.HEIGHT]):
+        prefetch_row(column, row + 8)
+        text, size, place = text_at(column, row)
+        at, end = text, text + size
+        while at < end:
+            back = overhang(at)
+            marks |= marks_between(at - back, 0, _CR) >> 4 * back & ~(-2 << 4 * min(end - at, 16 - back) - 1)
+            at += 16 - back
+        if size > 0:
+            start, stop = _trimmed(text, end)
+            put(output, 0, row, start, stop - start, place + (start - text << 32))
+        else:
+            put_null(output, 0, row)
+    return int(marks != 0)

@@ -62,16 +62,16 @@ def _code_unit(at: int, end: int) -> int:
 
 @helper
 def _escape(at: int, end: int) -> tuple[int, int]:
-    """Reads the escape at a backslash, and gives its character too. Half a surrogate pair is not valid."""
+    """Reads the escape at a backslash, and gives its character too. Half a surrogate pair gives "?"."""
     if _is_at(at + 1, end, _QUOTE):  # by far the commonest, where a line of text is wrapped in JSON
         return at + 2, _QUOTE
     for place in range(len(_ESCAPED)):
         if _is_at(at + 1, end, _ESCAPED[place]):
-            return at + 2, _MEANT[place] + 0
+            return at + 2, int(_MEANT[place])
     unit = _code_unit(at, end)
     if 0xD800 <= unit < 0xDC00 <= _code_unit(at + 6, end) < 0xE000:
         return at + 12, 0x10000 + (unit - 0xD800 << 10) + _code_unit(at + 6, end) - 0xDC00
-    return 0 if unit < 0 or 0xD800 <= unit < 0xE000 else at + 6, unit
+    return 0 if unit < 0 else at + 6, ord("?") if 0xD800 <= unit < 0xE000 else unit
 
 
 @helper
@@ -193,7 +193,7 @@ def _walk(
             if node < 0 and not is_open:
                 column = Node.VALUE - node >> 1
                 is_refused = Node.VALUE - node & 1 and load1(found[3 * column]) | 32 == _OBJECT
-                found[3 * column + 1], found[3 * column + 2] = 0 if is_refused else at, has_escapes
+                found[3 * column + 1], found[3 * column + 2] = -1 if is_refused else at, has_escapes
             at = _after_spaces(at, end)
             if not depth:
                 return outcome if at == end else Outcome.INVALID
@@ -227,6 +227,8 @@ def _walk(
                     store8(guess + 24, last_key)
                 at = after
             node = nodes[parent * keys[Keys.COUNT] + number]
+            if node < 0 and found[3 * (Node.VALUE - node >> 1) + 1]:  # of two equal keys, the first counts
+                node = 0
             outcome = outcome if number else Outcome.HAS_NEW_KEY
             at = _after_spaces(at, end)
 
@@ -257,7 +259,7 @@ def read_objects(
         for number in range(output[Output.WIDTH]):
             start, end, has_escapes = found[3 * number], found[3 * number + 1], found[3 * number + 2]
             found[3 * number + 1] = 0
-            if outcome == Outcome.INVALID or not end or load1(start) == _NULL & 0xFF:
+            if outcome == Outcome.INVALID or end <= 0 or load1(start) == _NULL & 0xFF:
                 put_null(output, number, row)
                 continue
             target, written = spare_end(output), 0

@@ -11,7 +11,7 @@ from logtop.native.records import Input, Shape
 _ZERO, _POINT, _COMMA, _MINUS, _SPACE = b"0.,- "
 _COLON = int.from_bytes(b" : ", "little")
 _POWERS = 10 ** np.arange(10)
-_MONTHS = tuple(int.from_bytes(name, "little") for name in b"Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split())
+_MONTHS = tuple(int.from_bytes(name, "little") for name in b"jan feb mar apr may jun jul aug sep oct nov dec".split())
 
 
 @helper
@@ -48,7 +48,7 @@ def _seconds(start: int, shape: int, parts: Int64s) -> int:
             parts[code] = 10 * parts[code] + byte - _ZERO
         elif code == Shape.MONTH_NAME:
             for month, name in enumerate(_MONTHS):
-                parts[1] = month + 1 if load4(start + step) & 0xFFFFFF == name else parts[1]
+                parts[1] = month + 1 if load4(start + step) & 0xFFFFFF | 0x202020 == name else parts[1]
         elif code < Shape.MONTH_NAME or (code != Shape.ANY and byte != code):
             return -1
     year, month, day, hour, minute, second = parts[0], parts[1], parts[2], parts[3], parts[4], parts[5]
