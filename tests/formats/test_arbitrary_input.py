@@ -6,7 +6,7 @@ import pytest
 from examples import EXAMPLES
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from support import SAMPLES
+from support import SAMPLES, batch, hit
 
 from aggregators.query.reduction import Reduction, map_rows
 from logtop.engine.options import Options
@@ -134,3 +134,9 @@ def test_lines_are_the_same_however_the_bytes_arrive(chunks):
     if b"\0" not in whole:
         assert all(whole[block.offset :].startswith(block.data[:-1]) for block in blocks)
         assert sum(clean(block.data)[0].count(b"\n") for block in blocks) == len(whole.splitlines())
+
+
+def test_cut_lines_with_a_thousand_spaces_are_no_layout(save):
+    cut = '192.0.2.1 - - [05/Mar/2024:10:00:00 +0000] "GET /a' + " b" * 1000 + "\n"
+    report = batch(save(hit() * 2000 + (hit() + cut) * 200))
+    assert (report["totals"]["pv"], report["lines"]["rejected"]) == (2200, 200)

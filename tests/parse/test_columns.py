@@ -1,4 +1,4 @@
-"""A field is the same whichever way it is read: from text or Parquet, by the scanner or by Polars, as ids or as text."""
+"""A field is the same however it is read: from text or Parquet, by the scanner or by Polars, as ids or as text."""
 
 import json
 import random

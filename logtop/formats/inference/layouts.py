@@ -45,6 +45,8 @@ _TELLTALES = {
 _SURELY_A_PORT = r"^[0-9.]+:[0-9]+$|:[0-9]{5}$"
 _BARE_TARGET = rf"(?:{METHOD} )?/[^ ]*(?: HTTP/[0-9.]+)?|\w+://[^ ]+"
 _ONLY_IN_TABLES = ",;\x01"
+#: No log has more columns. Lines that seem to are broken ones, and a pattern for them would take minutes to match.
+_MAX_COLUMNS = 200
 
 
 def infer(lines: list[str], chosen: Chosen) -> tuple[Format | None, RoleAssignment]:
@@ -52,8 +54,9 @@ def infer(lines: list[str], chosen: Chosen) -> tuple[Format | None, RoleAssignme
     if (separator := _table_separator(lines)) and (table := _table(lines, separator, chosen))[0]:
         return table
     parts = _with_whole_user(tokenize(lines))
-    assignment = _assign_roles(columns_in(parts), chosen)
-    if not _is_about_requests(assignment):
+    columns = columns_in(parts)
+    assignment = _assign_roles(columns[:_MAX_COLUMNS], chosen)
+    if len(columns) > _MAX_COLUMNS or not _is_about_requests(assignment):
         return None, assignment
     identity = assignment.beside(usual_place(assignment), 1)
     template = ""
@@ -167,7 +170,7 @@ def _table(lines: list[str], separator: str, chosen: Chosen) -> tuple[Format | N
 
 def table_columns(lines: list[str], separator: str, width: int = 0) -> list[SampledColumn]:
     """Of the rows that are `width` cells wide or less; by default, of those with the commonest width."""
-    cells = Cells.of(pl.Series(lines, dtype=pl.String), separator, range(width or 200))
+    cells = Cells.of(pl.Series(lines, dtype=pl.String), separator, range(width or _MAX_COLUMNS))
     counts = cells.counts.tolist()
     commonest = width or Counter(counts).most_common(1)[0][0]
     rows = [row for row, count in enumerate(counts) if width or count == commonest]

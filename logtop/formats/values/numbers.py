@@ -86,8 +86,8 @@ def milliseconds(texts: pl.Series, unit: str, *, decimal_comma: bool = False) ->
     if np.count_nonzero(is_odd := np.isnan(found)) > texts.null_count():
         # Two more spellings are on many lines of some logs: "9.5e-05" and "0.25s".
         parts = extract(odd := texts.filter(is_odd), r"^(?P<count>[0-9.]+(?:e[+-]?[0-9]+)?)(?P<unit>(?:m|µ)?s|)$")[1]
-        known = {"": scale, "s": 1e3, "ms": 1.0, "µs": 1e-3}
-        scales = parts["unit"].replace_strict(known, default=None, return_dtype=pl.Float64)
+        units = {"": scale, "s": 1e3, "ms": 1.0, "µs": 1e-3}
+        scales = parts["unit"].replace_strict(units, default=None, return_dtype=pl.Float64)
         found[is_odd] = _mended(parts["count"].cast(pl.Float64, strict=False) * scales, odd, spelled).to_numpy()
     if decimal_comma and unit != "s":  # there, 1.234 is over a thousand
         found[matches(texts, r"^[1-9][0-9]{0,2}\.[0-9]{3}$")] *= 1000
