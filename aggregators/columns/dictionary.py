@@ -17,6 +17,8 @@ from logtop.native.records import Keys
 UNKNOWN = 0
 #: A table with fewer slots than this grows fourfold, and a larger one twofold.
 _LARGE_TABLE = 1 << 20
+#: An arena of this many bytes grows sixteenfold, since each copy briefly takes its memory twice.
+_LARGE_ARENA = 32 << 20
 #: Keys may be this many bytes long on average. `LongKeys` limits what they take beyond that.
 _USUAL_KEY = 1024
 #: The bytes that the arena needs for a new key, besides its text.
@@ -119,7 +121,8 @@ class Dictionary:
         """Grows whatever is too small for one more key. The table is never more than half full."""
         record, count, used = self.record, self.record[Keys.COUNT], self.record[Keys.ARENA_USED]
         if used + key_size + _KEY_OVERHEAD > len(self._arena):
-            self._arena = _longer(self._arena[:used], max(4096, 2 * (used + key_size + _KEY_OVERHEAD)))
+            size = max(4096, 2 * (used + key_size + _KEY_OVERHEAD))
+            self._arena = _longer(self._arena[:used], size if size < _LARGE_ARENA else max(size, 16 * _LARGE_ARENA))
             record[[Keys.ARENA, Keys.ARENA_SIZE]] = self._arena.ctypes.data, len(self._arena)
         if count == len(self._starts):
             slots = max(1024, len(self._table) * (4 if len(self._table) < _LARGE_TABLE else 2))

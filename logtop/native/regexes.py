@@ -14,14 +14,15 @@ from logtop.native.automaton import Automaton, automaton_of
 from logtop.native.library import call
 from logtop.native.records import Edge
 
-#: For fewer texts than this, building the scanner's table would take longer than it saves.
-LEAST_FOR_SCANNER = 1000
+#: For fewer texts than this, of a usual size in bytes, building the scanner's table would take longer than it saves.
+LEAST_FOR_SCANNER, _USUAL_SIZE = 1000, 1000
 Mask = NDArray[np.bool_]
 
 
 def extract(texts: pl.Series, pattern: str) -> tuple[Mask, dict[str, pl.Series]]:
     """Marks the texts in which a regex is found, and gives the text of each of its named groups, or null."""
-    if len(texts) < LEAST_FOR_SCANNER or not (automaton := _automaton(pattern, get_ident())):
+    is_little = len(texts) < LEAST_FOR_SCANNER and texts.estimated_size() < LEAST_FOR_SCANNER * _USUAL_SIZE
+    if is_little or not (automaton := _automaton(pattern, get_ident())):
         return extract_with_polars(texts, pattern)
     source, width, outcomes = Texts(texts), len(automaton.names), np.empty(len(texts), np.int8)
     output, row = Columns(len(texts), width, source.buffers), 0
