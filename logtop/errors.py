@@ -16,7 +16,7 @@ class InputError(Exception):
 
 
 class TemporaryError(InputError):
-    """Raised when the machine lacks space, memory or file descriptors, so the same step may work later."""
+    """Raised when space, memory, file descriptors or another machine are lacking, so the same step may work later."""
 
 
 class UsageError(Exception):

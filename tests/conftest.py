@@ -3,13 +3,15 @@ import os
 import tempfile
 import time
 from collections import defaultdict
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from fleet import Bucket, Sshd
 from following import Scene
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
-from serving import Hook, Served
+from serving import Hook, Served, Watched
 from web_servers import Server
 
 from logtop.cores import limit_library_threads, usable_cores
@@ -61,8 +63,9 @@ def pytest_collection_modifyitems(items):
 def own_home(tmp_path_factory, monkeypatch):
     """Keeps the settings and databases of whoever runs the tests out of them."""
     home = tmp_path_factory.mktemp("home")
-    for name in [name for name in os.environ if name.startswith("LOGTOP_") or name == "NO_COLOR"]:
+    for name in [name for name in os.environ if name.startswith(("LOGTOP_", "AWS_")) or name == "NO_COLOR"]:
         monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
     monkeypatch.setenv("XDG_DATA_HOME", str(home / "data"))
     monkeypatch.setattr("logtop.enrich.geo._SYSTEM_FOLDERS", ())
@@ -85,6 +88,30 @@ def serve():
     for each in started:
         each.process.kill()
         each.process.wait()
+
+
+@pytest.fixture
+def watch():
+    started = []
+    yield lambda *arguments, **more: started.append(Watched(*arguments, **more)) or started[-1]
+    for each in started:
+        each.process.kill()
+        each.process.wait()
+
+
+@pytest.fixture
+def sshd(tmp_path_factory, monkeypatch):
+    with closing(Sshd(tmp_path_factory.mktemp("ssh"))) as started:
+        monkeypatch.setenv("PATH", f"{started.folder}:{os.environ['PATH']}")
+        yield started
+
+
+@pytest.fixture
+def bucket(monkeypatch, own_home):
+    with closing(Bucket(own_home)) as started:
+        for name, value in started.environment.items():
+            monkeypatch.setenv(name, value)
+        yield started
 
 
 @pytest.fixture

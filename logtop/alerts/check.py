@@ -31,7 +31,12 @@ class AlertCheck:
         arguments, options = dataset.arguments, dataset.options
         self._options, self._is_on_spark, self._now = options, arguments.engine == "spark", int(time.time())
         destinations = destinations_of(arguments.notify, arguments.exec)
-        self._alerter = alerter_for(dataset, destinations, lambda: arguments.paths, is_once=True)
+        self._alerter = alerter_for(
+            dataset,
+            destinations,
+            lambda: [each for each in arguments.inputs if not (arguments.store and each.is_stream)],
+            is_once=True,
+        )
         reach = options.rules_reach
         self._recent = Selection() if reach is None else Selection(since=Moment(max(0, self._now - reach)))
         self._buffer = RowBuffer(options.dictionaries(), Budget())

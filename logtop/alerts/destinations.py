@@ -4,12 +4,7 @@ A URL is a secret, so no error message here includes one, or quotes a library's 
 """
 
 import json
-import os
-import shlex
-import shutil
-import signal
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,12 +14,11 @@ from urllib.parse import urlsplit
 from logtop.alerts.chats import Rate, chat_at
 from logtop.alerts.events import Event
 from logtop.alerts.failures import DeliveryError, FailureKind
-from logtop.client.display import shorten
 from logtop.errors import UsageError
+from logtop.processes import Child, command_words
 
 #: Seconds allowed for one attempt. Apprise gets long, since a retry during its own waits would send an event twice.
 _REQUEST_DEADLINE, COMMAND_DEADLINE, _APPRISE_DEADLINE = 10, 30, 180
-_SECRET_VARIABLES = ("LOGTOP_NOTIFY", "LOGTOP_TOKEN")
 
 
 @dataclass(frozen=True)
@@ -69,45 +63,19 @@ def _of_url(name: str, url: str) -> Destination:
 
 
 def _of_command(name: str, text: str) -> Destination:
-    try:
-        words = [text] if os.path.isfile(text) else shlex.split(text)
-    except ValueError:
-        raise UsageError(f"{name}: a quote is not closed.") from None
-    if not words or not (program := shutil.which(os.path.expanduser(words[0]))):
-        raise UsageError(f"{name}: '{''.join(words[:1])}' is not a program that can be run. Check its path and mode.")
-    return Destination(
-        name, text, partial(_run, os.path.abspath(program), words), COMMAND_DEADLINE + 1, is_command=True
-    )
+    return Destination(name, text, partial(_run, command_words(text, name)), COMMAND_DEADLINE + 1, is_command=True)
 
 
-def _run(program: str, words: list[str], event: Event) -> None:
-    with tempfile.TemporaryFile(buffering=0) as given, tempfile.TemporaryFile(buffering=0) as errors:
+def _run(words: list[str], event: Event) -> None:
+    with tempfile.TemporaryFile(buffering=0) as given:
         given.write(f"{json.dumps(event)}\n".encode())
         given.seek(0)
-        files = [
-            (os.POSIX_SPAWN_DUP2, given.fileno(), 0),
-            (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
-            (os.POSIX_SPAWN_DUP2, errors.fileno(), 2),
-        ]
-        variables = {name: value for name, value in os.environ.items() if name not in _SECRET_VARIABLES}
-        try:  # unlike subprocess, this can undo the signals that a watch blocks
-            child = os.posix_spawn(
-                program, words, variables, file_actions=files, setpgroup=0, setsigmask=(), setsigdef=[signal.SIGPIPE]
-            )
+        try:
+            child = Child(words, {0: given.fileno()})
         except OSError as error:
             raise DeliveryError(f"it cannot be run: {(error.strerror or '').lower()}", FailureKind.INVALID) from None
-        if status := _exit_status(child):
-            errors.seek(max(0, errors.seek(0, os.SEEK_END) - 4096))
-            said = errors.read().decode(errors="backslashreplace").strip().rpartition("\n")[2]
-            raise DeliveryError(f"it exited with {status}{said and ': '}{shorten(said, 200)}", FailureKind.INVALID)
-
-
-def _exit_status(child: int) -> int:
-    deadline = time.monotonic() + COMMAND_DEADLINE
-    while not (ended := os.waitpid(child, os.WNOHANG))[0]:
-        if time.monotonic() > deadline:
-            os.killpg(child, signal.SIGKILL)
-            os.waitpid(child, 0)
-            raise DeliveryError(f"it was stopped after {COMMAND_DEADLINE} s", FailureKind.INVALID)
-        time.sleep(0.02)
-    return os.waitstatus_to_exitcode(ended[1])
+    if (status := child.wait(COMMAND_DEADLINE)) is None:
+        child.kill()
+        raise DeliveryError(f"it was stopped after {COMMAND_DEADLINE} s", FailureKind.INVALID)
+    if status:
+        raise DeliveryError(f"it exited with {status}{(said := child.errors) and ': '}{said}", FailureKind.INVALID)

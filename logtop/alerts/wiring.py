@@ -1,7 +1,8 @@
 """Connects a dataset's rules to their destinations, and words the command that each event carries."""
 
+import re
 import socket
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -13,28 +14,37 @@ from logtop.alerts.events import Transition, escape_markup
 from logtop.alerts.monitor import AlertMonitor
 from logtop.api.command import batch_command, spelled_out
 from logtop.api.dataset import Dataset
+from logtop.sources.locations import Location
 from logtop.sources.paths import absolute
 
 if TYPE_CHECKING:
     from logtop.api.watch import Watch
 
 _TOP = 20
+#: A command of --run that has one of these is not sent to a chat.
+_MAY_HOLD_A_SECRET = (
+    r"(?i)pass|pwd|token|secret|key|auth|cred|sig|cookie|://\S*[@?]|\s(?:-u|--user)[ =]?\S+:|[\w+/]{32}"
+)
 
 
 def monitor_for(watch: "Watch", dataset: Dataset, destinations: Sequence[Destination]) -> AlertMonitor:
     """Makes the monitor that keeps a dataset's rules evaluated on its watch."""
     is_stored = bool(dataset.arguments.store)
 
-    def paths() -> list[str]:
+    def paths() -> list[Location]:
         return watch.service.submit(lambda engine: watch.inputs.to_read_again(is_stored=is_stored)[0]).result()
 
     alerter = alerter_for(dataset, destinations, paths)
-    alerter.has_missed_lines = watch.inputs.has_pipes and is_stored
+    alerter.has_missed_lines = is_stored and any(each.is_stream for each in watch.inputs.locations)
     return AlertMonitor(watch.service, alerter)
 
 
 def alerter_for(
-    dataset: Dataset, destinations: Sequence[Destination], paths: Callable[[], Iterable[str]], *, is_once: bool = False
+    dataset: Dataset,
+    destinations: Sequence[Destination],
+    paths: Callable[[], Sequence[Location]],
+    *,
+    is_once: bool = False,
 ) -> Alerter:
     """Makes the alerter for a dataset's rules. `paths` returns the files that its requests can be read from."""
     arguments = dataset.arguments
@@ -49,8 +59,10 @@ def alerter_for(
     )
 
 
-def _command(transition: Transition, paths: Iterable[str], dataset: Dataset) -> str:
+def _command(transition: Transition, paths: Sequence[Location], dataset: Dataset) -> str:
     """It will be pasted from a chat, which may change some characters, and run in another folder."""
+    if any(re.search(_MAY_HOLD_A_SECRET, each.command) for each in paths):
+        return ""
     arguments, measure, selection = dataset.arguments, transition.measure, transition.selection
     own = (each if escape_markup(each.value) == each.value else spelled_out(each) for each in selection.conditions)
     labels = (each.partition("=") for each in arguments.names)
@@ -63,7 +75,7 @@ def _command(transition: Transition, paths: Iterable[str], dataset: Dataset) -> 
         measures=f"pv,{measure}" if measure and not MEASURES[measure].is_standard else None,
     )
     return batch_command(
-        map(absolute, paths),
+        (replace(each, path=each.path and absolute(each.path)) for each in paths),
         arguments,
         replace(selection, conditions=(*dataset.options.selection.conditions, *own)),
         Table(transition.per, (), measure, _TOP) if transition.per and measure else None,

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypedDict
 from logtop.engine.anonymizer import without_folders
 from logtop.errors import UsageError
 from logtop.formats.base import Format
-from logtop.sources.paths import STDIN, STDIN_NAME
+from logtop.sources.locations import Location, locations_of
 
 Path = str | os.PathLike[str]
 #: One value of an option that can be repeated, or several.
@@ -39,6 +39,8 @@ class KeyOptions(TypedDict, total=False):
 class ReadOptions(KeyOptions, total=False):
     """How to read the logs."""
 
+    source: Texts | Mapping[str, Path] | None
+    run: Texts | Mapping[str, str] | None
     store: Path | None
     retain: str | timedelta | None
     format: str | None
@@ -82,6 +84,8 @@ class Arguments:
     """Every option that a dataset takes, named and spelled as on the command line."""
 
     paths: tuple[str, ...] = ()
+    source: tuple[str, ...] = ()
+    run: tuple[str, ...] = ()
     #: What the dashboard calls the input, if not by its path.
     alias: str | None = None
     store: str | None = None
@@ -132,16 +136,26 @@ class Arguments:
     spill: str = "4GiB"
 
     @property
+    def inputs(self) -> list[Location]:
+        """The paths, named paths and commands to read. Raises UsageError."""
+        return locations_of(self.paths, self.source, self.run)
+
+    @property
     def files(self) -> list[str]:
         """Every path among them."""
         labels = (each.partition("=")[2] for each in self.names)
-        return [*self.paths, *self.geoip, *labels, *filter(None, (self.store, self.server_config))]
+        return [
+            *(each.path for each in self.inputs),
+            *self.geoip,
+            *labels,
+            *filter(None, (self.store, self.server_config)),
+        ]
 
     @property
     def name(self) -> str:
         """What the input is called, in brief."""
-        first, *others = self.paths or (self.store or "",)
-        name = (STDIN_NAME if first == STDIN else first) + (f" +{len(others)}" if others else "")
+        first, *others = [each.title for each in self.inputs] or [self.store or ""]
+        name = first + (f" +{len(others)}" if others else "")
         return without_folders(name, self.files) if self.anonymize else name
 
     def updated(self, options: Mapping[str, object], allowed: type) -> "Arguments":
@@ -161,7 +175,7 @@ _SEPARATORS = {"columns": ",", "select": ",", "measures": ",", "visitor": "+"}
 
 def _spelled(name: str, value: object) -> Any:
     default = getattr(Arguments, name)
-    if isinstance(value, Mapping) and name not in ("field", "define", "names"):
+    if isinstance(value, Mapping) and name not in ("field", "define", "names", "source", "run"):
         raise TypeError(f"'{name}' takes no dictionary. Write it as on the command line.")
     if isinstance(default, bool):
         return bool(value)

@@ -11,6 +11,8 @@ from aggregators.query.selection import Selection
 from logtop.api.arguments import Arguments
 from logtop.client.display import visible
 from logtop.engine.anonymizer import without_folders
+from logtop.sources.locations import Location
+from logtop.sources.paths import STDIN
 
 _CARRIED_OVER = (
     "store",
@@ -33,14 +35,31 @@ _CARRIED_OVER = (
 )
 
 
-def batch_command(paths: Iterable[str], arguments: Arguments, selection: Selection, table: Table | None) -> str:
-    """Returns the command that counts these requests, quoted for a shell. Folders are left out under --anonymize."""
-    paths = list(paths)
-    words = ["logtop", "batch", *(f"./{path}" if path.startswith("-") and path != "-" else path for path in paths)]
+def batch_command(inputs: Iterable[Location], arguments: Arguments, selection: Selection, table: Table | None) -> str:
+    """Returns the command that counts these requests, quoted for a shell. Folders are left out under --anonymize.
+
+    It is a watch if an input is a command, since that may never end. It is "" if the requests cannot be had again.
+    """
+    inputs = [each for each in inputs if not each.is_syslog]
+    if not inputs and not arguments.store:
+        return ""
+    pipes = [each for each in inputs if each.is_unnamed_pipe or each.path == STDIN]
+    inputs = [each for each in inputs if each not in pipes]
+    inputs += [Location(STDIN, pipes[0].name if len(pipes) == 1 else "")] if pipes else []
+    paths = [each.path for each in inputs]
+    words = ["logtop", "watch" if any(each.command for each in inputs) else "batch"]
+    words += (word for each in inputs for word in _words_for(each))
     for flag, value in _options(arguments, selection, table):
         words += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
     command = " ".join(map(_quoted, words))
     return without_folders(f"{command} --anonymize", [*paths, *arguments.files]) if arguments.anonymize else command
+
+
+def _words_for(location: Location) -> list[str]:
+    name, path = f"{location.name}=" if location.name else "", location.path
+    if location.command:
+        return ["--run", name + location.command]
+    return ["--source", name + path] if name else [f"./{path}" if path.startswith("-") and path != STDIN else path]
 
 
 def _options(arguments: Arguments, selection: Selection, table: Table | None) -> Iterator[tuple[str, str]]:

@@ -12,6 +12,7 @@ from logtop.api.arguments import Arguments, Filters, Path, ReadOptions, ReportOp
 from logtop.api.batch import BatchRun
 from logtop.api.parsing import options_from
 from logtop.api.progress import Progress, no_progress
+from logtop.api.question import earliest_needed
 from logtop.api.results import Changes, Report
 from logtop.engine.anonymizer import without_folders
 from logtop.errors import InputError, UsageError, explained
@@ -31,7 +32,7 @@ def open(*paths: Path | Iterable[Path], **options: Unpack[ReadOptions]) -> "Data
     The options are those of the command line. Raises UsageError if one of them is wrong.
     """
     arguments = Arguments(paths=paths_of(paths)).updated(options, ReadOptions)
-    if not arguments.paths and not arguments.store:
+    if not arguments.inputs and not arguments.store:
         raise UsageError("there is nothing to read. Give the path of a log, or a store.")
     with _as_our_errors(arguments):
         return Dataset(arguments)
@@ -74,15 +75,16 @@ class Dataset:
     # What follows is for logtop's own commands, and may change in any version.
 
     @contextmanager
-    def read(self, progress: Progress = no_progress) -> Iterator[BatchRun]:
+    def read(self, progress: Progress = no_progress, *, finds_changes: bool = False) -> Iterator[BatchRun]:
         """Lists the files, or adds them to the store, for a run that answers the question in `arguments`."""
-        arguments, listing = self.arguments, list_inputs(self.arguments.paths)
+        arguments = self.arguments
         if not arguments.store and not arguments.retain:
+            listing = list_inputs(arguments.inputs, earliest_needed(self.options, finds_changes=finds_changes))
             yield BatchRun(listing, arguments, self.options, progress)
             return
         # A store is filled by following, which would only wait for a file that is missing or cannot be read.
-        for item in listing.inputs:
-            if item.size and not source_of(item.name).is_immutable:
+        for item in list_inputs(each for each in arguments.inputs if not source_of(each.path).is_immutable).inputs:
+            if item.size:
                 next(item.read(0, 1), None)
         from logtop.api.stores import filled_store  # slow to import, since it follows files
 
@@ -102,12 +104,12 @@ class Dataset:
         """Returns, for each file, some lines that say how it is read."""
         from logtop.api.describe import describe
 
-        return [list(describe(item, self.options)) for item in list_inputs(self.arguments.paths).inputs]
+        return [list(describe(item, self.options)) for item in list_inputs(self.arguments.inputs).inputs]
 
     @contextmanager
     def _asked(self, question: Mapping[str, object], allowed: type) -> Iterator[BatchRun]:
         arguments = self.arguments.updated(question, allowed)
-        with _as_our_errors(arguments), Dataset(arguments).read() as run:
+        with _as_our_errors(arguments), Dataset(arguments).read(finds_changes=allowed is Filters) as run:
             yield run
 
 

@@ -139,8 +139,7 @@ class Explorer(Backend):
 
     @override
     def load_older_files(self) -> None:
-        if follower := self._inputs.follower:
-            self._service.submit(lambda engine: follower.take_in_older_files())
+        self._service.submit(lambda engine: [each.take_in_older_files() for each in self._inputs.followers])
 
     @override
     def original_line(self, request: Request) -> Future[RawLine | None]:
@@ -206,9 +205,12 @@ class Explorer(Backend):
             whole = replace(whole, conditions=whole.conditions + selection.conditions)
             paths, is_some_lost = self._inputs.to_read_again(is_stored=(is_stored := bool(self._arguments.store)))
             caveats = {
+                "Messages from syslog are kept nowhere. To ask again, watch with --store.": any(
+                    each.is_syslog for each in paths
+                ),
                 "Pipe the same lines into it.": self._inputs.has_pipes and not is_stored,
                 "It reads whole files, where this watch began with --tail.": self._arguments.tail is not None,
-                "Some of the lines counted here are no longer on disk.": is_some_lost,
+                "Some of the lines counted here are no longer on disk, or their host is down.": is_some_lost,
                 "It lists every key; the search is not carried over.": bool(table.search),
                 "Run it in the log's folder.": self._arguments.anonymize,
             }

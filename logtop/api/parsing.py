@@ -37,6 +37,7 @@ from logtop.formats.splitting.cells import SEPARATORS, cells_of
 from logtop.formats.values.names import ROLES
 from logtop.formats.values.proxies import NAMED_PROXIES
 from logtop.sources.listing import files_of
+from logtop.sources.locations import SYSLOG
 from logtop.sources.paths import STDIN, is_url, scheme_of, unreadable
 from logtop.sources.schemes import SCHEMES, check_schemes
 
@@ -46,10 +47,13 @@ _IN_A_STORE = ("manifest.sqlite", "requests")
 
 def options_from(arguments: Arguments) -> Options:
     """Returns the options, checked as far as they can be before any line is read. Raises UsageError or InputError."""
-    if arguments.notify and any(is_url(path) and scheme_of(path) not in SCHEMES for path in arguments.paths):
+    paths = [each.path for each in arguments.inputs if each.path]
+    if arguments.notify and any(is_url(path) and scheme_of(path) not in (*SCHEMES, SYSLOG) for path in paths):
         raise UsageError("a URL stands where a log's path should. Give each URL a --notify of its own.")
-    check_schemes(arguments.paths)
-    _refuse_stores(arguments.paths)
+    check_schemes(paths)
+    _refuse_stores(paths)
+    if arguments.run and arguments.engine == "spark":
+        raise UsageError("--engine spark reads files. Save the command's output in one.")
     if arguments.master and arguments.engine != "spark":
         raise UsageError("--master needs --engine spark.")
     for flag, texts in (("--field", arguments.field), ("--names", arguments.names)):

@@ -58,7 +58,7 @@ def reports(
     failure, status = (monitor and monitor.refusal) or service.failure, service.status
     # One input's failure does not take away the count of the others.
     if not failure or (
-        isinstance(failure, InputError) and len(inputs.paths) > 1 and status.has_ended and status.lines.read
+        isinstance(failure, InputError) and len(inputs.locations) > 1 and status.has_ended and status.lines.read
     ):
         yield (report := annotated(service.answer_once(ask).result()))
         failure = None if report.about(Topic.FAILURE) else failure  # the report has told it

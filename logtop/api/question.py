@@ -5,7 +5,9 @@ import time
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from aggregators.columns.fields import AMOUNTS, PARAMETER_PREFIX, field_named
+import numpy as np
+
+from aggregators.columns.fields import AMOUNTS, PARAMETER_PREFIX, field_named, with_sources
 from aggregators.columns.keys import valid_text
 from aggregators.columns.moments import is_time_of_day, parse_when
 from aggregators.measures.catalog import MEASURES
@@ -16,7 +18,11 @@ from aggregators.query.selection import Selection
 from logtop.api.arguments import Arguments
 from logtop.client.display import SUGGESTED_MEASURES
 from logtop.engine.options import Options
+from logtop.engine.plan import Plan
 from logtop.errors import UsageError
+
+#: In seconds: the zones that a log may be in, and the history from which usual traffic is learnt.
+_WIDEST_UTC_OFFSETS, _USUAL_SECONDS = (-12 * 3600, 14 * 3600), 14 * 86_400
 
 
 def with_question(options: Options, arguments: Arguments) -> Options:
@@ -55,6 +61,16 @@ def on_the_last_day(selection: Selection, arguments: Arguments, log: Span) -> Se
         for text, moment in ((arguments.since, selection.since), (arguments.until, selection.until))
     )
     return replace(selection, since=since, until=until).on(log.utc_offset)
+
+
+def earliest_needed(options: Options, *, finds_changes: bool = False) -> float | None:
+    """Returns the Unix time before which no request can affect the answer, or None if any may."""
+    if not options.selection.since or "returning" in with_sources(options.named_fields, options.definitions):
+        return None
+    since = Plan(options).period(np.array(_WIDEST_UTC_OFFSETS))[0]
+    if options.rules:
+        since = min(since, time.time() - (options.rules_reach or 0))
+    return since - (_USUAL_SECONDS if finds_changes or options.rules_reach is None else 0)
 
 
 def listed(text: str | None, separator: str = ",") -> tuple[str, ...]:

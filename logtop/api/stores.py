@@ -22,6 +22,7 @@ from logtop.errors import InputError, UsageError
 from logtop.formats.detection.sample import Hints
 from logtop.formats.values.secrets import is_credential, is_secret_parameter
 from logtop.sources.listing import list_inputs
+from logtop.sources.locations import Location
 from logtop.store.recorder import Recorder
 from logtop.store.store import Store
 
@@ -46,10 +47,10 @@ class StoreInfo:
 def filled_store(arguments: Arguments, options: Options, progress: Progress) -> Iterator[StoreSnapshot]:
     """Adds to the store what the logs have beyond it, and gives all that it then holds."""
     with closing(store := store_for(arguments, options)):
-        recorder = open_store(store, arguments.paths, retention_of(arguments))
+        recorder = open_store(store, arguments.inputs, retention_of(arguments))
         with progress("Storing", None) as on_read:
-            stored = fill(recorder, arguments.paths, options.hints, on_read)
-        if arguments.paths and not store.is_ours_to_write:
+            stored = fill(recorder, arguments.inputs, options.hints, on_read)
+        if arguments.inputs and not store.is_ours_to_write:
             warning = f"{store.path}: {why_not_written(store)}, so new lines are counted here and not added"
             stored = replace(stored, notices=[*warnings([warning]), *stored.notices])
         store.stop_writing()
@@ -65,7 +66,7 @@ def store_for(arguments: Arguments, options: Options) -> Store:
     for name in (*options.named_fields, *dict(options.hints.fields).values()):
         if is_secret_parameter(name) if name.startswith(PARAMETER_PREFIX) else is_credential(name):
             raise UsageError(f"'{name}' is a credential, and a store keeps none. Ask the logs, without --store.")
-    _check_apart(path, arguments.paths)
+    _check_apart(path, arguments.inputs)
     return Store(path)
 
 
@@ -95,7 +96,7 @@ def info(path: str) -> StoreInfo:
         bytes=sum(part.size for part in parts),
         files=len(parts),
         format_version=contents.version,
-        inputs=list(dict.fromkeys(each.log for each in contents.checkpoints if each.offset)),
+        inputs=list(dict.fromkeys(each.log for each in contents.checkpoints if each.offset or each.times)),
         gaps=[{"file": gap.file, "reason": gap.text} for gap in gaps],
     )
 
@@ -112,7 +113,7 @@ def prune(path: str, until: str) -> int:
     return recorder.pruned
 
 
-def repaired(path: str, paths: Sequence[str], hints: Hints, progress: Progress) -> Repair:
+def repaired(path: str, paths: Sequence[Location], hints: Hints, progress: Progress) -> Repair:
     """Drops a store's damaged files, and adds what it lacks from these logs, or else from those that it knows."""
     list_inputs(paths)  # a mistyped path is an error before anything is changed
     _check_apart(path, paths)
@@ -121,8 +122,8 @@ def repaired(path: str, paths: Sequence[str], hints: Hints, progress: Progress) 
         return repair(store, paths, hints, on_read)
 
 
-def _check_apart(store: str, paths: Sequence[str]) -> None:
-    if any(_covers(os.path.realpath(pattern), Path(store).resolve()) for pattern in paths):
+def _check_apart(store: str, paths: Sequence[Location]) -> None:
+    if any(_covers(os.path.realpath(each.path), Path(store).resolve()) for each in paths if each.path):
         raise UsageError("the store and the logs must be apart, or it would be read as one of them. Move --store.")
 
 

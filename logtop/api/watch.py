@@ -10,12 +10,13 @@ from typing import Protocol
 
 from logtop.api.arguments import Arguments
 from logtop.api.parsing import parse_size, span_of
+from logtop.api.question import earliest_needed
 from logtop.api.stores import retention_of, store_for
 from logtop.client.alerts import Alert
 from logtop.client.notices import Notice
 from logtop.client.protocol import Status
 from logtop.engine.filling import open_store, take_over_when_free
-from logtop.engine.inputs import Inputs, is_pipe
+from logtop.engine.inputs import Inputs
 from logtop.engine.live.engine import Engine
 from logtop.engine.live.service import Service
 from logtop.engine.options import Options
@@ -25,6 +26,8 @@ from logtop.engine.summarising import summarise_the_opening
 from logtop.errors import InputError, UsageError
 from logtop.formats.servers import configured_logs
 from logtop.parse.files import kind_to_read
+from logtop.sources.feed import Feed
+from logtop.store.follower import StoreFollower
 from logtop.store.retention import KeepForRules, KeepNothing, KeepRecent, KeepRows
 from logtop.store.row_buffer import Budget
 from logtop.store.store import Store
@@ -59,7 +62,7 @@ class Watch:
     def __init__(
         self, arguments: Arguments, options: Options, stdin: int, *, is_on_screen: bool, is_open_ended: bool
     ) -> None:
-        self.arguments, self.options, paths = arguments, options, arguments.paths
+        self.arguments, self.options, paths = arguments, options, arguments.inputs
         budget = Budget(parse_size("--memory", arguments.memory), parse_size("--spill", arguments.spill))
         retain = retention_of(arguments)
         #: Requests are forgotten once they are so many seconds old.
@@ -68,16 +71,23 @@ class Watch:
             raise UsageError(f"'{rule.text}' looks further back than --keep or --retain keeps.")
         recorder = open_store(store_for(arguments, options), paths, retain) if arguments.store or retain else None
         is_recording = bool(recorder and recorder.writer.store.is_ours_to_write)
-        self.inputs = Inputs(
-            paths, options.hints.encoding, arguments.tail, stdin, recorder.tracker if recorder else None
-        )
+
+        def since() -> float | None:
+            if recorder:  # it is to hold all history, whatever this watch shows
+                return recorder.horizon()
+            return max(earliest_needed(options) or 0, time.time() - keep if keep else 0) or None
+
+        tracker = recorder.tracker if recorder else None
+        self.inputs = Inputs(paths, options.hints.encoding, arguments.tail, stdin, tracker, since=since)
+        feed: Feed = self.inputs.feed
+        if recorder and not paths and not is_recording:
+            feed = StoreFollower(recorder.writer.store, recorder.writer.parts, recorder.writer.facts.rejected)
         # Files that turn up later are compared with the rows kept here, unless a store has those.
-        plan = Plan(
-            options, is_open_ended=is_open_ended, compares_files=not is_recording and not all(map(is_pipe, paths))
-        )
+        compares_files = not is_recording and not all(each.is_pipe or each.is_syslog for each in paths)
+        plan = Plan(options, is_open_ended=is_open_ended, compares_files=compares_files)
         is_summarised = is_on_screen and not keep
         self.engine = Engine(
-            self.inputs.feed,
+            feed,
             plan,
             KeepRecent(budget, seconds=keep) if keep else _retention(plan, budget),
             kind=None if recorder else kind_to_read(self.inputs.files_at_start(), options.hints),
@@ -130,7 +140,7 @@ def _retention(plan: Plan, budget: Budget) -> KeepRows:
 
 def with_the_servers_logs(arguments: Arguments) -> Arguments:
     """If the arguments name no input, adds the access logs that nginx's or Apache's configuration names."""
-    if arguments.paths or arguments.store:
+    if arguments.inputs or arguments.store:
         return arguments
     configured = configured_logs(arguments.server_config, asks_nginx=True)
     paths = dict.fromkeys(path for path, _ in configured if any(map(os.path.isfile, [path, *glob.glob(path)])))

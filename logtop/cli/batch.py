@@ -100,7 +100,7 @@ def print_changes(dataset: Dataset, form: str) -> None:
     """Prints the episodes in a dataset."""
     from logtop.outputs.changes import changes_as_json, changes_as_text
 
-    with dataset.read(progress_bar) as run:
+    with dataset.read(progress_bar, finds_changes=True) as run:
         changes = run.changes()
     tell_about(changes.read, Topic.GAP, Topic.WARNING)
     review, notes = changes.review, changes.notes_on_the_log

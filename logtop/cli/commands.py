@@ -71,7 +71,7 @@ def logtop(context: click.Context) -> None:
 def batch(output: str, title: str | None, output_dir: str | None, **arguments: Any) -> int:
     """Count files once, and print a report.
 
-    A PATH is a file, a folder, a glob, - for standard input, or an hdfs:// URL.
+    A PATH is a file, a folder, a glob, - for standard input, or an ssh://, s3:// or hdfs:// URL.
 
     pv counts requests, uv distinct visitors, and views the requests that are page views. `logtop formats FILE` lists
     the fields that a log has.
@@ -168,7 +168,8 @@ def watch(**arguments: Any) -> None:
       logtop watch /var/log/nginx/access.log
       logtop watch '/var/log/nginx/*.log' --tail 10000 --where bot=false
       logtop watch access.log --output json --interval 5
-      kubectl logs -f deploy/ingress | logtop watch -
+      logtop watch ssh://web{1,2,3}/var/log/nginx/access.log
+      logtop watch --run 'edge=kubectl logs -f deploy/edge'
     """
     _watch(click.get_current_context(), **arguments)
 
@@ -194,6 +195,7 @@ def serve(listen: str, title: str | None, **arguments: Any) -> None:
     \b
     Examples:
       logtop serve /var/log/nginx/access.log --keep 24h
+      logtop serve syslog://0.0.0.0:5514 --store ~/site
       logtop serve access.log --store ~/site --alert changes --notify https://hooks.example/x
     """
     should_stop = _catch_signals()
@@ -207,7 +209,7 @@ def _dataset(arguments: dict[str, Any], *, finds_logs: bool = False) -> "Dataset
     from logtop.cli.datasets import dataset_of
 
     dataset = dataset_of(arguments, finds_logs=finds_logs)
-    if not dataset.arguments.paths and not dataset.arguments.store:
+    if not dataset.arguments.inputs and not dataset.arguments.store:
         raise click.UsageError("Missing argument 'PATH...'", click.get_current_context())
     return dataset
 
@@ -226,7 +228,7 @@ def _watch(context: click.Context, output: str, interval: float, theme: str, **a
     from logtop.cli.watch import print_reports, show_dashboard
 
     dataset = dataset_of(arguments, finds_logs=True)
-    if not dataset.arguments.paths and not dataset.arguments.store:
+    if not dataset.arguments.inputs and not dataset.arguments.store:
         raise click.exceptions.NoArgsIsHelpError(context)
     if output == "json":
         _warn_of_idle_destinations(dataset)
@@ -269,7 +271,7 @@ def formats(**arguments: Any) -> None:
     from logtop.client.display import visible
     from logtop.formats.detection.detect import FORMATS
 
-    if arguments["paths"]:
+    if arguments["paths"] or arguments["source"] or arguments["run"]:
         emit("\n".join("".join(f"{visible(line)}\n" for line in lines) for lines in _dataset(arguments).describe()))
     else:
         emit("".join(f"{name:15}{text}\n" for name, text in FORMATS.items()))

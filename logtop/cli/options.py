@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from logtop.cli.config import LIST, load_config
 
@@ -31,7 +32,12 @@ class Command(click.Command):
             if not each.multiple and not ctx.resilient_parsing and len(set(given.get(str(each.name), ()))) > 1:
                 way_out = " Put commas between the names" if each.metavar == LIST else ""
                 raise click.UsageError(f"{each.opts[0]} is given more than once, and takes one value.{way_out}", ctx)
-        return super().parse_args(ctx, args)
+        rest = super().parse_args(ctx, args)
+        # Inputs from the settings are defaults, which those on the command line replace.
+        inputs = [name for name in ("paths", "source", "run") if ctx.params.get(name)]
+        if typed := [name for name in inputs if ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE]:
+            ctx.params |= {name: () for name in inputs if name not in typed}
+        return rest
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """Writes the options under their headings."""
@@ -183,6 +189,12 @@ following = _group(
 )
 reading = _group(
     "Reading the logs",
+    option("--source NAME=PATH", "A path or URL to read, and the source of its requests. Repeatable.", multiple=True),
+    option(
+        "--run NAME=COMMAND",
+        "A command to read the output of, as in 'web=docker logs -f web'. Repeatable.",
+        multiple=True,
+    ),
     option("--format F", "A name from `logtop formats`, or a pasted log_format or LogFormat.", shell_complete=complete),
     option("--field ROLE=NAME", "The column or JSON key that holds page, ip, time… Repeatable.", multiple=True),
     option(

@@ -32,7 +32,7 @@ def run_prune(path: str, until: str) -> None:
 
 def run_repair(path: str, logs: Dataset) -> None:
     """Repairs a store from some logs, and says what was done."""
-    done = stores.repaired(path, logs.arguments.paths, logs.options.hints, progress_bar)
+    done = stores.repaired(path, logs.arguments.inputs, logs.options.hints, progress_bar)
     damage = f"dropped {plural(done.files_given_up, 'damaged file')}" if done.files_given_up else "no file is damaged"
     tell(f"{damage}; added {plural(done.added, 'request')} from the logs")
     for notice in dict.fromkeys(done.notices):

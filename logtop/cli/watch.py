@@ -49,7 +49,7 @@ def show_dashboard(dataset: Dataset, theme: str, should_stop: Callable[[], bool]
     if options.is_comparing and options.selection.since:  # here the range is a window, which the user can change
         opening = replace(opening, compared=(options.selection.since, options.selection.until))
         dataset = Dataset(replace(dataset.arguments, compare=False, since=None, until=None))
-    stdin = _take_keyboard(is_reading_stdin="-" in dataset.arguments.paths)
+    stdin = _take_keyboard(is_reading_stdin=any(each.path == "-" for each in dataset.arguments.inputs))
     watch, monitor = watch_with_alerts(dataset, lambda: dataset.watch(is_on_screen=True, stdin=stdin))
     service = watch.service
     if has_store:  # it is read outside the interpreter, and so beside the imports below
@@ -69,7 +69,7 @@ def show_dashboard(dataset: Dataset, theme: str, should_stop: Callable[[], bool]
             app.run()
         finally:
             os.dup2(stderr, 2)
-    if app.clipboard.startswith("logtop batch") and app.clipboard.isprintable():
+    if app.clipboard.startswith(("logtop batch", "logtop watch")) and app.clipboard.isprintable():
         print(app.clipboard)  # not every terminal lets us copy, and here it can be selected in one piece
     if has_store and not service.failure:
         service.submit(Engine.save).result()

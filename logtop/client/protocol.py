@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from enum import StrEnum, auto
 from typing import Any, Protocol
 
 from aggregators.columns.moments import Moment
@@ -45,6 +46,16 @@ class RecentStats:
     p95_ms: float | None = None
 
 
+class HostState(StrEnum):
+    """How the reading of another machine's logs stands."""
+
+    CONNECTING = auto()
+    LIVE = auto()
+    #: Its link is too slow for it to catch up soon.
+    BEHIND = auto()
+    DOWN = auto()
+
+
 @dataclass(frozen=True)
 class Status:
     """The state of a watch at one moment: what it has read, its progress, its notices and its alerts."""
@@ -80,6 +91,8 @@ class Status:
     has_loaded: bool = False
     #: Nothing more can come, and all has been counted.
     has_ended: bool = False
+    #: Each machine that is read over ssh, and how that stands.
+    hosts: tuple[tuple[str, HostState], ...] = ()
     #: The alerts that are firing.
     alerts: tuple[Alert, ...] = ()
 

@@ -110,7 +110,7 @@ class Comparison:
         files = self._unused(counted.in_seconds(distinct(times), files=among), self._used)
         for name, theirs in files.items():
             is_duplicate[~is_duplicate] = is_shared = shared(rest := ours.filter(~is_duplicate), theirs)
-            self._used[name] = _recent(self._used.get(name), rest.filter(is_shared))
+            self._used[name] = recent(self._used.get(name), rest.filter(is_shared))
         if not is_duplicate.all():
             left = {name: theirs.filter(~shared(theirs, ours)) for name, theirs in files.items()}
             if may_be_cut and any((theirs["time"] == times[-1]).any() for theirs in left.values()):
@@ -124,7 +124,7 @@ class Comparison:
             last = max((theirs["time"].to_numpy().max() for theirs in files.values()), default=NO_TIME)
             is_changed = as_many_in_their_second(rest.filter(~is_masked), earlier.filter(~shared(earlier, rest)))
             is_duplicate[~is_duplicate] = is_changed & ((times > times.min()) & (times < last))[~is_duplicate]
-        self._added = _recent(self._added, ours.filter(~is_duplicate))
+        self._added = recent(self._added, ours.filter(~is_duplicate))
         return is_duplicate
 
     def _possible_originals(self, ours: pl.DataFrame, theirs: pl.DataFrame) -> pl.DataFrame:
@@ -191,6 +191,7 @@ def _without_addresses(requests: pl.DataFrame) -> pl.DataFrame:
     return requests.drop("ip", "forwarded", strict=False) if "page" in requests else requests
 
 
-def _recent(earlier: pl.DataFrame | None, later: pl.DataFrame) -> pl.DataFrame:
+def recent(earlier: pl.DataFrame | None, later: pl.DataFrame) -> pl.DataFrame:
+    """Joins two frames of requests, and keeps those that a line which is out of order could still repeat."""
     both = later if earlier is None else joined([earlier, later])
     return both.filter((pl.col("time") >= pl.col("time").last() - DISORDER) | (pl.col("time") == NO_TIME))

@@ -19,6 +19,7 @@ from logtop.duplicates.copies import KnownCopies
 from logtop.duplicates.counted import Counted, Lookup, Range, ranges_of
 from logtop.duplicates.health_checks import health_checks
 from logtop.duplicates.matching import frame_of
+from logtop.duplicates.replays import Replays
 from logtop.duplicates.screening import with_shared_requests
 from logtop.duplicates.stretches import Spans, Stretch, StretchFinder
 from logtop.errors import InputError
@@ -31,6 +32,7 @@ from logtop.sources.follow.names import is_named_as_a_log, is_rotated, log_of
 _MOST_HELD = 10_000
 _MOST_NOTICES = 3
 _OF_KNOWN_TEXT = (Provenance.REREAD, Provenance.REPLACEMENT)
+_REPEATING = (Provenance.REREAD, Provenance.REPLAY)
 
 
 @dataclass
@@ -56,7 +58,7 @@ class DuplicateFilter:
         self.lookup, self._spans = lookup, Spans(stored)
         #: For an origin, a range of time whose requests were counted and then removed. They must not come back.
         self.removed: Callable[[Origin], Range | None] = lambda origin: None
-        self._copies = KnownCopies(copies)
+        self._copies, self.replays = KnownCopies(copies), Replays()
         self._texts: WeakKeyDictionary[Origin, _Text] = WeakKeyDictionary()
         self._too_old: Counter[str] = Counter()
 
@@ -67,8 +69,8 @@ class DuplicateFilter:
 
     @property
     def notices(self) -> list[Notice]:
-        """Warnings about requests that were left out because their time has been pruned."""
-        return warnings(
+        """Gaps between the runs of commands, and warnings about requests whose time has been pruned."""
+        return self.replays.notices + warnings(
             f"{name}: left out {plural(count, 'request')} from a time whose requests have been removed"
             for name, count in self._too_old.most_common(_MOST_NOTICES)
         )
@@ -98,6 +100,7 @@ class DuplicateFilter:
         stretches = [each for origin in by_origin for each in self._stretches(origin, rows, by_origin[origin], is_new)]
         if stretches:
             self._compare(stretches, rows, by_origin, is_new, batch)
+        self._mark_replays(rows, by_origin, is_new)
         for origin, places in by_origin.items():
             self._note_outcome(origin, rows.raw("time")[places], is_new[places])
         # The lines that cannot be read in a copy were rejected in its original too.
@@ -121,9 +124,20 @@ class DuplicateFilter:
         text.comparison.originals |= self._copies.files.get(text.comparison.name, set())
         text.comparison.related_logs = self._copies.logs.get(log_of(text.comparison.name), set())
         if (removed := text.removed) and (is_old := (times >= max(1, removed[0])) & (times <= removed[1])).any():
-            self._too_old += {origin.name: int(is_old.sum()) * (origin.provenance is not Provenance.REREAD)}
+            self._too_old += {origin.name: int(is_old.sum()) * (origin.provenance not in _REPEATING)}
             is_new[places[is_old]], places, times = False, places[~is_old], times[~is_old]
-        yield from text.finder.find(origin, places, times)
+        if origin.provenance is not Provenance.REPLAY:
+            yield from text.finder.find(origin, places, times)
+
+    def _mark_replays(self, rows: Rows, by_origin: dict[Origin, Ints], is_new: Mask) -> None:
+        """Marks as not new what commands repeat. Each is compared only with itself, and so needs no evidence."""
+        is_earlier = np.zeros(rows.height, np.bool_)
+        for origin, places in by_origin.items():
+            if origin.provenance is Provenance.REPLAY:
+                origin.has_duplicates |= not is_new[places].all()
+                places, earlier = places[is_new[places]], rows.take(np.flatnonzero(is_earlier & is_new))
+                is_new[places] = ~self.replays.repeated(origin, rows, places, self.lookup, earlier)
+                is_earlier[places] = True
 
     def _compare(
         self, stretches: list[Stretch], rows: Rows, by_origin: dict[Origin, Ints], is_new: Mask, batch: RecordBatch

@@ -12,7 +12,7 @@ from threading import Thread
 from aggregators.columns.dictionaries import Dictionaries
 from logtop.client.display import plural
 from logtop.client.notices import Notice, Topic, warnings
-from logtop.engine.inputs import Inputs, is_pipe
+from logtop.engine.inputs import Inputs
 from logtop.engine.options import Options
 from logtop.engine.plan import Plan
 from logtop.engine.read_loop import ReadLoop
@@ -24,6 +24,7 @@ from logtop.errors import InputError, explained
 from logtop.formats.detection.sample import Hints
 from logtop.formats.reader import REQUESTS
 from logtop.parse.pipeline import WORKERS
+from logtop.sources.locations import Location, locations_of
 from logtop.store.recorder import Recorder
 from logtop.store.store import Store
 
@@ -33,7 +34,7 @@ _ROWS_PER_DICTIONARIES = 4_000_000
 _TAKEOVER_SECONDS = 1.0
 
 
-def open_store(store: Store, paths: Sequence[str], retain: int | None) -> Recorder:
+def open_store(store: Store, paths: Sequence[str | Location], retain: int | None) -> Recorder:
     """Opens a store: as its writer, if there is anything to change and it has no other.
 
     Raises InputError. The caller must close the store even then, since it may hold a lock.
@@ -43,8 +44,9 @@ def open_store(store: Store, paths: Sequence[str], retain: int | None) -> Record
             f"{store.path}: there is no store here. Give a log to begin one, as in: logtop batch LOG --store DIR"
         )
     contents = store.begin_writing() if paths or retain else None
-    if not contents and any(map(is_pipe, paths)):
-        raise InputError(f"{store.path}: {why_not_written(store)}, so piped lines cannot be stored. None was read.")
+    if not contents and (streams := [each for each in locations_of(paths) if each.is_stream]):
+        lines = "piped lines" if streams[0].is_pipe else f"the lines of {streams[0].title}"
+        raise InputError(f"{store.path}: {why_not_written(store)}, so {lines} cannot be stored. None was read.")
     recorder = Recorder(store, contents or store.read(), retain)
     use = "writing" if contents else "reading"
     _log.info("opened the store %s for %s, with %s", store.path, use, plural(len(recorder.writer.parts), "file"))
@@ -59,7 +61,7 @@ def why_not_written(store: Store) -> str:
 
 def fill(
     recorder: Recorder,
-    paths: Sequence[str],
+    paths: Sequence[str | Location],
     hints: Hints,
     on_read: Callable[[int, int], None],
     *,
@@ -69,7 +71,9 @@ def fill(
 
     `on_read` is told how many more bytes have been read, and how many there are in all.
     """
-    inputs = Inputs(paths, hints.encoding, None, tracker=recorder.tracker, is_one_off=is_one_off)
+    inputs = Inputs(
+        paths, hints.encoding, None, tracker=recorder.tracker, is_one_off=is_one_off, since=recorder.horizon
+    )
     with closing(inputs), ThreadPoolExecutor(WORKERS) as pool:
         recording, plan = Recording(recorder, is_one_off=is_one_off), Plan(Options(hints=hints), is_stored=True)
         text = FeedInput(inputs.feed, plan.hints, REQUESTS)
@@ -88,8 +92,8 @@ def fill(
                 inputs.pace.wait(0.05, has_read=stats.lines != lines, is_behind=loop.is_busy)
         for batch, selected, _ in loop.drain():
             stats.add(batch, selected)
-        if inputs.follower:
-            inputs.follower.conclude()
+        for follower in inputs.followers:
+            follower.conclude()
         deque(loop.save(), 0)
         recorder.keep_to_retention(is_due=True)
         notices = [
@@ -104,7 +108,7 @@ def fill(
 
 
 def take_over_when_free(
-    path: str, logs: Sequence[str], hints: Hints, retain: int | None, show: Callable[[list[Notice]], None]
+    path: str, logs: Sequence[Location], hints: Hints, retain: int | None, show: Callable[[list[Notice]], None]
 ) -> None:
     """Waits on a thread until the store has no other writer, and then keeps it filled. `show` gets its notices.
 

@@ -18,8 +18,9 @@ _TRICKLE_LINES, _TRICKLE_STEPS, _TRICKLE_TICK = 20_000, 3, 0.7
 class PollTimer:
     """Does the waiting between a feed's polls. Only `announce` and `interrupt` may be called from other threads."""
 
-    def __init__(self, follower: Follower | None) -> None:
-        self._follower = follower
+    def __init__(self) -> None:
+        #: Those of local files, which read only when they are polled.
+        self.followers: list[Follower] = []
         self._has_news, self._is_wanted = Event(), Event()
         self._watcher = FolderWatcher(self.announce)
         self._read_at = time.monotonic()
@@ -40,10 +41,10 @@ class PollTimer:
         if has_read:
             self._read_at = time.monotonic()
         is_quiet = time.monotonic() - self._read_at > _QUIET_SECONDS
-        self._watcher.watch(self._follower.folders if self._follower and is_quiet else ())
+        self._watcher.watch({folder for each in self.followers if is_quiet for folder in each.folders})
         tick = TICK if is_quiet else _SHORT_TICK
         if is_behind:
-            self._has_news.wait(0 if has_read or self._follower else 0.02)
+            self._has_news.wait(0 if has_read or any(each.status().backlog for each in self.followers) else 0.05)
         elif has_read and not has_ended:
             self._is_wanted.wait(longest)
         elif not has_read and self._has_news.wait(min(longest, tick)) and not self._is_wanted.is_set():

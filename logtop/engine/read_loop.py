@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
@@ -101,6 +101,12 @@ class ReadLoop:
         stages = (self._text, self._duplicates, self._recording, self.stored)
         return [*self._failures, *(notice for stage in stages if stage for notice in stage.notices)]
 
+    def add_parts(self, parts: Sequence[Part]) -> None:
+        """Has more stored parts read, which the store has gained since it was opened."""
+        self.parts += parts
+        if self.stored and not self.plan.is_settled:
+            self.plan = self._first_plan = replace(self.stored, parts=parts).settle(self.plan)
+
     def settle(self) -> None:
         """Reads the first text, so that the plan is complete before anything is counted."""
         self._polled = self._poll()
@@ -123,9 +129,9 @@ class ReadLoop:
             if self._recording:
                 yield from self.save()  # the lines that a pipe gave before it failed cannot be read again
             raise
-        if self._recording and self._recording.is_due(is_behind=self._text_status.backlog > 0):
+        if self._recording and self._recording.is_due(is_behind=self._text_status.is_behind):
             yield from self.drain()
-            self._recording.save_or_wait(self._text_status, self.notices)
+            self._recording.save_or_wait(self._text_status)
 
     def drain(self) -> Iterator[Loaded]:
         """Hands out all the batches that are being worked on."""
@@ -135,7 +141,7 @@ class ReadLoop:
         """Hands out the same, and saves everything that has been read, if there is a store to add to."""
         yield from self.drain()
         if self._recording:
-            self._recording.save(self._text_status, self.notices)
+            self._recording.save(self._text_status)
 
     @property
     def _text_status(self) -> FeedStatus:

@@ -1,9 +1,8 @@
 """When the rows that a read loop adds to a store are saved, and what happens while its disk is full."""
 
 import time
-from collections.abc import Sequence
 
-from logtop.client.notices import Notice, Topic, about, outages
+from logtop.client.notices import Notice, outages
 from logtop.duplicates.filter import DuplicateFilter
 from logtop.errors import TemporaryError
 from logtop.sources.feed import FeedStatus
@@ -25,7 +24,7 @@ class Recording:
         self.recorder, self._is_one_off = recorder, is_one_off
         #: Takes out of new text the requests that the store has, or that were pruned from it.
         self.duplicates = DuplicateFilter(recorder.rows_between, recorder.ranges, recorder.writer.facts.copies)
-        self.duplicates.removed = recorder.pruned_for
+        self.duplicates.removed, self.duplicates.replays.last_stored = recorder.pruned_for, recorder.last_of
         #: Why saving fails just now, when to try again, and how often that has been done.
         self._outage: list[Notice] = []
         self._retry_at, self._tries = 0.0, 0
@@ -43,27 +42,27 @@ class Recording:
             return time.monotonic() >= self._retry_at or self.recorder.is_full
         return self._has_new_log or self.recorder.is_due(is_behind=is_behind)
 
-    def save(self, status: FeedStatus, notices: Sequence[Notice]) -> None:
-        """Saves all waiting rows, given how the feed stands and all that the loop has to tell. Raises InputError."""
+    def save(self, status: FeedStatus) -> None:
+        """Saves all waiting rows, given how the feed stands. Raises InputError."""
         if self._outage:
             self.recorder.writer.recover()
-        self._seal(status, notices)
+        self._seal(status)
         self.recorder.save()
-        if not status.backlog:
+        if not status.is_behind:
             self.recorder.keep_to_retention()
         self._outage = []
 
-    def save_or_wait(self, status: FeedStatus, notices: Sequence[Notice]) -> None:
+    def save_or_wait(self, status: FeedStatus) -> None:
         """Saves too, but if the disk is full, notes that and leaves the rows for a later try."""
         try:
             if self._outage:  # first what failed, so that each try does not leave another small part
                 self._tries += 1
                 if self.recorder.is_full or self._tries % _TRIES_PER_PART == 0:
-                    self._seal(status, notices)
+                    self._seal(status)
                 self.recorder.writer.recover()
             if self._outage or self._has_new_log:
                 self.recorder.save()
-            self.save(status, notices)
+            self.save(status)
         except TemporaryError as error:
             if self._is_one_off or sum(part.size for part in self.recorder.writer.unsaved) > _MOST_UNSAVED:
                 raise
@@ -76,7 +75,5 @@ class Recording:
         """A new log's start is saved before its rows: after a failure, its rotations must not pass for history."""
         return self.recorder.tracker.began != self.recorder.writer.facts.began
 
-    def _seal(self, status: FeedStatus, notices: Sequence[Notice]) -> None:
-        if status.ended and not about(notices, Topic.FAILURE):
-            self.recorder.tracker.close_immutable_files()
-        self.recorder.seal(status.notices, self.duplicates.copies)
+    def _seal(self, status: FeedStatus) -> None:
+        self.recorder.seal([*status.notices, *self.duplicates.replays.notices], self.duplicates.copies)

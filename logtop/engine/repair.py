@@ -12,6 +12,7 @@ from aggregators.columns.timestamps import DAY
 from logtop.client.notices import Notice
 from logtop.engine.filling import fill
 from logtop.formats.detection.sample import Hints
+from logtop.sources.locations import Location
 from logtop.sources.paths import unreadable
 from logtop.sources.schemes import is_file
 from logtop.store.manifest import Gap
@@ -30,7 +31,7 @@ class Repair:
     notices: Sequence[Notice]
 
 
-def repair(store: Store, paths: Sequence[str], hints: Hints, on_read: Callable[[int, int], None]) -> Repair:
+def repair(store: Store, paths: Sequence[str | Location], hints: Hints, on_read: Callable[[int, int], None]) -> Repair:
     """Gives up a store's damaged files, and reads these logs again, or else all the logs that the store knows.
 
     A damaged file is a gap until its requests are restored. This process must be the store's writer.
@@ -76,7 +77,7 @@ def _gap(name: str, count: int, day: str | None, last: int) -> Gap:
 
 
 def _known_logs(recorder: Recorder) -> list[str]:
-    read = (each for each in recorder.tracker if not each.is_left_out)
+    read = (each for each in recorder.tracker if each.opening and not each.is_left_out)
     paths = dict.fromkeys(path for each in read for path in (each.log, each.path))
     try:
         return list(filter(is_file, paths))

@@ -19,6 +19,7 @@ from aggregators.query.schema import Schema
 from aggregators.query.selection import Selection
 from logtop.client.display import key_text, part_texts, plural, size_text, visible
 from logtop.client.notices import Notice, Topic, about
+from logtop.client.protocol import HostState
 from logtop.engine.anonymizer import without_folders
 from logtop.parse.batches import Reject
 
@@ -53,6 +54,8 @@ class IngestReport:
     activity: Ints = field(compare=False)
     #: A watch has yet to read some of what was there.
     is_loading: bool = field(default=False, kw_only=True)
+    #: In a watch: each machine that is read over ssh, and how that stands.
+    hosts: tuple[tuple[str, HostState], ...] = field(default=(), kw_only=True)
     #: Clients were taken from X-Forwarded-For, though no option said so.
     is_trust_assumed: bool = field(default=False, kw_only=True)
     #: `lines` do not allow for the filters on visits, which only the figures can.
@@ -70,6 +73,7 @@ class IngestReport:
             self,
             selection=replace(self.selection, conditions=conditions),
             rejects=[replace(reject, file=hide(reject.file)) for reject in self.rejects],
+            hosts=tuple((hide(host), state) for host, state in self.hosts),
             notices=[
                 replace(notice, text=hide(notice.text), file=hide(notice.file), excerpt="") for notice in self.notices
             ],

@@ -14,6 +14,7 @@ from logtop.parse.pipeline import jobs_of, share_of_a_job
 from logtop.sources.blocks import Block
 from logtop.sources.feed import Feed, FeedStatus
 from logtop.sources.paths import Input, Listing
+from logtop.sources.prefetch import prefetched
 
 #: Yields the chunks of a file, and tells a function how many more of its bytes are done.
 ReadFile = Callable[[Input, Reader, Callable[[int], None]], Iterable[Chunk]]
@@ -57,8 +58,8 @@ class FileInput(TextInput):
         def count(size: int) -> None:
             text._bytes_read += size
 
-        reader = Reader(hints, kind_to_read(listing.inputs, hints))
-        text = cls(reader, chain.from_iterable(read(item, reader, count) for item in listing.inputs), listing.notices)
+        reader, inputs = Reader(hints, kind_to_read(listing.inputs, hints)), prefetched(listing.inputs)
+        text = cls(reader, chain.from_iterable(read(item, reader, count) for item in inputs), listing.notices)
         return text
 
     @override
@@ -97,7 +98,9 @@ class FeedInput(TextInput):
     def _poll_once(self) -> list[Chunk]:
         blocks, status, reader, kind = self._feed.poll(), self._feed.status(), self.reader, self.reader.kind
         self._on_blocks(blocks)
-        chunks = [chunk for block in blocks for chunk in reader.read(block)]
+        chunks = [
+            chunk for block in blocks for chunk in (reader.finish(block.origin) if block.is_end else reader.read(block))
+        ]
         chunks += reader.release(is_last=status.ended or self.is_stopping)
         chunks += reader.finish() if status.ended else []
         if reader.kind != kind:

@@ -29,6 +29,7 @@ from logtop.hadoop.layout import is_hadoop_part
 from logtop.sources.blocks import BLOCK_SIZE, Block, Origin
 from logtop.sources.codecs import container_of
 from logtop.sources.follow.names import earlier_names
+from logtop.sources.naming import log_behind
 
 #: A sample of this many lines settles a file's format, or that it has none.
 ENOUGH_LINES = 150
@@ -153,7 +154,9 @@ class Reader:
 
         Lines may be held until the format is known.
         """
-        origin, progress = block.origin, self._progress.setdefault(block.origin, _Progress())
+        if (origin := block.origin).is_pipe and origin not in self._progress:  # its last writer's faults are past
+            self.refusals = {each: refusal for each, refusal in self.refusals.items() if each.name != origin.name}
+        progress = self._progress.setdefault(origin, _Progress())
         if progress.is_abandoned:
             return []
         if progress.early is not None and not progress.early.strip() and begins_with_heading(block.data):
@@ -389,4 +392,4 @@ def _shape(origin: Origin, data: bytes) -> tuple[str, bytes, bytes]:
     line = data[:4096].partition(b"\n")[0]
     first_word = re.match(rb"[0-9][0-9./:-]*|", line)
     punctuation = (first_word[0] if first_word else b"").translate(None, b"0123456789")
-    return _NUMBERS_IN_PATH.sub("", origin.name), _NOT_SHAPE.sub(b"", line), punctuation
+    return _NUMBERS_IN_PATH.sub("", "/".join(log_behind(origin.name))), _NOT_SHAPE.sub(b"", line), punctuation

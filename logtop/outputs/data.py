@@ -88,6 +88,7 @@ def as_json(report: QueryResult, noted: Sequence[Topic] = (Topic.NOTE,), alerts:
         "skipped": [{"file": each.file, "reason": each.text} for each in report.about(Topic.SKIPPED)],
         "skipped_by_time": report.skipped.size and {"bytes": report.skipped.size, "files": report.skipped.files},
         "gaps": [{"file": each.file, "reason": each.text} for each in report.about(Topic.GAP)],
+        "hosts": [{"host": host, "state": state} for host, state in report.hosts],
         "notes": [each.text for each in report.about(*noted)],
     }
     document: dict[str, object] = {

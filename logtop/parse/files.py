@@ -14,6 +14,7 @@ from logtop.sources.blocks import BLOCK_SIZE, Block, Origin, cut_blocks
 from logtop.sources.codecs import codec_of, decompress, parquet_text, peeked
 from logtop.sources.parquet import ParquetSlice, parquet_slices
 from logtop.sources.paths import Input
+from logtop.sources.prefetch import prefetched
 
 _TOP = 1 << 16
 
@@ -84,7 +85,7 @@ def format_at_top(item: Input, reader: Reader) -> Format | None:
 def fields_at_top(inputs: Sequence[Input], hints: Hints) -> set[str]:
     """Returns the fields that several files have between them, going by their first lines."""
     reader, fields = Reader(hints, ANY_KIND), set[str]()
-    for item in inputs if len(inputs) > 1 else ():
+    for item in prefetched(inputs) if len(inputs) > 1 else ():
         if item.size and (format := format_at_top(item, reader)) and format.holds_requests:
             fields |= format.provides
     return fields

@@ -1,6 +1,6 @@
 """From chunks of text to raw rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -116,13 +116,10 @@ class Parser:
         fields, heights = made.present | format.provides, np.diff(lines.searchsorted(first_lines))
         of_chunks = _of_chunks(chunks, heights, fields, dictionaries)
         columns: dict[str, Column] = {**of_chunks, **made.columns, "line": lines}
-        if "source" in of_chunks and "source" in made.columns and "source" not in format.provides:
-            outer, inner = (
-                dictionaries.dictionary("source").decode(np.asarray(part["source"]))
-                for part in (of_chunks, made.columns)
-            )
-            if (sources := joined_names(outer, inner)) is not None:
-                columns["source"] = dictionaries.dictionary("source").encode(sources)
+        if "source" in of_chunks and "source" in made.columns:
+            sources = dictionaries.dictionary("source")
+            own = sources.decode(np.asarray(made.columns["source"]))
+            columns["source"] = sources.encode(_sources(chunks, heights, own, is_logged="source" in format.provides))
         if self._locates_lines:
             numbers = np.array([chunk.block.origin.number for chunk in chunks])
             starts = np.concatenate([_starts_in(chunk.block)[:-1] + chunk.block.offset for chunk in chunks])
@@ -164,10 +161,10 @@ def _accepted_before(lines: Ints, readings: Sequence[FormatRecords]) -> Ints:
 def _of_chunks(
     chunks: Sequence[Chunk], heights: Ints, taken: set[str], dictionaries: Dictionaries
 ) -> dict[str, Column]:
-    """The file's name, the source that `tail` or a pipe's name gives, and a dimension for each `key=value` folder."""
+    """The file's name, its source, and a dimension for each `key=value` folder."""
     origins = [chunk.block.origin for chunk in chunks]
     values: dict[str, list[str | None]] = {"file": [origin.name for origin in origins]}
-    sources = [chunk.block.heading or chunk.block.origin.source for chunk in chunks]
+    sources = [_given(chunk) or chunk.block.heading or chunk.block.origin.source for chunk in chunks]
     if any(sources):
         values["source"] = [source or None for source in sources]
     for place, origin in enumerate(origins):
@@ -177,6 +174,25 @@ def _of_chunks(
                 name = f"partition_{key.lower()}"
             values.setdefault(name, [None] * len(origins))[place] = value or None
     return {name: _spread(_ids(keys, dictionaries.dictionary(name)), heights) for name, keys in values.items()}
+
+
+def _given(chunk: Chunk) -> str:
+    return chunk.block.origin.source if chunk.block.origin.is_source_given else ""
+
+
+def _sources(chunks: Sequence[Chunk], heights: Ints, own: pl.Series, *, is_logged: bool) -> pl.Series:
+    """A name that the user has given comes first, then the lines' `own`, and last the one that their input has.
+
+    A log's own field named `source` may mean something else, so no other name is mixed with its values.
+    """
+
+    def column(names: Iterable[str]) -> pl.Series:
+        texts = pl.Series([valid_text(name) or None for name in names], dtype=pl.String)
+        return texts.gather(np.repeat(np.arange(len(chunks)), heights))
+
+    if not is_logged and (joined := joined_names(column(chunk.block.heading for chunk in chunks), own)) is not None:
+        own = joined.fill_null(column(chunk.block.origin.source for chunk in chunks))
+    return column(map(_given, chunks)).fill_null(own)
 
 
 def _ids(keys: list[str | None], dictionary: Dictionary) -> Ints:

@@ -57,7 +57,7 @@ class Metrics(Collector):
         """Adds a batch of requests to the counters."""
         # After a restart, the rows loaded from a store add up to less than before. Prometheus would take that for a
         # reset, and count them all as new.
-        if selected.is_stored and self._keep:
+        if selected.is_stored and self._keep and not self._service.status.has_loaded:
             return
         self._lines += selected.lines
         if selected.rows.height:

@@ -34,6 +34,8 @@ class Provenance(Enum):
     REPLACEMENT = auto()
     #: It is known text, which is being read again from the top.
     REREAD = auto()
+    #: It is one run of a command, and may begin with what earlier runs gave.
+    REPLAY = auto()
 
 
 @dataclass(eq=False)
@@ -46,8 +48,9 @@ class Origin:
     #: The `key=value` folders above the file.
     partitions: tuple[tuple[str, str], ...] = ()
     is_pipe: bool = False
-    #: The value of the field `source` for its lines. It tells several pipes apart.
+    #: The field `source` of its lines: of all of them if the user has given it, or else of those that name none.
     source: str = ""
+    is_source_given: bool = False
     #: When reading starts mid-file: whole lines from before that point, in which to look for a header.
     preamble: bytes = b""
     #: Reads `size` bytes at `offset` again, from any thread; gives b"" once they are gone.
@@ -70,6 +73,8 @@ class Origin:
     is_copy: bool = False
     #: The latest header, if it is a table whose header has changed.
     header: str = ""
+    #: The length of its text, once `stream_blocks` has come to its end.
+    length: int | None = None
     #: The offset of the first text that was skipped for its time. The lines from there on have no known number.
     skipped_from: int = 1 << 62
     #: Unique in this process. A row that says where its line is has this as its `origin`.
@@ -103,6 +108,8 @@ class Block:
     omitted: int = 0
     #: Rows that are to be read as columns. They stand in for `data`, which is then empty.
     table: "ParquetSlice | None" = None
+    #: It has no lines, and only says that its origin has ended, in a feed that goes on.
+    is_end: bool = False
     #: What a later stage has worked out from `data`, so that the next one need not.
     memo: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
@@ -245,3 +252,17 @@ def cut_blocks(origin: Origin, text: Iterable[bytes], encoding: str = "utf-8", o
     for data in text:
         yield from cutter.feed(data)
     yield from cutter.finish()
+
+
+def stream_blocks(origin: Origin, text: Iterable[bytes], encoding: str) -> Iterator[Block]:
+    """Cuts a text into blocks, of which the last `is_end`. If the text fails, its unfinished line is dropped."""
+    end = 0
+    try:
+        for block in cut_blocks(origin, text, encoding):
+            end = block.end
+            yield block
+        origin.length = end
+    except Exception:
+        yield Block(origin, b"", end, is_end=True)
+        raise
+    yield Block(origin, b"", end, is_end=True)

@@ -1,12 +1,12 @@
 """Feeds: text that a watch reads as it arrives, and that may never end."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 from typing_extensions import override
 
 from logtop.client.notices import Notice, Topic
+from logtop.client.protocol import HostState
 from logtop.errors import explained
 from logtop.sources.blocks import Block
 
@@ -27,6 +27,16 @@ class FeedStatus:
     is_live: bool = True
     #: How many rotations from before the watch could be read too.
     older_files: int = 0
+    #: The part of the backlog that may never clear: that of a busy pipe, or of a slow host.
+    unawaited: int = 0
+    #: Lines come as they are written, so that silence means no traffic. A bucket's come minutes later.
+    is_prompt: bool = True
+    hosts: tuple[tuple[str, HostState], ...] = ()
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether there is a backlog that is worth waiting for."""
+        return self.backlog > self.unawaited
 
 
 class Feed(Protocol):
@@ -63,10 +73,16 @@ class OneRound(Feed):
 
 
 class Feeds(Feed):
-    """Joins several feeds into one. If one fails, the others go on. `notices` are from before they began."""
+    """Joins several feeds into one. If one fails, the others go on."""
 
-    def __init__(self, feeds: Sequence[Feed], notices: Sequence[Notice] = ()) -> None:
-        self._feeds, self._notices = list(feeds), list(notices)
+    def __init__(self) -> None:
+        self._feeds: list[Feed] = []
+        self._notices: list[Notice] = []
+        self._failed_hosts: dict[str, HostState] = {}
+
+    def add(self, feed: Feed) -> None:
+        """Adds one more feed."""
+        self._feeds.append(feed)
 
     @override
     def poll(self) -> list[Block]:
@@ -76,6 +92,7 @@ class Feeds(Feed):
                 blocks += feed.poll()
             except Exception as error:
                 self._notices.append(Notice(Topic.FAILURE, str(explained(error))))
+                self._failed_hosts |= {host: HostState.DOWN for host, _ in feed.status().hosts}
                 self._feeds.remove(feed)
                 feed.close()
         return blocks
@@ -87,9 +104,12 @@ class Feeds(Feed):
             sum(status.backlog for status in statuses),
             sum(status.consumed for status in statuses),
             all(status.ended for status in statuses),
-            (*self._notices, *(notice for status in statuses for notice in status.notices)),
+            (*self._notices, *dict.fromkeys(notice for status in statuses for notice in status.notices)),
             any(status.is_live for status in statuses),
             sum(status.older_files for status in statuses),
+            sum(status.unawaited for status in statuses),
+            any(status.is_prompt for status in statuses),
+            tuple((dict(host for status in statuses for host in status.hosts) | self._failed_hosts).items()),
         )
 
     @override

@@ -3,34 +3,59 @@
 import errno
 import os
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 
 from logtop.client.notices import Notice, Topic, about
 from logtop.errors import InputError
 from logtop.hadoop import crc
 from logtop.hadoop.layout import is_hadoop_part, is_hidden, partitions_of, unfinished_job
+from logtop.sources.locations import Location, locations_of
+from logtop.sources.naming import SourceNames, host_of
 from logtop.sources.paths import STDIN, STDIN_NAME, Input, Listing, absolute, cause_of, is_url, unreadable
+from logtop.sources.prefetch import FETCHERS
 from logtop.sources.schemes import check_schemes, source_of
-from logtop.sources.source import ABSENT, UNREACHABLE, Kind, OpenFile, Source, Stat, read_step
+from logtop.sources.source import ABSENT, UNREACHABLE, Kind, ObjectStore, OpenFile, Source, Stat, read_step
 
 
-def list_inputs(paths: Iterable[str]) -> Listing:
-    """Lists every file that the paths mean, each once however many of them lead to it.
+def list_inputs(
+    paths: Iterable[str | Location], since: float | None = None, names: SourceNames | None = None
+) -> Listing:
+    """Lists every file that the paths mean, each once however many of them lead to it, and gives each its source.
 
+    Objects in a bucket that are dated before the Unix time `since` are left out. `names` may know earlier files.
     Raises UsageError for an unknown scheme, and InputError for a path that is missing or cannot be read.
     """
-    check_schemes(paths := list(paths))
-    notices: list[Notice] = []
+    locations, notices = locations_of(paths), list[Notice]()
+    check_schemes(each.path for each in locations)
+
+    def listed(location: Location) -> list[tuple[object, Input]]:
+        if location.command:
+            from logtop.sources.commands import command_input
+
+            return [(location, command_input(location))]
+        items = _inputs_of(normalized(location.path), since, notices)
+        return [(identity, item.named(location.name)) for identity, item in items]
+
     found: dict[object, Input] = {}
-    for path in paths:
-        for identity, item in _inputs_of(normalized(path), notices):
-            if identity not in found or item.required:
-                found[identity] = item
+    with ThreadPoolExecutor(FETCHERS) as pool:  # each host takes a moment to log in to
+        for items in (pool.map if sum(is_url(each.path) for each in locations) > 1 else map)(listed, locations):
+            for identity, item in items:
+                if identity not in found or (item.required and not found[identity].is_source_given):
+                    found[identity] = item
     for skipped in about(notices, Topic.SKIPPED):
         if partitions_of(os.path.join(skipped.file, "")):  # a Hadoop export's data must never be passed over
             raise InputError(f"{skipped.file}: {skipped.text}")
-    return Listing(list(found.values()), notices)
+    return Listing(_with_sources(list(found.values()), names), notices)
+
+
+def _with_sources(inputs: list[Input], names: SourceNames | None) -> list[Input]:
+    files = {item.name for item in inputs if item.size is not None and not item.source}
+    names = names or SourceNames(has_other_inputs=len(files) < len(inputs) or any(map(host_of, files)))
+    names.add(files)
+    return [replace(item, source=names.of(item.name)) if item.name in files else item for item in inputs]
 
 
 def normalized(path: str) -> str:
@@ -93,16 +118,19 @@ def _files_at(
         notices.append(Notice(Topic.SKIPPED, f"{cause_of(error)}.", path))
 
 
-def _inputs_of(path: str, notices: list[Notice]) -> Iterator[tuple[object, Input]]:
+def _inputs_of(path: str, since: float | None, notices: list[Notice]) -> Iterator[tuple[object, Input]]:
     """Yields each input of one path, after a value that is equal for all paths to the same file."""
     if path == STDIN:
         yield path, Input(STDIN_NAME, None, partial(_read_stream, STDIN_NAME, 0))
         return
+    source, told = source_of(path), len(notices)
     try:
-        files = list(files_of(path, notices))
+        files = list(source.find(path, since, notices) if isinstance(source, ObjectStore) else files_of(path, notices))
         here = "" if is_url(path) or os.path.isabs(path) else f"{os.getcwd()}/"  # a Spark executor has another
     except OSError as error:
         raise unreadable(error.filename or path, error) from None
+    if not files and about(notices[told:], Topic.NOTE):  # they are all too old
+        return
     if not files and is_pattern(path):
         raise InputError(f"{path}: no file matches. Check the pattern.")
     if not files:
@@ -110,7 +138,8 @@ def _inputs_of(path: str, notices: list[Notice]) -> Iterator[tuple[object, Input
     for name, stat in files:
         size = stat.size if stat.kind is Kind.FILE else None
         read = partial(_read_stream, name, name) if size is None else partial(_read_file, name, here + name, size)
-        yield stat.inode or name, Input(name, size, read, name == path or is_hadoop_part(name), partitions_of(name))
+        is_required = name == path or is_hadoop_part(name)
+        yield stat.inode or name, Input(name, size, read, is_required, partitions_of(name), version=stat.version)
 
 
 def _read_file(name: str, path: str, size: int, offset: int, step: int) -> Iterator[bytes]:
@@ -118,7 +147,9 @@ def _read_file(name: str, path: str, size: int, offset: int, step: int) -> Itera
     source = source_of(path)
     try:
         with closing(source.open(path)) as file:
-            if source.is_immutable:  # a listing may not yet show the end of a file that is being uploaded
+            if isinstance(source, ObjectStore):  # it may have been replaced since, and is read to its own end
+                size = 0
+            elif source.is_immutable:  # a listing may not yet show the end of a file that is being uploaded
                 size = max(size, file.stat().size)
             data = read_range(file, offset, size, step)
             yield from checked_against_crc(name, path, size, offset, data) if is_hadoop_part(path) else data

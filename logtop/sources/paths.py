@@ -4,10 +4,10 @@ import os
 import posixpath
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from logtop.client.notices import Notice
-from logtop.errors import InputError
+from logtop.errors import InputError, TemporaryError
 from logtop.sources.blocks import Origin, Provenance
 
 STDIN, STDIN_NAME = "-", "(stdin)"
@@ -25,18 +25,26 @@ class Input:
     #: Given an offset and a step, yields the stored bytes from that offset on, about a step at a time.
     #: For a file it can be pickled.
     read: Callable[[int, int], Iterator[bytes]]
-    #: These four are as in `Origin`.
+    #: These are as in `Origin`.
     required: bool = True
     partitions: tuple[tuple[str, str], ...] = ()
     provenance: Provenance = Provenance.NEW
-    checkpoint: str = ""
+    source: str = ""
+    is_source_given: bool = False
+    #: As in `Stat`.
+    version: int = 0
+
+    def named(self, source: str) -> "Input":
+        """Gives its lines the source that the user has chosen, if there is one."""
+        return replace(self, source=source, is_source_given=True) if source else self
 
     def origin(self) -> Origin:
         """Makes the origin for one reading of this input."""
-        source = self.name if self.size is None and self.name not in (STDIN_NAME, "/dev/stdin") else ""
-        origin = Origin(self.name, self.required, self.partitions, self.size is None, source)
-        origin.provenance, origin.checkpoint = self.provenance, self.checkpoint
-        return origin
+        is_pipe = self.size is None
+        source = self.source or (self.name if is_pipe and self.name not in (STDIN_NAME, "/dev/stdin") else "")
+        return Origin(
+            self.name, self.required, self.partitions, is_pipe, source, self.is_source_given, provenance=self.provenance
+        )
 
 
 @dataclass(frozen=True)
@@ -80,6 +88,8 @@ def split_path(path: str) -> tuple[str, str]:
 def absolute(path: str) -> str:
     """Returns a path or a URL in a form that means the same in any working folder. Standard input stays `-`."""
     host, rest = split_url(path)
+    if host.startswith("s3:"):  # in the name of an object, `//` and `..` mean nothing
+        return path
     if host:
         return host + posixpath.normpath(f"/{rest.lstrip('/')}")
     return path if path == STDIN else os.path.abspath(path)
@@ -98,4 +108,5 @@ def unreadable(name: str, error: OSError, *, is_output: bool = False) -> InputEr
         PermissionError: " Run as a user who may read it (on Debian, one in the adm group).",
     }
     way_out = " Nothing was written." if is_output else ways_out.get(type(error), "")
-    return InputError(f"{name}: {cause_of(error)}.{way_out}")
+    failure = TemporaryError if isinstance(error, ConnectionError | TimeoutError) else InputError
+    return failure(f"{name}: {cause_of(error)}.{way_out}")

@@ -1,4 +1,4 @@
-"""A feed of inputs that are read once: pipes, and the files of an immutable source."""
+"""Feeds of text that is read as it comes, and only once: the base of them all, and the one for pipes."""
 
 import fcntl
 import os
@@ -6,26 +6,25 @@ import select
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import chain
-from queue import Empty, Queue
-from threading import Event, Thread
 
 from typing_extensions import override
 
 from logtop.client.notices import Notice, Topic
-from logtop.sources.blocks import BLOCK_SIZE, Block, cut_blocks
+from logtop.sources.background import BackgroundFeed
+from logtop.sources.blocks import BLOCK_SIZE, Block, stream_blocks
 from logtop.sources.codecs import decompress
-from logtop.sources.feed import Feed, FeedStatus
+from logtop.sources.feed import FeedStatus
 from logtop.sources.paths import Input
 
 _PIPE_READ = 1 << 20
 #: A pipe is pouring while reads of this size follow each other within so many milliseconds.
 _LARGE_READ, _POURING_MILLISECONDS = 4096, 1
 _MOST_AT_ONCE = BLOCK_SIZE // 2
-#: In bytes: how much text may wait to be polled, and how much shows that the reading is behind.
-_MOST_WAITING, _BEHIND = 3 * BLOCK_SIZE, 1 << 17
-_NEXT_WRITER_SECONDS = 0.1
+#: In seconds: how long a trickle is left to gather, and the pause between looks for a named pipe's next writer.
+_GATHERING_SECONDS, _NEXT_WRITER_SECONDS = 0.02, 0.1
 
 
 def _widened(descriptor: int) -> int:
@@ -35,24 +34,23 @@ def _widened(descriptor: int) -> int:
     return descriptor
 
 
-def _read_what_came(descriptor: int) -> bytes:
-    """Waits for some bytes. While more pour in, it takes those too, since each block has a fixed cost."""
-    parts, pipe = [os.read(descriptor, _PIPE_READ)], select.poll()
-    pipe.register(descriptor, select.POLLIN)
-    size = len(parts[0])
-    while len(parts[-1]) >= _LARGE_READ and size < _MOST_AT_ONCE and pipe.poll(_POURING_MILLISECONDS):
-        parts.append(os.read(descriptor, _PIPE_READ))
-        size += len(parts[-1])
-    return b"".join(parts)
+def read_pipe(descriptor: int) -> Iterator[bytes]:
+    """Yields a pipe's bytes as they come. It gathers what comes close together, since each block has a fixed cost."""
+    pipe = select.poll()
+    pipe.register(_widened(descriptor), select.POLLIN)
+    while first := os.read(descriptor, _PIPE_READ):
+        parts, size = [first], len(first)
+        while len(parts[-1]) >= _LARGE_READ and size < _MOST_AT_ONCE and pipe.poll(_POURING_MILLISECONDS):
+            parts.append(os.read(descriptor, _PIPE_READ))
+            size += len(parts[-1])
+        yield b"".join(parts)
+        if size < _LARGE_READ:
+            time.sleep(_GATHERING_SECONDS)
 
 
 def pipe_input(name: str, open_it: Callable[[], int]) -> Input:
     """Makes an input that passes on a pipe's bytes as they come, without waiting for a whole block."""
-
-    def read(offset: int, step: int) -> Iterator[bytes]:
-        return iter(partial(_read_what_came, _widened(open_it())), b"")
-
-    return Input(name, None, read)
+    return Input(name, None, lambda offset, step: read_pipe(open_it()))
 
 
 def fifo_writers(path: str) -> Iterator[Input]:
@@ -61,7 +59,7 @@ def fifo_writers(path: str) -> Iterator[Input]:
     descriptor = _widened(os.open(path, os.O_RDONLY))
 
     def read(first: bytes, offset: int, step: int) -> Iterator[bytes]:
-        return chain([first], iter(partial(_read_what_came, descriptor), b""))
+        return chain([first], read_pipe(descriptor))
 
     while True:
         if first := os.read(descriptor, _PIPE_READ):
@@ -70,78 +68,52 @@ def fifo_writers(path: str) -> Iterator[Input]:
             time.sleep(_NEXT_WRITER_SECONDS)
 
 
-class PipeFeed(Feed):
-    """Reads inputs one after another, in a thread of its own. `inputs` may go on without end, unless they are a list.
+def ending_notice(name: str, sequel: str = "") -> Notice:
+    """Says that an input has just ended."""
+    return Notice(Topic.ENDED, f"{name} ended at {time.strftime('%b %d %H:%M:%S')}{sequel}")
 
-    `name` is used in the notice that it has ended. The thread calls `on_data` when there is something to poll.
-    """
 
-    def __init__(self, name: str, inputs: Iterable[Input], encoding: str, on_data: Callable[[], None]) -> None:
-        self._name, self._may_go_on = name, not isinstance(inputs, Sequence)
-        self._size = sum(item.size or 0 for item in inputs) if isinstance(inputs, Sequence) else 0
-        self._ended_at: float | None = None
-        self._queue: Queue[Block | Exception | None] = Queue(128)
-        #: The bytes that were read, that were put in the queue as text, and that were taken out of it.
-        self._consumed = self._queued = self._taken = 0
-        self._was_polled = Event()
-        self._has_ended = self._is_closed = False
-        Thread(target=self._read, args=(inputs, encoding, on_data), daemon=True).start()
+class StreamFeed(BackgroundFeed):
+    """A feed whose writer may always be a little ahead, so only its lines' times show when it has caught up."""
 
-    @override
-    def poll(self) -> list[Block]:
-        blocks: list[Block] = []
-        size = 0
-        while size < 2 * BLOCK_SIZE and not self._has_ended:
-            try:
-                item = self._queue.get_nowait()
-            except Empty:
-                break
-            if isinstance(item, Exception):
-                if not blocks:
-                    raise item
-                self._queue.put(item)  # what came before it is handed on first
-                break
-            if item:
-                blocks.append(item)
-                size += len(item.data)
-            self._has_ended = item is None
-        self._taken += size
-        self._was_polled.set()
-        return blocks
+    def __init__(self, encoding: str, on_data: Callable[[], None], status: FeedStatus | None = None) -> None:
+        self._encoding = encoding
+        super().__init__(on_data, status or FeedStatus())
 
     @override
     def status(self) -> FeedStatus:
-        is_behind = self._queue.qsize() > 2 or self._queued - self._taken > _BEHIND
-        backlog = 0 if self._has_ended else max(self._size - self._consumed, int(is_behind))
-        if not self._ended_at or not (self._has_ended or self._may_go_on):
-            return FeedStatus(backlog, self._consumed, self._has_ended)
-        text = f"{self._name} ended at {time.strftime('%b %d %H:%M:%S', time.localtime(self._ended_at))}"
-        ending = Notice(Topic.ENDED, f"{text}; waiting for its next writer" if self._may_go_on else text)
-        return FeedStatus(backlog, self._consumed, self._has_ended, (ending,), is_live=False)
+        status = super().status()
+        return replace(status, unawaited=status.backlog)
+
+    def _blocks_of(self, item: Input) -> Iterator[Block]:
+        def counted() -> Iterator[bytes]:
+            for data in item.read(0, BLOCK_SIZE):
+                self._status = replace(self._status, consumed=self._status.consumed + len(data))
+                yield data
+
+        return stream_blocks(item.origin(), decompress(item.name, counted()), self._encoding)
+
+
+class PipeFeed(StreamFeed):
+    """Reads inputs one after another. They may go on without end, unless they are a list.
+
+    `name` is used in the notice that it has ended.
+    """
+
+    def __init__(self, name: str, inputs: Iterable[Input], encoding: str, on_data: Callable[[], None]) -> None:
+        self._name, self._inputs = name, inputs
+        super().__init__(encoding, on_data)
 
     @override
-    def close(self) -> None:
-        self._is_closed = True
+    def status(self) -> FeedStatus:
+        status = super().status()
+        is_early = isinstance(self._inputs, Sequence) and not status.ended  # its last lines have yet to be polled
+        return replace(status, notices=(), is_live=True) if is_early else status
 
-    def _read(self, inputs: Iterable[Input], encoding: str, on_data: Callable[[], None]) -> None:
-        try:
-            for item in inputs:
-                self._ended_at = None
-                for block in cut_blocks(item.origin(), decompress(item.name, self._counted(item)), encoding):
-                    if self._is_closed:
-                        return
-                    self._queue.put(block)
-                    self._queued += len(block.data)
-                    on_data()
-                    while self._queued - self._taken > _MOST_WAITING and self._was_polled.wait():
-                        self._was_polled.clear()
-                self._ended_at = time.time()
-            self._queue.put(None)
-        except Exception as error:  # raised again in the thread that polls
-            self._queue.put(error)
-        on_data()
-
-    def _counted(self, item: Input) -> Iterator[bytes]:
-        for data in item.read(0, BLOCK_SIZE):
-            self._consumed += len(data)
-            yield data
+    @override
+    def _blocks(self) -> Iterator[Block]:
+        sequel = "" if isinstance(self._inputs, Sequence) else "; waiting for its next writer"
+        for item in self._inputs:
+            self._status = replace(self._status, notices=(), is_live=True)
+            yield from self._blocks_of(item)
+            self._status = replace(self._status, notices=(ending_notice(self._name, sequel),), is_live=False)

@@ -4,6 +4,7 @@ Globs, archives, following, rotation, checkpoints and the store are all written 
 To add a source, subclass `Source` in a module of its own, and name it in `schemes.SCHEMES`.
 """
 
+import errno
 import fnmatch
 import os
 import re
@@ -12,7 +13,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
+from typing_extensions import override
+
+from logtop.client.notices import Notice
 from logtop.hadoop.layout import is_hidden
+from logtop.sources.blocks import BLOCK_SIZE
 
 #: The errors that mean that there is nothing at a path.
 ABSENT = (FileNotFoundError, NotADirectoryError)
@@ -40,6 +45,8 @@ class Stat(NamedTuple):
     inode: tuple[int, int] | None = None
     #: It is open, and is known to have no name any more.
     is_deleted: bool = False
+    #: For an object in a bucket, a number that changes when it is replaced.
+    version: int = 0
 
 
 class Entry(NamedTuple):
@@ -87,6 +94,8 @@ class Source(ABC):
     name = "this source"
     #: Its files do not change once they are written. A watch reads them once, and a store skips those that it has.
     is_immutable = False
+    #: A watch reads so many bytes of a file at a time.
+    block_size = BLOCK_SIZE
     #: It finds damaged data by itself, so Hadoop's .crc side files are not looked for.
     has_checksums = False
     #: The characters that make a path a pattern for `glob`, unless a file has that very name.
@@ -136,6 +145,20 @@ class Source(ABC):
         for entry in entries:
             if not entry.stat or entry.stat.kind is Kind.FOLDER:
                 yield from self._matches_in(os.path.join(folder, entry.name), part)
+
+
+class ObjectStore(Source):
+    """A bucket: it has no folders, only names with slashes in them. A watch goes on looking for new objects."""
+
+    is_immutable = has_checksums = True
+
+    @abstractmethod
+    def find(self, path: str, since: float | None, notices: list[Notice]) -> Iterator[tuple[str, Stat]]:
+        """Yields the objects that a path means. It may leave out those from before a Unix time, with a notice."""
+
+    @override
+    def list(self, folder: str) -> Iterable[Entry]:
+        raise OSError(errno.ENOTSUP, "a bucket has no folders", folder)
 
 
 class WritableSource(Source):

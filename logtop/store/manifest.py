@@ -83,8 +83,11 @@ def create(path: str) -> None:
             database.executescript(f"PRAGMA journal_mode = OFF; {_SCHEMA}")
 
 
-def read(path: str) -> Contents:
-    """Reads a manifest of any format so far. Raises InputError if it is damaged, or is from a later logtop."""
+def read(path: str, *, is_brief: bool = False) -> Contents:
+    """Reads a manifest of any format so far. Raises InputError if it is damaged, or is from a later logtop.
+
+    If it `is_brief`, only the checkpoints that record a loss are read, and the file is not checked throughout.
+    """
     if os.path.exists(f"{path}-journal") and not os.access(path, os.W_OK):
         # A crash left a change half made, which SQLite can undo only where it may write.
         with tempfile.TemporaryDirectory() as folder:
@@ -93,21 +96,23 @@ def read(path: str) -> Contents:
             return read(f"{folder}/manifest")
     with _opened(path) as database:
         database.execute("BEGIN")
-        application, version, check = (
-            database.execute(f"PRAGMA {name}").fetchone()[0]
-            for name in ("application_id", "user_version", "quick_check")
+        application, version = (
+            database.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")
         )
         if application == _APPLICATION and version > FORMAT_VERSION:
             raise InputError(
                 f"{os.path.dirname(path)}: this store has format {version}, and this logtop reads up to"
                 f" {FORMAT_VERSION}. Upgrade logtop. Nothing was changed."
             )
-        if application != _APPLICATION or check != "ok":
+        if application != _APPLICATION or not (
+            is_brief or database.execute("PRAGMA quick_check").fetchone()[0] == "ok"
+        ):
             raise sqlite3.DatabaseError("it is not a whole manifest")
         try:
             table = "bookmarks" if version == 1 else "checkpoints"
             parts = [_part(*row) for row in database.execute("SELECT * FROM parts ORDER BY day, first, rowid")]
-            checkpoints = [_checkpoint(text) for _, text in database.execute(f"SELECT * FROM {table} ORDER BY rowid")]
+            texts = (text for _, text in database.execute(f"SELECT * FROM {table} ORDER BY rowid"))
+            checkpoints = [_checkpoint(text) for text in texts if not (is_brief and '"loss": ""' in text)]
             saved = _with_tuples({name: json.loads(value) for name, value in database.execute("SELECT * FROM facts")})
             saved["gaps"] = tuple(map(_gap, saved.get("gaps", ())))
             facts = Facts(**saved)

@@ -19,6 +19,7 @@ from logtop.formats.base import Format
 from logtop.parse.batches import RecordBatch, StoredFormat
 from logtop.sources.blocks import Origin, Provenance
 from logtop.sources.follow.tracker import CheckpointTracker
+from logtop.sources.locking import TRACKING
 from logtop.store.columns import StoredRows, as_frame, shape_of
 from logtop.store.manifest import Contents, Gap
 from logtop.store.parts import Part
@@ -71,12 +72,15 @@ class Recorder:
         self._own_gaps: dict[Notice, Gap] = {}
         self._groups: defaultdict[tuple[Dictionaries, frozenset[str]], _Group] = defaultdict(_Group)
         self._offsets: dict[str, int] = {}
+        #: The runs of commands that have given some of the waiting rows.
+        self._commands: set[Origin] = set()
         self._height = self._text = self._rejected = 0
         self._has_piped_lines = False
         self._saved_at, self._retained_at = now(), float("-inf")
         self._rows_of = lru_cache(_PARTS_KEPT_OPEN)(self._open)
 
     @property
+    @TRACKING
     def notices(self) -> list[Notice]:
         """The gaps that the store has on record, as notices for the user."""
         stored = (Notice(Topic.GAP, gap.reason, gap.file) for gap in self.writer.facts.gaps)
@@ -95,6 +99,11 @@ class Recorder:
             most_text *= 2  # a little more makes a file that need not be merged with another
         return self._height >= _FULL_HEIGHT or self._text >= most_text
 
+    def horizon(self) -> float | None:
+        """Gives the Unix time before which --retain would remove any request, if that is known yet."""
+        end = self.writer.end(int(self._now())) if self._retain else None
+        return end - self._retain if end and self._retain else None
+
     def rows_between(self, first: int, last: int) -> Iterator[Rows]:
         """Yields sets of rows, saved or not, that include every request between these times."""
         for part, (begins, ends) in zip(self.writer.parts, self.ranges, strict=True):
@@ -110,6 +119,11 @@ class Recorder:
         # A log that goes on may have more requests in the second that was pruned last.
         return (first, last - (origin.provenance is Provenance.CONTINUED)) if first <= last else None
 
+    @TRACKING
+    def last_of(self, name: str) -> int | None:
+        """Gives the time of the last request that is stored from a command, or None if there is none."""
+        return checkpoint.times[1] if (checkpoint := self.tracker.last_at(name)) and checkpoint.times else None
+
     def add(self, batch: RecordBatch) -> None:
         """Adds a batch to the rows that wait to be saved."""
         for format, (rows, fields) in zip(batch.formats, batch.by_format, strict=True):
@@ -121,6 +135,8 @@ class Recorder:
         self._offsets |= {
             each.checkpoint: at.offset for each, at in batch.positions.items() if each.checkpoint and at.offset
         }
+        origins = (outcome.chunk.block.origin for outcome in batch.chunks if outcome.accepted)
+        self._commands |= {origin for origin in origins if origin.provenance is Provenance.REPLAY}
         self._has_piped_lines |= any(origin.is_pipe for origin in batch.positions)
         self._height += batch.rows.height
         self._text += sum(len(outcome.chunk.block.data) for outcome in batch.chunks)
@@ -140,13 +156,18 @@ class Recorder:
         """
         writer = self.writer
         writer.parts = [*writer.parts, *(part for group in self._groups.values() for part in group.parts())]
-        self.tracker.advance(self._offsets)
-        rejected = writer.facts.rejected + self._rejected
-        writer.facts = replace(writer.facts, rejected=rejected, gaps=self._gaps(notices), copies=copies)
+        with TRACKING:
+            self.tracker.advance(self._offsets)
+            for origin in self._commands:
+                self.tracker.note_stream(origin.name, origin.times or (NO_TIME, NO_TIME))
+            rejected = writer.facts.rejected + self._rejected
+            writer.facts = replace(writer.facts, rejected=rejected, gaps=self._gaps(notices), copies=copies)
+        self._commands.clear()
         self._groups.clear()
         self._offsets, self._height, self._text, self._rejected, self._has_piped_lines = {}, 0, 0, 0, False
         self._saved_at = self._now()
 
+    @TRACKING
     def save(self) -> None:
         """Commits the sealed parts and their checkpoints, if this process is the store's writer."""
         writer, checkpoints = self.writer, self.tracker.unsaved()
@@ -175,7 +196,8 @@ class Recorder:
     def prune(self, until: Moment) -> None:
         """Removes the stored requests from before a moment. No rows may be waiting to be saved."""
         self.pruned += self.writer.prune(until)
-        self.tracker.forget_losses(until.utc(0))
+        with TRACKING:
+            self.tracker.forget_losses(until.utc(0))
         self.save()
 
     def _open(self, part: Part) -> Rows:

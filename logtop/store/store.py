@@ -7,6 +7,7 @@ readers find them in either place, and the next writer finishes the moves.
 
 import fcntl
 import os
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -24,6 +25,7 @@ _MANIFEST, _WRITER, _READERS = "manifest.sqlite", "writer.lock", "readers.lock"
 #: What a folder may hold before it is a store.
 _HARMLESS = {_WRITER, _READERS, _MANIFEST + DRAFT_SUFFIX, "lost+found"}
 _PART_NAME = "[0-9a-f]" * 32 + ".parquet"
+_INSTANT = 0.05
 
 
 class Store:
@@ -60,13 +62,30 @@ class Store:
         """Whether this process holds the writer's lock."""
         return self._writer_lock is not None
 
-    def read(self) -> Contents:
+    @property
+    def has_writer(self) -> bool:
+        """Whether some process holds the writer's lock just now."""
+        with suppress(OSError), open(os.path.join(self.path, _WRITER), "rb") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+        return False
+
+    @property
+    def version(self) -> object:
+        """A value that is different after each change."""
+        with self._as_input_error():
+            status = os.stat(self._manifest)
+        return status.st_ino, status.st_mtime_ns, status.st_size
+
+    def read(self, *, is_brief: bool = False) -> Contents:
         """Takes a reader's lock, and gives what the manifest lists. A store that does not exist is empty."""
         if not self.exists:
             return Contents()
         self.start_reading()
         with self._as_input_error():
-            return manifest.read(self._manifest)
+            return manifest.read(self._manifest, is_brief=is_brief)
 
     def start_reading(self) -> None:
         """Takes a reader's lock, so that no writer deletes the files that the manifest lists now."""
@@ -90,6 +109,9 @@ class Store:
                 manifest.read(self._manifest)  # so that a later logtop's store is refused untouched
             os.makedirs(self.path, 0o700, exist_ok=True)
             self._writer_lock = try_lock(os.path.join(self.path, _WRITER))
+            if self._writer_lock is None:  # `has_writer` holds it for an instant
+                time.sleep(_INSTANT)
+                self._writer_lock = try_lock(os.path.join(self.path, _WRITER))
             if self._writer_lock is None:
                 return None
             os.close(os.open(os.path.join(self.path, _READERS), os.O_CREAT, 0o600))

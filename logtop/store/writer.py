@@ -23,18 +23,19 @@ LARGE_HEIGHT, _LARGE_SIZE, _LARGE_UNPACKED = 1 << 19, 16 << 20, 128 << 20
 _FILES_PER_MERGE = 8
 
 
-def _is_large(part: Part) -> bool:
+def is_large(part: Part) -> bool:
+    """Tells whether a part is too large to be merged with others."""
     return part.height >= LARGE_HEIGHT or part.size >= _LARGE_SIZE or part.unpacked_size >= _LARGE_UNPACKED
 
 
 def lasting_parts(parts: Sequence[Part]) -> list[Part]:
     """Picks the parts that are unlikely to be merged: the large ones, and the only small one of a past day."""
     last_day = max((part.day or "" for part in parts), default="")
-    small = Counter((part.day, shape_of(part.columns)) for part in parts if not _is_large(part))
+    small = Counter((part.day, shape_of(part.columns)) for part in parts if not is_large(part))
     return [
         part
         for part in parts
-        if _is_large(part) or ((part.day or last_day) < last_day and small[part.day, shape_of(part.columns)] == 1)
+        if is_large(part) or ((part.day or last_day) < last_day and small[part.day, shape_of(part.columns)] == 1)
     ]
 
 
@@ -112,7 +113,7 @@ class StoreWriter:
     def _mergeable(self, busy_days: set[str | None]) -> Iterator[list[Part]]:
         groups: defaultdict[object, list[Part]] = defaultdict(list)
         for part in self.parts:
-            if not _is_large(part):
+            if not is_large(part):
                 tier = (part.height.bit_length() - 1) // 3 if part.day in busy_days else None
                 groups[part.day, shape_of(part.columns), tier].append(part)
         for group in groups.values():

@@ -102,3 +102,41 @@ class Served:
         status = self.process.wait(60)
         assert "Traceback" not in self.told
         return status
+
+
+class Watched:
+    """`logtop watch --output json`."""
+
+    def __init__(self, *arguments, **more):
+        self._output, self._told = tempfile.TemporaryFile(), tempfile.TemporaryFile()  # noqa: SIM115
+        words = [LOGTOP, "watch", *map(str, arguments), "--output", "json", "--interval", "0.2"]
+        self.process = subprocess.Popen(words, stdout=self._output, stderr=self._told, **more)
+
+    @property
+    def told(self):
+        return os.pread(self._told.fileno(), 1 << 20, 0).decode()
+
+    @property
+    def report(self):
+        size = os.fstat(self._output.fileno()).st_size
+        lines = os.pread(self._output.fileno(), 1 << 18, max(0, size - (1 << 18))).split(b"\n")[:-1]
+        return json.loads(lines[-1]) if lines else {"totals": {}, "tables": {}}
+
+    def shows(self, holds):
+        """Waits for a report of which something holds, and returns it."""
+        report = wait_until(lambda: holds(report := self.report) and report, 60)
+        assert report, (self.report, self.told)
+        return report
+
+    def notes(self, text):
+        return self.shows(lambda report: any(text in note for note in report.get("notes", ())))
+
+    def reaches(self, count):
+        return self.shows(lambda report: report["totals"].get("pv") == count)
+
+    def stop(self):
+        """Its last report."""
+        self.process.terminate()
+        assert self.process.wait(60) == 0, self.told
+        assert "Traceback" not in self.told
+        return self.report

@@ -29,6 +29,14 @@ def hit(page="/a", ip="192.0.2.1", status=200, size=10, time="05/Mar/2024:10:00:
     return f'{ip} - - [{time}] "GET {page} HTTP/1.1" {status} {size} "-" "{agent}"{more}\n'
 
 
+def traffic(first, count, server=0):
+    """Requests that all differ, five a second from noon."""
+    return "".join(
+        hit(f"/{server}/{number}", f"192.0.2.{number % 50}", time=stamp(1_709_640_000 + number // 5))
+        for number in range(first, first + count)
+    )
+
+
 def append(path, text):
     with path.open("a") as log:
         log.write(text)

@@ -46,9 +46,9 @@ def test_columns_are_those_of_every_file_and_stay_text(save, tmp_path):
     save(hit("/a?token=S&x=1", agent="=cmd()\x1b", time="05/Mar/2024:10:00:00 +0800"), "logs/a.log")
     save(hit("/b\u202e", more=" rt=0.250"), "logs/b.log")
     assert printed("rows", tmp_path / "logs", "--output", "csv").splitlines() == [
-        "time,page,query,ip,status,method,referrer,agent,remote_user,bytes,duration_ms",
-        "2024-03-05T02:00:00Z,/a,token=(hidden)&x=1,192.0.2.1,200,GET,,'=cmd()\\x1b,,10,",
-        "2024-03-05T10:00:00Z,/b\\u202e,,192.0.2.1,200,GET,,ua,,10,250",
+        "time,page,query,ip,status,method,referrer,agent,source,remote_user,bytes,duration_ms",
+        "2024-03-05T02:00:00Z,/a,token=(hidden)&x=1,192.0.2.1,200,GET,,'=cmd()\\x1b,a,,10,",
+        "2024-03-05T10:00:00Z,/b\\u202e,,192.0.2.1,200,GET,,ua,b,,10,250",
     ]
     objects = printed("rows", tmp_path / "logs", "--output", "json")
     assert objects.isascii() and json.loads(objects.splitlines()[1])["page"] == "/b\u202e"

@@ -2,12 +2,12 @@ import os
 import time
 from threading import Thread
 
-from logtop.sources import pipe
+from logtop.sources import background, pipe
 from logtop.sources.pipe import PipeFeed, pipe_input
 
 
 def test_a_pipe_that_pours_is_held_back_until_it_is_polled_and_loses_nothing(monkeypatch):
-    monkeypatch.setattr(pipe, "_MOST_WAITING", 1000)
+    monkeypatch.setattr(background, "_MOST_WAITING", 1000)
     monkeypatch.setattr(pipe, "_MOST_AT_ONCE", 100_000)
     text, (outlet, inlet) = b"".join(b"line %d\n" % number for number in range(600_000)), os.pipe()
 

@@ -241,6 +241,8 @@ def export_prompt(app: App[int], what: str, name: str, export: Callable[..., Fut
 async def command_screen(app: App[int], backend: Backend, query: Query) -> TextScreen:
     """Copies the batch command for a query to the clipboard, and returns a screen that shows it."""
     command, caveats = await asyncio.wrap_future(backend.command(query.selection, query.tables[0]))
+    if not command:
+        return TextScreen("No command can show these requests", lambda: [("", caveat) for caveat in caveats])
     app.copy_to_clipboard(command)
     entries: list[Entry] = [("", command)]
     if query.baseline:

@@ -28,12 +28,14 @@ from logtop.client.display import (
     thin_bar,
     visible,
 )
-from logtop.client.protocol import Status
+from logtop.client.protocol import HostState, Status
 from tui.state import ViewState
 from tui.widgets.line_widget import Line, LineWidget, justify, length_of, wrapped
 from tui.windows import Between, Now
 
 _MOST_NOTES, _MOST_ALERTS = 3, 2
+#: What the title line needs without the hosts.
+_TITLE_WIDTH = 80
 #: An episode that is over stays in the banner for this many seconds, in case it flaps.
 _LINGER_SECONDS = 300
 _CRUMB_NAMES = {NO_BOTS: "no bots", NO_ASSETS: "no assets"}
@@ -76,6 +78,7 @@ class Header(LineWidget):
         right.append(
             Segment(f" · {status.lines.rejected:,} rejected", colours.warning if status.lines.rejected else colours.dim)
         )
+        right += self._hosts(status, width)
         if status.failure:
             right.append(Segment("  STOPPED ", colours.bad + colours.strong))
         elif state.is_paused:
@@ -96,6 +99,20 @@ class Header(LineWidget):
             Segment(formats, colours.dim),
         ]
         return justify(left, right, width)
+
+    def _hosts(self, status: Status, width: int) -> Line:
+        """Names each host with its state, or only counts them if there is no room. A note says why one is down."""
+        colours, live = self.colours, sum(state is HostState.LIVE for _, state in status.hosts)
+        each = [
+            Segment(f"  {visible(host)} ●", colours.good)
+            if state is HostState.LIVE
+            else Segment(f"  {visible(host)} {state}", colours.bad if state is HostState.DOWN else colours.warning)
+            for host, state in status.hosts
+        ]
+        if length_of(each) <= width - _TITLE_WIDTH:
+            return each
+        colour = colours.good if live == len(status.hosts) else colours.bad
+        return [Segment(f"  {live}/{len(status.hosts)} hosts", colour)] if status.hosts else []
 
     def _totals(self, state: HeaderState, width: int) -> Line:
         if not (snapshot := state.snapshot):

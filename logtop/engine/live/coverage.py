@@ -17,6 +17,8 @@ class Coverage:
         self.counted: Span | None = None
         #: With --keep, the time before which rows have been forgotten.
         self.horizon: int | None = None
+        #: As in `FeedStatus`.
+        self.is_prompt = True
         self._started, self._mean_gap = int(now()), 0.0
 
     def update(self, every: TimeBounds, counted: TimeBounds) -> None:
@@ -33,7 +35,14 @@ class Coverage:
     @property
     def log_end(self) -> int | None:
         """The moment just after the last line, if windows count back from that and not from now."""
-        return self.counted.last + 1 if self.counted and self.counted.last < self._started - IDLE else None
+        if self.counted and (not self.is_prompt or self.counted.last < self._started - IDLE):
+            return self.counted.last + 1
+        return None
+
+    @property
+    def has_reached_the_start(self) -> bool:
+        """Whether some request has been read that came after the watch began."""
+        return bool(self.log and self.log.last >= self._started)
 
     @property
     def end(self) -> int:

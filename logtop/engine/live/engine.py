@@ -43,6 +43,7 @@ from logtop.parse.pipeline import WORKERS
 from logtop.sources.blocks import Origin, Provenance
 from logtop.sources.feed import Feed
 from logtop.store.columns import StoredRows, stays_text
+from logtop.store.follower import StoreFollower
 from logtop.store.recorder import Recorder
 from logtop.store.retention import KeepRecent, KeepRows
 from logtop.store.row_buffer import Budget, RowBuffer
@@ -58,7 +59,7 @@ class Engine:
     """Reads a feed and any store, and keeps their rows for `answers`. One thread drives it, and it never sleeps.
 
     Files that hold another `kind` of record are skipped. A `recorder` brings its store, of which the first screen may
-    come from a summary if the watch `is_summarised`.
+    come from a summary if the watch `is_summarised`. If the feed is a `StoreFollower`, that store's new rows come too.
     """
 
     def __init__(
@@ -81,6 +82,7 @@ class Engine:
         #: What must be said of the store itself. Another thread may replace it.
         self.store_notices: Sequence[Notice] = ()
         self._retention, self._recorder, self._recent_stats = retention, recorder, RecentStatsMeter(self.coverage)
+        self._store_follower = feed if isinstance(feed, StoreFollower) else None
         plan = replace(plan, is_stored=bool(recorder))
         self.text = FeedInput(feed, plan.hints, REQUESTS if recorder else kind, self.rejections.note_blocks)
         self.loop = self._new_loop(plan)
@@ -122,6 +124,12 @@ class Engine:
         """Whether a store is still being loaded."""
         return self.loop.plan.is_stored and not self.has_loaded
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether lines that were there have yet to be read. A busy pipe always has some, so it is judged by times."""
+        status = self.loop.status
+        return self.loop.is_busy and (status.is_behind or not self.coverage.has_reached_the_start)
+
     def ingest_report(self) -> IngestReport:
         """Says what has been read so far."""
         dictionaries, horizon = self.buffer.dictionaries, self.coverage.horizon
@@ -136,8 +144,9 @@ class Engine:
         ingest_report = self.stats.ingest_report(self.options, dictionaries.derivations, notices, self.coverage.log)
         selection = ingest_report.selection.within(Moment(horizon) if horizon else None, None, self.coverage.utc_offset)
         activity = ingest_report.activity[ingest_report.activity >= (horizon or 0)]
-        is_loading = self.loop.is_busy and not self.has_loaded
-        return replace(ingest_report, selection=selection, activity=activity, is_loading=is_loading)
+        is_loading = self.is_behind and not self.has_loaded
+        hosts = self.loop.status.hosts
+        return replace(ingest_report, selection=selection, activity=activity, is_loading=is_loading, hosts=hosts)
 
     def step(self) -> bool:
         """Reads on a little. True if there was anything to read. Raises InputError or UsageError if no more can be."""
@@ -147,13 +156,18 @@ class Engine:
         if self._summary and self.loop.stored:
             summary, self._summary, has_read = self._summary, None, True
             self._begin_with(summary, self.loop.stored)
+        if self._store_follower and not self.loop.is_reading_parts:
+            parts, rejected = self._store_follower.take()
+            self.loop.add_parts(parts)
+            self.stats.lines += Lines(rejected=rejected)
+        self.coverage.is_prompt = self.loop.status.is_prompt
         for batch, selected, _ in self.loop.step(self.buffer.dictionaries, self.coverage.horizon):
             self._absorb(batch, selected)
             has_read = True
         if self._recorder and not self.loop.is_reading_parts:
             self._recorder.writer.store.stop_reading()
-        self.rejections.judge(self.loop.notices, is_behind=self.loop.is_busy)
-        has_just_loaded = bool(self.stats.formats) and not self.loop.is_busy and not self.has_loaded
+        self.rejections.judge(self.loop.notices, is_behind=self.is_behind)
+        has_just_loaded = bool(self.stats.formats) and not self.is_behind and not self.has_loaded
         if has_just_loaded:
             self.has_loaded = True
             self.options.check_against(schema := self.ingest_report().schema)
@@ -200,7 +214,7 @@ class Engine:
         if not self.has_loaded or origin.provenance is Provenance.CONTINUED:
             return None
         # Requests before the horizon are in no figure anyway. But dropped rows are, and so must be another server's.
-        dropped = self.buffer.whole_after if origin.provenance is Provenance.REPLACEMENT else None
+        dropped = self.buffer.whole_after if origin.provenance in (Provenance.REPLACEMENT, Provenance.REPLAY) else None
         return (0, end - 1) if (end := max(self.coverage.horizon or 0, dropped or 0)) else None
 
     def _new_dictionaries(self, budget: Budget, derivations: Mapping[str, Derivation] | None = None) -> Dictionaries:

@@ -12,6 +12,7 @@ from logtop.client.notices import Notice, Topic, about, outages
 from logtop.parse.batches import RecordBatch, Reject
 from logtop.sources.blocks import Block, Origin
 from logtop.sources.follow.names import family_of
+from logtop.sources.paths import is_url
 
 #: An input fails once its rejected lines are so many ahead of its requests, and five times its usual run of them.
 _LEAST_LEAD, _USUAL_RUNS = 20, 5
@@ -166,5 +167,5 @@ class Rejections:
 
 
 def _is_gone(origin: Origin | None) -> bool:
-    """A file that was deleted from a watched folder would otherwise fail for ever."""
-    return bool(origin and origin.reread and not origin.reread(0, 1))
+    """A file that was deleted from a watched folder would otherwise fail for ever. No host may be waited for here."""
+    return bool(origin and origin.reread and not is_url(origin.name) and not origin.reread(0, 1))

@@ -43,7 +43,7 @@ class Service:
     def __init__(self, engine: Engine, inputs: Inputs, name: str) -> None:
         self._engine, self._inputs, self._pace, self._name = engine, inputs, inputs.pace, name
         self.now = engine.coverage.now
-        engine.rejections.expect(inputs.paths)
+        engine.rejections.expect(each.path for each in inputs.locations)
         #: Why reading has stopped. What has been counted can still be asked about.
         self.failure: Exception | None = None
         self.status = status_of(engine, name, None)

@@ -21,7 +21,7 @@ def status_of(engine: Engine, name: str, failure: Exception | None) -> Status:
         if coverage.horizon
         else []
     )
-    is_loading = engine.loop.is_busy and not failure and (not engine.has_loaded or feed.backlog > _FAR_BEHIND)
+    is_loading = engine.is_behind and not failure and (not engine.has_loaded or feed.backlog > _FAR_BEHIND)
     hide: Callable[[str], str] = without_folders if engine.options.is_anonymous else str
     return Status(
         name,
@@ -38,5 +38,6 @@ def status_of(engine: Engine, name: str, failure: Exception | None) -> Status:
         varied=engine.variety.varied,
         older_files=feed.older_files,
         is_live=feed.is_live,
+        hosts=ingest_report.hosts,
         has_ended=feed.ended and not engine.loop.is_busy,
     )

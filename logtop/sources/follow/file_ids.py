@@ -8,8 +8,7 @@ from itertools import count
 from typing import NamedTuple
 
 from logtop.sources.follow.fingerprint import Fingerprint
-from logtop.sources.follow.names import is_rotated, log_of
-from logtop.sources.paths import split_path
+from logtop.sources.follow.names import is_backup, is_rotated, log_of
 from logtop.sources.schemes import source_of
 from logtop.sources.source import ABSENT, OpenFile, Stat
 
@@ -45,7 +44,7 @@ class Identified:
 
 
 class FileIds:
-    """Gives ids to files that have no inode, such that a file keeps its id when it grows or is renamed in its folder.
+    """Gives ids to files that have no inode, such that a file keeps its id when it grows or is rotated.
 
     Only files that may have changed are read, and of those only the first and the last bytes. When in doubt a file
     gets a new id. That is safe, since it is then matched against the checkpoints, as a copy would be.
@@ -83,9 +82,13 @@ class FileIds:
                 was_at[path] = path
                 del unclaimed[path]
         for path, fingerprint in fingerprints.items():
-            for old_path in unclaimed if fingerprint and path not in was_at else ():
-                is_beside = split_path(old_path)[0] == split_path(path)[0]
-                if is_beside and fingerprint and self._is_same(unclaimed[old_path], found[path], fingerprint):
+            # Bytes cannot tell a renamed file from someone's copy of it, so only a rotation's name is believed.
+            for old_path in unclaimed if path not in was_at and is_rotated(path) and not is_backup(path) else ():
+                if (
+                    log_of(old_path) == log_of(path)
+                    and fingerprint
+                    and self._is_same(unclaimed[old_path], found[path], fingerprint)
+                ):
                     was_at[path] = old_path
                     del unclaimed[old_path]
                     break

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
-from logtop.sources.blocks import BLOCK_SIZE, Block, LineCutter, Origin
+from logtop.sources.blocks import Block, LineCutter, Origin
 from logtop.sources.follow.file_ids import FileId, Signature
 from logtop.sources.follow.fingerprint import Fingerprint
 from logtop.sources.follow.handle import Handle
@@ -54,15 +54,16 @@ class FollowedFile:
         assert self.handle and self.cutter
         file = self.handle.file
         while True:
-            data = read_step(file, self.read.length, signature.size, BLOCK_SIZE)
+            data = read_step(file, self.read.length, signature.size, self.handle.block_size)
             # Checked after the read: a truncation at any time before then shows.
             if not self.read.is_still_in(file):
                 raise Overwritten
-            if not data:
+            if data:
+                self.read.extend(data)
+                self.read_whole = None
+                yield self.cutter.feed(data)
+            if not data or self.read.length >= signature.size:
                 break
-            self.read.extend(data)
-            self.read_whole = None
-            yield self.cutter.feed(data)
         self.holders[self.handle.id] = signature
         self.read_whole, self.is_from_archive = (self.handle.id[1], *signature), False
 

@@ -16,7 +16,7 @@ from logtop.sources.follow.names import family_of, is_backup, is_rotated, log_of
 from logtop.sources.follow.registry import Registry
 from logtop.sources.follow.scan import ScannedFile, Scanner
 from logtop.sources.follow.tracker import CheckpointTracker
-from logtop.sources.paths import absolute, split_path
+from logtop.sources.paths import absolute, split_path, split_url
 
 #: Seconds until a candidate is shown; and how many more until any rotation that was under way must be over.
 _BRIEFLY, _SETTLED = 0.4, 10.0
@@ -51,15 +51,15 @@ class GapDetector:
         self._candidates: list[_Candidate] = []
         #: The candidates that cannot be tested until the lines just read have been parsed.
         self._unparsed: list[_Candidate] = []
-        #: By the id of a checkpoint, when its loss is to be shown.
-        self._due: dict[str, float] = {}
+        self._due = tracker.losses_due
         self._reviewed_at = now()
         self.shown: tuple[Notice, ...] = ()
 
     @property
     def losses(self) -> list[Notice]:
         """The gaps that are kept in checkpoints, once they have lasted long enough to be shown."""
-        return [each.gap for each in self._tracker.lost if self._due.get(each.id, -1) <= self._reviewed_at]
+        own = (each for each in self._tracker.lost if split_url(each.log)[0] in self._scanner.hosts)
+        return [each.gap for each in own if self._due.get(each.id, -1) <= self._reviewed_at]
 
     def add_candidate(
         self, file: str, reason: str, is_true: Test, is_disproved: Test | None = None, delay: float = _BRIEFLY

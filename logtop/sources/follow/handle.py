@@ -3,7 +3,6 @@
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 
-from logtop.sources.blocks import BLOCK_SIZE
 from logtop.sources.codecs import codec_of, decompress
 from logtop.sources.follow.file_ids import NO_INODE, Signature
 from logtop.sources.follow.fingerprint import EDGE, Fingerprint, padding_of
@@ -19,7 +18,8 @@ class Handle:
 
     def __init__(self, scanned: ScannedFile) -> None:
         self.path, self.id, self._scanned = scanned.path, scanned.id, scanned
-        self.file = source_of(self.path).open(self.path)
+        source = source_of(self.path)
+        self.file, self.block_size = source.open(self.path), source.block_size
         #: How far `text` has got in the stored bytes.
         self.position = 0
 
@@ -63,13 +63,13 @@ class Handle:
     def has_text(self) -> bool:
         """Whether there is enough in the file to tell what it holds."""
         try:
-            return bool(self.beginning().head)
+            return bool(self.signature().size and self.beginning().head)
         except OSError:  # reading it will say why
             return True
 
     def text(self) -> Iterator[bytes]:
         """Yields the text from its start. Raises InputError where an archive is cut or damaged."""
-        step = _ARCHIVE_STEP if self.is_archive else min(BLOCK_SIZE, self.signature().size + EDGE)
+        step = _ARCHIVE_STEP if self.is_archive else min(self.block_size, self.signature().size + EDGE)
 
         def stored() -> Iterator[bytes]:
             self.position = 0

@@ -326,7 +326,7 @@ def _rank(scanned: ScannedFile, *, is_known: bool) -> tuple[int, ...]:
     """The order in which files are matched: originals come before their likely copies."""
     is_packed = without_archive_suffix(scanned.path) != scanned.path
     size = scanned.signature.size if scanned.is_live else -len(scanned.path)
-    return not is_known, not scanned.is_live, not is_named_as_a_log(scanned.path), is_packed, -size
+    return not is_known, not is_named_as_a_log(scanned.path), not scanned.is_live, is_packed, -size
 
 
 def _ending_in(handle: Handle, checkpoint: Checkpoint) -> Generator[None, None, tuple[Mark | None, bool]]:

@@ -23,18 +23,27 @@ Steps = Iterator[list[Block] | None]
 
 
 class FileReader:
-    """Reads the new lines of followed files, notices when one is overwritten, and counts the bytes."""
+    """Reads the new lines of followed files, notices when one is overwritten, and counts the bytes.
+
+    `name` gives a new origin its source.
+    """
 
     def __init__(
-        self, known: Registry, scanner: Scanner, gaps: GapDetector, encoding: str, now: Callable[[], float]
+        self,
+        known: Registry,
+        scanner: Scanner,
+        gaps: GapDetector,
+        encoding: str,
+        now: Callable[[], float],
+        name: Callable[[Origin], None],
     ) -> None:
-        self._known, self._scanner, self._gaps = known, scanner, gaps
+        self._known, self._scanner, self._gaps, self._name = known, scanner, gaps, name
         self.encoding, self._now = encoding, now
         self.backlog = self.consumed = 0
 
     def begin(self, path: str, *, is_required: bool = False) -> FollowedFile:
         """Makes and registers a followed file that is to be read from its start."""
-        origin = Origin(path, is_required, partitions_of(path), may_grow=True)
+        self._name(origin := Origin(path, is_required, partitions_of(path), may_grow=True))
         followed = FollowedFile(origin, LineCutter(origin, self.encoding), self._now(), self._now())
         if self.encoding == "utf-8":
             origin.reread = followed.reread
@@ -67,6 +76,7 @@ class FileReader:
             self.hold_until_matched(self._scanner.latest.files.get(handle.id, gone), handle)
         except OSError as error:  # such as a stale NFS handle or a lost connection; the next scan opens it again
             self._scanner.unreadable[handle.id] = str(unreadable(handle.path, error))
+            self._scanner.hurry()
             followed.holders[handle.id] = None
             self._known.release(followed).close()
 

@@ -12,12 +12,14 @@ from logtop.sources.follow.file_ids import NO_INODE, FileId, FileIds, Signature
 from logtop.sources.follow.fingerprint import Fingerprint
 from logtop.sources.follow.names import earlier_names, family_of
 from logtop.sources.listing import files_of, is_pattern, normalized
-from logtop.sources.paths import split_path, split_url, unreadable
+from logtop.sources.paths import is_url, split_path, split_url, unreadable
 from logtop.sources.schemes import source_of
 from logtop.sources.source import ABSENT, UNREACHABLE, Kind, OpenFile, Stat
 
 #: The more entries the folders have, the longer the pause between scans, so that an idle watch stays idle.
 _SECONDS_PER_ENTRY, _FREE_ENTRIES = 0.002, 50
+#: On another machine a scan is costly. It is due when a folder has changed, and then ever more rarely, up to this.
+_LONGEST_REMOTE_PAUSE = 15.0
 
 
 class ScannedFile(NamedTuple):
@@ -45,8 +47,8 @@ class Scan:
     files: dict[FileId, ScannedFile] = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
     folders: set[str] = field(default_factory=set)
-    #: The hosts that did not answer, as in `ssh://web1`. Their `files` are those of the scan before.
-    unreachable: set[str] = field(default_factory=set)
+    #: The hosts that did not answer, as in `ssh://web1`, and why. Their `files` are those of the scan before.
+    unreachable: dict[str, str] = field(default_factory=dict)
     entry_count: int = 0
 
     @cached_property
@@ -59,10 +61,10 @@ class Scan:
 
     def note_failure(self, path: str, error: OSError) -> None:
         """Adds the notice that a path cannot be looked at."""
-        if isinstance(error, UNREACHABLE):
-            self.unreachable.add(split_url(path)[0])
         is_absent = isinstance(error, ABSENT)
         text = f"waiting for {path} to appear" if is_absent else str(unreadable(error.filename or path, error))
+        if isinstance(error, UNREACHABLE):
+            self.unreachable[split_url(path)[0]] = text
         self.notices += outages([text])
 
 
@@ -77,6 +79,11 @@ class Scanner:
         #: By folder, the names asked for. One is remembered while absent, since its rotations may outlive it.
         self._names: dict[str, set[str]] = {}
         self._due = float("-inf")
+        #: The hosts of the paths, as in `ssh://web1`. This machine is "".
+        self.hosts = {split_url(path)[0] for path in self._paths}
+        #: For other machines: when each folder was last written, and when one of those times last changed.
+        self._folder_times: dict[str, int | None] = {}
+        self._changed_at = now()
         self.ids = FileIds()
         self.latest = Scan()
         #: The files that were found but could not be read, each with the reason.
@@ -85,11 +92,15 @@ class Scanner:
     @property
     def is_due(self) -> bool:
         """Whether it is time for another scan."""
+        times = {folder: _modified(folder) for folder in self.latest.folders if is_url(folder)}
+        if times != self._folder_times:
+            self._folder_times = times
+            self.hurry()
         return self._now() >= self._due
 
     def hurry(self) -> None:
         """Makes the next scan due at once."""
-        self._due = float("-inf")
+        self._due, self._changed_at = float("-inf"), self._now()
 
     def scan(self, known: Collection[FileId], open_files: Mapping[FileId, OpenFile]) -> None:
         """Replaces the `latest` scan. A `known` file that has an inode is found under any name in its folder."""
@@ -109,7 +120,10 @@ class Scanner:
                 scan.files[file.id] = scanned._replace(id=file.id, fingerprint=file.fingerprint)
             elif scanned.id[1] != NO_INODE:
                 scan.files.setdefault(scanned.id, scanned)
-        self.latest, self._due = scan, self._now() + (scan.entry_count - _FREE_ENTRIES) * _SECONDS_PER_ENTRY
+        pause = (scan.entry_count - _FREE_ENTRIES) * _SECONDS_PER_ENTRY
+        if "" not in self.hosts and scan.folders and not scan.unreachable:
+            pause = max(pause, min(_LONGEST_REMOTE_PAUSE, (self._now() - self._changed_at) / 2))
+        self.latest, self._due = scan, self._now() + pause
 
     def _asked_files(self, scan: Scan) -> list[ScannedFile]:
         """Those that the paths cover, the live ones first."""
@@ -182,3 +196,10 @@ class Scanner:
         is_live, is_required = is_asked and not self._is_rotation(path), path in self._paths or is_hadoop_part(path)
         file_id = stat.inode or (0, NO_INODE)  # `FileIds` gives it a number
         return ScannedFile(path, file_id, Signature.of(stat), is_asked, is_live, is_required, is_found_by_inode)
+
+
+def _modified(folder: str) -> int | None:
+    try:
+        return source_of(folder).stat(folder).modified
+    except OSError:  # the scan will say why
+        return None

@@ -9,7 +9,6 @@ from logtop.client.notices import Notice, Topic
 from logtop.hadoop.layout import is_hadoop_part
 from logtop.sources.blocks import Origin, Provenance
 from logtop.sources.checkpoints import Checkpoint, ending_of, opening_of
-from logtop.sources.codecs import decompress
 from logtop.sources.follow.file_ids import NO_INODE
 from logtop.sources.follow.fingerprint import Fingerprint
 from logtop.sources.follow.followed import FollowedFile
@@ -21,7 +20,7 @@ _TOP = 1 << 16
 
 
 class CheckpointTracker:
-    """Holds the checkpoints, and keeps them in step with the reading. It must be used from one thread.
+    """Holds the checkpoints, and keeps them in step with the reading. Threads that share it must hold `TRACKING`.
 
     A store gives it the checkpoints that earlier runs `saved`.
     """
@@ -49,7 +48,10 @@ class CheckpointTracker:
         self._read_to: dict[str, int] = {}
         #: For a new text, the ids of the lost ones that it may be an edit of.
         self._replacements: dict[Origin, list[str]] = {}
-        self._immutable: list[str] = []
+        #: By the id of its checkpoint, each immutable file that is not yet stored whole.
+        self._immutable: dict[str, Origin] = {}
+        #: By the id of its checkpoint, when a new loss is to be shown, by the followers' clock.
+        self.losses_due: dict[str, float] = {}
         for checkpoint in saved:
             self._put(checkpoint)
         self._unsaved.clear()
@@ -159,6 +161,9 @@ class CheckpointTracker:
 
     def set_loss(self, checkpoint: Checkpoint, loss: str) -> None:
         """Records a loss in a checkpoint. An empty `loss` withdraws the one that it had."""
+        checkpoint = replace(
+            checkpoint, offset=self._checkpoints[checkpoint.id].offset
+        )  # rows may have been saved since
         self._put(replace(checkpoint, loss=loss, is_open=checkpoint.is_open and checkpoint.id in self._followed))
 
     def withdraw_losses_of_edited_logs(self) -> None:
@@ -174,35 +179,46 @@ class CheckpointTracker:
             if each.file[2] < before * 10**9:
                 self.set_loss(each, "")
 
-    def unread_immutable_files(self, items: Iterable[Input]) -> Iterator[Input]:
-        """Picks the files of an immutable source that are not stored whole, and gives each a checkpoint.
+    def has_stored(self, item: Input) -> bool:
+        """Tells whether an immutable file is sure to be stored whole, without a look at its text."""
+        return bool(item.version) and self._is_whole(self.last_at(item.name), item)
 
-        They are read from the top. What an interrupted run stored of them is then dropped as duplicates.
+    def begin_immutable(self, item: Input, beginning: Fingerprint) -> Origin | None:
+        """Makes the origin and the checkpoint for a file of an immutable source, unless that is stored whole.
+
+        It is read from the top. What an interrupted run or an earlier version gave is then dropped as duplicates.
         """
-        for item in items:
-            beginning = Fingerprint.of_first(decompress(item.name, item.read(0, _TOP)))
-            file = (0, item.size or 0, 0)
-            known = last if (last := self.last_at(item.name)) and last.begins_like(beginning) else None
-            if known and not known.is_open and known.file == file and not self.reads_again:
-                continue
-            if known and known.file <= file:
-                provenance = Provenance.REREAD
-            else:
-                provenance = Provenance.NEW if is_hadoop_part(item.name) and not known else Provenance.UNKNOWN
-            checkpoint = known or Checkpoint(log=item.name, path=item.name)
-            self._put(replace(checkpoint, file=file, opening=opening_of(beginning), is_open=True))
-            self._immutable.append(checkpoint.id)
-            yield replace(item, checkpoint=checkpoint.id, provenance=provenance)
+        last, origin = self.last_at(item.name), item.origin()
+        known = last if last and last.begins_like(beginning) else None
+        if self._is_whole(known, item):
+            return None
+        if known and known.file[1] <= (item.size or 0):
+            origin.provenance = Provenance.REREAD
+        elif known or not is_hadoop_part(item.name):
+            origin.provenance = Provenance.REPLACEMENT if last and item.version else Provenance.UNKNOWN
+        checkpoint = last or Checkpoint(log=item.name, path=item.name)
+        self._put(replace(checkpoint, file=_identity(item), opening=opening_of(beginning), offset=0, is_open=True))
+        origin.checkpoint, origin.is_stored = checkpoint.id, self.is_stored
+        if self.is_stored:
+            self._immutable[checkpoint.id] = origin
+        return origin
 
-    def close_immutable_files(self) -> None:
-        """Marks those files as stored whole. Call it after their last lines are read, and before those are saved."""
-        while self._immutable:
-            self._put(replace(self._checkpoints[self._immutable.pop()], is_open=False))
+    def note_stream(self, name: str, times: tuple[int, int] | None = None) -> Checkpoint | None:
+        """Records that a command or a port is being read, and the times of its requests. Returns the earlier record."""
+        earlier = self.last_at(name)
+        if earlier and earlier.times:
+            times = min(earlier.times[0], (times or earlier.times)[0]), max(earlier.times[1], (times or (0, 0))[1])
+        self._put(replace(earlier or Checkpoint(log=name, path=name, is_open=False), times=times))
+        return earlier
 
     def advance(self, offsets: Mapping[str, int]) -> None:
         """Moves checkpoints, by id, to the offsets that some rows reach. They must be saved with those rows."""
         for name, offset in offsets.items():
             self._put(replace(self._checkpoints[name], offset=max(offset, self._checkpoints[name].offset)))
+        for name, origin in list(self._immutable.items()):
+            if origin.length is not None and self._checkpoints[name].offset >= origin.length:
+                self._put(replace(self._checkpoints[name], is_open=False))
+                del self._immutable[name]
 
     def refresh(self) -> None:
         """Brings every checkpoint up to date with its followed file."""
@@ -218,6 +234,11 @@ class CheckpointTracker:
     def note_saved(self) -> None:
         """Records that the store has saved the checkpoints that `unsaved` returned."""
         self._unsaved.clear()
+
+    def _is_whole(self, checkpoint: Checkpoint | None, item: Input) -> bool:
+        return bool(
+            checkpoint and not checkpoint.is_open and checkpoint.file == _identity(item) and not self.reads_again
+        )
 
     def _found(self, keys: Iterable[object]) -> list[Checkpoint]:
         return list(map(self._current, dict.fromkeys(name for key in keys for name in self._index.get(key, ()))))
@@ -249,6 +270,11 @@ class CheckpointTracker:
             self._lost[name] = None
         else:
             self._lost.pop(name, None)
+
+
+def _identity(item: Input) -> tuple[int, int, int]:
+    """An immutable file has no inode, and its version stands in for its time."""
+    return 0, item.size or 0, item.version
 
 
 def _as_it_stands(checkpoint: Checkpoint, followed: FollowedFile) -> Checkpoint:

@@ -113,9 +113,8 @@ async def test_the_dashboard_follows_the_rule(save):
 
 
 def test_a_views_command_carries_the_rule():
-    assert (
-        batch_command(["a"], Arguments(pageview=("kind=b",)), Selection(), None) == "logtop batch a --pageview kind=b"
-    )
+    arguments = Arguments(paths=("a",), pageview=("kind=b",))
+    assert batch_command(arguments.inputs, arguments, Selection(), None) == "logtop batch a --pageview kind=b"
 
 
 @pytest.mark.quick_cases(2)

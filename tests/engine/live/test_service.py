@@ -156,7 +156,7 @@ def test_an_aggregator_that_missed_dropped_rows_begins_again(tmp_path):
 
 
 def test_rows_that_are_being_parsed_survive_forgetting(save, monkeypatch):
-    monkeypatch.setattr("logtop.sources.follow.followed.BLOCK_SIZE", 8000)
+    monkeypatch.setattr("logtop.sources.source.Source.block_size", 8000)
     monkeypatch.setattr("logtop.sources.follow.follower.BLOCK_SIZE", 8000)
     # As on a busy machine, no job is done before it is waited for.
     monkeypatch.setattr("concurrent.futures.Future.done", lambda future: False)
@@ -290,7 +290,7 @@ def test_a_log_that_was_empty_takes_the_place_of_results_beside_it(tmp_path):
 
 
 def test_keep_counts_back_from_the_end_of_a_log_whose_first_lines_are_all_filtered(save, monkeypatch):
-    monkeypatch.setattr("logtop.sources.follow.followed.BLOCK_SIZE", 8000)
+    monkeypatch.setattr("logtop.sources.source.Source.block_size", 8000)
     monkeypatch.setattr("logtop.sources.follow.follower.BLOCK_SIZE", 8000)
     requests = [request(1, START + second) | {"page": "/late" if second >= 900 else "/a"} for second in range(1000)]
     options = Options(selection=Selection((Condition("page", "=", "/late"),)))

@@ -80,7 +80,7 @@ def test_a_request_after_a_long_silence_is_no_outlier_while_watching(save):
 
 @pytest.fixture
 def over_the_cap(save, tmp_path, monkeypatch):
-    monkeypatch.setattr("logtop.sources.follow.followed.BLOCK_SIZE", 50_000)
+    monkeypatch.setattr("logtop.sources.source.Source.block_size", 50_000)
     monkeypatch.setattr("logtop.sources.follow.follower.BLOCK_SIZE", 50_000)
     for age, name in enumerate(["access.log", "access.log.1", "access.log.2"]):
         save(steady(NOON - 6000 * age, 6000) + hit(time=stamp(4_070_908_800)) * bool(age), f"logs/{name}")

@@ -1,0 +1,1 @@
+"""Files on other machines, read through the user's own `ssh`."""

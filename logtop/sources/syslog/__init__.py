@@ -1,0 +1,1 @@
+"""Receives log lines as syslog messages."""

@@ -1,0 +1,108 @@
+"""--run: a command's output is read, and what it replays when it is started again counts once."""
+
+import os
+import shlex
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from serving import lately
+from support import batch, hit, stamp, table, traffic, wait_until
+
+import logtop
+from logtop.errors import InputError, UsageError
+
+
+def test_batch_reads_a_command_with_no_shell(save):
+    path = save(traffic(0, 5), "$(a) b.log")
+    assert table(batch("--run", f"web=cat '{path}'", "--by", "source"), "source") == [("web", 5)]
+    assert logtop.open(run={"web": f"cat '{path}'"}).report().totals["pv"] == 5
+
+
+def test_without_a_name_the_lines_own_source_is_kept(save):
+    path = save(f"[pod/a/nginx] {hit()}[pod/a/nginx] {hit()}[pod/b/nginx] {hit()}")
+    assert table(batch("--run", f"cat {path}", "--by", "source"), "source") == [("a/nginx", 2), ("b/nginx", 1)]
+    assert table(batch("--run", f"edge=cat {path}", "--by", "source"), "source") == [("edge", 3)]
+
+
+def test_a_failure_shows_standard_error():
+    with pytest.raises(InputError, match=r"web: its command exited with 1: .*No such file"):
+        batch("--run", "web=cat /absent")
+    with pytest.raises(UsageError, match="'absent' is not a program"):
+        batch("--run", "web=absent -f")
+    with pytest.raises(UsageError, match="two commands are named 'web'"):
+        batch("--run", "web=cat a", "--run", "web=cat b")
+
+
+def stored_after(folder, text):
+    (folder / "output").write_text(text)
+    report = batch("--run", f"web=cat {folder}/output", "--store", folder / "store")
+    return report["totals"]["pv"], len(report.get("gaps", ()))
+
+
+@settings(max_examples=12)
+@given(st.randoms(), st.lists(st.tuples(st.integers(1, 40), st.sampled_from([1, 7, 1000])), min_size=2, max_size=4))
+def test_a_replay_of_any_length_and_order_counts_once(chance, runs):
+    """Requests repeat within their second, as health checks do. A replay has whole seconds, as `--since` gives."""
+    log = []
+    with tempfile.TemporaryDirectory() as folder:
+        for new, seconds in runs:
+            since = log[-1][0] - seconds + 1 if log else 0
+            for _ in range(new):
+                second = (log[-1][0] if log else 1_709_640_000) + chance.choice([0, 0, 1])
+                log.append((second, hit(chance.choice(["/", "/healthz", "/a"]), time=stamp(second))))
+            lines = [line for second, line in log if second >= since]
+            chance.shuffle(lines)
+            assert stored_after(Path(folder), "".join(lines)) == (len(log), 0)
+
+
+def test_a_replay_that_falls_short_is_a_gap_that_the_store_keeps(tmp_path):
+    assert stored_after(tmp_path, traffic(0, 300)) == (300, 0)
+    assert stored_after(tmp_path, traffic(350, 50)) == (350, 1)
+    assert stored_after(tmp_path, traffic(390, 20)) == (360, 1)
+
+
+def test_lines_with_no_time_are_replayed_only_up_to_the_first_new_one(tmp_path):
+    def lines(pages):
+        return "".join(f'INFO:     192.0.2.1:5000 - "GET /{page} HTTP/1.1" 200 OK\n' for page in pages)
+
+    assert stored_after(tmp_path, lines("abcd")) == (4, 0)
+    assert stored_after(tmp_path, lines("cdeab")) == (7, 0)
+
+
+@pytest.mark.thorough
+def test_a_watch_starts_it_again_and_drops_the_line_that_it_died_in(save, watch):
+    path = save(traffic(0, 300)[:-4])
+    watched = watch("--run", f"web=sh -c 'cat {path}; echo no such container >&2; exit 3'")
+    assert watched.notes("exited with 3: no such container")["totals"]["pv"] == 299
+    save(traffic(150, 250), "next").replace(path)
+    watched.reaches(400)
+    assert watched.stop()["lines"] == {"read": 400, "counted": 400, "filtered": 0, "rejected": 0}
+
+
+@pytest.mark.thorough
+def test_a_command_does_not_outlive_a_killed_logtop(watch, tmp_path):
+    watched = watch("--run", f"web=sh -c 'sleep 600 & echo $! > {tmp_path}/pid; wait'")
+    pid = int(wait_until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text()))
+    watched.process.kill()
+    assert wait_until(lambda: not os.path.exists(f"/proc/{pid}/cwd"))
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("more, command", [("", "logtop watch --run 'web=sh -c"), (" --token hunter2", "")])
+def test_an_alert_names_the_command_unless_it_may_hold_a_secret(save, serve, hook, monkeypatch, more, command):
+    monkeypatch.chdir(save(lately(9)).parent)
+    serve("--run", f"web=sh -c 'tail -f access.log'{more}", "--alert", "pv>5 over 1m", "--notify", hook.url)
+    [event] = hook.hears(1)
+    assert ", web: " in event["text"] and event["command"][: len(command) or None] == command
+
+
+@pytest.mark.thorough
+def test_rules_are_judged_while_a_pipe_is_never_empty(serve, hook):
+    line = hit(time="%d/%b/%Y:%H:%M:%S +0000")
+    pour = f"import sys, time\nwhile True: sys.stdout.write(time.strftime({line!r}) * 1000)"
+    serve("--run", shlex.join([sys.executable, "-c", pour]), "--alert", "pv>5 over 1m", "--notify", hook.url)
+    assert hook.hears(1)[0]["state"] == "firing"
