@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterable
 
-from benchmarks import batch, incidents, interfaces, live, long_keys, places, serve, spark, store, terminal
+from benchmarks import batch, fleet, incidents, interfaces, live, long_keys, places, serve, spark, store, terminal
 
 BENCHMARKS: dict[str, Callable[..., Iterable[tuple[str, str]]]] = {
     "peers": batch.peers,
@@ -26,6 +26,9 @@ BENCHMARKS: dict[str, Callable[..., Iterable[tuple[str, str]]]] = {
     "retained": store.retained,
     "serve": serve.under_load,
     "serve-memory": serve.new_keys,
+    "ssh": fleet.ssh,
+    "s3": fleet.s3,
+    "syslog": fleet.syslog,
     "weeks": live.weeks,
     "incidents": incidents.measure,
     "spark": spark.shuffle,

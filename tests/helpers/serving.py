@@ -107,9 +107,9 @@ class Served:
 class Watched:
     """`logtop watch --output json`."""
 
-    def __init__(self, *arguments, **more):
+    def __init__(self, *arguments, interval=0.2, **more):
         self._output, self._told = tempfile.TemporaryFile(), tempfile.TemporaryFile()  # noqa: SIM115
-        words = [LOGTOP, "watch", *map(str, arguments), "--output", "json", "--interval", "0.2"]
+        words = [LOGTOP, "watch", *map(str, arguments), "--output", "json", "--interval", str(interval)]
         self.process = subprocess.Popen(words, stdout=self._output, stderr=self._told, **more)
 
     @property
