@@ -17,7 +17,8 @@ from logtop.api.results import Changes, Report
 from logtop.engine.anonymizer import without_folders
 from logtop.errors import InputError, UsageError, explained
 from logtop.outputs.html import CHART_BUCKETS
-from logtop.sources.listing import list_inputs
+from logtop.sources.listing import check_readable, list_inputs
+from logtop.sources.local import LOCAL
 from logtop.sources.schemes import source_of
 
 if TYPE_CHECKING:
@@ -82,10 +83,8 @@ class Dataset:
             listing = list_inputs(arguments.inputs, earliest_needed(self.options, finds_changes=finds_changes))
             yield BatchRun(listing, arguments, self.options, progress)
             return
-        # A store is filled by following, which would only wait for a file that is missing or cannot be read.
-        for item in list_inputs(each for each in arguments.inputs if not source_of(each.path).is_immutable).inputs:
-            if item.size:
-                next(item.read(0, 1), None)
+        # Another machine is checked when it is read, so that one that is down keeps no other out of the store.
+        check_readable(each for each in arguments.inputs if source_of(each.path) is LOCAL)
         from logtop.api.stores import filled_store  # slow to import, since it follows files
 
         with filled_store(arguments, self.options, progress) as stored:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -145,14 +145,15 @@ class Explorer(Backend):
     def original_line(self, request: Request) -> Future[RawLine | None]:
         number, position = request.place
 
-        def find(engine: Engine) -> RawLine | None:
+        def find() -> RawLine | None:
+            engine = self._service.submit(lambda engine: engine).result()
             if engine.options.is_anonymous:
                 return _LEFT_OUT
             if number == NO_ORIGIN:
                 return _NOT_STORED
             return raw_line(*engine.loop.origins[number], position, engine.options.hints)
 
-        return self._service.submit(find)
+        return ThreadPoolExecutor(1).submit(find)  # the file may be on a host that is slow to answer
 
     @override
     def rejected_lines(self) -> Future[list[RejectedLine]]:

@@ -58,6 +58,13 @@ def _with_sources(inputs: list[Input], names: SourceNames | None) -> list[Input]
     return [replace(item, source=names.of(item.name)) if item.name in files else item for item in inputs]
 
 
+def check_readable(paths: Iterable[str | Location]) -> None:
+    """Raises InputError for a file that is missing or cannot be read, which following would only wait for."""
+    for item in list_inputs(paths).inputs:
+        if item.size:
+            next(item.read(0, 1), None)
+
+
 def normalized(path: str) -> str:
     """Returns the name under which a path is shown and counted: a local one as it was typed, a URL in one spelling."""
     return absolute(path) if is_url(path) else path

@@ -57,7 +57,7 @@ class SourceNames:
 
     def of(self, path: str) -> str:
         """Returns the source of a file's requests, or "" if they need none."""
-        return host_of(path) or self._names.get(self._log_of(path), "")
+        return host_of(path) or (self._names.get(self._log_of(path), "") if self._names else "")
 
     def _log_of(self, path: str) -> Log:
         log = log_behind(path)

@@ -63,6 +63,14 @@ def test_a_store_goes_on_from_its_checkpoint(sshd, save, tmp_path):
     assert table(report, "source") == [(sshd.host(), 510)] and "gaps" not in report
 
 
+def test_a_dead_host_keeps_no_other_out_of_a_store(sshd, save, tmp_path):
+    path, store = save(traffic(0, 500)), tmp_path / "store"
+    sshd.cut("web2")
+    with pytest.raises(InputError, match="web2"):
+        batch(sshd.url(path, "web2"), sshd.url(path), "--store", store)
+    assert batch("--store", store)["totals"]["pv"] == 500
+
+
 @pytest.mark.thorough
 @pytest.mark.parametrize("rotation", ["create", "copytruncate"])
 def test_logrotate_runs_twice_while_the_link_is_down(sshd, save, watch, tmp_path, rotation):

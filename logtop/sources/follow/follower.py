@@ -45,6 +45,7 @@ class Follower(Feed):
         tracker: CheckpointTracker | None = None,
         names: SourceNames | str | None = None,
     ) -> None:
+        self.paths = paths
         self._tail_lines, self._now, self._names = tail_lines, now, names or SourceNames()
         self._most_work = min(BLOCK_SIZE, *(source_of(path).block_size for path in paths)) // 2
         self._known, self._tracker = Registry(), tracker or CheckpointTracker()

@@ -13,6 +13,7 @@ from logtop.sources.background import BackgroundFeed
 from logtop.sources.blocks import Block
 from logtop.sources.feed import FeedStatus
 from logtop.sources.follow.follower import Follower
+from logtop.sources.listing import check_readable
 
 #: Seconds between polls: while lines came within _QUIET_SECONDS, and after that.
 _BUSY_TICK, _QUIET_TICK, _QUIET_SECONDS = 0.4, 1.0, 5.0
@@ -43,6 +44,8 @@ class RemoteFollower(BackgroundFeed):
     @override
     def _blocks(self) -> Iterator[Block]:
         read_at = 0.0
+        if self._is_one_off:
+            check_readable(self._follower.paths)
         with closing(follower := self._follower):
             while not self._closed.is_set():
                 yield from (blocks := follower.poll())

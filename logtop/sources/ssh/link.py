@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 _ADDRESS = re.compile(r"ssh://(?:(\w[\w.@+-]*)@)?(?:(\w[\w.-]*)|\[([0-9A-Fa-f:.]+)\])(?::([0-9]{1,5}))?", re.ASCII)
 #: ssh must ask no questions, since the keyboard is the dashboard's. The rest is what `sftp` itself turns off.
 _OPTIONS = (
-    *("BatchMode=yes", "ClearAllForwardings=yes", "ForwardAgent=no", "ForwardX11=no"),
+    *("BatchMode=yes", "ClearAllForwardings=yes", "ControlMaster=no", "ForwardAgent=no", "ForwardX11=no"),
     *("PermitLocalCommand=no", "RemoteCommand=none", "RequestTTY=no"),
 )
 #: In seconds: the silence after which a link is given up, and the longest pause between tries.
@@ -105,11 +105,12 @@ class Link:
         child.kill()
         if session:
             session.end()
-            if time.monotonic() > self._opened_at + _LONGEST_PAUSE:
-                self._back_off.reset()
         said = "" if session else child.errors.removeprefix("ssh: ").removesuffix(".")
         self._open, self._failure = None, str(loss) or said or "the connection was lost"
-        self._retry_at = time.monotonic() + self._back_off.next()
+        if session and time.monotonic() > self._opened_at + _LONGEST_PAUSE:  # it has worked, so it is tried at once
+            self._back_off.reset()
+        else:
+            self._retry_at = time.monotonic() + self._back_off.next()
         _log.info("%s cannot be reached: %s", self._address, self._failure)
 
     def _unreachable(self) -> ConnectionError:
