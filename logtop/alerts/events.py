@@ -38,6 +38,11 @@ def plain_key(key: str | None) -> str:
     return shorten(key_text(key), _WIDEST_KEY)
 
 
+def escaped_input(text: str) -> str:
+    """Returns a text about inputs as it is written in an event. An escaped `://` would be hard to read."""
+    return escape_markup(re.sub(r"\b(ssh|s3|syslog)://", r"\1 ", text))
+
+
 def escaped_key(key: str | None) -> str:
     """Returns a key as it is written in an event's text, where a chat may show it."""
     return escape_markup(plain_key(key))
@@ -73,7 +78,7 @@ def as_events(
             "key": each.key,
             "value": each.value,
             "time": spell(Moment(now)),
-            "text": f"{each.state.capitalize()} on {escape_markup(source)}: {each.text}",
+            "text": f"{each.state.capitalize()} on {escaped_input(source)}: {each.text}",
             "command": command(each),
             **each.more,
         }

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from logtop.alerts.events import Transition, escape_markup
+from logtop.alerts.events import Transition, escaped_input
 from logtop.client.display import visible
+from logtop.formats.values.secrets import hidden_in
 
 INPUT = "input"
 #: A rotation leaves a log missing for a moment.
@@ -31,7 +32,8 @@ class InputEvaluator:
         if not is_last and now - self._seen_since < _GRACE_SECONDS:
             return
         if new := [reason for reason in reasons if reason not in self._announced]:
-            text = escape_markup(visible("; ".join(reason.removesuffix(".") for reason in new[:_MOST_NAMED])))
+            # A reason may quote what a command has printed.
+            text = escaped_input(visible("; ".join(hidden_in(each.removesuffix(".")) for each in new[:_MOST_NAMED])))
             yield Transition(INPUT, "firing", None, len(reasons), f"not every input is being read: {text}.")
         elif self._announced and not reasons:
             yield Transition(INPUT, "resolved", None, 0, "every input is being read again.")

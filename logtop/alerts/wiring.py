@@ -1,6 +1,8 @@
 """Connects a dataset's rules to their destinations, and words the command that each event carries."""
 
+import os
 import re
+import shlex
 import socket
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -21,10 +23,9 @@ if TYPE_CHECKING:
     from logtop.api.watch import Watch
 
 _TOP = 20
-#: A command of --run that has one of these is not sent to a chat.
-_MAY_HOLD_A_SECRET = (
-    r"(?i)pass|pwd|token|secret|key|auth|cred|sig|cookie|://\S*[@?]|\s(?:-u|--user)[ =]?\S+:|[\w+/]{32}"
-)
+#: A command of --run is sent to a chat only if it is one of these, whose options are known, and has none of those.
+_KNOWN_PROGRAMS = ("docker", "podman", "kubectl", "stern", "journalctl", "heroku", "kcat", "tail", "cat")
+_MAY_HOLD_A_SECRET = r"(?i)pass|token|secret|key|auth|cred|://\S*[@?]|[\w+]{32}|\s(?:exec|run)\s"
 
 
 def monitor_for(watch: "Watch", dataset: Dataset, destinations: Sequence[Destination]) -> AlertMonitor:
@@ -61,7 +62,7 @@ def alerter_for(
 
 def _command(transition: Transition, paths: Sequence[Location], dataset: Dataset) -> str:
     """It will be pasted from a chat, which may change some characters, and run in another folder."""
-    if any(re.search(_MAY_HOLD_A_SECRET, each.command) for each in paths):
+    if not all(_may_be_sent(each.command) for each in paths if each.command):
         return ""
     arguments, measure, selection = dataset.arguments, transition.measure, transition.selection
     own = (each if escape_markup(each.value) == each.value else spelled_out(each) for each in selection.conditions)
@@ -75,8 +76,19 @@ def _command(transition: Transition, paths: Sequence[Location], dataset: Dataset
         measures=f"pv,{measure}" if measure and not MEASURES[measure].is_standard else None,
     )
     return batch_command(
-        (replace(each, path=each.path and absolute(each.path)) for each in paths),
+        map(_from_any_folder, paths),
         arguments,
         replace(selection, conditions=(*dataset.options.selection.conditions, *own)),
         Table(transition.per, (), measure, _TOP) if transition.per and measure else None,
     )
+
+
+def _may_be_sent(command: str) -> bool:
+    return os.path.basename(command.split()[0]) in _KNOWN_PROGRAMS and not re.search(_MAY_HOLD_A_SECRET, command)
+
+
+def _from_any_folder(location: Location) -> Location:
+    if not location.command:
+        return replace(location, path=absolute(location.path))
+    words = (absolute(word) if os.path.isfile(word) else word for word in shlex.split(location.command))
+    return replace(location, command=shlex.join(words))

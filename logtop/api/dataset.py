@@ -19,6 +19,7 @@ from logtop.errors import InputError, UsageError, explained
 from logtop.outputs.html import CHART_BUCKETS
 from logtop.sources.listing import check_readable, list_inputs
 from logtop.sources.local import LOCAL
+from logtop.sources.naming import SourceNames
 from logtop.sources.schemes import source_of
 
 if TYPE_CHECKING:
@@ -80,7 +81,9 @@ class Dataset:
         """Lists the files, or adds them to the store, for a run that answers the question in `arguments`."""
         arguments = self.arguments
         if not arguments.store and not arguments.retain:
-            listing = list_inputs(arguments.inputs, earliest_needed(self.options, finds_changes=finds_changes))
+            # A command that an alert gave may name a source, though it leaves out the other inputs.
+            names = SourceNames(has_other_inputs=True) if "source" in self.options.named_fields else None
+            listing = list_inputs(arguments.inputs, earliest_needed(self.options, finds_changes=finds_changes), names)
             yield BatchRun(listing, arguments, self.options, progress)
             return
         # Another machine is checked when it is read, so that one that is down keeps no other out of the store.

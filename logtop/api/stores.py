@@ -23,6 +23,7 @@ from logtop.formats.detection.sample import Hints
 from logtop.formats.values.secrets import is_credential, is_secret_parameter
 from logtop.sources.listing import list_inputs
 from logtop.sources.locations import Location
+from logtop.sources.paths import scheme_of, split_url
 from logtop.store.recorder import Recorder
 from logtop.store.store import Store
 
@@ -96,9 +97,14 @@ def info(path: str) -> StoreInfo:
         bytes=sum(part.size for part in parts),
         files=len(parts),
         format_version=contents.version,
-        inputs=list(dict.fromkeys(each.log for each in contents.checkpoints if each.offset or each.times)),
+        inputs=list(dict.fromkeys(_input_of(each.log) for each in contents.checkpoints if each.offset or each.times)),
         gaps=[{"file": gap.file, "reason": gap.text} for gap in gaps],
     )
+
+
+def _input_of(log: str) -> str:
+    """A bucket has too many objects to list."""
+    return split_url(log)[0] if scheme_of(log) == "s3" else log
 
 
 def prune(path: str, until: str) -> int:

@@ -134,9 +134,8 @@ class DuplicateFilter:
         is_earlier = np.zeros(rows.height, np.bool_)
         for origin, places in by_origin.items():
             if origin.provenance is Provenance.REPLAY:
-                origin.has_duplicates |= not is_new[places].all()
-                places, earlier = places[is_new[places]], rows.take(np.flatnonzero(is_earlier & is_new))
-                is_new[places] = ~self.replays.repeated(origin, rows, places, self.lookup, earlier)
+                earlier = rows.take(np.flatnonzero(is_earlier & is_new))
+                is_new[places] = ~self.replays.repeated(origin, rows, places, ~is_new[places], self.lookup, earlier)
                 is_earlier[places] = True
 
     def _compare(

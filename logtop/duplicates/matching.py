@@ -23,6 +23,11 @@ def _identifies(name: str) -> bool:
     return name in _IDENTITY or (name not in FIELDS and name.isidentifier() and not name.startswith("column_"))
 
 
+def identifying(names: Iterable[str]) -> list[str]:
+    """Picks the fields that help to identify a request."""
+    return list(filter(_identifies, names))
+
+
 def frame_of(rows: Rows, places: Ints, names: Iterable[str] | None = None) -> pl.DataFrame:
     """Makes a frame of some rows' `time`, `file` and these fields, or else all that identify a request.
 
@@ -36,7 +41,7 @@ def frame_of(rows: Rows, places: Ints, names: Iterable[str] | None = None) -> pl
         text = some.unencoded(name)
         return rows.dictionaries.dictionary(name).decode(some.raw(name)) if text is None else text.cast(pl.String)
 
-    names = filter(_identifies, rows.names) if names is None else names
+    names = identifying(rows.names) if names is None else names
     columns = {name: column(name) for name in ("file", *names) if name in rows.names}
     return pl.DataFrame({"time": some.raw("time").astype(np.int64), **columns})
 
@@ -51,7 +56,7 @@ def repeats_in(ours: pl.DataFrame, theirs: pl.DataFrame, names: Iterable[str] | 
 
     Those that `theirs` lacks all get the number 0.
     """
-    names = filter(_identifies, ours.columns) if names is None else names
+    names = identifying(ours.columns) if names is None else names
     fields = ["time", *(name for name in names if all(name in each and each[name].count() for each in (ours, theirs)))]
     counts = theirs.group_by(fields).len().with_row_index("number", 1)
     found = ours.select(fields).join(counts, fields, "left", nulls_equal=True, maintain_order="left")

@@ -44,7 +44,7 @@ _STEPS_TO_A_SPAN = 5000
 #: A filter on one of these picks out a log of its own, which may lack hours that the others have.
 _NAMES_OF_A_LOG = ("file", "source", "host")
 #: Without these fields, one request cannot be told from another.
-_FOR_COMPARING = frozenset({"ip", "page", "agent"})
+_FOR_COMPARING = frozenset({"ip", "page", "agent", "source"})
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from logtop.client.notices import Notice, outages
 from logtop.duplicates.filter import DuplicateFilter
 from logtop.errors import TemporaryError
 from logtop.sources.feed import FeedStatus
+from logtop.sources.locking import TRACKING
 from logtop.store.recorder import Recorder
 
 #: While the store cannot be written to: the seconds between tries, and the bytes that may wait in memory.
@@ -24,7 +25,9 @@ class Recording:
         self.recorder, self._is_one_off = recorder, is_one_off
         #: Takes out of new text the requests that the store has, or that were pruned from it.
         self.duplicates = DuplicateFilter(recorder.rows_between, recorder.ranges, recorder.writer.facts.copies)
-        self.duplicates.removed, self.duplicates.replays.last_stored = recorder.pruned_for, recorder.last_of
+        self.duplicates.removed = recorder.pruned_for
+        with TRACKING:
+            self.duplicates.replays.last = recorder.tracker.streams
         #: Why saving fails just now, when to try again, and how often that has been done.
         self._outage: list[Notice] = []
         self._retry_at, self._tries = 0.0, 0
@@ -76,4 +79,7 @@ class Recording:
         return self.recorder.tracker.began != self.recorder.writer.facts.began
 
     def _seal(self, status: FeedStatus) -> None:
+        with TRACKING:
+            for (name, source), last in self.duplicates.replays.last.items():
+                self.recorder.tracker.note_stream(name, source, last)
         self.recorder.seal([*status.notices, *self.duplicates.replays.notices], self.duplicates.copies)

@@ -9,7 +9,7 @@ from math import inf
 
 from typing_extensions import override
 
-from logtop.client.notices import outages
+from logtop.client.notices import Notice, Topic, outages
 from logtop.errors import InputError
 from logtop.processes import Child, command_words
 from logtop.sources.background import BackOff
@@ -21,8 +21,8 @@ from logtop.sources.pipe import StreamFeed, read_pipe
 
 #: In seconds. A command that has run for so long is taken to work again.
 _LONGEST_PAUSE, _STEADY = 30.0, 3.0
-#: Waits for its standard input to close, as it does however logtop ends, and then ends the command's process group.
-_GUARD = 'read line; kill -s TERM -- "-$0"'
+#: Reads the command's process group, and ends that when its standard input closes, as it does however logtop ends.
+_GUARD = 'read group && { read line; kill -s TERM -- "-$group"; }'
 
 
 class _Run:
@@ -32,8 +32,9 @@ class _Run:
         self._title, words = location.title, command_words(location.command, f"--run {location.title}")
         (self._output, inlet), (lifeline, self._lifeline) = os.pipe(), os.pipe()
         try:
+            self._guard = Child(["/bin/sh", "-c", _GUARD], {0: lifeline})
             self.child = Child(words, {1: inlet})
-            self._guard = Child(["/bin/sh", "-c", _GUARD, str(self.child.pid)], {0: lifeline})
+            os.write(self._lifeline, b"%d\n" % self.child.pid)
         except OSError as error:
             os.close(self._output)
             os.close(self._lifeline)
@@ -77,7 +78,7 @@ class CommandFeed(StreamFeed):
         self._item = replace(command_input(location, self._note_start), provenance=Provenance.REPLAY)
         self._title, self._is_one_off = location.title, is_one_off
         self._child: Child | None = None
-        self._started_at, self._trouble = inf, ""
+        self._started_at, self._trouble, self._unfinished = inf, "", b""
         super().__init__(encoding, on_data)
 
     @override
@@ -102,17 +103,29 @@ class CommandFeed(StreamFeed):
         back_off, pause = BackOff(_LONGEST_PAUSE), 0.0
         while not self._closed.wait(pause):
             try:
-                yield from self._blocks_of(self._item)
+                yield from self._whole_lines()
+                if self._is_one_off:
+                    return
                 self._trouble = f"{self._title}: its command has ended"
             except Exception as error:
                 if self._is_one_off:
                     raise
                 self._trouble = self._trouble_from(error)
-            if self._is_one_off:
-                return
             if time.monotonic() > self._started_at + _LONGEST_PAUSE:
                 back_off.reset()
             self._started_at, pause = inf, back_off.next()
+
+    def _whole_lines(self) -> Iterator[Block]:
+        """Runs it once. A last line with no end may have been cut, unless the run before ended with it too."""
+        before, self._unfinished = self._unfinished, b""
+        for block in self._blocks_of(self._item):
+            if block.omitted < 0:
+                self._unfinished = block.data
+            if block.omitted >= 0 or block.data == before:
+                yield block
+            elif self._is_one_off:
+                note = Notice(Topic.NOTE, f"The last line of {self._title} has no line end, so it is not stored")
+                self._status = replace(self._status, notices=(note,))
 
     def _trouble_from(self, error: Exception) -> str:
         """Errors often carry a time. If the same one had a new wording for each try, each would be a new alert."""

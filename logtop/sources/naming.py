@@ -13,12 +13,19 @@ from logtop.sources.paths import absolute, split_url
 #: A log's folders and name, without what differs among its own files.
 Log = tuple[str, ...]
 _DAY = r"20[0-9]{2}[-_]?[01][0-9][-_]?[0-3][0-9]"
-#: A service names each file for its hour, and goes on with a node's address or a random id.
-_FROM_THE_HOUR_ON = re.compile(rf"[._-]?(?<![0-9]){_DAY}[-_T]?[0-2][0-9](?:[0-9]{{2}}){{0,2}}(?![0-9]).*")
-_DATE_OR_NUMBER = re.compile(rf"[._-]?(?<![0-9]){_DAY}(?![0-9])|^[0-9]+(?=\.[A-Za-z]|$)")
-_DATED_FOLDERS = re.compile(rf"/(?:20[0-9]{{2}}(?:[/-][0-9]{{1,2}}){{0,4}}|{_DAY}[0-9T_:.Z-]*|\w+=[^/]*)(?=/)")
+_HOUR = rf"(?<![0-9]){_DAY}[-_T]?[0-2][0-9](?:[0-9]{{2}}){{0,2}}(?![0-9])"
+#: A service names each file for its hour, and goes on with a node's address or a random id. People go on with a host.
+_FROM_THE_HOUR_ON = re.compile(rf"^{_HOUR}[._-](?=[a-z][a-z-]*[0-9]{{0,3}}\.[a-z])|[._-]?{_HOUR}.*")
+#: What else a program puts in a name to make it new: a day, a UUID, a serial number, or Fluent Bit's random word.
+_MADE_UP = re.compile(
+    rf"(?:^|[._+-])(?:{_DAY}|[0-9a-f]{{8}}(?:-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}|[0-9]{{6,}}|object\w{{8}})(?![0-9a-z])"
+    r"|^[0-9]+(?=\.[A-Za-z]|-object|$)|\+[0-9]+"
+)
+_DATED_FOLDERS = re.compile(rf"/(?:20[0-9]{{2}}(?:[/-][0-9]{{1,2}}){{0,4}}|{_DAY}[0-9T_:.Z-]*|\w+=[0-9T%:-]*)(?=/)")
 _ADDRESS = re.compile(r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}")
-_USUAL_WORDS = re.compile(r"^[._-]*access(?:[._-]log)?[._-]|(?:[._-](?:access|log|json|jsonl|txt|csv|tsv))+$|^[._-]+")
+#: What says nothing about which log it is: first at the end of a name, and then at its start.
+_USUAL_ENDING = re.compile(r"(?:[._-](?:access|log|json|jsonl|txt|csv|tsv|[0-9a-f]{16}))+$")
+_USUAL_START = re.compile(r"^[._-]*(?:access(?:[._-]log)?[._-]|elasticloadbalancing_[a-z0-9-]+_)?")
 
 
 @lru_cache(1 << 12)
@@ -27,8 +34,9 @@ def log_behind(path: str) -> Log:
     folder, name = os.path.split(absolute(path))
     # 10.0.0.1.log is no rotation of 10.0.0.log
     name = _ADDRESS.sub(lambda address: address[0].replace(".", "\0"), name)
-    name = _DATE_OR_NUMBER.sub("", family_of(_FROM_THE_HOUR_ON.sub("", name))).replace("\0", ".")
-    return (*filter(None, _DATED_FOLDERS.sub("", f"{folder}/").split("/")), name)
+    name = _MADE_UP.sub("", family_of(_FROM_THE_HOUR_ON.sub("", name))).replace("\0", ".")
+    folders = filter(None, _DATED_FOLDERS.sub("", f"{folder}/").split("/"))
+    return (*(each.rpartition("=")[2] for each in folders), name)
 
 
 def host_of(path: str) -> str:
@@ -71,7 +79,7 @@ def _may_be_an_access_log(path: str) -> bool:
 
 
 def _told_apart(logs: list[Log]) -> dict[Log, str]:
-    names = [_USUAL_WORDS.sub("", log[-1]) or "/".join(log[-2:-1]) for log in logs]
+    names = [_USUAL_START.sub("", _USUAL_ENDING.sub("", log[-1])) or "/".join(log[-2:-1]) for log in logs]
     if len(set(names)) == len(logs):
         return dict(zip(logs, names, strict=True))
     start, end = _shared_parts(logs), _shared_parts([log[::-1] for log in logs])

@@ -72,8 +72,6 @@ class Recorder:
         self._own_gaps: dict[Notice, Gap] = {}
         self._groups: defaultdict[tuple[Dictionaries, frozenset[str]], _Group] = defaultdict(_Group)
         self._offsets: dict[str, int] = {}
-        #: The runs of commands that have given some of the waiting rows.
-        self._commands: set[Origin] = set()
         self._height = self._text = self._rejected = 0
         self._has_piped_lines = False
         self._saved_at, self._retained_at = now(), float("-inf")
@@ -119,11 +117,6 @@ class Recorder:
         # A log that goes on may have more requests in the second that was pruned last.
         return (first, last - (origin.provenance is Provenance.CONTINUED)) if first <= last else None
 
-    @TRACKING
-    def last_of(self, name: str) -> int | None:
-        """Gives the time of the last request that is stored from a command, or None if there is none."""
-        return checkpoint.times[1] if (checkpoint := self.tracker.last_at(name)) and checkpoint.times else None
-
     def add(self, batch: RecordBatch) -> None:
         """Adds a batch to the rows that wait to be saved."""
         for format, (rows, fields) in zip(batch.formats, batch.by_format, strict=True):
@@ -135,8 +128,6 @@ class Recorder:
         self._offsets |= {
             each.checkpoint: at.offset for each, at in batch.positions.items() if each.checkpoint and at.offset
         }
-        origins = (outcome.chunk.block.origin for outcome in batch.chunks if outcome.accepted)
-        self._commands |= {origin for origin in origins if origin.provenance is Provenance.REPLAY}
         self._has_piped_lines |= any(origin.is_pipe for origin in batch.positions)
         self._height += batch.rows.height
         self._text += sum(len(outcome.chunk.block.data) for outcome in batch.chunks)
@@ -158,11 +149,8 @@ class Recorder:
         writer.parts = [*writer.parts, *(part for group in self._groups.values() for part in group.parts())]
         with TRACKING:
             self.tracker.advance(self._offsets)
-            for origin in self._commands:
-                self.tracker.note_stream(origin.name, origin.times or (NO_TIME, NO_TIME))
             rejected = writer.facts.rejected + self._rejected
             writer.facts = replace(writer.facts, rejected=rejected, gaps=self._gaps(notices), copies=copies)
-        self._commands.clear()
         self._groups.clear()
         self._offsets, self._height, self._text, self._rejected, self._has_piped_lines = {}, 0, 0, 0, False
         self._saved_at = self._now()
@@ -206,6 +194,7 @@ class Recorder:
     def _gaps(self, notices: Iterable[Notice]) -> tuple[Gap, ...]:
         """Gives the gaps to store. A follower may withdraw a gap, so those of this run are replaced each time."""
         earlier = (gap for gap in self.writer.facts.gaps if (gap.file, gap.reason) in self._earlier_gaps)
+        earlier = (gap for gap in earlier if not self.tracker.has_read_object(gap.file))
         in_checkpoints = {each.gap for each in self.tracker.lost}
         self._own_gaps = {
             each: self._own_gaps.get(each) or Gap(each.file, each.text, int(self._now()))

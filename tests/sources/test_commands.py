@@ -4,13 +4,14 @@ import os
 import shlex
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from serving import lately
-from support import batch, hit, stamp, table, traffic, wait_until
+from support import batch, command, hit, stamp, table, traffic, wait_until
 
 import logtop
 from logtop.errors import InputError, UsageError
@@ -37,9 +38,9 @@ def test_a_failure_shows_standard_error():
         batch("--run", "web=cat a", "--run", "web=cat b")
 
 
-def stored_after(folder, text):
+def stored_after(folder, text, name="web="):
     (folder / "output").write_text(text)
-    report = batch("--run", f"web=cat {folder}/output", "--store", folder / "store")
+    report = batch("--run", f"{name}cat {folder}/output", "--store", folder / "store")
     return report["totals"]["pv"], len(report.get("gaps", ()))
 
 
@@ -65,6 +66,27 @@ def test_a_replay_that_falls_short_is_a_gap_that_the_store_keeps(tmp_path):
     assert stored_after(tmp_path, traffic(390, 20)) == (360, 1)
 
 
+def test_a_replay_must_have_the_last_line_whatever_else_it_has(tmp_path):
+    tomorrow = hit(time=stamp(time.time() + 30 * 86_400))
+    assert stored_after(tmp_path, traffic(0, 100) + tomorrow) == (101, 0)
+    assert stored_after(tmp_path, traffic(0, 50) + tomorrow + traffic(150, 50)) == (151, 1)
+
+
+def test_each_pod_is_replayed_by_itself(tmp_path):
+    def pod(name, first, count):
+        return "".join(f"[pod/{name}/nginx] {line}" for line in traffic(first, count).splitlines(keepends=True))
+
+    assert stored_after(tmp_path, pod("a", 0, 100) + pod("b", 0, 100), "") == (200, 0)
+    assert stored_after(tmp_path, pod("c", 0, 100) + pod("b", 50, 60), "") == (310, 0)
+    assert stored_after(tmp_path, pod("a", 0, 200) + pod("b", 150, 50), "") == (460, 1)
+
+
+def test_a_line_that_was_cut_counts_when_it_comes_whole(tmp_path):
+    assert stored_after(tmp_path, traffic(0, 100)[:-12]) == (99, 0)
+    assert stored_after(tmp_path, traffic(0, 200)) == (200, 0)
+    assert not command("batch", "--run", f"web=cat {tmp_path}/output", "--store", tmp_path / "store").stderr
+
+
 def test_lines_with_no_time_are_replayed_only_up_to_the_first_new_one(tmp_path):
     def lines(pages):
         return "".join(f'INFO:     192.0.2.1:5000 - "GET /{page} HTTP/1.1" 200 OK\n' for page in pages)
@@ -87,17 +109,38 @@ def test_a_watch_starts_it_again_and_drops_the_line_that_it_died_in(save, watch)
 def test_a_command_does_not_outlive_a_killed_logtop(watch, tmp_path):
     watched = watch("--run", f"web=sh -c 'sleep 600 & echo $! > {tmp_path}/pid; wait'")
     pid = int(wait_until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text()))
+    watched.shows(lambda report: "lines" in report)
     watched.process.kill()
     assert wait_until(lambda: not os.path.exists(f"/proc/{pid}/cwd"))
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("more, command", [("", "logtop watch --run 'web=sh -c"), (" --token hunter2", "")])
-def test_an_alert_names_the_command_unless_it_may_hold_a_secret(save, serve, hook, monkeypatch, more, command):
-    monkeypatch.chdir(save(lately(9)).parent)
-    serve("--run", f"web=sh -c 'tail -f access.log'{more}", "--alert", "pv>5 over 1m", "--notify", hook.url)
+@pytest.mark.parametrize(
+    "run, is_sent",
+    [
+        ("tail -f access.log", True),
+        ("tail -f access.log token", False),
+        ("sh -c 'tail -f access.log' -phunter2", False),
+    ],
+)
+def test_an_alert_has_the_command_unless_it_may_hold_a_secret(save, serve, hook, monkeypatch, run, is_sent):
+    monkeypatch.chdir((path := save(lately(9))).parent)
+    serve("--run", f"web={run}", "--alert", "pv>5 over 1m", "--notify", hook.url)
     [event] = hook.hears(1)
-    assert ", web: " in event["text"] and event["command"][: len(command) or None] == command
+    assert ", web: " in event["text"]
+    assert event["command"].partition(" --since")[0] == f"logtop watch --run 'web=tail -f {path}'" * is_sent
+
+
+@pytest.mark.thorough
+def test_a_secret_in_standard_error_is_not_sent(serve, hook):
+    run = "web=sh -c 'echo https://bob:hunter2@example.invalid/?token=hunter2 refused >&2; exit 1'"
+    serve("--run", run, "--alert", "pv>5 over 1m", "--notify", hook.url)
+    assert "refused" in (told := str(hook.hears(1))) and "hunter2" not in told
+
+
+@pytest.mark.thorough
+def test_a_watch_counts_a_last_line_with_no_end_once_it_comes_again(save, watch):
+    watch("--run", f"web=cat {save(traffic(0, 5).rstrip())}").reaches(5)
 
 
 @pytest.mark.thorough

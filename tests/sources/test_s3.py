@@ -86,6 +86,25 @@ def test_a_store_takes_late_and_replaced_objects_and_fetches_no_other(bucket, tm
     assert (stored(), stored()) == ((270, 2), (270, 0))
 
 
+def test_two_nodes_may_log_the_same_request_but_a_copy_keeps_its_name(bucket, tmp_path):
+    bucket.put("a/lb_20240305T1200Z_10.0.0.1_x.log", traffic(0, 100))
+    bucket.put("a/lb_20240305T1200Z_10.0.0.2_y.log", traffic(7, 1))
+    bucket.put("b/lb_20240305T1200Z_10.0.0.1_x.log", traffic(0, 100))
+    assert batch(bucket.url(), "--store", tmp_path / "store")["totals"]["pv"] == 101
+
+
+@pytest.mark.thorough
+def test_a_store_forgets_the_gap_of_an_object_that_is_read_later(bucket, watch, tmp_path):
+    bucket.put("a.log", traffic(0, 5)), bucket.put("b.log", traffic(5, 5))
+    bucket.refuse = lambda request: request["PATH_INFO"].endswith("b.log") and (403, "AccessDenied")
+    watched = watch(bucket.url(), "--store", tmp_path / "store")
+    watched.shows(lambda report: report.get("gaps"))
+    assert watched.stop()["gaps"] == batch("--store", tmp_path / "store")["gaps"]
+    bucket.refuse = lambda request: None
+    report = batch(bucket.url(), "--store", tmp_path / "store")
+    assert report["totals"]["pv"] == 10 and "gaps" not in report
+
+
 def test_throttling_is_waited_out(bucket):
     bucket.put("a.log", traffic(0, 5))
     refusals = [(503, "SlowDown")]

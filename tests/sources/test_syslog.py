@@ -75,6 +75,12 @@ def test_each_kind_of_header_gives_its_host(listening, port):
     assert dict(table(report, "source")) == Counter([*headers.values(), "web5"]) and not report["lines"]["rejected"]
 
 
+def test_a_message_that_rsyslog_says_was_repeated_counts_so_often(listening, port):
+    watched, header = listening(), "<190>Mar  5 12:00:00 web1 nginx: "
+    send(port, f"{header}{hit()}{header}message repeated 9 times: [ {hit().strip()}]\n".encode())
+    assert table(watched.reaches(10), "source") == [("web1", 10)]
+
+
 def test_it_needs_a_watch_and_a_free_port(port):
     with pytest.raises(UsageError, match="`watch` or `serve`"):
         batch("syslog://:5514")

@@ -9,12 +9,13 @@ from logtop.client.notices import Notice, Topic
 from logtop.hadoop.layout import is_hadoop_part
 from logtop.sources.blocks import Origin, Provenance
 from logtop.sources.checkpoints import Checkpoint, ending_of, opening_of
+from logtop.sources.dates import date_in
 from logtop.sources.follow.file_ids import NO_INODE
 from logtop.sources.follow.fingerprint import Fingerprint
 from logtop.sources.follow.followed import FollowedFile
 from logtop.sources.follow.names import Family, families_of, have_the_same_log_name, is_rotated
 from logtop.sources.follow.scan import ScannedFile
-from logtop.sources.paths import Input, absolute, is_url, split_path
+from logtop.sources.paths import Input, absolute, is_url, scheme_of, split_path
 
 _TOP = 1 << 16
 
@@ -39,6 +40,7 @@ class CheckpointTracker:
         self._families: defaultdict[Family, dict[str, None]] = defaultdict(dict)
         #: By path, the id of the text that was last seen there.
         self._last_at: dict[str, str] = {}
+        self._file_names: set[str] = set()
         self._lost: dict[str, None] = {}
         self._unsaved: set[str] = set()
         #: By the id of its checkpoint: each text that is being followed, and how it stood when last looked at.
@@ -194,7 +196,7 @@ class CheckpointTracker:
             return None
         if known and known.file[1] <= (item.size or 0):
             origin.provenance = Provenance.REREAD
-        elif known or not is_hadoop_part(item.name):
+        elif known or not (is_hadoop_part(item.name) or self._is_a_new_delivery(item.name)):
             origin.provenance = Provenance.REPLACEMENT if last and item.version else Provenance.UNKNOWN
         checkpoint = last or Checkpoint(log=item.name, path=item.name)
         self._put(replace(checkpoint, file=_identity(item), opening=opening_of(beginning), offset=0, is_open=True))
@@ -203,13 +205,20 @@ class CheckpointTracker:
             self._immutable[checkpoint.id] = origin
         return origin
 
-    def note_stream(self, name: str, times: tuple[int, int] | None = None) -> Checkpoint | None:
-        """Records that a command or a port is being read, and the times of its requests. Returns the earlier record."""
-        earlier = self.last_at(name)
-        if earlier and earlier.times:
-            times = min(earlier.times[0], (times or earlier.times)[0]), max(earlier.times[1], (times or (0, 0))[1])
-        self._put(replace(earlier or Checkpoint(log=name, path=name, is_open=False), times=times))
-        return earlier
+    def has_read_object(self, path: str) -> bool:
+        """Tells whether a path is that of an object in a bucket, which is stored whole."""
+        return scheme_of(path) == "s3" and (last := self.last_at(path)) is not None and not last.is_open
+
+    @property
+    def streams(self) -> dict[tuple[str, str], int]:
+        """All that `note_stream` has recorded."""
+        own = (each for each in self._checkpoints.values() if each.path.startswith(f"{each.log} "))
+        return {(each.log, each.path[len(each.log) + 1 :]): each.times[1] for each in own if each.times}
+
+    def note_stream(self, name: str, source: str, last: int) -> None:
+        """Records the Unix time up to which one source of a command or a port has been read."""
+        checkpoint = self.last_at(path := f"{name} {source}") or Checkpoint(log=name, path=path, is_open=False)
+        self._put(replace(checkpoint, times=(last, last)))
 
     def advance(self, offsets: Mapping[str, int]) -> None:
         """Moves checkpoints, by id, to the offsets that some rows reach. They must be saved with those rows."""
@@ -234,6 +243,10 @@ class CheckpointTracker:
     def note_saved(self) -> None:
         """Records that the store has saved the checkpoints that `unsaved` returned."""
         self._unsaved.clear()
+
+    def _is_a_new_delivery(self, path: str) -> bool:
+        """A service gives each file a name of its own, with its hour. A copy of one keeps that name."""
+        return date_in(name := os.path.basename(path)) is not None and name not in self._file_names
 
     def _is_whole(self, checkpoint: Checkpoint | None, item: Input) -> bool:
         return bool(
@@ -265,6 +278,7 @@ class CheckpointTracker:
                 self._families[family][name] = self._index[family, checkpoint.opening[1:2]][name] = None
         if not old or old.path != checkpoint.path:
             self._last_at[checkpoint.path] = name
+            self._file_names.add(os.path.basename(checkpoint.path))
         self._index[checkpoint.file[0]][name] = None
         if checkpoint.loss:
             self._lost[name] = None

@@ -55,9 +55,9 @@ class SyslogFeed(StreamFeed):
             self._child.kill()
             raise InputError(f"cannot listen on {location.path}: {refusal}. Choose another address or port.")
         with TRACKING:
-            is_a_restart = tracker.note_stream(f"syslog:{port}") is not None
-        now = spell(Moment(int(time.time())))
-        text = f"messages that were sent while logtop was not listening, up to {now}, may be lost"
+            is_a_restart, now = (f"syslog:{port}", "") in tracker.streams, int(time.time())
+            tracker.note_stream(f"syslog:{port}", "", now)
+        text = f"messages that were sent while logtop was not listening, up to {spell(Moment(now))}, may be lost"
         self._gaps = [Notice(Topic.GAP, text, location.path)] * is_a_restart
         super().__init__(encoding, on_data, FeedStatus(notices=tuple(self._gaps)))
 

@@ -30,6 +30,8 @@ _HEADER = re.compile(
     rb"([!-9;-Z^-~]{1,128})(?:\[[0-9]*\])?(?::| )"
     rb"|) *"
 )
+#: How rsyslog sends a run of equal messages, as it does by default on Ubuntu.
+_REPEATED = re.compile(rb"message repeated ([0-9]{1,6}) times: \[ *([^\n]*)\]")
 #: RFC 6587: a message comes after its length, or else ends with a newline.
 _LENGTH = re.compile(rb"([1-9][0-9]{0,8}) (?=<)")
 #: What is sent on: the lines by host and program, the count of each kind of loss, and whether senders must wait.
@@ -144,11 +146,16 @@ class _Listener:
             if match := _HEADER.match(message):
                 sent, host, program = match.group(1, 2, 3) if match[1] else match.group(4, 5, 6)
                 message = message[match.end() :]
-            if message := message.rstrip(b"\r\n\0"):
+            message, count = message.rstrip(b"\r\n\0"), 1
+            if repeated := _REPEATED.fullmatch(message):
+                message, count = repeated[2], int(repeated[1])
+            if len(message) * count > _MOST_WAITING:
+                self._losses["long"] += 1
+            elif message:
                 key = host if host and host != b"-" else peer, program or b"-"
                 header = b"<14>1 %s %s - - - - " % (sent if sent and sent != b"-" else now, key[0])
-                self._lines[key].append(line := header + message.replace(b"\n", b"\n" + header) + b"\n")
-                self._size += len(line)
+                self._lines[key].append(lines := (header + message.replace(b"\n", b"\n" + header) + b"\n") * count)
+                self._size += len(lines)
 
     def _send_on(self) -> None:
         while True:
