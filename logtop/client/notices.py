@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 
 #: Of a longer reason for skipping a file, only the first sentence is told.
 _LONGEST_REASON = 130
@@ -23,6 +23,16 @@ class Topic(Enum):
     WARNING = auto()
     #: A whole file is left out.
     SKIPPED = auto()
+
+
+class HostState(StrEnum):
+    """How the reading of another machine's logs stands."""
+
+    CONNECTING = auto()
+    LIVE = auto()
+    #: Its link is too slow for it to catch up soon.
+    BEHIND = auto()
+    DOWN = auto()
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from enum import StrEnum, auto
 from typing import Any, Protocol
 
 from aggregators.columns.moments import Moment
@@ -17,7 +16,7 @@ from aggregators.query.search import SearchHit
 from aggregators.query.selection import Selection
 from logtop.client.alerts import Alert
 from logtop.client.display import plural
-from logtop.client.notices import Notice, Topic, about
+from logtop.client.notices import HostState, Notice, Topic, about
 
 #: The rows that a panel asks for at first; more follow when the cursor needs them.
 FIRST_DEPTH = 60
@@ -44,16 +43,6 @@ class RecentStats:
     per_second: float = 0.0
     error_pct: float | None = None
     p95_ms: float | None = None
-
-
-class HostState(StrEnum):
-    """How the reading of another machine's logs stands."""
-
-    CONNECTING = auto()
-    LIVE = auto()
-    #: Its link is too slow for it to catch up soon.
-    BEHIND = auto()
-    DOWN = auto()
 
 
 @dataclass(frozen=True)

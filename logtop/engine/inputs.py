@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from logtop.client.protocol import HostState
+from logtop.client.notices import HostState
 from logtop.engine.pace import PollTimer
 from logtop.errors import InputError
 from logtop.sources.feed import Feed, Feeds, OneRound

@@ -18,8 +18,7 @@ from aggregators.query.query import Lines, Ranking, Snapshot
 from aggregators.query.schema import Schema
 from aggregators.query.selection import Selection
 from logtop.client.display import key_text, part_texts, plural, size_text, visible
-from logtop.client.notices import Notice, Topic, about
-from logtop.client.protocol import HostState
+from logtop.client.notices import HostState, Notice, Topic, about
 from logtop.engine.anonymizer import without_folders
 from logtop.parse.batches import Reject
 

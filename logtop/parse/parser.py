@@ -67,6 +67,7 @@ class Parser:
             line_count, records = int(first_lines[place + 1]) - first_line, accepted[place + 1] - accepted[place]
             before = _accepted_before(own, readings) - accepted[place] if len(own) else own
             batch.chunks.append(ChunkOutcome(chunk, line_count, rejects, each.is_mended, records, before))
+            chunk.block.memo.clear()  # the block may outlive this, and its cut lines can be far larger than its text
         return batch
 
     def _parse_columns(self, chunk: Chunk, dictionaries: Dictionaries) -> RecordBatch | None:

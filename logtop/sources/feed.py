@@ -5,8 +5,7 @@ from typing import Protocol
 
 from typing_extensions import override
 
-from logtop.client.notices import Notice, Topic
-from logtop.client.protocol import HostState
+from logtop.client.notices import HostState, Notice, Topic
 from logtop.errors import explained
 from logtop.sources.blocks import Block
 

@@ -12,6 +12,11 @@ from logtop.sources.paths import STDIN, STDIN_NAME, is_url, scheme_of
 
 SYSLOG = "syslog"
 _NAMED = re.compile(r"([\w.@:-]+)=(.*)", re.DOTALL)
+#: The options that say how far back a command goes, and whether it follows. They do not change which log it gives.
+_HOW_FAR = (
+    r"""\s+(?:--since[\w-]*[= ](?:"[^"]*"|'[^']*'|\S+)"""
+    r"|(?:--tail|--num|--lines|-[nos])[= ]?[-+]?[0-9]+[smhd]?|-f|--follow)(?!\S)"
+)
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,8 @@ class Location:
     @property
     def file(self) -> str:
         """The `file` of a command's requests, by which a store knows the command again."""
-        return f"run:{self.name or f'{self.title}#{crc32(os.fsencode(self.command)):08x}'}"
+        checksum = crc32(os.fsencode(re.sub(_HOW_FAR, "", self.command)))
+        return f"run:{self.name or f'{self.title}#{checksum:08x}'}"
 
     @property
     def is_syslog(self) -> bool:

@@ -126,13 +126,17 @@ class StoredRows(Rows):
         """Makes the rows of a whole Parquet file, from its bytes."""
         implied = {name for name, sources in _IMPLIED.items() if sources.issubset(columns)}
 
+        def stored(name: str) -> pl.Series:
+            return pl.read_parquet(data, columns=[name]).to_series()
+
+        # If this called itself, the file's bytes would stay in memory until the garbage collector ran.
         def read(name: str) -> pl.Series | None:
             if name == MILLISECOND and name not in columns:
-                times = cast(pl.Series, read("time"))
+                times = stored("time")
                 return times.dt.millisecond() if times.dtype.is_temporal() else pl.zeros(height, pl.Int16, eager=True)
-            column = pl.read_parquet(data, columns=[name]).to_series() if name in columns else None
+            column = stored(name) if name in columns else None
             if name == "is_via_proxies" and name in implied and (column is None or column.has_nulls()):
-                marks = _came_via_a_cdn(cast(pl.Series, read("ip")), cast(pl.Series, read("forwarded")))
+                marks = _came_via_a_cdn(stored("ip"), stored("forwarded"))
                 return marks if column is None else column.fill_null(marks)
             return column
 

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import select
 import shutil
 import subprocess
 import sys
@@ -89,5 +90,8 @@ def test_two_first_runs_at_once_are_both_right_and_one_on_a_terminal_shows_progr
     shown = b""
     while b"Compiling the scanner" not in shown:
         shown += os.read(screen, 4096)
+    while runs[0].poll() is None:  # a terminal that nobody reads would fill up, and stop the run
+        if select.select([screen], [], [], 0.1)[0]:
+            os.read(screen, 4096)
     assert [run.communicate() for run in runs] == [(expected.stdout, None), (expected.stdout, expected.stderr)]
     assert len(list((tmp_path / "cache" / "logtop").iterdir())) == 1

@@ -15,6 +15,7 @@ from support import batch, command, hit, stamp, table, traffic, wait_until
 
 import logtop
 from logtop.errors import InputError, UsageError
+from logtop.sources.locations import Location
 
 
 def test_batch_reads_a_command_with_no_shell(save):
@@ -58,6 +59,15 @@ def test_a_replay_of_any_length_and_order_counts_once(chance, runs):
             lines = [line for second, line in log if second >= since]
             chance.shuffle(lines)
             assert stored_after(Path(folder), "".join(lines)) == (len(log), 0)
+
+
+def test_a_command_with_no_name_may_go_back_further(save, tmp_path):
+    log = save(traffic(0, 300))
+    for option, expected in [("-n 100", 100), ("--lines=200", 200), ("-n +1", 300)]:
+        assert batch("--run", f"tail {option} {log}", "--store", tmp_path / "store")["totals"]["pv"] == expected
+    same = ("stern edge", "stern --since 1h edge", "stern -s 5m -f edge --tail=9", "stern --since '2 days ago' edge")
+    other = ("stern -n prod edge", "stern -n 2nd edge", "stern edge2")
+    assert [len({Location(command=each).file for each in texts}) for texts in (same, same + other)] == [1, 4]
 
 
 def test_a_replay_that_falls_short_is_a_gap_that_the_store_keeps(tmp_path):

@@ -1,5 +1,6 @@
 """A store answers as its logs do, and keeps nothing that it should not."""
 
+import gc
 import json
 import re
 import shutil
@@ -10,6 +11,7 @@ from contextlib import closing
 from dataclasses import replace
 
 import duckdb
+import polars as pl
 import pytest
 from examples import EXAMPLES
 from live import dashboard, read_all
@@ -22,6 +24,7 @@ from logtop.engine.options import Options
 from logtop.engine.plan import Plan
 from logtop.engine.transforms import Transforms
 from logtop.errors import InputError, UsageError
+from logtop.store.columns import StoredRows
 from logtop.store.retention import KeepRows
 from logtop.store.store import Store
 
@@ -221,6 +224,19 @@ store.Store({str(store)!r}).begin_writing()
     with closing(Store(str(store))) as folder:
         assert folder.read() == replace(before, version=1 if signal else 2)
         assert folder.begin_writing() == folder.read() == replace(before, version=2)
+
+
+def test_a_file_is_freed_once_read_with_no_help_from_the_garbage_collector(store):
+    """A batch run seldom collects garbage, so its memory would grow with the store."""
+    batch(LOG, "--store", store)
+    data = next(store.rglob("*.parquet")).read_bytes()
+    before = sys.getrefcount(data)
+    gc.disable()
+    try:
+        StoredRows.in_file(Options().dictionaries(), len(pl.read_parquet(data)), ["time", "ip"], data)["ip"]
+        assert sys.getrefcount(data) == before
+    finally:
+        gc.enable()
 
 
 def test_the_manuals_query(store, tmp_path, monkeypatch):

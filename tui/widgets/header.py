@@ -28,7 +28,8 @@ from logtop.client.display import (
     thin_bar,
     visible,
 )
-from logtop.client.protocol import HostState, Status
+from logtop.client.notices import HostState
+from logtop.client.protocol import Status
 from tui.state import ViewState
 from tui.widgets.line_widget import Line, LineWidget, justify, length_of, wrapped
 from tui.windows import Between, Now

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from typing_extensions import override
 
-from logtop.client.protocol import HostState
+from logtop.client.notices import HostState
 from logtop.errors import InputError
 from logtop.sources.background import BackgroundFeed
 from logtop.sources.blocks import Block

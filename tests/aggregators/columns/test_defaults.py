@@ -15,6 +15,7 @@ from aggregators.columns.keys import as_key
 from benchmarks.timing import once
 from logtop.errors import InputError, UsageError
 from logtop.formats.values.secrets import hidden_in
+from logtop.parse.pipeline import WORKERS
 
 DAYS = (
     hit("/4", time="04/Mar/2024:04:30:00 +0800", status=204)
@@ -277,7 +278,8 @@ def test_other_makers_databases(save, tmp_path, kind, record):
 def test_short_lines_take_little_memory(save):
     path = save(gzip.compress(hit().encode() * 300 + b"\n" * (12 << 20)))
     # A direct child would inherit the peak of this process, which depends on the tests that ran before.
-    assert once([LOGTOP, "batch", path]).peak_mib < (500 << 10 if os.uname().sysname == "Darwin" else 500)
+    most = 350 + 75 * WORKERS
+    assert once([LOGTOP, "batch", path]).peak_mib < (most << 10 if os.uname().sysname == "Darwin" else most)
 
 
 @pytest.mark.quick_cases(1)
