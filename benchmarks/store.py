@@ -55,6 +55,7 @@ def ten_million() -> Iterator[tuple[str, str]]:
         errors = ("--store", store, "--where", "status=5xx")
         times = race({"text": seven_tables(path), "text, 5xx": seven_tables(path, *errors[2:])}, 1)
         once(filling(path, store))
+        yield "seven tables, the first time", str(once(seven_tables(path, *errors[:2])))
         again = race({"text": seven_tables(path, *errors[:2]), "text, 5xx": seven_tables(path, *errors)}, 3)
         for name, timed in again.items():
             if timed.output != times[name].output:

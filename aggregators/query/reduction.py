@@ -144,15 +144,16 @@ class Reduction:
         rows = pl.DataFrame(columns)
         return Ranking(table, top_rows(rows, table) if baseline and table.rank_by == "now" else rows, key_count)
 
-    def contenders(self, table: Table) -> Ints:
-        """Gives the keys that the table shows, and those that a few more rows could bring into it."""
-        ids: Ints = self.state(Sum(table.dimension)).present()
+    def contenders(self, table: Table, later: "Reduction") -> Ints:
+        """Gives the keys that the table shows once the `later` rows are added, and those that are close behind."""
+        ids = distinct(np.concatenate([each.state(Sum(table.dimension)).present() for each in (self, later)]))
         ranked_by = (table.sort, *(test.measure for test in table.having))
         is_selected = table.having or table.omitted
         if not table.top or is_selected or any(name != "key" and not MEASURES[name].adds_up for name in ranked_by):
             return ids
         wider = replace(table, top=table.top + table.top // 2 + _SPARE_ROWS)
-        return leading(ids, self._scores(table, None, ids), self.dictionaries.dictionary(table.dimension), wider)
+        scores = self._scores(table, None, ids) + later._scores(table, None, ids)
+        return leading(ids, scores, self.dictionaries.dictionary(table.dimension), wider)
 
     def _passing(self, test: Having, dimension: str, baseline: "Reduction | None", ids: Ints) -> Mask:
         """Marks the keys that pass. In a comparison, one whose figure has vanished may pass by its earlier figure."""

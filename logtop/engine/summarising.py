@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from aggregators.measures.contract import BeyondSummary
+from aggregators.measures.sums import Sum
+from aggregators.query.reduction import Reduction
 from logtop.client.protocol import FIRST_DEPTH
 from logtop.engine.one_pass import OnePass
 from logtop.engine.options import Options
@@ -33,9 +35,9 @@ def report_with_summary(stored: StoreSnapshot, new_pass: Callable[[], OnePass]) 
         return one_pass.report()
     if found := summaries.find():
         with suppress(BeyondSummary):  # keys that the summary did not follow have risen to the top
-            return one_pass.report(_count_lasting_parts(stored, one_pass, summaries, found))
+            return one_pass.report(_count(stored, one_pass, summaries, found))
         one_pass = new_pass()
-    return one_pass.report(_count_lasting_parts(stored, one_pass, summaries, None))
+    return one_pass.report(_count(stored, one_pass, summaries, None))
 
 
 def summarise_the_opening(stored: StoreSnapshot, options: Options, workers: int = WORKERS) -> None:
@@ -52,7 +54,7 @@ def summarise_the_opening(stored: StoreSnapshot, options: Options, workers: int 
 
     def count(summary: Summary | None) -> Tabulation:
         one_pass = OnePass(stored, plan, pool, observer=lambda batch: variety.add(batch.rows, schema))
-        return _count_lasting_parts(stored, one_pass, summaries, summary, variety)
+        return _count(stored, one_pass, summaries, summary, variety)
 
     with ThreadPoolExecutor(workers) as pool:
         try:
@@ -61,14 +63,14 @@ def summarise_the_opening(stored: StoreSnapshot, options: Options, workers: int 
             count(None)
 
 
-def _count_lasting_parts(
+def _count(
     stored: StoreSnapshot,
     one_pass: OnePass,
     summaries: Summaries,
     found: Summary | None,
     variety: Variety | None = None,
 ) -> Tabulation:
-    """Goes on from the summary that was `found`, saves a new one if that is due, and leaves the other parts unread."""
+    """Goes on from the summary that was `found`, and saves a new one of the lasting parts if that is due."""
     plan, dictionaries, spread = one_pass.plan, one_pass.dictionaries, one_pass.loop.pool.map
     query = plan.query(plan.options.schema_of(stored.fields, dictionaries.derivations, plan.main))
     tabulation, covered = Tabulation(plan, dictionaries), list(found.parts if found else ())
@@ -83,8 +85,16 @@ def _count_lasting_parts(
     uncovered = [part for part in summaries.lasting if part.name not in names]
     one_pass.loop.parts = deque(uncovered)
     one_pass.tabulate(tabulation)
-    if summaries.is_due(found):
-        summaries.save(covered + uncovered, tabulation.sides[0], query, variety.varied if variety else (), spread)
     names.update(part.name for part in uncovered)
     one_pass.loop.parts = deque(part for part in stored.parts if part.name not in names)
+    if not summaries.is_due(found):
+        return one_pass.tabulate(tabulation)
+    # Where keys are nearly tied, the other parts decide which ones the summary must be able to show.
+    rest, later, lasting = list(one_pass.each(tabulation.map)), Reduction(dictionaries), tabulation.sides[0]
+    for mapped in rest:
+        later.merge({each: state for each, state in mapped.counts[0].items() if isinstance(each, Sum)})
+    keys = {table.dimension: lasting.contenders(table, later) for table in query.tables}
+    summaries.save(covered + uncovered, lasting, keys, variety.varied if variety else (), spread)
+    for mapped in rest:
+        tabulation.merge(mapped)
     return tabulation

@@ -23,7 +23,7 @@ from aggregators.columns.keys import NORMALIZERS, without_tokens
 from aggregators.measures.contract import ALL, Aggregator, BeyondSummary
 from aggregators.measures.spans import Extremes
 from aggregators.measures.sums import Sum
-from aggregators.query.query import Lines, Query
+from aggregators.query.query import Lines
 from aggregators.query.reduction import Mapper, Reduction
 from logtop.engine.clients import tally_clients
 from logtop.engine.options import Options
@@ -111,11 +111,18 @@ class Summaries:
         return self.is_worth_having and beyond >= LEAST_HEIGHT and os.access(self._store_snapshot.folder, os.W_OK)
 
     def save(
-        self, parts: Sequence[Part], reduction: Reduction, query: Query, varied: Collection[str], spread: Mapper
+        self,
+        parts: Sequence[Part],
+        reduction: Reduction,
+        keys: Mapping[str, Ints],
+        varied: Collection[str],
+        spread: Mapper,
     ) -> None:
-        """Saves a reduction that has counted just these parts. If that fails, the next run counts them again."""
+        """Saves a reduction that has counted just these parts, with the visitors of these `keys` of each table.
+
+        If that fails, the next run counts the parts again.
+        """
         dictionaries, folder = reduction.dictionaries, self._store_snapshot.folder
-        keys = {table.dimension: reduction.contenders(table) for table in query.tables}
         present = {name: reduction.state(Sum(name)).present() for name in (None, *keys)}
 
         def members_of(aggregator: Aggregator[Any]) -> dict[str, bytes]:

@@ -67,6 +67,16 @@ def test_only_what_is_new_is_counted(site, recalled):
     assert "2024-03-05" not in recalled and recalled.count("2024-03-08") < 3
 
 
+def test_it_serves_a_table_that_the_newest_requests_have_reordered(site, recalled):
+    log, store = site
+    rare = batch(log, "--by", "page", "--top", "0")["tables"]["page"][-1]["key"]
+    append(log, hit(rare, "198.51.100.1", time=stamp(START + 3 * 86_400 + 999)) * 100)
+    batch(log, "--store", store, *QUESTION)
+    recalled.clear()
+    assert batch("--store", store, *QUESTION) == batch(log, *QUESTION)
+    assert set(recalled) == {"2024-03-08"}
+
+
 @pytest.mark.thorough
 def test_a_key_from_far_down_that_rises_is_counted_from_the_start(site):
     log, store = site
