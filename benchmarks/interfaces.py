@@ -80,7 +80,7 @@ def _measure(name: str, log: Layout, lines: int, runs: int, folder: str) -> Iter
 
 
 def beside_batch(
-    layouts: Sequence[str] = ("combined", "alb", "caddy"), lines: int = MILLION, runs: int = 3
+    layouts: Sequence[str] = ("combined", "alb", "caddy"), lines: int = 3 * MILLION, runs: int = 1
 ) -> Iterator[tuple[str, str]]:
     """The default measures include percentiles only if the layout has durations, which the combined one lacks."""
     for name in layouts:
