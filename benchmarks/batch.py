@@ -64,7 +64,7 @@ def peers() -> Iterator[tuple[str, str]]:
             )
 
 
-def layouts(layouts: Sequence[str] = LAYOUTS, lines: int = MILLION, runs: int = 3) -> Iterator[tuple[str, str]]:
+def layouts(layouts: Sequence[str] = LAYOUTS, lines: int = 3 * MILLION, runs: int = 3) -> Iterator[tuple[str, str]]:
     """The same requests in each layout. A ratio under 1 means that logtop is ahead of ClickHouse."""
     for name in layouts:
         log = Layout(name, lines)

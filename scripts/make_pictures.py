@@ -27,7 +27,7 @@ async def draw(arguments: Arguments, size: tuple[int, int], keys: tuple[str, ...
     dataset = Dataset(arguments)
     watch, monitor = watch_with_alerts(dataset, dataset.watch)
     (service := watch.service).start()
-    app = LogtopApp(Explorer(service, watch.inputs, arguments, {}, monitor), Opening(dataset.options.by))
+    app = LogtopApp(Explorer(service, watch.inputs, arguments, dataset.options, monitor), Opening(dataset.options.by))
     async with app.run_test(size=size) as pilot:
         await pilot.pause(3)
         for key in keys:

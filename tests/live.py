@@ -71,7 +71,7 @@ async def dashboard(path, size=(80, 24), options=None, **more):
     engine, inputs = engine_on(path, options, **more)
     service = Service(read_all(engine), inputs, str(path))
     monitor = AlertMonitor(service, Alerter(options, [], "test", str)) if options and options.rules else None
-    source = Explorer(service, inputs, Arguments(), engine.options.labels, monitor)
+    source = Explorer(service, inputs, Arguments(), engine.options, monitor)
     service.start()
     try:
         async with LogtopApp(source).run_test(size=size) as pilot:

@@ -28,6 +28,8 @@ CHARTS = {
 _TOP_PER_KEY = 10
 #: The tables of these dimensions count visits, and not requests.
 _OF_VISITS = ("entry_page", "exit_page", "returning")
+#: What matters of a server is whether it fails or is slow. These are its columns in order, with the width each needs.
+_OF_SERVERS = {"pv": 0, "error_pct": 30, "p95_ms": 44, "uv": 64, "errors": 110}
 #: With --measures, each that is chosen takes about this much room, after that of the keys.
 _COLUMN_WIDTH, _LEAST_WIDTH = 10, 28
 
@@ -173,12 +175,19 @@ def _table_for(
     """Returns the table to ask for a panel, with the measures that fit in `width` cells."""
     width -= 14 * is_comparing + 9 * (panel.sort not in ("key", schema.lead_measure))
 
+    least_widths = _OF_SERVERS if panel.dimension in ("source", *schema.upstreams) and not schema.chosen else {}
+
     def fits(index: int, name: str) -> bool:
+        if name in least_widths:
+            return width >= least_widths[name]
         if schema.chosen:
             return width >= _LEAST_WIDTH + _COLUMN_WIDTH * index
         return width >= MEASURES[name].style.min_width and panel.dimension != MEASURES[name].style.omitted_in
 
-    offered = dict.fromkeys([*(schema.chosen or schema.measures), *([] if panel.sort == "key" else [panel.sort])])
+    first = filter(schema.measures.__contains__, least_widths)
+    offered = dict.fromkeys(
+        [*first, *(schema.chosen or schema.measures), *([] if panel.sort == "key" else [panel.sort])]
+    )
     if panel.dimension in _OF_VISITS and not schema.chosen and "visits" in schema.measures:
         measures = tuple(dict.fromkeys(["visits", "bounce_pct", *{panel.sort} - {"key"}]))
         return table_of(panel, measures, panel.depth, is_comparing=is_comparing)

@@ -1,9 +1,10 @@
 """One test on one field of a request, as it is typed after --where."""
 
 import ipaddress
+import json
 import operator
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
@@ -11,18 +12,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from aggregators.columns.addresses import in_networks
+from aggregators.columns.addresses import Network, in_networks
 from aggregators.columns.arrays import Ints, Mask
 from aggregators.columns.calendars import extent_of
 from aggregators.columns.fields import AMOUNTS, DIMENSIONS, NO_TIME, PARAMETER_PREFIX, Kind, field_named
 from aggregators.columns.keys import NUMBER, as_key, readable, valid_text
 from aggregators.columns.moments import Period, parse_period
+from aggregators.columns.pairs import parts_of
 from aggregators.columns.rows import Rows
 from aggregators.columns.series import as_flags
 
 UNKNOWN_TEXT = "(unknown)"
 
-_FIELD, _OPERATOR = r"[^\W\d][\w.-]*", r"!==|==|!=|<=|>=|!~|=|<|>|~"
+_FIELD, _OPERATOR = r"[^\W\d][\w.-]*(?:\+[^\W\d][\w.-]*)*", r"!==|==|!=|<=|>=|!~|=|<|>|~"
 _SYNTAX = re.compile(rf"\s*({_FIELD})\s*({_OPERATOR})(.*)", re.DOTALL)
 _NEXT_CONDITION = re.compile(rf"\s+(?=({_FIELD})(?:{_OPERATOR}))")
 _ORDERINGS: dict[str, Callable[[Any, Any], Any]] = {
@@ -57,12 +59,14 @@ class Condition:
     """Tests one field of a request, as `status=5xx` does.
 
     `=` understands lists, classes, networks, dates and `(unknown)`, while `==` takes one key exactly as it is written.
-    `~` takes a regex. A leading `!` selects the other requests.
+    `~` takes a regex. A leading `!` selects the other requests. A pair of fields takes a JSON list of two keys.
     """
 
     field: str
     op: str
     value: str
+    #: For `FIELD=@FILE`, the keys in that file. Until they have been read, the value is an ordinary key.
+    keys: frozenset[str] | None = None
 
     @staticmethod
     def looks_like_one(text: str) -> bool:
@@ -102,17 +106,47 @@ class Condition:
         plain = cls(field, f"{negation}=", UNKNOWN_TEXT if key is None else key)
         if key is None or plain._kind is Kind.PERIOD or (field_named(field).is_calendar and extent_of(field, key)):
             return plain
-        is_one_word = key == key.strip() and not key.startswith("=") and not _NEXT_CONDITION.search(key)
+        is_one_word = key == key.strip() and not key.startswith(("=", "@")) and not _NEXT_CONDITION.search(key)
         return (
             plain if is_one_word and plain._is_literal and not plain._mistake() else replace(plain, op=f"{negation}==")
         )
 
+    @classmethod
+    def without_row(cls, dimension: str, keys: Sequence[str | None]) -> "Condition":
+        """Makes the condition that leaves out one row of a table. `keys` has a key for each part of the dimension."""
+        if len(keys) == 1:
+            return cls.for_key(dimension, keys[0], exclude=True)
+        return cls(dimension, "!==", json.dumps(keys, ensure_ascii=False, separators=(",", ":")))
+
     def __str__(self) -> str:
         return f"{self.field}{self.op}{self.value}"
 
+    @property
+    def names_a_file(self) -> bool:
+        """Whether it is written as `FIELD=@FILE`."""
+        return self._test == "=" and self.value.startswith("@") and len(self.value) > 1
+
+    @cached_property
+    def parts(self) -> tuple["Condition", ...]:
+        """For a pair, the test of each of its fields. A condition on one field is its own only part."""
+        if len(names := parts_of(self.field)) == 1:
+            return (self,)
+        try:
+            keys = json.loads(self.value)
+        except (ValueError, RecursionError):
+            keys = None
+        is_a_list = isinstance(keys, list) and all(type(key) in (str, int, type(None)) for key in keys)
+        if not is_a_list or len(keys) != len(names) or self._test not in ("=", "=="):
+            raise BadCondition('a pair takes = or != and a list of its keys, as in route+status!=["/cart","404"]')
+        return tuple(
+            self.for_key(name, key if key is None else str(key)) for name, key in zip(names, keys, strict=True)
+        )
+
     def mask(self, rows: Rows) -> Mask:
         """Marks the rows that pass."""
-        if self._kind is Kind.AMOUNT:
+        if len(self.parts) > 1:
+            holds: Mask = np.logical_and.reduce([part.mask(rows) for part in self.parts])
+        elif self._kind is Kind.AMOUNT:
             holds = self._compare_amounts(rows[self.field])
         elif self._is_about_periods:
             holds = self._compare_times(rows)
@@ -121,7 +155,8 @@ class Condition:
             if rows.dictionaries.anonymizer(self.field):  # a key that was shown must select its row
                 holds |= rows[self.field] == rows.dictionaries.id_of(self.field, key)
         else:
-            memo = rows.dictionaries.per_key(self.field, (self._test, self.value), self._test_keys, is_cheap=True)
+            name = (self._test, self.value, self.keys)
+            memo = rows.dictionaries.per_key(self.field, name, self._test_keys, is_cheap=True)
             holds = memo(rows.plain(self.field)) != 0
             if self._test == "=" and rows.dictionaries.anonymizer(self.field):
                 holds |= memo(rows[self.field]) != 0
@@ -155,7 +190,7 @@ class Condition:
         is_network = self.field == "ip" and "/" in self.value
         is_special = is_class or is_flag or is_network or self.choices != [self.value] or self.value == UNKNOWN_TEXT
         is_special = is_special or self._may_be_a_member or field_named(self.field).is_calendar
-        return self._test == "==" or (self._test == "=" and not is_special)
+        return self._test == "==" or (self._test == "=" and not is_special and self.keys is None)
 
     @property
     def _may_be_a_member(self) -> bool:
@@ -163,6 +198,10 @@ class Condition:
         return self._kind is Kind.LIST and bool(_MEMBER.fullmatch(self.value))
 
     def _mistake(self) -> str | None:
+        if len(self.parts) > 1:
+            return next(filter(None, (part._mistake() for part in self.parts)), None)
+        if self.names_a_file and self._kind not in (Kind.AMOUNT, Kind.PERIOD):
+            return None
         if self._kind is Kind.AMOUNT:
             is_right = re.match(NUMBER, self.value) and self._test != "~"
             return None if is_right else f"{self.field} is compared with a number"
@@ -171,9 +210,10 @@ class Condition:
         if self._test in _ORDERINGS and not re.match(NUMBER, self.value) and (self.field == "status" or not self.value):
             return f"{self.field}{self.op} needs a {'number' if self.field == 'status' else 'value'}"
         known = [choice for choice in self.choices if self._test != "=" or choice not in ("", UNKNOWN_TEXT)]
-        return None if self._test == "==" else next(filter(None, map(self._mistake_in, known)), None)
+        return None if self._test == "==" else next(filter(None, map(self.mistake_in, known)), None)
 
-    def _mistake_in(self, choice: str) -> str | None:
+    def mistake_in(self, choice: str) -> str | None:
+        """Says what is wrong with one of the values that it is to match, if anything is."""
         if self._is_about_periods:
             try:
                 if not parse_period(choice):
@@ -219,7 +259,9 @@ class Condition:
         return list(map(parse_period, self.choices))
 
     def _test_keys(self, keys: pl.Series) -> Ints:
-        if self._test == "~":
+        if self.keys is not None:
+            holds = self._among(keys, self.keys)
+        elif self._test == "~":
             holds = keys.str.contains(readable(self.value) if self._kind is Kind.URL else self.value)
         elif (in_calendar := self._in_calendar(keys)) is not None:
             holds = in_calendar
@@ -231,6 +273,21 @@ class Condition:
         else:
             holds = reduce(operator.or_, (self._equal(keys, choice) for choice in self.choices))
         return as_flags(holds)
+
+    def _among(self, keys: pl.Series, listed: frozenset[str]) -> pl.Series:
+        holds = keys.is_in(self._listed_keys).fill_null(UNKNOWN_TEXT in listed)
+        if self.field == "ip":
+            return holds | in_networks(keys, self._listed_networks)
+        classes = filter(_STATUS_CLASS.fullmatch, listed) if self.field == "status" else ()
+        return reduce(operator.or_, (self._equal(keys, each) for each in classes), holds)
+
+    @cached_property
+    def _listed_keys(self) -> list[str]:
+        return [as_key(self.field, key) for key in self.keys or ()]
+
+    @cached_property
+    def _listed_networks(self) -> list[Network]:
+        return [ipaddress.ip_network(key, strict=False) for key in self.keys or () if "/" in key]
 
     def _in_calendar(self, keys: pl.Series) -> pl.Series | None:
         """Compares weeks, months, weekdays or hours of the day in their natural order.

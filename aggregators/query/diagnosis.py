@@ -76,7 +76,8 @@ def _best(candidates: list[tuple[int, str]]) -> list[tuple[int, str]]:
 
 def _nearest(condition: Condition, rows: Rows) -> list[tuple[int, str]]:
     name = condition.field
-    if condition.op not in ("=", "==") or not field_named(name).holds_keys or field_named(name).seconds:
+    is_one_key = condition.op in ("=", "==") and condition.keys is None and len(condition.parts) == 1
+    if not is_one_key or not field_named(name).holds_keys or field_named(name).seconds:
         return []
     nearness = rows.dictionaries.per_key(name, ("near", condition.value), partial(_nearness, condition))(rows[name])
     if not (best := int(nearness.max(initial=0))):

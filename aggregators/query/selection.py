@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -36,7 +37,10 @@ class Selection:
     @property
     def fields(self) -> tuple[str, ...]:
         """The fields that its conditions test."""
-        return (*(condition.field for condition in self.conditions), *(self.outer.fields if self.outer else ()))
+        return (
+            *(part.field for each in self.conditions for part in each.parts),
+            *(self.outer.fields if self.outer else ()),
+        )
 
     def __str__(self) -> str:
         bounds = (("since", self.since), ("until", self.until))
@@ -75,8 +79,10 @@ class Selection:
 
         `page=/a cache=HIT` becomes two conditions once the log is known to have a field `cache`.
         """
-        parts = (part for whole in self.conditions for part in Condition.parse_all(str(whole), own_fields))
-        return replace(self, conditions=tuple(parts))
+        parts = (
+            Condition.parse_all(str(each), own_fields) if each.keys is None else [each] for each in self.conditions
+        )
+        return replace(self, conditions=tuple(chain.from_iterable(parts)))
 
     def on(self, utc_offset: int) -> "Selection":
         """Resolves `today` and the like to fixed dates, for a log with this offset from UTC."""

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from aggregators.measures.catalog import MEASURES
+from aggregators.query.conditions import Condition
 from aggregators.query.query import Table
 from logtop.alerts.alerter import Alerter
 from logtop.alerts.destinations import Destination
@@ -78,9 +79,14 @@ def _command(transition: Transition, paths: Sequence[Location], dataset: Dataset
     return batch_command(
         map(_from_any_folder, paths),
         arguments,
-        replace(selection, conditions=(*dataset.options.selection.conditions, *own)),
+        replace(selection, conditions=tuple(map(_with_whole_path, (*dataset.options.selection.conditions, *own)))),
         Table(transition.per, (), measure, _TOP) if transition.per and measure else None,
     )
+
+
+def _with_whole_path(condition: Condition) -> Condition:
+    path = absolute(os.path.expanduser(condition.value[1:]))
+    return condition if condition.keys is None else replace(condition, value=f"@{path}")
 
 
 def _may_be_sent(command: str) -> bool:

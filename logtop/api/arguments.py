@@ -113,6 +113,8 @@ class Arguments:
     trust_proxy: tuple[str, ...] = ()
 
     where: tuple[str, ...] = ()
+    #: Filters may be `FIELD=@FILE`. A program may be passing on a stranger's filter, so only the command line sets it.
+    reads_key_files: bool = False
     since: str | None = None
     until: str | None = None
     select: str | None = None

@@ -1,8 +1,10 @@
 """The `logtop batch` command that gives a view's numbers."""
 
+import json
 import re
 import shlex
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from aggregators.columns.moments import spell
 from aggregators.query.conditions import Condition
@@ -87,8 +89,10 @@ def _printable(condition: Condition) -> str:
 
 def spelled_out(condition: Condition) -> Condition:
     """Turns a test for one key into a regex that gives odd characters by number, so that it is safe to paste."""
-    if condition.op.lstrip("!") not in ("=", "=="):
+    if condition.op.lstrip("!") not in ("=", "==") or condition.keys is not None:
         return condition
+    if len(condition.parts) > 1:
+        return replace(condition, value=json.dumps(json.loads(condition.value), separators=(",", ":")))
     spelled = re.sub(r"[^A-Za-z0-9/]", lambda match: f"\\x{{{ord(match[0]):x}}}", condition.value)
     return Condition(condition.field, "!~" if condition.op.startswith("!") else "~", f"^{spelled}$")
 

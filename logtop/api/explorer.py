@@ -26,6 +26,7 @@ from logtop.engine.live.engine import Engine
 from logtop.engine.live.requests import fields_of, listed, raw_line
 from logtop.engine.live.service import Service
 from logtop.engine.live.subscription import Subscription
+from logtop.engine.options import Options
 from logtop.errors import UsageError
 from logtop.formats.values.secrets import hidden_in
 from logtop.outputs.export import export_table, form_of, lack_text
@@ -46,11 +47,11 @@ class Explorer(Backend):
         service: Service,
         inputs: Inputs,
         arguments: Arguments,
-        labels: Mapping[str, Mapping[str, str]],
+        options: Options,
         monitor: Monitor | None = None,
     ) -> None:
         self._service, self._inputs, self._arguments, self._monitor = service, inputs, arguments, monitor
-        self._labels = labels
+        self._options = options
         self._subscription = Subscription(Query())
         self._detector: Subscription | None = None
         self._writer = ThreadPoolExecutor(1)
@@ -70,7 +71,7 @@ class Explorer(Backend):
     @property
     @override
     def labels(self) -> Mapping[str, Mapping[str, str]]:
-        return self._labels
+        return self._options.labels
 
     @override
     def now(self) -> int:
@@ -176,7 +177,8 @@ class Explorer(Backend):
     @override
     def export(self, query: Query, path: str, *, may_replace: bool) -> Future[tuple[int, str]]:
         report = self._service.answer_once(query)
-        return self._writer.submit(lambda: export_table(report.result(), path, may_replace=may_replace))
+        defined = self._options.definitions
+        return self._writer.submit(lambda: export_table(report.result(), path, defined, may_replace=may_replace))
 
     @override
     def export_requests(self, asked: RequestQuery, path: str, *, may_replace: bool) -> Future[tuple[int, str]]:

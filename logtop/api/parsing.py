@@ -25,6 +25,7 @@ from aggregators.measures.catalog import MEASURES
 from aggregators.query.conditions import BadCondition, Condition, regex_mistake
 from logtop.api.arguments import Arguments
 from logtop.api.question import listed, with_question
+from logtop.client.key_files import with_their_keys
 from logtop.engine.options import Options
 from logtop.engine.rules import Rule
 from logtop.engine.transforms import Transforms
@@ -99,6 +100,7 @@ def options_from(arguments: Arguments) -> Options:
         labels=dict(map(_labels, arguments.names)),
     )
     options = with_question(options, arguments)
+    options = _with_key_files(options) if arguments.reads_key_files else options
     if options.needs_visits(visitor):
         raise UsageError("--visitor cannot be a field of visits, since those are formed by visitor.")
     for condition in options.transforms.pageview:
@@ -136,6 +138,18 @@ def _refuse_stores(paths: Iterable[str]) -> None:
         (home for home in sorted(homes) if all(os.path.exists(home / name) for name in _IN_A_STORE)), None
     ):
         raise UsageError(f"{store} is a store, and no log. Read it with --store, and keep it apart from the logs.")
+
+
+def _with_key_files(options: Options) -> Options:
+    try:
+        return replace(
+            options,
+            selection=replace(options.selection, conditions=with_their_keys(options.selection.conditions)),
+            rules=tuple(replace(rule, conditions=with_their_keys(rule.conditions)) for rule in options.rules),
+            transforms=replace(options.transforms, pageview=with_their_keys(options.transforms.pageview)),
+        )
+    except BadCondition as mistake:
+        raise UsageError(f"{mistake}.") from None
 
 
 def _rules(texts: Iterable[str]) -> tuple[Rule, ...]:

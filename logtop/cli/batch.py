@@ -5,11 +5,10 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
-from aggregators.columns.fields import with_sources
 from logtop.api.dataset import Dataset
 from logtop.api.results import Report
 from logtop.cli.output import emit, progress_bar, tell, tell_about, terminal_width
-from logtop.client.alerts import FORGEABLE, Alert
+from logtop.client.alerts import Alert
 from logtop.client.display import visible
 from logtop.client.notices import Topic
 from logtop.engine.report import QueryResult
@@ -47,14 +46,18 @@ def print_report(dataset: Dataset, form: str, title: str | None, output_dir: str
         report = run.report(bars, is_overview=is_overview, observer=check.keep if check else None)
         alerts = check.judge(run.data, report.result) if check else None
     result = report.result
-    listed = [ranking.table.dimension for ranking in result.snapshot.rankings[:1] if form == "keys"]
-    if result.is_trust_assumed and "ip" in with_sources(listed, options.definitions):
-        raise UsageError(FORGEABLE.format("a list"))
+    keys = data.as_keys(result, result.snapshot.rankings[0], options.definitions) if form == "keys" else None
     if output_dir:
         _write_folder(result, output_dir)
     if check and form == "json":  # other forms need not wait for the delivery
         report.result = replace(result, notices=[*result.notices, *check.finish()])
-    text = "" if form == "table" and output_dir else _rendered(report, form, title, width, alerts)
+    text = (
+        ""
+        if form == "table" and output_dir
+        else _rendered(report, form, title, width, alerts)
+        if keys is None
+        else keys
+    )
     if (form in ONE_TABLE or output_dir) and (options.selection.since or options.selection.until):
         compared = result.baseline_text and f", compared with the span {result.baseline_text}"
         tell(f"counted {result.selection}{compared}")
@@ -135,6 +138,4 @@ def _rendered(
     ranking = result.snapshot.rankings[0]
     if form == "parquet":
         return data.as_parquet(result, ranking)
-    if form == "keys":
-        return data.as_keys(ranking)
     return data.as_delimited(result, ranking, "," if form == "csv" else "\t")

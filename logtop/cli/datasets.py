@@ -12,7 +12,7 @@ from logtop.native import library
 
 def dataset_of(options: dict[str, Any], *, finds_logs: bool = False) -> Dataset:
     """Returns the dataset for what Click has parsed. With `finds_logs`, no input means the web server's own logs."""
-    arguments = Arguments(**options)
+    arguments = Arguments(**options, reads_key_files=True)
     output.mask = partial(without_folders, paths=arguments.files) if arguments.anonymize else None
     if finds_logs:
         from logtop.api.watch import with_the_servers_logs

@@ -57,7 +57,7 @@ def show_dashboard(dataset: Dataset, theme: str, should_stop: Callable[[], bool]
     from logtop.api.explorer import Explorer
     from tui.app import LogtopApp
 
-    explorer = Explorer(service, watch.inputs, watch.arguments, options.labels, monitor)
+    explorer = Explorer(service, watch.inputs, watch.arguments, options, monitor)
     app = LogtopApp(explorer, opening, is_light=theme == "light")
     app.should_exit = lambda: should_stop() or explorer.has_refused
     Thread(target=_hang_up_with_the_terminal, daemon=True).start()

@@ -16,6 +16,9 @@ _UNSAFE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\xad\u061c\u200b-\u200f\u2028-\u202e\u2060-\u206f\ud800-\udfff\ufeff\ufff9-\ufffb"
     rf"\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e007f{BLANK_LETTERS}]"
 )
+_USUAL_IN_AN_AGENT = re.compile(
+    r"^Mozilla/\S* ?| (?:AppleWebKit|Gecko)/\S*| \(KHTML, like Gecko\)|(?: Mobile)? Safari/537\S*"
+)
 #: In the place of a figure that is still being worked out.
 PENDING = "…"
 #: The measures to suggest before a log has been read. `count_2` and the like exist only in a table of counts.
@@ -58,6 +61,22 @@ def fit(text: str, width: int) -> str:
 def shorten(text: str, width: int) -> str:
     """Cuts text with an ellipsis if it is wider than `width` terminal cells."""
     return fit(text, width).rstrip()
+
+
+def shorten_key(text: str, width: int) -> str:
+    """Shortens a key as `shorten` does. A browser's agent first loses the words that all of them have."""
+    if text.startswith("Mozilla/") and len(text) > width:
+        text = _USUAL_IN_AN_AGENT.sub("", text[:1000])
+        if parts := re.fullmatch(r"(\([^)]*\)) ?(.*?) ?(?:\(compatible; (.*)\))?", text):
+            # The last product is the most particular, as in "Chrome/120 Edg/120".
+            products = re.findall(r"[^/]+(?:/\S*|$) ?", parts[2])
+            named = [
+                parts[3],
+                *(each.strip("; ") for each in reversed(products)),
+                parts[1].replace("(compatible; ", "("),
+            ]
+            text = "…" + " ".join(filter(None, named))
+    return shorten(text, width)
 
 
 def size_text(size: float) -> str:

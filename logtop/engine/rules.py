@@ -54,7 +54,7 @@ class Rule:
     @property
     def fields(self) -> list[str]:
         """The fields that the rule groups or filters by."""
-        return [*filter(None, [self.per]), *(condition.field for condition in self.conditions)]
+        return [*filter(None, [self.per]), *Selection(self.conditions).fields]
 
     @property
     def is_ceiling(self) -> bool:

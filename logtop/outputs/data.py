@@ -7,17 +7,20 @@ from typing import Any
 
 import polars as pl
 
+from aggregators.columns.fields import with_sources
 from aggregators.columns.keys import BLANK_LETTERS
 from aggregators.columns.moments import reading, spell
 from aggregators.columns.pairs import split_keys
+from aggregators.columns.per_key import Derivation
 from aggregators.columns.series import patch
 from aggregators.query.conditions import UNKNOWN_TEXT
 from aggregators.query.query import Ranking
 from aggregators.query.selection import Selection
-from logtop.client.alerts import Alert
+from logtop.client.alerts import FORGEABLE, Alert
 from logtop.client.display import visible
 from logtop.client.notices import Topic
 from logtop.engine.report import QueryResult
+from logtop.errors import UsageError
 
 _UNSAFE = rf"[\p{{Cc}}\p{{Cf}}\u2028\u2029\U000e0000-\U000e007f{BLANK_LETTERS}]"
 
@@ -144,8 +147,13 @@ def as_parquet(report: QueryResult, ranking: Ranking) -> bytes:
     return file.getvalue()
 
 
-def as_keys(ranking: Ranking) -> str:
-    """Returns a table's keys, one to a line, with tabs between the parts of a pair. The unknown key is left out."""
+def as_keys(report: QueryResult, ranking: Ranking, definitions: Mapping[str, Derivation]) -> str:
+    """Returns a table's keys, one to a line, with tabs between the parts of a pair. The unknown key is left out.
+
+    Such a list is used to block clients, so it raises UsageError if they are addresses that anyone could forge.
+    """
+    if report.is_trust_assumed and "ip" in with_sources([ranking.table.dimension], definitions):
+        raise UsageError(FORGEABLE.format("a list"))
     parts = map(_visible, split_keys(ranking.rows["key"], ranking.table.dimension))
     keys = pl.DataFrame({str(place): part for place, part in enumerate(parts)}).drop_nulls()
     return keys.write_csv(separator="\t", include_header=False, quote_style="never")

@@ -2,13 +2,15 @@
 
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 
 import polars as pl
 
 from aggregators.columns.moments import Moment, spell
+from aggregators.columns.per_key import Derivation
 from logtop.engine.report import QueryResult
-from logtop.outputs.data import as_delimited, as_parquet, json_rows
+from logtop.outputs.data import as_delimited, as_keys, as_parquet, json_rows
 from logtop.outputs.folder import new_file
 
 
@@ -24,7 +26,9 @@ def lack_text(whole_after: int | None, *, is_loading: bool) -> str:
     return "the log was still being read" if is_loading else ""
 
 
-def export_table(report: QueryResult, path: str, *, may_replace: bool) -> tuple[int, str]:
+def export_table(
+    report: QueryResult, path: str, definitions: Mapping[str, Derivation], *, may_replace: bool
+) -> tuple[int, str]:
     """Writes a report's first table in the format of the path's extension.
 
     It returns the number of rows, and why the table is partial if it is.
@@ -35,9 +39,12 @@ def export_table(report: QueryResult, path: str, *, may_replace: bool) -> tuple[
         pl.selectors.starts_with("before_")
     )
     ranking = replace(ranking, rows=rows.with_columns(partial=pl.lit(lack)) if lack else rows)
+    keys = as_keys(report, ranking, definitions) if form == "txt" else ""
     with new_file(path, may_replace=may_replace) as file:
         if form == "json":
             file.write(f"{json.dumps(json_rows(report, ranking))}\n".encode())
+        elif form == "txt":
+            file.write(keys.encode())
         elif form == "parquet":
             file.write(as_parquet(report, ranking))
         else:

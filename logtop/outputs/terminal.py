@@ -10,7 +10,17 @@ from rich.cells import cell_len
 from aggregators.measures.catalog import MEASURES
 from aggregators.query.query import Ranking
 from logtop.client.columns import Shares, shown_measures, shown_totals
-from logtop.client.display import change_share, figure, fit, measure_title, span_text, sparkline, thin_bar, visible
+from logtop.client.display import (
+    change_share,
+    figure,
+    fit,
+    measure_title,
+    shorten_key,
+    span_text,
+    sparkline,
+    thin_bar,
+    visible,
+)
 from logtop.client.notices import Topic
 from logtop.engine.report import QueryResult
 
@@ -112,7 +122,7 @@ def _table(report: QueryResult, title: str, ranking: Ranking, width: int | None,
     lines = [paint(fit(title, key_width), bold=True) + paint(figures(0), dim=True) + " " * bar_width]
     for row, key in enumerate(keys, 1):
         drawn = " " + paint(thin_bar(shares.bars[row - 1], _BAR_WIDTH), fg="cyan") if shares and bar_width else ""
-        lines.append(fit(key, key_width) + figures(row) + drawn)
+        lines.append(fit(shorten_key(key, key_width), key_width) + figures(row) + drawn)
     return lines, key_width + sum(widths.values()) + bar_width
 
 

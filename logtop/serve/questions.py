@@ -117,7 +117,7 @@ class Questions:
 
 def _refuse_unmasking(selection: Selection) -> None:
     """Filters see the real keys, so by asking often enough anyone could spell one out."""
-    for condition in selection.conditions:
+    for condition in (part for each in selection.conditions for part in each.parts):
         if anonymizer := anonymizer_for(condition.field):
             choices = pl.Series(condition.choices)
             is_as_shown = anonymizer(choices).equals(choices) and not (

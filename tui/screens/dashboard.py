@@ -75,12 +75,13 @@ class Dashboard(LiveScreen):
         elif (cursor := self.panel.selected) and self.panel.ranking:
             self.view = self.view.with_panel(replace(self.view.panel, cursor=cursor))
             dimension = self.panel.ranking.table.dimension
-            for_key = partial(Condition.for_key, exclude=exclude)
-            conditions = list(map(for_key, parts_of(dimension), split_key(cursor.key, dimension)))
-            if exclude and len(conditions) > 1:
-                self.notify("A pair cannot be left out. Leave out one of its keys in that key's own panel.")
-            elif not {*conditions} <= {*self.view.conditions}:
-                self.push_view(self.view.without(conditions[0]) if exclude else self.view.narrowed(*conditions))
+            keys = split_key(cursor.key, dimension)
+            if exclude:
+                self.push_view(self.view.without(Condition.without_row(dimension, keys)))
+            elif not {*(conditions := list(map(Condition.for_key, parts_of(dimension), keys)))} <= {
+                *self.view.conditions
+            }:
+                self.push_view(self.view.narrowed(*conditions))
 
     def action_back(self) -> None:
         """Undoes the last step: a choice on the chart, a zoom, or a change of view."""
@@ -192,7 +193,9 @@ class Dashboard(LiveScreen):
     async def action_export(self) -> None:
         """Prompts for a file, and writes every row of the panel to it."""
         export = partial(self.backend.export, self._whole_panel())
-        prompt = dialogs.export_prompt(self.app, "Every row of this panel", self.view.panel.dimension, export)
+        prompt = dialogs.export_prompt(
+            self.app, "Every row of this panel", self.view.panel.dimension, export, has_keys=True
+        )
         await prompt.open(self.app)
 
     async def action_command(self) -> None:

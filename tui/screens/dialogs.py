@@ -18,6 +18,7 @@ from aggregators.query.query import Query, Table
 from aggregators.query.schema import Schema
 from aggregators.query.search import SearchHit
 from logtop.client.display import key_text, plural, visible
+from logtop.client.key_files import with_their_keys
 from logtop.client.protocol import Backend, Request
 from tui.screens.picker import Choice, Picker
 from tui.screens.prompt import Prompt
@@ -194,7 +195,7 @@ def filter_prompt(view: ViewState, schema: Schema, push_view: ShowView, on_searc
 
     def accept(text: str) -> None:
         if Condition.looks_like_one(text):
-            push_view(view.narrowed(*conditions_in(text)))
+            push_view(view.narrowed(*with_their_keys(conditions_in(text))))
         elif text.strip() != view.panel.search:
             push_view(view.with_panel(replace(view.panel, search=text.strip(), cursor=None)))
             on_search(text.strip())
@@ -209,9 +210,13 @@ def whole_table(view: ViewState, schema: Schema) -> Table:
     return table_of(panel, measures, 0, is_comparing=view.is_comparing)
 
 
-def export_prompt(app: App[int], what: str, name: str, export: Callable[..., Future[tuple[int, str]]]) -> Prompt:
+def export_prompt(
+    app: App[int], what: str, name: str, export: Callable[..., Future[tuple[int, str]]], *, has_keys: bool = False
+) -> Prompt:
     """Returns the prompt for a file to export to. `export` is called with the path and `may_replace`."""
     warned_of: set[str] = set()
+    endings = (".csv", ".tsv", ".json", ".parquet", *([".txt"] if has_keys else []))
+    forms = f"{', '.join(endings[:-1])} or {endings[-1]}" + " for the keys alone" * has_keys
 
     async def tell(path: str, written: Future[tuple[int, str]]) -> None:
         try:
@@ -224,8 +229,8 @@ def export_prompt(app: App[int], what: str, name: str, export: Callable[..., Fut
 
     def accept(text: str) -> None:
         path = os.path.expanduser(text.strip())
-        if not path.endswith((".csv", ".json", ".tsv", ".parquet")):
-            raise ValueError("End the name with .csv, .tsv, .json or .parquet")
+        if not path.endswith(endings):
+            raise ValueError(f"End the name with {forms}")
         if not os.path.isdir(os.path.dirname(path) or "."):
             raise ValueError(f"There is no folder {os.path.dirname(path)}")
         if os.path.exists(path) and not os.path.isfile(path):
@@ -235,7 +240,7 @@ def export_prompt(app: App[int], what: str, name: str, export: Callable[..., Fut
             raise ValueError(f"{path} exists. Press Enter again to replace it, or type another name")
         app.run_worker(tell(path, export(path, may_replace=path in warned_of)))
 
-    return Prompt("export to", lambda text: f"{what}, as .csv, .tsv, .json or .parquet", accept, f"logtop-{name}.csv")
+    return Prompt("export to", lambda text: f"{what}, as {forms}", accept, f"logtop-{name}.csv")
 
 
 async def command_screen(app: App[int], backend: Backend, query: Query) -> TextScreen:

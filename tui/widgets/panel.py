@@ -13,7 +13,17 @@ from aggregators.columns.fields import field_named
 from aggregators.measures.catalog import MEASURES
 from aggregators.query.query import Ranking
 from logtop.client.columns import Shares, shown_measures
-from logtop.client.display import PENDING, change_text, figure, fit, measure_title, part_texts, thin_bar, visible
+from logtop.client.display import (
+    PENDING,
+    change_text,
+    figure,
+    fit,
+    measure_title,
+    part_texts,
+    shorten_key,
+    thin_bar,
+    visible,
+)
 from tui.palette import PLAIN
 from tui.state import Cursor, PanelState
 from tui.widgets.line_widget import Line
@@ -177,7 +187,7 @@ class Panel(RowList):
         parts = part_texts(key, self.ranking.table.dimension, self._all_labels)
         room = self._key_width - 3 * (len(parts) - 1)
         for left, index in enumerate(sorted(range(len(parts)), key=lambda index: cell_len(parts[index]))):
-            parts[index] = fit(parts[index], min(cell_len(parts[index]), room // (len(parts) - left)))
+            parts[index] = shorten_key(parts[index], room // (len(parts) - left))
             room -= cell_len(parts[index])
         return fit(" · ".join(parts), self._key_width)
 
