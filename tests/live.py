@@ -70,7 +70,11 @@ class User:
 async def dashboard(path, size=(80, 24), options=None, **more):
     engine, inputs = engine_on(path, options, **more)
     service = Service(read_all(engine), inputs, str(path))
-    monitor = AlertMonitor(service, Alerter(options, [], "test", str)) if options and options.rules else None
+    monitor = (
+        AlertMonitor(service, Alerter(options, [], "test", str, engine.explainer.annotations))
+        if options and options.rules
+        else None
+    )
     source = Explorer(service, inputs, Arguments(), engine.options, monitor)
     service.start()
     try:

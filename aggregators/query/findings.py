@@ -1,4 +1,4 @@
-"""The results of change detection: episodes and their causes."""
+"""The results of change detection: episodes, their causes, and the messages and marks that go with them."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -19,6 +19,26 @@ class Cause:
     key: str | None
     #: Its part of the rise or fall.
     share: float
+
+
+@dataclass(frozen=True)
+class Message:
+    """The lines of an error log that say the same thing, in some stretch of time."""
+
+    text: str
+    level: str
+    count: int
+    #: The Unix times of the first line and the last.
+    first: int
+    last: int
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A note that the user has put on a moment, such as a deploy."""
+
+    time: int
+    text: str
 
 
 @dataclass(frozen=True)
@@ -50,6 +70,9 @@ class Episode:
     is_taken_over: bool = False
     #: Chance could explain it. It is never reported, but its cause is worth a closer look.
     is_doubtful: bool = False
+    #: The messages that rose with it, the most frequent first, and the marks from just before it.
+    messages: tuple[Message, ...] = ()
+    marks: tuple[Mark, ...] = ()
     #: The end of the stretch that was looked at.
     seen_until: int | None = field(default=None, compare=False)
 

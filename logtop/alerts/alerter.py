@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain, zip_longest
 from threading import RLock
 from typing import Any
 
 from aggregators.columns.fields import with_sources
+from aggregators.columns.moments import Moment, spell
 from logtop.alerts.destinations import Destination
 from logtop.alerts.episodes import EpisodeEvaluator
 from logtop.alerts.events import AlertId, Transition, as_events
@@ -20,7 +22,8 @@ from logtop.client.alerts import FORGEABLE, Alert
 from logtop.engine.options import Options
 from logtop.engine.report import QueryResult
 from logtop.engine.rules import Rule
-from logtop.errors import UsageError
+from logtop.errors import InputError, UsageError
+from logtop.store.annotations import Annotations
 
 _SHORTEST_EPISODE = 60
 
@@ -39,6 +42,7 @@ class Alerter:
         destinations: Sequence[Destination],
         source: str,
         command: Callable[[Transition], str],
+        annotations: Annotations,
         store: str | None = None,
         *,
         is_once: bool = False,
@@ -55,6 +59,10 @@ class Alerter:
         #: The rules whose events another process sends.
         self._sent_by_another: list[str] = []
         self._are_addresses_forgeable = False
+        self._annotations = annotations
+        #: The rules that are silenced, each with the Unix time until which it is.
+        self._silenced: dict[str, int] = {}
+        self._unrecorded = names
 
     @property
     def troubles(self) -> list[str]:
@@ -67,6 +75,8 @@ class Alerter:
         remarks += (f"another logtop is sending '{name}', so this one only shows it" for name in taken)
         withheld = [f"--exec gets no events about addresses: {FORGEABLE.format('it')}"] * self._are_addresses_forgeable
         of_notifiers = (trouble for notifier in self.notifiers for trouble in notifier.troubles)
+        shown = (each for each in self._silenced.items() if each[0] != INPUT)
+        remarks += (f"'{name}' is silenced until {spell(Moment(until))}" for name, until in shown)
         return [*of_notifiers, *withheld, *filter(None, [self._state_files.trouble, self._skew_warning]), *remarks]
 
     @property
@@ -81,7 +91,7 @@ class Alerter:
     def alerts(self) -> tuple[Alert, ...]:
         """Returns the firing alerts. The worst of each rule comes first, so that a short list has every rule."""
         with self._lock:
-            rounds = zip_longest(*(evaluator.alerts() for evaluator in self._evaluators.values()))
+            rounds = zip_longest(*(evaluator.alerts() for evaluator in self._unsilenced.values()))
             return tuple(filter(None, chain.from_iterable(rounds)))
 
     def check_trust(self, is_trust_assumed: bool) -> None:
@@ -104,16 +114,18 @@ class Alerter:
         with self._lock:
             self._state_files.acquire(self._resume)
             self._sent_by_another = list(self._state_files.awaited)
-            for rule, report in reports.items():
+            self._look_for_silences(now)
+            for rule, report in ((rule, reports[rule]) for rule in self._unsilenced if rule in reports):
                 # An empty log means no traffic. A watch can be sure of that only for the time since it began.
                 first = report.log.first if report.log else 0 if self._is_once else self._started
                 known_from = self._started if self.has_missed_lines else min(first, self._started)
                 self._skew.observe(report, now)
                 self._evaluators[rule].evaluate(report, now, known_from, self._skew)
             transitions = [
-                each for evaluator in self._evaluators.values() for each in evaluator.transitions(now, is_last=is_last)
+                each for evaluator in self._unsilenced.values() for each in evaluator.transitions(now, is_last=is_last)
             ]
-            transitions += self._inputs.transitions(unread, now, is_last=is_last) if unread is not None else ()
+            if unread is not None and INPUT not in self._silenced:
+                transitions += self._inputs.transitions(unread, now, is_last=is_last)
             for each in transitions:
                 self.on_news(each)
             if self.notifiers and (transitions or is_last):
@@ -125,6 +137,19 @@ class Alerter:
         for notifier in self.notifiers:
             notifier.wait_until_done(max(0, deadline - time.monotonic()))
         self._save()
+
+    @property
+    def _unsilenced(self) -> dict[Rule, ThresholdEvaluator | EpisodeEvaluator]:
+        """A silenced rule is not evaluated, so afterwards it sends only what is different by then."""
+        return {rule: each for rule, each in self._evaluators.items() if rule.text not in self._silenced}
+
+    def _look_for_silences(self, now: float) -> None:
+        self._silenced = {}
+        with suppress(InputError):  # it is better to send an alert than to miss one
+            self._silenced = self._annotations.silences([*(rule.text for rule in self.rules), INPUT], now)
+            if names := self._unrecorded:  # not at the start, when the store may not exist yet
+                self._unrecorded = []
+                self._annotations.note_rules(names)
 
     def _evaluator_of(self, rule: Rule, saved: dict[str, Any]) -> ThresholdEvaluator | EpisodeEvaluator:
         if rule.test:

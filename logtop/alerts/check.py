@@ -8,6 +8,7 @@ from aggregators.columns.moments import Moment
 from aggregators.query.selection import Selection
 from logtop.alerts.destinations import destinations_of
 from logtop.alerts.wiring import alerter_for
+from logtop.api.batch import BatchRun
 from logtop.api.dataset import Dataset
 from logtop.client.alerts import Alert
 from logtop.client.notices import Notice, Topic
@@ -16,9 +17,10 @@ from logtop.engine.live.coverage import Coverage
 from logtop.engine.one_pass import OnePass
 from logtop.engine.plan import Plan
 from logtop.engine.report import QueryResult
-from logtop.engine.store_snapshot import BatchInput, StoreSnapshot
+from logtop.engine.store_snapshot import StoreSnapshot
 from logtop.parse.batches import RecordBatch
 from logtop.parse.pipeline import WORKERS
+from logtop.store.annotations import Annotations
 from logtop.store.row_buffer import Budget, RowBuffer
 
 _DELIVERY_SECONDS = 35
@@ -35,6 +37,7 @@ class AlertCheck:
             dataset,
             destinations,
             lambda: [each for each in arguments.inputs if not (arguments.store and each.is_stream)],
+            Annotations(arguments.store),
             is_once=True,
         )
         reach = options.rules_reach
@@ -56,10 +59,10 @@ class AlertCheck:
         self._buffer.append(self._recent.apply(batch.rows))
         self._buffer.keep_to_budget(None)
 
-    def judge(self, data: BatchInput, report: QueryResult) -> tuple[Alert, ...]:
+    def judge(self, run: BatchRun, report: QueryResult) -> tuple[Alert, ...]:
         """Evaluates the rules, sends their events, and returns the alerts that fire. Raises UsageError."""
         self._alerter.check_trust(report.is_trust_assumed)
-        coverage, options = Coverage(lambda: self._now), self._options
+        coverage, options, data = Coverage(lambda: self._now), self._options, run.data
         coverage.log = coverage.counted = report.log
         with ThreadPoolExecutor(WORKERS) as pool:
             if self._is_on_spark or isinstance(data, StoreSnapshot):  # the report's rows did not all pass by here
@@ -68,7 +71,7 @@ class AlertCheck:
                 for batch in OnePass(data, plan, pool).each(lambda batch, rows: batch):
                     self.keep(batch)
             options = replace(options, selection=Selection(options.selection.conditions).reparsed(report.schema.own))
-            answers = Answers(self._buffer, coverage, pool.map, lambda: options, lambda: report.schema)
+            answers = Answers(self._buffer, coverage, pool.map, lambda: options, lambda: report.schema, run.explainer)
             snapshots = {
                 rule: answers.to(rule.query(report.schema, self._now, is_sliding=False)) for rule in options.rules
             }

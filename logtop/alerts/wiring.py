@@ -19,6 +19,7 @@ from logtop.api.command import batch_command, spelled_out
 from logtop.api.dataset import Dataset
 from logtop.sources.locations import Location
 from logtop.sources.paths import absolute
+from logtop.store.annotations import Annotations
 
 if TYPE_CHECKING:
     from logtop.api.watch import Watch
@@ -36,7 +37,7 @@ def monitor_for(watch: "Watch", dataset: Dataset, destinations: Sequence[Destina
     def paths() -> list[Location]:
         return watch.service.submit(lambda engine: watch.inputs.to_read_again(is_stored=is_stored)[0]).result()
 
-    alerter = alerter_for(dataset, destinations, paths)
+    alerter = alerter_for(dataset, destinations, paths, watch.engine.explainer.annotations)
     alerter.has_missed_lines = is_stored and any(each.is_stream for each in watch.inputs.locations)
     return AlertMonitor(watch.service, alerter)
 
@@ -45,6 +46,7 @@ def alerter_for(
     dataset: Dataset,
     destinations: Sequence[Destination],
     paths: Callable[[], Sequence[Location]],
+    annotations: Annotations,
     *,
     is_once: bool = False,
 ) -> Alerter:
@@ -56,6 +58,7 @@ def alerter_for(
         destinations,
         source,
         lambda transition: _command(transition, paths(), dataset),
+        annotations,
         arguments.store,
         is_once=is_once,
     )

@@ -41,6 +41,7 @@ class ReadOptions(KeyOptions, total=False):
 
     source: Texts | Mapping[str, Path] | None
     run: Texts | Mapping[str, str] | None
+    error_log: Path | Iterable[Path] | None
     store: Path | None
     retain: str | timedelta | None
     format: str | None
@@ -86,6 +87,7 @@ class Arguments:
     paths: tuple[str, ...] = ()
     source: tuple[str, ...] = ()
     run: tuple[str, ...] = ()
+    error_log: tuple[str, ...] = ()
     #: What the dashboard calls the input, if not by its path.
     alias: str | None = None
     store: str | None = None
@@ -148,6 +150,7 @@ class Arguments:
         labels = (each.partition("=")[2] for each in self.names)
         return [
             *(each.path for each in self.inputs),
+            *self.error_log,
             *self.geoip,
             *labels,
             *filter(None, (self.store, self.server_config)),
@@ -187,7 +190,7 @@ def _spelled(name: str, value: object) -> Any:
         return int(count)
     if name in _CHOICES and value not in _CHOICES[name]:
         raise UsageError(f"--{name.replace('_', '-')}: {value!r} is not one of: {', '.join(_CHOICES[name])}")
-    texts = paths_of(value) if name in ("store", "server_config", "geoip") else _texts_of(value)
+    texts = paths_of(value) if name in ("store", "server_config", "geoip", "error_log") else _texts_of(value)
     if isinstance(default, tuple):
         return texts
     if len(texts) > 1 and name not in _SEPARATORS:

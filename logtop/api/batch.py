@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 from aggregators.columns.moments import Moment, begins_a_month, month_number, month_start
 from aggregators.measures.spans import IDLE
@@ -20,7 +21,7 @@ from logtop.engine.anonymizer import without_folders
 from logtop.engine.one_pass import OnePass
 from logtop.engine.options import Options
 from logtop.engine.plan import Plan
-from logtop.engine.report import QueryResult
+from logtop.engine.report import IngestReport, QueryResult
 from logtop.engine.store_snapshot import BatchInput, StoreSnapshot
 from logtop.errors import UsageError
 from logtop.parse.batches import RecordBatch
@@ -28,8 +29,10 @@ from logtop.parse.pipeline import WORKERS
 
 if TYPE_CHECKING:
     from logtop.api.rows import RowListing
+    from logtop.engine.explaining import Explainer
 
 Observer = Callable[[RecordBatch], None]
+_Read = TypeVar("_Read", bound=IngestReport)
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,8 @@ class BatchRun:
     arguments: Arguments
     options: Options
     progress: Progress
+    #: Only a run that has a store, or looks for changes, has one.
+    explainer: "Explainer | None" = None
 
     def report(self, chart_buckets: int = 0, *, is_overview: bool = False, observer: Observer | None = None) -> Report:
         """Counts the tables, and a chart of so many bars. `observer` is shown each batch that is counted here."""
@@ -52,7 +57,7 @@ class BatchRun:
                 selection = replace(selection, until=_end_of_the_log(selection, result))
             if selection != self.options.selection.on(log.utc_offset):
                 result = self._count(replace(plan, options=replace(self.options, selection=selection)), observer)
-        return Report(result, self._source(result), self.options.geoip)
+        return Report(self._annotated(result), self._source(result), self.options.geoip)
 
     def rows(self, *, as_lines: bool = False) -> "RowListing":
         """Prepares to list the requests: as frames, or as the lines that were logged."""
@@ -70,7 +75,7 @@ class BatchRun:
             raise UsageError("changes cannot be narrowed by a field of visits.")
         plan = Plan(replace(options, selection=Selection(options.selection.conditions)), is_open_ended=True)
         with ThreadPoolExecutor(WORKERS) as pool, self.progress("Reading", self.data.size) as on_read:
-            one_pass = OnePass(self.data, plan, pool, on_read)
+            one_pass = self._new_pass(plan, pool, on_read)
             buffer = RowBuffer(one_pass.dictionaries, Budget())
             for rows in one_pass.each(lambda batch, rows: rows):
                 buffer.append(rows)
@@ -82,7 +87,25 @@ class BatchRun:
                 log = replace(read.log, first=max(read.log.first, buffer.whole_after or 0))
                 window = on_the_last_day(options.selection, self.arguments, log)
                 review = View(Selection(), buffer, pool.map).detector.review(log, window, read.schema)
-        return Changes(review or Review(), read)
+                review = self.explainer.explain(review, buffer) if review and self.explainer else review
+        return Changes(review or Review(), self._annotated(read))
+
+    def _annotated(self, report: _Read) -> _Read:
+        if not (explainer := self.explainer):
+            return report
+        marks, hide = explainer.marks, partial(without_folders, paths=self.arguments.files)
+        notices = (
+            replace(each, text=hide(each.text)) if self.options.is_anonymous else each for each in explainer.notices
+        )
+        return replace(report, marks=marks, notices=[*report.notices, *notices])
+
+    def _new_pass(
+        self, plan: Plan, pool: Executor, on_read: Callable[[int], None], observer: Observer | None = None
+    ) -> OnePass:
+        one_pass = OnePass(self.data, plan, pool, on_read, observer)
+        if self.explainer:
+            one_pass.loop.on_parsed = self.explainer.counter.add_rejected
+        return one_pass
 
     def _count(self, plan: Plan, observer: Observer | None) -> QueryResult:
         if self.arguments.engine == "spark":
@@ -90,10 +113,7 @@ class BatchRun:
 
             return run(self.data, plan, self.arguments.master or "local[*]")
         with ThreadPoolExecutor(WORKERS) as pool, self.progress("Reading", self.data.size) as on_read:
-
-            def new_pass() -> OnePass:
-                return OnePass(self.data, plan, pool, on_read, observer)
-
+            new_pass = partial(self._new_pass, plan, pool, on_read, observer)
             if not isinstance(self.data, StoreSnapshot):
                 return new_pass().report()
             from logtop.engine.summarising import report_with_summary

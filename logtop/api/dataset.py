@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Unpack
 
@@ -15,11 +15,13 @@ from logtop.api.progress import Progress, no_progress
 from logtop.api.question import earliest_needed
 from logtop.api.results import Changes, Report
 from logtop.engine.anonymizer import without_folders
+from logtop.engine.store_snapshot import BatchInput
 from logtop.errors import InputError, UsageError, explained
 from logtop.outputs.html import CHART_BUCKETS
 from logtop.sources.listing import check_readable, list_inputs
 from logtop.sources.local import LOCAL
 from logtop.sources.naming import SourceNames
+from logtop.sources.paths import Listing
 from logtop.sources.schemes import source_of
 
 if TYPE_CHECKING:
@@ -80,18 +82,29 @@ class Dataset:
     def read(self, progress: Progress = no_progress, *, finds_changes: bool = False) -> Iterator[BatchRun]:
         """Lists the files, or adds them to the store, for a run that answers the question in `arguments`."""
         arguments = self.arguments
-        if not arguments.store and not arguments.retain:
-            # A command that an alert gave may name a source, though it leaves out the other inputs.
-            names = SourceNames(has_other_inputs=True) if "source" in self.options.named_fields else None
-            listing = list_inputs(arguments.inputs, earliest_needed(self.options, finds_changes=finds_changes), names)
-            yield BatchRun(listing, arguments, self.options, progress)
+        if not (arguments.store or arguments.retain or finds_changes or self.options.rules):
+            yield BatchRun(self._listing(finds_changes=False), arguments, self.options, progress)
             return
-        # Another machine is checked when it is read, so that one that is down keeps no other out of the store.
-        check_readable(each for each in arguments.inputs if source_of(each.path) is LOCAL)
-        from logtop.api.stores import filled_store  # slow to import, since it follows files
+        # These are slow to import, since they follow files.
+        from logtop.api.annotations import read_error_logs
+        from logtop.api.stores import filled_store
+        from logtop.engine.explaining import Explainer
 
-        with filled_store(arguments, self.options, progress) as stored:
-            yield BatchRun(stored, arguments, self.options, progress)
+        explainer = Explainer(arguments.store, is_anonymous=arguments.anonymize)
+        with closing(explainer.annotations), ExitStack() as stack:
+            if arguments.store or arguments.retain:
+                # Another machine is checked when it is read, so that one that is down keeps no other out of the store.
+                check_readable(each for each in arguments.inputs if source_of(each.path) is LOCAL)
+                data: BatchInput = stack.enter_context(filled_store(arguments, self.options, progress, explainer))
+            else:
+                data = self._listing(finds_changes=finds_changes)
+            read_error_logs(arguments, self.options, explainer)
+            yield BatchRun(data, arguments, self.options, progress, explainer)
+
+    def _listing(self, *, finds_changes: bool) -> Listing:
+        # A command that an alert gave may name a source, though it leaves out the other inputs.
+        names = SourceNames(has_other_inputs=True) if "source" in self.options.named_fields else None
+        return list_inputs(self.arguments.inputs, earliest_needed(self.options, finds_changes=finds_changes), names)
 
     def watch(
         self, *, is_on_screen: bool = False, is_open_ended: bool = True, stdin: int = 0, pair_memory: int | None = None

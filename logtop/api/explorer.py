@@ -11,10 +11,11 @@ from typing_extensions import override
 
 from aggregators.columns.moments import Moment
 from aggregators.columns.rows import Rows
-from aggregators.query.findings import Review
+from aggregators.query.findings import Message, Review
 from aggregators.query.query import Query, Snapshot, Table
 from aggregators.query.search import SearchHit, found_in, search_hits, with_text
 from aggregators.query.selection import Selection
+from logtop.api.annotations import add_mark, silence
 from logtop.api.arguments import Arguments
 from logtop.api.command import batch_command
 from logtop.api.watch import Monitor
@@ -173,6 +174,20 @@ class Explorer(Backend):
     def changes(self, selection: Selection) -> Future[Review]:
         report = self._service.answer_once(Query(selection=selection, wants_review=True))
         return self._writer.submit(lambda: report.result().snapshot.review or Review())
+
+    @override
+    def messages(self, selection: Selection) -> Future[list[Message]]:
+        return self._service.submit(lambda engine: engine.messages(selection))
+
+    @override
+    def mark(self, text: str) -> Future[str]:
+        return self._service.submit(
+            lambda engine: add_mark(engine.explainer, text, self.now(), engine.coverage.utc_offset)
+        )
+
+    @override
+    def silence(self, rule: str, span: str) -> Future[str]:
+        return self._service.submit(lambda engine: silence(engine.explainer.annotations, rule, span))
 
     @override
     def export(self, query: Query, path: str, *, may_replace: bool) -> Future[tuple[int, str]]:

@@ -51,7 +51,9 @@ def options_from(arguments: Arguments) -> Options:
     paths = [each.path for each in arguments.inputs if each.path]
     if arguments.notify and any(is_url(path) and scheme_of(path) not in (*SCHEMES, SYSLOG) for path in paths):
         raise UsageError("a URL stands where a log's path should. Give each URL a --notify of its own.")
-    check_schemes(paths)
+    check_schemes([*paths, *arguments.error_log])
+    if STDIN in paths and STDIN in arguments.error_log:
+        raise UsageError("standard input is read once. Leave out --error-log -, since its error lines count anyway.")
     _refuse_stores(paths)
     if arguments.run and arguments.engine == "spark":
         raise UsageError("--engine spark reads files. Save the command's output in one.")
@@ -90,7 +92,7 @@ def options_from(arguments: Arguments) -> Options:
         rules=_rules(arguments.alert),
         transforms=Transforms(
             () if visitor == ("guid",) else visitor,
-            _zone(arguments.tz),
+            zone_named(arguments.tz),
             tuple(network for text in proxies for network in _networks(text)) if proxies else None,
             _pageview(arguments.pageview),
         ),
@@ -200,7 +202,8 @@ def _encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
-def _zone(name: str | None) -> tzinfo | None:
+def zone_named(name: str | None) -> tzinfo | None:
+    """Returns the zone of --tz, or None if the option was not given."""
     if not name:
         return None
     if name.upper() in ("UTC", "Z"):

@@ -14,6 +14,7 @@ from logtop.api.arguments import Arguments
 from logtop.api.parsing import span_of
 from logtop.api.progress import Progress
 from logtop.client.notices import warnings
+from logtop.engine.explaining import Explainer
 from logtop.engine.filling import fill, open_store, why_not_written
 from logtop.engine.options import Options
 from logtop.engine.repair import Repair, repair
@@ -45,12 +46,14 @@ class StoreInfo:
 
 
 @contextmanager
-def filled_store(arguments: Arguments, options: Options, progress: Progress) -> Iterator[StoreSnapshot]:
+def filled_store(
+    arguments: Arguments, options: Options, progress: Progress, explainer: Explainer
+) -> Iterator[StoreSnapshot]:
     """Adds to the store what the logs have beyond it, and gives all that it then holds."""
     with closing(store := store_for(arguments, options)):
         recorder = open_store(store, arguments.inputs, retention_of(arguments))
         with progress("Storing", None) as on_read:
-            stored = fill(recorder, arguments.inputs, options.hints, on_read)
+            stored = fill(recorder, arguments.inputs, options.hints, on_read, explainer.counter.add_rejected)
         if arguments.inputs and not store.is_ours_to_write:
             warning = f"{store.path}: {why_not_written(store)}, so new lines are counted here and not added"
             stored = replace(stored, notices=[*warnings([warning]), *stored.notices])
@@ -85,7 +88,7 @@ def _refuse_minutes(option: str, text: str) -> None:
 
 def info(path: str) -> StoreInfo:
     """Says what the store at this path holds."""
-    with closing(_existing(path)) as store:
+    with closing(existing_store(path)) as store:
         contents = store.read()
     parts, gaps = contents.parts, dict.fromkeys(Recorder(store, contents).notices)
     times = [time for part in parts for time in (part.first, part.last) if time is not None]
@@ -114,8 +117,9 @@ def prune(path: str, until: str) -> int:
         moment = parse_when(until, int(time.time())).start
     except ValueError as mistake:
         raise UsageError(f"{mistake}.") from None
-    with closing(store := _existing(path)):
+    with closing(store := existing_store(path)):
         (recorder := _writer(store)).prune(moment)
+        recorder.prune_annotations(moment)
     return recorder.pruned
 
 
@@ -123,7 +127,7 @@ def repaired(path: str, paths: Sequence[Location], hints: Hints, progress: Progr
     """Drops a store's damaged files, and adds what it lacks from these logs, or else from those that it knows."""
     list_inputs(paths)  # a mistyped path is an error before anything is changed
     _check_apart(path, paths)
-    with closing(store := _existing(path)), progress("Reading", None) as on_read:
+    with closing(store := existing_store(path)), progress("Reading", None) as on_read:
         _writer(store)
         return repair(store, paths, hints, on_read)
 
@@ -141,7 +145,8 @@ def _covers(pattern: str, store: Path) -> bool:
     )
 
 
-def _existing(path: str) -> Store:
+def existing_store(path: str) -> Store:
+    """Returns the store at a path, not yet opened. Raises InputError if there is none."""
     if not (store := Store(path)).exists:
         raise InputError(f"{path}: there is no store here. Check the path.")
     return store

@@ -8,6 +8,7 @@ from dataclasses import replace
 from threading import Thread
 from typing import Protocol
 
+from logtop.api.annotations import follow_error_logs
 from logtop.api.arguments import Arguments
 from logtop.api.parsing import parse_size, span_of
 from logtop.api.question import earliest_needed
@@ -15,6 +16,7 @@ from logtop.api.stores import retention_of, store_for
 from logtop.client.alerts import Alert
 from logtop.client.notices import Notice
 from logtop.client.protocol import Status
+from logtop.engine.explaining import Explainer
 from logtop.engine.filling import open_store, take_over_when_free
 from logtop.engine.inputs import Inputs
 from logtop.engine.live.engine import Engine
@@ -86,6 +88,7 @@ class Watch:
         compares_files = not is_recording and not all(each.is_pipe or each.is_syslog for each in paths)
         plan = Plan(options, is_open_ended=is_open_ended, compares_files=compares_files)
         is_summarised = is_on_screen and not keep
+        explainer = Explainer(arguments.store, is_anonymous=options.is_anonymous)
         self.engine = Engine(
             feed,
             plan,
@@ -93,7 +96,9 @@ class Watch:
             kind=None if recorder else kind_to_read(self.inputs.files_at_start(), options.hints),
             recorder=recorder,
             is_summarised=is_summarised,
+            explainer=explainer,
         )
+        follow_error_logs(arguments, options, explainer, stdin)
         if recorder and paths and not is_recording:
             take_over_when_free(recorder.writer.store.path, paths, options.hints, retain, self._show_store_notices)
         if recorder and keep and not str(options.selection) and (end := recorder.writer.end(int(time.time()))):

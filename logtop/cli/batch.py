@@ -44,7 +44,7 @@ def print_report(dataset: Dataset, form: str, title: str | None, output_dir: str
     with dataset.read(progress_bar) as run:
         is_overview = form == "html" and not asks_for_tables
         report = run.report(bars, is_overview=is_overview, observer=check.keep if check else None)
-        alerts = check.judge(run.data, report.result) if check else None
+        alerts = check.judge(run, report.result) if check else None
     result = report.result
     keys = data.as_keys(result, result.snapshot.rankings[0], options.definitions) if form == "keys" else None
     if output_dir:

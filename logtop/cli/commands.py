@@ -67,6 +67,7 @@ def logtop(context: click.Context) -> None:
 @options.option("--master URL", "Spark's master, such as yarn or spark://host:7077. Default: local[*].")
 @options.alerts
 @options.storing
+@options.error_logs
 @options.reading
 def batch(output: str, title: str | None, output_dir: str | None, **arguments: Any) -> int:
     """Count files once, and print a report.
@@ -126,8 +127,9 @@ def rows(output: str | None, **arguments: Any) -> None:
 @logtop.command(cls=options.Command)
 @options.paths
 @options.filters
-@options.choice("--output", "The form of the findings.", "table", "json")
+@options.choice("--output", "The form of the findings. markdown is for a ticket.", "table", "json", "markdown")
 @options.storing
+@options.error_logs
 @options.reading
 def changes(output: str, **arguments: Any) -> None:
     """Say what went wrong, since when, and why.
@@ -136,12 +138,76 @@ def changes(output: str, **arguments: Any) -> None:
 
     \b
     Examples:
-      logtop changes /var/log/nginx/access.log
+      logtop changes /var/log/nginx/access.log --error-log /var/log/nginx/error.log
       logtop changes 'access.log*' --since yesterday --where host=shop.example
     """
     from logtop.cli.batch import print_changes
 
     print_changes(_dataset(arguments), output)
+
+
+@logtop.command(cls=options.Command)
+@options.paths
+@options.choice("--output", "The form of the list.", "table", "json")
+@options.period
+@options.option("--store DIR", "List the messages that this store has, in place of a PATH's.", type=options.FILE)
+@options.reading_errors
+def errors(output: str, **arguments: Any) -> None:
+    """List the messages in nginx's or Apache's error log.
+
+    A message is an error line without what varies, such as its time, its client and its paths.
+
+    \b
+    Examples:
+      logtop errors /var/log/nginx/error.log --since 1h
+      logtop errors --store ~/site --output json
+    """
+    from logtop.cli.annotations import print_messages
+
+    print_messages(_dataset(arguments), output)
+
+
+_store = options.option("--store DIR", "The store.", type=options.FILE, required=True)
+
+
+@logtop.command(cls=options.Command)
+@click.argument("text")
+@_store
+@options.option("--at T", "A date and time, a time of today, or a span back from now (5m). Default: now.")
+@options.zone
+@options.config
+def mark(text: str, store: str, at: str | None, tz: str | None) -> None:
+    """Note a moment, such as a deploy, on the charts.
+
+    An incident that begins within 15 minutes names the mark.
+
+    \b
+    Example:
+      logtop mark 'deploy v42' --store ~/site
+    """
+    from logtop.cli.annotations import run_mark
+
+    run_mark(store, text, at, tz)
+
+
+@logtop.command(cls=options.Command)
+@click.argument("rule")
+@_store
+@click.option("--for", "span", required=True, metavar="SPAN", help="How long, such as 30m. 0 lifts the silence.")
+@options.config
+def silence(rule: str, store: str, span: str) -> None:
+    """Hold back a rule's alerts for a while.
+
+    RULE is as it was given to --alert, or all. An alert that still holds afterwards is sent then.
+
+    \b
+    Examples:
+      logtop silence changes --for 30m --store ~/site
+      logtop silence all --for 0 --store ~/site
+    """
+    from logtop.cli.annotations import run_silence
+
+    run_silence(store, rule, span)
 
 
 @logtop.command(cls=options.Command)
@@ -157,6 +223,7 @@ def changes(output: str, **arguments: Any) -> None:
 @options.following
 @options.alerts
 @options.storing
+@options.error_logs
 @options.reading
 def watch(**arguments: Any) -> None:
     """Read what is there, then follow it in the dashboard.
@@ -186,6 +253,7 @@ def watch(**arguments: Any) -> None:
 @options.following
 @options.alerts
 @options.storing
+@options.error_logs
 @options.reading
 def serve(listen: str, title: str | None, **arguments: Any) -> None:
     """Watch with no screen: alerts, a live page and metrics.

@@ -136,12 +136,16 @@ question = _group(
     option("--names DIM=FILE", "Labels for keys, from key<TAB>label lines. Repeatable.", multiple=True),
 )
 compare = _group("Tables", _flag("--compare", "Also count the span before --since: whole months against whole months."))
-_which = _group(
+_where = _group(
     "Which requests",
-    option("--where EXPR", "Only these requests: status=5xx, ip=10.0.0.0/8, page~^/api. Repeatable.", multiple=True),
+    option("--where EXPR", "Only these requests: status=5xx, page~^/api, ip=@FILE. Repeatable.", multiple=True),
+)
+period = _group(
+    "Which requests",
     option("--since T", "From a date, a time, today, yesterday, or a span back from now (15m)."),
     option("--until T", "Up to, and not including, this time."),
 )
+_anonymize = _flag("--anonymize", "Mask IP and mail addresses and phones, and leave out folders and raw lines.")
 _keys = _group(
     "Visitors and keys",
     option("--visitor F", "What identifies a visitor: ip (default), ip+agent, or any field."),
@@ -149,7 +153,7 @@ _keys = _group(
     option("--pageview FILTER", "What a page view is, in place of the usual rule. Repeatable.", multiple=True),
     option("--define NAME=FIELD~REGEX", "A new dimension: the regex's first group. Repeatable.", multiple=True),
     option("--site HOST", "The site's own host, whose links are internal. Repeatable.", multiple=True),
-    _flag("--anonymize", "Mask IP and mail addresses and phones, and leave out folders and raw lines."),
+    _anonymize,
     option("--lang L", "The language of place names, such as zh-CN. Default: en."),
     option("--geoip FILE", "An .mmdb database. Repeatable.", multiple=True, type=FILE),
     option(
@@ -162,9 +166,18 @@ _keys = _group(
 
 def filters(command: Callable[..., Any]) -> Callable[..., Any]:
     """Declares the options that choose requests, and those that say how keys are worked out."""
-    return _which(_keys(command))
+    return _where(period(_keys(command)))
 
 
+error_logs = _group(
+    "Reading the logs",
+    option(
+        "--error-log PATH",
+        "nginx's or Apache's error log, to say why. Default: those in the server's configuration. Repeatable.",
+        multiple=True,
+        type=_PATH,
+    ),
+)
 storing = _group(
     "The store",
     option("--store DIR", "Add what is new to this store, and answer from all that it holds.", type=FILE),
@@ -187,6 +200,17 @@ following = _group(
     option("--spill SIZE", "Disk for spilled rows before the oldest go. Default: 4GiB.", default="4GiB"),
     option("--keep SPAN", "Forget requests older than this, such as 24h."),
 )
+zone = option("--tz ZONE", "Show times in this zone. Default: the zone that the log has.")
+_encoding = option("--encoding E", "The files' encoding, such as gbk or utf-16. Default: utf-8.", default="utf-8")
+config = option(
+    "--config FILE",
+    "Defaults for these options, in TOML.",
+    type=FILE,
+    is_eager=True,
+    expose_value=False,
+    callback=load_config,
+)
+reading_errors = _group("Reading the logs", zone, _encoding, _anonymize, config)
 reading = _group(
     "Reading the logs",
     option("--source NAME=PATH", "A path or URL to read, and the source of its requests. Repeatable.", multiple=True),
@@ -204,15 +228,8 @@ reading = _group(
     ),
     option("--columns A,B", "Names for the columns of a table with no header."),
     option("--date-order", "How to read 01/02/2024.", type=click.Choice(["dmy", "mdy"])),
-    option("--tz ZONE", "Show times in this zone. Default: the zone that the log has."),
-    option("--encoding E", "The files' encoding, such as gbk or utf-16. Default: utf-8.", default="utf-8"),
+    zone,
+    _encoding,
     _flag("--verbose", "Say on stderr what is being read, and how.", expose_value=False, callback=_show_logging),
-    option(
-        "--config FILE",
-        "Defaults for these options, in TOML.",
-        type=FILE,
-        is_eager=True,
-        expose_value=False,
-        callback=load_config,
-    ),
+    config,
 )

@@ -49,7 +49,7 @@ def show_dashboard(dataset: Dataset, theme: str, should_stop: Callable[[], bool]
     if options.is_comparing and options.selection.since:  # here the range is a window, which the user can change
         opening = replace(opening, compared=(options.selection.since, options.selection.until))
         dataset = Dataset(replace(dataset.arguments, compare=False, since=None, until=None))
-    stdin = _take_keyboard(is_reading_stdin=any(each.path == "-" for each in dataset.arguments.inputs))
+    stdin = _take_keyboard(is_reading_stdin="-" in dataset.arguments.files)
     watch, monitor = watch_with_alerts(dataset, lambda: dataset.watch(is_on_screen=True, stdin=stdin))
     service = watch.service
     if has_store:  # it is read outside the interpreter, and so beside the imports below

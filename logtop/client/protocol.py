@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from aggregators.columns.moments import Moment
 from aggregators.measures.spans import Span
-from aggregators.query.findings import Review
+from aggregators.query.findings import Mark, Message, Review
 from aggregators.query.having import Having
 from aggregators.query.query import Lines, Query, Snapshot, Table
 from aggregators.query.schema import Schema
@@ -84,6 +84,7 @@ class Status:
     hosts: tuple[tuple[str, HostState], ...] = ()
     #: The alerts that are firing.
     alerts: tuple[Alert, ...] = ()
+    marks: tuple[Mark, ...] = ()
 
     @property
     def unread_inputs(self) -> list[str]:
@@ -186,6 +187,15 @@ class Backend(Protocol):
 
     def changes(self, selection: Selection) -> Future[Review]:
         """Runs the change detector on the selected requests."""
+
+    def messages(self, selection: Selection) -> Future[list[Message]]:
+        """Lists the error logs' messages in the selection's range of time, the most frequent first."""
+
+    def mark(self, text: str) -> Future[str]:
+        """Marks the present moment. The result says what was done."""
+
+    def silence(self, rule: str, span: str) -> Future[str]:
+        """Silences a rule, or `all`, for a span such as 30m. The result says what was done."""
 
     def export(self, query: Query, path: str, *, may_replace: bool) -> Future[tuple[int, str]]:
         """Writes the query's one table to a file. The result is its row count, and why it is partial if it is."""

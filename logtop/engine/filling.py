@@ -23,6 +23,7 @@ from logtop.engine.text_inputs import FeedInput
 from logtop.errors import InputError, explained
 from logtop.formats.detection.sample import Hints
 from logtop.formats.reader import REQUESTS
+from logtop.parse.batches import RecordBatch
 from logtop.parse.pipeline import WORKERS
 from logtop.sources.locations import Location, locations_of
 from logtop.store.recorder import Recorder
@@ -64,6 +65,7 @@ def fill(
     paths: Sequence[str | Location],
     hints: Hints,
     on_read: Callable[[int, int], None],
+    on_parsed: Callable[[RecordBatch], None] = lambda batch: None,
     *,
     is_one_off: bool = True,
 ) -> StoreSnapshot:
@@ -78,6 +80,7 @@ def fill(
         recording, plan = Recording(recorder, is_one_off=is_one_off), Plan(Options(hints=hints), is_stored=True)
         text = FeedInput(inputs.feed, plan.hints, REQUESTS)
         loop = ReadLoop(plan, pool, text, duplicates=recording.duplicates, recording=recording)
+        loop.on_parsed = on_parsed
         dictionaries, stats, has_ended, consumed, height = Dictionaries({}), IngestStats(), False, 0, 0
         while not has_ended:
             has_ended, lines = text.status.ended, stats.lines

@@ -66,6 +66,8 @@ class ReadLoop:
         self.parts = deque(stored.parts if stored else ())
         #: Runs in the pool, on each batch and its selected rows.
         self.work: Callable[[RecordBatch, Rows], object] = lambda batch, rows: None
+        #: Is shown each batch of text as it was parsed, before any of it is saved.
+        self.on_parsed: Callable[[RecordBatch], None] = lambda batch: None
         #: Each origin and its latest format, by the number that its rows have in the column `origin`.
         self.origins: dict[int, tuple[Origin, Format]] = {}
         # A watch goes on without an input that cannot be parsed, where a batch run must fail.
@@ -201,6 +203,7 @@ class ReadLoop:
                 self._stored_bytes_read += self._parts_in_work.popleft().size
                 yield Loaded(batch, selected, result)
                 continue
+            self.on_parsed(batch)
             if self._duplicates and self._parser:
                 new = self._duplicates.apply(batch, partial(self._parser.parse, dictionaries=batch.rows.dictionaries))
                 if new is not batch:

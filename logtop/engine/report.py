@@ -14,6 +14,7 @@ from aggregators.columns.moments import reading, zone_name
 from aggregators.columns.pairs import parts_of, split_keys
 from aggregators.measures.quantiles import are_too_few
 from aggregators.measures.spans import IDLE, Span, slack, unusual_silence
+from aggregators.query.findings import Mark
 from aggregators.query.query import Lines, Ranking, Snapshot
 from aggregators.query.schema import Schema
 from aggregators.query.selection import Selection
@@ -63,6 +64,8 @@ class IngestReport:
     site_note: str = field(default="", kw_only=True)
     #: Its lines are not among `lines`.
     skipped: SkippedText = field(default=SkippedText(), kw_only=True)
+    #: The user's marks, the oldest first.
+    marks: tuple[Mark, ...] = field(default=(), kw_only=True)
 
     def anonymous(self, files: Iterable[str]) -> "IngestReport":
         """Returns a copy whose messages show no folder of these files, no address and no line of a log."""

@@ -1,10 +1,8 @@
 """Gives each block its format: finds that once per file, and follows it as it changes."""
 
-import os
 import re
 import time
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from math import inf
 from weakref import WeakKeyDictionary
 
@@ -20,7 +18,7 @@ from logtop.formats.envelopes.documents import indent_of_records
 from logtop.formats.envelopes.headings import begins_with_heading, under_headings
 from logtop.formats.following import FormatTracker, before_a_new_header, opened, with_date_order, with_proxies
 from logtop.formats.own_reports import format_of_report, report_table
-from logtop.formats.servers import configured_logs
+from logtop.formats.servers import configured_logs, is_log_at
 from logtop.formats.splitting.tables import TableFormat
 from logtop.formats.text import clean, line_starts, lines_of, text_of
 from logtop.formats.values.names import dimension_name
@@ -28,7 +26,6 @@ from logtop.formats.values.shapes import LIKE_A_REQUEST
 from logtop.hadoop.layout import is_hadoop_part
 from logtop.sources.blocks import BLOCK_SIZE, Block, Origin
 from logtop.sources.codecs import container_of
-from logtop.sources.follow.names import earlier_names
 from logtop.sources.naming import log_behind
 
 #: A sample of this many lines settles a file's format, or that it has none.
@@ -254,7 +251,7 @@ class Reader:
                 return Detected(earlier)
         if self._configured is None and sample.requests:
             self._configured = configured_logs(None)
-        configured = tuple(format for path, format in self._configured or () if _is_log_at(origin.name, path))
+        configured = tuple(format for path, format in self._configured or () if is_log_at(origin.name, path))
         detected = detect(text, self.hints, configured) if sample.filled else None
         if not detected and is_enough and not sample.requests:  # requests may be rare among other lines
             lines = lines_of(text)
@@ -370,12 +367,6 @@ def _check_is_text(origin: Origin, data: bytes) -> None:
         is_fatal = origin.required or "archive" not in container  # an export's data must never be passed over
         way_out = ". Fetch it again" if "Parquet" in container else ", not lines of text. Export it as text first"
         raise _Refused(f"it is {container}{way_out}.", is_fatal=is_fatal)
-
-
-def _is_log_at(name: str, configured: str) -> bool:
-    """Whether a file is the one at a configured path or glob, or a rotation of that."""
-    folder, file = os.path.split(os.path.realpath(name))
-    return any(fnmatchcase(os.path.join(folder, earlier), configured) for earlier in (file, *earlier_names(file)))
 
 
 def _unknown_fields(format: Format, sample: Sample) -> list[str]:

@@ -59,6 +59,8 @@ class ChunkOutcome:
     #: How many records it gave; and for every rejected line, listed or not, how many of those came before it.
     accepted: int
     accepted_before_rejects: Ints
+    #: The text of all rejected lines, among which may be those of the server's error log.
+    rejected_lines: pl.Series | None = None
 
     @property
     def rejected(self) -> int:

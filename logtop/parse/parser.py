@@ -61,12 +61,13 @@ class Parser:
         for place, (chunk, each) in enumerate(zip(chunks, cleaned, strict=True)):
             own, first_line = rejected[bounds[place] : bounds[place + 1]], int(first_lines[place])
             rejects: list[tuple[int, str | None]] = [(line, None) for line in each.too_long]
+            texts = every.gather(own) if len(own) else None
             if len(shown := own[: max(0, most_shown - bounds[place])]):
                 rejects += zip((shown - first_line).tolist(), every.gather(shown).str.head(_REJECT_WIDTH), strict=True)
             own = np.union1d(own, np.add(each.too_long, first_line)) if each.too_long else own
             line_count, records = int(first_lines[place + 1]) - first_line, accepted[place + 1] - accepted[place]
             before = _accepted_before(own, readings) - accepted[place] if len(own) else own
-            batch.chunks.append(ChunkOutcome(chunk, line_count, rejects, each.is_mended, records, before))
+            batch.chunks.append(ChunkOutcome(chunk, line_count, rejects, each.is_mended, records, before, texts))
             chunk.block.memo.clear()  # the block may outlive this, and its cut lines can be far larger than its text
         return batch
 

@@ -1,6 +1,7 @@
 """One Parquet file of a store: some requests of one day."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import cast
 from uuid import uuid4
@@ -83,3 +84,8 @@ class Part:
 
 class DamagedPart(InputError):
     """Raised when a file of a store is gone, or is not as it was written."""
+
+
+def latest_offset(parts: Iterable[Part]) -> int:
+    """Gives the offset from UTC that the newest requests were logged with."""
+    return max(((part.last or 0, part.utc_offset) for part in parts), default=(0, 0))[1]

@@ -4,6 +4,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
@@ -15,14 +16,16 @@ from aggregators.columns.moments import Moment
 from aggregators.columns.rows import Rows
 from logtop.client.notices import Notice, Topic, about
 from logtop.duplicates.counted import Range
+from logtop.errors import InputError
 from logtop.formats.base import Format
 from logtop.parse.batches import RecordBatch, StoredFormat
 from logtop.sources.blocks import Origin, Provenance
 from logtop.sources.follow.tracker import CheckpointTracker
 from logtop.sources.locking import TRACKING
+from logtop.store.annotations import Annotations
 from logtop.store.columns import StoredRows, as_frame, shape_of
 from logtop.store.manifest import Contents, Gap
-from logtop.store.parts import Part
+from logtop.store.parts import Part, latest_offset
 from logtop.store.store import Store
 from logtop.store.writer import LARGE_HEIGHT, StoreWriter
 
@@ -179,7 +182,9 @@ class Recorder:
         if is_due or self._now() - self._retained_at >= min(3600, self._retain / _RETAINING_STEPS):
             self._retained_at = self._now()
             if end := self.writer.end(int(self._now())):
-                self.prune(Moment(end - self._retain))
+                self.prune(until := Moment(end - self._retain))
+                with suppress(InputError):  # whoever reads them tells what is wrong, and the requests must go on
+                    self.prune_annotations(until)
 
     def prune(self, until: Moment) -> None:
         """Removes the stored requests from before a moment. No rows may be waiting to be saved."""
@@ -187,6 +192,11 @@ class Recorder:
         with TRACKING:
             self.tracker.forget_losses(until.utc(0))
         self.save()
+
+    def prune_annotations(self, until: Moment) -> None:
+        """Removes the stored messages and marks from before a moment."""
+        with closing(Annotations(self.writer.store.path)) as annotations:
+            annotations.prune(until, latest_offset(self.writer.parts))
 
     def _open(self, part: Part) -> Rows:
         return StoredRows.in_file(Dictionaries({}), part.height, part.columns, part.read(self.writer.store.path))

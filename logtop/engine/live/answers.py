@@ -12,6 +12,7 @@ from aggregators.query.query import Query, Snapshot
 from aggregators.query.reduction import Mapper
 from aggregators.query.schema import Schema
 from aggregators.query.selection import Selection
+from logtop.engine.explaining import Explainer
 from logtop.engine.live.coverage import Coverage
 from logtop.engine.live.view import ROWS_TO_SPREAD, View
 from logtop.engine.live.visit_tracker import VisitTracker
@@ -45,7 +46,9 @@ class Answers:
         spread: Mapper,
         options: Callable[[], Options],
         schema: Callable[[], Schema],
+        explainer: Explainer | None,
     ) -> None:
+        self._explainer = explainer
         self.buffer, self._coverage, self._spread, self._options, self._schema = (
             buffer,
             coverage,
@@ -209,7 +212,8 @@ class Answers:
         first = max(coverage.counted.first, self.buffer.whole_after or 0)
         span = Span(first, max(first, coverage.last_moment), coverage.utc_offset)
         view = self._view(self.narrowed(Selection(selection.conditions)), session)
-        return view.detector.review(span, selection, schema, should_pause)
+        review = view.detector.review(span, selection, schema, should_pause)
+        return self._explainer.explain(review, self.buffer) if review and self._explainer else review
 
     @property
     def _root_selection(self) -> Selection:

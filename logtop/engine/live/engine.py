@@ -14,6 +14,7 @@ from aggregators.columns.moments import Moment
 from aggregators.columns.per_key import Derivation
 from aggregators.columns.rows import Rows
 from aggregators.measures.spans import Extremes
+from aggregators.query.findings import Message
 from aggregators.query.query import Lines
 from aggregators.query.schema import Schema
 from aggregators.query.selection import Selection
@@ -21,6 +22,7 @@ from logtop.client.notices import Notice, warnings
 from logtop.client.protocol import RecentStats
 from logtop.duplicates.counted import Range
 from logtop.duplicates.filter import DuplicateFilter
+from logtop.engine.explaining import Explainer, logged_offset, servers_offset
 from logtop.engine.live.answers import Answers
 from logtop.engine.live.coverage import Coverage
 from logtop.engine.live.recent_stats import RecentStatsMeter
@@ -71,9 +73,11 @@ class Engine:
         kind: str | None = None,
         recorder: Recorder | None = None,
         is_summarised: bool = False,
+        explainer: Explainer | None = None,
         now: Callable[[], float] = time.time,
     ) -> None:
         self.coverage, self.rejections = Coverage(now), Rejections(now)
+        self.explainer = explainer or Explainer()
         self.stats, self.variety = IngestStats(), Variety()
         #: Each is shown every batch's selected rows and its lines once, whatever becomes of them later.
         self.observers: list[Callable[[SelectedBatch], None]] = []
@@ -106,7 +110,7 @@ class Engine:
             duplicates.removed = self._removed_for
         stored = StoreSnapshot.of(recorder) if recorder else None
         loop = ReadLoop(plan, ThreadPoolExecutor(WORKERS), self.text, stored, duplicates, recording)
-        loop.work = _decode_stored_columns
+        loop.work, loop.on_parsed = _decode_stored_columns, self.explainer.counter.add_rejected
         return loop
 
     @property
@@ -133,12 +137,14 @@ class Engine:
     def ingest_report(self) -> IngestReport:
         """Says what has been read so far."""
         dictionaries, horizon = self.buffer.dictionaries, self.coverage.horizon
+        marks = self.explainer.marks
         gaps = self._recorder.notices if self._recorder else []
         notices = [
             *self.store_notices,
             *self.loop.notices,
             *gaps,
             *self.rejections.notices,
+            *self.explainer.notices,
             *warnings(dictionaries.troubles),
         ]
         ingest_report = self.stats.ingest_report(self.options, dictionaries.derivations, notices, self.coverage.log)
@@ -146,7 +152,9 @@ class Engine:
         activity = ingest_report.activity[ingest_report.activity >= (horizon or 0)]
         is_loading = self.is_behind and not self.has_loaded
         hosts = self.loop.status.hosts
-        return replace(ingest_report, selection=selection, activity=activity, is_loading=is_loading, hosts=hosts)
+        return replace(
+            ingest_report, selection=selection, activity=activity, is_loading=is_loading, hosts=hosts, marks=marks
+        )
 
     def step(self) -> bool:
         """Reads on a little. True if there was anything to read. Raises InputError or UsageError if no more can be."""
@@ -206,6 +214,17 @@ class Engine:
             self.buffer, self.answers.narrowed(selection), has_minutes="minute" in schema.dimensions
         )
 
+    def messages(self, selection: Selection) -> list[Message]:
+        """Lists the error messages in a selection's range of time, the most frequent first. Raises InputError."""
+        whole = self.ingest_report().selection.within(
+            selection.since, selection.until, offset := self.coverage.utc_offset
+        )
+        since, until = (
+            int(each.utc(offset)) if each else usual for each, usual in ((whole.since, 0), (whole.until, 2**32))
+        )
+        logged = logged_offset(self.buffer, min(until, self.coverage.end))
+        return self.explainer.messages(since, until, servers_offset(self.explainer.annotations, logged))
+
     def _removed_for(self, origin: Origin) -> Range | None:
         return self._forgotten_for(origin) or (self._recorder.pruned_for(origin) if self._recorder else None)
 
@@ -224,7 +243,12 @@ class Engine:
 
     def _answers_from(self, buffer: RowBuffer) -> Answers:
         return Answers(
-            buffer, self.coverage, self.loop.pool.map, lambda: self.options, lambda: self.ingest_report().schema
+            buffer,
+            self.coverage,
+            self.loop.pool.map,
+            lambda: self.options,
+            lambda: self.ingest_report().schema,
+            self.explainer,
         )
 
     def _begin_with(self, summary: Summary, stored: StoreSnapshot) -> None:

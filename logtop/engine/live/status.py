@@ -39,5 +39,6 @@ def status_of(engine: Engine, name: str, failure: Exception | None) -> Status:
         older_files=feed.older_files,
         is_live=feed.is_live,
         hosts=ingest_report.hosts,
+        marks=ingest_report.marks,
         has_ended=feed.ended and not engine.loop.is_busy,
     )

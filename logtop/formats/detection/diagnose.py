@@ -27,7 +27,7 @@ def diagnose(text: bytes, hints: Hints) -> tuple[str, str]:
     if not sample.filled:
         return "it has no line of 1 MiB or less. If it is JSON, spread it over lines first, with: jq .", ""
     if 2 * len(sample.lines) <= len(sample.filled):
-        return "this is an error log, not an access log. Give the file that access_log or CustomLog names.", ""
+        return "this is an error log, not an access log. Give it to --error-log, or to `logtop errors`.", ""
     if not requests_in((sample.requests or sample.lines)[0]):
         return f"{RUN_TOGETHER}, and it is unclear where each ends. Have the writer end each with a newline.", ""
     line, asked = hidden_in((sample.requests or sample.lines)[0][:4000]), hints.format

@@ -1,17 +1,21 @@
-"""Asks nginx's or Apache's configuration which access logs the server writes, and in what formats."""
+"""Asks nginx's or Apache's configuration which logs the server writes, and in what formats."""
 
+import glob
 import os
 import re
 import shutil
 import subprocess
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from fnmatch import fnmatchcase
 
 from logtop.errors import InputError, UsageError
 from logtop.formats.base import Explanation, Format
-from logtop.formats.servers.apache import apache_logs
-from logtop.formats.servers.nginx import nginx_logs
+from logtop.formats.servers.apache import apache_error_logs, apache_logs
+from logtop.formats.servers.nginx import nginx_error_logs, nginx_logs
 from logtop.formats.splitting.pasted import apache_format, nginx_format
+from logtop.sources.follow.names import earlier_names
 from logtop.sources.paths import unreadable
 
 _HTTPD_FOLDERS = ("/etc/httpd/conf", "/etc/apache2", "/usr/local/apache2/conf", "/opt/homebrew/etc/httpd")
@@ -39,6 +43,31 @@ def configured_logs(named: str | None, *, asks_nginx: bool = False) -> tuple[_Co
     return tuple(dict.fromkeys(logs))
 
 
+def configured_error_logs(named: str | None, inputs: Sequence[str], *, asks_nginx: bool = False) -> list[str]:
+    """Lists the error logs that can be read: of the `named` configuration, or else of those that name an input."""
+    paths = []
+    for config in [named] if named else dict.fromkeys([*(_nginxs_own() if asks_nginx else ()), *_USUAL_FILES]):
+        with suppress(OSError, InputError):
+            if named or any(_takes_in(path, log) for log, _ in _logs_in(config) for path in inputs):
+                paths += (nginx_error_logs if _is_nginx(config) else apache_error_logs)(config)
+    readable = (
+        path for path in paths if any(os.path.isfile(each) and os.access(each, os.R_OK) for each in glob.glob(path))
+    )
+    return list(dict.fromkeys(map(os.path.realpath, readable)))
+
+
+def is_log_at(name: str, configured: str) -> bool:
+    """Whether a file is the one at a configured path or glob, or a rotation of that."""
+    folder, file = os.path.split(os.path.realpath(name))
+    return any(fnmatchcase(os.path.join(folder, earlier), configured) for earlier in (file, *earlier_names(file)))
+
+
+def _takes_in(path: str, configured: str) -> bool:
+    """Whether a file, a folder or a glob has a configured log in it."""
+    real = os.path.realpath(path)
+    return is_log_at(path, configured) or fnmatchcase(configured, real) or configured.startswith(f"{real}/")
+
+
 def _nginxs_own() -> list[str]:
     """Asks this machine's nginx which configuration file it was built to read."""
     if not (nginx := shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")):
@@ -50,10 +79,13 @@ def _nginxs_own() -> list[str]:
     return re.findall(r"--conf-path=(\S+)", built_with)
 
 
-def _logs_in(config: str) -> list[_ConfiguredLog]:
+def _is_nginx(config: str) -> bool:
     with open(config, encoding="utf-8", errors="replace") as file:
-        is_nginx = bool(re.search(r"(?m)^\s*(?:[a-z_]+\s[^#\n]*|[a-z_]+)[;{]\s*(?:#.*|\}.*|[a-z].*)?$", file.read()))
-    logs = []
+        return bool(re.search(r"(?m)^\s*(?:[a-z_]+\s[^#\n]*|[a-z_]+)[;{]\s*(?:#.*|\}.*|[a-z].*)?$", file.read()))
+
+
+def _logs_in(config: str) -> list[_ConfiguredLog]:
+    logs, is_nginx = [], _is_nginx(config)
     for path, template in (nginx_logs if is_nginx else apache_logs)(config):
         with suppress(UsageError):  # a format with a field that is unknown here is left to detection
             format = (nginx_format if is_nginx else apache_format)(template)

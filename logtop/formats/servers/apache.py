@@ -1,4 +1,4 @@
-"""The access logs in an Apache configuration."""
+"""The logs in an Apache configuration."""
 
 import glob
 import os
@@ -80,7 +80,19 @@ def apache_logs(config: str) -> Iterator[tuple[str, str]]:
                 logs.append((path, "", formats))
     for path, name, formats in logs:
         name = name or formats[""]
-        if piped := re.match(r"\|.*(?:rotatelogs|cronolog)\S* +(?:-\S+ +(?:(?<=-[Lnp] )\S+ +)?)*([^ ]+)", path):
-            path = re.sub("%.", "*", piped[1]) if "%" in piped[1] else f"{piped[1]}.*"
-        if not path.startswith(("|", "syslog:")) and "%" in (template := formats.get(name, name)):
+        if not (path := _file_of(path)).startswith(("|", "syslog:")) and "%" in (template := formats.get(name, name)):
             yield os.path.join(configuration.root, path), template
+
+
+def apache_error_logs(config: str) -> list[str]:
+    """Lists the path of each error log that a configuration names."""
+    configuration = _Configuration(config)
+    paths = [words[1] for words in configuration.directives(config) if words[:1] == ["errorlog"] and words[1:]]
+    return [os.path.join(configuration.root, _file_of(path)) for path in paths]
+
+
+def _file_of(destination: str) -> str:
+    """For a log that is piped to a program that rotates it, gives a glob for that program's files."""
+    if piped := re.match(r"\|.*(?:rotatelogs|cronolog)\S* +(?:-\S+ +(?:(?<=-[Lnp] )\S+ +)?)*([^ ]+)", destination):
+        return re.sub("%.", "*", piped[1]) if "%" in piped[1] else f"{piped[1]}.*"
+    return destination

@@ -1,4 +1,4 @@
-"""The access logs in an nginx configuration."""
+"""The logs in an nginx configuration."""
 
 import glob
 import os
@@ -13,26 +13,39 @@ from logtop.formats.splitting.pasted import unescaped
 
 def nginx_logs(config: str) -> Iterator[tuple[str, str]]:
     """Yields the path and the log_format of each access log that a configuration names."""
-    import crossplane
-
-    parsed = crossplane.parse(os.path.abspath(config), check_ctx=False, check_args=False)
-    if parsed["errors"] and not parsed["config"][0]["parsed"]:
-        raise InputError(f"{config}: {parsed['errors'][0]['error']}")
-    directives = list(_directives(parsed["config"], parsed["config"][0]["parsed"], (0,)))
+    directives = _directives_in(config)
     formats = {"combined": COMBINED}
     for name, *strings in (words for directive, words in directives if directive == "log_format"):
         formats[name] = unescaped("".join(text for text in strings if not text.startswith("escape=")))
     logs = [words for directive, words in directives if directive == "access_log"]
     if not logs and any(directive == "http" for directive, _ in directives):
         logs = [["logs/access.log"], ["/var/log/nginx/access.log"]]  # as nginx is built, by its makers and by others
-    folder = os.path.dirname(os.path.abspath(config))
     for path, *more in logs:
         name = more[0] if more and "=" not in more[0] else "combined"
         if path != "off" and not path.startswith(("syslog:", "memory:")) and name in formats:
-            # A relative path starts at nginx's prefix, which is not in the configuration.
-            roots = folder, os.path.dirname(folder), "/usr/share/nginx"
-            paths = [os.path.join(root, re.sub(r"\$\{?\w+\}?", "*", path)) for root in roots]
-            yield next(filter(glob.glob, paths), paths[0]), formats[name]
+            yield _located(path, config), formats[name]
+
+
+def nginx_error_logs(config: str) -> list[str]:
+    """Lists the path of each error log that a configuration names, or else the paths that nginx is built with."""
+    paths = [words[0] for directive, words in _directives_in(config) if directive == "error_log" and words]
+    return [_located(path, config) for path in paths or ("logs/error.log", "/var/log/nginx/error.log")]
+
+
+def _located(path: str, config: str) -> str:
+    """A relative path starts at nginx's prefix, which is not in the configuration."""
+    roots = (folder := os.path.dirname(os.path.abspath(config))), os.path.dirname(folder), "/usr/share/nginx"
+    paths = [os.path.join(root, re.sub(r"\$\{?\w+\}?", "*", path)) for root in roots]
+    return next(filter(glob.glob, paths), paths[0])
+
+
+def _directives_in(config: str) -> list[tuple[str, list[str]]]:
+    import crossplane
+
+    parsed = crossplane.parse(os.path.abspath(config), check_ctx=False, check_args=False)
+    if parsed["errors"] and not parsed["config"][0]["parsed"]:
+        raise InputError(f"{config}: {parsed['errors'][0]['error']}")
+    return list(_directives(parsed["config"], parsed["config"][0]["parsed"], (0,)))
 
 
 def _directives(files: list[Any], block: list[Any], open_files: tuple[int, ...]) -> Iterator[tuple[str, list[str]]]:
