@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterable
 
 from benchmarks import batch, fleet, incidents, interfaces, live, long_keys, places, serve, spark, store, terminal
+from benchmarks.incidents import paging
 
 BENCHMARKS: dict[str, Callable[..., Iterable[tuple[str, str]]]] = {
     "peers": batch.peers,
@@ -31,6 +32,7 @@ BENCHMARKS: dict[str, Callable[..., Iterable[tuple[str, str]]]] = {
     "syslog": fleet.syslog,
     "weeks": live.weeks,
     "incidents": incidents.measure,
+    "paging": paging.weeks,
     "spark": spark.shuffle,
 }
 

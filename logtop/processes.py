@@ -1,9 +1,11 @@
 """Runs other programs, apart from the terminal and from logtop's own secrets."""
 
+import errno
 import os
 import shlex
 import shutil
 import signal
+import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,6 +17,17 @@ from logtop.errors import UsageError
 _SECRET_VARIABLES = ("LOGTOP_TOKEN", "LOGTOP_NOTIFY")
 #: Of a program's standard error, so many bytes are kept, and so many lines and characters are shown.
 _KEPT, _LINES_SHOWN, _WIDTH = 4096, 3, 400
+#: Begins the new session, and then becomes the program. Not every build of Python can have posix_spawn do the first.
+_STARTER = """
+import _signal, posix, sys
+posix.setsid()
+for ignored in (_signal.SIGPIPE, _signal.SIGXFSZ):
+    _signal.signal(ignored, _signal.SIG_DFL)
+try:
+    posix.execv(sys.argv[1], sys.argv[1:])
+except OSError as error:
+    sys.exit(f"{sys.argv[1]}: {error.strerror.lower()}")
+"""
 
 
 def command_words(text: str, option: str) -> list[str]:
@@ -35,6 +48,8 @@ class Child:
     """
 
     def __init__(self, words: list[str], streams: Mapping[int, int]) -> None:
+        if not (program := shutil.which(words[0])):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), words[0])
         errors, inlet = os.pipe()
         actions: list[tuple[object, ...]] = [
             (os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in (0, 1) if number not in streams
@@ -42,9 +57,8 @@ class Child:
         actions += [(os.POSIX_SPAWN_DUP2, ours, theirs) for theirs, ours in {**streams, 2: inlet}.items()]
         variables = {name: value for name, value in os.environ.items() if name not in _SECRET_VARIABLES}
         try:  # unlike subprocess, this can undo the signals that a watch blocks
-            self.pid = os.posix_spawnp(
-                words[0], words, variables, file_actions=actions, setsid=True, setsigmask=(), setsigdef=[signal.SIGPIPE]
-            )
+            starter = [sys.executable, "-I", "-S", "-c", _STARTER, program, *words[1:]]
+            self.pid = os.posix_spawn(sys.executable, starter, variables, file_actions=actions, setsigmask=())
         except BaseException:
             os.close(errors)
             raise
@@ -77,8 +91,10 @@ class Child:
         """Ends it, and whatever it has started, unless it has ended already."""
         if self.wait(0) is None:
             with suppress(OSError):  # it may be another user's, as under sudo
+                os.kill(self.pid, signal.SIGKILL)  # it may not have its session yet
+            with suppress(OSError):
                 os.killpg(self.pid, signal.SIGKILL)
-                self.wait(1)
+            self.wait(1)
 
     def _keep_errors(self, descriptor: int) -> None:
         while data := os.read(descriptor, 1 << 16):

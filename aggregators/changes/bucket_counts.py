@@ -47,6 +47,8 @@ class BucketCounts(Sum):
     def map(self, rows: Rows) -> Tally:
         """Counts each row in the cell for its bucket, key and class."""
         assert self.dimension
+        if rows["time"].max(initial=0) < self.grid.start:
+            return Tally()
         cells = (rows["time"].astype(np.int64) - self.grid.start) // self.grid.step
         is_on_grid = (cells >= 0) & (cells < _MOST_BUCKETS)
         cells *= len(self.keys) + 1

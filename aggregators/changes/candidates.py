@@ -44,9 +44,10 @@ class Candidate:
     newcomer: Scope = None
     #: It recurs at the same time of each hour or day.
     is_routine: bool = False
-    #: These two mean what they do in `Episode`.
+    #: These three mean what they do in `Episode`.
     is_doubtful: bool = False
     is_taken_over: bool = False
+    is_gradual: bool = False
     #: It is a step in traffic too small to report without a cause.
     needs_cause: bool = False
     #: Other keys of its dimension that had the same problem at the same time.
@@ -88,10 +89,10 @@ def without_repeats(found: Iterable[Candidate], requests: Callable[[Scope], Floa
             peer.peers.extend(
                 [candidate] if is_new and _level(candidate, requests) >= _level(peer, requests) / 3 else []
             )
-        elif not _is_explained_by(candidate, alike) or _is_more_than_its_part(candidate, alike, requests):
+        elif not is_explained_by(candidate, alike) or _is_more_than_its_part(candidate, alike, requests):
             kept.append(candidate)
     errors = [each for each in kept if each.kind in ("5xx", "4xx")]
-    return [each for each in kept if each.kind != "surge" or not _is_explained_by(each, errors)]
+    return [each for each in kept if each.kind != "surge" or not is_explained_by(each, errors)]
 
 
 def _level(candidate: Candidate, requests: Callable[[Scope], Floats]) -> float:
@@ -114,7 +115,7 @@ def _excess_within(other: Candidate, candidate: Candidate) -> Floats:
     return np.maximum(excess, 0)
 
 
-def _is_explained_by(candidate: Candidate, kept: list[Candidate]) -> bool:
+def is_explained_by(candidate: Candidate, kept: list[Candidate]) -> bool:
     """Whether most of its excess may be the same requests as theirs. Two keys of one dimension share none."""
     unexplained, mine = candidate.excess.copy(), candidate.scope or candidate.newcomer
     for other in (each for lead in kept for each in (lead, *lead.peers) if each.overlap(candidate)):

@@ -14,7 +14,7 @@ from aggregators.columns.dictionary import UNKNOWN
 from aggregators.columns.fields import FIELDS
 from aggregators.columns.rows import Rows
 from aggregators.query.conditions import Condition
-from aggregators.query.findings import Cause
+from aggregators.query.findings import ADDRESSES, Cause, ChangeKind
 
 #: The dimensions of one family name one thing in several ways, the narrowest first. Only one of them is given.
 _FAMILIES = (
@@ -24,7 +24,15 @@ _FAMILIES = (
     ("referrer_site", "referrer"),
 )
 #: The other built-in dimensions that can be a cause.
-_SINGLES = ("host", "source", "file", "method", "phone")
+_SINGLES = ("host", "source", "method", "phone")
+#: What one can act on, the most direct first: to stop an intruder, and to mend a fault.
+_SERVERS, _PAGES = ("source", "host"), _FAMILIES[0]
+_FOR_INTRUDERS = (ADDRESSES, _SERVERS, ("agent", "crawler"), _PAGES)
+_FOR_FAULTS = (_SERVERS, _PAGES, ADDRESSES, ("agent", "crawler"))
+#: Once the client's address is known, these say no more.
+_BROAD = ("browser", "os", "device", "bot", "method")
+#: A key with this share of ordinary requests is no cause, since most traffic has it.
+_COMMON = 0.5
 #: Fields and keys that are symptoms of a problem, and so cannot be its cause.
 _SYMPTOM_FIELD = re.compile(
     r"time|duration|latency|length|bytes|size|^u[chr]t$|forwarded|upstream_status|target_status|^us$"
@@ -130,7 +138,7 @@ class CauseFinder:
         ]
         keys = self.during.rows.dictionaries.dictionary(dimension).decode(ids[places])
         return [
-            (float(contrasts[place]), Cause(dimension, key, float(shares[place])))
+            (float(contrasts[place]), Cause(dimension, key, float(shares[place]), float(before[place])))
             for place, key in zip(places, keys, strict=True)
             if dimension in FIELDS or not _SYMPTOM_KEY.fullmatch(key)
         ]
@@ -147,6 +155,27 @@ class CauseFinder:
             np.concatenate([_has(side.rows, each) for side in (self.during, self.quiet)]) for each in (cause, other)
         )
         return bool((one & another).sum() >= 0.9 * (one | another).sum())
+
+
+def most_useful_first(causes: Sequence[Cause], kind: ChangeKind) -> tuple[Cause, ...]:
+    """Leads with the cause that one can act on, and leaves out those that would add nothing to it."""
+    most = max((cause.share for cause in causes), default=0)
+    order = _FOR_INTRUDERS if kind in ("4xx", "surge") else _FOR_FAULTS
+
+    def place(cause: Cause) -> int:
+        if cause.share < 0.8 * most:
+            return len(order) + 1
+        name = cause.dimension if cause.dimension in FIELDS else "source"  # a log's own field, such as its upstream
+        return next((place for place, names in enumerate(order) if name in names), len(order))
+
+    def is_telling(cause: Cause, lead: Cause) -> bool:
+        if cause.dimension in _BROAD and lead.dimension in ADDRESSES and lead.share >= 0.8:
+            return False
+        is_a_server = cause.dimension in _SERVERS or cause.dimension not in FIELDS
+        return is_a_server or cause.usual < (_COMMON if cause is lead else _COMMON / 2)
+
+    ordered = sorted(causes, key=place)
+    return tuple(cause for cause in ordered if is_telling(cause, ordered[0]))
 
 
 def _has(rows: Rows, cause: Cause) -> Mask:

@@ -11,13 +11,14 @@ from aggregators.changes.candidates import Candidate
 from aggregators.changes.episodes import EpisodeFinder, Replay
 from aggregators.changes.history import TrafficHistory
 from aggregators.changes.retries import first_tried
+from aggregators.changes.stories import stories
 from aggregators.columns.dictionary import UNKNOWN
 from aggregators.columns.timestamps import DAY
 from aggregators.measures.contract import Aggregator
 from aggregators.measures.spans import Span
 from aggregators.measures.sums import Sum
 from aggregators.query.conditions import NO_ASSETS
-from aggregators.query.findings import Cause, ChangeKind, Episode, Review
+from aggregators.query.findings import ADDRESSES, CLIENTS, Cause, ChangeKind, Episode, Review
 from aggregators.query.reduction import Reduction
 from aggregators.query.schema import Schema
 from aggregators.query.selection import Selection
@@ -26,10 +27,12 @@ _LONGEST = 14 * DAY
 #: For a log up to each length: the seconds in a bucket, and in the shortest recovery that ends an episode.
 _STEPS = ((1200, 2, 15), (7200, 10, 40), (3 * DAY, 60, 60), (6 * DAY, 120, 60), (_LONGEST, 300, 60))
 _LEAST_BUCKETS = 8
+#: The seconds that get a finer look, and those at their end in which it may add episodes.
+_RECENT, _LATELY = 7200, 900
 #: How many keys of a dimension are tracked: the busiest, and those with the most 5xx. Choosing anew means counting
 #: again, so it is done only when a key in the top half of either list is not tracked.
 _BUSIEST, _FAILING = 48, 8
-_MOST_CANDIDATES, _MOST_TRACKED = 60, 6
+_MOST_CANDIDATES, _MOST_TRACKED = 150, 6
 #: A cause with this share of an episode gets its own counts, which show the start and the end far better.
 _SHARE_TO_TRACK = 0.65
 Pause = Callable[[], bool]
@@ -48,15 +51,15 @@ class Counts(Protocol):
 
 
 class ChangeDetector:
-    """Finds the episodes in one selection, and reuses what it found in stretches that have not changed since."""
+    """Finds the episodes in one selection.
+
+    A long log's buckets are too wide to show a change within seconds, so its last two hours get a finer look too.
+    """
 
     def __init__(self, counts: Counts, replay: Replay) -> None:
-        self._counts, self._replay = counts, replay
-        self._bucket_counts: dict[str, BucketCounts] = {}
-        #: The (dimension, key) of each cause that is tracked besides the main keys, the latest last.
-        self._tracked_causes: list[tuple[str, str]] = []
-        #: A cache of each candidate's episodes. If one is still going on, it also has how far the log reached then.
-        self._known: dict[object, tuple[list[Episode], object]] = {}
+        self._whole, self._recent = _Look(counts, replay), _Look(counts, replay)
+        #: The episodes that only the finer look found, last time.
+        self._added: list[Episode] = []
 
     def review(
         self, log: Span, window: Selection, schema: Schema, should_pause: Pause = lambda: False
@@ -66,20 +69,59 @@ class ChangeDetector:
         # Look past the window too, to see whether an episode ended.
         last = min(log.last, max(log.first, until + DAY) if until else log.last)
         span = Span(max(log.first, last + 1 - _LONGEST), last, log.utc_offset)
+        latest: list[Episode] = []
+        if last == log.last and last - span.first >= _RECENT:
+            first = last + 1 - _RECENT + -(last + 1) % _LATELY  # it moves in steps, so that answers stay steady
+            if not (recent := self._recent.review(replace(span, first=first), schema, should_pause)):
+                return None
+            latest = [each for each in recent.episodes if self._is_fresh(each, recent.end)]
+        if not (review := self._whole.review(span, schema, should_pause)):
+            return None
+        self._added = [each for each in latest if self._whole.is_news(each, review)]
+        episodes = [*review.episodes, *self._added]
+        start, end = max(since, review.start), min(until or review.end, review.end)
+        chosen = (each for each in episodes if each.start < end and (each.end or review.end) > start)
+        distinct = [replace(each, seen_until=review.end) for each in chosen if not any(map(each.is_part_of, episodes))]
+        return replace(review, episodes=stories(distinct, review.end), window=(start, end))
+
+    def _is_fresh(self, episode: Episode, end: int) -> bool:
+        """The wide buckets have had time to show an older episode. They know more of what is usual, so they decide."""
+        is_known = any(each.kind == episode.kind and abs(each.start - episode.start) < 120 for each in self._added)
+        return episode.start > end - _LATELY or (is_known and (episode.end or end) > end - _LATELY)
+
+
+class _Look:
+    """Looks at a span with buckets that suit its length, and reuses what it found where nothing has changed since."""
+
+    def __init__(self, counts: Counts, replay: Replay) -> None:
+        self._counts, self._replay = counts, replay
+        self._bucket_counts: dict[str, BucketCounts] = {}
+        #: The (dimension, key) of each cause that is tracked besides the main keys, the latest last.
+        self._tracked_causes: list[tuple[str, str]] = []
+        #: A cache of each candidate's episodes. If one is still going on, it also has how far the log reached then.
+        self._known: dict[object, tuple[list[Episode], object]] = {}
+        self._finder: EpisodeFinder | None = None
+
+    def review(self, span: Span, schema: Schema, should_pause: Pause) -> Review | None:
         if (review := self._detect(span, schema, should_pause)) and self._track_causes(review.episodes):
             review = self._detect(span, schema, should_pause)
-        if not review:
-            return None
-        sure = [episode for episode in review.episodes if not episode.is_doubtful]
-        start, end = max(since, review.start), min(until or review.end, review.end)
-        episodes = (each for each in sure if each.start < end and (each.end or review.end) > start)
-        return replace(
-            review,
-            episodes=tuple(
-                replace(each, seen_until=review.end) for each in episodes if not any(map(each.is_part_of, sure))
-            ),
-            window=(start, end),
-        )
+        return review and replace(review, episodes=tuple(each for each in review.episodes if not each.is_doubtful))
+
+    def is_news(self, episode: Episode, review: Review) -> bool:
+        """Whether an episode from a finer look is missing from this one's last review, and is unusual for the log."""
+        for other in review.episodes:
+            is_alike = other.kind == episode.kind and (episode.end or review.end) > other.start
+            is_alike &= not other.end or (other.end > episode.start and episode.end is not None)
+            if is_alike and (not other.causes or not episode.causes or other.main_causes & episode.main_causes):
+                return False
+            # The end of a long drop looks like a surge from nearby, and the reverse.
+            is_opposite = {other.kind, episode.kind} == {"surge", "drop"} and other.scope == episode.scope
+            if is_opposite and other.start < episode.start < (other.end or review.end) + _LATELY:
+                return False
+        if episode.kind == "5xx" or not (finder := self._finder):
+            return episode.usual is not None
+        stretch = finder.grid.bucket(episode.start), finder.grid.bucket((episode.end or review.end) - 1) + 1
+        return not finder.history.is_usual(episode, stretch)
 
     def _detect(self, span: Span, schema: Schema, should_pause: Pause) -> Review | None:
         first, end = span.first, span.last + 1
@@ -108,10 +150,18 @@ class ChangeDetector:
         seconds = np.diff(np.clip(grid.start + step * np.arange(buckets[0], buckets[1] + 1), first, end)).astype(float)
         servers = frozenset(inside) - {"route"}
         history = TrafficHistory(
-            whole, keys, servers, frozenset(self._tracked_causes), traffic, seconds, step, least_gap / step
+            whole,
+            keys,
+            servers,
+            frozenset(self._tracked_causes),
+            traffic,
+            seconds,
+            step,
+            least_gap / step,
+            grid.time(buckets[0]) + span.utc_offset,
         )
         candidates, routine = history.candidates()
-        finder = EpisodeFinder(
+        finder = self._finder = EpisodeFinder(
             history,
             Grid(grid.time(buckets[0]), step),
             end,
@@ -210,6 +260,8 @@ def _is_worth_following(cause: Cause, episode: Episode) -> bool:
     """
     if episode.kind == "drop":  # it may be only the end of a surge that the log began with
         return cause.dimension in ("ip", "network", "agent")
+    if cause.dimension in CLIENTS and episode.causes[0].dimension in ADDRESSES and cause is not episode.causes[0]:
+        return False  # the address says it better
     return episode.kind == "surge" or (cause.dimension in ("ip", "network")) == (episode.kind == "4xx")
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from aggregators.changes.bucket_counts import Grid
 from aggregators.changes.candidates import Candidate, Scope
-from aggregators.changes.causes import CauseFinder, RequestSample
+from aggregators.changes.causes import CauseFinder, RequestSample, most_useful_first
 from aggregators.changes.evidence import Floats, Stretch, best_stretch, rate_scores
 from aggregators.changes.history import TrafficHistory
 from aggregators.changes.retries import with_first
@@ -24,6 +24,8 @@ Replay = Callable[[Selection], Iterable[Rows]]
 _MOST_FINE_BUCKETS = 20_000
 _LEAST_QUIET_REQUESTS, _MOST_QUIET_REQUESTS = 2000, 50_000
 _MOST_CAUSES = 4
+#: On a quiet site, the next scan may come before any good request. So many seconds with no 4xx end an episode anyway.
+_LONGEST_PAUSE = 1800
 
 
 @dataclass(frozen=True)
@@ -111,9 +113,13 @@ class EpisodeFinder:
         series = ShareSeries(own.counts(*hit), own.counts(), candidate.usual, candidate.rule, least_gap)
         whole = series if own is window else replace(series, hits=window.counts(*hit), trials=window.counts())
         low, high = (window.grid.bucket(self.grid.time(bucket)) for bucket in (candidate.start, candidate.end))
+        is_4xx = candidate.kind == "4xx"
         stretches = [
             stretch
-            for stretch in series.stretches()
+            for whole_stretch in series.stretches()
+            for stretch in (
+                series.parted(whole_stretch, _LONGEST_PAUSE // window.grid.step) if is_4xx else [whole_stretch]
+            )
             if stretch[0] < high and stretch[1] > low and series.totals(stretch)[0] >= 0.8 * candidate.rule.least_hits
         ]
         for stretch in stretches or [(low, min(high, len(series.hits)))] * (not candidate.newcomer and own is window):
@@ -201,9 +207,10 @@ class EpisodeFinder:
         finder = CauseFinder(during, quiet, scale, is_rate=not episode.conditions)
         episode = replace(
             episode,
-            causes=self._causes(candidate, finder),
+            causes=most_useful_first(self._causes(candidate, finder), candidate.kind),
             is_doubtful=candidate.is_doubtful,
             is_taken_over=candidate.is_taken_over,
+            is_gradual=candidate.is_gradual,
         )
         if episode.kind == "slow":
             is_real = quiet.rows.height and finder.slowdown() >= candidate.least_slowdown
@@ -216,6 +223,9 @@ class EpisodeFinder:
             return (
                 episode if during.rows.height >= 1.2 * scale * quiet.rows.height or end - episode.start > 3600 else None
             )
+        is_new = (each.dimension == "source" and not each.usual and each.share > 0.5 for each in episode.causes)
+        if episode.kind == "surge" and any(is_new):
+            return None  # that machine's log only goes back less far than the others
         has_cause = any(cause.share >= 0.5 and cause.dimension != "method" for cause in episode.causes)
         return episode if has_cause or not candidate.needs_cause else None
 

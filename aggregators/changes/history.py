@@ -7,13 +7,14 @@ from functools import cache
 import numpy as np
 
 from aggregators.changes.bucket_counts import CLIENT_ERRORS, LIMITS, SERVER_ERRORS, UNTIMED
-from aggregators.changes.candidates import Candidate, Scope, without_repeats
+from aggregators.changes.candidates import Candidate, Scope, is_explained_by, without_repeats
+from aggregators.changes.days import busy_spells, is_the_end_of
 from aggregators.changes.evidence import Floats, Stretch, share_evidence
 from aggregators.changes.rates import Traffic
-from aggregators.changes.routine import is_routine
+from aggregators.changes.routine import is_routine, recurs
 from aggregators.changes.shares import BRIEF_QUIET, RiseRule, ShareSeries, in_chunks, quiet_share, usual_share
 from aggregators.columns.arrays import Ints
-from aggregators.query.findings import ChangeKind
+from aggregators.query.findings import ChangeKind, Episode
 
 #: For each kind of error: its class, its rule for all traffic, and its rule for one key.
 _ERRORS: dict[ChangeKind, tuple[int, RiseRule, RiseRule]] = {
@@ -37,7 +38,7 @@ _NEWCOMER_RULES: dict[ChangeKind, RiseRule] = {"surge": RiseRule(3, 0.12, 60), "
 _LEAST_SLOW_MS = 30
 #: 5xx at this share of all traffic, or of one key's, is trouble even if it has never been otherwise.
 _NEVER_USUAL, _NEVER_USUAL_IN_A_KEY = 0.05, 0.25
-_LEAST_REQUESTS = 20
+_LEAST_REQUESTS, _FEW = 20, 3
 #: Traffic moves by less than this factor all the time, so a step that small is an episode only if it has a cause.
 _UNEXPLAINED_STEP = 2.5
 #: A log with this many surges, drops or bursts of 4xx always has them, so only those this many times their median size
@@ -59,15 +60,39 @@ class TrafficHistory:
     seconds: Floats
     step: int
     least_gap: float
+    #: The local time at which the first bucket begins.
+    local_start: int
 
     def candidates(self) -> tuple[list[Candidate], int]:
         """Finds the candidates, and counts those that were passed over as routine."""
         found = [each for scope in (None, *self.keys) for each in (*self._errors(scope), *self._slowness(scope))]
         found += [*self._steps(None, self.pages), *self._newcomers(), *self._drops_in_keys()]
         kept = without_repeats(found, cache(lambda scope: self.counts(scope).sum(axis=1, dtype=float)))
+        for spell in busy_spells(self.pages, self.seconds, self.step, self.local_start):
+            others = [each for each in kept if not each.is_doubtful and each.overlap(spell)]
+            if not is_explained_by(spell, [each for each in others if each.kind in ("surge", "4xx")]):
+                # The fall at its end is only the return to what is usual.
+                kept = [*(each for each in kept if not is_the_end_of(spell, each, self.step)), spell]
         sure = [each for each in kept if not each.is_doubtful]
         news = [each for each in kept if self._is_news(each, [other for other in sure if other.kind == each.kind])]
         return news, len({*sure} - {*news})
+
+    def is_usual(self, episode: Episode, stretch: Stretch) -> bool:
+        """Whether these buckets often have as much as an episode that a finer look has found in them."""
+        counts = self.keys.get(episode.scope, self.whole) if episode.scope else self.whole
+        if episode.kind == "slow":
+            series = counts[:, LIMITS.index(int(episode.conditions[0].value)) + 1 : UNTIMED].sum(axis=1)
+        else:
+            series = (
+                counts[:, CLIENT_ERRORS]
+                if episode.kind == "4xx"
+                else counts.sum(axis=1)
+                if episode.scope
+                else self.pages
+            )
+        return recurs(
+            series.astype(float), stretch, self.step, -episode.excess if episode.kind == "drop" else episode.excess
+        )
 
     def may_go_on(self, candidate: Candidate) -> bool:
         """Whether a candidate ends so near the end of the log that it may not be over."""
@@ -113,7 +138,10 @@ class TrafficHistory:
             if is_felt and not any(rise.end >= end > rise.start for rise in rises):
                 candidate = self._candidate("5xx", scope, series, (start, end), hits, *rest)
                 others = rest[0][start:end].sum() / max(1, rest[1][start:end].sum())
-                yield replace(candidate, spread=others / series.level((start, end)))
+                # A few good requests before it are too few to learn from, but they show that it was not always so.
+                hits, trials = series.totals((0, start))
+                observed = hits / trials if trials >= _FEW and hits < trials * series.level((start, end)) / 2 else None
+                yield replace(candidate, spread=others / series.level((start, end)), observed=observed)
 
     def _slowness(self, scope: Scope) -> Iterator[Candidate]:
         counts = self.counts(scope)[:, :UNTIMED]
@@ -229,7 +257,9 @@ class TrafficHistory:
             scope: counts.sum(axis=1, dtype=float) for scope, counts in self.keys.items() if scope[0] in self.servers
         }
         for scope, counts in series.items():
-            for drop in self._steps(scope, counts) if 0.03 < counts.sum() / every.sum() < 0.97 else ():
+            share = counts.sum() / every.sum()
+            is_ever_low = 0.03 < share < 0.97 and (counts < 0.4 * share * every).any()
+            for drop in self._steps(scope, counts) if is_ever_low else ():
                 part, before = slice(drop.start, drop.end), slice(max(0, 2 * drop.start - drop.end), drop.start)
                 others = every - counts
                 others_go_on = others[part].mean() >= 0.6 * others[before].mean() > 0

@@ -20,7 +20,8 @@ _BASELINE, _WIDEST = 1200, 2400
 _ENOUGH_REQUESTS, _WIDEST_OF_ALL = 400, 6 * 3600
 _LEAST_BASELINE_BUCKETS = 5
 _SPELLS_RECALLED = 7
-_MOST_EPISODES = 200
+#: More than an hourly job makes in the longest log that is looked at.
+_MOST_EPISODES = 500
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ from aggregators.columns.timestamps import DAY, HOUR
 
 #: An hourly burst longer than this many seconds must have recurred more often to be believed a job.
 _BRIEF = 200
+#: Visitors come in clumps, so a count wanders by chance up to this many times its square root.
+_CHANCE = 6
 
 
 def is_routine(hits: Floats, trials: Floats, stretch: Stretch, step: int) -> bool:
@@ -29,4 +31,21 @@ def is_routine(hits: Floats, trials: Floats, stretch: Stretch, step: int) -> boo
         moves = inside - before if inside[-1] > before[-1] else (before - inside) / np.maximum(before, 1e-9)
         if len(starts) > least and np.quantile(moves[:-1], 0.3 if period == HOUR else 0.45) >= 0.4 * moves[-1]:
             return True
+    return False
+
+
+def recurs(counts: Floats, stretch: Stretch, step: int, move: float) -> bool:
+    """Whether counts moved about this much in the same buckets of most earlier hours, or of most earlier days.
+
+    Unlike `is_routine`, it can judge a change that has only begun, and so fills little of its bucket.
+    """
+    sums, length, lead = running(counts), stretch[1] - stretch[0] + 1, max(1, 1200 // step)
+    for period, least in ((HOUR, 2), (DAY, 1)):
+        starts = np.arange(stretch[0] - period // step, lead - 1, -period // step)
+        if len(starts) >= least and length * step <= period / 3:
+            expected = (sums[starts] - sums[starts - lead]) * length / lead
+            moves = np.sign(move) * (sums[starts + length] - sums[starts] - expected)
+            chance = _CHANCE * np.sqrt(expected.mean() / len(starts))
+            if np.quantile(moves, 0.3 if period == HOUR else 0.45) >= max(0.4 * abs(move), chance):
+                return True
     return False

@@ -103,6 +103,12 @@ class ShareSeries:
                 found.append((start, end))
         return self._joined(sorted(found))
 
+    def parted(self, stretch: Stretch, longest_pause: int) -> list[Stretch]:
+        """Cuts a stretch wherever more than so many buckets in a row have no hit."""
+        places = stretch[0] + np.flatnonzero(self.hits[slice(*stretch)])
+        runs = np.split(places, np.flatnonzero(np.diff(places) > longest_pause) + 1)
+        return [(int(run[0]), int(run[-1]) + 1) for run in runs] if len(runs) > 1 else [stretch]
+
     def has_recovered(self, episode: Stretch, after: Stretch) -> bool:
         """Whether the stretch `after` is long enough, and calm enough, to show that the episode had ended."""
         part = slice(*after)

@@ -8,7 +8,11 @@ from aggregators.query.conditions import Condition
 ChangeKind = Literal["5xx", "4xx", "surge", "drop", "slow"]
 #: How much one request of each kind of episode counts as harm. A failed or lost request is the worst.
 _GRAVITY = {"5xx": 1, "drop": 1, "slow": 0.5, "4xx": 0.25, "surge": 0.05}
+#: Most requests with these statuses are connections that a browser opened and never used.
+_IDLE_STATUSES, _IDLE_GRAVITY = ("400", "408"), 0.02
 LATELY = 300
+#: The dimensions that say who sent a request.
+ADDRESSES, CLIENTS = ("ip", "network", "asn"), ("ip", "network", "asn", "agent", "crawler")
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,8 @@ class Cause:
     key: str | None
     #: Its part of the rise or fall.
     share: float
+    #: Its part of the requests in a quiet time.
+    usual: float = 0
 
 
 @dataclass(frozen=True)
@@ -70,6 +76,13 @@ class Episode:
     is_taken_over: bool = False
     #: Chance could explain it. It is never reported, but its cause is worth a closer look.
     is_doubtful: bool = False
+    #: It is a surge with no sharp start, and `usual` is the most that the same hours have had on other days.
+    is_gradual: bool = False
+    #: The other episodes that had its cause at its time, such as the 5xx that came with a scan.
+    effects: tuple["Episode", ...] = ()
+    #: If it keeps coming back: the cause that it has each time, and the earlier times, the oldest first.
+    recurring: Cause | None = None
+    earlier: tuple["Episode", ...] = ()
     #: The messages that rose with it, the most frequent first, and the marks from just before it.
     messages: tuple[Message, ...] = ()
     marks: tuple[Mark, ...] = ()
@@ -82,26 +95,34 @@ class Episode:
 
         Those that were always so or cost nothing come later.
         """
-        return self.end is not None, self.usual is None or self.is_taken_over, -self.excess * _GRAVITY[self.kind]
+        return self.end is not None, self.usual is None or self.is_taken_over, -self.harm
+
+    @property
+    def harm(self) -> float:
+        """Weighs the requests that it has affected, with those of its effects and its earlier times."""
+        gravity = _IDLE_GRAVITY if self.status in _IDLE_STATUSES else _GRAVITY[self.kind]
+        return self.excess * gravity + sum(each.harm for each in (*self.effects, *self.earlier))
+
+    @property
+    def main_causes(self) -> set[tuple[str, str | None]]:
+        """The dimension and the key of each cause that explains about as much as any does."""
+        most = max((cause.share for cause in self.causes), default=0)
+        return {(cause.dimension, cause.key) for cause in self.causes if cause.share >= 0.8 * most}
 
     def is_part_of(self, other: "Episode") -> bool:
         """Whether this episode only shows, in some other key, the same problem as that greater one."""
         if self.kind == "drop" and other.kind in ("surge", "4xx"):  # the intruder has left
-            return abs(self.start - (other.end or 0)) <= 300 and bool(self._main_causes & other._main_causes)
+            return abs(self.start - (other.end or 0)) <= 300 and bool(self.main_causes & other.main_causes)
         if self.kind == "surge" and other.kind == "4xx":  # a scan is traffic too
-            is_same = 3 * other.excess >= self.excess and bool(self._main_causes & other._main_causes)
+            is_same = 3 * other.excess >= self.excess and bool(self.main_causes & other.main_causes)
         else:
-            is_about = other.scope in self._main_causes if other.scope else bool(self._main_causes & other._main_causes)
+            is_about = other.scope in self.main_causes if other.scope else bool(self.main_causes & other.main_causes)
             is_greater = (other.excess, other.level, other.usual or 0) > (self.excess, self.level, self.usual or 0)
             is_same = self.kind == other.kind and is_greater and is_about
         if self.end is None:
             return is_same and other.end is None and other.start <= self.start + 120
         overlap = min(self.end, other.end or self.end) - max(self.start, other.start)
         return is_same and overlap >= 0.7 * (self.end - self.start)
-
-    @property
-    def _main_causes(self) -> set[tuple[str, str | None]]:
-        return {(cause.dimension, cause.key) for cause in self.causes if cause.share >= 0.8 * self.causes[0].share}
 
 
 @dataclass(frozen=True)

@@ -15,13 +15,12 @@ import polars as pl
 
 from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.fields import DERIVATIONS
-from aggregators.columns.rows import Rows
 from aggregators.measures.spans import Span, TimeBounds
 from aggregators.query.findings import Episode
 from aggregators.query.schema import Schema
 from aggregators.query.selection import Selection
 from benchmarks.incidents.stories import LEAST_AFFECTED, PLAIN, STORIES, Planted, Story
-from benchmarks.incidents.traffic import made_up, real
+from benchmarks.incidents.traffic import as_rows, made_up, real
 from logtop.engine.live.view import View
 from logtop.store.row_buffer import Budget, RowBuffer
 
@@ -42,7 +41,8 @@ class Trial:
 
     @property
     def hits(self) -> int:
-        return sum(any(self._tells(episode, *span) for episode in self.found) for span in self.spans)
+        told = [each for story in self.found for time in (story, *story.earlier) for each in (time, *time.effects)]
+        return sum(any(self._tells(episode, *span) for episode in told) for span in self.spans)
 
     def _tells(self, episode: Episode, start: int, end: int | None, first: int, last: int) -> bool:
         """The right kind and state, both ends within three minutes, and the cause among the first three."""
@@ -58,9 +58,7 @@ class Trial:
 def episodes_in(log: pl.DataFrame, last: int | None = None) -> tuple[Episode, ...]:
     """`last` is the time until which the log was watched."""
     buffer = RowBuffer(Dictionaries(DERIVATIONS), Budget())
-    encode = buffer.dictionaries.dictionary
-    columns = {c.name: encode(c.name).encode(c) if c.dtype == pl.String else c.to_numpy() for c in log}
-    buffer.append(rows := Rows.of(buffer.dictionaries, len(log), columns))
+    buffer.append(rows := as_rows(log, buffer.dictionaries))
     span = TimeBounds.of(rows).without_outliers(now=2**32)
     assert span
     detector = View(Selection(), buffer, map).detector

@@ -67,6 +67,12 @@ def made_up(chance: np.random.Generator) -> pl.DataFrame:
     return every.with_columns(pl.col("time") + START).sort("time")
 
 
+def as_rows(log: pl.DataFrame, dictionaries: Dictionaries) -> Rows:
+    encode = dictionaries.dictionary
+    columns = {c.name: encode(c.name).encode(c) if c.dtype == pl.String else c.to_numpy() for c in log}
+    return Rows.of(dictionaries, len(log), columns)
+
+
 def real(path: Path) -> pl.DataFrame:
     """The requests of any log that logtop can read."""
     reader, dictionaries = Reader(Hints()), Dictionaries({})

@@ -1,6 +1,6 @@
 """Evaluates the rule `changes`. Each episode fires once, even though its times and causes shift as it goes on."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 from uuid import uuid4
@@ -8,26 +8,29 @@ from uuid import uuid4
 from aggregators.columns.moments import Moment
 from aggregators.query.findings import Episode, Review
 from aggregators.query.selection import Selection
-from logtop.alerts.events import AlertId, State, Transition, escaped_key
+from logtop.alerts.events import AlertId, State, Transition, escape_markup, escaped_key
 from logtop.alerts.skew import ClockSkew
 from logtop.client.alerts import Alert
-from logtop.client.changes import episode_bounds, scope_conditions, whole_text
+from logtop.client.changes import episode_bounds, quoted, scope_conditions, whole_text
+from logtop.client.notices import HostState
 from logtop.engine.report import QueryResult
 from logtop.engine.rules import Rule
 from logtop.outputs.changes import json_episode
 
-#: Episodes up to this many seconds apart count as one, so an episode resolves only after this long.
+#: An episode resolves once it has been over for so many seconds, in case it comes back.
 _GAP = 60
-#: An episode that ended more than this many seconds ago no longer fires.
+#: If the detector loses sight of an episode without seeing its end, it resolves after so many seconds.
+_LOST = 300
+#: A log that ended more than this many seconds ago fires nothing.
 _RECENT = 900
 
 
 @dataclass
 class _Announced:
-    """An episode that has had a firing event. The names of its fields are keys in a store's alert files."""
+    """An incident that has had a firing event. The names of its fields are keys in a store's alert files."""
 
     kind: str
-    #: Its scope and its main causes, each as `dimension=key`.
+    #: Its scopes and its main causes so far, each as `dimension=key`.
     marks: list[str]
     start: int
     #: The last time that it is known to have reached.
@@ -36,21 +39,26 @@ class _Announced:
     value: float
     id: AlertId
     is_over: bool = False
+    #: How far the log had got when it fired.
+    fired: int = 0
 
-    def is_same_as(self, episode: Episode, review: Review) -> bool:
-        """Tells whether an episode of a later review is this one, by its times and its causes."""
-        if episode.start > self.reach + (0 if self.is_over else _GAP) or (episode.end or review.end) < self.start:
-            return False
-        marks = _marks(episode)
-        # A failing server also answers slowly and loses its traffic, which is the same incident.
-        if {*marks} & {*self.marks}:
-            return self.kind in (episode.kind, "5xx")
-        return episode.kind == self.kind and not (marks and self.marks)
+    def likeness(self, episode: Episode, review: Review) -> int:
+        """Scores how sure it is that an episode of a later review is this incident. 0 says that it is another."""
+        start = min(each.start for each in (episode, *episode.effects))
+        if start > self.reach + (0 if self.is_over else _GAP) or (episode.end or review.end) <= self.start:
+            return 0
+        if {*_marks(episode)} & {*self.marks}:
+            return 3
+        # Causes and starts shift as requests come, most of all in the first minutes.
+        if episode.kind == self.kind and (start <= self.fired or not _marks(episode) or not self.marks):
+            return 2
+        is_graver = episode.kind == "5xx" and self.kind in ("4xx", "surge")
+        return int(self.start - _GAP <= start <= self.fired and not is_graver)
 
 
 def _marks(episode: Episode) -> list[str]:
-    causes = [(each.dimension, each.key) for each in episode.causes if each.share >= 0.8 * episode.causes[0].share]
-    return [f"{dimension}={key}" for dimension, key in (*filter(None, [episode.scope]), *causes)]
+    keys = (key for each in (episode, *episode.effects) for key in (each.scope, *sorted(each.main_causes, key=str)))
+    return [f"{dimension}={key}" for dimension, key in filter(None, keys)]
 
 
 def _key(episode: Episode) -> str | None:
@@ -58,9 +66,10 @@ def _key(episode: Episode) -> str | None:
 
 
 class EpisodeEvaluator:
-    """Fires when the change detector finds a new episode, and resolves when that is over.
+    """Fires when the change detector finds a new incident that is going on, and resolves when that is over.
 
-    Episodes that ended before the Unix time `since` never fire.
+    If it `is_once`, no other run may have seen an incident that is over. So one that ended after the Unix time `since`
+    fires too.
     """
 
     def __init__(self, rule: Rule, saved: dict[str, Any], since: int, *, is_once: bool = False) -> None:
@@ -71,6 +80,8 @@ class EpisodeEvaluator:
         self._announced = [_Announced(**{"id": each["key"], **each}) for each in saved.get("told", ())]
         self._pending: list[Transition] = []
         self._going: list[Alert] = []
+        #: Each input that cannot be read just now, and since when.
+        self._unread: dict[str, float] = {}
 
     @property
     def remark(self) -> str:
@@ -90,34 +101,61 @@ class EpisodeEvaluator:
         return iter(self._going)
 
     def evaluate(self, report: QueryResult, now: float, known_from: int, skew: ClockSkew) -> None:
-        """Matches the report's episodes with those already announced, and queues the transitions."""
-        review, since = report.snapshot.review or Review(), max(self._since, now - _RECENT)
+        """Judges a report's review. No drop fires that may be due to lines that were not read."""
+        review = report.snapshot.review or Review()
         self.doubt = "there is too little to tell what is usual" if self._is_once and not review.kinds else ""
-        recent = [each for each in review.episodes if (each.end or review.end) >= since]
-        latest: dict[int, Episode] = {}
-        for episode in recent:
-            announced = next((each for each in self._announced if each.is_same_as(episode, review)), None)
-            if not announced or (announced.is_over and not episode.end):
-                self._announced = [each for each in self._announced if each is not announced]
-                self._announced.append(
-                    announced := _Announced(
-                        episode.kind, [], episode.start, 0, _key(episode), episode.excess, uuid4().hex
-                    )
+        unread = {each.text for each in report.notices if each.is_outage}
+        unread |= {host for host, state in report.hosts if state is not HostState.LIVE}
+        self._unread = {name: self._unread.get(name, now) for name in unread}
+        self.judge(
+            review,
+            now,
+            lambda start: start < known_from or any(abs(start - since) < 2 * _GAP for since in self._unread.values()),
+        )
+
+    def judge(self, review: Review, now: float, is_unread_at: Callable[[int], bool] = lambda start: False) -> None:
+        """Matches a review's episodes with the incidents that have been announced, and queues the transitions."""
+        episodes = review.episodes if review.end > now - _RECENT else ()
+        latest: dict[AlertId, Episode] = {}
+        self._going = []
+        for episode in (each for each in episodes if (each.end or review.end) > now - 2 * _RECENT):
+            known = (each for each in self._announced if episode.end or not each.is_over)
+            announced = max(known, key=lambda each: (each.likeness(episode, review), each.start), default=None)
+            if not announced or not announced.likeness(episode, review):
+                is_news = not episode.end or (self._is_once and episode.end >= max(self._since, now - _RECENT))
+                if not is_news or episode.is_gradual or (episode.kind == "drop" and is_unread_at(episode.start)):
+                    continue
+                announced = self._announce(episode, review)
+            if not episode.end:
+                announced.marks = list(dict.fromkeys([*announced.marks, *_marks(episode)]))[:20]
+                announced.reach = review.end
+                text = whole_text(episode, review)
+                self._going.append(
+                    Alert(self.rule.text, _key(episode), episode.excess, text, self._requests_of(episode))
                 )
-                self._pending.append(self._transition("firing", announced, episode, review))
-            announced.marks = list(dict.fromkeys([*announced.marks, *_marks(episode)]))[:20]
-            announced.reach = max(announced.reach, episode.end or review.end)
-            latest.setdefault(id(announced), episode)
-        for announced in self._announced:
-            if not announced.is_over and now - announced.reach >= _GAP:
-                announced.is_over = True
-                self._pending.append(self._transition("resolved", announced, latest.get(id(announced)), review))
-        self._announced = [announced for announced in self._announced if announced.reach > now - 2 * _RECENT]
-        self._going = [
-            Alert(self.rule.text, _key(each), each.excess, whole_text(each, review), self._requests_of(each))
-            for each in recent
-            if not each.end and review.end > now - _GAP
-        ]
+            if announced.id not in latest or (episode.end or review.end + 1) > (
+                latest[announced.id].end or review.end + 1
+            ):
+                latest[announced.id] = episode
+        for announced in (each for each in self._announced if not each.is_over):
+            last = latest.get(announced.id)
+            if (
+                last.end and review.end - last.end >= _GAP
+                if last
+                else max(review.end, now - _RECENT) - announced.reach >= _LOST
+            ):
+                announced.is_over, announced.reach = True, last.end if last and last.end else announced.reach
+                self._pending.append(self._transition("resolved", announced, last, review))
+        self._announced = [each for each in self._announced if not each.is_over or each.reach > now - 2 * _RECENT]
+
+    def _announce(self, episode: Episode, review: Review) -> _Announced:
+        reach, name = episode.end or review.end, uuid4().hex
+        announced = _Announced(
+            episode.kind, _marks(episode), episode.start, reach, _key(episode), episode.excess, name, fired=reach
+        )
+        self._announced.append(announced)
+        self._pending.append(self._transition("firing", announced, episode, review))
+        return announced
 
     def transitions(self, now: float, *, is_last: bool = False) -> Iterator[Transition]:
         """Returns the queued transitions, and empties the queue."""
@@ -133,9 +171,9 @@ class EpisodeEvaluator:
             window = Selection(self.rule.conditions, Moment(announced.start), Moment(announced.reach))
             text = f"the {announced.kind} episode{about} no longer stands out."
             return Transition(self.rule.text, state, announced.key, announced.value, text, window, ids=[announced.id])
-        causes = tuple(replace(each, key=each.key and escaped_key(each.key)) for each in episode.causes)
-        scope = episode.scope and (episode.scope[0], escaped_key(episode.scope[1]))
-        text = whole_text(replace(episode, causes=causes, scope=scope), review)
+        text = whole_text(quoted(replace(episode, messages=episode.messages[:2]), escape_markup), review)
+        if state == "firing" and episode.end:
+            text = f"since the last check there was an incident, {text.removeprefix('Over, ')}"
         facts = {
             name: value for name, value in json_episode(episode, review).items() if name not in ("text", "requests")
         }

@@ -87,6 +87,11 @@ class Change:
     #: How many more requests than usual failed, were slow or came, or how many fewer came.
     requests: int
     causes: list[Cause]
+    #: Each of these is a list of dictionaries, with the keys that the JSON has.
+    messages: list[dict[str, Any]]
+    marks: list[dict[str, Any]]
+    effects: list[dict[str, Any]]
+    earlier: list[dict[str, Any]]
 
 
 class Changes(list[Change]):

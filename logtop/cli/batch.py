@@ -101,13 +101,16 @@ def print_rows(dataset: Dataset, form: str | None) -> None:
 
 def print_changes(dataset: Dataset, form: str) -> None:
     """Prints the episodes in a dataset."""
-    from logtop.outputs.changes import changes_as_json, changes_as_text
+    from logtop.outputs.changes import changes_as_json, changes_as_markdown, changes_as_text
 
     with dataset.read(progress_bar, finds_changes=True) as run:
         changes = run.changes()
-    tell_about(changes.read, Topic.GAP, Topic.WARNING)
+    tell_about(changes.read, Topic.GAP, Topic.FAILURE, Topic.WARNING)
     review, notes = changes.review, changes.notes_on_the_log
-    emit(changes_as_json(review, notes) if form == "json" else changes_as_text(review, notes, terminal_width()))
+    if form == "table":
+        emit(changes_as_text(review, notes, terminal_width()))
+    else:
+        emit((changes_as_json if form == "json" else changes_as_markdown)(review, notes))
 
 
 def _refuse_parquet_on_screen(form: str, name: str) -> None:

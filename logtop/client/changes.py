@@ -1,18 +1,27 @@
 """Describes the change detector's episodes in words, and gives the filters that select their requests."""
 
+import re
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 from aggregators.changes.retries import is_upstream
 from aggregators.columns.moments import Moment, reading, zone_name
 from aggregators.measures.spans import IDLE
 from aggregators.query.conditions import Condition
-from aggregators.query.findings import LATELY, Cause, Episode, Review
-from logtop.client.display import duration_text, key_text, percent, plural, rate_text, shorten
+from aggregators.query.findings import CLIENTS, LATELY, Cause, Episode, Mark, Message, Review
+from logtop.client.display import duration_text, key_text, percent, plural, rate_text, shorten_key, visible
 
 _KIND_NAMES = {"5xx": "5xx", "4xx": "4xx", "slow": "slow responses", "surge": "surges", "drop": "drops"}
 _NOUNS = {"5xx": "5xx", "4xx": "4xx", "slow": "Slow", "surge": "Surge", "drop": "Drop"}
-_WIDEST_KEY = 60
+_EFFECTS = {
+    "5xx": "more 5xx",
+    "4xx": "more 4xx",
+    "slow": "slow responses",
+    "surge": "more requests",
+    "drop": "fewer requests",
+}
+_WIDEST_KEY, _WIDEST_QUOTED_KEY = 60, 120
 
 
 def length_text(seconds: int) -> str:
@@ -55,8 +64,38 @@ def when_text(episode: Episode, review: Review) -> str:
     return f"since {start:{_date_layout(episode.start, utc_offset)} %H:%M:%S} {zone_name(utc_offset)} ({length})"
 
 
-def _named(dimension: str, key: str | None) -> str:
-    return f"{dimension} {shorten(key_text(key), _WIDEST_KEY)}"
+class _Quoted(str):
+    """Log text that has been made safe for where it will be shown, and must not be cut any more."""
+
+
+def named(dimension: str, key: str | None) -> str:
+    """Gives a key after its dimension."""
+    return f"{dimension} {key if isinstance(key, _Quoted) else shorten_key(key_text(key), _WIDEST_KEY)}"
+
+
+def quoted(episode: Episode, quote: Callable[[str], str]) -> Episode:
+    """Returns a copy to describe in a language with markup, in which `quote` has been applied to all log text."""
+
+    def of_key(key: str | None) -> str:
+        return _Quoted(quote(shorten_key(key_text(key), _WIDEST_QUOTED_KEY)))
+
+    def of_cause(cause: Cause) -> Cause:
+        dimension = (
+            cause.dimension
+            if re.fullmatch(r"[A-Za-z]\w*[A-Za-z0-9]", cause.dimension)
+            else quote(visible(cause.dimension))
+        )
+        return replace(cause, dimension=dimension, key=of_key(cause.key))
+
+    scope = episode.scope and of_cause(Cause(*episode.scope, 1))
+    return replace(
+        episode,
+        scope=(scope.dimension, scope.key or "") if scope else None,
+        causes=tuple(map(of_cause, episode.causes)),
+        recurring=episode.recurring and of_cause(episode.recurring),
+        messages=tuple(replace(each, text=quote(visible(each.text))) for each in episode.messages),
+        marks=tuple(replace(each, text=quote(visible(each.text))) for each in episode.marks),
+    )
 
 
 def _levels(episode: Episode) -> tuple[str, str]:
@@ -81,8 +120,11 @@ def what_text(episode: Episode) -> str:
 
 def _rise_text(episode: Episode) -> str:
     before, during = _levels(episode)
-    where = f" on {_named(*episode.scope)}" if episode.scope else ""
+    where = f" on {named(*episode.scope)}" if episode.scope else ""
     if episode.kind in ("surge", "drop"):
+        if episode.is_gradual:
+            usual = f"at most {before} at those hours of other days"
+            return f"Traffic was {during}, and {usual}: {episode.excess:,} more requests."
         verb, more = ("rose", "more") if episode.kind == "surge" else ("fell", "fewer")
         return f"Traffic{where} {verb} from {before} to {during}: {episode.excess:,} {more} requests than usual."
     if episode.kind == "slow":
@@ -90,20 +132,67 @@ def _rise_text(episode: Episode) -> str:
         medians = " to ".join(map(duration_text, episode.medians or ()))
         return f"Responses of {limit} or more{where} rose from {before} to {during}; the median went from {medians}."
     requests = plural(episode.excess, "request") + (f", mostly {episode.status}" if episode.status else "")
+    if episode.scope and episode.scope[0] in CLIENTS:  # a client that has just come has no usual share
+        return f"{episode.kind} for {during} of what {named(*episode.scope)} asked for: {requests}."
     if episode.usual is None:
-        return f"{episode.kind}{where} is {during}, and is no lower anywhere in the log: {requests}."
+        return f"{episode.kind}{where} is {during}, with too few earlier requests to compare: {requests}."
     return f"{episode.kind}{where} rose from {before} to {during}: {requests}."
+
+
+def message_text(message: Message) -> str:
+    """Gives a message with the number of its lines."""
+    return f"{visible(message.text)} ×{message.count:,}"
+
+
+def mark_text(mark: Mark, episode: Episode) -> str:
+    """Says how long after a mark an episode began."""
+    seconds = episode.start - mark.time
+    return f"{length_text(seconds) if seconds > 0 else 'right'} after {visible(mark.text)}"
+
+
+def context_texts(episode: Episode, review: Review) -> list[str]:
+    """Gives a sentence for each thing that goes with an episode, apart from its causes and its messages."""
+    texts = [f"It began {mark_text(mark, episode)}." for mark in reversed(episode.marks)]
+    for kind in dict.fromkeys(each.kind for each in episode.effects):
+        same = [each for each in episode.effects if each.kind == kind]
+        first, last, requests = same[0], same[-1], sum(each.excess for each in same)
+        when = f"from {reading(first.start, review.utc_offset):%H:%M:%S}"
+        when += f" to {reading(last.end, review.utc_offset):%H:%M:%S}" if last.end else " on"
+        status = f", mostly {first.status}" if first.status and len({each.status for each in same}) == 1 else ""
+        runs = f"in {len(same)} runs " * (len(same) > 1)
+        texts.append(f"With it came {requests:,} {_EFFECTS[kind]}{status}, {runs}{when}.")
+    if cause := episode.recurring:
+        first, total = episode.earlier[0], sum(each.excess for each in (episode, *episode.earlier))
+        since = f"{reading(first.start, review.utc_offset):{_date_layout(first.start, review.utc_offset)} %H:%M}"
+        times = f"{len(episode.earlier) + 1:,} times with {named(cause.dimension, cause.key)} since {since}"
+        texts.append(f"This is the last of {times}, with {plural(total, 'request')} in all.")
+    return texts
 
 
 def whole_text(episode: Episode, review: Review) -> str:
     """Describes an episode in full: its state, its times, what changed, and its causes."""
-    causes = "; ".join(f"{_named(each.dimension, each.key)} ({percent(each.share, 1)})" for each in episode.causes)
+    causes = "; ".join(f"{named(each.dimension, each.key)} ({percent(each.share, 1)})" for each in episode.causes)
     blame = f" Mostly {causes}." if causes else " No one key accounts for it."
-    return f"{state_text(episode)}, {when_text(episode, review)}. {what_text(episode)}{blame}"
+    logged = "; ".join(map(message_text, episode.messages))
+    more = "".join(
+        f" {text}" for text in (*[f"The error log has: {logged}."] * bool(logged), *context_texts(episode, review))
+    )
+    return f"{state_text(episode)}, {when_text(episode, review)}. {what_text(episode)}{blame}{more}"
+
+
+def why_text(episode: Episode, width: int) -> str:
+    """Gives an episode's main message and its latest mark in one line. It is empty if the episode has neither."""
+    marks = [shorten(mark_text(mark, episode), width // 2) for mark in episode.marks[-1:]]
+    room = width - sum(len(text) + 3 for text in marks)
+    messages = [
+        replace(each, text=shorten(visible(each.text), room - len(f" ×{each.count:,}")))
+        for each in episode.messages[:1]
+    ]
+    return " · ".join([*map(message_text, messages), *marks])
 
 
 def brief_text(episode: Episode, review: Review) -> str:
-    """Describes an episode in one line. The date is left out if it is the log's last."""
+    """Describes an episode in one line, without `why_text`. The date is left out if it is the log's last."""
     start, end = reading(episode.start, review.utc_offset), episode.end and reading(episode.end, review.utc_offset)
     since = f"{start:{'' if start.date() == reading(review.end, review.utc_offset).date() else '%b %d '}%H:%M:%S}"
     when = f"{since} to {end:%H:%M:%S}, over" if end else f"since {since}"
@@ -112,8 +201,9 @@ def brief_text(episode: Episode, review: Review) -> str:
     )
     if episode.medians and episode.medians[1] >= 2 * episode.medians[0]:
         figures = f"{episode.medians[0]:,} → {duration_text(episode.medians[1])}"
-    causes = ", ".join(shorten(key_text(cause.key), _WIDEST_KEY) for cause in episode.causes[:2])
-    return f"{_NOUNS[episode.kind]} {when}: {', '.join(filter(None, (causes, figures)))}"
+    causes = ", ".join(shorten_key(key_text(cause.key), _WIDEST_KEY) for cause in episode.causes[:2])
+    again = f"{len(episode.earlier) + 1:,} times so far" if episode.earlier else ""
+    return f"{_NOUNS[episode.kind]} {when}: {', '.join(filter(None, (causes, figures, again)))}"
 
 
 def _key_condition(dimension: str, key: str | None) -> Condition:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 
 from rich.cells import cell_len, chop_cells
 
@@ -123,6 +124,17 @@ def sparkline(values: Sequence[int]) -> str:
     """Draws values as a line of block characters, scaled to the largest."""
     most = max(values, default=0) or 1
     return "".join(EIGHTHS_UP[-(-8 * value // most)] for value in values)
+
+
+def mark_row(marks: Sequence[tuple[int, str]], width: int) -> str:
+    """Draws a pointer for each mark at its column, with as much of its text as fits. They come from left to right."""
+    row, texts = "", dict(marks)  # of several in one column, the last is shown
+    for column, following in pairwise([*texts, width]):
+        room, text = following - column - 1, visible(texts[column])
+        if column == max(texts) and room < cell_len(text) <= column - cell_len(row.rstrip()) - 1:
+            return fit(row.rstrip(), column - cell_len(text)) + text + "▲"  # it fits only before its pointer
+        row = fit(row, column) + "▲" + (shorten(text, room - 1) if room > 4 else "")
+    return row
 
 
 def span_text(seconds: int) -> str:

@@ -108,7 +108,7 @@ def logged_offset(buffer: RowBuffer, moment: int) -> int:
 
 def _risen(episode: Episode, review: Review, annotations: Annotations, utc_offset: int) -> list[Message]:
     start, end = episode.start - _LEAD, (episode.end or review.end) + 2
-    if not (during := annotations.messages(start, end, utc_offset)):
+    if episode.usual is None or not (during := annotations.messages(start, end, utc_offset)):
         return []
     length = max(1, end - episode.start)
     # Two stretches are tried, since an earlier episode may lie in either.
@@ -126,6 +126,8 @@ def _risen(episode: Episode, review: Review, annotations: Annotations, utc_offse
             and not before[1][0]
         ):
             return True
+        if message.first > episode.start + max(2 * _LEAD, length // 4):
+            return False
         return (episode.kind == "drop" or message.count * _REQUESTS_PER_LINE >= episode.excess) and any(
             message.count / length >= _LEAST_RISE * count / span
             and rate_evidence(message.count, length, count, span) >= _LEAST_EVIDENCE

@@ -14,6 +14,7 @@ from logtop.client.display import (
     change_share,
     figure,
     fit,
+    mark_row,
     measure_title,
     shorten_key,
     span_text,
@@ -72,6 +73,9 @@ def _head(report: QueryResult, source: str, width: int | None, paint: Paint) -> 
         marks = zip(sparkline(chart.requests), chart.requests, chart.errors, strict=True)
         drawn = "".join(paint(mark, fg="red" if 10 * errors > total else "cyan") for mark, total, errors in marks)
         yield drawn + dim(f"  peak {max(chart.requests):,} per {span_text(chart.step)}")
+        places = [((mark.time - chart.start) // chart.step, mark.text) for mark in report.marks]
+        if row := mark_row([each for each in places if 0 <= each[0] < chart.count], width).rstrip():
+            yield paint(row, fg="magenta")
     for note in report.about(Topic.NOTE):
         yield paint(visible(note.text), fg="yellow")
 

@@ -5,7 +5,16 @@ from dataclasses import replace
 from aggregators.query.findings import Episode, Review
 from aggregators.query.selection import Selection
 from logtop.client.alerts import key_counts
-from logtop.client.changes import cause_conditions, episode_bounds, scope_conditions, state_text, what_text, when_text
+from logtop.client.changes import (
+    cause_conditions,
+    context_texts,
+    episode_bounds,
+    message_text,
+    scope_conditions,
+    state_text,
+    what_text,
+    when_text,
+)
 from logtop.client.display import key_text, percent, shorten
 from logtop.client.notices import Topic
 from logtop.client.protocol import Status
@@ -94,4 +103,6 @@ def _episode(address: Address, episode: Episode, review: Review) -> dict[str, ob
         "what": what_text(episode),
         "address": address.showing(Selection(scope_conditions(episode), *window)),
         "causes": causes,
+        "messages": list(map(message_text, episode.messages)),
+        "context": context_texts(episode, review),
     }

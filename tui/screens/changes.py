@@ -12,14 +12,16 @@ from aggregators.query.conditions import Condition
 from aggregators.query.findings import Episode, Review
 from logtop.client.changes import (
     cause_conditions,
+    context_texts,
     episode_bounds,
     looked_at_text,
+    message_text,
     scope_conditions,
     state_text,
     what_text,
     when_text,
 )
-from logtop.client.display import fit, key_text, percent, thin_bar, visible
+from logtop.client.display import fit, key_text, percent, shorten_key, thin_bar, visible
 from tui.screens.base import MOVES, LineList, ListScreen, key
 from tui.widgets.footer import Hint
 from tui.widgets.line_widget import Line, wrapped
@@ -87,14 +89,20 @@ class ChangesScreen(ListScreen):
             yield line, None
         window = Between(*episode_bounds(episode))
         indent = min(width // 3, max(12, 4 + max((len(cause.dimension) for cause in episode.causes), default=0)))
+        room = width - indent - 17
         for cause in episode.causes:
             line = [
                 Segment(fit(f"  {cause.dimension}", indent), colours.dim),
-                Segment(fit(key_text(cause.key), width - indent - 17)),
+                Segment(fit(shorten_key(key_text(cause.key), room), room)),
                 Segment(percent(cause.share, 1).rjust(6) + " ", colours.dim),
                 Segment(thin_bar(cause.share, 10), colours.main),
             ]
             yield line, (cause_conditions(episode, cause), window)
+        for message in episode.messages:
+            for number, line in enumerate(wrapped(message_text(message), width - indent)):
+                yield [Segment(fit("" if number else "  error log", indent), colours.dim), *line], None
+        for text in context_texts(episode, review):
+            yield from (([Segment("  "), *line], None) for line in wrapped(text, width - 2, colours.accent))
         if not episode.scope or len(episode.causes) > 1:
             conditions = scope_conditions(episode) if episode.kind == "slow" else episode.conditions
             whole = visible(" ".join(map(str, conditions))) or "every request"

@@ -20,6 +20,7 @@ from tui.screens.changes import ChangesScreen, Target
 from tui.screens.help import help_entries
 from tui.screens.keys import DASHBOARD_KEYS
 from tui.screens.live import LiveScreen
+from tui.screens.messages import MessagesScreen
 from tui.screens.requests import RejectedScreen, RequestsScreen
 from tui.screens.text import TextScreen
 from tui.typed_time import TypedTime
@@ -224,6 +225,23 @@ class Dashboard(LiveScreen):
             self.push_view(self.view.narrowed(*conditions).within(window))
 
         await self.app.push_screen(ChangesScreen(lambda: self.backend.changes(self.view.selection(self.now)), open_it))
+
+    async def action_messages(self) -> None:
+        """Opens the list of the error logs' messages in the window."""
+        about = self.view.window.label(self.now) if self.view.window else ""
+        screen = MessagesScreen(
+            lambda: self.backend.messages(self.view.selection(self.now)), about, self.now.utc_offset
+        )
+        await self.app.push_screen(screen)
+
+    async def action_mark(self) -> None:
+        """Prompts for a text, and marks the present moment with it."""
+        await dialogs.mark_prompt(self.app, self.backend).open(self.app)
+
+    async def action_silence(self) -> None:
+        """Prompts for a rule and a span, and silences the rule for that long."""
+        rule = next((alert.rule for alert in self.alert_state.alerts), "all")
+        await dialogs.silence_prompt(self.app, self.backend, rule).open(self.app)
 
     async def action_alerts(self) -> None:
         """Opens the list of firing alerts."""

@@ -243,6 +243,36 @@ def export_prompt(
     return Prompt("export to", lambda text: f"{what}, as {forms}", accept, f"logtop-{name}.csv")
 
 
+def mark_prompt(app: App[int], backend: Backend) -> Prompt:
+    """Returns the prompt for the text of a mark."""
+    advice = "Marks this moment on the charts. An incident that begins within 15 min names it"
+    return Prompt("mark", lambda text: advice, lambda text: _tell_the_outcome(app, backend.mark(text)))
+
+
+def silence_prompt(app: App[int], backend: Backend, rule: str) -> Prompt:
+    """Returns the prompt for a silence, which begins as half an hour for this rule."""
+
+    def accept(text: str) -> None:
+        name, _, span = text.rpartition(" for ")
+        if not name:
+            raise ValueError("Write RULE for SPAN, as in: all for 30m")
+        _tell_the_outcome(app, backend.silence(name, span))
+
+    advice = "A rule as it was given to --alert, or all. For 0 lifts the silence"
+    return Prompt("silence", lambda text: advice, accept, f"{rule} for 30m", is_begun=True)
+
+
+def _tell_the_outcome(app: App[int], outcome: Future[str]) -> None:
+    async def tell() -> None:
+        try:
+            text, is_done = await asyncio.wrap_future(outcome), True
+        except Exception as error:  # the backend's failure belongs on screen, not in a traceback
+            text, is_done = str(error), False
+        app.notify(visible(text[:1].upper() + text[1:]), severity="information" if is_done else "error", markup=False)
+
+    app.run_worker(tell())
+
+
 async def command_screen(app: App[int], backend: Backend, query: Query) -> TextScreen:
     """Copies the batch command for a query to the clipboard, and returns a screen that shows it."""
     command, caveats = await asyncio.wrap_future(backend.command(query.selection, query.tables[0]))

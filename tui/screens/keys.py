@@ -33,6 +33,9 @@ DASHBOARD_KEYS = [
     key("e", "export", "export"),
     key("y", "command", "command"),
     key("space", "pause", "pause"),
+    key("E", "messages", "error log"),
+    key("m", "mark", "mark"),
+    key("S", "silence", "silence"),
     key("r", "rejected"),
     key("o", "older_files"),
     key("T", "app.switch_theme"),
@@ -46,7 +49,7 @@ _NEEDS = {
     **dict.fromkeys(("window", "compare", "chart"), "day"),
     **dict.fromkeys(("move", "panel", "sideways", "drill", "filter", "sort", "dimension", "zoom", "requests"), "file"),
     **dict.fromkeys(("export", "command", "split"), "file"),
-    **dict.fromkeys(("changes", "chart_measure"), "minute"),
+    **dict.fromkeys(("changes", "chart_measure", "mark"), "minute"),
     "bots": "bot",
     "assets": "static",
 }

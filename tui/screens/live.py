@@ -97,6 +97,9 @@ class LiveScreen(Screen[None]):
             old, self._status = self._status, status
             if status.schema and (status.schema, status.varied) != (old.schema, old.varied):
                 self._add_panels(status.schema)
+        if self._status.marks != self.chart.marks:
+            self.chart.marks = self._status.marks
+            self.chart.repaint()
         snapshot = self.backend.snapshot()
         is_answer = snapshot is not None and snapshot.query == self._query
         is_frozen = self._paused_at and not (self.snapshot and self.snapshot.is_pending)

@@ -1,6 +1,7 @@
 """Requests or another measure over time, with server errors marked, and a cursor for choosing a span."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 
 from rich.segment import Segment
@@ -10,7 +11,8 @@ from typing_extensions import override
 
 from aggregators.columns.moments import reading
 from aggregators.measures.timeline import ROUND_STEPS, Chart
-from logtop.client.display import EIGHTHS_UP, figure, percent, span_text
+from aggregators.query.findings import Mark
+from logtop.client.display import EIGHTHS_UP, figure, mark_row, percent, span_text, visible
 from tui.state import CHARTS
 from tui.widgets.line_widget import Line, LineWidget
 
@@ -30,6 +32,7 @@ class TrafficChart(LineWidget):
     shown = "requests"
     #: The times at which the chosen span began and where its cursor is, while one is being chosen.
     choice: tuple[int, int] | None = None
+    marks: Sequence[Mark] = ()
 
     @property
     def chosen(self) -> tuple[int, int]:
@@ -49,6 +52,7 @@ class TrafficChart(LineWidget):
         start, end = (reading(moment, self.chart.utc_offset) for moment in (since, until))
         when = f"{start:%b %d {pattern}} to {end:{pattern}}"
         text = f"{when}: {requests:,} requests, {errors:,} of them 5xx"
+        text = "".join(f"▲ {visible(mark.text)} · " for mark in self.marks if since <= mark.time < until) + text
         if self.shown == "requests":
             return text
         most = max(self._values()[buckets.start : buckets.stop])
@@ -93,12 +97,14 @@ class TrafficChart(LineWidget):
 
     @override
     def paint(self, width: int, height: int) -> Sequence[Line]:
-        chart, colours, rows = self.chart, self.colours, height - 1
-        if not chart or rows < 1 or width <= MARGIN + 1:
+        chart, colours = self.chart, self.colours
+        if not chart or height < 2 or width <= MARGIN + 1:
             return []
+        buckets = [self._bucket_under(x) for x in range(MARGIN, width - 1)]
+        marks = self._mark_lines(chart, buckets) if height > 2 else []
+        rows = height - 1 - len(marks)
         values, chosen = self._values(), self._chosen_buckets() if self.choice else range(0)
         most, colour = max(values) or 1, {"5xx rate": colours.bad, "4xx": colours.warning}.get(self.shown, colours.main)
-        buckets = [self._bucket_under(x) for x in range(MARGIN, width - 1)]
         scale = {0: self._figure(max(values)), 1: "/" + span_text(chart.step).removeprefix("1 "), 2: self.shown}
         lines = []
         for row in range(rows):
@@ -117,7 +123,16 @@ class TrafficChart(LineWidget):
                     mark = "▒"
                 line.append(Segment(mark, style + colours.cursor if bucket in chosen else style))
             lines.append(list(Segment.simplify(line)))
-        return [*lines, [Segment(" " * MARGIN + self._axis(chart, buckets), colours.dim)]]
+        return [*lines, *marks, [Segment(" " * MARGIN + self._axis(chart, buckets), colours.dim)]]
+
+    def _mark_lines(self, chart: Chart, buckets: list[int]) -> list[Line]:
+        """A mark that was just made may lie a little beyond the chart, and is then drawn at its end."""
+        end = chart.start + chart.step * (chart.count + 1) + 10
+        within = (mark for mark in self.marks if chart.start <= mark.time < end)
+        places = [
+            (min(bisect_left(buckets, self._bucket_at(mark.time)), len(buckets) - 1), mark.text) for mark in within
+        ]
+        return [[Segment(" " * MARGIN + mark_row(places, len(buckets) + 1), self.colours.accent)]] if places else []
 
     def _axis(self, chart: Chart, buckets: list[int]) -> str:
         seconds_per_cell = chart.step * len(chart.requests) / len(buckets)

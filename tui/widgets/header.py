@@ -13,7 +13,7 @@ from aggregators.measures.catalog import MEASURES
 from aggregators.query.conditions import NO_ASSETS, NO_BOTS
 from aggregators.query.query import Snapshot
 from logtop.client.alerts import Alert, key_counts
-from logtop.client.changes import brief_text
+from logtop.client.changes import brief_text, why_text
 from logtop.client.columns import shown_totals
 from logtop.client.display import (
     PENDING,
@@ -160,7 +160,7 @@ class Header(LineWidget):
     def _banner(self, state: HeaderState, width: int) -> list[Line]:
         """Draws the main episode that is going on or just ended. It is of all requests, whatever the view."""
         colours, review = self.colours, state.status.review
-        if not review or any(not alert.seconds for alert in state.alerts[:_MOST_ALERTS]):  # an alert says it already
+        if not review:
             return []
         going = [episode for episode in review.episodes if episode.end is None]
         going = [each for each in going if not each.is_taken_over or each.start > review.end - _LINGER_SECONDS]
@@ -170,7 +170,14 @@ class Header(LineWidget):
         style = colours.for_episode(episode.kind) + Style(reverse=True, bold=True) if going else colours.good
         more = f" +{len(going) - 1} more" if len(going) > 1 else ""
         text = f" {'●' if going else '○'} {brief_text(episode, review)}"
-        return [[Segment(fit(text, width - len(more) - 10) + f"{more}  w: more ", style)]]
+        is_told = any(not alert.seconds for alert in state.alerts[:_MOST_ALERTS])  # an alert says it already
+        lines: list[Line] = (
+            [] if is_told else [[Segment(fit(text, width - len(more) - 10) + f"{more}  w: more ", style)]]
+        )
+        if why := why_text(episode, width - 15):
+            colour = colours.for_episode(episode.kind) if going else colours.good
+            lines.append([Segment(fit(f"   {why}", width - 11), colour), Segment(" E: errors ", colours.dim)])
+        return lines
 
     def _total(self, name: str, snapshot: Snapshot, state: HeaderState) -> Line:
         colours = self.colours

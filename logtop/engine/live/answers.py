@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import compress
 from weakref import WeakKeyDictionary
 
 from aggregators.measures.contract import BeyondSummary
@@ -20,6 +21,8 @@ from logtop.engine.options import Options
 from logtop.store.row_buffer import RowBuffer
 
 _VIEWS_KEPT = 5
+#: How late a load balancer may deliver its logs to a bucket.
+_DELIVERY_SECONDS = 900
 _ROWS_TO_WAIT_FOR = 500_000
 Pause = Callable[[], bool]
 Views = dict[Selection, View]
@@ -213,6 +216,9 @@ class Answers:
         span = Span(first, max(first, coverage.last_moment), coverage.utc_offset)
         view = self._view(self.narrowed(Selection(selection.conditions)), session)
         review = view.detector.review(span, selection, schema, should_pause)
+        if review and not coverage.is_prompt:  # the last minutes have come from only some of the machines
+            is_whole = (each.kind != "drop" or each.start < review.end - _DELIVERY_SECONDS for each in review.episodes)
+            review = replace(review, episodes=tuple(compress(review.episodes, is_whole)))
         return self._explainer.explain(review, self.buffer) if review and self._explainer else review
 
     @property

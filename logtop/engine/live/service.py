@@ -27,7 +27,7 @@ _SLICE_SECONDS = 0.2
 #: A standing query waits this many times its last cost before it is answered again.
 _REST_FACTOR, _REST_FACTOR_LOADING, _LONGEST_REST = 3, 12, 5.0
 #: What nobody is waiting for rests far longer; but a look for changes, between these many seconds.
-_BACKGROUND_FACTOR, _REVIEW_REST = 40, (2.0, 15.0)
+_BACKGROUND_FACTOR, _REVIEW_REST = 40, (2.0, 6.0)
 #: The chart's axis moves with the clock even when nothing arrives.
 _AXIS_SECONDS = 10
 #: After working this long without a rest, it has freed enough memory to be worth giving back.

@@ -7,10 +7,12 @@ from functools import cached_property
 
 from aggregators.columns.moments import reading, zone_name
 from aggregators.measures.timeline import Chart
+from aggregators.query.findings import Mark
 from logtop.client.display import span_text
 
 #: Every other one is hidden on a phone.
 _MOST_TICKS = 6
+_MOST_MARKS = 5
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,10 @@ class Bar:
     tip: str
     #: How much of the value is drawn in red.
     errors: float = 0
-    #: The value in the period before, which is drawn as a mark.
+    #: The value in the period before, which is drawn as a dash.
     before: float | None = None
+    #: The user's marks in its time, as they are listed below the chart.
+    marks: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,11 @@ class BarChart:
         return next(top for top in tops if top >= most and top % 2 == 0)
 
     @property
+    def marks(self) -> list[str]:
+        """The latest marks, to list below the chart. All of them are in the tips of their bars."""
+        return [text for bar in self.bars for text in bar.marks][-_MOST_MARKS:]
+
+    @property
     def scale(self) -> list[str]:
         """The labels of the vertical axis, from the top down."""
         return [f"{value:,}{self.unit}" for value in (self.top, self.top // 2, 0)]
@@ -63,7 +72,12 @@ class BarChart:
         ]
 
 
-def requests_chart(chart: Chart | None) -> BarChart | None:
+def marks_within(marks: Sequence[Mark], start: int, end: int, utc_offset: int) -> list[str]:
+    """Words the marks from one Unix time up to another."""
+    return [f"{reading(each.time, utc_offset):%b %d %H:%M} {each.text}" for each in marks if start <= each.time < end]
+
+
+def requests_chart(chart: Chart | None, marks: Sequence[Mark]) -> BarChart | None:
     """Returns the chart of requests and 5xx responses over time, unless it would have fewer than two bars."""
     if not chart or chart.count < 2:
         return None
@@ -73,6 +87,7 @@ def requests_chart(chart: Chart | None) -> BarChart | None:
         shown = "%H:%M:%S" if chart.step < 60 else "%H:%M" if chart.step * chart.count <= 86_400 else "%b %d %H:%M"
     bars = []
     for place, (requests, errors) in enumerate(zip(chart.requests, chart.errors, strict=True)):
-        label = f"{reading(chart.start + place * chart.step, chart.utc_offset):{shown}}"
-        bars.append(Bar(label, requests, f"{label}: {requests:,} requests, {errors:,} 5xx", errors))
+        label = f"{reading(start := chart.start + place * chart.step, chart.utc_offset):{shown}}"
+        own = marks_within(marks, start, start + chart.step, chart.utc_offset)
+        bars.append(Bar(label, requests, f"{label}: {requests:,} requests, {errors:,} 5xx", errors, marks=own))
     return BarChart(f"Requests per {span_text(chart.step)}", zone_name(chart.utc_offset), bars, has_errors=True)

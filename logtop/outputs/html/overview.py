@@ -17,7 +17,7 @@ from aggregators.query.selection import Selection
 from logtop.client.display import figure, key_text
 from logtop.engine.overview import LEAST_TIMED, LINKED_FROM, NOT_FOUND, PERIODS
 from logtop.engine.report import QueryResult
-from logtop.outputs.html.charts import Bar, BarChart
+from logtop.outputs.html.charts import Bar, BarChart, marks_within
 from logtop.outputs.html.tables import TableSection, table_section, title_of
 
 #: Each table's title, and a remark.
@@ -123,6 +123,9 @@ def trend(report: QueryResult) -> Trend | None:
         has_match = pl.Series(times).dt.offset_by(f"-{baseline.months}mo").dt.day() == pl.Series(times).dt.day()
         rows = rows.with_columns(pl.when(has_match).then(pl.col("^before_.*$")))  # there is no 30 February
     labels = [f"{time:{label}}" for time in times]
+    utc_offset = report.log.utc_offset if report.log else 0
+    starts = (int((time - reading(0)).total_seconds()) - utc_offset for time in times)
+    marks = [marks_within(report.marks, start, start + int(length.total_seconds()), utc_offset) for start in starts]
     charts, remark = [], "from Monday" * (period == "week") + " ▬ the period before" * report.is_comparable
     for measure in ranking.table.measures:
         befores = rows[f"before_{measure}"] if report.is_comparable else [None] * len(rows)
@@ -132,8 +135,9 @@ def trend(report: QueryResult) -> Trend | None:
                 value,
                 f"{name}: {figure(measure, value)}" + f", was {figure(measure, before)}" * report.is_comparable,
                 before=before,
+                marks=own,
             )
-            for name, value, before in zip(labels, rows[measure], befores, strict=True)
+            for name, value, before, own in zip(labels, rows[measure], befores, marks, strict=True)
         ]
         unit = "%" if measure == "bounce_pct" else ""
         charts.append(BarChart(f"{title_of(report, measure)} by {period}", remark, bars, unit))

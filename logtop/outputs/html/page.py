@@ -52,7 +52,7 @@ def report_values(
         "totals": totals,
         "is_overview": is_overview,
         "trend": overview.trend(report) if is_overview else None,
-        "requests": requests_chart(snapshot.chart),
+        "requests": requests_chart(snapshot.chart, report.marks),
         "tables": tables,
         "definitions": [(title_of(report, name), MEASURES[name].meaning) for name in measures],
         "version": __version__,
