@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -21,10 +22,23 @@ def write(name: str, lines: list[str]) -> None:
     (FOLDER / name).write_text("".join(f"{line.rstrip(chr(10))}\n" for line in lines), encoding="utf-8")
 
 
+def error_line(connection: int, second: int, request_line: str) -> str:
+    """What nginx would have written to its error log about a request."""
+    client, request, status = re.findall(r'^(\S+).*? "(.*?)" (\d+)', request_line)[0]
+    text = {
+        "404": f'open() "/srv/shop{request.split()[1].partition("?")[0]}" failed (2: No such file or directory)',
+        "502": "connect() failed (111: Connection refused) while connecting to upstream",
+    }.get(status)
+    head = f"{reading(second, CHINA):%Y/%m/%d %H:%M:%S} [error] 812#812: *{connection}"
+    return f'{head} {text}, client: {client}, server: shop.example, request: "{request}"' if text else ""
+
+
 def main() -> None:
     end = at(5, 19, 40)
     shop = Shop(Scenario(0.032, range(at(5, 14, 5), at(5, 14, 50)), range(at(5, 19, 19), end), CHINA), seed=4)
-    write("access.log", [line for second in range(at(4, 0, 0), end) for line in shop.lines(second)])
+    lines = [(second, line) for second in range(at(4, 0, 0), end) for line in shop.lines(second)]
+    write("access.log", [line for _, line in lines])
+    write("error.log", [text for number, each in enumerate(lines) if (text := error_line(number, *each))])
 
     chance = random.Random(1)
     moments = sorted(chance.randrange(at(5, 9, 0), at(5, 12, 0)) for _ in range(40))

@@ -44,10 +44,11 @@ class Candidate:
     newcomer: Scope = None
     #: It recurs at the same time of each hour or day.
     is_routine: bool = False
-    #: These three mean what they do in `Episode`.
+    #: These four mean what they do in `Episode`.
     is_doubtful: bool = False
     is_taken_over: bool = False
     is_gradual: bool = False
+    is_common: bool = False
     #: It is a step in traffic too small to report without a cause.
     needs_cause: bool = False
     #: Other keys of its dimension that had the same problem at the same time.

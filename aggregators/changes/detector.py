@@ -11,7 +11,7 @@ from aggregators.changes.candidates import Candidate
 from aggregators.changes.episodes import EpisodeFinder, Replay
 from aggregators.changes.history import TrafficHistory
 from aggregators.changes.retries import first_tried
-from aggregators.changes.stories import stories
+from aggregators.changes.stories import is_worth_telling, stories
 from aggregators.columns.dictionary import UNKNOWN
 from aggregators.columns.timestamps import DAY
 from aggregators.measures.contract import Aggregator
@@ -82,7 +82,8 @@ class ChangeDetector:
         start, end = max(since, review.start), min(until or review.end, review.end)
         chosen = (each for each in episodes if each.start < end and (each.end or review.end) > start)
         distinct = [replace(each, seen_until=review.end) for each in chosen if not any(map(each.is_part_of, episodes))]
-        return replace(review, episodes=stories(distinct, review.end), window=(start, end))
+        told = tuple(filter(is_worth_telling, found := stories(distinct, review.end)))
+        return replace(review, episodes=told, window=(start, end), routine=review.routine + len(found) - len(told))
 
     def _is_fresh(self, episode: Episode, end: int) -> bool:
         """The wide buckets have had time to show an older episode. They know more of what is usual, so they decide."""
@@ -171,7 +172,7 @@ class _Look:
             schema.dimensions,
             (NO_ASSETS,) if has_pages and assets.any() else (),
         )
-        candidates.sort(key=lambda each: (not history.may_go_on(each), each.is_doubtful, -each.size))
+        candidates.sort(key=lambda each: (not history.may_go_on(each), each.is_doubtful, each.is_common, -each.size))
         if (episodes := self._episodes(candidates[:_MOST_CANDIDATES], finder, should_pause)) is None:
             return None
         return replace(
@@ -180,7 +181,7 @@ class _Look:
             kinds=_kinds(schema),
             inside=tuple((name, count) for name in inside if (count := sum(scope[0] == name for scope in keys))),
             routine=routine,
-            unlisted=sum(not each.is_doubtful for each in candidates[_MOST_CANDIDATES:]),
+            unlisted=sum(not (each.is_doubtful or each.is_common) for each in candidates[_MOST_CANDIDATES:]),
         )
 
     def _count(self, inside: Sequence[str], grid: Grid, should_pause: Pause) -> bool:

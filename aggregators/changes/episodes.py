@@ -211,6 +211,7 @@ class EpisodeFinder:
             is_doubtful=candidate.is_doubtful,
             is_taken_over=candidate.is_taken_over,
             is_gradual=candidate.is_gradual,
+            is_common=candidate.is_common,
         )
         if episode.kind == "slow":
             is_real = quiet.rows.height and finder.slowdown() >= candidate.least_slowdown

@@ -75,7 +75,9 @@ class TrafficHistory:
                 kept = [*(each for each in kept if not is_the_end_of(spell, each, self.step)), spell]
         sure = [each for each in kept if not each.is_doubtful]
         news = [each for each in kept if self._is_news(each, [other for other in sure if other.kind == each.kind])]
-        return news, len({*sure} - {*news})
+        usual = [each for each in sure if each not in news]
+        common = [replace(each, is_common=True) for each in usual if each.kind == "4xx" and not each.is_routine]
+        return news + common, len(usual) - len(common)
 
     def is_usual(self, episode: Episode, stretch: Stretch) -> bool:
         """Whether these buckets often have as much as an episode that a finer look has found in them."""

@@ -25,7 +25,14 @@ def stories(episodes: Sequence[Episode], end: int) -> tuple[Episode, ...]:
         # Two views of the same requests must not both be counted.
         is_repeated = any(each.kind == episode.kind and _overlap(episode, each, end) > 0 for each in members)
         groups = [*(group for group in groups if group not in related), members + [episode] * (not is_repeated)]
-    return tuple(sorted(_without_recurrences([_joined(group, end) for group in groups]), key=lambda each: each.rank))
+    told = _without_recurrences([_joined(group, end) for group in groups])
+    return tuple(sorted(told, key=lambda each: each.rank))
+
+
+def is_worth_telling(story: Episode) -> bool:
+    """Whether a story is more than one of the many small runs of 4xx that some logs have."""
+    is_a_client = story.recurring is not None and story.recurring.dimension in CLIENTS
+    return is_a_client or not all(each.is_common for each in (story, *story.effects, *story.earlier))
 
 
 def _ties(episode: Episode) -> set[_Key]:

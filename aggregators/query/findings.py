@@ -78,6 +78,8 @@ class Episode:
     is_doubtful: bool = False
     #: It is a surge with no sharp start, and `usual` is the most that the same hours have had on other days.
     is_gradual: bool = False
+    #: The log has many runs of 4xx of its size. It is reported only if its client keeps coming back.
+    is_common: bool = False
     #: The other episodes that had its cause at its time, such as the 5xx that came with a scan.
     effects: tuple["Episode", ...] = ()
     #: If it keeps coming back: the cause that it has each time, and the earlier times, the oldest first.

@@ -197,10 +197,9 @@ class Pager:
         review = self._detector.review(Span(self._first, now - 1, 0), Selection(), self._schema)
         assert review
         self._evaluator.judge(review, now)
-        for each in (each for each in review.episodes if each.end and each.end > now - 600 and not each.is_gradual):
-            if not any(
-                planted.start - 120 < each.end and each.start < planted.end + 120 for planted in self._incidents
-            ):
+        for each in review.episodes:
+            start, end = each.start - 120, (each.end or 0) + 120
+            if end > now - 600 and not any(planted.start < end and start < planted.end for planted in self._incidents):
                 self.unplanted.setdefault(each.start // 600, whole_text(each, review))
         for event in self._evaluator.transitions(now):
             if event.state == "resolved":

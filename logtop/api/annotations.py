@@ -68,23 +68,22 @@ def _read(locations: list[Location], options: Options, explainer: Explainer) -> 
 
 def list_messages(arguments: Arguments, options: Options) -> MessageList:
     """Lists the messages in the inputs, which are error logs, or else those in the store."""
-    zone, logged = options.transforms.zone, 0
     explainer = Explainer(None if arguments.inputs else arguments.store, is_anonymous=options.is_anonymous)
-    with closing(explainer.annotations):
+    with closing(annotations := explainer.annotations):
         if arguments.inputs:
             _read(arguments.inputs, options, explainer)
             if failures := about(explainer.notices, Topic.FAILURE):
                 raise InputError(failures[0].text)
-        else:
-            logged = _offset_of(str(arguments.store))
-        utc_offset = servers_offset(explainer.annotations, logged)
-        everything = explainer.messages(0, 2**32, 0)
-        if not everything and explainer.error_logs and explainer.error_logs.unrecognised:
+        last, zone = max((each.last for each in annotations.messages(0, 2**32, 0)), default=0), options.transforms.zone
+        if not last and explainer.error_logs and explainer.error_logs.unrecognised:
             raise InputError(f"{explainer.notices[-1].text}. For an access log, use `logtop batch`.")
-        shown = (
-            _offset_in(zone, max((each.last for each in everything), default=0), is_utc=False) if zone else utc_offset
-        )
-        utc_offset = utc_offset or shown  # as for any log with no zone, --tz says which it is in
+        # With no evidence, it is like any log with no zone: in that of --tz, or else in this machine's.
+        assumed = _offset_in(zone, last, is_utc=False)
+        if arguments.inputs:
+            utc_offset = int(annotations.fact("utc_offset", assumed))
+        else:
+            utc_offset = servers_offset(annotations, _offset_of(str(arguments.store)))
+        shown = assumed if zone else utc_offset
         bounds = ((options.selection.since, 0), (options.selection.until, 2**32))
         since, until = (int(moment.utc(shown)) if moment else usual for moment, usual in bounds)
         return MessageList(explainer.messages(since, until, utc_offset), shown, explainer.notices)
@@ -149,5 +148,5 @@ def _offset_of(path: str) -> int:
         return latest_offset(store.read(is_brief=True).parts)
 
 
-def _offset_in(zone: tzinfo, seconds: int, *, is_utc: bool) -> int:
+def _offset_in(zone: tzinfo | None, seconds: int, *, is_utc: bool) -> int:
     return int(offsets_in(zone, np.array([seconds]), are_utc=is_utc)[0])

@@ -10,7 +10,7 @@ from aggregators.columns.moments import Moment, reading, zone_name
 from aggregators.measures.spans import IDLE
 from aggregators.query.conditions import Condition
 from aggregators.query.findings import CLIENTS, LATELY, Cause, Episode, Mark, Message, Review
-from logtop.client.display import duration_text, key_text, percent, plural, rate_text, shorten_key, visible
+from logtop.client.display import duration_text, key_text, percent, plural, rate_text, shorten, shorten_key, visible
 
 _KIND_NAMES = {"5xx": "5xx", "4xx": "4xx", "slow": "slow responses", "surge": "surges", "drop": "drops"}
 _NOUNS = {"5xx": "5xx", "4xx": "4xx", "slow": "Slow", "surge": "Surge", "drop": "Drop"}

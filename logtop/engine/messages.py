@@ -97,7 +97,9 @@ class ErrorLogs:
         self._counter, self._annotations, self._is_one_off = counter, counter.annotations, is_one_off
         self._began = time.time_ns()
         # A file that was rotated since the last run may have lines that this run must not pass over as history.
-        self._tracker = CheckpointTracker(began=self._annotations.fact("began", {}))
+        self._tracker = CheckpointTracker()
+        with suppress(InputError):  # the counter tells of that
+            self._tracker.began = self._annotations.fact("began", {})
         self._inputs = Inputs(locations, encoding, tail_lines, stdin, self._tracker, is_one_off=is_one_off)
         self._envelopes: WeakKeyDictionary[Origin, Envelope] = WeakKeyDictionary()
         #: By name, whether each file that has any lines has had an error line.
@@ -176,7 +178,7 @@ class ErrorLogs:
         utc_offset = round(ahead / _ZONE_STEP) * _ZONE_STEP
         is_sure = abs(ahead - utc_offset) <= _LONGEST_DELAY and abs(utc_offset) <= 14 * HOUR
         with suppress(InputError):  # the counter tells of that
-            if is_sure and utc_offset != self._annotations.fact("utc_offset", 0):
+            if is_sure and utc_offset != self._annotations.fact("utc_offset", None):
                 self._annotations.set_fact("utc_offset", utc_offset)
 
     def _note_the_start(self) -> None:

@@ -61,13 +61,14 @@ class Annotations:
     def add_counts(self, counts: list[MessageCount]) -> None:
         """Records messages. A count replaces a smaller one that began with the same line."""
         with self._changing() as database:
+            horizon = self.fact("pruned", 0)
+            counts = [each for each in counts if each[0] >= horizon]
+            messages = {each[1:3] for each in counts}
+            database.executemany("INSERT OR IGNORE INTO messages (text, level) VALUES (?, ?)", messages)
             database.executemany(
-                "INSERT OR IGNORE INTO messages (text, level) VALUES (?, ?)", {each[1:3] for each in counts}
-            )
-            database.executemany(
-                "INSERT INTO counts SELECT ?1, id, ?4, ?5 FROM messages WHERE text = ?2 AND level = ?3 AND ?1 >= ?6"
+                "INSERT INTO counts SELECT ?1, id, ?4, ?5 FROM messages WHERE text = ?2 AND level = ?3"
                 " ON CONFLICT DO UPDATE SET count = max(count, excluded.count)",
-                ((*each, horizon) for horizon in [self.fact("pruned", 0)] for each in counts),
+                counts,
             )
 
     def messages(self, since: int, until: int, utc_offset: int) -> list[Message]:

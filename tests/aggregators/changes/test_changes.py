@@ -64,7 +64,8 @@ def test_a_long_incident_does_not_become_the_norm(save, begins):
 
 @pytest.mark.thorough
 def test_errors_that_come_every_hour_are_never_routine(save):
-    assert len(changes(save("".join(shop(360, [(hour * 60 + 5, hour * 60 + 7) for hour in range(6)]))))["changes"]) == 6
+    [story] = changes(save("".join(shop(360, [(hour * 60 + 5, hour * 60 + 7) for hour in range(6)]))))["changes"]
+    assert len(story["earlier"]) == 5 and "the last of 6 times with upstream_addr 10.0.0.1:80" in story["text"]
 
 
 def test_a_window_chooses_episodes_and_keeps_the_baseline(save):
