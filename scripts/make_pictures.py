@@ -13,7 +13,10 @@ from logtop.api.explorer import Explorer
 from logtop.client.protocol import Opening
 from tui.app import LogtopApp
 
-FOLDER, SAMPLE = Path("docs/pictures"), "sample_logs/access.log"
+FOLDER, SAMPLE = (
+    Path("docs/pictures"),
+    Arguments(paths=("sample_logs/access.log",), error_log=("sample_logs/error.log",)),
+)
 #: Each with its size and the keys that lead to it.
 PICTURES = {
     "start": ((80, 24), ()),
@@ -39,7 +42,7 @@ async def draw(arguments: Arguments, size: tuple[int, int], keys: tuple[str, ...
 
 
 if __name__ == "__main__":
-    pictures = {name: asyncio.run(draw(Arguments(paths=(SAMPLE,)), *how)) for name, how in PICTURES.items()}
+    pictures = {name: asyncio.run(draw(SAMPLE, *how)) for name, how in PICTURES.items()}
     with tempfile.TemporaryDirectory() as folder:
         pictures["dashboard"] = asyncio.run(draw(demo.start(folder), (132, 38), ()))
     for name, picture in pictures.items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
+from math import inf
 from typing import Any
 from uuid import uuid4
 
@@ -11,7 +12,7 @@ from aggregators.query.selection import Selection
 from logtop.alerts.events import AlertId, State, Transition, escape_markup, escaped_key
 from logtop.alerts.skew import ClockSkew
 from logtop.client.alerts import Alert
-from logtop.client.changes import episode_bounds, quoted, scope_conditions, whole_text
+from logtop.client.changes import brief_text, episode_bounds, quoted, scope_conditions, whole_text
 from logtop.client.notices import HostState
 from logtop.engine.report import QueryResult
 from logtop.engine.rules import Rule
@@ -115,38 +116,32 @@ class EpisodeEvaluator:
 
     def judge(self, review: Review, now: float, is_unread_at: Callable[[int], bool] = lambda start: False) -> None:
         """Matches a review's episodes with the incidents that have been announced, and queues the transitions."""
-        episodes = review.episodes if review.end > now - _RECENT else ()
-        latest: dict[AlertId, Episode] = {}
+        matched: dict[AlertId, list[Episode]] = {}
         self._going = []
-        for episode in (each for each in episodes if (each.end or review.end) > now - 2 * _RECENT):
-            known = (each for each in self._announced if episode.end or not each.is_over)
-            announced = max(known, key=lambda each: (each.likeness(episode, review), each.start), default=None)
-            if not announced or not announced.likeness(episode, review):
+        for episode in review.episodes if review.end > now - _RECENT else ():
+            if not (announced := self._announced_as(episode, review)):
                 is_news = not episode.end or (self._is_once and episode.end >= max(self._since, now - _RECENT))
                 if not is_news or episode.is_gradual or (episode.kind == "drop" and is_unread_at(episode.start)):
                     continue
                 announced = self._announce(episode, review)
+            matched.setdefault(announced.id, []).append(episode)
             if not episode.end:
                 announced.marks = list(dict.fromkeys([*announced.marks, *_marks(episode)]))[:20]
                 announced.reach = review.end
-                text = whole_text(episode, review)
-                self._going.append(
-                    Alert(self.rule.text, _key(episode), episode.excess, text, self._requests_of(episode))
-                )
-            if announced.id not in latest or (episode.end or review.end + 1) > (
-                latest[announced.id].end or review.end + 1
-            ):
-                latest[announced.id] = episode
+                self._going.append(self._alert(episode, review))
         for announced in (each for each in self._announced if not each.is_over):
-            last = latest.get(announced.id)
-            if (
-                last.end and review.end - last.end >= _GAP
-                if last
-                else max(review.end, now - _RECENT) - announced.reach >= _LOST
-            ):
-                announced.is_over, announced.reach = True, last.end if last and last.end else announced.reach
+            last = max(matched.get(announced.id, ()), key=lambda each: each.end or inf, default=None)
+            is_lost = not last and max(review.end, now - _RECENT) - announced.reach >= _LOST
+            if is_lost or (last and last.end and review.end - last.end >= _GAP):
+                announced.is_over, announced.reach = True, (last and last.end) or announced.reach
                 self._pending.append(self._transition("resolved", announced, last, review))
         self._announced = [each for each in self._announced if not each.is_over or each.reach > now - 2 * _RECENT]
+
+    def _announced_as(self, episode: Episode, review: Review) -> _Announced | None:
+        """An episode that is going on is never an incident that has been resolved: it has come back."""
+        known = (each for each in self._announced if episode.end or not each.is_over)
+        likeliest = max(known, key=lambda each: (each.likeness(episode, review), each.start), default=None)
+        return likeliest if likeliest and likeliest.likeness(episode, review) else None
 
     def _announce(self, episode: Episode, review: Review) -> _Announced:
         reach, name = episode.end or review.end, uuid4().hex
@@ -161,6 +156,10 @@ class EpisodeEvaluator:
         """Returns the queued transitions, and empties the queue."""
         pending, self._pending = self._pending, []
         return iter(pending)
+
+    def _alert(self, episode: Episode, review: Review) -> Alert:
+        text, gist = whole_text(episode, review), brief_text(episode, review)
+        return Alert(self.rule.text, _key(episode), episode.excess, text, self._requests_of(episode), gist=gist)
 
     def _requests_of(self, episode: Episode) -> Selection:
         return Selection((*self.rule.conditions, *scope_conditions(episode)), *episode_bounds(episode))

@@ -27,6 +27,8 @@ class Alert:
     seconds: int | None = None
     #: How many keys it stands for. The last of a rule that has too many to list stands for the rest too.
     count: int = 1
+    #: For a long `text`: its gist, to show where there is room for one line.
+    gist: str = ""
 
 
 def key_counts(alerts: Iterable[Alert]) -> dict[str, int]:

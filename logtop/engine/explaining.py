@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from aggregators.changes.evidence import rate_evidence
-from aggregators.columns.timestamps import HOUR, MINUTE
+from aggregators.columns.timestamps import MINUTE
 from aggregators.query.findings import Episode, Mark, Message, Review
 from logtop.client.notices import Notice, warnings
 from logtop.engine.anonymizer import masked
@@ -21,7 +21,9 @@ _Text = TypeVar("_Text", Mark, Message)
 #: A mark belongs to an episode that begins within so many seconds after it, or seems to begin just before it.
 _MARK_REACH, _SLIP = 15 * MINUTE, 5
 #: A message may be logged this many seconds before its request, which is logged only when it ends.
-_LEAD = 60
+_LEAD = 15
+#: The seconds before an episode that show how often each message usually comes.
+_CALM, _LEAST_CALM = 10 * MINUTE, 30
 #: A message has risen if it comes this many times as often as before, with this much evidence.
 _LEAST_RISE, _LEAST_EVIDENCE = 3, 14
 #: It must also have at least one line for so many of the episode's requests.
@@ -110,28 +112,20 @@ def _risen(episode: Episode, review: Review, annotations: Annotations, utc_offse
     start, end = episode.start - _LEAD, (episode.end or review.end) + 2
     if episode.usual is None or not (during := annotations.messages(start, end, utc_offset)):
         return []
-    length = max(1, end - episode.start)
-    # Two stretches are tried, since an earlier episode may lie in either.
-    spans = (min(length, 10 * MINUTE), HOUR)
-    usual = [
-        {each.text: each.count for each in reversed(annotations.messages(start - span, start, utc_offset))}
-        for span in spans
-    ]
+    # The time to compare with goes back no further than the last episode, which may have had the same messages.
+    ends = (each.end for story in review.episodes for each in (story, *story.earlier) if each.end and each.end < start)
+    calm = start - min(start - _LEAST_CALM, max([start - _CALM, *ends]))
+    before = {(each.text, each.level): each.count for each in annotations.messages(start - calm, start, utc_offset)}
 
     def has_risen(message: Message) -> bool:
-        before = [(counts.get(message.text, 0), span) for counts, span in zip(usual, spans, strict=True)]
-        if (
-            (message.level in _GRAVE or episode.kind == "drop")
-            and message.first <= episode.start + _LEAD
-            and not before[1][0]
-        ):
+        usual, length = before.get((message.text, message.level), 0), end - start
+        if not usual and message.first <= episode.start + _LEAD and (message.level in _GRAVE or episode.kind == "drop"):
             return True
-        if message.first > episode.start + max(2 * _LEAD, length // 4):
-            return False
-        return (episode.kind == "drop" or message.count * _REQUESTS_PER_LINE >= episode.excess) and any(
-            message.count / length >= _LEAST_RISE * count / span
-            and rate_evidence(message.count, length, count, span) >= _LEAST_EVIDENCE
-            for count, span in before
+        return (
+            message.first <= episode.start + max(2 * MINUTE, length // 4)
+            and (episode.kind == "drop" or message.count * _REQUESTS_PER_LINE >= episode.excess)
+            and message.count / length >= _LEAST_RISE * usual / calm
+            and rate_evidence(message.count, length, usual, calm) >= _LEAST_EVIDENCE
         )
 
     return list(filter(has_risen, during))[:_MOST_MESSAGES]

@@ -63,6 +63,17 @@ def test_an_episode_has_the_messages_that_rose_with_it(site, zone, options):
     assert logtop.open(access, error_log=errors).changes()[0].messages == [{"text": REFUSED, "count": 300}]
 
 
+def test_a_message_goes_with_each_relapse_and_not_with_what_follows(save):
+    lines = [*logs(failing=(1200, 1500), length=1620), *logs(START + 1620, failing=(0, 600), length=1200)]
+    scan = (hit(f"/x{n}", "203.0.113.9", 404, time=stamp(START + 2000 + n // 5)) for n in range(100))
+    found = logtop.open(save("".join([*(line for _, line in lines), *scan]))).changes()
+    assert sorted((each.kind, [message["count"] for message in each.messages]) for each in found) == [
+        ("4xx", []),
+        ("5xx", [150]),
+        ("5xx", [300]),
+    ]
+
+
 def test_the_zone_comes_from_the_files_time_if_the_access_log_is_in_utc(site):
     _, errors = site(zone=8)
     text = errors.read_text()

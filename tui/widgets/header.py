@@ -153,7 +153,7 @@ class Header(LineWidget):
                 else ""
             )
             hint = f"  {more}{'⏎: open' if state.enter_opens_an_alert and not index else '!: list'} "
-            text = fit(f" ▲ {visible(alert.text)}", width - len(hint)) + hint
+            text = fit(f" ▲ {visible(alert.gist or alert.text)}", width - len(hint)) + hint
             lines.append([Segment(text, self.colours.bad + Style(reverse=True, bold=True))])
         return lines
 
