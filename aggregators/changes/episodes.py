@@ -118,7 +118,7 @@ class EpisodeFinder:
             stretch
             for whole_stretch in series.stretches()
             for stretch in (
-                series.parted(whole_stretch, _LONGEST_PAUSE // window.grid.step) if is_4xx else [whole_stretch]
+                series.bursts(whole_stretch, _LONGEST_PAUSE // window.grid.step) if is_4xx else [whole_stretch]
             )
             if stretch[0] < high and stretch[1] > low and series.totals(stretch)[0] >= 0.8 * candidate.rule.least_hits
         ]

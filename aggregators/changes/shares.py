@@ -103,11 +103,14 @@ class ShareSeries:
                 found.append((start, end))
         return self._joined(sorted(found))
 
-    def parted(self, stretch: Stretch, longest_pause: int) -> list[Stretch]:
-        """Cuts a stretch wherever more than so many buckets in a row have no hit."""
+    def bursts(self, stretch: Stretch, longest_pause: int) -> list[Stretch]:
+        """Gives the bursts that a stretch consists of, if it is mostly pauses of more than so many buckets."""
         places = stretch[0] + np.flatnonzero(self.hits[slice(*stretch)])
-        runs = np.split(places, np.flatnonzero(np.diff(places) > longest_pause) + 1)
-        return [(int(run[0]), int(run[-1]) + 1) for run in runs] if len(runs) > 1 else [stretch]
+        runs = np.split(places, np.flatnonzero(np.diff(places) > longest_pause) + 1) if len(places) else []
+        bursts = [(int(run[0]), int(run[-1]) + 1) for run in runs if self.hits[run].sum() >= self.rule.least_hits]
+        are_brief = sum(end - start for start, end in bursts) < 0.1 * (stretch[1] - stretch[0])
+        have_most = sum(self.totals(burst)[0] for burst in bursts) >= 0.7 * self.totals(stretch)[0]
+        return bursts if are_brief and have_most else [stretch]
 
     def has_recovered(self, episode: Stretch, after: Stretch) -> bool:
         """Whether the stretch `after` is long enough, and calm enough, to show that the episode had ended."""
