@@ -171,8 +171,8 @@ def most_useful_first(causes: Sequence[Cause], kind: ChangeKind) -> tuple[Cause,
     def is_telling(cause: Cause, lead: Cause) -> bool:
         if cause.dimension in _BROAD and lead.dimension in ADDRESSES and lead.share >= 0.8:
             return False
-        is_a_server = cause.dimension in _SERVERS or cause.dimension not in FIELDS
-        return is_a_server or kind == "drop" or cause.usual < (_COMMON if cause is lead else _COMMON / 2)
+        is_a_machine = cause.dimension in (*_SERVERS, *ADDRESSES) or cause.dimension not in FIELDS
+        return is_a_machine or kind == "drop" or cause.usual < (_COMMON if cause is lead else _COMMON / 2)
 
     ordered = sorted(causes, key=place)
     return tuple(cause for cause in ordered if is_telling(cause, ordered[0]))

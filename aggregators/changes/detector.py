@@ -220,7 +220,7 @@ class _Look:
             others = (each for each in causes if (each.dimension, each.key) != episode.scope)
             return next((each for each in others if each.share >= _SHARE_TO_TRACK), None)
 
-        causes = (main_cause(episode) for episode in episodes)
+        causes = map(main_cause, sorted(episodes, key=lambda episode: episode.is_common))
         named = list(dict.fromkeys((cause.dimension, str(cause.key)) for cause in causes if cause))[:_MOST_TRACKED]
         new = [each for each in named if each not in self._tracked_causes]
         self._tracked_causes = [*self._tracked_causes, *new][-2 * _MOST_TRACKED :]

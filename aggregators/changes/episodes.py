@@ -182,7 +182,8 @@ class EpisodeFinder:
             is_alike = other.kind == candidate.kind or not (
                 other.scope or (other.kind == "drop" and candidate.newcomer)
             )
-            if is_alike and not other.is_throughout and not other.is_doubtful:
+            is_the_backdrop = other.is_throughout or ((other.is_gradual or other.is_common) and other is not candidate)
+            if is_alike and not is_the_backdrop and not other.is_doubtful:
                 is_quiet[max(0, other.start - 1) : other.end + 1] = False
         quiet = np.flatnonzero(is_quiet)
         nearest = np.concatenate([quiet[quiet < candidate.start - 1][::-1], quiet[quiet > candidate.end]])
