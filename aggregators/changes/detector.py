@@ -261,6 +261,8 @@ def _is_worth_following(cause: Cause, episode: Episode) -> bool:
     """
     if episode.kind == "drop":  # it may be only the end of a surge that the log began with
         return cause.dimension in ("ip", "network", "agent")
+    if cause.dimension == "method":
+        return False
     if cause.dimension in CLIENTS and episode.causes[0].dimension in ADDRESSES and cause is not episode.causes[0]:
         return False  # the address says it better
     return episode.kind == "surge" or (cause.dimension in ("ip", "network")) == (episode.kind == "4xx")

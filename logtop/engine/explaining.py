@@ -22,12 +22,12 @@ _Text = TypeVar("_Text", Mark, Message)
 _MARK_REACH, _SLIP = 15 * MINUTE, 5
 #: A message may be logged this many seconds before its request, which is logged only when it ends.
 _LEAD = 15
-#: The seconds before an episode that show how often each message usually comes.
+#: The seconds before an episode that show how often each message usually comes. A longer episode gets more.
 _CALM, _LEAST_CALM = 10 * MINUTE, 30
 #: A message has risen if it comes this many times as often as before, with this much evidence.
 _LEAST_RISE, _LEAST_EVIDENCE = 3, 14
-#: It must also have at least one line for so many of the episode's requests.
-_REQUESTS_PER_LINE = 20
+#: Its lines must also be about as many as the episode's requests: neither may be this many times the other.
+_MOST_RATIO = 20
 #: One line is enough at these levels, if it comes as the episode begins.
 _GRAVE = ("crit", "alert", "emerg")
 _MOST_MESSAGES = 3
@@ -113,8 +113,9 @@ def _risen(episode: Episode, review: Review, annotations: Annotations, utc_offse
     if episode.usual is None or not (during := annotations.messages(start, end, utc_offset)):
         return []
     # The time to compare with goes back no further than the last episode, which may have had the same messages.
-    ends = (each.end for story in review.episodes for each in (story, *story.earlier) if each.end and each.end < start)
-    calm = start - min(start - _LEAST_CALM, max([start - _CALM, *ends]))
+    alike = (each for story in review.episodes for each in (story, *story.earlier) if each.kind == episode.kind)
+    pauses = [start - each.end for each in alike if each.end and each.end < start]
+    calm = max(_LEAST_CALM, min([max(_CALM, end - start), *pauses]))
     before = {(each.text, each.level): each.count for each in annotations.messages(start - calm, start, utc_offset)}
 
     def has_risen(message: Message) -> bool:
@@ -123,7 +124,7 @@ def _risen(episode: Episode, review: Review, annotations: Annotations, utc_offse
             return True
         return (
             message.first <= episode.start + max(2 * MINUTE, length // 4)
-            and (episode.kind == "drop" or message.count * _REQUESTS_PER_LINE >= episode.excess)
+            and (episode.kind == "drop" or 1 / _MOST_RATIO <= message.count / episode.excess <= _MOST_RATIO)
             and message.count / length >= _LEAST_RISE * usual / calm
             and rate_evidence(message.count, length, usual, calm) >= _LEAST_EVIDENCE
         )
