@@ -25,6 +25,8 @@ _SERVERS = (
         ", referer:? .*",
     ),
 )
+#: Apache gives each line of a Python traceback a head of its own. Only the last says what went wrong.
+_OF_A_STACK_TRACE = r"^(?:\[(?:pid|client|remote) [^\]]*\] )*(?:  |Traceback \(most|$)"
 _LONGEST_READ, _LONGEST_SHOWN, _SAMPLE = 600, 200, 200
 #: Each step has a regex for what varies, one for what looks like that but says what went wrong, and the replacement.
 _STEPS = (
@@ -78,7 +80,7 @@ def error_lines_in(lines: pl.Series) -> pl.DataFrame:
                 pl.col("text").str.head(_LONGEST_READ).str.replace(about_the_request, ""),
             )
         )
-    frame = pl.concat(frames).drop_nulls("time")
+    frame = pl.concat(frames).drop_nulls("time").filter(~pl.col("text").str.contains(_OF_A_STACK_TRACE))
     texts = frame["text"].unique()
     return frame.with_columns(pl.col("text").replace_strict(texts, _messages(texts), return_dtype=pl.String))
 

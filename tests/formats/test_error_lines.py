@@ -58,6 +58,17 @@ def test_what_varies_is_taken_out(layout, logged, message):
     assert found.select("time", "level", "text").rows() == [(1_709_638_800, "error", message)]
 
 
+def test_of_a_traceback_only_the_exception_counts(save):
+    lines = (
+        "Traceback (most recent call last):",
+        '  File "/srv/a.py", line 3, in f',
+        "    save()",
+        "OSError: disk full",
+    )
+    found = messages(save("".join(APACHE.format(line) + "\n" for line in lines)))
+    assert [each["text"] for each in found] == ["OSError: disk full"]
+
+
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\r\n\0")), st.sampled_from([NGINX, APACHE]))
 def test_any_text_gives_one_short_message(text, layout):
     [message] = error_lines_in(lines_of(f"{layout.format('x' + text)}\n".encode()))["text"]
