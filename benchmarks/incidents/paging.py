@@ -16,7 +16,7 @@ from aggregators.measures.spans import Span
 from aggregators.query.schema import Schema
 from aggregators.query.selection import Selection
 from benchmarks.incidents.traffic import as_rows
-from logtop.alerts.episodes import EpisodeEvaluator
+from logtop.alerts.episodes import EpisodeEvaluator, is_worth_an_alert
 from logtop.client.changes import whole_text
 from logtop.engine.live.view import View
 from logtop.engine.rules import Rule
@@ -197,7 +197,7 @@ class Pager:
         review = self._detector.review(Span(self._first, now - 1, 0), Selection(), self._schema)
         assert review
         self._evaluator.judge(review, now)
-        for each in review.episodes:
+        for each in filter(is_worth_an_alert, review.episodes):
             start, end = each.start - 120, (each.end or 0) + 120
             if end > now - 600 and not any(planted.start < end and start < planted.end for planted in self._incidents):
                 self.unplanted.setdefault(each.start // 600, whole_text(each, review))
@@ -249,9 +249,9 @@ def simulate(
     return pager
 
 
-def weeks(days: int = 16, seed: int = 1_000_000) -> Iterator[tuple[str, str]]:
+def weeks(days: int = 16, seed: int = 1_000_000, step: int = 300) -> Iterator[tuple[str, str]]:
     incidents = planned(days, np.random.default_rng(seed))
-    pager = simulate(SATURDAY, SATURDAY + days * DAY, incidents, seed=seed)
+    pager = simulate(SATURDAY, SATURDAY + days * DAY, incidents, seed=seed, step=step)
     for kind in KINDS:
         own = [each for each in incidents if each.kind == kind]
         if delays := sorted(each.firing[0] - each.start for each in own if each.firing):

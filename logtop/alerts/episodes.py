@@ -24,6 +24,7 @@ _GAP = 60
 _LOST = 300
 #: A log that ended more than this many seconds ago fires nothing.
 _RECENT = 900
+_LEAST_4XX = 60
 
 
 @dataclass
@@ -55,6 +56,11 @@ class _Announced:
             return 2
         is_graver = episode.kind == "5xx" and self.kind in ("4xx", "surge")
         return int(self.start - _GAP <= start <= self.fired and not is_graver)
+
+
+def is_worth_an_alert(episode: Episode) -> bool:
+    """A gradual surge shows only hours after it began, and a few visitors with broken links make a small run of 4xx."""
+    return not episode.is_gradual and (episode.kind != "4xx" or episode.excess >= _LEAST_4XX)
 
 
 def _marks(episode: Episode) -> list[str]:
@@ -121,7 +127,11 @@ class EpisodeEvaluator:
         for episode in review.episodes if review.end > now - _RECENT else ():
             if not (announced := self._announced_as(episode, review)):
                 is_news = not episode.end or (self._is_once and episode.end >= max(self._since, now - _RECENT))
-                if not is_news or episode.is_gradual or (episode.kind == "drop" and is_unread_at(episode.start)):
+                if (
+                    not is_news
+                    or not is_worth_an_alert(episode)
+                    or (episode.kind == "drop" and is_unread_at(episode.start))
+                ):
                     continue
                 announced = self._announce(episode, review)
             matched.setdefault(announced.id, []).append(episode)

@@ -44,6 +44,10 @@ def test_one_that_is_over_fires_only_in_a_single_check():
     assert [each[1] for each in events((2100, replace(LOGINS, end=2000)), is_once=True)] == ["firing", "resolved"]
 
 
+def test_a_small_run_of_4xx_waits_until_it_has_grown():
+    assert [each[0] for each in events((1010, replace(LOGINS, excess=40)), (1020, LOGINS))] == [1020]
+
+
 def test_a_fault_during_a_scan_is_another_incident():
     fault = Episode("5xx", None, 1500, None, 0, 0.3, 50, causes=(Cause("route", "/pay", 1),))
     assert [each[2] for each in events((1010, LOGINS), (1510, fault, LOGINS))] == ["203.0.113.9", "/pay"]
