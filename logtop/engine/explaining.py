@@ -79,9 +79,10 @@ class Explainer:
             before = (each for each in self.marks if episode.start - _MARK_REACH <= each.time <= episode.start + _SLIP)
             episode = replace(episode, marks=tuple(before))
             with suppress(InputError):  # reading the marks has told it
-                utc_offset = servers_offset(self.annotations, logged_offset(buffer, episode.start))
-                risen = _risen(episode, review, self.annotations, utc_offset)
-                return replace(episode, messages=tuple(map(self._shown, risen)))
+                if self.annotations.has_messages:
+                    utc_offset = servers_offset(self.annotations, logged_offset(buffer, episode.start))
+                    risen = _risen(episode, review, self.annotations, utc_offset)
+                    return replace(episode, messages=tuple(map(self._shown, risen)))
             return episode
 
         return replace(review, episodes=tuple(map(explained, review.episodes)))

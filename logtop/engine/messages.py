@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from threading import Event, Lock, Thread
+from threading import Lock, Thread
 from weakref import WeakKeyDictionary
 from zlib import crc32
 
@@ -18,6 +18,8 @@ from logtop.errors import InputError, explained
 from logtop.formats.envelopes.opening import Envelope
 from logtop.formats.error_lines import envelope_of, error_lines_in
 from logtop.formats.text import lines_in
+from logtop.formats.values.shapes import ERROR_LINE
+from logtop.native.regexes import matches
 from logtop.parse.batches import RecordBatch
 from logtop.sources.blocks import Block, Origin
 from logtop.sources.follow.tracker import CheckpointTracker
@@ -51,7 +53,7 @@ class MessageCounter:
     def add_rejected(self, batch: RecordBatch) -> None:
         """Counts the error lines among those that a batch has rejected."""
         for outcome in batch.chunks:
-            if (lines := outcome.rejected_lines) is not None:
+            if (lines := outcome.rejected_lines) is not None and matches(lines, ERROR_LINE).any():
                 self.add(outcome.chunk.block.origin, outcome.chunk.format.envelope.open(lines).lines)
 
     def add(self, origin: Origin, lines: pl.Series) -> int | None:
@@ -105,7 +107,6 @@ class ErrorLogs:
         #: By name, whether each file that has any lines has had an error line.
         self._is_recognised: dict[str, bool] = {}
         self._latest: tuple[int, str] | None = None
-        self._is_closed = Event()
         #: What the user must be told. Anyone may read it.
         self.notices: list[Notice] = []
 
@@ -115,10 +116,10 @@ class ErrorLogs:
         return [name for name, is_recognised in self._is_recognised.items() if not is_recognised]
 
     def read(self) -> None:
-        """Reads to the end, or if it is not one off, until it is closed."""
+        """Reads to the end. Unless it is one off, only pipes have one."""
         with closing(self._inputs):
             has_ended = has_caught_up = False
-            while not has_ended and not self._is_closed.is_set():
+            while not has_ended:
                 has_ended, blocks = self._inputs.feed.status().ended, self._inputs.feed.poll()
                 for block in blocks:
                     self._count(block)
@@ -133,7 +134,7 @@ class ErrorLogs:
                     *warnings(map(_NOT_AN_ERROR_LOG.format, self.unrecognised)),
                 ]
                 if not status.ended and not (blocks and status.backlog):
-                    self._is_closed.wait(0.02 if status.backlog or self._is_one_off else _POLL_SECONDS)
+                    time.sleep(0.02 if status.backlog or self._is_one_off else _POLL_SECONDS)
 
     def start(self) -> None:
         """Reads on a thread of its own. A failure becomes a warning, since the requests can still be counted."""
@@ -146,16 +147,11 @@ class ErrorLogs:
 
         Thread(target=run, name="error logs", daemon=True).start()
 
-    def close(self) -> None:
-        """Makes the reading stop."""
-        self._is_closed.set()
-
     def _as_told(self, notice: Notice) -> Notice:
         """A gap in an error log takes nothing from the requests, so it is only a warning."""
-        is_fatal = self._is_one_off and (notice.topic is Topic.FAILURE or notice.is_outage)
-        return Notice(
-            Topic.FAILURE if is_fatal else Topic.NOTE if notice.topic is Topic.ENDED else Topic.WARNING, str(notice)
-        )
+        if self._is_one_off and (notice.topic is Topic.FAILURE or notice.is_outage):
+            return Notice(Topic.FAILURE, str(notice))
+        return Notice(Topic.NOTE if notice.topic is Topic.ENDED else Topic.WARNING, str(notice))
 
     def _count(self, block: Block) -> None:
         origin = block.origin

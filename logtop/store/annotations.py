@@ -71,6 +71,11 @@ class Annotations:
                 counts,
             )
 
+    @property
+    def has_messages(self) -> bool:
+        """Whether any message is recorded."""
+        return bool(self._rows("SELECT 1 FROM counts LIMIT 1"))
+
     def messages(self, since: int, until: int, utc_offset: int) -> list[Message]:
         """Lists the messages between two Unix times, the most frequent first. The server's clock has this offset."""
         rows = self._rows(

@@ -19,7 +19,6 @@ from logtop.sources.checkpoints import Checkpoint
 from logtop.store import manifest
 from logtop.store.manifest import Contents, Facts
 from logtop.store.parts import REQUESTS, WORK, Part
-from logtop.store.summary_files import SUMMARIES
 
 _MANIFEST, _WRITER, _READERS = "manifest.sqlite", "writer.lock", "readers.lock"
 #: What a folder may hold before it is a store.
@@ -44,7 +43,7 @@ class Store:
             names = set(os.listdir(self.path)) - _HARMLESS
             if _MANIFEST in names:
                 return True
-            if names - {SUMMARIES} == {REQUESTS, WORK}:
+            if names >= {REQUESTS, WORK}:
                 raise InputError(f"{self._manifest}: missing. Restore the store from a backup.")
             if names:
                 raise InputError(
