@@ -98,9 +98,11 @@ class EpisodeFinder:
     def _without_competing_keys(self, candidate: Candidate, window: _FineWindow) -> _FineWindow:
         """Drops those keys' requests, so that a route failing everywhere does not prolong an upstream's episode."""
         for scope, is_stronger in self.competing_keys(candidate):
-            parts = list(map(Selection(self._only(scope, exclude=True)).apply, window.parts))
-            if is_stronger or 5 * sum(rows.height for rows in parts) >= sum(rows.height for rows in window.parts):
-                window = replace(window, parts=parts)
+            rest = replace(window, parts=list(map(Selection(self._only(scope, exclude=True)).apply, window.parts)))
+            # A weaker key leaves out this one's requests, so hits that the two have in common must be told here.
+            is_enough = (5 * rest.counts(*of).sum() >= window.counts(*of).sum() for of in ((), candidate.conditions))
+            if is_stronger or all(is_enough):
+                window = rest
         return window
 
     def _of_share(self, candidate: Candidate, window: _FineWindow) -> Iterator[Episode]:

@@ -185,12 +185,14 @@ class Condition:
 
     @cached_property
     def _is_literal(self) -> bool:
+        if self.names_a_file:
+            return self.keys is None
         is_class = self.field == "status" and _STATUS_CLASS.fullmatch(self.value)
         is_flag = self._kind is Kind.FLAG and self.value != "true"
         is_network = self.field == "ip" and "/" in self.value
         is_special = is_class or is_flag or is_network or self.choices != [self.value] or self.value == UNKNOWN_TEXT
         is_special = is_special or self._may_be_a_member or field_named(self.field).is_calendar
-        return self._test == "==" or (self._test == "=" and not is_special and self.keys is None)
+        return self._test == "==" or (self._test == "=" and not is_special)
 
     @property
     def _may_be_a_member(self) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aggregators.columns.keys import valid_text
-from aggregators.columns.moments import Moment, parse_span, parse_when, reading, spell, zone_name
+from aggregators.columns.moments import Moment, parse_span, parse_when, reading, zone_name
 from aggregators.query.findings import Mark, Message
 from logtop.api.arguments import Arguments
 from logtop.api.stores import existing_store
@@ -108,30 +108,34 @@ def add_mark(explainer: Explainer, text: str, moment: int, utc_offset: int) -> s
     if not 0 < len(text := valid_text(text).strip()) <= _LONGEST_MARK:
         raise UsageError(f"a mark is a text of up to {_LONGEST_MARK} characters, such as 'deploy v42'.")
     explainer.add_mark(Mark(moment, text))
-    return f"marked {reading(moment, utc_offset)} {zone_name(utc_offset)}: {text}{_how_long(explainer.annotations)}"
+    return f"marked {_when(moment, utc_offset)}: {text}{_how_long(explainer.annotations)}"
 
 
 def silence_in_store(store: str, rule: str, span: str) -> str:
     """Silences a rule for every process that uses a store, and says what was done."""
-    existing_store(store)
+    utc_offset = _offset_of(store)
     with closing(annotations := Annotations(store)):
         _check_writable(annotations, store)
-        return silence(annotations, rule, span)
+        return silence(annotations, rule, span, utc_offset)
 
 
-def silence(annotations: Annotations, rule: str, span: str) -> str:
+def silence(annotations: Annotations, rule: str, span: str, utc_offset: int) -> str:
     """Silences a rule for a span, or with 0 lifts its silence, and says what was done."""
     if (seconds := 0 if span.strip() == "0" else parse_span(span)) is None or seconds > _LONGEST_SILENCE:
         raise UsageError(f"'{span}' is not a span of up to a year. Write it as 30m, or 0 to lift the silence.")
-    rule, known = rule_name(valid_text(rule)), annotations.rules
-    if known and rule not in (ALL_RULES, *known):
+    rule, known = valid_text(rule).strip(), annotations.rules
+    if known and rule_name(rule) not in (ALL_RULES, *map(rule_name, known)):
         raise UsageError(f"no alert has had the rule '{rule}'. Pick from: {', '.join(map(repr, [ALL_RULES, *known]))}")
     annotations.silence(rule, seconds)
     name = "all rules" if rule == ALL_RULES else f"'{rule}'"
     if not seconds:
         return f"lifted the silence of {name}"
     unused = "" if known else "; no rule has been in use here yet"
-    return f"silenced {name} until {spell(Moment(int(time.time()) + seconds))}{_how_long(annotations)}{unused}"
+    return f"silenced {name} until {_when(int(time.time()) + seconds, utc_offset)}{_how_long(annotations)}{unused}"
+
+
+def _when(moment: int, utc_offset: int) -> str:
+    return f"{reading(moment, utc_offset)} {zone_name(utc_offset)}"
 
 
 def _how_long(annotations: Annotations) -> str:

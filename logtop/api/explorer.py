@@ -187,7 +187,9 @@ class Explorer(Backend):
 
     @override
     def silence(self, rule: str, span: str) -> Future[str]:
-        return self._service.submit(lambda engine: silence(engine.explainer.annotations, rule, span))
+        return self._service.submit(
+            lambda engine: silence(engine.explainer.annotations, rule, span, engine.coverage.utc_offset)
+        )
 
     @override
     def export(self, query: Query, path: str, *, may_replace: bool) -> Future[tuple[int, str]]:

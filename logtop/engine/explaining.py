@@ -111,7 +111,8 @@ def logged_offset(buffer: RowBuffer, moment: int) -> int:
 
 def _risen(episode: Episode, review: Review, annotations: Annotations, utc_offset: int) -> list[Message]:
     start, end = episode.start - _LEAD, (episode.end or review.end) + 2
-    if episode.usual is None or not (during := annotations.messages(start, end, utc_offset)):
+    was_always_so = episode.usual is None and episode.start - review.start < _CALM
+    if was_always_so or not (during := annotations.messages(start, end, utc_offset)):
         return []
     # The time to compare with goes back no further than the last episode, which may have had the same messages.
     alike = (each for story in review.episodes for each in (story, *story.earlier) if each.kind == episode.kind)

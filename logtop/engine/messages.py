@@ -4,9 +4,9 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from hashlib import blake2b, sha256
 from threading import Lock, Thread
 from weakref import WeakKeyDictionary
-from zlib import crc32
 
 import polars as pl
 
@@ -26,18 +26,18 @@ from logtop.sources.follow.tracker import CheckpointTracker
 from logtop.sources.locations import Location
 from logtop.sources.locking import TRACKING
 from logtop.sources.naming import host_of
-from logtop.store.annotations import Annotations
+from logtop.store.annotations import HASH_SIZE, Annotations
 
-#: Lines may be out of order by this many seconds, so the counts of those seconds stay open.
-_DISORDER = 120
+#: Lines may be out of order by this many seconds.
+_DISORDER = 2
+#: A block of at least this many bytes is remembered, since parsing it again would take long.
+_LARGE_BLOCK = 1 << 20
 #: Zones differ by multiples of the first. A line is taken to be written within the second of its own time.
-_ZONE_STEP, _LONGEST_DELAY = 900, 5
+_ZONE_STEP, _LONGEST_DELAY = 900, 2
 #: With no store, messages are kept as long as episodes are looked for.
 _KEPT = 15 * DAY
 _POLL_SECONDS = 0.5
 _NOT_AN_ERROR_LOG = "{}: no line is from nginx's or Apache's error log"
-#: By its time, text and level: the hash of the first line of each recent count, and the count.
-_Open = dict[tuple[int, str, str], tuple[int, int]]
 
 
 class MessageCounter:
@@ -45,7 +45,7 @@ class MessageCounter:
 
     def __init__(self, annotations: Annotations) -> None:
         self.annotations, self._lock = annotations, Lock()
-        self._open: WeakKeyDictionary[Origin, _Open] = WeakKeyDictionary()
+        self._recent: WeakKeyDictionary[Origin, pl.DataFrame] = WeakKeyDictionary()
         self._pruned_at = time.monotonic()
         #: Why the last messages could not be recorded.
         self.trouble = ""
@@ -60,17 +60,19 @@ class MessageCounter:
         """Counts the error lines among an origin's next lines. Returns the local time of the last, if there is one."""
         if (found := error_lines_in(lines)).is_empty():
             return None
-        groups = found.group_by("time", "text", "level").agg(pl.first("line"), pl.len()).sort("time")
-        host, last = crc32(os.fsencode(host_of(origin.name))), found["time"][-1]
+        host, last, height = os.fsencode(host_of(origin.name)), found["time"][-1], len(found)
         with self._lock:
-            counts, changed = self._open.get(origin, {}), []
-            for second, text, level, line, count in groups.iter_rows():
-                first_line, earlier = counts.get((second, text, level)) or (crc32(line.encode(), host), 0)
-                counts[second, text, level] = first_line, earlier + count
-                changed.append((second, text, level, first_line, earlier + count))
-            self._open[origin] = {key: value for key, value in counts.items() if abs(key[0] - last) <= _DISORDER}
+            # Equal lines are told apart by their order, which may go on from the origin's last lines.
+            found = pl.concat([self._recent.get(origin, found.clear()), found])
+            self._recent[origin] = found.filter((pl.col("time") - last).abs() <= _DISORDER)
+            found = found.with_columns(pl.format("{} {}", pl.int_range(pl.len()).over("line"), "line").alias("line"))
+            hashes: dict[tuple[int, str, str], list[bytes]] = {}
+            for line, *message in (
+                found.tail(height).select(pl.col("line").cast(pl.Binary), "time", "text", "level").iter_rows()
+            ):
+                hashes.setdefault(tuple(message), []).append(blake2b(host + line, digest_size=HASH_SIZE).digest())
             try:
-                self.annotations.add_counts(changed)
+                self.annotations.add_lines([(*message, b"".join(each)) for message, each in hashes.items()])
                 self.trouble = ""
             except InputError as error:  # the requests matter more, and must still be counted
                 self.trouble = str(error)
@@ -157,11 +159,20 @@ class ErrorLogs:
         origin = block.origin
         if not block.data.strip():
             return
+        is_large = len(block.data) >= _LARGE_BLOCK and self._annotations.is_writable
+        digest = sha256(os.fsencode(host_of(origin.name)) + block.data).digest() if is_large else b""
+        with suppress(InputError):  # the counter tells of that
+            if digest and self._annotations.has_block(digest):
+                self._is_recognised[origin.name] = True
+                return
         lines, last = lines_in(block).texts, None
         if (envelope := self._envelopes.get(origin)) is not None or (envelope := envelope_of(lines)) is not None:
             self._envelopes[origin] = envelope
             last = self._counter.add(origin, envelope.open(lines).lines)
         self._is_recognised[origin.name] = self._is_recognised.get(origin.name, False) or last is not None
+        if digest and last is not None and not self._counter.trouble:
+            with suppress(InputError):
+                self._annotations.note_block(digest)
         if last is not None and (not self._latest or last >= self._latest[0]):
             self._latest = last, origin.name
 

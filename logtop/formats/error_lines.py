@@ -1,5 +1,6 @@
 """Reads the lines of nginx's and Apache's error logs, and takes out of each what varies from line to line."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 
 import polars as pl
@@ -11,23 +12,23 @@ from logtop.formats.values.secrets import hidden_in
 from logtop.formats.values.shapes import ERROR_LINE
 from logtop.native.regexes import extract
 
-#: For each server: the start of its lines, the layout of their time, and what it adds about the request.
+#: For each server: the start of its lines, the layout of their time, and the start of what is added about the request.
 _SERVERS = (
     (
         r"^(?P<time>[0-9/]{10} [0-9:]{8}) \[(?P<level>[a-z]+)\] [0-9]+#[0-9]+: (?:\*[0-9]+ )?(?P<text>.*)",
         "%Y/%m/%d %H:%M:%S",
-        ", (?:client|context|server): .*",
+        (", client: ", ", server: ", ", context: ", ' [file "'),
     ),
     (
         r"^\[[A-Z][a-z]{2} (?P<time>[A-Z][a-z]{2} +[0-9]+ [0-9:.]+ [0-9]{4})\] "
         r"\[(?:[a-z_0-9]*:)?(?P<level>[a-z0-9]+)\] (?P<text>.*)",
         "%b %e %H:%M:%S%.f %Y",
-        ", referer:? .*",
+        (", referer", ' [file "'),
     ),
 )
 #: Apache gives each line of a Python traceback a head of its own. Only the last says what went wrong.
 _OF_A_STACK_TRACE = r"^(?:\[(?:pid|client|remote) [^\]]*\] )*(?:  |Traceback \(most|$)"
-_LONGEST_READ, _LONGEST_SHOWN, _SAMPLE = 600, 200, 200
+_LONGEST_READ, _LONGEST_SHOWN, _SAMPLE = 2100, 200, 200
 #: Each step has a regex for what varies, one for what looks like that but says what went wrong, and the replacement.
 _STEPS = (
     # Stack traces, and the labels in brackets that Apache and ModSecurity add
@@ -37,12 +38,19 @@ _STEPS = (
     (r"""" while reading \w+ header from upstream$|(with message )'([^']*)'""", "", "${1}${2}"),
     # The folder of the script in which an error arose
     (r"\bin /(?:[^/]*/)*([\w.-]+\.[a-z]{2,4})(?: on line |:)([0-9]{1,5})\b", "", "in ${1} on line ${2}"),
-    (r'"(?:[^"\\]|\\.)*"?', "", '"…"'),
+    # nginx does not escape a quote, so all from the first to the last is taken out
+    (r'^user ".*" was not found in ".*', "", "user … not found"),
+    (r'^([^"]*)"(?:[^"]*"[^"]*")*[^"]*$|".*"', "", '${1}"…"'),
     (r"\B['`][^']*(?:'\B|$)", "", "'…'"),
     (r"\b'$", "", ""),
     # URLs and paths, mail addresses, the values of parameters, and the names of users
-    (r"[a-z]+:/\S*[^\s:,)]|\B(?:\.{0,2}/[^\s/:,()]*)+/?(?:\?\S*)?|\S+@\S+|\b[\w.-]+=\S+", "", "…"),
-    (r"\b([Uu]ser(?:name)?) [\w.-]+(:| not found)", "", "${1} …${2}"),
+    (r"(: )/.*", "", "${1}…"),
+    (
+        r"[a-z]+:/\S*[^\s:,)]|\b[A-Za-z]+:[A-Za-z]\S*|\B(?:\.{0,2}/[^\s/:,()]*)+/?(?:\?\S*)?|\S+@\S+|\b[\w.-]+=\S+",
+        "",
+        "…",
+    ),
+    (r"\b([Uu]ser(?:name)?) [^:]+?(:| not found)", "", "${1} …${2}"),
     # Addresses, ids and amounts, but not the numbers of errors, statuses and lines, or names such as accept4()
     (
         r"\[?[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*[0-9][0-9A-Fa-f]*(?:\]:[0-9]+)?|[\w.%+-]*[0-9](?:[\w.%+:-]*\w)?",
@@ -77,12 +85,18 @@ def error_lines_in(lines: pl.Series) -> pl.DataFrame:
                 "line",
                 pl.col("time").str.to_datetime(layout, strict=False).dt.epoch("s"),
                 "level",
-                pl.col("text").str.head(_LONGEST_READ).str.replace(about_the_request, ""),
+                _before(about_the_request, pl.col("text").str.head(_LONGEST_READ)).alias("text"),
             )
         )
     frame = pl.concat(frames).drop_nulls("time").filter(~pl.col("text").str.contains(_OF_A_STACK_TRACE))
     texts = frame["text"].unique()
     return frame.with_columns(pl.col("text").replace_strict(texts, _messages(texts), return_dtype=pl.String))
+
+
+def _before(marks: Iterable[str], texts: pl.Expr) -> pl.Expr:
+    for mark in marks:
+        texts = texts.str.splitn(mark, 2).struct[0]
+    return texts
 
 
 def _messages(texts: pl.Series) -> pl.Series:

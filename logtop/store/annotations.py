@@ -22,22 +22,29 @@ _SCHEMA = """
 PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS messages (id INTEGER PRIMARY KEY, text TEXT, level TEXT, UNIQUE (text, level));
 CREATE TABLE IF NOT EXISTS counts (
-    time INTEGER, message INTEGER, first_line INTEGER, count INTEGER NOT NULL, PRIMARY KEY (time, message, first_line)
+    time INTEGER, message INTEGER, lines BLOB, PRIMARY KEY (time, message)
 ) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS blocks (hash BLOB PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS marks (time INTEGER, text TEXT, PRIMARY KEY (time, text));
 CREATE TABLE IF NOT EXISTS silences (rule TEXT PRIMARY KEY, until INTEGER NOT NULL);
 CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 """
 #: The name that silences every rule.
 ALL_RULES = "all"
-#: How often one message came in one second of one file: the local time, the text, the level, a hash of the first such
-#: line, and the count. Text that is read again gives the same hash, and so is not counted twice.
-MessageCount = tuple[int, str, str, int, int]
+#: The lines that one message had in one second: the local time, the text, the level, and a hash of each line. A line
+#: that is read again has the same hash, and so is not counted twice.
+MessageLines = tuple[int, str, str, bytes]
+HASH_SIZE = 8
 
 
 def rule_name(text: str) -> str:
     """Spells a rule in one way, however it was spaced."""
-    return " ".join(text.split())
+    return "".join(text.split())
+
+
+def _united(some: bytes, others: bytes) -> bytes:
+    both = some + others
+    return b"".join(dict.fromkeys(both[place : place + HASH_SIZE] for place in range(0, len(both), HASH_SIZE)))
 
 
 class Annotations:
@@ -58,18 +65,27 @@ class Annotations:
             path and all(os.access(each, os.W_OK) for each in filter(os.path.exists, [path, os.path.dirname(path)]))
         )
 
-    def add_counts(self, counts: list[MessageCount]) -> None:
-        """Records messages. A count replaces a smaller one that began with the same line."""
+    def add_lines(self, counts: list[MessageLines]) -> None:
+        """Records the lines of messages, apart from those that are recorded already or were pruned."""
         with self._changing() as database:
             horizon = self.fact("pruned", 0)
             counts = [each for each in counts if each[0] >= horizon]
             messages = {each[1:3] for each in counts}
             database.executemany("INSERT OR IGNORE INTO messages (text, level) VALUES (?, ?)", messages)
             database.executemany(
-                "INSERT INTO counts SELECT ?1, id, ?4, ?5 FROM messages WHERE text = ?2 AND level = ?3"
-                " ON CONFLICT DO UPDATE SET count = max(count, excluded.count)",
+                "INSERT INTO counts SELECT ?1, id, ?4 FROM messages WHERE text = ?2 AND level = ?3"
+                " ON CONFLICT DO UPDATE SET lines = united(lines, excluded.lines) WHERE lines != excluded.lines",
                 counts,
             )
+
+    def has_block(self, digest: bytes) -> bool:
+        """Whether `note_block` has been given this hash."""
+        return bool(self._rows("SELECT 1 FROM blocks WHERE hash = ?", (digest,)))
+
+    def note_block(self, digest: bytes) -> None:
+        """Records the hash of some text whose lines are all recorded, so that it need not be parsed again."""
+        with self._changing() as database:
+            database.execute("INSERT OR IGNORE INTO blocks VALUES (?)", (digest,))
 
     @property
     def has_messages(self) -> bool:
@@ -80,10 +96,10 @@ class Annotations:
         """Lists the messages between two Unix times, the most frequent first. The server's clock has this offset."""
         rows = self._rows(
             "SELECT text, level, total, first - ?3, last - ?3 FROM messages JOIN ("
-            " SELECT message AS id, sum(count) AS total, min(time) AS first, max(time) AS last FROM counts"
+            " SELECT message AS id, sum(length(lines)) / ?4 AS total, min(time) AS first, max(time) AS last FROM counts"
             " WHERE time >= ?1 + ?3 AND time < ?2 + ?3 GROUP BY message"
             ") USING (id) ORDER BY total DESC, text, level",
-            (since, until, utc_offset),
+            (since, until, utc_offset, HASH_SIZE),
         )
         return [Message(*row) for row in rows]
 
@@ -98,7 +114,7 @@ class Annotations:
 
     def note_rules(self, rules: Iterable[str]) -> None:
         """Records that these rules are in use, so that a mistyped one can be told from them."""
-        self.set_fact("rules", sorted({*self.rules, *map(rule_name, rules)}))
+        self.set_fact("rules", sorted({*self.rules, *rules}))
 
     @property
     def rules(self) -> list[str]:
@@ -181,4 +197,5 @@ class Annotations:
             with closing(sqlite3.connect(f"file:{quote(os.fsencode(self._path))}?mode=ro", uri=True)) as stored:
                 stored.backup(database)
         database.executescript(_SCHEMA)
+        database.create_function("united", 2, _united, deterministic=True)
         return database

@@ -114,6 +114,15 @@ def test_a_store_counts_each_line_once_through_rotations_and_copies(save, tmp_pa
     assert stored() == stored("--error-log", save(errors.read_text(), "copy.txt")) == 100
 
 
+def test_reads_that_begin_within_a_second_count_each_line_once(save, tmp_path, monkeypatch):
+    monkeypatch.setattr("logtop.engine.messages._LARGE_BLOCK", 1000)
+    access, store = save(hit()), tmp_path / "store"
+    lines = [error_line(START, f"lost {number // 2}") for number in range(60)]
+    for first, end, expected in ((10, 30, 20), (0, 20, 30), (0, 60, 60), (0, 60, 60), (45, 60, 60)):
+        batch(access, "--error-log", save("".join(lines[first:end]), "error.log"), "--store", store)
+        assert counts("--store", store) == {"lost …": expected}
+
+
 def test_pruning_takes_messages_and_marks_for_good(site, tmp_path):
     (access, errors), store = site(zone=8), tmp_path / "store"
     batch(access, "--error-log", errors, "--store", store)

@@ -30,6 +30,10 @@ def messages(*arguments):
         (NGINX + REQUEST, "connect() to unix:/run/php8.1.sock failed (2: No)", "connect() to … failed (2: No)"),
         (NGINX + REQUEST, 'client sent invalid header: "Cookie is a secret"', 'client sent invalid header: "…"'),
         (NGINX + REQUEST, 'open() "/x, client: 9.9.9.9 secret" failed', 'open() "…"'),
+        (NGINX + REQUEST, 'open() "/a"secret"b" failed (2: No)', 'open() "…" failed (2: No)'),
+        (NGINX + REQUEST, 'user "a"secret"b" was not found in "/etc/users"', "user … not found"),
+        (APACHE, "AH01617: user bob smith: authentication failure", "AH01617: user …: authentication failure"),
+        (APACHE, "bob:secret may not have: /a secret file", "… may not have: …"),
         (NGINX, "worker process 2314 exited on signal 9", "worker process … exited on signal 9"),
         (NGINX, "accept4() failed (24: Too many open files)", "accept4() failed (24: Too many open files)"),
         (

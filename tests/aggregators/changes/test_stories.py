@@ -94,3 +94,10 @@ def test_busy_hours_at_the_start_show_against_the_next_day():
 def test_a_monday_is_not_set_against_the_weekend():
     rates = np.interp(np.arange(70), [0, 46, 56, 70], [0.2, 0.2, 0.6, 0.6])
     assert not found_in(*(requests(SATURDAY + hour * HOUR, HOUR, rate, hour) for hour, rate in enumerate(rates)))
+
+
+@pytest.mark.parametrize("rate", [0.5, 1, 3, 10])
+def test_a_new_page_that_fails_on_one_machine_is_told(rate):
+    failing = requests(TUESDAY + 6 * HOUR - 300, 300, rate, page="/checkout", status="503", source="web1")
+    [story] = found_in(requests(TUESDAY, 6 * HOUR, 6), failing)
+    assert (story.kind, story.end) == ("5xx", None) and story.excess >= 0.95 * len(failing)

@@ -45,7 +45,11 @@ def test_only_the_users_own_terminal_may_name_a_file(save, serve, tmp_path, monk
         == 1
     )
     (served := serve(log, "--where", "page!=@keys")).reaches(31)
-    assert [served.report(query)["totals"]["pv"] for query in ("", "where=page%3D%40keys")] == [11, 1]
+    assert [served.report(query)["totals"]["pv"] for query in ("", "where=page%3D%40keys", "where=ip%3D@/a")] == [
+        11,
+        1,
+        0,
+    ]
 
 
 def test_a_pair_is_left_out_and_not_its_parts(save):
