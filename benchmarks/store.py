@@ -106,7 +106,7 @@ def month() -> Iterator[tuple[str, str]]:
                 frame = pl.read_parquet(part.read(store), columns=list(part.columns))
                 frame = frame.with_columns(pl.col(pl.String).cast(pl.Categorical))
                 copies = (frame.with_columns(pl.col("time") - timedelta(days=3 * turn)) for turn in range(1, 10))
-                folder.apply([folder.stage(Part.of(copy, part.fields, part.formats)) for copy in copies])
+                folder.apply([folder.stage(Part.joining(copy, [part])) for copy in copies])
         yield "100M requests, by month", str(once([LOGTOP, "batch", "--store", store, "--by", "month"]))
         since = ("--since", f"{pl.from_epoch(pl.Series([logs.START + 2 * 86_400]))[0]:%Y-%m-%dT%H:%M:%SZ}")
         last_day = once([LOGTOP, "batch", "--store", store, *since, "--output", "json"])

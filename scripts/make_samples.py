@@ -33,6 +33,36 @@ def error_line(connection: int, second: int, request_line: str) -> str:
     return f'{head} {text}, client: {client}, server: shop.example, request: "{request}"' if text else ""
 
 
+def shop_lines() -> list[str]:
+    """Six weeks of a shop that logs JSON, with the value of each order."""
+    chance, requests = random.Random(2), []
+    referrers = ["https://www.google.com/"] * 4 + ["https://www.reddit.com/", "https://news.example/", "", "", "mail"]
+    for number in range(1, 241):
+        ip, start = f"203.0.113.{number}", at(3, 9, 0) + chance.randrange(40 * 86_400)
+        agent = chance.choice(("Mozilla/5.0 (iPhone) Mobile Safari/604.1", "Mozilla/5.0 (X11; Linux) Firefox/133.0"))
+        while start < at(3, 0, 0) + 42 * 86_400:
+            came_from = chance.choice(referrers)
+            pages = ["/"] * chance.randrange(2) + [f"/products/{chance.randint(1, 9)}", "/cart", "/pay"]
+            pages = pages[: chance.choices(range(1, 5), (2, 2, 2, 9) if came_from == "mail" else (4, 3, 2, 1))[0]]
+            for place, page in enumerate(pages):
+                is_mail = came_from == "mail" and not place
+                request: dict[str, object] = {
+                    "time": f"{reading(second := start + 70 * place, CHINA).isoformat()}+08:00",
+                    "remote_addr": ip,
+                    "host": "shop.example",
+                    "method": "POST" if page == "/pay" else "GET",
+                    "uri": page + "?utm_source=newsletter" * is_mail,
+                    "status": 200,
+                    "request_time": chance.randint(8, 900 if page == "/pay" else 150) / 1000,
+                    "http_referer": "https://shop.example/" if place else "" if is_mail else came_from,
+                    "http_user_agent": agent,
+                }
+                order = {"order_value": chance.randint(900, 12_000) / 100, "user_id": 1000 + number}
+                requests.append((second, json.dumps(request | (order if page == "/pay" else {}))))
+            start += chance.randrange(86_400, 16 * 86_400) if chance.random() < 0.5 else 99 * 86_400
+    return [line for _, line in sorted(requests)]
+
+
 def main() -> None:
     end = at(5, 19, 40)
     shop = Shop(Scenario(0.032, range(at(5, 14, 5), at(5, 14, 50)), range(at(5, 19, 19), end), CHINA), seed=4)
@@ -107,6 +137,8 @@ def main() -> None:
     write("track.log", tracks)
     write("provinces.tsv", [f"{number}\t{name}" for number, name in enumerate(PROVINCES, 1)])
     write("counts.tsv", [f"{page}\t{chance.randint(5, 500)}" for page in sorted({hit[2] for hit in hits})])
+    write("shop.json", shop_lines())
+    write("offices.csv", ["network,office", "203.0.113.0/24,Wuhan", "203.0.113.128/26,Beijing"])
     write("words.txt", ["count every line once", "and every visitor once", "then count again"])
 
 

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from aggregators.columns.fields import field_named
-from aggregators.measures.catalog import MEASURES
 from aggregators.query.conditions import Condition
 from aggregators.query.having import Having
+from aggregators.query.measures import measure_named
 from aggregators.query.query import Query, Table
 from aggregators.query.schema import Schema
 from aggregators.query.selection import Selection
@@ -182,7 +182,7 @@ def _table_for(
             return width >= least_widths[name]
         if schema.chosen:
             return width >= _LEAST_WIDTH + _COLUMN_WIDTH * index
-        return width >= MEASURES[name].style.min_width and panel.dimension != MEASURES[name].style.omitted_in
+        return width >= measure_named(name).style.min_width and panel.dimension != measure_named(name).style.omitted_in
 
     first = filter(schema.measures.__contains__, least_widths)
     offered = dict.fromkeys(

@@ -55,3 +55,10 @@ def distinct(values: Ints) -> Ints:
 def constant(value: int, length: int) -> Ints:
     """Makes a column that repeats one value and takes no memory."""
     return np.broadcast_to(np.int64(value), (length,))
+
+
+def spans_of(starts: Ints, ends: Ints) -> Ints:
+    """Lists the indexes from each start up to its end, one span after another."""
+    lengths = ends - starts
+    indexes: Ints = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+    return indexes

@@ -1,12 +1,10 @@
 """The keys of weeks, months, weekdays and hours of the day, and how they compare with typed values."""
 
 import re
-from datetime import datetime
 
 import polars as pl
 
 from aggregators.columns.moments import parse_period
-from aggregators.columns.timestamps import DAY, seconds_of
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _WEEKDAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -29,9 +27,6 @@ def extent_of(calendar: str, text: str | None) -> tuple[int, int] | None:
     if calendar == "hour_of_day":
         return (int(hour[1]), int(hour[1]) + 1) if (hour := re.fullmatch(r"([0-9]{1,2})(?::00)?", text)) else None
     try:
-        if week := re.fullmatch(r"([0-9]{4})-?w([0-9]{1,2})", text):
-            start = seconds_of(datetime.fromisocalendar(int(week[1]), int(week[2]), 1))
-            return start, start + 7 * DAY
         period = parse_period(text)
     except ValueError:
         return None

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Container, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field
+from functools import lru_cache
 from threading import Lock
 from typing import Any
 
@@ -12,7 +13,7 @@ from aggregators.columns.arrays import Ints
 from aggregators.columns.dictionary import Dictionary, LongKeys
 from aggregators.columns.pairs import PairDictionary, parts_of
 from aggregators.columns.per_key import Derivation, PerKey
-from aggregators.columns.visit_table import VisitTable
+from aggregators.columns.visit_table import VisitTable, split_attribute
 
 _MEMOS_KEPT, _FILTERS_KEPT = 128, 12
 #: These dimensions use the dictionary of another. Visitors are nearly always addresses, and then one column of ids
@@ -22,10 +23,20 @@ _SHARED = {
     "route": "page",
     "entry_page": "page",
     "exit_page": "page",
+    "next_page": "page",
+    "previous_page": "page",
     "_missing_page": "page",
     "_linked_from": "referrer",
 }
+#: `_keys.NAME` is an amount as keys, for what needs those.
+KEYS_PREFIX = "_keys."
 Anonymizer = Callable[[pl.Series], pl.Series]
+
+
+@lru_cache(maxsize=1024)
+def _owner(dimension: str) -> str:
+    name = split_attribute(dimension)[1].removeprefix(KEYS_PREFIX)
+    return _SHARED.get(name, name)
 
 
 @dataclass(eq=False)
@@ -42,11 +53,20 @@ class Dictionaries:
     #: How many bytes one table of pairs may take.
     pair_memory: int = 1 << 62
     long_keys: LongKeys = field(default_factory=LongKeys)
-    #: Set once the visits have been formed. Until then no request is in one.
-    visits: VisitTable | None = None
+    #: Gives the visits once they have been formed. Until then no request is in one.
+    find_visits: Callable[[], VisitTable | None] = lambda: None
     _by_dimension: dict[str, Dictionary] = field(default_factory=dict)
     _memos: dict[tuple[str, object], PerKey] = field(default_factory=dict)
     _lock: Lock = field(default_factory=Lock)
+
+    @property
+    def visits(self) -> VisitTable | None:
+        """The table of visits, if those have been formed."""
+        return self.find_visits()
+
+    @visits.setter
+    def visits(self, visits: VisitTable) -> None:
+        self.find_visits = lambda: visits
 
     @property
     def troubles(self) -> list[str]:
@@ -61,7 +81,7 @@ class Dictionaries:
 
     def dictionary(self, dimension: str) -> Dictionary:
         """Gives the dictionary of a dimension, and creates it on first use."""
-        dimension = _SHARED.get(dimension, dimension)
+        dimension = _owner(dimension)
         if known := self._by_dimension.get(dimension):
             return known
         if len(parts := parts_of(dimension)) == 1:
@@ -96,7 +116,7 @@ class Dictionaries:
 
     def saved(self, dimensions: Iterable[str]) -> dict[str, pl.Series]:
         """Gives the keys, in order of id, of every dictionary that these dimensions use."""
-        names = {_SHARED.get(name, name) for whole in dimensions for name in (whole, *parts_of(whole))}
+        names = {_owner(name) for whole in dimensions for name in (whole, *parts_of(whole))}
         return {name: self.dictionary(name).saved() for name in names}
 
     def per_key(

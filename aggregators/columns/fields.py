@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import polars as pl
@@ -15,12 +15,14 @@ from aggregators.columns.arrays import Ints, Mask, constant, distinct, run_start
 from aggregators.columns.calendars import spelled
 from aggregators.columns.channels import channels
 from aggregators.columns.credentials import SECRET_NAME
+from aggregators.columns.dictionaries import KEYS_PREFIX
 from aggregators.columns.dictionary import UNKNOWN
 from aggregators.columns.lazy_columns import LazyColumns
 from aggregators.columns.page_kinds import page_kinds
 from aggregators.columns.pairs import parts_of
 from aggregators.columns.per_key import Derivation
 from aggregators.columns.series import as_flags
+from aggregators.columns.visit_table import ENTRY, EXIT, FIRST, split_attribute
 
 NO_TIME, NO_DURATION = 0, -1
 #: The field that says where in its second a request's time is.
@@ -31,6 +33,11 @@ OTHER, CLIENT_ERROR, SERVER_ERROR = range(3)
 BUCKET_PREFIX, _MOST_BUCKETS = "@", 10_000
 #: `query.NAME` is one parameter of the query string.
 PARAMETER_PREFIX = "query."
+#: The pages before and after a page view, with their titles. They are found by ROW, a number that each request has
+#: only where they are needed.
+NEIGHBOURS, ROW = {"next_page": "Next pages", "previous_page": "Previous pages"}, "_row"
+#: In a store, the id of the other store that a request was merged from.
+MERGED_FROM = "_merged_from"
 #: The second and later numbers in a row of an earlier job's output.
 MORE_COUNTS = tuple(f"count_{number}" for number in range(2, 9))
 
@@ -77,10 +84,12 @@ class Field:
     missing: int = UNKNOWN
     #: Its length, if it is a minute, an hour or a day.
     seconds: int = 0
-    #: It is a week, a month, a weekday or an hour of the day.
+    #: Its keys are other times, such as weeks or weekdays.
     is_calendar: bool = False
     #: logtop fills it in, whatever the log has under this name.
     is_builtin: bool = False
+    #: What the table of visits must keep for it, such as `entry.page`.
+    attribute: str = ""
 
     @property
     def holds_keys(self) -> bool:
@@ -164,23 +173,59 @@ def may_be_in_a_visit(rows: LazyColumns) -> Mask:
     return marks
 
 
-def _visit_numbers(rows: LazyColumns) -> Ints:
+def _places(rows: LazyColumns, *, of_views: bool) -> Ints:
     if not (visits := rows.dictionaries.visits):
         return constant(UNKNOWN, rows.height)
-    return visits.numbers_of(rows["visitor"], rows["time"], may_be_in_a_visit(rows))
+    is_wanted = may_be_in_a_visit(rows) if of_views else rows["time"] != NO_TIME
+    return visits.places_of(rows["visitor"], rows["time"], rows[MILLISECOND], is_wanted)
 
 
-def _of_visit(name: str, rows: LazyColumns) -> Ints:
-    values = rows.dictionaries.visits.by_number[name][rows["_visit"]] if rows.dictionaries.visits else rows["_visit"]
+def _first_places(rows: LazyColumns) -> Ints:
+    visits = rows.dictionaries.visits
+    return visits.first_places(rows["visitor"]) if visits else constant(UNKNOWN, rows.height)
+
+
+def _of_visit(name: str, places: str, rows: LazyColumns) -> Ints:
+    values = visits.at(name, rows[places]) if (visits := rows.dictionaries.visits) else rows[places]
     return rows.dictionaries.dictionary(name).ids_of((None, "false", "true"))[values] if name == "returning" else values
+
+
+def _neighbours(name: str, rows: LazyColumns) -> Ints:
+    paths = visits.paths if (visits := rows.dictionaries.visits) else None
+    return paths.neighbours(name, rows[ROW]) if paths else constant(UNKNOWN, rows.height)
+
+
+def _amounts_as_keys(name: str, rows: LazyColumns) -> Ints:
+    if name not in rows.names:
+        return constant(UNKNOWN, rows.height)
+    amounts, missing = pl.Series(np.ascontiguousarray(rows[name], np.int64)), FIELDS[name].missing
+    known = amounts.set(amounts == missing, None) if missing else amounts
+    return rows.dictionaries.dictionary(name).encode(known.cast(pl.String))
 
 
 def _if_not_found(name: str, rows: LazyColumns) -> Ints:
     return np.where(rows["status"] == rows.dictionaries.id_of("status", "404"), rows.plain(name), UNKNOWN)
 
 
-def _visit_field(name: str, kind: Kind, title: str = "") -> Field:
-    return Field(name, kind, title, "_visit", from_rows=partial(_of_visit, name))
+def _visit_field(name: str, kind: Kind, title: str, attribute: str = "") -> Field:
+    """Only page views have it."""
+    from_rows = partial(_of_visit, attribute or name, "_view_place")
+    return Field(name, kind, title, "_visit", from_rows=from_rows, attribute=attribute)
+
+
+def _attribute(which: str, of: Field) -> Field:
+    """Every request of a visit, or of a visitor, has it."""
+    attribute, places = (f"{ENTRY}.{of.name}", "_first_place") if which == FIRST else (f"{which}.{of.name}", "_place")
+    return Field(
+        f"{which}.{of.name}",
+        Kind.WORD if of.is_time or not of.holds_keys else of.kind,
+        f"{which.capitalize()} {of.name}",
+        places,
+        needs=(of.name,),
+        from_rows=partial(_of_visit, attribute, places),
+        is_calendar=of.is_time,
+        attribute=attribute,
+    )
 
 
 def _calendar(name: str, title: str, source: str, keys: Callable[[pl.Series], pl.Series]) -> Field:
@@ -220,8 +265,12 @@ _ALL = (
         "page_kind", Kind.WORD, "Kinds of page", "page", uses=("status", "query"), from_rows=page_kinds, is_builtin=True
     ),
     Field("pageview", Kind.FLAG, "Page views", "_is_view", from_rows=_pageviews),
-    _visit_field("entry_page", Kind.URL, "Entry pages"),
-    _visit_field("exit_page", Kind.URL, "Exit pages"),
+    _visit_field("entry_page", Kind.URL, "Entry pages", f"{ENTRY}.page"),
+    _visit_field("exit_page", Kind.URL, "Exit pages", f"{EXIT}.page"),
+    *(
+        Field(name, Kind.URL, title, "_visit", from_rows=partial(_neighbours, name))
+        for name, title in NEIGHBOURS.items()
+    ),
     _visit_field("returning", Kind.WORD, "Returning"),
     Field("country", Kind.WORD, "Countries", "ip"),
     Field("province", Kind.TEXT, "Provinces", "ip"),
@@ -232,6 +281,8 @@ _ALL = (
     Field("day", Kind.PERIOD, "Days", "minute", from_keys=lambda minutes: minutes.str.head(10), seconds=86_400),
     _calendar("week", "Weeks", "day", partial(spelled, "%G-W%V")),
     _calendar("month", "Months", "day", partial(spelled, "%Y-%m")),
+    _calendar("quarter", "Quarters", "day", partial(spelled, "%Y-Q%q")),
+    _calendar("year", "Years", "day", partial(spelled, "%Y")),
     _calendar("weekday", "Weekdays", "day", partial(spelled, "%a")),
     _calendar("hour_of_day", "Hours of the day", "hour", lambda hours: hours.str.tail(2)),
     Field("file", Kind.TEXT, "Files", is_builtin=True),
@@ -264,8 +315,16 @@ _ALL = (
         source="_is_view",
         needs=("visitor", "minute"),
         uses=(MILLISECOND,),
-        from_rows=_visit_numbers,
+        from_rows=partial(_of_visit, "number", "_view_place"),
     ),
+    # The number of any request's visit; and where in the table of visits a page view's, any request's and a
+    # visitor's first visit is.
+    Field("_any_visit", Kind.NUMBER, source="_place", from_rows=partial(_of_visit, "number", "_place")),
+    Field("_view_place", Kind.NUMBER, source="_visit", from_rows=partial(_places, of_views=True)),
+    Field("_place", Kind.NUMBER, source="_visit", from_rows=partial(_places, of_views=False)),
+    Field("_first_place", Kind.NUMBER, source="_place", from_rows=_first_places),
+    Field(ROW, Kind.NUMBER),
+    Field(MERGED_FROM, Kind.NUMBER),
     Field(
         "_viewer",
         Kind.NUMBER,
@@ -273,7 +332,6 @@ _ALL = (
         needs=("visitor",),
         from_rows=lambda rows: rows["visitor"] * (rows["_is_view"] != 0),
     ),
-    _visit_field("_is_bounce", Kind.MARK),
     Field("outcome", Kind.NUMBER, source="status", from_rows=_outcomes),
     Field(
         "errors", Kind.MARK, source="status", from_rows=lambda rows: np.equal(rows["outcome"], SERVER_ERROR).view("i1")
@@ -292,8 +350,9 @@ DERIVATIONS = {
 }
 
 
+@lru_cache(maxsize=4096)
 def field_named(name: str) -> Field:
-    """Describes any field by its name: a built-in one, a pair, a chart's buckets, a parameter or a log's own."""
+    """Describes any field by its name: a built-in one, a pair, a chart's buckets, an attribute, and so on."""
     if known := FIELDS.get(name):
         return known
     if len(parts := list(map(field_named, parts_of(name))) if "+" in name else []) > 1:
@@ -306,7 +365,20 @@ def field_named(name: str) -> Field:
         return Field(
             name, Kind.TEXT, name, "query", from_keys=partial(urls.parameter, name.removeprefix(PARAMETER_PREFIX))
         )
-    return Field(name, Kind.LIST, name)
+    if (amount := name.removeprefix(KEYS_PREFIX)) in AMOUNTS:
+        return Field(name, Kind.WORD, source=amount, from_rows=partial(_amounts_as_keys, amount))
+    which, of = split_attribute(name)
+    return _attribute(which, field_named(of)) if which and not split_attribute(of)[0] else Field(name, Kind.LIST, name)
+
+
+def as_keys(name: str) -> str:
+    """Names the field that has the values of this one as keys. That is the same field, unless it is an amount."""
+    return KEYS_PREFIX + name if name in AMOUNTS else name
+
+
+def base_of(name: str) -> str:
+    """Names the field whose keys this one has: F for `entry.F` and the like, and otherwise the field itself."""
+    return split_attribute(name)[1]
 
 
 def with_sources(names: Iterable[str], defined: Mapping[str, Derivation]) -> set[str]:

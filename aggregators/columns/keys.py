@@ -11,10 +11,12 @@ from aggregators.columns.addresses import client_key, client_keys
 from aggregators.columns.arrays import Ints
 from aggregators.columns.credentials import HIDDEN, SECRETS, bounded
 from aggregators.columns.dictionaries import Dictionaries
-from aggregators.columns.fields import Kind, field_named
+from aggregators.columns.fields import Kind, base_of, field_named
 from aggregators.columns.series import patch
 
 Step = Callable[[pl.Series], pl.Series]
+#: Goes up whenever the same logged text gives another key, as when a new kind of secret is hidden.
+KEYS_EDITION = 1
 NUMBER = r"^-?[0-9]{1,30}(?:\.[0-9]+)?$"
 #: Regexes that both Python and Polars take. What they match is no part of a page's name, and may be a secret.
 SESSION_FOLDER = r"/\((?:[AFSX]\([\w-]+\))+\)"  # ASP.NET's, for browsers with no cookies
@@ -126,7 +128,7 @@ def normalized(dictionaries: Dictionaries, field: str, ids: Ints, first: Step | 
 
 def as_key(field: str, typed: str) -> str:
     """Spells a typed value as it would be spelled had it come from this field of a log."""
-    if field == "ip":
+    if (field := base_of(field)) == "ip":
         return client_key(typed) or typed
     if field == "country" and len(typed) == 2:
         return typed.upper()

@@ -52,15 +52,15 @@ def parse_span(text: str) -> int | None:
 
 
 def parse_period(text: str) -> Period | None:
-    """Reads a year, a month, a date, or a date and a time, as local time unless it names a zone.
+    """Reads a year, quarter, month, week, date, or date and time, as local time unless it names a zone.
 
-    Gives None for other text, and raises ValueError if the day and the month could be swapped.
+    Gives None for other text. Raises ValueError if day and month could be swapped, or there is no such week.
     """
     text = text.strip()
     if match := re.fullmatch(r"(19[7-9]\d|2[01]\d\d)(?:[-/.年](0?[1-9]|1[0-2])月?)?", text):
-        month = (int(match[1]) - 1970) * 12 + int(match[2] or 1) - 1
-        start = month_start(month)
-        return Period(Moment(start, True), month_start(month + (1 if match[2] else 12)) - start)
+        return _months(int(match[1]), int(match[2] or 1), 1 if match[2] else 12)
+    if match := re.fullmatch(r"(19[7-9]\d|2[01]\d\d)-?(?:[Ww](\d\d?)|[Qq]([1-4]))", text):
+        return _week(int(match[1]), int(match[2])) if match[2] else _months(int(match[1]), 3 * int(match[3]) - 2, 3)
     hour_only = re.fullmatch(r"(.{6,}\d[T ]\d\d?)(Z|[+-][\d:]+)?", text)
     try:
         stamp = read_stamp(f"{hour_only[1]}:00{hour_only[2] or ''}" if hour_only else text)
@@ -70,6 +70,17 @@ def parse_period(text: str) -> Period | None:
         return None
     seconds = min(max(stamp.reading - (stamp.offset or 0), 0), LATEST)
     return Period(Moment(seconds, stamp.offset is None), 3600 if hour_only else stamp.precision)
+
+
+def _months(year: int, month: int, count: int) -> Period:
+    start = month_start(number := (year - 1970) * 12 + month - 1)
+    return Period(Moment(start, True), month_start(number + count) - start)
+
+
+def _week(year: int, week: int) -> Period:
+    if not 1 <= week <= datetime(year, 12, 28).isocalendar().week:
+        raise ValueError(f"{year} has no week {week}")
+    return Period(Moment(max(0, seconds_of(datetime.fromisocalendar(year, week, 1))), True), 7 * DAY)
 
 
 def month_number(seconds: int) -> int:
@@ -108,7 +119,7 @@ def parse_when(text: str, now: int) -> Period:
     if period := parse_period(text):
         return period
     raise ValueError(
-        f"'{text}' is not a time. Write 2024-03-05, 2024-03-05T10:30, 10:30, yesterday or a span such as 15m"
+        f"'{text}' is not a time. Write 2024-03-05, 2024-03-05T10:30, 2024-W10, 10:30, yesterday or a span such as 15m"
     )
 
 

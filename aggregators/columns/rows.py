@@ -1,16 +1,18 @@
 """A set of requests as columns, which is what every aggregator and filter reads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 
 import numpy as np
 import polars as pl
 
 from aggregators.columns.arrays import Ints, constant
 from aggregators.columns.dictionaries import Dictionaries
-from aggregators.columns.fields import field_named
+from aggregators.columns.fields import ROW, field_named
 from aggregators.columns.lazy_columns import LazyColumns
 from aggregators.columns.pairs import PairDictionary, parts_of
 from aggregators.columns.per_key import Derivation
+from aggregators.columns.visit_table import VisitTable
 
 #: Numbers, the ids of keys, or text that has not been encoded yet.
 Column = Ints | pl.Series
@@ -47,6 +49,19 @@ class Rows(LazyColumns):
             return (self._raw[name] if name in self._raw else self.stored(name))[places]
 
         return Rows(self.dictionaries, self._count(places), self.names, load)
+
+    def numbered(self, numbers: Callable[[], Ints]) -> "Rows":
+        """Gives the same rows with the column ROW, in which no two requests may have the same number."""
+
+        def load(name: str) -> Column:
+            return numbers() if name == ROW else self.stored(name)
+
+        return Rows(self.dictionaries, self.height, self.names | {ROW}, load)
+
+    def with_visits(self, visits: VisitTable) -> "Rows":
+        """Gives the same rows, which look up their visits in this table."""
+        (dictionaries := copy(self.dictionaries)).visits = visits
+        return Rows(dictionaries, self.height, self.names, self.stored)
 
     def _count(self, places: Ints | slice) -> int:
         return len(range(self.height)[places]) if isinstance(places, slice) else len(places)

@@ -1,17 +1,63 @@
-"""The table of visits, in which each page view looks up its own."""
+"""The table of visits, in which each request looks up its own."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
-from aggregators.columns.arrays import Ints, Mask, extent, run_starts
-from aggregators.columns.dictionary import UNKNOWN
+from aggregators.columns.arrays import Ints, Mask, distinct, extent, run_starts
+from aggregators.columns.dictionary import UNKNOWN, Dictionary
+
+#: `entry.F`, `exit.F` and `first.F` are the field F of a visit's first or last page view, or of its visitor's first.
+ENTRY, EXIT, FIRST = "entry", "exit", "first"
 
 
-@dataclass(frozen=True)
+def split_attribute(name: str) -> tuple[str, str]:
+    """Splits a name such as `entry.channel` into its two words. For any other name, the first is empty."""
+    which, _, field = name.partition(".")
+    return (which, field) if field and which in (ENTRY, EXIT, FIRST) and "+" not in name else ("", name)
+
+
+@dataclass(frozen=True, eq=False)
+class Paths:
+    """Every page view, so that each can find the one before it and the one after it."""
+
+    #: The columns are `visitor`, `time` in milliseconds, `page`, and `row`, a number that no other page view has.
+    views: pl.DataFrame
+    gap: int
+    pages: Dictionary
+
+    def after(self, earlier: "Paths | None") -> "Paths":
+        """Joins these page views to some others."""
+        return Paths(pl.concat([earlier.views, self.views]), self.gap, self.pages) if earlier else self
+
+    def neighbours(self, name: str, rows: Ints) -> Ints:
+        """Gives the `next_page` or the `previous_page` of the requests with these row numbers."""
+        known, pages = self._by_row["row"], self._by_row[name]
+        if not len(known):
+            return np.zeros(len(rows), np.uint32)
+        places = np.minimum(known.searchsorted(rows), len(known) - 1)
+        return np.where(known[places] == rows, pages[places], UNKNOWN)
+
+    @cached_property
+    def _by_row(self) -> dict[str, Ints]:
+        ids, ranks = distinct(pages := self.views["page"].to_numpy()), np.zeros(extent(pages), np.uint32)
+        ranks[ids] = self.pages.decode(ids).rank("ordinal").fill_null(0).to_numpy()
+        views = self.views.with_columns(rank=ranks[pages]).sort("visitor", "time", "rank", "row")
+        goes_on = (pl.col("visitor").diff() == 0) & ((pl.col("time") // 1000).diff() <= self.gap)
+        found = views.select(
+            "row",
+            previous_page=pl.when(goes_on).then(pl.col("page").shift(1)).otherwise(UNKNOWN),
+            next_page=pl.when(goes_on.shift(-1)).then(pl.col("page").shift(-1)).otherwise(UNKNOWN),
+        )
+        return {column.name: column.to_numpy() for column in found.sort("row")}
+
+
+@dataclass(frozen=True, eq=False)
 class VisitTable:
-    """One row for each visit, sorted by visitor and then by time."""
+    """One row for each visit, sorted by visitor and then by time. A visit's *place* is its index plus 1."""
 
     visitors: Ints
     starts: Ints
@@ -20,16 +66,30 @@ class VisitTable:
     start_ms: Ints
     end_ms: Ints
     views: Ints
-    #: The first and the last page. Of two with the same time, the first is the one that sorts first.
-    entries: Ints
-    exits: Ints
+    #: A visit keeps its number as it grows, and no other visit has it. 0 stands for one that has none yet.
+    numbers: Ints
+    #: The fields of the first and the last page view that were asked for, under names such as `entry.page`.
+    attributes: Mapping[str, Ints]
+    #: The longest pause within a visit, in seconds.
+    gap: int
+    paths: Paths | None = None
 
-    def numbers_of(self, visitors: Ints, times: Ints, is_view: Mask) -> Ints:
-        """Gives each page view the number of its visit, which is the visit's index plus 1. Other rows get UNKNOWN."""
-        numbers, firsts = np.zeros(len(visitors), np.uint32), self._firsts
-        places = np.flatnonzero(is_view & (visitors < len(firsts) - 1))
-        visitors, times = visitors[places].astype(np.intp), times[places]
-        low, high = firsts[visitors], firsts[visitors + 1]
+    def ranges_of(self, visitors: Ints) -> tuple[Ints, Ints]:
+        """Gives the index of each visitor's first visit, and the index after its last."""
+        if 16 * len(self.visitors) < extent(self.visitors[-1:]):  # a few visitors among many
+            return self.visitors.searchsorted(visitors), self.visitors.searchsorted(visitors, "right")
+        visitors = visitors.astype(np.intp)
+        return self._firsts.take(visitors, mode="clip"), self._firsts.take(visitors + 1, mode="clip")
+
+    def places_of(self, visitors: Ints, times: Ints, milliseconds: Ints, is_wanted: Mask) -> Ints:
+        """Finds the visit of each wanted request: that of its visitor's latest page view, if that is within the gap.
+
+        It gives the place of that visit, and UNKNOWN for all other rows.
+        """
+        found, rows = np.zeros(len(visitors), np.uint32), np.flatnonzero(is_wanted)
+        if not len(self.visitors):
+            return found
+        (low, high), times = self.ranges_of(visitors[rows]), times[rows].astype(np.int64)
         # A search among one visitor's visits takes few steps, where one among all visits would take twenty.
         unsettled = np.flatnonzero(high - low > 1)
         while len(unsettled):
@@ -37,22 +97,37 @@ class VisitTable:
             has_begun = self.starts[middle] <= times[unsettled]
             low[unsettled[has_begun]], high[unsettled[~has_begun]] = middle[has_begun], middle[~has_begun]
             unsettled = unsettled[high[unsettled] - low[unsettled] > 1]
-        numbers[places] = np.where(high > low, low + 1, UNKNOWN)
-        return numbers
+        starts = self.starts.take(low, mode="clip")
+        is_within = (high > low) & (starts <= times) & (times - self.gap <= self.ends.take(low, mode="clip"))
+        close = np.flatnonzero(is_within & (starts == times))
+        is_within[close] = self.start_ms[low[close]] <= milliseconds[rows[close]]
+        found[rows] = np.where(is_within, low + 1, UNKNOWN)
+        return found
+
+    def first_places(self, visitors: Ints) -> Ints:
+        """Gives the place of each visitor's first visit, or UNKNOWN if it has none."""
+        low, high = self.ranges_of(visitors)
+        return np.where(high > low, low + 1, UNKNOWN)
+
+    def at(self, name: str, places: Ints) -> Ints:
+        """Gives an attribute of the visits at these places, their `number`, or `returning`.
+
+        The last is 1 for a visitor's first visit, and 2 for a later one.
+        """
+        return self._by_place[name][places]
+
+    def lengths_of(self, numbers: Ints) -> tuple[Ints, Ints]:
+        """Gives the seconds and the page views of the visits with these numbers."""
+        order = np.argsort(self.numbers, kind="stable")
+        indexes = order[self.numbers[order].searchsorted(numbers)]
+        return (self.ends - self.starts)[indexes], self.views[indexes]
 
     @cached_property
     def _firsts(self) -> Ints:
         """The index of each visitor's first visit."""
-        return np.append(0, np.cumsum(np.bincount(self.visitors, minlength=extent(self.visitors))))
+        return np.append(0, np.cumsum(np.bincount(self.visitors)))
 
     @cached_property
-    def by_number(self) -> dict[str, Ints]:
-        """Facts about each visit, indexed by its number. `returning` is 1 for a first visit, and 2 for a later one."""
-        columns = {
-            "entry_page": self.entries,
-            "exit_page": self.exits,
-            "returning": np.uint8(2) - run_starts(self.visitors),
-            "_is_bounce": np.equal(self.views, 1).view(np.int8),
-            "seconds": self.ends - self.starts,
-        }
+    def _by_place(self) -> dict[str, Ints]:
+        columns = {**self.attributes, "number": self.numbers, "returning": np.uint8(2) - run_starts(self.visitors)}
         return {name: np.insert(column, 0, UNKNOWN) for name, column in columns.items()}

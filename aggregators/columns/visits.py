@@ -1,86 +1,174 @@
 """Forms visits: runs of one visitor's page views, each soon after the last. The order of rows does not matter."""
 
-from collections.abc import Sequence
-from dataclasses import fields
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from aggregators.columns.arrays import Ints, Mask, pack, run_starts
+from aggregators.columns.arrays import LOW_HALF, Ints, Mask, pack, run_starts, spans_of
 from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.dictionary import Dictionary
-from aggregators.columns.fields import MILLISECOND, may_be_in_a_visit
+from aggregators.columns.fields import MILLISECOND, NEIGHBOURS, ROW, as_keys, field_named, may_be_in_a_visit
 from aggregators.columns.rows import Rows
-from aggregators.columns.visit_table import VisitTable
+from aggregators.columns.visit_table import ENTRY, EXIT, Paths, VisitTable, split_attribute
 
 DEFAULT_GAP = 1800
-_DICTIONARIES = {"visitors": "visitor", "entries": "page", "exits": "page"}
+_COLUMNS = ("visitors", "starts", "ends", "start_ms", "end_ms", "views", "numbers")
+
+
+@dataclass(frozen=True)
+class VisitRule:
+    """Says where a visit ends, and what must be kept of its page views."""
+
+    gap: int = DEFAULT_GAP
+    #: Names such as `entry.channel` and `exit.page`.
+    attributes: frozenset[str] = frozenset()
+    has_paths: bool = False
+
+    def serving(self, fields: Iterable[str]) -> "VisitRule":
+        """Gives a rule that also keeps what these fields need. They must include those that they are derived from."""
+        fields = set(fields)
+        asked = {name for each in fields if (name := field_named(each).attribute)}
+        pages = {f"{split_attribute(name)[0]}.page" for name in asked}  # which settle ties
+        return VisitRule(self.gap, self.attributes | asked | pages, self.has_paths or not fields.isdisjoint(NEIGHBOURS))
 
 
 class Visits(VisitTable):
     """A table of visits that can be formed from rows, joined with others, and sent to another process."""
 
     @classmethod
-    def of(cls, rows: Rows, gap: int) -> "Visits":
-        """Forms the visits in some rows. A pause of more than `gap` seconds ends a visit."""
+    def of(cls, rows: Rows, rule: VisitRule) -> "Visits":
+        """Forms the visits in some rows. They get their numbers when they are `joined`."""
         places = np.flatnonzero(may_be_in_a_visit(rows))
-        visitors, times, pages = (rows.plain(name)[places].astype(np.uint32) for name in ("visitor", "time", "page"))
-        within = rows[MILLISECOND][places].astype(np.uint16)
-        views = cls(visitors, times, times, within, within, np.ones(len(places), np.uint32), pages, pages)
-        return cls.joined([views], gap, rows.dictionaries)
+
+        def column(name: str) -> Ints:
+            return rows.plain(name)[places].astype(np.uint32)
+
+        visitors, times, within = column("visitor"), column("time"), rows[MILLISECOND][places].astype(np.uint16)
+        attributes = {name: column(as_keys(split_attribute(name)[1])) for name in rule.attributes}
+        ones, paths = np.ones(len(places), np.uint32), None
+        if rule.has_paths:
+            time, row = times.astype(np.int64) * 1000 + within, rows[ROW][places].astype(np.int64)
+            frame = pl.DataFrame({"visitor": visitors, "time": time, "page": column("page"), "row": row})
+            paths = Paths(frame, rule.gap, rows.dictionaries.dictionary("page"))
+        views = cls(visitors, times, times, within, within, ones, 0 * ones, attributes, rule.gap, paths)
+        return views._merged(rows.dictionaries)
 
     @classmethod
-    def joined(cls, parts: Sequence[VisitTable], gap: int, dictionaries: Dictionaries) -> "Visits":
-        """Merges tables of visits. A visitor's visits become one if they overlap or lie within `gap` seconds."""
+    def joined(cls, parts: Sequence[VisitTable], dictionaries: Dictionaries, last_number: int | None = 0) -> "Visits":
+        """Merges some tables, and gives the visits that have no number the ones after any `last_number`.
 
-        def whole(name: str) -> Ints:
-            return np.concatenate([np.zeros(0, np.uint16), *(getattr(part, name) for part in parts)])
+        A visitor's visits become one if they overlap or lie within the gap. It keeps the lowest of their numbers.
+        """
+        visits = cls._stacked(parts)._merged(dictionaries)
+        if last_number is not None:
+            new = np.flatnonzero(visits.numbers == 0)
+            visits.numbers[new] = last_number + 1 + np.arange(len(new))
+        return visits
 
-        order = np.argsort(pack(whole("visitors"), whole("starts")), kind="stable")  # fast on sorted runs
-        visitors, starts, ends = (whole(name)[order] for name in ("visitors", "starts", "ends"))
-        if not len(order):
-            return cls(*(visitors,) * len(fields(cls)))
+    def of_visitors(self, visitors: Ints) -> "Visits":
+        """Gives the visits of some visitors, whose ids must ascend."""
+        return self._take(self._indexes_of(visitors))
+
+    def updated(self, newer: "Visits") -> "Visits":
+        """Gives a table in which the visitors that `newer` has have only the visits that they have there."""
+        is_kept = np.ones(len(self.visitors) + len(newer.visitors), np.bool_)
+        is_kept[self._indexes_of(newer.visitors[run_starts(newer.visitors)])] = False
+        order = np.argsort((both := self._stacked([self, newer])).visitors, kind="stable")
+        return both._take(order[is_kept[order]])
+
+    def to_frames(self, dictionaries: Dictionaries) -> list[pl.DataFrame]:
+        """Gives the table, and any paths, with keys in place of ids, for another process. Each begins with visitors."""
+        frames = [pl.DataFrame({name: getattr(self, name) for name in _COLUMNS} | dict(self.attributes))]
+        return [
+            frame.with_columns(
+                dictionaries.dictionary(owner).decode(column.to_numpy()).alias(column.name)
+                for column in frame
+                if (owner := _owner(column.name))
+            )
+            for frame in frames + ([self.paths.views] if self.paths else [])
+        ]
+
+    @classmethod
+    def from_frame(cls, frame: pl.DataFrame, rule: VisitRule, dictionaries: Dictionaries) -> "Visits":
+        """Reads any rows of a frame from `to_frames`. The result is unsorted until it has been `joined`."""
+        columns = {
+            each.name: dictionaries.dictionary(owner).encode(each) if (owner := _owner(each.name)) else each.to_numpy()
+            for each in frame
+        }
+        if "row" in columns:
+            paths = Paths(pl.DataFrame(columns), rule.gap, dictionaries.dictionary("page"))
+            return replace(cls.none(rule), paths=paths)
+        own = {name: columns.pop(name) for name in _COLUMNS}
+        return cls(**own | {"numbers": 0 * own["numbers"]}, attributes=columns, gap=rule.gap, paths=None)
+
+    @classmethod
+    def none(cls, rule: VisitRule) -> "Visits":
+        """Gives a table with no visits."""
+        ids, within = np.zeros(0, np.uint32), np.zeros(0, np.uint16)
+        return cls(ids, ids, ids, within, within, ids, ids, dict.fromkeys(rule.attributes, ids), rule.gap)
+
+    @classmethod
+    def _stacked(cls, parts: Sequence[VisitTable]) -> "Visits":
+        columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS}
+        attributes = {name: np.concatenate([part.attributes[name] for part in parts]) for name in parts[0].attributes}
+        some = [part.paths for part in parts if part.paths]
+        paths = replace(some[0], views=pl.concat([each.views for each in some])) if some else None
+        return cls(**columns, attributes=attributes, gap=parts[0].gap, paths=paths)
+
+    def _take(self, indexes: Ints) -> "Visits":
+        attributes = {name: column[indexes] for name, column in self.attributes.items()}
+        return Visits(**{name: getattr(self, name)[indexes] for name in _COLUMNS}, attributes=attributes, gap=self.gap)
+
+    def _indexes_of(self, visitors: Ints) -> Ints:
+        visitors = visitors.astype(self.visitors.dtype)  # or the search would convert the whole table
+        return spans_of(self.visitors.searchsorted(visitors), self.visitors.searchsorted(visitors, "right"))
+
+    def _merged(self, dictionaries: Dictionaries) -> "Visits":
+        if not len(self.visitors):
+            return self
+        parts = self._take(np.argsort(pack(self.visitors, self.starts), kind="stable"))  # fast on sorted runs
+        visitors, starts, ends = parts.visitors, parts.starts, parts.ends
         # With the visitor in the high bits, the running maximum is the latest end so far of this visitor alone.
         is_first = run_starts(visitors)
-        is_first[1:] |= pack(visitors, starts)[1:] > np.maximum.accumulate(pack(visitors, ends))[:-1] + gap
-        firsts, numbers = np.flatnonzero(is_first), np.cumsum(is_first, dtype=np.uint32) - np.uint32(1)
-        first_times, last_times, pages = (
-            starts[firsts],
-            np.maximum.reduceat(ends, firsts),
-            dictionaries.dictionary("page"),
-        )
+        is_first[1:] |= pack(visitors, starts)[1:] > np.maximum.accumulate(pack(visitors, ends))[:-1] + self.gap
+        firsts, visits = np.flatnonzero(is_first), np.cumsum(is_first, dtype=np.uint32) - np.uint32(1)
+        first_times, last_times, attributes = starts[firsts], np.maximum.reduceat(ends, firsts), {}
 
-        def edge(ms: str, page: str, is_in_its_second: Mask, *, is_last: bool) -> tuple[Ints, Ints]:
-            """The millisecond and the page at one end of each visit."""
-            places, owners = order[is_in_its_second], numbers[is_in_its_second]
-            within = whole(ms)[places]
-            best = (np.maximum if is_last else np.minimum).reduceat(within, np.flatnonzero(run_starts(owners)))
-            is_there = within == best[owners]
-            return best, _one_each(owners[is_there], whole(page)[places[is_there]], pages, is_last=is_last)
+        def edge(which: str, milliseconds: Ints, is_in_its_second: Mask) -> Ints:
+            """Gives the millisecond at one end of each visit, and fills in the attributes of the page view there."""
+            places = np.flatnonzero(is_in_its_second)
+            owners, within = visits[places], milliseconds[places]
+            best = (np.maximum if which == EXIT else np.minimum).reduceat(within, np.flatnonzero(run_starts(owners)))
+            places, page = places[within == best[owners]], f"{which}.page"
+            for name in sorted((each for each in self.attributes if each.startswith(which)), key=page.__ne__):
+                ids, dictionary = parts.attributes[name][places], dictionaries.dictionary(name)
+                attributes[name] = one_each(visits[places], ids, len(firsts), dictionary, is_last=which == EXIT)
+                places = places[ids == attributes[name][visits[places]]] if name == page else places
+            return best
 
-        start_ms, entries = edge("start_ms", "entries", starts == first_times[numbers], is_last=False)
-        end_ms, exits = edge("end_ms", "exits", ends == last_times[numbers], is_last=True)
-        views = np.add.reduceat(whole("views")[order], firsts, dtype=np.uint32)
-        return cls(visitors[firsts], first_times, last_times, start_ms, end_ms, views, entries, exits)
-
-    def to_frame(self, dictionaries: Dictionaries) -> pl.DataFrame:
-        """Gives the table with keys in place of ids, for another process."""
-        columns = {each.name: getattr(self, each.name) for each in fields(self)}
-        keys = {name: dictionaries.dictionary(owner).decode(columns[name]) for name, owner in _DICTIONARIES.items()}
-        return pl.DataFrame(columns | keys)
-
-    @classmethod
-    def from_frame(cls, frame: pl.DataFrame, dictionaries: Dictionaries) -> "Visits":
-        """Reads a table from `to_frame`. It is unsorted until it has been through `joined`."""
-        ids = {name: dictionaries.dictionary(owner).encode(frame[name]) for name, owner in _DICTIONARIES.items()}
-        return cls(**{column.name: ids.get(column.name, column.to_numpy()) for column in frame})
+        start_ms = edge(ENTRY, parts.start_ms, starts == first_times[visits])
+        end_ms = edge(EXIT, parts.end_ms, ends == last_times[visits])
+        views = np.add.reduceat(parts.views, firsts, dtype=np.uint32)
+        # Less 1, the 0 that stands for no number wraps around to the highest.
+        numbers = np.minimum.reduceat(parts.numbers + np.uint32(LOW_HALF), firsts) + np.uint32(1)
+        columns = visitors[firsts], first_times, last_times, start_ms, end_ms, views, numbers
+        return Visits(*columns, attributes, self.gap, self.paths)
 
 
-def _one_each(numbers: Ints, pages: Ints, dictionary: Dictionary, *, is_last: bool) -> Ints:
-    """Picks one page for each visit number: the one that sorts first, or last. `numbers` must ascend."""
-    chosen = pages[run_starts(numbers)]
-    if len(tied := np.flatnonzero(np.isin(numbers, numbers[pages != chosen[numbers]]))):
-        frame = pl.DataFrame({"number": numbers[tied], "id": pages[tied], "page": dictionary.decode(pages[tied])})
-        best = frame.sort("page", descending=is_last).unique("number", keep="first")
-        chosen[best["number"].to_numpy()] = best["id"].to_numpy()
+def _owner(column: str) -> str:
+    """Names the dictionary of a frame's column, if that holds ids."""
+    return "visitor" if column == "visitors" else column if column in ("visitor", "page") or "." in column else ""
+
+
+def one_each(groups: Ints, ids: Ints, count: int, dictionary: Dictionary, *, is_last: bool = False) -> Ints:
+    """Picks one of the ids in each of `count` groups: that of the known key which sorts first, or last."""
+    chosen, is_tied = np.zeros(count, np.uint32), np.zeros(count, np.bool_)
+    chosen[groups] = ids
+    is_tied[groups[ids != chosen[groups]]] = True
+    if len(tied := np.flatnonzero(is_tied[groups])):
+        frame = pl.DataFrame({"group": groups[tied], "id": ids[tied], "key": dictionary.decode(ids[tied])})
+        best = frame.sort("key", descending=is_last, nulls_last=True).unique("group", keep="first")
+        chosen[best["group"].to_numpy()] = best["id"].to_numpy()
     return chosen

@@ -14,7 +14,7 @@ from aggregators.measures.contract import Aggregator
 from aggregators.measures.distinct import Distinct, Viewers
 from aggregators.measures.quantiles import PERCENTS, Quantiles, are_too_few
 from aggregators.measures.sums import Sum
-from aggregators.measures.visit_counts import VisitCount
+from aggregators.measures.visit_counts import BOUNCES, SECONDS, VISITS, VisitCount
 
 #: What each measure means, for the reader of a report.
 _MEANINGS = {
@@ -41,7 +41,7 @@ Inputs = tuple[Callable[[str | None], Aggregator[Any]], ...]
 class Style:
     """How a measure is shown."""
 
-    unit: Literal["count", "bytes", "ms", "seconds", "percent"] = "count"
+    unit: Literal["count", "bytes", "ms", "seconds", "percent", "number"] = "count"
     #: The keyboard key that sorts by it.
     key: str = ""
     #: Its position in the dashboard's header, if it is there by default.
@@ -77,11 +77,17 @@ class Measure:
     style: Style = field(default_factory=Style)
     #: It costs enough that the dashboard counts it only when it is shown.
     is_costly: bool = False
+    #: It is a share, a mean or a percentile, and so says little of a few requests.
+    is_typical: bool = False
+    #: The fields that the user named in it.
+    named_fields: tuple[str, ...] = ()
+    #: What it means, if it is not in the catalog.
+    about: str = ""
 
     @property
     def meaning(self) -> str:
         """A sentence that explains the measure to the reader of a report."""
-        return _MEANINGS.get(self.name) or f"{self.title}, as the log has it, summed"
+        return self.about or _MEANINGS.get(self.name) or f"{self.title}, as the log has it, summed"
 
     def aggregators(self, dimension: str | None) -> list[Aggregator[Any]]:
         """Gives the aggregators that it needs for a dimension, or with None for the totals."""
@@ -102,7 +108,8 @@ def _percentile(name: str, title: str, percent: int, style: Style) -> Measure:
         is_untold = (timed == 0) | (are_too_few(timed, requests) & (percent < 100))
         return pl.Series(durations, dtype=pl.Int64).scatter(np.flatnonzero(is_untold), None)
 
-    return Measure(name, title, "duration_ms", (Quantiles, Sum), finish, is_standard=True, style=style)
+    inputs = Quantiles, Sum
+    return Measure(name, title, "duration_ms", inputs, finish, is_standard=True, style=style, is_typical=percent < 100)
 
 
 def percentage(part: Ints, whole: Ints) -> pl.Series:
@@ -112,7 +119,7 @@ def percentage(part: Ints, whole: Ints) -> pl.Series:
 
 
 def _mean_length(visits: Ints) -> pl.Series:
-    count, seconds = visits.T
+    count, seconds = visits[:, VISITS], visits[:, SECONDS]
     return pl.Series((2 * seconds + count) // np.maximum(2 * count, 1)).scatter(np.flatnonzero(count == 0), None)
 
 
@@ -120,7 +127,10 @@ def _of_views(name: str, title: str, needs: str, inputs: Inputs, style: Style, *
     return Measure(name, title, needs, inputs, style=style, is_costly=True, **more)
 
 
-_BOUNCES = partial(Sum, column="_is_bounce")
+def _of_visits(name: str, title: str, style: Style, finish: Callable[[Ints], pl.Series], **more: Any) -> Measure:
+    return _of_views(name, title, "_visit", (VisitCount,), style, finish=finish, **more)
+
+
 _ALL = (
     _sum("pv", "PV", Style(key="p", rank=0, min_width=70)),
     Measure(
@@ -150,6 +160,7 @@ _ALL = (
         (partial(Sum, column="errors"), Sum),
         percentage,
         style=Style("percent", "%", about="5xx, as a share"),
+        is_typical=True,
     ),
     _of_views(
         "views",
@@ -163,27 +174,23 @@ _ALL = (
     _of_views(
         "viewers", "Visitors", "_viewer", (Viewers,), Style(key="r", about="visitors with a page view"), only_grows=True
     ),
-    _of_views(
-        "visits", "Visits", "_visit", (VisitCount,), Style(key="v"), finish=lambda visits: pl.Series(visits[:, 0])
+    _of_visits("visits", "Visits", Style(key="v", rank=4), lambda sums: pl.Series(sums[:, VISITS])),
+    _of_visits(
+        "bounces",
+        "Bounces",
+        Style(key="x", about="visits of one page view"),
+        lambda sums: pl.Series(sums[:, BOUNCES]),
+        adds_up=True,
     ),
-    _of_views(
-        "bounces", "Bounces", "_visit", (_BOUNCES,), Style(key="x", about="visits of one page view"), adds_up=True
-    ),
-    _of_views(
+    _of_visits(
         "bounce_pct",
         "Bounce %",
-        "_visit",
-        (_BOUNCES, VisitCount),
         Style("percent", "X"),
-        finish=lambda bounces, visits: percentage(bounces, visits[:, 0]),
+        lambda sums: percentage(sums[:, BOUNCES], sums[:, VISITS]),
+        is_typical=True,
     ),
-    _of_views(
-        "visit_s",
-        "Length",
-        "_visit",
-        (VisitCount,),
-        Style("seconds", "l", about="of a visit, on average"),
-        finish=_mean_length,
+    _of_visits(
+        "visit_s", "Length", Style("seconds", "l", about="of a visit, on average"), _mean_length, is_typical=True
     ),
 )
 MEASURES = {measure.name: measure for measure in _ALL}

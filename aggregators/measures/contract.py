@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
+import numpy as np
 import polars as pl
 
-from aggregators.columns.arrays import Ints, constant
+from aggregators.columns.arrays import Ints, Mask, constant
 from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.rows import Rows
 
@@ -82,6 +83,19 @@ class Aggregator(ABC, Generic[State]):
     def without(self, whole: State, part: State) -> State:
         """Subtracts the rows of `part` from those of `whole`, into a new state. Only if `can_subtract`."""
         raise NotImplementedError
+
+    def counts(self, rows: Rows) -> Mask:
+        """Marks the rows that make a difference to it."""
+        return np.ones(rows.height, np.bool_)
+
+    def revised(self, state: State, gone: Rows, come: Rows) -> State | None:
+        """Takes some rows out of a state and puts others in, after visits have changed. None if it cannot.
+
+        The rows that are `gone` have the visits as they were, and those that have `come` have them as they are.
+        """
+        if gone.height and not self.can_subtract:
+            return None
+        return self.merge(self.without(state, self.map(gone)) if gone.height else state, self.map(come))
 
     def may_have_fallen(self, state: State) -> bool:
         """Whether a result that normally only grows may have fallen, as a sum does with negative amounts."""

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from aggregators.columns.arrays import LOW_HALF, Ints, Mask, constant, extent, narrowed
+from aggregators.columns.dictionary import UNKNOWN
 from aggregators.columns.rows import Rows
 from aggregators.measures.bitmaps import Bitmaps, VisitorPairs
 from aggregators.measures.contract import Aggregator, BeyondSummary
@@ -120,9 +121,13 @@ class Distinct(Aggregator[VisitorSets]):
         """Gives a state with no visitors."""
         return VisitorSets()
 
+    def counts(self, rows: Rows) -> Mask:
+        """Marks the rows that have a visitor."""
+        return np.not_equal(rows.plain(self.fields[0]), UNKNOWN)
+
     def map(self, rows: Rows) -> VisitorSets:
         """Buffers the (key, visitor) pair of each row."""
-        return VisitorSets.of(self.keys_of(rows), rows[self.reads[0]])
+        return VisitorSets.of(self.keys_of(rows), rows.plain(self.fields[0]))
 
     def result(self, state: VisitorSets, keys: Ints) -> Ints:
         """Gives the number of distinct visitors of each key."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from aggregators.columns.arrays import LOW_HALF, Ints, pack, run_starts
+from aggregators.columns.arrays import LOW_HALF, Ints, pack, run_starts, spans_of
 from aggregators.measures.pair_sets import MOST_WAITING, RUN_RATIO
 
 _LEAST_BATCH = 1 << 20
@@ -72,16 +72,24 @@ class Histogram:
         values: list[Ints] = [np.zeros(0, np.int64)]
         counts: list[Ints] = [np.zeros(0, np.int64)]
         for run in self.compact().runs:
-            starts = run.values.searchsorted(lows)
-            lengths = run.values.searchsorted(highs) - starts
-            places = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+            places = spans_of(run.values.searchsorted(lows), run.values.searchsorted(highs))
             values.append(run.values[places])
             counts.append(run.before[places + 1] - run.before[places])
         return Run.of(np.concatenate(values), np.concatenate(counts))
 
+    def whole(self) -> Run:
+        """Gathers all values into one run."""
+        runs = self.compact().runs
+        return runs[0] if len(runs) == 1 else self.within(np.array([0]), np.array([np.iinfo(np.int64).max]))
+
+    def without(self, part: "Histogram") -> "Histogram":
+        """Subtracts another histogram, into a new one, by adding its runs with negative counts."""
+        taken = [Run(run.values, -run.before) for run in part.compact().runs if len(run.values)]
+        return Histogram(runs=[*self.compact().runs, *taken])
+
     def columns(self) -> dict[str, Ints]:
         """Lists each packed key and value, with how often the two occurred together."""
-        run = self.within(np.array([0]), np.array([np.iinfo(np.int64).max]))
+        run = self.whole()
         return {"key": run.values >> 32, "value": run.values & LOW_HALF, "amount": run.counts}
 
     @classmethod

@@ -1,7 +1,8 @@
 """Running counts and sums per key: PV, bytes, phone flow, word count."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 import numpy as np
 
@@ -76,6 +77,12 @@ class Tally:
         """Gives the ids whose sum is not zero."""
         return np.flatnonzero(self.compact().sums)
 
+    def without(self, part: "Tally") -> "Tally":
+        """Subtracts another tally, into a new one."""
+        sums, keys = self.compact().sums.copy(), part.present()
+        (sums := grown(sums, extent(keys)))[keys] -= part.of(keys)
+        return Tally(sums=sums, magnitude=self.magnitude, has_negatives=self.has_negatives)
+
     def take_touched(self) -> tuple[Ints | None, int]:
         """Gives the ids added to since the last call (None if too many), and how many ids have a sum."""
         touched, self._touched, self._touched_count = self.compact()._touched, [np.zeros(0, np.int64)], 0
@@ -91,6 +98,45 @@ class Tally:
             self.sums = grown(self.sums, extent(ids))
             self._touched.append(ids.copy())
             self._key_count += len(distinct(ids[self.sums[ids] == 0]))
+
+
+@dataclass
+class Tallies:
+    """Keeps several sums for each id. Those that it has no tally for are zero."""
+
+    tallies: list[Tally] = field(default_factory=list)
+
+    @classmethod
+    def of_amounts(cls, ids: Ints, amounts: Sequence[Ints]) -> "Tallies":
+        """Makes a tally for each column of amounts."""
+        return cls([Tally.of_amounts(ids, each) if each.any() else Tally() for each in amounts])
+
+    @classmethod
+    def of_columns(cls, columns: Mapping[str, Ints]) -> "Tallies":
+        """Rebuilds the sums from the table that `columns` gave."""
+        return cls.of_amounts(columns["key"], [each for name, each in columns.items() if name != "key"])
+
+    def merge(self, other: "Tallies") -> "Tallies":
+        """Adds the sums of others to these."""
+        self.tallies = [(own or Tally()).merge(more or Tally()) for own, more in self._paired(other)]
+        return self
+
+    def without(self, part: "Tallies") -> "Tallies":
+        """Subtracts other sums, into new ones."""
+        return Tallies([(own or Tally()).without(less or Tally()) for own, less in self._paired(part)])
+
+    def of(self, ids: Ints, width: int) -> Ints:
+        """Gives a row of so many sums for each id."""
+        zeros = [np.zeros(len(ids), np.int64)] * (width - len(self.tallies))
+        return np.column_stack([*(each.of(ids) for each in self.tallies), *zeros])
+
+    def columns(self) -> dict[str, Ints]:
+        """Lists the ids that have any sum, with all of theirs."""
+        ids = distinct(np.concatenate([np.zeros(0, np.int64), *(each.present() for each in self.tallies)]))
+        return {"key": ids} | {f"sum {number}": each.of(ids) for number, each in enumerate(self.tallies)}
+
+    def _paired(self, other: "Tallies") -> Iterator[tuple[Tally | None, Tally | None]]:
+        return zip_longest(self.tallies, other.tallies)
 
 
 @dataclass(frozen=True)
@@ -140,9 +186,7 @@ class Sum(Aggregator[Tally]):
 
     def without(self, whole: Tally, part: Tally) -> Tally:
         """Subtracts one tally from another, into a new one."""
-        sums, keys = whole.compact().sums.copy(), part.present()
-        (sums := grown(sums, extent(keys)))[keys] -= part.of(keys)
-        return Tally(sums=sums, magnitude=whole.magnitude, has_negatives=whole.has_negatives)
+        return whole.without(part)
 
     def may_have_fallen(self, state: Tally) -> bool:
         """Whether any amount was negative."""

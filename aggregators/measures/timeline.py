@@ -42,8 +42,8 @@ class Timeline(Aggregator[Histogram]):
         return Histogram.of_columns(columns)
 
     def without(self, whole: Histogram, part: Histogram) -> Histogram:
-        """Subtracts one histogram from another, by adding its runs with negative counts."""
-        return Histogram(runs=[*whole.compact().runs, *(Run(run.values, -run.before) for run in part.compact().runs)])
+        """Subtracts one histogram from another."""
+        return whole.without(part)
 
     def map(self, rows: Rows) -> Histogram:
         """Counts the rows that have a time, by outcome and second."""

@@ -15,7 +15,7 @@ import polars as pl
 from aggregators.columns.addresses import Network, in_networks
 from aggregators.columns.arrays import Ints, Mask
 from aggregators.columns.calendars import extent_of
-from aggregators.columns.fields import AMOUNTS, DIMENSIONS, NO_TIME, PARAMETER_PREFIX, Kind, field_named
+from aggregators.columns.fields import AMOUNTS, DIMENSIONS, NO_TIME, PARAMETER_PREFIX, Kind, base_of, field_named
 from aggregators.columns.keys import NUMBER, as_key, readable, valid_text
 from aggregators.columns.moments import Period, parse_period
 from aggregators.columns.pairs import parts_of
@@ -37,6 +37,7 @@ COMPARISONS = _ORDERINGS | {"=": operator.eq, "!=": operator.ne}
 #: In these, a space always ends the value.
 _NO_SPACES = (Kind.WORD, Kind.FLAG, Kind.PERIOD, Kind.AMOUNT)
 _STATUS_CLASS = re.compile(r"[1-9]xx", re.IGNORECASE)
+_PAGES = re.compile(r"/[^,]*(?:, ?/[^,]*)+")
 _MEMBER = re.compile(r"[0-9.]+|[1-9]xx|[\w.\[\]/-]*:[\w.:\[\]/-]+", re.ASCII)
 
 
@@ -88,8 +89,8 @@ class Condition:
             for gap in _NEXT_CONDITION.finditer(value):
                 if (
                     ends_at_a_space
-                    or gap[1] in (*DIMENSIONS, *AMOUNTS, *own_fields)
-                    or gap[1].startswith(PARAMETER_PREFIX)
+                    or base_of(gap[1]) in (*DIMENSIONS, *AMOUNTS, *own_fields)
+                    or base_of(gap[1]).startswith(PARAMETER_PREFIX)
                 ):
                     value, rest = value[: gap.start()], cls.parse_all(value[gap.end() :], own_fields)
                     break
@@ -104,7 +105,11 @@ class Condition:
         """Makes the condition that selects exactly one row of a table, in the plainest spelling that does."""
         negation = "!" if exclude else ""
         plain = cls(field, f"{negation}=", UNKNOWN_TEXT if key is None else key)
-        if key is None or plain._kind is Kind.PERIOD or (field_named(field).is_calendar and extent_of(field, key)):
+        if (
+            key is None
+            or plain._kind is Kind.PERIOD
+            or (field_named(field).is_calendar and extent_of(base_of(field), key))
+        ):
             return plain
         is_one_word = key == key.strip() and not key.startswith(("=", "@")) and not _NEXT_CONDITION.search(key)
         return (
@@ -167,6 +172,10 @@ class Condition:
         return field_named(self.field).kind
 
     @property
+    def _base(self) -> str:
+        return base_of(self.field)
+
+    @property
     def _test(self) -> str:
         return self.op.removeprefix("!")
 
@@ -176,8 +185,19 @@ class Condition:
         is_list = self._test == "=" and self._kind in (Kind.WORD, Kind.PERIOD)
         if is_list and self._kind is Kind.PERIOD and re.search("[A-Za-z]{3}", self.value):  # May 19, 2015
             is_list = UNKNOWN_TEXT in self.value
+        if self.is_list_of_pages:
+            return [self.value, *(choice.strip() for choice in self.value.split(","))]
         choices = [choice.strip() for choice in self.value.split(",")] if is_list else [self.value]
         return list(filter(None, choices)) or [self.value]
+
+    @property
+    def is_list_of_pages(self) -> bool:
+        """Whether it is written like `page=/cart,/pay`. If some page has just that name, `as_one_key` is meant."""
+        return self._test == "=" and self._kind is Kind.URL and bool(_PAGES.fullmatch(self.value))
+
+    def as_one_key(self) -> "Condition":
+        """Gives the condition that takes its value as one key, commas and all."""
+        return replace(self, op=f"{self.op}=")
 
     @property
     def _is_about_periods(self) -> bool:
@@ -187,9 +207,9 @@ class Condition:
     def _is_literal(self) -> bool:
         if self.names_a_file:
             return self.keys is None
-        is_class = self.field == "status" and _STATUS_CLASS.fullmatch(self.value)
+        is_class = self._base == "status" and _STATUS_CLASS.fullmatch(self.value)
         is_flag = self._kind is Kind.FLAG and self.value != "true"
-        is_network = self.field == "ip" and "/" in self.value
+        is_network = self._base == "ip" and "/" in self.value
         is_special = is_class or is_flag or is_network or self.choices != [self.value] or self.value == UNKNOWN_TEXT
         is_special = is_special or self._may_be_a_member or field_named(self.field).is_calendar
         return self._test == "==" or (self._test == "=" and not is_special)
@@ -209,7 +229,7 @@ class Condition:
             return None if is_right else f"{self.field} is compared with a number"
         if self._test == "~":
             return regex_mistake(self.value)
-        if self._test in _ORDERINGS and not re.match(NUMBER, self.value) and (self.field == "status" or not self.value):
+        if self._test in _ORDERINGS and not re.match(NUMBER, self.value) and (self._base == "status" or not self.value):
             return f"{self.field}{self.op} needs a {'number' if self.field == 'status' else 'value'}"
         known = [choice for choice in self.choices if self._test != "=" or choice not in ("", UNKNOWN_TEXT)]
         return None if self._test == "==" else next(filter(None, map(self.mistake_in, known)), None)
@@ -227,14 +247,14 @@ class Condition:
                 return str(doubt)
         if self._test != "=":
             return None
-        if self.field == "ip" and "/" in choice:
+        if self._base == "ip" and "/" in choice:
             try:
                 ipaddress.ip_network(choice, strict=False)
             except ValueError:
                 return f"'{choice}' is not a network, as in 10.0.0.0/8"
         if self._kind is Kind.FLAG and choice.lower() not in ("true", "false"):
             return f"{self.field} is true or false"
-        if self.field == "status" and not re.match(NUMBER, choice) and not _STATUS_CLASS.fullmatch(choice):
+        if self._base == "status" and not re.match(NUMBER, choice) and not _STATUS_CLASS.fullmatch(choice):
             return "status is a number or a class, as in 404 or 5xx"
         return None
 
@@ -278,9 +298,9 @@ class Condition:
 
     def _among(self, keys: pl.Series, listed: frozenset[str]) -> pl.Series:
         holds = keys.is_in(self._listed_keys).fill_null(UNKNOWN_TEXT in listed)
-        if self.field == "ip":
+        if self._base == "ip":
             return holds | in_networks(keys, self._listed_networks)
-        classes = filter(_STATUS_CLASS.fullmatch, listed) if self.field == "status" else ()
+        classes = filter(_STATUS_CLASS.fullmatch, listed) if self._base == "status" else ()
         return reduce(operator.or_, (self._equal(keys, each) for each in classes), holds)
 
     @cached_property
@@ -298,12 +318,12 @@ class Condition:
         """
         if not field_named(self.field).is_calendar:
             return None
-        extents = [extent_of(self.field, choice) for choice in self.choices]
+        extents = [extent_of(self._base, choice) for choice in self.choices]
         if not all(extents):
             return None
 
         def holds(key: str | None) -> bool:
-            if not (extent := extent_of(self.field, key)):
+            if not (extent := extent_of(self._base, key)):
                 return self._test == "=" and key in self.choices
             sides = ((extent[0] >= end) - (extent[0] < start) for start, end in filter(None, extents))
             return any(COMPARISONS[self._test](side, 0) for side in sides)
@@ -316,12 +336,12 @@ class Condition:
         if self._kind is Kind.FLAG:
             # Hiding bots must not also hide the requests that name no agent.
             return keys.eq_missing("true") == (choice.lower() == "true")
-        if self.field == "ip" and "/" in choice:
+        if self._base == "ip" and "/" in choice:
             return in_networks(keys, [ipaddress.ip_network(choice, strict=False)])
-        if self.field == "status" and _STATUS_CLASS.fullmatch(choice):
+        if self._base == "status" and _STATUS_CLASS.fullmatch(choice):
             return keys.str.contains(f"^{choice[0]}[0-9][0-9]$")
         if self._may_be_a_member:
-            is_class = "status" in self.field and _STATUS_CLASS.fullmatch(choice)
+            is_class = "status" in self._base and _STATUS_CLASS.fullmatch(choice)
             member = f"{choice[0]}[0-9][0-9]" if is_class else re.sub(r"([.\[\]])", r"\\\1", choice)
             return keys.str.contains(f"(?:^|, ?| : ){member}(?:$|,| : )")
         return keys == as_key(self.field, choice)

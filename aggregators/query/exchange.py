@@ -38,8 +38,9 @@ def export(
     for aggregator, state in reduction.states.items():
         columns = aggregator.columns(state, is_final=is_final)
         frame = aggregator.to_frame(columns, reduction.dictionaries)
-        if cut_by := next((pair for pair in aggregator.dictionaries().items() if pair[0] in columns), None):
-            parts = in_buckets(frame, reduction.dictionaries, cut_by[1], columns[cut_by[0]], buckets)
+        cut_by = "visitor" if "visitor" in columns else "key"
+        if owner := aggregator.dictionaries().get(cut_by):
+            parts = in_buckets(frame, reduction.dictionaries, owner, columns[cut_by], buckets)
             yield from ((bucket, aggregator, part) for bucket, part in parts)
         else:
             yield FIRST_BUCKET, aggregator, frame

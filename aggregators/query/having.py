@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from aggregators.columns.arrays import Mask
-from aggregators.measures.catalog import MEASURES
 from aggregators.query.conditions import COMPARISONS
+from aggregators.query.measures import MEASURES_HELP, is_measure
 
-_ONE = r"\s*(\w+)\s*(<=|>=|!=|<|>|=)=?\s*(-?[0-9]{1,18}(?:\.[0-9]+)?)%?(?:\s+and\b|,|\s|$)"
+_ONE = r"\s*(\w+|[\w.]+\([^()]*\))\s*(<=|>=|!=|<|>|=)=?\s*(-?[0-9]{1,18}(?:\.[0-9]+)?)%?(?:\s+and\b|,|\s|$)"
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class Having:
         if not re.fullmatch(rf"(?:{_ONE})+\s*", text):
             raise ValueError(f"'{text}' is not MEASURE OP NUMBER, as in pv>=100")
         tests = [cls(*parts) for parts in re.findall(_ONE, text)]
-        if unknown := next((test.measure for test in tests if test.measure not in MEASURES), None):
-            raise ValueError(f"'{unknown}' is not a measure. Pick from: {', '.join(MEASURES)}")
+        if unknown := next((test.measure for test in tests if not is_measure(test.measure)), None):
+            raise ValueError(f"'{unknown}' is not a measure. Pick from: {MEASURES_HELP}")
         return tests
 
     def __str__(self) -> str:

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
 
-from aggregators.measures.catalog import MEASURES
 from aggregators.measures.contract import Aggregator
 from aggregators.measures.spans import Extremes, Span
 from aggregators.measures.sums import Sum
 from aggregators.measures.timeline import Buckets, Chart, Timeline
 from aggregators.query.having import Having
+from aggregators.query.measures import measure_named
 from aggregators.query.selection import Selection
 
 if TYPE_CHECKING:  # a batch run starts sooner without it
@@ -110,18 +110,18 @@ class Query:
     def aggregators(self, axis: Span | None = None) -> list[Aggregator[Any]]:
         """Lists the aggregators that answer it. A `chart_measure` can be counted only once the `axis` is known."""
         needed: list[Aggregator[Any]] = [Sum(None), Extremes()]
-        needed += [aggregator for name in self.totals for aggregator in MEASURES[name].aggregators(None)]
+        needed += [aggregator for name in self.totals for aggregator in measure_named(name).aggregators(None)]
         for table in self.tables:
             needed.append(Sum(table.dimension))
             needed += [
                 each
                 for name in (*table.measures, *(test.measure for test in table.having))
-                for each in MEASURES[name].aggregators(table.dimension)
+                for each in measure_named(name).aggregators(table.dimension)
             ]
         if self.chart_buckets:
             needed.append(Timeline())
         if self.chart_measure and (buckets := self.buckets(axis)):
-            needed += MEASURES[self.chart_measure].aggregators(buckets.name)
+            needed += measure_named(self.chart_measure).aggregators(buckets.name)
         return list(dict.fromkeys(needed))
 
 

@@ -11,6 +11,7 @@ import polars as pl
 from aggregators.columns.arrays import Ints, distinct, run_starts
 from aggregators.columns.calendars import WEEKDAYS
 from aggregators.columns.dictionary import Dictionary
+from aggregators.columns.fields import base_of
 from aggregators.columns.keys import NUMBER
 from aggregators.columns.pairs import PairDictionary, split_keys
 from aggregators.query.query import Table
@@ -34,7 +35,7 @@ def _key_order(keys: pl.Series) -> list[pl.Series]:
     if numbers.null_count() < len(keys):
         is_number = keys.str.contains(NUMBER).fill_null(False).to_numpy()
         values[is_number] = numbers.to_numpy()[is_number]
-    for place, day in enumerate(WEEKDAYS if keys.name == "weekday" else ()):
+    for place, day in enumerate(WEEKDAYS if base_of(keys.name) == "weekday" else ()):
         values[keys.eq_missing(day).to_numpy()] = place
     # A sort by several columns copies them, so long keys go in by their rank.
     is_long = keys.str.len_bytes().sum() > _LONG_KEY * len(keys)
@@ -49,7 +50,7 @@ def _order_of(key: str | None) -> tuple[bool, float, str]:
 def ranked(keys: pl.Series, scores: Ints, table: Table) -> Ints:
     """Gives the indexes of the keys that the table shows, with the highest score first and ties in order of key."""
     is_small = len(keys) <= _HEAP_LIMIT and keys.estimated_size() <= _HEAP_LIMIT * _LONG_KEY
-    if table.top and is_small and "+" not in table.dimension and table.dimension != "weekday":
+    if table.top and is_small and "+" not in table.dimension and base_of(table.dimension) != "weekday":
         rows = zip((-scores).tolist(), map(_order_of, keys.to_list()), range(len(keys)), strict=True)
         return np.array([row[-1] for row in heapq.nsmallest(table.top, rows)], np.int64)
     parts = [_key_order(part) for part in split_keys(keys, table.dimension)]

@@ -12,13 +12,13 @@ from aggregators.columns.arrays import Ints, Mask, distinct
 from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.pairs import PairDictionary, parts_of
 from aggregators.columns.rows import Rows
-from aggregators.measures.catalog import MEASURES
 from aggregators.measures.contract import ALL, Aggregator, BeyondSummary
 from aggregators.measures.quantiles import Quantiles
 from aggregators.measures.spans import Extremes, Span
 from aggregators.measures.sums import Sum, Tally
 from aggregators.measures.timeline import Chart, Timeline
 from aggregators.query.having import Having
+from aggregators.query.measures import measure_named
 from aggregators.query.query import Query, Ranking, Snapshot, Table
 from aggregators.query.ranking import TopN, leading, scores_of, top_rows
 from aggregators.query.search import key_matcher
@@ -149,7 +149,7 @@ class Reduction:
         ids = distinct(np.concatenate([each.state(Sum(table.dimension)).present() for each in (self, later)]))
         ranked_by = (table.sort, *(test.measure for test in table.having))
         is_selected = table.having or table.omitted
-        if not table.top or is_selected or any(name != "key" and not MEASURES[name].adds_up for name in ranked_by):
+        if not table.top or is_selected or any(name != "key" and not measure_named(name).adds_up for name in ranked_by):
             return ids
         wider = replace(table, top=table.top + table.top // 2 + _SPARE_ROWS)
         scores = self._scores(table, None, ids) + later._scores(table, None, ids)
@@ -177,12 +177,12 @@ class Reduction:
     def _only_grows(self, table: Table) -> bool:
         if table.sort == "key":
             return True
-        measure = MEASURES[table.sort]
+        measure = measure_named(table.sort)
         inputs = measure.aggregators(table.dimension)
         return measure.only_grows and not any(each.may_have_fallen(self.state(each)) for each in inputs)
 
     def _columns(self, dimension: str | None, measures: Iterable[str], ids: Ints) -> list[pl.Series]:
-        chosen = [(MEASURES[name], MEASURES[name].aggregators(dimension)) for name in measures]
+        chosen = [(measure_named(name), measure_named(name).aggregators(dimension)) for name in measures]
         results = {each: self._result(each, ids) for each in {each for _, inputs in chosen for each in inputs}}
         return [measure.finish(*map(results.get, inputs)).alias(measure.name) for measure, inputs in chosen]
 

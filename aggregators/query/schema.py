@@ -5,16 +5,22 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from aggregators.columns.fields import AMOUNTS, DIMENSIONS, FIELDS, PARAMETER_PREFIX, field_named
+from aggregators.columns.fields import AMOUNTS, DIMENSIONS, FIELDS, PARAMETER_PREFIX, base_of, field_named, needs_visits
 from aggregators.columns.pairs import parts_of
 from aggregators.columns.per_key import Derivation
 from aggregators.measures.catalog import MEASURES
+from aggregators.query.measures import measure_named
 
 #: Fields that a log has whenever it has their sources, although no `Derivation` computes them.
 _FROM_ROWS = {"query", "search_term", *(name for name, each in FIELDS.items() if each.from_rows)} - {
     "minute",
     "visitor",
 }
+#: Of the countless parameters and attributes that a log may have, those that menus offer.
+SUGGESTED_DIMENSIONS = (
+    *(f"query.utm_{name}" for name in ("source", "medium", "campaign")),
+    *("entry.channel", "entry.referrer_site", "entry.query.utm_campaign", "first.channel", "first.week"),
+)
 _UPSTREAM = re.compile(
     r"(?:proxy_)?(?:upstream|backend|target|service|server|ups?|u)_?(?:addr(?:ess)?|host|name|ip|url|cluster|server|group)?"
 )
@@ -52,7 +58,8 @@ class Schema:
         sources |= {
             each.name: (each.source, *each.needs) for each in FIELDS.values() if each.source and each.name in _FROM_ROWS
         }
-        sources |= {source: ("query",) for _, source in derived_from if source.startswith(PARAMETER_PREFIX)}
+        named = (field_named(name) for _, source in derived_from for name in (source, base_of(source)))
+        sources |= {each.name: (each.source, *each.needs) for each in named if each.source and each.name not in FIELDS}
         while derived := {name for name, needed in sources.items() if present.issuperset(needed)} - present:
             present |= derived
         # A name that begins with _ is a step on the way to other dimensions.
@@ -66,14 +73,19 @@ class Schema:
         )
 
     def has(self, dimension: str) -> bool:
-        """Whether the logs have this dimension, which may be a pair or a parameter."""
-        parts = ("query" if part.startswith(PARAMETER_PREFIX) else part for part in parts_of(dimension))
-        return all(part in self.dimensions for part in parts)
+        """Whether the logs have this dimension, which may be a pair, a parameter or an attribute of visits."""
+        return all(map(self._has_one, parts_of(dimension)))
+
+    def _has_one(self, name: str) -> bool:
+        if name in self.dimensions or (name.startswith(PARAMETER_PREFIX) and "query" in self.dimensions):
+            return True
+        is_attribute = "visits" in self.measures and (base := base_of(name)) != name and not needs_visits([base], {})
+        return is_attribute and (base in self.amounts or self._has_one(base))
 
     @property
     def always_counted(self) -> tuple[str, ...]:
         """The measures that the dashboard always counts."""
-        return tuple(name for name in self.measures if not MEASURES[name].is_costly or name in self.chosen)
+        return tuple(name for name in self.measures if not measure_named(name).is_costly or name in self.chosen)
 
     @property
     def has_time(self) -> bool:
@@ -94,7 +106,7 @@ class Schema:
     @cached_property
     def reported(self) -> tuple[str, ...]:
         """The measures that a report shows: the chosen ones, or else the standard ones."""
-        return self.chosen or tuple(name for name in self.measures if MEASURES[name].is_standard)
+        return self.chosen or tuple(name for name in self.measures if measure_named(name).is_standard)
 
     @cached_property
     def lead_measure(self) -> str:

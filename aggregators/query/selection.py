@@ -1,7 +1,7 @@
 """Which requests a question is about: conditions on fields, and a range of time."""
 
 import operator
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -14,7 +14,7 @@ from aggregators.columns.rows import Column, Rows
 from aggregators.columns.timestamps import DAY
 from aggregators.query.conditions import Condition
 
-_PERIODS = frozenset({"minute", "hour", "day", "week", "month"})
+PERIODS = frozenset({"minute", "hour", "day", "week", "month", "quarter", "year"})
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,13 @@ class Selection:
         )
         return replace(self, conditions=tuple(chain.from_iterable(parts)))
 
+    def with_exact_pages(self, is_a_key: Callable[[Condition], bool]) -> "Selection":
+        """Makes each list of pages, such as `/cart,/pay`, one key if some page has just that name."""
+        meant = tuple(
+            each.as_one_key() if each.is_list_of_pages and is_a_key(each) else each for each in self.conditions
+        )
+        return replace(self, conditions=meant)
+
     def on(self, utc_offset: int) -> "Selection":
         """Resolves `today` and the like to fixed dates, for a log with this offset from UTC."""
         return replace(
@@ -128,7 +135,7 @@ def _months_later(time: Ints, utc_offset: Ints, months: int) -> tuple[Ints, Ints
 
 
 def _shifted(rows: Rows, seconds: int, months: int) -> Rows:
-    time, utc_offset, periods = rows["time"].astype(np.int64), rows["clock"], _PERIODS - rows.names
+    time, utc_offset, periods = rows["time"].astype(np.int64), rows["clock"], PERIODS - rows.names
     later, later_month = (
         Rows.of(rows.dictionaries.without_transforms(), rows.height, {"time": times, "clock": utc_offset})
         for times in (_months_later(time, utc_offset, months) if months else (time + seconds,) * 2)
@@ -136,7 +143,7 @@ def _shifted(rows: Rows, seconds: int, months: int) -> Rows:
 
     def load(name: str) -> Column:
         if name in periods:
-            return (later_month if name == "month" else later)[name]
+            return (later_month if name in ("month", "quarter", "year") else later)[name]
         return rows.stored(name) if name in rows.names else rows.plain(name)
 
     # Weekdays and hours of the day keep their own values, and are not derived from the moved times.

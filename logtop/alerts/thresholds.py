@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from aggregators.measures.catalog import MEASURES
 from aggregators.query.conditions import Condition
+from aggregators.query.measures import measure_named
 from aggregators.query.selection import Selection
 from logtop.alerts.events import MOST_LISTED, MOST_NAMED, AlertId, State, Transition, escaped_key, plain_key
 from logtop.alerts.skew import ClockSkew
@@ -199,6 +199,6 @@ class ThresholdEvaluator:
 
     def _limit(self) -> str:
         unit = {"percent": "%", "ms": " ms", "bytes": " bytes", "seconds": " s"}.get(
-            MEASURES[self._test.measure].style.unit, ""
+            measure_named(self._test.measure).style.unit, ""
         )
         return f"{_WORDS[self._test.op]} {self._test.limit}{unit}"

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from aggregators.measures.catalog import MEASURES
 from aggregators.query.conditions import Condition
+from aggregators.query.measures import measure_named
 from aggregators.query.query import Table
 from logtop.alerts.alerter import Alerter
 from logtop.alerts.destinations import Destination
@@ -77,7 +77,10 @@ def _command(transition: Transition, paths: Sequence[Location], dataset: Dataset
         server_config=arguments.server_config and absolute(arguments.server_config),
         geoip=tuple(map(absolute, arguments.geoip)),
         names=tuple(f"{name}={absolute(path)}" for name, _, path in labels),
-        measures=f"pv,{measure}" if measure and not MEASURES[measure].is_standard else None,
+        lookup=tuple(
+            f"{name}:{absolute(path)}" for name, _, path in (each.partition(":") for each in arguments.lookup)
+        ),
+        measures=f"pv,{measure}" if measure and not measure_named(measure).is_standard else None,
     )
     return batch_command(
         map(_from_any_folder, paths),

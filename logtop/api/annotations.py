@@ -74,7 +74,10 @@ def list_messages(arguments: Arguments, options: Options) -> MessageList:
             _read(arguments.inputs, options, explainer)
             if failures := about(explainer.notices, Topic.FAILURE):
                 raise InputError(failures[0].text)
-        last, zone = max((each.last for each in annotations.messages(0, 2**32, 0)), default=0), options.transforms.zone
+        last, zone = (
+            max((each.last for each in annotations.messages(0, 2**32, 0)), default=0),
+            options.transforms.logged_zone or options.transforms.zone,
+        )
         if not last and explainer.error_logs and explainer.error_logs.unrecognised:
             raise InputError(f"{explainer.notices[-1].text}. For an access log, use `logtop batch`.")
         # With no evidence, it is like any log with no zone: in that of --tz, or else in this machine's.

@@ -24,10 +24,12 @@ class KeyOptions(TypedDict, total=False):
     """How keys are worked out and shown. These can be given to `open`, or with any one question."""
 
     tz: str | tzinfo | None
+    log_tz: str | tzinfo | None
     visitor: Texts | None
     visit_gap: str | timedelta | None
     pageview: Texts | None
     define: Texts | Mapping[str, str] | None
+    lookup: Texts | Mapping[str, str] | None
     site: Texts | None
     names: Texts | Mapping[str, Path] | None
     anonymize: bool
@@ -80,6 +82,15 @@ class ReportOptions(Filters, total=False):
     master: str | None
 
 
+class FunnelOptions(Filters, total=False):
+    """What to split a funnel by, and where to count it."""
+
+    by: str | None
+    top: int | None
+    engine: Literal["local", "spark"]
+    master: str | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Arguments:
     """Every option that a dataset takes, named and spelled as on the command line."""
@@ -103,10 +114,12 @@ class Arguments:
     encoding: str = "utf-8"
 
     tz: str | None = None
+    log_tz: str | None = None
     visitor: str | None = None
     visit_gap: str | None = None
     pageview: tuple[str, ...] = ()
     define: tuple[str, ...] = ()
+    lookup: tuple[str, ...] = ()
     site: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
     anonymize: bool = False
@@ -126,6 +139,7 @@ class Arguments:
     sort: str | None = None
     measures: str | None = None
     having: tuple[str, ...] = ()
+    step: tuple[str, ...] = ()
     compare: bool = False
     engine: str = "local"
     master: str | None = None
@@ -153,6 +167,7 @@ class Arguments:
             *self.error_log,
             *self.geoip,
             *labels,
+            *(each.partition(":")[2] for each in self.lookup),
             *filter(None, (self.store, self.server_config)),
         ]
 
@@ -180,7 +195,7 @@ _SEPARATORS = {"columns": ",", "select": ",", "measures": ",", "visitor": "+"}
 
 def _spelled(name: str, value: object) -> Any:
     default = getattr(Arguments, name)
-    if isinstance(value, Mapping) and name not in ("field", "define", "names", "source", "run"):
+    if isinstance(value, Mapping) and name not in ("field", "define", "lookup", "names", "source", "run"):
         raise TypeError(f"'{name}' takes no dictionary. Write it as on the command line.")
     if isinstance(default, bool):
         return bool(value)

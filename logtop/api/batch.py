@@ -7,8 +7,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
+import polars as pl
+
 from aggregators.columns.moments import Moment, begins_a_month, month_number, month_start
 from aggregators.measures.spans import IDLE
+from aggregators.query.conditions import Condition
 from aggregators.query.findings import Review
 from aggregators.query.selection import Selection
 from logtop.api.arguments import Arguments
@@ -64,6 +67,25 @@ class BatchRun:
         from logtop.api.rows import RowListing
 
         return RowListing(self.data, self.arguments, self.options, as_lines=as_lines)
+
+    def sql(self, text: str) -> tuple[pl.DataFrame, IngestReport]:
+        """Runs a query of DuckDB's over the requests. Also says what was read."""
+        from logtop.api.sql import run_sql
+
+        return run_sql(text, self.data, self.arguments, self.options)
+
+    def with_exact_pages(self) -> "BatchRun":
+        """Returns a run in which a list of pages, such as `/cart,/pay`, is one key if some page has just that name."""
+
+        def is_a_key(condition: Condition) -> bool:
+            if self.data.size is None:  # a pipe cannot be read twice, so there the list passes both
+                return False
+            selection = Selection((replace(condition, op="=="),))
+            options = replace(self.options, by=(condition.field,), per=None, sort=None, having=(), steps=(), select=())
+            options = replace(options, selection=selection, measures=("pv",), rules=(), is_comparing=False)
+            return bool(replace(self, explainer=None)._count(Plan(options), None).snapshot.requests)
+
+        return replace(self, options=replace(self.options, selection=self.options.selection.with_exact_pages(is_a_key)))
 
     def changes(self) -> Changes:
         """Looks for episodes. What is usual is learnt from outside --since and --until too."""

@@ -8,13 +8,23 @@ from typing import TYPE_CHECKING, Unpack
 
 import polars as pl
 
-from logtop.api.arguments import Arguments, Filters, Path, ReadOptions, ReportOptions, RowOptions, paths_of
+from logtop.api.arguments import (
+    Arguments,
+    Filters,
+    FunnelOptions,
+    Path,
+    ReadOptions,
+    ReportOptions,
+    RowOptions,
+    paths_of,
+)
 from logtop.api.batch import BatchRun
 from logtop.api.parsing import options_from
 from logtop.api.progress import Progress, no_progress
 from logtop.api.question import earliest_needed
 from logtop.api.results import Changes, Report
 from logtop.engine.anonymizer import without_folders
+from logtop.engine.report import IngestReport
 from logtop.engine.store_snapshot import BatchInput
 from logtop.errors import InputError, UsageError, explained
 from logtop.outputs.html import CHART_BUCKETS
@@ -62,18 +72,31 @@ class Dataset:
 
     def rows(self, **question: Unpack[RowOptions]) -> pl.DataFrame:
         """Returns the requests that pass the filters, one to a row, as `logtop rows` does."""
+        from logtop.outputs.numbers import with_numbers
         from logtop.outputs.rows import with_numeric_status
 
         with self._asked(question, RowOptions) as run:
             rows = run.rows()
-            frame = pl.concat(map(with_numeric_status, rows.frames()))
-            for remark in rows.ingest_report().remarks():
-                _log.warning("%s", remark)
-        return frame
+            frame = pl.concat(map(with_numeric_status, with_numbers(rows.frames())))
+            return _with_its_remarks_logged(frame, rows.ingest_report())
+
+    def funnel(self, steps: Iterable[str], **question: Unpack[FunnelOptions]) -> pl.DataFrame:
+        """Returns how many visits passed each of these filters in turn, as `logtop funnel` does."""
+        from logtop.outputs.funnel import funnel_frame
+
+        texts = (steps,) if isinstance(steps, str) else tuple(steps)
+        with self._asked(question, FunnelOptions, replace(self.arguments, step=texts or ("",), top=0)) as run:
+            result = run.report().result
+        return _with_its_remarks_logged(funnel_frame(result), result)
+
+    def sql(self, query: str, **filters: Unpack[Filters]) -> pl.DataFrame:
+        """Returns the result of a query over the table `requests`, as `logtop sql` does."""
+        with self._asked(filters, Filters) as run:
+            return _with_its_remarks_logged(*run.sql(query))
 
     def changes(self, **filters: Unpack[Filters]) -> Changes:
         """Returns the episodes of errors, slowness, surges and drops, as `logtop changes` does."""
-        with self._asked(filters, Filters) as run:
+        with self._asked(filters, Filters, finds_changes=True) as run:
             return run.changes()
 
     # What follows is for logtop's own commands, and may change in any version.
@@ -83,7 +106,7 @@ class Dataset:
         """Lists the files, or adds them to the store, for a run that answers the question in `arguments`."""
         arguments = self.arguments
         if not (arguments.store or arguments.retain or finds_changes or self.options.rules):
-            yield BatchRun(self._listing(finds_changes=False), arguments, self.options, progress)
+            yield BatchRun(self._listing(finds_changes=False), arguments, self.options, progress).with_exact_pages()
             return
         # These are slow to import, since they follow files.
         from logtop.api.annotations import read_error_logs
@@ -99,7 +122,7 @@ class Dataset:
             else:
                 data = self._listing(finds_changes=finds_changes)
             read_error_logs(arguments, self.options, explainer)
-            yield BatchRun(data, arguments, self.options, progress, explainer)
+            yield BatchRun(data, arguments, self.options, progress, explainer).with_exact_pages()
 
     def _listing(self, *, finds_changes: bool) -> Listing:
         # A command that an alert gave may name a source, though it leaves out the other inputs.
@@ -122,10 +145,23 @@ class Dataset:
         return [list(describe(item, self.options)) for item in list_inputs(self.arguments.inputs).inputs]
 
     @contextmanager
-    def _asked(self, question: Mapping[str, object], allowed: type) -> Iterator[BatchRun]:
-        arguments = self.arguments.updated(question, allowed)
-        with _as_our_errors(arguments), Dataset(arguments).read(finds_changes=allowed is Filters) as run:
+    def _asked(
+        self,
+        question: Mapping[str, object],
+        allowed: type,
+        given: Arguments | None = None,
+        *,
+        finds_changes: bool = False,
+    ) -> Iterator[BatchRun]:
+        arguments = (given or self.arguments).updated(question, allowed)
+        with _as_our_errors(arguments), Dataset(arguments).read(finds_changes=finds_changes) as run:
             yield run
+
+
+def _with_its_remarks_logged(frame: pl.DataFrame, read: IngestReport) -> pl.DataFrame:
+    for remark in read.remarks():
+        _log.warning("%s", remark)
+    return frame
 
 
 @contextmanager

@@ -22,27 +22,28 @@ from aggregators.columns.per_key import Derivation
 from aggregators.columns.urls import sites
 from aggregators.columns.visits import DEFAULT_GAP
 from aggregators.measures.catalog import MEASURES
-from aggregators.query.conditions import BadCondition, Condition, regex_mistake
+from aggregators.query.conditions import BadCondition, regex_mistake
 from logtop.api.arguments import Arguments
-from logtop.api.question import listed, with_question
+from logtop.api.lookups import lookup_in, read_pairs
+from logtop.api.question import conditions_in, listed, with_question, with_steps
 from logtop.client.key_files import with_their_keys
 from logtop.engine.options import Options
 from logtop.engine.rules import Rule
 from logtop.engine.transforms import Transforms
 from logtop.enrich.geo import installed_databases
-from logtop.errors import InputError, UsageError
+from logtop.errors import UsageError
 from logtop.formats.detection.detect import check_format
 from logtop.formats.detection.sample import Hints
 from logtop.formats.servers import configured_logs
-from logtop.formats.splitting.cells import SEPARATORS, cells_of
 from logtop.formats.values.names import ROLES
 from logtop.formats.values.proxies import NAMED_PROXIES
 from logtop.sources.listing import files_of
 from logtop.sources.locations import SYSLOG
-from logtop.sources.paths import STDIN, is_url, scheme_of, unreadable
+from logtop.sources.paths import STDIN, is_url, scheme_of
 from logtop.sources.schemes import SCHEMES, check_schemes
 
 _SIZE_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+_NAME_AND_FIELD = r" *([^\W\d_]\w*) *= *([^\W\d][\w.-]*) *"
 _IN_A_STORE = ("manifest.sqlite", "requests")
 
 
@@ -80,7 +81,7 @@ def options_from(arguments: Arguments) -> Options:
     options = Options(
         select=tuple(dict.fromkeys(filter(None, listed(arguments.select)))),
         is_comparing=arguments.compare,
-        definitions=_definitions(arguments.define),
+        definitions=_definitions(arguments.define, arguments.lookup),
         visit_gap=span_of("--visit-gap", arguments.visit_gap, "30m") or DEFAULT_GAP,
         sites=tuple(bare_sites(sites(pl.Series(listed(",".join(arguments.site)))))) if arguments.site else None,
         is_anonymous=arguments.anonymize,
@@ -94,7 +95,8 @@ def options_from(arguments: Arguments) -> Options:
             () if visitor == ("guid",) else visitor,
             zone_named(arguments.tz),
             tuple(network for text in proxies for network in _networks(text)) if proxies else None,
-            _pageview(arguments.pageview),
+            tuple(each for text in arguments.pageview for each in conditions_in("--pageview", text)),
+            logged_zone=zone_named(arguments.log_tz),
         ),
         hints=hints,
         geoip=databases or installed_databases(),
@@ -144,6 +146,8 @@ def _refuse_stores(paths: Iterable[str]) -> None:
 
 def _with_key_files(options: Options) -> Options:
     try:
+        if options.steps:
+            options = with_steps(options, tuple(map(with_their_keys, options.steps)))
         return replace(
             options,
             selection=replace(options.selection, conditions=with_their_keys(options.selection.conditions)),
@@ -161,30 +165,37 @@ def _rules(texts: Iterable[str]) -> tuple[Rule, ...]:
         raise UsageError(f"--alert: {mistake}.") from None
 
 
-def _pageview(texts: Iterable[str]) -> tuple[Condition, ...]:
-    """Any name may begin a condition, since the log's own fields are not known yet."""
-    try:
-        return tuple(each for text in texts for each in Condition.parse_all(text, re.findall(r"[\w.-]+", text)))
-    except BadCondition as mistake:
-        raise UsageError(f"--pageview: {mistake}.") from None
-
-
-def _definitions(texts: Iterable[str]) -> dict[str, Derivation]:
+def _definitions(defines: Iterable[str], lookups: Iterable[str]) -> dict[str, Derivation]:
+    """Either kind may build on any other, as long as none builds on itself."""
     definitions: dict[str, Derivation] = {}
-    for text in map(valid_text, texts):
-        if not (match := re.fullmatch(r"(?s) *([^\W\d_]\w*) *= *([^\W\d][\w.-]*) *~(.+)", text)):
-            raise UsageError(f"--define: '{text}' is not NAME=FIELD~REGEX, as in 'carrier=phone~^(\\d\\d\\d)'.")
-        name, source, pattern = match.groups()
-        if field_named(name).is_reserved or name in (*FIELDS, *MEASURES, *definitions, "visit", source):
-            raise UsageError(f"--define: the name '{name}' is taken. Choose another.")
-        if name in (earlier.source for earlier in definitions.values()):
-            raise UsageError(f"--define: '{name}' must be defined before it is used.")
-        if mistake := regex_mistake(pattern):
-            raise UsageError(f"--define: {mistake}.")
-        if not len(pl.Series([""]).str.extract_groups(pattern).struct.fields):
-            raise UsageError(f"--define: '{pattern}' has no group. Put ( ) around the part that is the key.")
-        definitions[name] = Derivation(source, partial(first_group, pattern), reads_anonymized=True)
+    for option, (name, derivation) in (
+        *(("--define", _definition(valid_text(text))) for text in defines),
+        *(("--lookup", _lookup(text)) for text in lookups),
+    ):
+        if field_named(name).is_reserved or name in (*FIELDS, *MEASURES, *definitions, "visit", derivation.source):
+            raise UsageError(f"{option}: the name '{name}' is taken. Choose another.")
+        if name in with_sources([derivation.source], definitions):
+            raise UsageError(f"{option}: '{name}' must be defined before it is used.")
+        definitions[name] = derivation
     return definitions
+
+
+def _definition(text: str) -> tuple[str, Derivation]:
+    if not (match := re.fullmatch(f"(?s){_NAME_AND_FIELD}~(.+)", text)):
+        raise UsageError(f"--define: '{text}' is not NAME=FIELD~REGEX, as in 'carrier=phone~^(\\d\\d\\d)'.")
+    name, source, pattern = match.groups()
+    if mistake := regex_mistake(pattern):
+        raise UsageError(f"--define: {mistake}.")
+    if not len(pl.Series([""]).str.extract_groups(pattern).struct.fields):
+        raise UsageError(f"--define: '{pattern}' has no group. Put ( ) around the part that is the key.")
+    return name, Derivation(source, partial(first_group, pattern), reads_anonymized=True)
+
+
+def _lookup(text: str) -> tuple[str, Derivation]:
+    if not (match := re.fullmatch(f"(?s){_NAME_AND_FIELD}:(.+)", text)):
+        raise UsageError(f"--lookup: '{text}' is not NAME=FIELD:FILE, as in office=ip:ranges.csv.")
+    name, source, path = match.groups()
+    return name, Derivation(source, lookup_in(path, source))
 
 
 def _field(text: str) -> tuple[str, str]:
@@ -234,16 +245,4 @@ def _labels(text: str) -> tuple[str, dict[str, str]]:
     dimension, _, path = text.partition("=")
     if not path:
         raise UsageError("--names takes DIMENSION=FILE, as in province=provinces.tsv.")
-    try:
-        with open(os.path.expanduser(path), encoding="utf-8-sig") as file:
-            lines = [line for line in file.read().splitlines() if line.strip()]
-    except OSError as error:
-        raise unreadable(path, error) from None
-    except UnicodeError:
-        raise InputError(f"{path}: it is not UTF-8. Save the labels as UTF-8.") from None
-    separator = max((*SEPARATORS, " "), key=lambda mark: sum(mark in line for line in lines))
-    rows = (cells_of(line, separator) if separator != " " else line.split(None, 1) for line in lines)
-    labels = {as_key(dimension, row[0].strip()): row[1].strip() for row in rows if len(row) > 1 and row[1].strip()}
-    if lines and not labels:
-        raise InputError(f"{path}: no line is a key, a tab and a label.")
-    return dimension, labels
+    return dimension, {as_key(dimension, key): label for _, key, label in read_pairs(path)}

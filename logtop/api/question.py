@@ -7,16 +7,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from aggregators.columns.fields import AMOUNTS, PARAMETER_PREFIX, field_named, with_sources
+from aggregators.columns.fields import AMOUNTS, PARAMETER_PREFIX, base_of, field_named, with_sources
 from aggregators.columns.keys import valid_text
 from aggregators.columns.moments import is_time_of_day, parse_when
-from aggregators.measures.catalog import MEASURES
 from aggregators.measures.spans import IDLE, Span
 from aggregators.query.conditions import Condition
+from aggregators.query.funnel import MOST_STEPS, Steps, step_names
 from aggregators.query.having import Having
+from aggregators.query.measures import MEASURES_HELP, is_measure
 from aggregators.query.selection import Selection
 from logtop.api.arguments import Arguments
-from logtop.client.display import SUGGESTED_MEASURES
 from logtop.engine.options import Options
 from logtop.engine.plan import Plan
 from logtop.errors import UsageError
@@ -27,11 +27,11 @@ _WIDEST_UTC_OFFSETS, _USUAL_SECONDS = (-12 * 3600, 14 * 3600), 14 * 86_400
 
 def with_question(options: Options, arguments: Arguments) -> Options:
     """Returns the same options, with the tables and the filters that the arguments ask for. Raises UsageError."""
-    if arguments.sort not in (None, "key", *MEASURES):
-        raise UsageError(f"cannot sort by '{arguments.sort}'. Pick from: key, {', '.join(SUGGESTED_MEASURES)}")
+    if arguments.sort not in (None, "key") and not is_measure(arguments.sort):
+        raise UsageError(f"cannot sort by '{arguments.sort}'. Pick from: key, {MEASURES_HELP}")
     measures = tuple(dict.fromkeys(filter(None, listed(arguments.measures))))
-    if unknown := next((name for name in measures if name not in MEASURES), None):
-        raise UsageError(f"unknown measure '{unknown}'. Pick from: {', '.join(SUGGESTED_MEASURES)}")
+    if unknown := next((name for name in measures if not is_measure(name)), None):
+        raise UsageError(f"unknown measure '{unknown}'. Pick from: {MEASURES_HELP}")
     options = replace(
         options,
         by=tuple(dict.fromkeys(map(_table, filter(None, listed(",".join(arguments.by)))))),
@@ -42,6 +42,7 @@ def with_question(options: Options, arguments: Arguments) -> Options:
         selection=_selection(arguments, options.definitions),
         measures=measures,
     )
+    options = with_steps(options, _steps(arguments.step)) if arguments.step else options
     for name in options.named_fields:
         if not field_named(name).is_dimension and (name not in AMOUNTS or name in options.dimensions):
             raise UsageError(
@@ -49,7 +50,30 @@ def with_question(options: Options, arguments: Arguments) -> Options:
             )
         if name.startswith(("_", "@")) or name == PARAMETER_PREFIX:
             raise UsageError(f"unknown field '{name}'.")
+        if name != base_of(name) and base_of(name) in options.definitions and options.needs_visits([base_of(name)]):
+            raise UsageError(f"'{name}' needs a field that is no field of visits itself.")
     return options
+
+
+def with_steps(options: Options, steps: Steps) -> Options:
+    """Returns the options for a funnel, whose measures are its steps."""
+    if len(options.by) > 1:
+        raise UsageError("a funnel is split by one dimension, or by a pair such as device+entry.channel.")
+    return replace(options, steps=steps, measures=step_names(steps), sort=None, having=(), per=None)
+
+
+def conditions_in(option: str, text: str) -> tuple[Condition, ...]:
+    """Reads an option's conditions. Any name may begin one, since the log's own fields are not known yet."""
+    try:
+        return Condition.parse_all(text, re.findall(r"[\w.-]+", text))
+    except ValueError as mistake:
+        raise UsageError(f"{option}: {mistake}.") from None
+
+
+def _steps(texts: Collection[str]) -> Steps:
+    if not 2 <= len(texts) <= MOST_STEPS:
+        raise UsageError(f"a funnel has from 2 to {MOST_STEPS} steps, and this one has {len(texts)}.")
+    return tuple(conditions_in("--step", text) for text in texts)
 
 
 def on_the_last_day(selection: Selection, arguments: Arguments, log: Span) -> Selection:
@@ -65,7 +89,8 @@ def on_the_last_day(selection: Selection, arguments: Arguments, log: Span) -> Se
 
 def earliest_needed(options: Options, *, finds_changes: bool = False) -> float | None:
     """Returns the Unix time before which no request can affect the answer, or None if any may."""
-    if not options.selection.since or "returning" in with_sources(options.named_fields, options.definitions):
+    read = with_sources(options.named_fields, options.definitions)
+    if not options.selection.since or not read.isdisjoint(("returning", "_first_place")):
         return None
     since = Plan(options).period(np.array(_WIDEST_UTC_OFFSETS))[0]
     if options.rules:

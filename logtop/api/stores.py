@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from aggregators.columns.fields import PARAMETER_PREFIX
 from aggregators.columns.moments import parse_span, parse_when, reading
@@ -27,6 +28,11 @@ from logtop.sources.locations import Location
 from logtop.sources.paths import scheme_of, split_url
 from logtop.store.recorder import Recorder
 from logtop.store.store import Store
+
+if TYPE_CHECKING:
+    from logtop.engine.merging import Merge
+
+_STOP_IT = " Stop that one, and run this again."
 
 
 @dataclass(frozen=True)
@@ -110,7 +116,7 @@ def _input_of(log: str) -> str:
     return split_url(log)[0] if scheme_of(log) == "s3" else log
 
 
-def prune(path: str, until: str) -> int:
+def prune(path: str, until: str, *, is_dry_run: bool = False) -> int:
     """Removes a store's requests from before a time, and returns how many those were."""
     _refuse_minutes("--until", until)
     try:
@@ -118,9 +124,36 @@ def prune(path: str, until: str) -> int:
     except ValueError as mistake:
         raise UsageError(f"{mistake}.") from None
     with closing(store := existing_store(path)):
-        (recorder := _writer(store)).prune(moment)
+        if is_dry_run:
+            return Recorder(store, store.read()).writer.prune(moment, is_dry_run=True)
+        (recorder := _writer(store, " A watch prunes with --retain.")).prune(moment)
         recorder.prune_annotations(moment)
     return recorder.pruned
+
+
+def erased(arguments: Arguments, options: Options, *, is_dry_run: bool) -> int:
+    """Erases the requests of a store that pass the filters, and returns how many those were."""
+    from logtop.engine.erasing import erase
+
+    if not str(options.selection):
+        raise UsageError("say which requests to erase, as in --where ip=203.0.113.7.")
+    if options.late_selection.conditions:
+        raise UsageError("requests cannot be erased by a field of visits.")
+    with closing(store := existing_store(str(arguments.store))):
+        store_for(arguments, options)
+        recorder = Recorder(store, store.read()) if is_dry_run else _writer(store, _STOP_IT)
+        return erase(recorder, options, is_dry_run=is_dry_run)
+
+
+def merged(path: str, other: str, progress: Progress) -> "Merge":
+    """Adds to a store the requests of another that it lacks. The first is made if there is none."""
+    from logtop.engine.merging import merge
+
+    with closing(theirs := existing_store(other)), closing(ours := Store(path)), progress("Merging", None) as on_read:
+        if os.path.realpath(path) == os.path.realpath(other):
+            raise UsageError("a store cannot be merged with itself.")
+        source = Recorder(theirs, theirs.read())
+        return merge(_writer(ours, _STOP_IT), source, on_read)
 
 
 def repaired(path: str, paths: Sequence[Location], hints: Hints, progress: Progress) -> Repair:
@@ -128,7 +161,7 @@ def repaired(path: str, paths: Sequence[Location], hints: Hints, progress: Progr
     list_inputs(paths)  # a mistyped path is an error before anything is changed
     _check_apart(path, paths)
     with closing(store := existing_store(path)), progress("Reading", None) as on_read:
-        _writer(store)
+        _writer(store, _STOP_IT)
         return repair(store, paths, hints, on_read)
 
 
@@ -152,7 +185,7 @@ def existing_store(path: str) -> Store:
     return store
 
 
-def _writer(store: Store) -> Recorder:
+def _writer(store: Store, way_out: str) -> Recorder:
     if not (contents := store.begin_writing()):
-        raise InputError(f"{store.path}: {why_not_written(store)}. Nothing was changed. A watch prunes with --retain.")
+        raise InputError(f"{store.path}: {why_not_written(store)}. Nothing was changed.{way_out * store.is_writable}")
     return Recorder(store, contents)

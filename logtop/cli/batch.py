@@ -1,4 +1,4 @@
-"""Prints the answers of `logtop batch`, `rows` and `changes`."""
+"""Prints the answers of `logtop batch`, `rows`, `funnel`, `sql` and `changes`."""
 
 import os
 import sys
@@ -97,6 +97,32 @@ def print_rows(dataset: Dataset, form: str | None) -> None:
         else:
             write_frames(rows.frames(), form, sys.stdout.buffer, rows.utc_offset)
         tell_about(rows.ingest_report(), Topic.GAP, Topic.WARNING, Topic.NOTE)
+
+
+def print_funnel(dataset: Dataset, form: str, title: str | None) -> None:
+    """Prints a funnel."""
+    from logtop.outputs.frames import frame_as
+    from logtop.outputs.funnel import flat_funnel_frame, funnel_as_json
+
+    _refuse_parquet_on_screen(form, "funnel")
+    with dataset.read(progress_bar) as run:
+        report = run.report()
+    if form in ("table", "html"):
+        emit(_rendered(report, form, title, terminal_width(), None))
+    else:
+        emit(funnel_as_json(report.result) if form == "json" else frame_as(form, flat_funnel_frame(report.result)))
+    tell_about(report.result, Topic.GAP, Topic.WARNING, *([] if form == "table" else [Topic.NOTE]))
+
+
+def print_result(dataset: Dataset, query: str, form: str) -> None:
+    """Prints the result of a query in SQL."""
+    from logtop.outputs.frames import frame_as
+
+    _refuse_parquet_on_screen(form, "result")
+    with dataset.read(progress_bar) as run:
+        frame, read = run.sql(query)
+    emit(frame_as(form, frame, terminal_width()))
+    tell_about(read, Topic.GAP, Topic.WARNING, Topic.NOTE)
 
 
 def print_changes(dataset: Dataset, form: str) -> None:

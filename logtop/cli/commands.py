@@ -63,8 +63,7 @@ def logtop(context: click.Context) -> None:
 @options.option(
     "--output-dir D", "Write D/<dimension>/part-r-00000, as Hadoop does. May be hdfs://…", type=options.FILE
 )
-@options.choice("--engine", "Where to count.", "local", "spark")
-@options.option("--master URL", "Spark's master, such as yarn or spark://host:7077. Default: local[*].")
+@options.engine
 @options.alerts
 @options.storing
 @options.error_logs
@@ -122,6 +121,55 @@ def rows(output: str | None, **arguments: Any) -> None:
     from logtop.cli.batch import print_rows
 
     print_rows(_dataset(arguments), output)
+
+
+@logtop.command(cls=options.Command)
+@options.paths
+@options.option(
+    "--step FILTER", "A step, as in 'page=/pay method=POST'. Give two or more, in order.", multiple=True, required=True
+)
+@click.option("--by", "split_by", metavar="D", help="A funnel for each key of this dimension, such as entry.channel.")
+@click.option("--top", "most", metavar="N", type=click.IntRange(0), help="Only so many keys. Default: 10 for a person.")
+@options.filters
+@options.choice("--output", "The form of the funnel.", "table", "json", "csv", "tsv", "html", "parquet")
+@options.option("--title TEXT", "The heading of the HTML report.")
+@options.engine
+@options.storing
+@options.reading
+def funnel(output: str, title: str | None, split_by: str | None, most: int | None, **arguments: Any) -> None:
+    """Count the visits that went through some steps, in order.
+
+    \b
+    Example:
+      logtop funnel access.log --step route=/product/:id --step page=/cart --step 'page=/pay method=POST'
+    """
+    tune_for_one_pass()
+    from logtop.cli.batch import print_funnel
+
+    top = most if most is not None or output in ("table", "html") else 0
+    print_funnel(_dataset(arguments | {"by": (split_by,) if split_by else (), "top": top}), output, title)
+
+
+@logtop.command(cls=options.Command)
+@click.argument("query")
+@options.paths
+@options.filters
+@options.choice("--output", "The form of the result.", "table", "json", "csv", "tsv", "parquet")
+@options.storing
+@options.reading
+def sql(query: str, output: str, **arguments: Any) -> None:
+    """Run a query of DuckDB's over the table `requests`.
+
+    The table has every field, logged or derived. It needs the extra `sql`.
+
+    \b
+    Examples:
+      logtop sql 'select route, count(*) from requests where status >= 500 group by 1' access.log
+      logtop sql 'describe requests' --store ~/site
+    """
+    from logtop.cli.batch import print_result
+
+    print_result(_dataset(arguments), query, output)
 
 
 @logtop.command(cls=options.Command)
@@ -352,6 +400,7 @@ def store() -> None:
 
 
 _folder = click.argument("folder", type=options.FILE, metavar="DIR")
+_dry_run = click.option("--dry-run", is_flag=True, help="Say how many requests would go, and change nothing.")
 
 
 @store.command()
@@ -367,11 +416,51 @@ def info(folder: str, output: str) -> None:
 @store.command()
 @_folder
 @click.option("--until", required=True, metavar="T", help="A date, a time, or a span back from now (90d).")
-def prune(folder: str, until: str) -> None:
+@_dry_run
+def prune(folder: str, until: str, dry_run: bool) -> None:
     """Remove the requests from before a time, for good."""
     from logtop.cli.store import run_prune
 
-    run_prune(folder, until)
+    run_prune(folder, until, is_dry_run=dry_run)
+
+
+# What is erased must be typed, so these three have names that no setting has.
+@store.command(cls=options.Command)
+@_folder
+@click.option("--where", "erased", metavar="EXPR", multiple=True, help="The requests to erase. Repeatable.")
+@click.option("--since", "erased_since", metavar="T", help="Only those from this time on.")
+@click.option("--until", "erased_until", metavar="T", help="Only those from before this time.")
+@_dry_run
+@options.of_keys
+def erase(
+    folder: str,
+    erased: tuple[str, ...],
+    erased_since: str | None,
+    erased_until: str | None,
+    dry_run: bool,
+    **arguments: Any,
+) -> None:
+    """Remove some requests from every file, for good.
+
+    \b
+    Example:
+      logtop store erase ~/site --where ip=203.0.113.7 --dry-run
+    """
+    from logtop.cli.datasets import dataset_of
+    from logtop.cli.store import run_erase
+
+    filters = {"where": erased, "since": erased_since, "until": erased_until}
+    run_erase(dataset_of(arguments | filters | {"store": folder}), is_dry_run=dry_run)
+
+
+@store.command()
+@_folder
+@click.argument("other", type=options.FILE)
+def merge(folder: str, other: str) -> None:
+    """Add the requests of the store OTHER, each once."""
+    from logtop.cli.store import run_merge
+
+    run_merge(folder, other)
 
 
 @store.command(cls=options.Command)

@@ -91,7 +91,7 @@ def choice(flag: str, text: str, default: str, *others: str) -> Decorator:
 def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
     """Completes the last name in a list of dimensions, measures or formats."""
     from aggregators.columns.fields import DIMENSIONS
-    from logtop.client.display import SUGGESTED_MEASURES
+    from aggregators.query.measures import SUGGESTED_MEASURES
 
     names = {
         "measures": list(SUGGESTED_MEASURES),
@@ -131,7 +131,9 @@ question = _group(
     option("--per D", "Every table once for each key of this dimension.", shell_complete=complete),
     option("--top N", "Rows per table; 0 is all. Default: 10, or all in csv, tsv and tables by time.", type=_COUNT),
     option("--sort M", "A measure (pv, uv, bytes, p95_ms…) or key.", shell_complete=complete),
-    option("--measures A,B", "The measures to report, in this order: pv,uv,error_pct…", shell_complete=complete),
+    option(
+        "--measures A,B", "The measures to report, in this order: pv,uv,error_pct,avg(bytes)…", shell_complete=complete
+    ),
     option("--having EXPR", "Only rows whose measure passes, as in pv>=100. Repeatable.", multiple=True),
     option("--names DIM=FILE", "Labels for keys, from key<TAB>label lines. Repeatable.", multiple=True),
 )
@@ -146,21 +148,33 @@ period = _group(
     option("--until T", "Up to, and not including, this time."),
 )
 _anonymize = _flag("--anonymize", "Mask IP and mail addresses and phones, and leave out folders and raw lines.")
+_define = option("--define NAME=FIELD~REGEX", "A new dimension: the regex's first group. Repeatable.", multiple=True)
+_lookup = option(
+    "--lookup NAME=FIELD:FILE", "A new dimension, from the first two columns of a CSV. Repeatable.", multiple=True
+)
+_geoip = option("--geoip FILE", "An .mmdb database. Repeatable.", multiple=True, type=FILE)
+_trust_proxy = option(
+    "--trust-proxy CIDR",
+    "Believe X-Forwarded-For from these: a network, private, cloudflare, fastly, cloudfront or none.",
+    multiple=True,
+)
 _keys = _group(
     "Visitors and keys",
     option("--visitor F", "What identifies a visitor: ip (default), ip+agent, or any field."),
     option("--visit-gap SPAN", "The longest pause within a visit. Default: 30m."),
     option("--pageview FILTER", "What a page view is, in place of the usual rule. Repeatable.", multiple=True),
-    option("--define NAME=FIELD~REGEX", "A new dimension: the regex's first group. Repeatable.", multiple=True),
+    _define,
+    _lookup,
     option("--site HOST", "The site's own host, whose links are internal. Repeatable.", multiple=True),
     _anonymize,
     option("--lang L", "The language of place names, such as zh-CN. Default: en."),
-    option("--geoip FILE", "An .mmdb database. Repeatable.", multiple=True, type=FILE),
-    option(
-        "--trust-proxy CIDR",
-        "Believe X-Forwarded-For from these: a network, private, cloudflare, fastly, cloudfront or none.",
-        multiple=True,
-    ),
+    _geoip,
+    _trust_proxy,
+)
+engine = _group(
+    _Option.heading,
+    choice("--engine", "Where to count.", "local", "spark"),
+    option("--master URL", "Spark's master, such as yarn or spark://host:7077. Default: local[*]."),
 )
 
 
@@ -201,6 +215,7 @@ following = _group(
     option("--keep SPAN", "Forget requests older than this, such as 24h."),
 )
 zone = option("--tz ZONE", "Show times in this zone. Default: the zone that the log has.")
+_logged_zone = option("--log-tz ZONE", "The zone of logged times that name none. Default: --tz, or this machine's.")
 _encoding = option("--encoding E", "The files' encoding, such as gbk or utf-16. Default: utf-8.", default="utf-8")
 config = option(
     "--config FILE",
@@ -210,6 +225,7 @@ config = option(
     expose_value=False,
     callback=load_config,
 )
+of_keys = _group("Visitors and keys", _define, _lookup, _geoip, _trust_proxy, zone, _logged_zone, config)
 reading_errors = _group("Reading the logs", zone, _encoding, _anonymize, config)
 reading = _group(
     "Reading the logs",
@@ -229,6 +245,7 @@ reading = _group(
     option("--columns A,B", "Names for the columns of a table with no header."),
     option("--date-order", "How to read 01/02/2024.", type=click.Choice(["dmy", "mdy"])),
     zone,
+    _logged_zone,
     _encoding,
     _flag("--verbose", "Say on stderr what is being read, and how.", expose_value=False, callback=_show_logging),
     config,

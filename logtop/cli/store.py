@@ -25,9 +25,26 @@ def print_info(path: str, form: str) -> None:
     emit("".join(f"{visible(line)}\n" for line in lines))
 
 
-def run_prune(path: str, until: str) -> None:
-    """Prunes a store, and says how much went."""
-    tell(f"removed {plural(stores.prune(path, until), 'request')}")
+def run_prune(path: str, until: str, *, is_dry_run: bool) -> None:
+    """Prunes a store, and says how much went, or would."""
+    requests = plural(stores.prune(path, until, is_dry_run=is_dry_run), "request")
+    if is_dry_run:
+        emit(f"would remove {requests}\n")
+    else:
+        tell(f"removed {requests}")
+
+
+def run_erase(dataset: Dataset, *, is_dry_run: bool) -> None:
+    """Erases the requests of a store that pass a dataset's filters, and says how many those were."""
+    count = stores.erased(dataset.arguments, dataset.options, is_dry_run=is_dry_run)
+    emit(f"{'would erase' if is_dry_run else 'erased'} {plural(count, 'request')}\n")
+
+
+def run_merge(path: str, other: str) -> None:
+    """Merges another store into one, and says what was added."""
+    done = stores.merged(path, other, progress_bar)
+    removed = f", and {done.removed:,} had been pruned or erased here" * bool(done.removed)
+    emit(f"added {plural(done.added, 'request')}; {done.known:,} were there already{removed}\n")
 
 
 def run_repair(path: str, logs: Dataset) -> None:

@@ -5,18 +5,22 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from aggregators.measures.catalog import MEASURES
+from aggregators.query.funnel import is_step
+from aggregators.query.measures import measure_named
 from aggregators.query.query import Snapshot, Table
 from logtop.client.display import percent
 
 
 def shown_totals(snapshot: Snapshot, chosen: Collection[str]) -> dict[str, float | None]:
-    """Returns the totals that have a value, in either period of a comparison, and those that the user chose."""
+    """Returns the totals that have a value, in either period of a comparison, and those that the user chose.
+
+    The steps of a funnel are shown apart.
+    """
     before = snapshot.totals_before or {}
     return {
         name: value
         for name, value in snapshot.totals.items()
-        if value is not None or before.get(name) is not None or name in chosen
+        if (value is not None or before.get(name) is not None or name in chosen) and not is_step(name)
     }
 
 
@@ -41,7 +45,7 @@ class Shares:
         It returns None if neither measure's rows add up to a total.
         """
         for name in () if table.has_per else (table.sort, lead):
-            if name in table.measures and name in totals and MEASURES[name].adds_up:
+            if name in table.measures and name in totals and measure_named(name).adds_up:
                 values = rows[name].to_list()
                 most = max(values, default=0) or 1
                 texts = [percent(value, totals[name] or 0) for value in values]

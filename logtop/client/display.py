@@ -6,11 +6,10 @@ from itertools import pairwise
 
 from rich.cells import cell_len, chop_cells
 
-from aggregators.columns.fields import MORE_COUNTS
 from aggregators.columns.keys import BLANK_LETTERS
 from aggregators.columns.pairs import parts_of, split_key
-from aggregators.measures.catalog import MEASURES
 from aggregators.query.conditions import UNKNOWN_TEXT
+from aggregators.query.measures import measure_named
 
 # Control bytes, and the invisible characters that reorder or hide what follows them.
 _UNSAFE = re.compile(
@@ -22,8 +21,6 @@ _USUAL_IN_AN_AGENT = re.compile(
 )
 #: In the place of a figure that is still being worked out.
 PENDING = "…"
-#: The measures to suggest before a log has been read. `count_2` and the like exist only in a table of counts.
-SUGGESTED_MEASURES = tuple(name for name in MEASURES if name not in MORE_COUNTS)
 EIGHTHS_UP = " ▁▂▃▄▅▆▇█"
 
 
@@ -90,7 +87,7 @@ def size_text(size: float) -> str:
 
 def duration_text(milliseconds: float) -> str:
     """Formats a duration, as in "1,250 ms"."""
-    return f"{milliseconds:,} ms"
+    return f"{milliseconds:,}".removesuffix(".0") + " ms"
 
 
 _SPELLINGS: dict[str, Callable[[float], str]] = {
@@ -99,17 +96,18 @@ _SPELLINGS: dict[str, Callable[[float], str]] = {
     "seconds": lambda seconds: f"{seconds // 60:,.0f}:{seconds % 60:02.0f}",
     "percent": "{:.2f}%".format,
     "count": "{:,}".format,
+    "number": lambda number: f"{number:,}".removesuffix(".0"),
 }
 
 
 def figure(measure: str, value: float | None) -> str:
     """Formats a measure's value with its unit. No value is a dash."""
-    return "–" if value is None else _SPELLINGS[MEASURES[measure].style.unit](value)
+    return "–" if value is None else _SPELLINGS[measure_named(measure).style.unit](value)
 
 
 def measure_title(measure: str) -> str:
     """Returns the label of a measure's figures. It has no % sign, since each figure has its own."""
-    return MEASURES[measure].title.replace(" %", " rate")
+    return measure_named(measure).title.replace(" %", " rate")
 
 
 def percent(part: float, whole: float) -> str:
@@ -164,13 +162,16 @@ def change_text(measure: str, now: float | None, before: float | None) -> str:
         return "new"
     if now is None:
         return "gone"
-    difference = f"{'+' if now > before else '-'}{figure(measure, abs(now - before))}"
+    difference = f"{'+' if now > before else '-'}{figure(measure, round(abs(now - before), 9))}"
     return f"{difference} {'gone' if not now else change_share(now, before):>5}"
 
 
 def change_share(now: float, before: float) -> str:
     """Formats a relative change, as in "+12%", or as a factor from ten times up."""
-    return f"×{now / before:.0f}" if now >= 10 * before > 0 else f"{(now - before) / abs(before):+.0%}"
+    if now >= 10 * before > 0:
+        return f"×{now / before:.0f}"
+    share = (now - before) / abs(before)
+    return f"{share:+.0%}" if abs(share) >= 0.01 else f"{share:+.1%}" if abs(share) >= 0.001 else "≈" if share else "="
 
 
 def rate_text(per_second: float) -> str:

@@ -1,7 +1,7 @@
 """Takes the requests that are already counted out of each batch, before anything else sees it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from weakref import WeakKeyDictionary
@@ -22,6 +22,7 @@ from logtop.duplicates.matching import frame_of
 from logtop.duplicates.replays import Replays
 from logtop.duplicates.screening import with_shared_requests
 from logtop.duplicates.stretches import Spans, Stretch, StretchFinder
+from logtop.duplicates.tombstones import Tombstones, were_erased
 from logtop.errors import InputError
 from logtop.formats.reader import Chunk
 from logtop.parse.batches import Position, RecordBatch
@@ -58,6 +59,8 @@ class DuplicateFilter:
         self.lookup, self._spans = lookup, Spans(stored)
         #: For an origin, a range of time whose requests were counted and then removed. They must not come back.
         self.removed: Callable[[Origin], Range | None] = lambda origin: None
+        #: Those of the requests that were erased, which must not come back either.
+        self.tombstones: Sequence[Tombstones] = ()
         self._copies, self.replays = KnownCopies(copies), Replays()
         self._texts: WeakKeyDictionary[Origin, _Text] = WeakKeyDictionary()
         self._too_old: Counter[str] = Counter()
@@ -116,7 +119,7 @@ class DuplicateFilter:
         return replace(batch.without(~is_new, repeated), positions=batch.positions | waiting)
 
     def _stretches(self, origin: Origin, rows: Rows, places: Ints, is_new: Mask) -> Iterator[Stretch]:
-        """Yields an origin's stretches to compare, and marks its requests from a pruned time as not new."""
+        """Yields an origin's stretches to compare, and marks its requests that were pruned or erased as not new."""
         text, times = self._texts[origin], rows.raw("time")[places]
         text.finder.note_times(origin, times)
         if origin.provenance is Provenance.NEW:
@@ -126,6 +129,8 @@ class DuplicateFilter:
         if (removed := text.removed) and (is_old := (times >= max(1, removed[0])) & (times <= removed[1])).any():
             self._too_old += {origin.name: int(is_old.sum()) * (origin.provenance not in _REPEATING)}
             is_new[places[is_old]], places, times = False, places[~is_old], times[~is_old]
+        if (is_erased := were_erased(rows, places, self.tombstones)).any():
+            is_new[places[is_erased]], places, times = False, places[~is_erased], times[~is_erased]
         if origin.provenance is not Provenance.REPLAY:
             yield from text.finder.find(origin, places, times)
 

@@ -8,8 +8,8 @@ from functools import cache
 import polars as pl
 
 from aggregators.columns.addresses import ipv6_network, packed_address
-from aggregators.columns.dictionaries import Anonymizer
-from aggregators.columns.fields import field_named
+from aggregators.columns.dictionaries import KEYS_PREFIX, Anonymizer
+from aggregators.columns.fields import base_of, field_named
 from aggregators.columns.series import patch
 
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|[01]?[0-9]?[0-9])"
@@ -87,8 +87,14 @@ def _files(keys: pl.Series) -> pl.Series:
 @cache
 def anonymizer_for(dimension: str) -> Anonymizer | None:
     """Returns the function that masks a dimension's keys, or None if they hold nothing personal."""
-    field = field_named(dimension)
-    if not field.is_dimension or field.is_time or "+" in dimension or dimension in _HARMLESS:
+    field = field_named(dimension := base_of(dimension))
+    if (
+        not field.is_dimension
+        or field.is_time
+        or "+" in dimension
+        or dimension.startswith(KEYS_PREFIX)
+        or dimension in _HARMLESS
+    ):
         return None
     if re.search(_PHONE_NAME, dimension):
         return _phones

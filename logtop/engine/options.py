@@ -5,12 +5,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from aggregators.columns.dictionaries import Dictionaries
-from aggregators.columns.fields import AMOUNTS, DERIVATIONS, DIMENSIONS, needs_visits
+from aggregators.columns.fields import AMOUNTS, DERIVATIONS, DIMENSIONS, base_of, needs_visits
 from aggregators.columns.pairs import parts_of
 from aggregators.columns.per_key import Derivation
 from aggregators.columns.visits import DEFAULT_GAP
 from aggregators.measures.catalog import MEASURES
+from aggregators.query.funnel import Steps
 from aggregators.query.having import Having
+from aggregators.query.measures import is_measure, measure_named
 from aggregators.query.schema import Schema
 from aggregators.query.selection import Selection
 from logtop.engine.anonymizer import anonymizer_for
@@ -34,6 +36,8 @@ class Options:
     sort: str | None = None
     per: str | None = None
     having: tuple[Having, ...] = ()
+    #: The steps of a funnel. Its `measures` are then one for each.
+    steps: Steps = ()
     #: The columns of `logtop rows`.
     select: tuple[str, ...] = ()
     selection: Selection = field(default_factory=Selection)
@@ -78,17 +82,16 @@ class Options:
     @property
     def named_fields(self) -> tuple[str, ...]:
         """The fields that the user named in a table, a filter or a list of columns."""
-        return (
-            *self.dimensions,
-            *self.filtered_fields,
-            *(name for name in self.select if name not in ("time", "visit")),
-        )
+        selected = (name for name in self.select if name not in ("time", "visit"))
+        named = *self.dimensions, *self.filtered_fields, *selected
+        return (*named, *(base_of(name) for name in named if name != base_of(name)))
 
     @property
     def filtered_fields(self) -> tuple[str, ...]:
-        """The fields that a filter, an alert rule or `--pageview` tests."""
+        """The fields that a filter, an alert rule, `--pageview` or a measure reads. They may be amounts."""
+        of_measures = (name for each in self.named_measures for name in measure_named(each).named_fields)
         of_rules = (name for rule in self.rules for name in rule.fields)
-        return (*self.selection.fields, *of_rules, *(condition.field for condition in self.transforms.pageview))
+        return (*self.selection.fields, *of_rules, *of_measures, *Selection(self.transforms.pageview).fields)
 
     @property
     def named_measures(self) -> list[str]:
@@ -97,7 +100,7 @@ class Options:
             *self.measures,
             *(test.measure for test in self.having),
             *(rule.test.measure for rule in self.rules if rule.test),
-            *([self.sort] if self.sort in MEASURES else []),
+            *([self.sort] if self.sort and is_measure(self.sort) else []),
         ]
 
     @property
@@ -106,7 +109,7 @@ class Options:
         read = (
             name
             for rule in self.rules
-            for name in (*rule.fields, MEASURES[rule.test.measure].needs if rule.test else "")
+            for name in (*rule.fields, measure_named(rule.test.measure).needs if rule.test else "")
         )
         if not all(rule.test for rule in self.rules) or self.needs_visits(read):
             return None
@@ -153,8 +156,10 @@ class Options:
             if is_given
         ]
         schema = Schema.of([*fields, *given], derivations, main)
-        chosen = tuple(name for name in self.measures if name in schema.measures)
-        return replace(schema, chosen=chosen, visitor=self.transforms.visitor or schema.visitor)
+        # The field of a function may turn up late, so `check_against` judges that.
+        measures = (*schema.measures, *dict.fromkeys(name for name in self.named_measures if name not in MEASURES))
+        chosen = tuple(filter(measures.__contains__, self.measures))
+        return replace(schema, measures=measures, chosen=chosen, visitor=self.transforms.visitor or schema.visitor)
 
     def check_against(self, schema: Schema) -> None:
         """Raises UsageError for anything asked that these logs do not have."""
@@ -163,13 +168,15 @@ class Options:
         )
         require_fields(self.filtered_fields, schema, allow_amounts=True)
         if taken := next(iter(schema.own & self.definitions.keys()), None):
-            raise UsageError(f"--define: this log has a field '{taken}' of its own. Choose another name.")
+            raise UsageError(f"this log has a field '{taken}' of its own. Choose another name.")
+        if self.steps and "visits" not in schema.measures:
+            raise UsageError("a funnel counts visits, which need a page, a visitor and a time of day.")
         for verb, names, others in (("sort by", [self.sort], ("key",)), ("report", self.named_measures, ())):
-            if name := next((name for name in names if name and name not in (*others, *schema.measures)), None):
+            if name := next((name for name in names if name in MEASURES and name not in schema.measures), None):
                 problem = f"cannot {verb} '{name}'. This log has: {', '.join((*others, *schema.measures))}"
-                if MEASURES[name].needs == "duration_ms":
+                if measure_named(name).needs == "duration_ms":
                     problem += ". If it logs a duration, name that with --field or --format."
-                if MEASURES[name].needs == "_visit":
+                if measure_named(name).needs == "_visit":
                     problem += ". Visits need a page, a visitor and a time of day."
                 raise UsageError(problem)
         if (self.selection.since or self.selection.until) and not schema.has_time:
@@ -184,6 +191,14 @@ def require_fields(names: Iterable[str], schema: Schema, *, allow_amounts: bool)
     for name in names:
         if name in known or schema.has(name):
             continue
+        if (base := base_of(name)) != name:
+            require_fields([base], schema, allow_amounts=True)
+            needs = (
+                "a field that is no field of visits itself"
+                if "visits" in schema.measures
+                else "visits, and so a page, a visitor and a time of day"
+            )
+            raise UsageError(f"'{name}' needs {needs}.")
         if name in GEO_DIMENSIONS and "ip" in known:
             raise UsageError(f"'{name}' needs a database that has it. {GEO_HELP}")
         problem = f"this log has no '{name}'" if name in (*DIMENSIONS, *AMOUNTS) else f"unknown field '{name}'"

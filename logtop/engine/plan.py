@@ -10,17 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from aggregators.columns.arrays import Ints, distinct, run_starts
+from aggregators.columns.arrays import Ints, Mask, distinct, run_starts
 from aggregators.columns.dictionaries import Dictionaries
-from aggregators.columns.fields import MILLISECOND, field_named, with_sources
+from aggregators.columns.dictionary import UNKNOWN
+from aggregators.columns.fields import MILLISECOND, field_named, may_be_in_a_visit, with_sources
 from aggregators.columns.rows import Rows
 from aggregators.columns.timestamps import DAY
+from aggregators.columns.visits import VisitRule
 from aggregators.measures.catalog import MEASURES
 from aggregators.measures.contract import Aggregator
 from aggregators.measures.spans import TimeBounds
 from aggregators.measures.sums import Sum
 from aggregators.query.conditions import BadCondition
 from aggregators.query.diagnosis import FilterDiagnosis
+from aggregators.query.having import Having
+from aggregators.query.measures import is_measure, measure_named
 from aggregators.query.query import Lines, Query, Table
 from aggregators.query.schema import Schema
 from aggregators.query.selection import Selection
@@ -83,6 +87,8 @@ class Plan:
     is_stored: bool = False
     #: Files are followed, and so may have to be compared with each other.
     compares_files: bool = False
+    #: Rows get the column ROW as they are read, if that is needed. A watch numbers those that it keeps instead.
+    numbers_rows: bool = True
     #: `settled` has made it.
     is_settled: bool = False
     #: The tables of the first format, once that is known.
@@ -130,7 +136,7 @@ class Plan:
     @property
     def tables(self) -> tuple[str, ...]:
         """The dimensions that get a table."""
-        return self.options.by or self.main
+        return self.options.by or (() if self.options.steps else self.main)
 
     @property
     def baseline(self) -> Selection | None:
@@ -143,9 +149,8 @@ class Plan:
     def _needed(self) -> set[str]:
         asked = (*self.options.named_measures, *(overview.HEADLINES if self.is_overview else ()))
         takes_standard = not self.options.measures or self.chart_buckets or self.is_overview or self.options.rules
-        measures = (
-            each.needs for each in MEASURES.values() if each.name in asked or (each.is_standard and takes_standard)
-        )
+        standard = (name for name, each in MEASURES.items() if each.is_standard and takes_standard)
+        measures = (name for each in (*asked, *standard) for name in _read_by(each))
         selected = [
             name for column, name in (("visit", "_visit"), ("time", MILLISECOND)) if column in self.options.select
         ]
@@ -160,7 +165,8 @@ class Plan:
         options = self.options
         if self.is_open_ended or options.rules:
             return True
-        measures = [MEASURES[name].needs for name in (*options.named_measures, *([] if options.measures else ["uv"]))]
+        named = *options.named_measures, *([] if options.measures else ["uv"])
+        measures = (name for each in named for name in _read_by(each))
         read = {*options.named_fields, *self.tables, *measures}
         return "ip" in with_sources(read, options.definitions)
 
@@ -168,6 +174,15 @@ class Plan:
     def needs_visits(self) -> bool:
         """Whether visits must be formed."""
         return "_visit" in self._needed
+
+    @cached_property
+    def visit_rule(self) -> VisitRule:
+        """How to form the visits, and what to keep of them."""
+        return VisitRule(self.options.visit_gap).serving(self._needed)
+
+    def may_be_in_a_visit(self, rows: Rows) -> Mask:
+        """Marks the rows whose fields of visits may be known. Some of those fields are of page views alone."""
+        return np.not_equal(rows["visitor"], UNKNOWN) if "_place" in self._needed else may_be_in_a_visit(rows)
 
     @property
     def needs_every_line(self) -> bool:
@@ -194,6 +209,8 @@ class Plan:
 
     def select(self, batch: RecordBatch) -> SelectedBatch:
         """Applies the filters to a batch, except those on visits."""
+        if self.visit_rule.has_paths and self.numbers_rows:
+            batch.rows = batch.rows.numbered(batch.row_numbers())
         every, selection = batch.rows, self.options.early_selection
         rows = selection.apply(every)
         # A line may hold many words.
@@ -234,18 +251,34 @@ class Plan:
         top = DEFAULT_TOP if options.top is None else options.top
         if self.is_overview and "visits" in schema.measures:
             return replace(overview.overview(schema, top, self.chart_buckets), baseline=self.baseline)
-        if options.sort in MEASURES and options.sort not in measures:
+        if options.steps:
+            first = Having(measures[0], ">", "0")
+            tables = (
+                Table(name, measures, "key" if field_named(name).is_time else measures[0], having=(first,))
+                for name in options.by
+            )
+            return Query(measures, tuple(replace(each, top=self._top(each.dimension)) for each in tables))
+        if options.sort and is_measure(options.sort) and options.sort not in measures:
             measures += (options.sort,)
 
         def table(name: str) -> Table:
-            is_whole = options.top is None and field_named(name).is_time
             dimension, sort = (
                 f"{options.per}+{name}" if options.per else name,
                 options.sort or schema.default_sort(name),
             )
-            return Table(
-                dimension, measures, sort, 0 if is_whole else top, has_per=bool(options.per), having=options.having
-            )
+            return Table(dimension, measures, sort, self._top(name), has_per=bool(options.per), having=options.having)
 
         names = options.by or [name for name in schema.main if name != options.per] or schema.main
         return Query(measures, tuple(map(table, names)), baseline=self.baseline, chart_buckets=self.chart_buckets)
+
+    def _top(self, dimension: str) -> int:
+        """A table of times has all its rows, unless the user says otherwise."""
+        usual = 0 if field_named(dimension).is_time else DEFAULT_TOP
+        return usual if self.options.top is None else self.options.top
+
+
+def _read_by(measure: str) -> list[str]:
+    return [
+        measure_named(measure).needs,
+        *(name for each in measure_named(measure).aggregators(None) for name in each.fields),
+    ]

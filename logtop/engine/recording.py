@@ -23,9 +23,9 @@ class Recording:
 
     def __init__(self, recorder: Recorder, *, is_one_off: bool = False) -> None:
         self.recorder, self._is_one_off = recorder, is_one_off
-        #: Takes out of new text the requests that the store has, or that were pruned from it.
+        #: Takes out of new text the requests that the store has, or that were pruned or erased from it.
         self.duplicates = DuplicateFilter(recorder.rows_between, recorder.ranges, recorder.writer.facts.copies)
-        self.duplicates.removed = recorder.pruned_for
+        self.duplicates.removed, self.duplicates.tombstones = recorder.pruned_for, recorder.tombstones
         with TRACKING:
             self.duplicates.replays.last = recorder.tracker.streams
         #: Why saving fails just now, when to try again, and how often that has been done.

@@ -41,7 +41,7 @@ def repair(store: Store, paths: Sequence[str | Location], hints: Hints, on_read:
     damaged = [part for part in writer.parts if _is_damaged(part, store.path)]
     gaps = (_gap(part.name, part.height, part.day, part.last or int(time.time())) for part in damaged)
     writer.facts = replace(writer.facts, gaps=(*writer.facts.gaps, *gaps))
-    writer.give_up(damaged)
+    writer.swap(damaged, [])
     recorder = Recorder(store, replace(contents, parts=writer.parts, facts=writer.facts))
     before = {gap: _height_in(recorder, gap) for gap in writer.facts.gaps if gap.lost_requests}
     paths, at_first = paths or _known_logs(recorder), _height(recorder)

@@ -9,15 +9,16 @@ import numpy as np
 import polars as pl
 
 from aggregators.columns.arrays import Ints
-from aggregators.columns.fields import field_named
+from aggregators.columns.fields import field_named, with_sources
 from aggregators.columns.moments import reading, zone_name
 from aggregators.columns.pairs import parts_of, split_keys
+from aggregators.columns.per_key import Derivation
 from aggregators.measures.quantiles import are_too_few
 from aggregators.measures.spans import IDLE, Span, slack, unusual_silence
 from aggregators.query.findings import Mark
 from aggregators.query.query import Lines, Ranking, Snapshot
 from aggregators.query.schema import Schema
-from aggregators.query.selection import Selection
+from aggregators.query.selection import PERIODS, Selection
 from logtop.client.display import key_text, part_texts, plural, size_text, visible
 from logtop.client.notices import HostState, Notice, Topic, about
 from logtop.engine.anonymizer import without_folders
@@ -64,6 +65,11 @@ class IngestReport:
     site_note: str = field(default="", kw_only=True)
     #: Its lines are not among `lines`.
     skipped: SkippedText = field(default=SkippedText(), kw_only=True)
+    #: Older requests were pruned or forgotten, so a visitor's first visit may be missing.
+    is_history_cut: bool = field(default=False, kw_only=True)
+    #: In a watch, the time before which --keep has forgotten them.
+    horizon: int = field(default=0, kw_only=True)
+    definitions: Mapping[str, Derivation] = field(default_factory=dict, kw_only=True, compare=False)
     #: The user's marks, the oldest first.
     marks: tuple[Mark, ...] = field(default=(), kw_only=True)
 
@@ -176,6 +182,11 @@ class QueryResult(IngestReport):
         )
         return f"from {since} until {until}"
 
+    @property
+    def kept_since(self) -> int:
+        """The Unix time from which every request is still there to be counted."""
+        return max(self.log.first if self.log else 0, self.snapshot.whole_after or 0, self.horizon)
+
     def _notes(self) -> Iterator[str]:
         query = self.snapshot.query
         if query.baseline and query.baseline.is_whole and not self._reaches_both_ends:
@@ -192,7 +203,7 @@ class QueryResult(IngestReport):
                 if not are_too_few(timed, requests)
                 else "p50, p95 and p99 are left out. For those that have one: --where 'duration_ms>=0'"
             )
-        dated = [name for name in self.selection.fields if field_named(name).seconds or name in ("week", "month")]
+        dated = [name for name in self.selection.fields if name in PERIODS]
         if query.baseline and dated:
             yield f"The filter on {dated[0]} holds for the span before too. To compare, use --since and --until alone."
         for ranking in self.snapshot.rankings:
@@ -203,9 +214,15 @@ class QueryResult(IngestReport):
             is_shifted = query.baseline and query.baseline.months and field_named(table.name).is_time
             if is_shifted and ranking.rows["key"].has_nulls():
                 yield f"The unknown {table.name} stands for the earlier days that have no match, such as a 31st."
-        named = (*self.selection.fields, *(part for table in query.tables for part in parts_of(table.dimension)))
+        read = (name for each in query.aggregators() for name in each.fields)
+        named = with_sources([*self.selection.fields, *query.selection.fields, *read], self.definitions)
         if self.site_note and "channel" in named and "channel" not in self.schema.own:
             yield self.site_note
+        if self.is_history_cut and self.log and not named.isdisjoint(("_first_place", "returning")):
+            yield (
+                f"Requests from before {reading(self.kept_since, self.log.utc_offset):%Y-%m-%d %H:%M} are no longer"
+                " kept. Anyone who also came before then is taken for a new visitor"
+            )
         if self.has_late_filter and self.lines.filtered and not self.lines.counted and not self.about(Topic.NOTE):
             yield f"No request passes {self.selection}."
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from aggregators.columns.moments import Moment, parse_span
-from aggregators.measures.catalog import MEASURES
 from aggregators.query.conditions import Condition
 from aggregators.query.having import Having
+from aggregators.query.measures import measure_named
 from aggregators.query.query import Query, Table
 from aggregators.query.schema import Schema
 from aggregators.query.selection import Selection
@@ -64,8 +64,7 @@ class Rule:
     @property
     def least_requests(self) -> int:
         """How many requests a share or a percentile needs before the rule may fire. A count needs none."""
-        is_a_count = self.test and MEASURES[self.test.measure].style.unit in ("count", "bytes")
-        return 0 if is_a_count or (self.test and self.test.measure == "max_ms") else LEAST_REQUESTS
+        return LEAST_REQUESTS if self.test and measure_named(self.test.measure).is_typical else 0
 
     @property
     def holds_in_silence(self) -> bool:

@@ -12,9 +12,9 @@ import numpy as np
 from aggregators.columns.arrays import Ints, distinct
 from aggregators.columns.moments import reading
 from aggregators.columns.per_key import Derivation
-from aggregators.measures.catalog import MEASURES
 from aggregators.measures.spans import Span, TimeBounds
 from aggregators.query.diagnosis import FilterDiagnosis
+from aggregators.query.measures import measure_named
 from aggregators.query.query import Lines
 from logtop.client.display import plural
 from logtop.client.notices import Notice, Topic, about
@@ -62,6 +62,8 @@ class IngestStats:
     trusting: set[str] = field(default_factory=set)
     mended: set[str] = field(default_factory=set)
     skipped: SkippedText = field(default_factory=SkippedText)
+    #: The requests come from a store that has lost its oldest.
+    is_pruned: bool = False
 
     def add(self, batch: RecordBatch, selected: SelectedBatch) -> None:
         """Counts one batch. Batches must come in the order that they were read."""
@@ -124,6 +126,7 @@ class IngestStats:
         self.first_rejects = (self.first_rejects + renumbered)[:REJECTS_REPORTED]
         self.doubts |= later.doubts
         self.trusting |= later.trusting
+        self.is_pruned |= later.is_pruned
         self.mended |= later.mended
         for name, (count, example) in later.unread.items():
             self._count_unread(name, count, example)
@@ -139,7 +142,7 @@ class IngestStats:
         """Says what has been read so far. `log` is its span without outliers, and `main` names the tables to show."""
         # While there is no line to go by, the fields that the options name are taken on trust.
         fields = self.fields or _FIELDS_OF_NOTHING.union(
-            options.named_fields, (MEASURES[name].needs for name in options.named_measures)
+            options.named_fields, (measure_named(name).needs for name in options.named_measures)
         )
         ingest_report = IngestReport(
             tuple(self.formats),
@@ -155,6 +158,8 @@ class IngestStats:
             has_late_filter=bool(options.late_selection.conditions),
             site_note=_site_note(options, fields),
             skipped=self.skipped,
+            is_history_cut=self.is_pruned,
+            definitions=options.definitions,
         )
         return ingest_report.anonymous(self.doubts) if options.is_anonymous else ingest_report
 

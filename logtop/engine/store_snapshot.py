@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ from logtop.client.notices import Notice
 from logtop.engine.plan import Plan, SelectedBatch
 from logtop.engine.stats import IngestStats
 from logtop.parse.batches import RecordBatch
+from logtop.parse.pipeline import WORKERS
 from logtop.sources.paths import Listing
 from logtop.store.columns import StoredRows
 from logtop.store.parts import Part
@@ -47,7 +49,8 @@ class StoreSnapshot:
         writer = recorder.writer
         writer.store.start_reading()
         parts = sorted(writer.parts, key=lambda part: part.first or 0)
-        return cls(writer.store.path, parts, IngestStats(Lines(rejected=writer.facts.rejected)))
+        stats = IngestStats(Lines(rejected=writer.facts.rejected), is_pruned=writer.facts.pruned is not None)
+        return cls(writer.store.path, parts, stats)
 
     @property
     def size(self) -> int:
@@ -58,6 +61,16 @@ class StoreSnapshot:
     def fields(self) -> frozenset[str]:
         """The fields that any part has."""
         return frozenset().union(*(part.fields for part in self.parts))
+
+    @property
+    def is_on_disk(self) -> bool:
+        """Whether it has parts, and all of them have been saved."""
+        return bool(self.parts) and all(part.data is None for part in self.parts)
+
+    def check(self) -> None:
+        """Raises InputError if the file of any part is missing or damaged."""
+        with ThreadPoolExecutor(WORKERS) as pool:
+            list(pool.map(lambda part: len(part.read(self.folder)), self.parts))
 
     def settle(self, plan: Plan) -> Plan:
         """Completes a plan from the part that tells most."""
@@ -77,7 +90,8 @@ class StoreSnapshot:
 
         Requests from before the Unix time `since` count as filtered, and are not in the batch.
         """
-        batch = RecordBatch(Rows.of(dictionaries, 0, {}), fields=set(part.fields), stored_formats=part.formats)
+        no_rows = Rows.of(dictionaries, 0, {})
+        batch = RecordBatch(no_rows, fields=set(part.fields), stored_formats=part.formats, part=part.name)
         if (
             part.first is not None
             and part.last is not None

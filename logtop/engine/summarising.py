@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
+from aggregators.measures.catalog import MEASURES
 from aggregators.measures.contract import BeyondSummary
 from aggregators.measures.sums import Sum
 from aggregators.query.reduction import Reduction
@@ -27,7 +28,7 @@ _log = logging.getLogger(__name__)
 def report_with_summary(stored: StoreSnapshot, new_pass: Callable[[], OnePass]) -> QueryResult:
     """Answers a question about a store, counting only the parts that its summary does not cover."""
     one_pass = new_pass()
-    if not stored.parts or (plan := one_pass.plan).needs_visits:
+    if not stored.parts or (plan := one_pass.plan).needs_visits or not {*plan.options.named_measures} <= {*MEASURES}:
         return one_pass.report()
     schema = plan.options.schema_of(stored.fields, one_pass.dictionaries.derivations, plan.main)
     summaries = Summaries(stored, plan.options, (plan.query(schema), plan.options.sites))
@@ -79,7 +80,7 @@ def _count(
         one_pass.stats.join(found.restore(dictionaries), 0)
         states = zip(query.aggregators(), spread(found.state, query.aggregators()), strict=True)
         tabulation.sides[0].states |= {aggregator: state for aggregator, state in states if state is not None}
-        list(spread(lambda part: len(part.read(stored.folder)), covered))  # damage must be told
+        replace(stored, parts=covered).check()
         one_pass.on_read(sum(part.size for part in covered))
     names = {part.name for part in covered}
     uncovered = [part for part in summaries.lasting if part.name not in names]

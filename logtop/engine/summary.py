@@ -19,7 +19,7 @@ import polars as pl
 from aggregators.columns.arrays import Ints
 from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.fields import with_sources
-from aggregators.columns.keys import NORMALIZERS, without_tokens
+from aggregators.columns.keys import KEYS_EDITION, NORMALIZERS, without_tokens
 from aggregators.measures.contract import ALL, Aggregator, BeyondSummary
 from aggregators.measures.spans import Extremes
 from aggregators.measures.sums import Sum
@@ -42,7 +42,7 @@ OPENING = "opening"
 #: Browsers and crawlers are known by the lists in these packages.
 _LISTS = ("ua-parser-builtins", "crawler-user-agents")
 _PARTS_SAMPLED = 4
-#: Goes up whenever the same stored requests give other keys or figures, so that earlier summaries are passed over.
+#: Goes up whenever the same stored requests give other figures, so that earlier summaries are passed over.
 _EDITION = 4
 
 
@@ -170,7 +170,7 @@ class Summaries:
         lists = list(map(metadata.version, _LISTS))
         defined = {name: (each.source, getattr(each.compute, "args", ())) for name, each in options.definitions.items()}
         facts = self._question, options.transforms, options.is_anonymous, options.language, defined, databases, lists
-        return f"{hashlib.sha256(repr((__version__, _EDITION, facts)).encode()).hexdigest()[:32]}.zip"
+        return f"{hashlib.sha256(repr((__version__, _EDITION, KEYS_EDITION, facts)).encode()).hexdigest()[:32]}.zip"
 
 
 def for_the_opening(options: Options) -> Options:

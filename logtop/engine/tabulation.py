@@ -1,4 +1,4 @@
-"""The counting of a run that has an end. Page views wait, if they must, until their visits are known."""
+"""The counting of a run that has an end. Requests wait, if they must, until their visits are known."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from aggregators.columns.dictionaries import Dictionaries
-from aggregators.columns.fields import field_named, may_be_in_a_visit
+from aggregators.columns.fields import MILLISECOND, ROW, field_named
 from aggregators.columns.pairs import parts_of
 from aggregators.columns.rows import Rows
 from aggregators.columns.visits import Visits
@@ -53,11 +53,11 @@ class Tabulation:
         late = self._late(aggregators)
         counts, waiting = list[Partials](), []
         for rows in sides:
-            is_view = may_be_in_a_visit(rows)
-            others = options.late_selection.apply(rows.take(np.flatnonzero(~is_view)))
+            waits = self.plan.may_be_in_a_visit(rows)
+            others = options.late_selection.apply(rows.take(np.flatnonzero(~waits)))
             counts.append({**map_rows(set(aggregators) - set(late), rows), **map_rows(late, others)})
-            waiting.append(self._needed_columns(rows, np.flatnonzero(is_view), late))
-        return Mapped(counts, waiting, Visits.of(batch.rows, options.visit_gap))
+            waiting.append(self._needed_columns(rows, np.flatnonzero(waits), late))
+        return Mapped(counts, waiting, Visits.of(batch.rows, self.plan.visit_rule))
 
     def merge(self, mapped: Mapped) -> None:
         """Adds what `map` made of one batch."""
@@ -72,13 +72,17 @@ class Tabulation:
         (buffer := self.waiting[side]).append(Rows(self._plain, rows.height, rows.names, rows.stored))
         buffer.keep_to_budget(None)
         if buffer.dropped:
-            raise InputError(f"{buffer.budget.folder} has no room for the page views of these visits. Set TMPDIR.")
+            raise InputError(f"{buffer.budget.folder} has no room for the requests of these visits. Set TMPDIR.")
+
+    def joined_visits(self) -> Visits:
+        """Forms the visits of all that has been merged."""
+        return Visits.joined([Visits.none(self.plan.visit_rule), *self.visits], self.dictionaries)
 
     def finish_visits(self, query: Query, spread: Mapper) -> None:
         """Forms the visits and counts the rows that waited for them. Every page view must have been merged."""
         if not self.plan.needs_visits:
             return
-        self._plain.visits, self.visits = Visits.joined(self.visits, self.plan.options.visit_gap, self.dictionaries), []
+        self._plain.visits, self.visits = self.joined_visits(), []
         work = partial(self._count_waiting, self._late(query.aggregators()))
         for side, buffer in zip(self.sides, self.waiting, strict=True):
             segments = buffer.drain()
@@ -100,7 +104,7 @@ class Tabulation:
         """Some rows, with what these aggregators read, but for what follows from the visits."""
         options = self.plan.options
         read = (name for each in aggregators for field in each.fields for name in parts_of(field))
-        names = {"visitor", "time", "_is_view", *read, *options.late_selection.fields} - {"_viewer"}
+        names = {"visitor", "time", MILLISECOND, "_is_view", ROW, *read, *options.late_selection.fields} - {"_viewer"}
         names = {name for name in names if name in rows.names or not options.needs_visits([name])}
         # An amount that the log lacks must stay absent.
         names = {

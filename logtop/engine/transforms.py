@@ -1,7 +1,7 @@
-"""`--trust-proxy`, `--tz`, `--visitor` and `--pageview`: they change how rows are seen, and never the rows."""
+"""`--trust-proxy`, the zones, `--visitor` and `--pageview`: they change how rows are seen, and never the rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import partial
 from threading import Lock
@@ -29,6 +29,8 @@ class Transforms:
     #: The fields that identify a visitor; none for the format's own choice.
     visitor: tuple[str, ...] = ()
     zone: tzinfo | None = None
+    #: The zone of the logged times that name none, if it is not `zone`.
+    logged_zone: tzinfo | None = field(default=None, kw_only=True)
     #: None trusts private proxies and CDNs in a file whose requests come through them.
     trusted_proxies: tuple[Network, ...] | None = None
     #: What a page view must pass; none for the usual rule.
@@ -39,8 +41,8 @@ class Transforms:
         rules: dict[str, Callable[[Rows], Ints]] = {"ip": self._clients, "page_kind": _page_kinds}
         if self.pageview:
             rules["_is_view"] = self._are_views
-        if self.zone:
-            rules |= {"time": self._times, "clock": lambda rows: offsets_in(self.zone, rows["time"], are_utc=True)}
+        if self.zone or self.logged_zone:
+            rules |= {"time": self._times, "clock": self._offsets}
         if self.visitor:
             rules["visitor"] = partial(self._visitors, [_Joiner(name) for name in self.visitor[1:]])
         return rules
@@ -66,8 +68,12 @@ class Transforms:
         if "is_local_time" not in rows.names:
             return times
         readings = times.astype(np.int64) + rows.raw("clock")
-        moved = (readings - offsets_in(self.zone, readings, are_utc=False)).astype(np.uint32)
+        moved = (readings - offsets_in(self.logged_zone or self.zone, readings, are_utc=False)).astype(np.uint32)
         return np.where((rows["is_local_time"] != 0) & (times != NO_TIME), moved, times)
+
+    def _offsets(self, rows: Rows) -> Ints:
+        offsets = offsets_in(self.zone or self.logged_zone, rows["time"], are_utc=True)
+        return offsets if self.zone else np.where(rows["is_local_time"] != 0, offsets, rows.raw("clock"))
 
     def _visitors(self, joiners: Sequence["_Joiner"], rows: Rows) -> Ints:
         first, encode = self.visitor[0], rows.dictionaries.dictionary("visitor").encode

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 import polars as pl
 
 from aggregators.columns.pairs import parts_of, split_keys
-from aggregators.measures.catalog import MEASURES
+from aggregators.measures.catalog import Measure
+from aggregators.query.measures import measure_named
 from aggregators.query.query import Table
 from logtop.client.display import fit
 from logtop.engine.report import QueryResult
@@ -66,7 +67,10 @@ def create_table(table: Table, location: str, *, is_compared: bool) -> list[str]
     def name(text: str) -> str:
         return re.sub(r"\W", "_", text)
 
-    figures = [(each, "DOUBLE" if MEASURES[each].style.unit == "percent" else "BIGINT") for each in table.measures]
+    def kind(measure: Measure) -> str:
+        return "DOUBLE" if measure.style.unit == "percent" or measure.named_fields else "BIGINT"
+
+    figures = [(name(each).rstrip("_"), kind(measure_named(each))) for each in table.measures]
     figures += [(f"before_{each}", kind) for each, kind in figures if is_compared]
     columns = [*((name(part), "STRING") for part in parts_of(table.name)), *figures]
     place = f"{location.rstrip('/')}/{_folder(table)}".replace("\\", "\\\\").replace("'", "\\'")

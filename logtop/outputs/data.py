@@ -129,7 +129,7 @@ def for_a_spreadsheet(rows: pl.DataFrame) -> pl.DataFrame:
     """Spells out control characters, and puts `'` before any cell that would be run as a formula."""
 
     def quote_formulas(column: pl.Series) -> pl.Series:
-        is_formula = column.str.contains(r"^\s*[=+@＝＋－＠-]") & ~column.str.contains(r"^-[0-9]+$")
+        is_formula = column.str.contains(r"^\s*[=+@＝＋－＠-]") & ~column.str.contains(r"^-[0-9]+(?:\.[0-9]+)?$")
         return patch(column, is_formula, lambda cells: ("'" + cells).alias(column.name))
 
     return rows.with_columns(quote_formulas(_visible(column)) for column in rows.select(pl.col(pl.String)))

@@ -11,10 +11,11 @@ import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from aggregators.columns.fields import MILLISECOND, NO_DURATION, field_named
+from aggregators.columns.fields import AMOUNTS, MILLISECOND, NO_DURATION, base_of, field_named
 from aggregators.columns.rows import Rows
 from aggregators.query.schema import Schema
 from logtop.outputs.data import for_a_spreadsheet
+from logtop.outputs.numbers import with_numbers
 from logtop.sources.parquet import UTC_OFFSET_KEY
 from logtop.store.columns import timestamps
 
@@ -34,6 +35,8 @@ def _column(rows: Rows, name: str) -> pl.Series:
         return timestamps(rows[name], rows[MILLISECOND])
     if name == VISIT and name not in rows.names:
         return pl.Series(rows["_visit"].astype(np.int64)).replace(0, None)
+    if name != base_of(name) and base_of(name) in AMOUNTS and name not in rows.names:
+        return rows.text(name).cast(pl.Int64)
     if field_named(name).holds_keys:
         return rows.text(name)
     amounts = pl.Series(rows[name].astype(np.int64))
@@ -58,7 +61,7 @@ def write_frames(
     There must be at least one frame, which may be empty. `utc_offset` is called at the end, and returns the log's
     offset from UTC if it has only one.
     """
-    count = 0
+    count, frames = 0, with_numbers(frames) if form in ("json", "parquet") else frames
 
     def counted() -> Iterator[pl.DataFrame]:
         nonlocal count

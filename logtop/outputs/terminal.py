@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
 
 import click
 from rich.cells import cell_len
 
-from aggregators.measures.catalog import MEASURES
+from aggregators.query.measures import measure_named
 from aggregators.query.query import Ranking
 from logtop.client.columns import Shares, shown_measures, shown_totals
 from logtop.client.display import (
@@ -24,6 +24,8 @@ from logtop.client.display import (
 )
 from logtop.client.notices import Topic
 from logtop.engine.report import QueryResult
+from logtop.outputs.cohorts import Triangle, triangles
+from logtop.outputs.funnel import HEADINGS, Stage, funnels
 
 _BAR_WIDTH, _LEAST_KEY_WIDTH, _GUTTER = 10, 24, 4
 #: In a narrow terminal, a measure may be dropped if its `look.room` is more than this.
@@ -41,7 +43,11 @@ def as_text(report: QueryResult, source: str, width: int | None, has_colour: boo
     rankings = report.snapshot.rankings
     if tuple(each.table.dimension for each in rankings) == report.schema.main:  # the user named no table
         rankings = tuple(each for each in rankings if each.rows["key"].count() or each.key_count > 1) or rankings
-    tables = [_table(report, *section, width, paint) for each in rankings for section in report.sections(each)]
+    tables = [_funnel(*each, width, paint) for each in funnels(report)]
+    for ranking in () if tables else rankings:
+        tables += [_triangle(each, width, paint) for each in triangles(report, ranking)] or (
+            _table(report, *section, width, paint) for section in report.sections(ranking)
+        )
     sections = [list(_head(report, source, width, paint)), *_side_by_side(tables, width or 0)]
     return "\n\n".join("\n".join(line.rstrip() for line in section) for section in sections) + "\n"
 
@@ -56,9 +62,9 @@ def _head(report: QueryResult, source: str, width: int | None, paint: Paint) -> 
         yield dim("only ") + visible(only)
     if report.baseline_text:
         yield dim("compared with the span ") + report.baseline_text
-    yield ""
-    line, used = "", 0
-    for name, value in shown_totals(snapshot, report.schema.chosen).items():
+    line, used, totals = "", 0, shown_totals(snapshot, report.schema.chosen)
+    yield from [""] * bool(totals)
+    for name, value in totals.items():
         title, text = measure_title(name), figure(name, value)
         if snapshot.totals_before:
             text += f" ({_against(report, name, value, snapshot.totals_before[name])})"
@@ -67,7 +73,7 @@ def _head(report: QueryResult, source: str, width: int | None, paint: Paint) -> 
             line, used = "", 0
         line += f"{dim(title)} {paint(text, bold=True, fg='cyan')}   "
         used += len(title) + len(text) + 4
-    yield line
+    yield from [line] * bool(totals)
     if width and snapshot.chart and len(snapshot.chart.requests) > 2:
         chart = snapshot.chart
         marks = zip(sparkline(chart.requests), chart.requests, chart.errors, strict=True)
@@ -81,7 +87,7 @@ def _head(report: QueryResult, source: str, width: int | None, paint: Paint) -> 
 
 
 def _against(report: QueryResult, measure: str, now: float | None, before: float | None) -> str:
-    has_share = report.is_comparable and MEASURES[measure].style.unit != "percent"
+    has_share = report.is_comparable and measure_named(measure).style.unit != "percent"
     return f"was {figure(measure, before)}" + (
         f", {change_share(now, before)}" if has_share and before and now is not None else ""
     )
@@ -113,9 +119,11 @@ def _table(report: QueryResult, title: str, ranking: Ranking, width: int | None,
     bar_width = _BAR_WIDTH + 1 if shares and width and width >= 70 else 0
     if width:
         optional = (
-            name for name in measures if MEASURES[name].style.min_width > _ALWAYS_SHOWN and not report.schema.chosen
+            name
+            for name in measures
+            if measure_named(name).style.min_width > _ALWAYS_SHOWN and not report.schema.chosen
         )
-        for name in sorted(optional, key=lambda name: -MEASURES[name].style.min_width):
+        for name in sorted(optional, key=lambda name: -measure_named(name).style.min_width):
             if name != table.sort and sum(widths.values()) + bar_width + min(key_width, _LEAST_KEY_WIDTH) > width:
                 widths.pop(name, None)
         key_width = max(8, min(key_width, width - sum(widths.values()) - bar_width))
@@ -128,6 +136,38 @@ def _table(report: QueryResult, title: str, ranking: Ranking, width: int | None,
         drawn = " " + paint(thin_bar(shares.bars[row - 1], _BAR_WIDTH), fg="cyan") if shares and bar_width else ""
         lines.append(fit(shorten_key(key, key_width), key_width) + figures(row) + drawn)
     return lines, key_width + sum(widths.values()) + bar_width
+
+
+def _funnel(title: str, stages: list[Stage], width: int | None, paint: Paint) -> tuple[list[str], int]:
+    rows = [[title, *HEADINGS], *([visible(each.step), *each.cells] for each in stages)]
+    lines, used = _aligned(rows, width and width - _BAR_WIDTH, paint)
+    room = min(3 * _BAR_WIDTH, (width or 1 << 30) - used - 1)
+    bars = [" " * room, *(paint(thin_bar(each.bar, room), fg="cyan") for each in stages)]
+    return [f"{line} {bar}" for line, bar in zip(lines, bars, strict=True)], width or 1
+
+
+def _triangle(triangle: Triangle, width: int | None, paint: Paint) -> tuple[list[str], int]:
+    """Leaves out the later columns if they do not fit."""
+    rows = [[triangle.title, *triangle.headings]]
+    rows += (
+        [key, *(f"{each.figure} {each.share:>5}" if each.share else each.figure for each in cells)]
+        for key, cells in triangle.rows
+    )
+    sizes = accumulate(max(map(cell_len, column)) + 2 for column in zip_longest(*rows, fillvalue=""))
+    fitting = max(2, sum(size <= (width or size) + 2 for size in sizes))
+    lines, _ = _aligned([row[:fitting] for row in rows], width, paint)
+    cut = f"{len(rows[0]) - fitting} later columns do not fit" * (fitting < len(rows[0]))
+    return [*lines, *(paint(each.capitalize(), dim=True) for each in (triangle.remark, cut) if each)], width or 1
+
+
+def _aligned(rows: list[list[str]], width: int | None, paint: Paint) -> tuple[list[str], int]:
+    """Sets a heading and some rows in columns, of which the first is cut if need be. Also returns their width."""
+    first, *others = (max(map(cell_len, column)) for column in zip_longest(*rows, fillvalue=""))
+    first = max(8, min(first, (width or 1 << 30) - sum(others) - 2 * len(others)))
+    keys = [fit(row[0], first) for row in rows]
+    cells = ["".join(cell.rjust(size + 2) for cell, size in zip(row[1:], others, strict=False)) for row in rows]
+    lines = [paint(keys[0], bold=True) + paint(cells[0], dim=True), *map(str.__add__, keys[1:], cells[1:])]
+    return lines, first + sum(others) + 2 * len(others)
 
 
 def _side_by_side(tables: list[tuple[list[str], int]], width: int) -> Iterator[list[str]]:

@@ -1,7 +1,8 @@
 """What comes out of the pipeline."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field, replace
+from hashlib import blake2b
 
 import numpy as np
 import polars as pl
@@ -94,12 +95,21 @@ class RecordBatch:
     formats: list[Format] = field(default_factory=list)
     #: Each one's own rows and fields. In `rows`, what one format lacks has been filled in to suit the options.
     by_format: list[tuple[Rows, set[str]]] = field(default_factory=list)
-    #: In the place of `formats` and `chunks`, if the rows come from a store.
+    #: In the place of `formats` and `chunks`, if the rows come from a store: their formats and their file.
     stored_formats: tuple[StoredFormat, ...] = ()
+    part: str = ""
     fields: set[str] = field(default_factory=set)
     chunks: list[ChunkOutcome] = field(default_factory=list)
     #: As in `Columns`.
     unread: list[tuple[str, pl.Series]] = field(default_factory=list)
+
+    def row_numbers(self) -> Callable[[], Ints]:
+        """Gives a way to number its rows, by where each is in its input. Reading that again gives the same numbers."""
+        names = [f"{each.chunk.block.origin.name} {each.chunk.block.offset}" for each in self.chunks] or [self.part]
+        hashes = (blake2b(name.encode(errors="surrogateescape"), digest_size=7).digest() for name in names)
+        counts, lines = [each.line_count for each in self.chunks] or [self.rows.height], self.rows["line"]
+        firsts = np.array(list(map(int.from_bytes, hashes))) - np.cumsum([0, *counts[:-1]])
+        return lambda: np.repeat(firsts, counts)[lines] + lines
 
     def without(self, is_dropped: Mask, repeated: Container[Origin]) -> "RecordBatch":
         """Less some rows, marked in the order of `by_format`, and less the rejected lines of `repeated` origins."""

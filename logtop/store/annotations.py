@@ -78,6 +78,14 @@ class Annotations:
                 counts,
             )
 
+    def add_all_of(self, other: "Annotations") -> None:
+        """Records the messages and the marks of another store, each once."""
+        if not other._is_there:
+            return
+        self.add_lines(other._rows("SELECT time, text, level, lines FROM counts JOIN messages ON message = id"))
+        with self._changing() as database:
+            database.executemany("INSERT OR IGNORE INTO marks VALUES (?, ?)", other._rows("SELECT * FROM marks"))
+
     def has_block(self, digest: bytes) -> bool:
         """Whether `note_block` has been given this hash."""
         return bool(self._rows("SELECT 1 FROM blocks WHERE hash = ?", (digest,)))

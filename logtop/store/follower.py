@@ -93,14 +93,13 @@ class StoreFollower(Feed):
             elif not all(part.name in self._kept for part in old):
                 self._has_missed |= sum(part.height for part in new) > sum(part.height for part in old)
             elif len(frame := _surplus(new, [self._kept[part.name] for part in old])):
-                formats = tuple(dict.fromkeys(format for part in new for format in part.formats))
-                gained.append(Part.of(frame, frozenset().union(*(part.fields for part in new)), formats))
+                gained.append(Part.joining(frame, new))
         return gained
 
 
 def _surplus(new: list[Part], old: list[Part]) -> pl.DataFrame:
     """The rows of the new parts that the old ones lack, repeats included."""
-    both = pl.concat([pl.read_parquet(part.read(""), columns=list(part.columns)) for part in old + new], how="diagonal")
+    both = pl.concat([part.frame("") for part in old + new], how="diagonal")
     height, repeat = sum(part.height for part in old), pl.int_range(pl.len()).over(both.columns).alias(" repeat")
     before, after = both[:height].with_columns(repeat), both[height:].with_columns(repeat)
     return after.join(before, after.columns, "anti", nulls_equal=True, maintain_order="left").drop(" repeat")

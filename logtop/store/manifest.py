@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import secrets
 import shutil
 import sqlite3
 import tempfile
@@ -12,6 +13,8 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
+from aggregators.columns.keys import KEYS_EDITION
+from logtop.duplicates.tombstones import Tombstones
 from logtop.errors import InputError, TemporaryError
 from logtop.files import replacing, write_private
 from logtop.parse.batches import StoredFormat
@@ -31,6 +34,8 @@ CREATE TABLE parts (
 CREATE TABLE checkpoints (id TEXT PRIMARY KEY, checkpoint TEXT NOT NULL);
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 """
+#: It is made by the first erasure.
+_TOMBSTONES = "CREATE TABLE IF NOT EXISTS tombstones (first, last, fields, hashes, UNIQUE (fields, hashes))"
 _PATIENCE_SECONDS = 30
 _TEMPORARY = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_BUSY}
 
@@ -63,6 +68,8 @@ class Facts:
     pruned: tuple[int, int] | None = None
     #: Format 1 did not record `pruned`. In a store from then, anything before this time may have been pruned.
     maybe_pruned_before: int = 0
+    #: Tells it from other stores, wherever it is moved. It gets one when it is first written to.
+    id: int = 0
 
 
 @dataclass(frozen=True)
@@ -73,6 +80,12 @@ class Contents:
     checkpoints: Sequence[Checkpoint] = ()
     facts: Facts = field(default_factory=Facts)
     version: int = FORMAT_VERSION
+    tombstones: Sequence[Tombstones] = ()
+
+
+def new_id() -> int:
+    """Makes an id for a store."""
+    return secrets.randbits(62) + 1
 
 
 def create(path: str) -> None:
@@ -119,7 +132,7 @@ def read(path: str, *, is_brief: bool = False) -> Contents:
             if version == 1 and checkpoints:
                 first = min((part.first for part in parts if part.first), default=int(time.time()))
                 facts = replace(facts, maybe_pruned_before=first)
-            return Contents(parts, checkpoints, facts, version)
+            return Contents(parts, checkpoints, facts, version, () if is_brief else _tombstones(database))
         except (ValueError, TypeError, KeyError):
             raise sqlite3.DatabaseError("an entry cannot be read") from None
 
@@ -136,13 +149,22 @@ def upgrade(path: str, contents: Contents) -> Contents:
 
 
 def update(
-    path: str, added: Iterable[Part], removed: Iterable[Part], checkpoints: Iterable[Checkpoint], facts: Facts | None
+    path: str,
+    added: Iterable[Part],
+    removed: Iterable[Part],
+    checkpoints: Iterable[Checkpoint],
+    facts: Facts | None,
+    tombstones: Sequence[Tombstones] = (),
 ) -> None:
-    """Adds and removes parts, and saves checkpoints and facts, all in one transaction."""
+    """Adds and removes parts, and saves checkpoints, facts and tombstones, all in one transaction."""
     with _transaction(path) as database:
         database.executemany("INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", map(_row, added))
         database.executemany("DELETE FROM parts WHERE name = ?", ([part.name] for part in removed))
         _save(database, checkpoints, facts)
+        if tombstones:
+            rows = ((each.first, each.last, json.dumps(each.fields), each.hashes) for each in tombstones)
+            database.execute(_TOMBSTONES)
+            database.executemany("INSERT OR IGNORE INTO tombstones VALUES (?, ?, ?, ?)", rows)
 
 
 def _save(database: sqlite3.Connection, checkpoints: Iterable[Checkpoint], facts: Facts | None) -> None:
@@ -182,6 +204,7 @@ def _row(part: Part) -> tuple[object, ...]:
         "fields": sorted(part.fields),
         "formats": list(map(asdict, part.formats)),
         "unpacked_size": part.unpacked_size,
+        "keys_edition": KEYS_EDITION * part.is_normalized,
     }
     return (
         part.name,
@@ -200,7 +223,14 @@ def _part(*row: Any) -> Part:
     about = json.loads(row[-1])
     formats = tuple(StoredFormat(**_with_tuples(each)) for each in about["formats"])
     columns, fields = tuple(about["columns"]), frozenset(about["fields"])
-    return Part(*row[:-1], columns, fields, formats, about.get("unpacked_size", 0))  # type: ignore[call-arg]
+    more = about.get("unpacked_size", 0), about.get("keys_edition") == KEYS_EDITION
+    return Part(*row[:-1], columns, fields, formats, *more)  # type: ignore[call-arg]
+
+
+def _tombstones(database: sqlite3.Connection) -> list[Tombstones]:
+    has_some = database.execute("SELECT 1 FROM sqlite_master WHERE name = 'tombstones'").fetchone()
+    rows = database.execute("SELECT * FROM tombstones") if has_some else ()
+    return [Tombstones(first, last, tuple(json.loads(fields)), hashes) for first, last, fields, hashes in rows]
 
 
 def _gap(saved: dict[str, Any]) -> Gap:

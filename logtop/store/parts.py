@@ -1,7 +1,7 @@
 """One Parquet file of a store: some requests of one day."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import cast
 from uuid import uuid4
@@ -37,11 +37,15 @@ class Part:
     formats: tuple[StoredFormat, ...]
     #: About how many bytes its columns take once they are read. Long values may pack to almost nothing.
     unpacked_size: int = 0
+    #: Its keys are spelled, and its secrets hidden, as this version would do it. So it can be read as it is.
+    is_normalized: bool = False
     #: The file's bytes, until they have been written to the store.
     data: bytes | None = field(default=None, repr=False, compare=False)
 
     @classmethod
-    def of(cls, frame: pl.DataFrame, fields: frozenset[str], formats: tuple[StoredFormat, ...]) -> "Part":
+    def of(
+        cls, frame: pl.DataFrame, fields: frozenset[str], formats: tuple[StoredFormat, ...], *, is_normalized: bool
+    ) -> "Part":
         """Encodes a frame of one day's requests as a new part, which is not yet on disk."""
         day, first, last, utc_offset = None, None, None, 0
         if (latest := frame["time"].arg_max()) is not None:
@@ -51,8 +55,19 @@ class Part:
         data = as_parquet(with_the_usual_columns(frame))
         name = f"{uuid4().hex}.parquet"
         columns = tuple(frame.columns)
-        about = columns, fields, formats, int(frame.estimated_size())
+        about = columns, fields, formats, int(frame.estimated_size()), is_normalized
         return cls(name, day, len(frame), first, last, utc_offset, len(data), crc32(data), *about, data)
+
+    @classmethod
+    def joining(cls, frame: pl.DataFrame, parts: Sequence["Part"]) -> "Part":
+        """Makes a new part of rows from several."""
+        formats = tuple(dict.fromkeys(format for part in parts for format in part.formats))
+        fields = frozenset().union(*(part.fields for part in parts))
+        return cls.of(frame, fields, formats, is_normalized=all(part.is_normalized for part in parts))
+
+    def frame(self, folder: str) -> pl.DataFrame:
+        """Reads its columns as they are stored."""
+        return pl.read_parquet(self.read(folder), columns=list(self.columns))
 
     def path_in(self, folder: str) -> str:
         """Gives the path of its file within the store at `folder`."""

@@ -24,7 +24,7 @@ from logtop.sources.follow.tracker import CheckpointTracker
 from logtop.sources.locking import TRACKING
 from logtop.store.annotations import Annotations
 from logtop.store.columns import StoredRows, as_frame, shape_of
-from logtop.store.manifest import Contents, Gap
+from logtop.store.manifest import Contents, Gap, new_id
 from logtop.store.parts import Part, latest_offset
 from logtop.store.store import Store
 from logtop.store.writer import LARGE_HEIGHT, StoreWriter
@@ -52,7 +52,7 @@ class _Group:
         days = as_frame(Rows.concat(self.rows)).with_columns(_day=pl.col("time").dt.date())
         is_one_day = not days["_day"].has_nulls() and days["_day"].min() == days["_day"].max()
         for frame in [days.drop("_day")] if is_one_day else days.partition_by("_day", include_key=False):
-            yield Part.of(frame, frozenset(self.fields), tuple(self.formats))
+            yield Part.of(frame, frozenset(self.fields), tuple(self.formats), is_normalized=True)
 
 
 class Recorder:
@@ -67,6 +67,7 @@ class Recorder:
     ) -> None:
         self.writer = StoreWriter(store, contents.parts, contents.facts)
         self.tracker = CheckpointTracker(contents.checkpoints, contents.facts.began, is_stored=True)
+        self.tombstones = contents.tombstones
         #: How many requests this run has removed.
         self.pruned = 0
         self._retain, self._now = retain, now
@@ -162,7 +163,7 @@ class Recorder:
     def save(self) -> None:
         """Commits the sealed parts and their checkpoints, if this process is the store's writer."""
         writer, checkpoints = self.writer, self.tracker.unsaved()
-        writer.facts = replace(writer.facts, began=dict(self.tracker.began))
+        writer.facts = replace(writer.facts, began=dict(self.tracker.began), id=writer.facts.id or new_id())
         if not writer.store.is_ours_to_write:
             return
         parts = writer.save(checkpoints)

@@ -9,6 +9,8 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.fields import NO_TIME
 from aggregators.columns.moments import Moment
@@ -49,6 +51,8 @@ class RowBuffer:
         self.whole_after: int | None = None
         #: The `end_row` of each dropped segment, in the order that they were dropped.
         self.dropped: list[int] = []
+        #: The rows that `select` gives have their numbers as the column ROW.
+        self.numbers_rows = False
         #: How many of the last segments are yet to be joined into one.
         self._small_count = 0
         self._files: list[SpillFile] = []
@@ -177,6 +181,8 @@ class RowBuffer:
         if is_timed and not (segment.span and selection.may_overlap(segment.span.first, segment.span.last)):
             return None
         rows = segment.rows()
+        if self.numbers_rows:
+            rows = rows.numbered(lambda: np.arange(segment.first_row, segment.end_row))
         if from_row > segment.first_row:
             rows = rows.take(slice(from_row - segment.first_row, None))
         rows = selection.apply(rows)

@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from glob import escape, glob
 
+from logtop.duplicates.tombstones import Tombstones
 from logtop.errors import InputError, failure_of
 from logtop.files import DRAFT_SUFFIX, sync_folder, try_lock, write_private
 from logtop.sources.checkpoints import Checkpoint
@@ -139,12 +140,13 @@ class Store:
         removed: Sequence[Part] = (),
         checkpoints: Iterable[Checkpoint] = (),
         facts: Facts | None = None,
+        tombstones: Sequence[Tombstones] = (),
     ) -> None:
         """Commits a change, all of it or none. Added parts must have been staged. If it fails, call `recover`."""
         with self._as_input_error():
             if added:
                 sync_folder(os.path.join(self.path, WORK))
-            manifest.update(self._manifest, added, removed, checkpoints, facts)
+            manifest.update(self._manifest, added, removed, checkpoints, facts, tombstones)
             self._move([part.path_in(self.path) for part in removed], [part.path_in(self.path) for part in added])
             self.sweep()
 
@@ -160,11 +162,24 @@ class Store:
         """Deletes the files that were replaced or never committed, unless a reader may still need them."""
         if self._has_leftovers and (lock := try_lock(os.path.join(self.path, _READERS))) is not None:
             try:
-                for path in glob(os.path.join(escape(self.path), WORK, _PART_NAME)):
-                    os.unlink(path)
-                self._has_leftovers = False
+                self._delete_leftovers()
             finally:
                 os.close(lock)
+
+    def sweep_now(self, patience: float) -> None:
+        """Deletes the same files, even if a reader is still there after so many seconds. That one may then fail."""
+        deadline, self._has_leftovers = time.monotonic() + patience, True
+        while self._has_leftovers and time.monotonic() < deadline:
+            self.sweep()
+            time.sleep(_INSTANT * self._has_leftovers)
+        with self._as_input_error():
+            self._delete_leftovers()
+            sync_folder(os.path.join(self.path, WORK))
+
+    def _delete_leftovers(self) -> None:
+        for path in glob(os.path.join(escape(self.path), WORK, _PART_NAME)):
+            os.unlink(path)
+        self._has_leftovers = False
 
     def close(self) -> None:
         """Releases both locks."""

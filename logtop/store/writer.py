@@ -11,6 +11,7 @@ import polars as pl
 from aggregators.columns.moments import Moment
 from aggregators.columns.timestamps import DAY
 from aggregators.measures.spans import MOST_OUTLIERS, ONE_OUTLIER_IN
+from logtop.duplicates.tombstones import Tombstones
 from logtop.sources.checkpoints import Checkpoint
 from logtop.store import summary_files
 from logtop.store.columns import shape_of
@@ -55,7 +56,7 @@ class StoreWriter:
     def save(self, checkpoints: Sequence[Checkpoint]) -> list[Part]:
         """Saves the unsaved parts and facts, together with the checkpoints that they reach. Gives those parts."""
         if (parts := self.unsaved) or checkpoints or self.facts != self._saved_facts:
-            self._swap([], parts, checkpoints)
+            self.swap([], parts, checkpoints)
         return parts
 
     def recover(self) -> None:
@@ -68,11 +69,10 @@ class StoreWriter:
     def merge_small_parts(self, busy_days: set[str | None]) -> None:
         """Merges each day's small files. On `busy_days` only those of like size merge, to limit rewriting."""
         while group := next(self._mergeable(busy_days), None):
-            formats = tuple(dict.fromkeys(format for part in group for format in part.formats))
-            fields = frozenset().union(*(part.fields for part in group))
-            self._swap(group, [Part.of(pl.concat(map(self._frame, group), how="diagonal"), fields, formats)])
+            frame = pl.concat([part.frame(self.store.path) for part in group], how="diagonal")
+            self.swap(group, [Part.joining(frame, group)])
 
-    def prune(self, until: Moment) -> int:
+    def prune(self, until: Moment, *, is_dry_run: bool = False) -> int:
         """Removes the requests from before a moment, and gives their number. Those with no time stay."""
         slack = DAY if until.is_local else 0
         removed, kept, times = [], [], list(self.facts.pruned or ())
@@ -81,19 +81,22 @@ class StoreWriter:
                 removed.append(part)
                 times += [part.first or 0, part.last]
             elif part.first is not None and part.first < until.utc(0) + slack:
-                frame = self._frame(part)
+                frame = part.frame(self.store.path)
                 seconds = frame["time"].dt.epoch("s").to_numpy()
                 if not (stays := seconds >= until.utc(frame["clock"].to_numpy().astype(np.int64))).all():
                     removed.append(part)
                     times += [int(seconds[~stays].min()), int(seconds[~stays].max())]
-                    kept += [Part.of(frame.filter(stays), part.fields, part.formats)] if stays.any() else []
+                    kept += [Part.joining(frame.filter(stays), [part])] if stays.any() else []
+        count = sum(part.height for part in removed) - sum(part.height for part in kept)
+        if is_dry_run:
+            return count
         gaps = tuple(gap for gap in self.facts.gaps if gap.noticed >= until.utc(0))
         self.facts = replace(self.facts, gaps=gaps, pruned=(min(times), max(times)) if times else None)
         if removed or self.facts != self._saved_facts:
-            self._swap(removed, kept)
+            self.swap(removed, kept)
         if removed:
             summary_files.remove_all(self.store.path)
-        return sum(part.height for part in removed) - sum(part.height for part in kept)
+        return count
 
     def end(self, now: int) -> int | None:
         """Gives the time just after the last request, ignoring a few outliers that are over a day past the rest."""
@@ -105,10 +108,6 @@ class StoreWriter:
                 break
             end = earlier if first - earlier > DAY else end
         return None if end is None else min(now, end + 1)
-
-    def give_up(self, parts: Sequence[Part]) -> None:
-        """Removes parts that cannot be read."""
-        self._swap(parts, [])
 
     def _mergeable(self, busy_days: set[str | None]) -> Iterator[list[Part]]:
         groups: defaultdict[object, list[Part]] = defaultdict(list)
@@ -122,11 +121,15 @@ class StoreWriter:
                 fitting &= np.cumsum([part.unpacked_size for part in group]) <= 2 * _LARGE_UNPACKED
                 yield group[: int(fitting.sum())]
 
-    def _frame(self, part: Part) -> pl.DataFrame:
-        return pl.read_parquet(part.read(self.store.path), columns=list(part.columns))
-
-    def _swap(self, old: Sequence[Part], new: Sequence[Part], checkpoints: Sequence[Checkpoint] = ()) -> None:
+    def swap(
+        self,
+        old: Sequence[Part],
+        new: Iterable[Part],
+        checkpoints: Sequence[Checkpoint] = (),
+        tombstones: Sequence[Tombstones] = (),
+    ) -> None:
+        """Replaces some parts with others, and saves the facts and the rest with them, in one step."""
         staged = list(map(self.store.stage, new))
-        self.store.apply(staged, old, checkpoints, self.facts)
-        names = {part.name for part in (*old, *new)}
+        self.store.apply(staged, old, checkpoints, self.facts, tombstones)
+        names = {part.name for part in (*old, *staged)}
         self.parts, self._saved_facts = [*(part for part in self.parts if part.name not in names), *staged], self.facts

@@ -12,10 +12,10 @@ from textual.app import App
 
 from aggregators.columns.fields import field_named
 from aggregators.columns.pairs import parts_of
-from aggregators.measures.catalog import MEASURES
 from aggregators.query.conditions import Condition
+from aggregators.query.measures import measure_named
 from aggregators.query.query import Query, Table
-from aggregators.query.schema import Schema
+from aggregators.query.schema import SUGGESTED_DIMENSIONS, Schema
 from aggregators.query.search import SearchHit
 from logtop.client.display import key_text, plural, visible
 from logtop.client.key_files import with_their_keys
@@ -88,7 +88,7 @@ def sort_picker(view: ViewState, schema: Schema, set_view: ShowView) -> Picker:
             hotkey,
         )
 
-    looks = {name: MEASURES[name].style for name in schema.measures}
+    looks = {name: measure_named(name).style for name in schema.measures}
     choices = [*(choice(name, look.about, look.key) for name, look in looks.items()), choice("key", "ascending", "a")]
     if view.is_comparing:
         sort = schema.lead_measure if view.panel.sort == "key" else view.panel.sort
@@ -99,7 +99,7 @@ def sort_picker(view: ViewState, schema: Schema, set_view: ShowView) -> Picker:
 
 
 def _dimensions(schema: Schema) -> list[str]:
-    return [*schema.dimensions, *filter(schema.has, ("query.utm_source", "query.utm_medium", "query.utm_campaign"))]
+    return [*schema.dimensions, *filter(schema.has, SUGGESTED_DIMENSIONS)]
 
 
 def _choice_of(name: str, act: Callable[[], None]) -> Choice:

@@ -9,8 +9,8 @@ from rich.style import Style
 from typing_extensions import override
 
 from aggregators.columns.moments import reading, zone_name
-from aggregators.measures.catalog import MEASURES
 from aggregators.query.conditions import NO_ASSETS, NO_BOTS
+from aggregators.query.measures import measure_named
 from aggregators.query.query import Snapshot
 from logtop.client.alerts import Alert, key_counts
 from logtop.client.changes import brief_text, why_text
@@ -123,7 +123,7 @@ class Header(LineWidget):
             ]
         line: Line = []
         recent_stats = self._recent_stats(state, width)
-        ranks = {name: rank for name in snapshot.query.totals if (rank := MEASURES[name].style.rank) is not None}
+        ranks = {name: rank for name in snapshot.query.totals if (rank := measure_named(name).style.rank) is not None}
         chosen = state.status.schema.chosen if state.status.schema else ()
         empty = snapshot.totals.keys() - shown_totals(snapshot, chosen).keys()
         for name in chosen or sorted(ranks, key=ranks.__getitem__):
@@ -186,7 +186,7 @@ class Header(LineWidget):
             return [Segment(f" {measure_title(name)} {PENDING}  ", colours.dim)]
         value = snapshot.totals[name]
         text = figure(name, value)
-        if MEASURES[name].style.is_bad:
+        if measure_named(name).style.is_bad:
             if not (state.status.schema and "error_pct" in state.status.schema.chosen):  # which gives the share
                 text = percent(value or 0, snapshot.totals.get("pv") or 0)
             style += colours.bad if 100 * (value or 0) > (snapshot.totals.get("pv") or 0) else None

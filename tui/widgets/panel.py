@@ -10,7 +10,7 @@ from rich.style import Style
 from typing_extensions import override
 
 from aggregators.columns.fields import field_named
-from aggregators.measures.catalog import MEASURES
+from aggregators.query.measures import measure_named
 from aggregators.query.query import Ranking
 from logtop.client.columns import Shares, shown_measures
 from logtop.client.display import (
@@ -166,7 +166,7 @@ class Panel(RowList):
         colours = self.colours
         if name not in rows[0]:
             cells = [(PENDING.rjust(5), colours.dim)] * len(rows)
-        elif MEASURES[name].style.is_bad:
+        elif measure_named(name).style.is_bad:
             cells = [(figure(name, row[name]), colours.bad) if row[name] else ("·", colours.line) for row in rows]
         else:
             cells = [

@@ -5,9 +5,15 @@ from dataclasses import replace
 from itertools import compress
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
+from aggregators.columns.fields import with_sources
+from aggregators.columns.keys import as_key
+from aggregators.columns.series import as_flags
+from aggregators.columns.visits import VisitRule
 from aggregators.measures.contract import BeyondSummary
 from aggregators.measures.spans import Span
-from aggregators.query.conditions import NO_ASSETS, NO_BOTS
+from aggregators.query.conditions import NO_ASSETS, NO_BOTS, Condition
 from aggregators.query.findings import Review
 from aggregators.query.query import Query, Snapshot
 from aggregators.query.reduction import Mapper
@@ -75,18 +81,17 @@ class Answers:
         """Returns a selection with the watch's own filter added. The kept rows are raw, so readers must apply it."""
         selection = self._with_outer(selection, session)
         if self._options().needs_visits(selection.fields):
-            self._form_visits()
+            self._form_visits(selection.fields)
         return selection
 
     def needs_visits(self, query: Query) -> bool:
         """Whether answering this query needs the table of visits."""
-        read, options = (name for aggregator in query.aggregators() for name in aggregator.fields), self._options()
-        return options.needs_visits({*read, *query.selection.fields, *options.selection.fields})
+        return self._options().needs_visits(self._fields_of(query))
 
     def to(self, query: Query, should_pause: Pause = lambda: False, session: Session | None = None) -> Snapshot | None:
         """Answers a query. Returns None if it paused before it was done, and asking again then goes on from there."""
         needs_visits = self.needs_visits(query)
-        is_ready = not needs_visits or self._form_visits(should_pause)
+        is_ready = not needs_visits or self._form_visits(self._fields_of(query), should_pause)
         snapshot = self._answer(query, should_pause, session) if is_ready else None
         if needs_visits and not snapshot:
             self._paused.add(query)
@@ -102,9 +107,10 @@ class Answers:
 
     def ranks_first(self, query: Query, *, is_hurried: bool = False) -> Query | None:
         """What to answer meanwhile, if the whole answer would take long. If it `is_hurried`, any would."""
-        if self.buffer.end_row < _ROWS_TO_WAIT_FOR or query.wants_review or query.baseline or self.needs_visits(query):
+        lean = query.ranks_only()
+        if self.buffer.end_row < _ROWS_TO_WAIT_FOR or query.wants_review or query.baseline or self.needs_visits(lean):
             return None
-        view, lean = self._view(self.narrowed(query.selection), None), query.ranks_only()
+        view = self._view(self.narrowed(query.selection), None)
         if is_hurried:
             view.need(query.aggregators())  # so that they miss no rows
         is_slow = is_hurried or (
@@ -155,18 +161,39 @@ class Answers:
         self._own.clear()
 
     def _with_outer(self, selection: Selection, session: Session | None) -> Selection:
-        outer = self._options().selection
+        outer, selection = self._as_meant(self._options().selection), self._as_meant(selection)
         outer = Selection(outer.conditions) if session and session.has_own_window else outer
         return selection if selection.is_whole else replace(selection, outer=outer)
 
-    def _form_visits(self, should_pause: Pause = lambda: False) -> bool:
-        """False if it paused."""
-        self._visits = self._visits or VisitTracker(self.buffer, self._options().visit_gap)
-        if not self._visits.read_on(should_pause):
+    def _as_meant(self, selection: Selection) -> Selection:
+        dictionaries = self.buffer.dictionaries
+
+        def is_a_key(condition: Condition) -> bool:
+            key, purpose = as_key(condition.field, condition.value), ("is", condition.value)
+            equal = dictionaries.per_key("page", purpose, lambda keys: as_flags(keys == key), is_cheap=True)
+            return not equal.is_zero_up_to(np.arange(dictionaries.dictionary("page").count))
+
+        return selection.with_exact_pages(is_a_key)
+
+    def _form_visits(self, fields: Iterable[str], should_pause: Pause = lambda: False) -> bool:
+        """Brings the visits up to date, with all that these fields need of them. False if it paused."""
+        options, tracker = self._options(), self._visits
+        rule = (tracker.rule if tracker else VisitRule(options.visit_gap)).serving(
+            with_sources(fields, options.definitions)
+        )
+        if not tracker or tracker.rule != rule:
+            tracker = self._visits = VisitTracker(self.buffer, rule)
+        if not tracker.read_on(should_pause):
             return False
-        for view in self._all_views() if self._visits.settle() else ():
-            view.release_visits()
+        if tracker.has_news:
+            change = tracker.settle()
+            for view in self._all_views():
+                view.revise_visits(change)
         return True
+
+    def _fields_of(self, query: Query) -> set[str]:
+        read = (name for aggregator in query.aggregators() for name in aggregator.fields)
+        return {*read, *query.selection.fields, *self._options().selection.fields}
 
     def _answer(self, query: Query, should_pause: Pause, session: Session | None) -> Snapshot | None:
         if query.wants_review:
@@ -223,7 +250,7 @@ class Answers:
 
     @property
     def _root_selection(self) -> Selection:
-        return Selection(outer=self._options().early_selection)
+        return Selection(outer=self._as_meant(self._options().early_selection))
 
     def _view(self, whole: Selection, session: Session | None, kept: int = 2) -> View:
         """An session has only its last few `kept`."""

@@ -87,7 +87,7 @@ class Engine:
         self.store_notices: Sequence[Notice] = ()
         self._retention, self._recorder, self._recent_stats = retention, recorder, RecentStatsMeter(self.coverage)
         self._store_follower = feed if isinstance(feed, StoreFollower) else None
-        plan = replace(plan, is_stored=bool(recorder))
+        plan = replace(plan, is_stored=bool(recorder), numbers_rows=False)
         self.text = FeedInput(feed, plan.hints, REQUESTS if recorder else kind, self.rejections.note_blocks)
         self.loop = self._new_loop(plan)
         self.answers = self._answers_from(RowBuffer(self._new_dictionaries(retention.budget), retention.budget))
@@ -107,7 +107,7 @@ class Engine:
         else:  # new text is compared with the rows that are kept here
             known = (recorder.ranges, recorder.writer.facts.copies) if recorder else ((), ())
             duplicates = DuplicateFilter(lambda first, last: self.buffer.rows_between(first, last), *known)
-            duplicates.removed = self._removed_for
+            duplicates.removed, duplicates.tombstones = self._removed_for, recorder.tombstones if recorder else ()
         stored = StoreSnapshot.of(recorder) if recorder else None
         loop = ReadLoop(plan, ThreadPoolExecutor(WORKERS), self.text, stored, duplicates, recording)
         loop.work, loop.on_parsed = _decode_stored_columns, self.explainer.counter.add_rejected
@@ -151,9 +151,17 @@ class Engine:
         selection = ingest_report.selection.within(Moment(horizon) if horizon else None, None, self.coverage.utc_offset)
         activity = ingest_report.activity[ingest_report.activity >= (horizon or 0)]
         is_loading = self.is_behind and not self.has_loaded
+        is_cut = bool(horizon or self.buffer.dropped) or ingest_report.is_history_cut
         hosts = self.loop.status.hosts
         return replace(
-            ingest_report, selection=selection, activity=activity, is_loading=is_loading, hosts=hosts, marks=marks
+            ingest_report,
+            selection=selection,
+            activity=activity,
+            is_loading=is_loading,
+            hosts=hosts,
+            marks=marks,
+            is_history_cut=is_cut,
+            horizon=horizon or 0,
         )
 
     def step(self) -> bool:

@@ -238,7 +238,7 @@ class Service:
         rest = min(_LONGEST_REST, usual * (_REST_FACTOR if engine.has_loaded else _REST_FACTOR_LOADING))
         if query.wants_review:
             rest = min(max(cost * _BACKGROUND_FACTOR, _REVIEW_REST[0]), _REVIEW_REST[1])
-        elif engine.answers.needs_visits(query):  # it is counted afresh each time, over several slices
+        elif engine.answers.needs_visits(query):  # it may have been counted afresh, over several slices
             cost = time.monotonic() - subscription.begun
             rest = cost * _REST_FACTOR
         if every := subscription.every:  # on round times, so that one waking serves many

@@ -1,18 +1,23 @@
 """The running aggregators of one selection."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import filterfalse, product
 from typing import Any
 
+import numpy as np
+
 from aggregators.changes.detector import ChangeDetector
 from aggregators.columns.fields import needs_visits, with_sources
+from aggregators.columns.pairs import parts_of
 from aggregators.columns.rows import Rows
 from aggregators.measures.contract import Aggregator
 from aggregators.query.diagnosis import FilterDiagnosis
 from aggregators.query.reduction import Mapper, Reduction, map_rows
 from aggregators.query.selection import Complement, Selection
+from logtop.engine.live.visit_tracker import VisitChange
 from logtop.engine.memory import size_of_arrays
 from logtop.engine.summary import Summary
 from logtop.store.columns import stays_text
@@ -127,12 +132,37 @@ class View:
         self.reduction.forget(aggregator)
         self._unmeasured_rows += ROWS_TO_SPREAD
 
-    def release_visits(self) -> None:
-        """A new page view may change any visit, and with it what was counted long ago."""
-        for aggregator in list(filter(self._needs_visits, self._cursors)):
-            self.release(aggregator)
-        if needs_visits(self.selection.fields, self._buffer.dictionaries.derivations):
+    def revise_visits(self, change: VisitChange | None) -> None:
+        """Counts new rows in the aggregators that depend on visits, and mends what those rows changed in earlier ones.
+
+        An aggregator that cannot be mended so is released, and counts afresh when it is next needed.
+        """
+        derivations = self._buffer.dictionaries.derivations
+        if needs_visits(self.selection.fields, derivations):
             self._misses, self._missed_until = FilterDiagnosis(), 0
+        for aggregator in (theirs := list(filter(self._needs_visits, self._cursors))):
+            if not change or self._cursors[aggregator] != change.first_row or aggregator in self._failures:
+                self.release(aggregator)
+        groups: dict[frozenset[str], list[Aggregator[Any]]] = {}
+        for aggregator in filter(self._cursors.__contains__, theirs):
+            names = (part for name in (*aggregator.fields, *self.selection.fields) for part in parts_of(name))
+            read = frozenset(name for name in names if needs_visits([name], derivations))
+            groups.setdefault(read, []).append(aggregator)
+        for read, group in groups.items():
+            assert change
+            rows = change.gone_and_come(self.selection, read)
+            for aggregator in group:
+                state = None
+                with suppress(OverflowError):  # counting afresh will tell of it
+                    state = rows and aggregator.revised(
+                        self.reduction.state(aggregator),
+                        *(each.take(np.flatnonzero(aggregator.counts(each))) for each in rows),
+                    )
+                if state is None:
+                    self.release(aggregator)
+                else:
+                    self.reduction.states[aggregator], self._cursors[aggregator] = state, self._buffer.end_row
+        self._unmeasured_rows += change.new_rows.height if change and groups else 0
 
     def _needs_visits(self, aggregator: Aggregator[Any]) -> bool:
         if aggregator not in self._is_about_visits:

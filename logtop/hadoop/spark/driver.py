@@ -95,7 +95,7 @@ def _joined_snapshot(query: Query, shares: list[Snapshot]) -> Snapshot:
     """Each key is whole in one share, so the top rows of all lie within the top rows of each."""
     rankings = []
     for table, parts in zip(query.tables, zip(*(share.rankings for share in shares), strict=True), strict=True):
-        rows = top_rows(pl.concat([part.rows for part in parts]), table)
+        rows = top_rows(pl.concat([part.rows for part in parts], how="vertical_relaxed"), table)
         rankings.append(Ranking(table, rows, sum(part.key_count for part in parts)))
     return replace(shares[0], rankings=tuple(rankings))
 

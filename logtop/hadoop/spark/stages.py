@@ -41,7 +41,7 @@ class Part:
 
     #: 0 for the selection, and 1 for the baseline.
     side: int
-    #: The state of an aggregator; page views that wait for their visits; or stretches of visits.
+    #: The state of an aggregator; requests that wait for their visits; or stretches of visits.
     content: Aggregator[Any] | Literal["views", "visits"]
     data: bytes
 
@@ -113,7 +113,7 @@ def _merged(received: Iterable[tuple[int, Part | Receipt]], plan: Plan) -> Tabul
         if isinstance(aggregator := part.content, Aggregator):
             tabulation.sides[part.side].merge({aggregator: aggregator.from_frame(frame, dictionaries)})
         elif part.content == "visits":
-            tabulation.visits.append(Visits.from_frame(frame, dictionaries))
+            tabulation.visits.append(Visits.from_frame(frame, plan.visit_rule, dictionaries))
         else:
             columns = {
                 each.name: dictionaries.dictionary(each.name).encode(each)
@@ -136,9 +136,9 @@ def _visit_parts(tabulation: Tabulation, buckets: int) -> Iterator[tuple[int, Pa
         return
     dictionaries = tabulation.dictionaries
     by_visitor = partial(exchange.in_buckets, dictionaries=dictionaries, dimension="visitor", buckets=buckets)
-    visits = Visits.joined(tabulation.visits, tabulation.plan.options.visit_gap, dictionaries)
-    for bucket, frame in by_visitor(visits.to_frame(dictionaries), ids=visits.visitors):
-        yield bucket, Part.of(0, "visits", frame)
+    for whole in tabulation.joined_visits().to_frames(dictionaries):
+        for bucket, frame in by_visitor(whole, ids=dictionaries.dictionary("visitor").encode(whole.to_series())):
+            yield bucket, Part.of(0, "visits", frame)
     for side, store in enumerate(tabulation.waiting):
         for rows in store.drain():
             columns = {

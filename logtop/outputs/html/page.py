@@ -1,7 +1,8 @@
 """Turns a report into a page: its heading, totals, sections and definitions."""
 
+from aggregators.columns.fields import base_of
 from aggregators.columns.pairs import parts_of
-from aggregators.measures.catalog import MEASURES
+from aggregators.query.measures import measure_named
 from logtop.client.columns import shown_measures, shown_totals
 from logtop.client.display import figure
 from logtop.client.notices import Topic
@@ -36,11 +37,9 @@ def report_values(
         for name, value in shown.items()
     ]
     named = (*report.selection.fields, *(part for each in snapshot.rankings for part in parts_of(each.table.dimension)))
-    has_places = any(name in GEO_DIMENSIONS and name not in report.schema.own for name in named)
-    in_tables = {
-        name for ranking in snapshot.rankings for name in shown_measures(ranking.table, snapshot.totals, shown)
-    }
-    measures = dict.fromkeys([*shown, *(name for name in MEASURES if name in in_tables)])
+    has_places = any(base_of(name) in GEO_DIMENSIONS and name not in report.schema.own for name in named)
+    in_tables = (name for each in snapshot.rankings for name in shown_measures(each.table, snapshot.totals, shown))
+    measures = dict.fromkeys([*shown, *in_tables])
     formats, skipped = ", ".join(report.formats), report.about(Topic.SKIPPED)
     return {
         "title": title,
@@ -54,7 +53,7 @@ def report_values(
         "trend": overview.trend(report) if is_overview else None,
         "requests": requests_chart(snapshot.chart, report.marks),
         "tables": tables,
-        "definitions": [(title_of(report, name), MEASURES[name].meaning) for name in measures],
+        "definitions": [(title_of(report, name), measure_named(name).meaning) for name in measures],
         "version": __version__,
         "credit": credit if has_places else "",
     }

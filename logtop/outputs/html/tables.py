@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from aggregators.measures.catalog import MEASURES
+from aggregators.query.measures import measure_named
 from aggregators.query.query import Ranking, Table
 from logtop.client.columns import Shares, shown_measures
 from logtop.client.display import change_share, figure, measure_title
@@ -56,7 +56,7 @@ def change(report: QueryResult, measure: str, now: float | None, before: float |
         return ""
     if now == before:
         return "="
-    if MEASURES[measure].style.unit == "percent":
+    if measure_named(measure).style.unit == "percent":
         return f"{now - before:+.1f} points"
     return change_share(now, before) if before else "new"
 

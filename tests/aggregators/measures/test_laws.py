@@ -14,10 +14,10 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from aggregators.columns.dictionaries import Dictionaries
-from aggregators.columns.fields import DERIVATIONS, DIMENSIONS, FIELDS, MORE_COUNTS
+from aggregators.columns.fields import DERIVATIONS, DIMENSIONS, FIELDS, MORE_COUNTS, NEIGHBOURS
 from aggregators.columns.pairs import TooManyPairs, split_key
 from aggregators.columns.rows import Rows
-from aggregators.columns.visits import Visits
+from aggregators.columns.visits import VisitRule, Visits
 from aggregators.measures.catalog import MEASURES
 from aggregators.measures.sums import SumTooLarge
 from aggregators.query import exchange
@@ -28,7 +28,7 @@ from aggregators.query.reduction import Reduction, map_rows
 ROUTES = {"/a": "/a", "/u/1": "/u/:id", "/u/22": "/u/:id", "/s.css": "/s.css", None: None}
 SITES = {"https://A.example/x": "a.example", "http://a.example:80/": "a.example", None: None}
 NETWORKS = {"192.0.2.1": "192.0.2.0/24", "192.0.2.255": "192.0.2.0/24", "2001:DB8:0:6::7": "2001:db8::/48"}
-FROM_ROWS = ("channel", "page_kind", "pageview", "entry_page", "exit_page", "returning")
+FROM_ROWS = ("channel", "page_kind", "pageview", "entry_page", "exit_page", "returning", *NEIGHBOURS)
 STORED = [name for name in DIMENSIONS if name not in (*DERIVATIONS, *FROM_ROWS) and not FIELDS[name].seconds]
 PAIRS = ("page+status", "weekday+entry_page+key")
 WEEKDAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
@@ -89,7 +89,8 @@ def key_of(record, name):
     if FIELDS[name].is_time:
         year, week, _ = when.isocalendar()
         calendar = {"week": f"{year}-W{week:02}", "weekday": WEEKDAYS[when.weekday()], "hour_of_day": f"{when:%H}"}
-        lengths = {"minute": 16, "hour": 13, "day": 10, "month": 7}
+        calendar["quarter"] = f"{when.year}-Q{(when.month + 2) // 3}"
+        lengths = {"minute": 16, "hour": 13, "day": 10, "month": 7, "year": 4}
         return (calendar.get(name) or when.isoformat()[: lengths[name]]) if record["time"] else None
     page, visit = record["page"], record["visit"]
     derived = {
@@ -169,13 +170,15 @@ def whole_catalog(sort, top, dimensions, measures=tuple(MEASURES)):
 
 def some_dimensions(sort):
     """Every dimension is sorted by key, and by a fifth of the measures."""
-    every = (*DIMENSIONS, *PAIRS)
+    every = (*(name for name in DIMENSIONS if name not in NEIGHBOURS), *PAIRS)
     return every if sort == "key" else every[list(MEASURES).index(sort) % 5 :: 5]
 
 
 def with_visits_of(blocks, dictionaries):
-    parts = [Visits.of(rows_of(dictionaries, block), 1800) for block in blocks]
-    dictionaries.visits = Visits.joined(parts, 1800, dictionaries)
+    rule = VisitRule().serving(["entry_page", "exit_page"])
+    dictionaries.visits = Visits.joined(
+        [Visits.of(rows_of(dictionaries, block), rule) for block in blocks], dictionaries
+    )
     return dictionaries
 
 

@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pytest
 from examples import EXAMPLES
+from orders import STEPS, as_log, random_requests
 from support import LOGTOP, SAMPLES, batch, hit, installed, printed, program, wait_until
 
+import logtop
 from logtop.errors import InputError
 from logtop.hadoop.spark import driver
 
@@ -183,3 +185,14 @@ def test_missing_hours_in_a_comparison(on_spark, save):
     log = save("".join(hit(time=time) for time in times if not time.startswith("04/Mar/2024:1")))
     options = ("--since", "2024-03-05", "--until", "2024-03-06", "--compare")
     assert on_spark(log, *options) == (local := batch(log, *options)) and "no percentage" in local["notes"][0]
+
+
+def test_functions_attributes_lookups_and_funnels(on_spark, save):
+    path = save(as_log(random_requests(1, 5000, 250)))
+    measures = "pv,visits,sum(order_value),avg(bytes),p90(order_value),distinct(order_value),distinct(exit.page)"
+    lookup = "--lookup", f"office=ip:{save('203.0.113.0/25,A', 'offices.csv')}"
+    for by in ("office,page", "entry.channel,first.week+week,page+next_page"):
+        options = path, *lookup, "--by", by, "--top", "0", "--measures", measures if "entry" in by else measures[10:-20]
+        assert on_spark(*options) == batch(*options)
+    log = logtop.open(path)
+    assert log.funnel(STEPS, by="channel", engine="spark", master=MASTER).equals(log.funnel(STEPS, by="channel"))
