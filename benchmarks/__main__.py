@@ -6,7 +6,20 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterable
 
-from benchmarks import batch, fleet, incidents, interfaces, live, long_keys, places, serve, spark, store, terminal
+from benchmarks import (
+    analysis,
+    batch,
+    fleet,
+    incidents,
+    interfaces,
+    live,
+    long_keys,
+    places,
+    serve,
+    spark,
+    store,
+    terminal,
+)
 from benchmarks.incidents import paging
 
 BENCHMARKS: dict[str, Callable[..., Iterable[tuple[str, str]]]] = {
@@ -15,6 +28,8 @@ BENCHMARKS: dict[str, Callable[..., Iterable[tuple[str, str]]]] = {
     "interfaces": interfaces.beside_batch,
     "formats": batch.formats,
     "visits": batch.visits,
+    "questions": analysis.questions,
+    "visit-ticks": analysis.ticks,
     "start": batch.start,
     "keys": long_keys.memory,
     "places": places.look_ups,

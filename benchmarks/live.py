@@ -36,7 +36,7 @@ _OF_REQUESTS = ("pv", "uv", "bytes", "errors", "error_pct", "p50_ms", "p95_ms", 
 _OF_VISITS = ("views", "viewers", "visits", "bounces", "bounce_pct", "visit_s")
 
 
-class _Watch:
+class Watch:
     """An engine whose feed hands out what it is given."""
 
     def __init__(self, retention: KeepRows, measures: tuple[str, ...] = ()) -> None:
@@ -79,7 +79,7 @@ class _Watch:
         return time.perf_counter() - start
 
 
-def _tick(watch: _Watch, lines: list[bytes]) -> float:
+def _tick(watch: Watch, lines: list[bytes]) -> float:
     times = []
     for first in range(0, len(lines), 1000):
         start = time.perf_counter()
@@ -89,7 +89,7 @@ def _tick(watch: _Watch, lines: list[bytes]) -> float:
     return statistics.mean(times[5:])
 
 
-def _drill_downs(watch: _Watch) -> Iterator[tuple[str, str]]:
+def _drill_downs(watch: Watch) -> Iterator[tuple[str, str]]:
     times = []
     for text in _DRILLS:
         query, start = watch.query(*Condition.parse_all(text)), time.perf_counter()
@@ -105,7 +105,7 @@ def _drill_downs(watch: _Watch) -> Iterator[tuple[str, str]]:
 def drills(lines: int = 10_000_000) -> Iterator[tuple[str, str]]:
     """Every measure in every panel, without and with those of visits. The log has durations, unlike a combined one."""
     for measures in (_OF_REQUESTS, _OF_REQUESTS + _OF_VISITS):
-        watch = _Watch(KeepRows(), measures)
+        watch = Watch(KeepRows(), measures)
         with logs.log("ingress", lines).open("rb") as file:
             watch.read(iter(lambda: file.read(4 * BLOCK_SIZE), b""))
         watch.seconds_to_answer()
@@ -120,7 +120,7 @@ def ticks_and_drills() -> Iterator[tuple[str, str]]:
     with logs.log("combined", 10_000_000).open("rb") as file:
         first_lines = b"".join(islice(file, 10_000))
         for loaded, rest in (("10,000", ()), ("10,000,000", iter(lambda: file.read(4 * BLOCK_SIZE), b""))):
-            watch = _Watch(KeepRows())
+            watch = Watch(KeepRows())
             watch.read(chain([first_lines], rest))
             watch.seconds_to_answer()
             yield (
@@ -144,7 +144,7 @@ def resident_mib(pid: int, measure: str = "VmRSS") -> float:
 
 def weeks() -> Iterator[tuple[str, str]]:
     """30M lines at 35 a second are ten days."""
-    watch, peaks = _Watch(KeepRecent(Budget(memory=32 << 20), seconds=86_400)), []
+    watch, peaks = Watch(KeepRecent(Budget(memory=32 << 20), seconds=86_400)), []
     for number, chunk in enumerate(logs.chunks("combined", 30_000_000, per_second=35), 1):
         watch.now = logs.START + number * 250_000 / 35
         watch.read([chunk])

@@ -26,6 +26,8 @@ CHARTS = {
     "bytes": ("b", "bytes"),
 }
 _TOP_PER_KEY = 10
+#: The header has visits unasked on a screen this wide, until the log has so many lines that a drill-down would wait.
+_WIDE, _SHORT_LOG = 120, 1_000_000
 #: The tables of these dimensions count visits, and not requests.
 _OF_VISITS = ("entry_page", "exit_page", "returning")
 #: What matters of a server is whether it fails or is slow. These are its columns in order, with the width each needs.
@@ -198,7 +200,9 @@ def _table_for(
     return table_of(panel, measures, 0 if field_named(panel.dimension).is_time else depth, is_comparing=is_comparing)
 
 
-def query_for(view: ViewState, schema: Schema, now: Now, widths: dict[int, int], chart_buckets: int) -> Query:
+def query_for(
+    view: ViewState, schema: Schema, now: Now, widths: dict[int, int], chart_buckets: int, lines: int = 0
+) -> Query:
     """Returns the query for all that a view shows. `widths` has the width of each panel that is on screen."""
     tables = (
         _table_for(view.panels[number], schema, width, is_zoomed=view.is_zoomed, is_comparing=view.is_comparing)
@@ -208,4 +212,6 @@ def query_for(view: ViewState, schema: Schema, now: Now, widths: dict[int, int],
     buckets = chart_buckets if schema.has_time else 0
     measure = CHARTS[view.chart][1]  # requests and errors come with every chart
     charted = measure if measure in schema.measures and measure not in ("pv", "errors") else None
-    return Query(schema.always_counted, tuple(tables), view.selection(now), view.baseline(now), buckets, charted)
+    has_visits = "visits" in schema.measures and not schema.chosen and chart_buckets >= _WIDE and 0 < lines < _SHORT_LOG
+    totals = schema.always_counted + ("visits",) * has_visits
+    return Query(totals, tuple(tables), view.selection(now), view.baseline(now), buckets, charted)

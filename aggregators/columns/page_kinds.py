@@ -74,7 +74,7 @@ _TYPES = (
 def page_kinds(rows: LazyColumns, content_types: Iterable[str] = ()) -> Ints:
     """By the first of the fields `content_types` that has a value, and else by the path and the query."""
     per_key = rows.dictionaries.per_key
-    kinds = per_key("page", "kind", lambda pages: _first_fit(_PATHS, pages))(rows.plain("page"))
+    kinds = per_key("page", "kind", _by_path)(rows.plain("page"))
     if "query" in rows.names:
         places = np.flatnonzero(kinds == _PAGE)
         by_query = _first_fit(_QUERIES, rows.take(places).plain_text("query"))
@@ -93,6 +93,14 @@ def page_kinds(rows: LazyColumns, content_types: Iterable[str] = ()) -> Ints:
 def are_served_apart(pages: pl.Series) -> Mask:
     """By the path: assets, which a proxy often sends itself, and what programs ask each server for."""
     return np.isin(_first_fit(_PATHS, pages), (_ASSET, _MACHINE, _MACHINE_UNLESS_HTML))
+
+
+def _by_path(pages: pl.Series) -> Ints:
+    """Most paths fit only the last rule, and one regex of all the others tells that far sooner."""
+    kinds = np.where(pages.is_null().to_numpy(), _UNKNOWN, _PAGE)
+    others = pages.str.to_lowercase().str.contains("|".join(pattern for _, pattern in _PATHS[:-1])).arg_true()
+    kinds[others] = _first_fit(_PATHS, pages.gather(others))
+    return kinds
 
 
 def _first_fit(rules: tuple[tuple[int, str], ...], texts: pl.Series) -> Ints:

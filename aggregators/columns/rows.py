@@ -8,7 +8,7 @@ import polars as pl
 
 from aggregators.columns.arrays import Ints, constant
 from aggregators.columns.dictionaries import Dictionaries
-from aggregators.columns.fields import ROW, field_named
+from aggregators.columns.fields import field_named
 from aggregators.columns.lazy_columns import LazyColumns
 from aggregators.columns.pairs import PairDictionary, parts_of
 from aggregators.columns.per_key import Derivation
@@ -50,13 +50,13 @@ class Rows(LazyColumns):
 
         return Rows(self.dictionaries, self._count(places), self.names, load)
 
-    def numbered(self, numbers: Callable[[], Ints]) -> "Rows":
-        """Gives the same rows with the column ROW, in which no two requests may have the same number."""
+    def with_column(self, added: str, make: Callable[[], Ints]) -> "Rows":
+        """Gives the same rows with one more stored column, which is made each time that it is loaded."""
 
         def load(name: str) -> Column:
-            return numbers() if name == ROW else self.stored(name)
+            return make() if name == added else self.stored(name)
 
-        return Rows(self.dictionaries, self.height, self.names | {ROW}, load)
+        return Rows(self.dictionaries, self.height, self.names | {added}, load)
 
     def with_visits(self, visits: VisitTable) -> "Rows":
         """Gives the same rows, which look up their visits in this table."""

@@ -73,6 +73,8 @@ class VisitTable:
     #: The longest pause within a visit, in seconds.
     gap: int
     paths: Paths | None = None
+    #: A visit that ended before this time is not expected to change.
+    closed_before: int = 0
 
     def ranges_of(self, visitors: Ints) -> tuple[Ints, Ints]:
         """Gives the index of each visitor's first visit, and the index after its last."""
@@ -110,7 +112,7 @@ class VisitTable:
         return np.where(high > low, low + 1, UNKNOWN)
 
     def at(self, name: str, places: Ints) -> Ints:
-        """Gives an attribute of the visits at these places, their `number`, or `returning`.
+        """Gives an attribute of the visits at these places, their `number`, `is a closed bounce` or `returning`.
 
         The last is 1 for a visitor's first visit, and 2 for a later one.
         """
@@ -118,16 +120,22 @@ class VisitTable:
 
     def lengths_of(self, numbers: Ints) -> tuple[Ints, Ints]:
         """Gives the seconds and the page views of the visits with these numbers."""
-        order = np.argsort(self.numbers, kind="stable")
-        indexes = order[self.numbers[order].searchsorted(numbers)]
-        return (self.ends - self.starts)[indexes], self.views[indexes]
+        order, ordered = self._by_number
+        indexes = order[ordered.searchsorted(numbers.astype(ordered.dtype))]
+        return self.ends[indexes] - self.starts[indexes], self.views[indexes]
+
+    @cached_property
+    def _by_number(self) -> tuple[Ints, Ints]:
+        order = np.argsort(self.numbers, kind="stable").astype(np.uint32)
+        return order, self.numbers[order]
 
     @cached_property
     def _firsts(self) -> Ints:
         """The index of each visitor's first visit."""
-        return np.append(0, np.cumsum(np.bincount(self.visitors)))
+        return np.append(0, np.cumsum(np.bincount(self.visitors))).astype(np.int32)
 
     @cached_property
     def _by_place(self) -> dict[str, Ints]:
         columns = {**self.attributes, "number": self.numbers, "returning": np.uint8(2) - run_starts(self.visitors)}
+        columns["is a closed bounce"] = ((self.views == 1) & (self.ends < self.closed_before)).view(np.int8)
         return {name: np.insert(column, 0, UNKNOWN) for name, column in columns.items()}

@@ -101,7 +101,9 @@ class Visits(VisitTable):
             paths = Paths(pl.DataFrame(columns), rule.gap, dictionaries.dictionary("page"))
             return replace(cls.none(rule), paths=paths)
         own = {name: columns.pop(name) for name in _COLUMNS}
-        return cls(**own | {"numbers": 0 * own["numbers"]}, attributes=columns, gap=rule.gap, paths=None)
+        return cls(
+            **own | {"numbers": 0 * own["numbers"]}, attributes=columns, gap=rule.gap, paths=None, closed_before=0
+        )
 
     @classmethod
     def none(cls, rule: VisitRule) -> "Visits":
@@ -115,7 +117,7 @@ class Visits(VisitTable):
         attributes = {name: np.concatenate([part.attributes[name] for part in parts]) for name in parts[0].attributes}
         some = [part.paths for part in parts if part.paths]
         paths = replace(some[0], views=pl.concat([each.views for each in some])) if some else None
-        return cls(**columns, attributes=attributes, gap=parts[0].gap, paths=paths)
+        return cls(**columns, attributes=attributes, gap=parts[0].gap, paths=paths, closed_before=0)
 
     def _take(self, indexes: Ints) -> "Visits":
         attributes = {name: column[indexes] for name, column in self.attributes.items()}

@@ -128,7 +128,8 @@ def _of_views(name: str, title: str, needs: str, inputs: Inputs, style: Style, *
 
 
 def _of_visits(name: str, title: str, style: Style, finish: Callable[[Ints], pl.Series], **more: Any) -> Measure:
-    return _of_views(name, title, "_visit", (VisitCount,), style, finish=finish, **more)
+    inputs = (partial(VisitCount, has_seconds=style.unit == "seconds"),)
+    return _of_views(name, title, "_visit", inputs, style, finish=finish, **more)
 
 
 _ALL = (
@@ -174,7 +175,7 @@ _ALL = (
     _of_views(
         "viewers", "Visitors", "_viewer", (Viewers,), Style(key="r", about="visitors with a page view"), only_grows=True
     ),
-    _of_visits("visits", "Visits", Style(key="v", rank=4), lambda sums: pl.Series(sums[:, VISITS])),
+    _of_visits("visits", "Visits", Style(key="v", rank=13), lambda sums: pl.Series(sums[:, VISITS])),
     _of_visits(
         "bounces",
         "Bounces",

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from aggregators.columns.arrays import LOW_HALF, Ints, constant, distinct, extent, narrowed
+from aggregators.columns.arrays import LOW_HALF, Ints, constant, extent, narrowed
 from aggregators.columns.decimals import ONE, PLACES, as_figures, as_floats, scaled
 from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.dictionary import UNKNOWN, Dictionary
@@ -159,11 +159,13 @@ class Values(Aggregator[ValueCounts]):
     def result(self, state: ValueCounts, keys: Ints) -> Distribution:  # type: ignore[override]
         """Puts the values of these keys in the order of their numbers, and leaves out those that are no numbers."""
         run = state.pairs.of_keys(keys)
-        ids = distinct(values := run.values & LOW_HALF)
-        numbers, indexes = state.numbers_of(ids), np.zeros(extent(ids), np.int64)
+        indexes = np.zeros(extent(values := run.values.astype(np.uint32)), np.int32)  # the low half
+        indexes[values] = 1
+        numbers = state.numbers_of(ids := np.flatnonzero(indexes))
         indexes[ids] = numbers.rank("ordinal").fill_null(0).to_numpy().astype(np.int64) - 1
         is_number = (indexes := indexes[values]) >= 0
-        counts = Run.of((run.values - values + indexes)[is_number], run.counts[is_number])
+        order = np.argsort(pairs := (run.values - values + indexes)[is_number])
+        counts = Run(pairs[order], np.append(0, np.cumsum(run.counts[is_number][order])))
         return Distribution(keys, counts, numbers.drop_nulls().sort())
 
     def columns(self, state: ValueCounts, *, is_final: bool = False) -> dict[str, Ints]:

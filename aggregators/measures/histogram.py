@@ -75,6 +75,8 @@ class Histogram:
             places = spans_of(run.values.searchsorted(lows), run.values.searchsorted(highs))
             values.append(run.values[places])
             counts.append(run.before[places + 1] - run.before[places])
+        if len(values) == 2 and (lows[:-1] <= lows[1:]).all():  # they are in order, and distinct
+            return Run(values[1], np.append(0, np.cumsum(counts[1])))
         return Run.of(np.concatenate(values), np.concatenate(counts))
 
     def whole(self) -> Run:

@@ -49,8 +49,7 @@ class Durations:
 
     def flush(self) -> Histogram:
         """Moves the buffered pairs in with the others, and gives all of them."""
-        while self.waiting:
-            self.sorted_pairs.merge(Histogram([pack(*self.waiting.pop())]))
+        self.sorted_pairs.merge(Histogram([pack(*self.waiting.pop()) for _ in range(len(self.waiting))]))
         self.height, self._picked, self._picked_from = 0, Histogram(), 0
         return self.sorted_pairs
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from aggregators.columns.arrays import LOW_HALF, Ints, Mask, constant, pack
 from aggregators.columns.rows import Rows
+from aggregators.columns.visit_table import VisitTable
 from aggregators.measures.contract import Aggregator
 from aggregators.measures.histogram import Histogram, Run
 from aggregators.measures.sums import Tallies
@@ -22,10 +23,12 @@ class VisitSet:
 
     #: By visit number and key.
     views: Histogram = field(default_factory=Histogram)
-    #: The sums of visits that were counted in another process.
+    #: The sums of visits that need no place in `views`: those that were counted in another process, and the bounces
+    #: from before the time `closed_before`, which most visits are.
     counted: Tallies = field(default_factory=Tallies)
     #: Set until `views` are summed up: gives the seconds and the page views of visits.
     lengths_of: _Lengths | None = None
+    closed_before: int = 0
     _sums: Tallies = field(default_factory=Tallies)
 
     def merge(self, other: "VisitSet") -> "VisitSet":
@@ -33,6 +36,7 @@ class VisitSet:
         self.views.merge(other.views)
         self.counted.merge(other.counted)
         self.lengths_of = other.lengths_of or self.lengths_of
+        self.closed_before = max(self.closed_before, other.closed_before)
         return self
 
     def sums(self) -> Tallies:
@@ -56,6 +60,8 @@ class VisitCount(Aggregator[VisitSet]):
     All rows of one visit must be counted in one process, since a visit's number means nothing in another.
     """
 
+    #: Without the seconds, a watch need not go through all the keys of a visit each time that the visit grows.
+    has_seconds: bool = False
     reads = ("_visit",)
 
     def empty(self) -> VisitSet:
@@ -71,22 +77,40 @@ class VisitCount(Aggregator[VisitSet]):
         if not (visits := rows.dictionaries.visits):
             return VisitSet()
         places = np.flatnonzero(self.counts(rows))
-        pairs = pack(rows["_visit"][places], self.keys_of(rows)[places])
-        return VisitSet(Histogram([pairs]), lengths_of=visits.lengths_of)
+        keys, is_closed = self.keys_of(rows)[places], visits.at("is a closed bounce", rows["_view_place"][places]) != 0
+        ones = constant(1, len(bounces := keys[is_closed]))
+        counted = Tallies.of_amounts(bounces, [ones, constant(0, len(bounces)), ones])
+        views = Histogram([pack(rows["_visit"][places], keys)[~is_closed]])
+        return VisitSet(views, counted, self._lengths(visits), visits.closed_before)
 
-    def revised(self, state: VisitSet, gone: Rows, come: Rows) -> VisitSet:
+    def revised(self, state: VisitSet, gone: Rows, come: Rows) -> VisitSet | None:
         """Takes the visits that may have changed out of the sums, and puts them back as they are now."""
         before, after, sums = gone.dictionaries.visits, come.dictionaries.visits, state.sums()
         assert before and after
+        closed = before.numbers[(before.views == 1) & (before.ends < state.closed_before)]
+        if np.isin(closed, gone["_visit"]).any() or not np.isin(closed, after.numbers[after.views == 1]).all():
+            return None
 
-        def views_of(numbers: Ints) -> Run:
-            lows = np.sort(numbers).astype(np.int64) << 32
-            return state.views.within(lows, lows + (1 << 32))
-
-        sums.merge(_sums_of(views_of(before.numbers), before.lengths_of, -1))
-        state.views = state.views.without(self.map(gone).views).merge(self.map(come).views)
-        sums.merge(_sums_of(views_of(after.numbers), after.lengths_of))
+        # A visit that has got longer, or is no bounce any more, changes the sums of all its keys.
+        now = np.flatnonzero(np.isin(after.numbers, before.numbers))
+        (seconds, views), is_same = before.lengths_of(after.numbers[now]), np.zeros(len(after.numbers), np.bool_)
+        is_same[now] = (views == 1) == (after.views[now] == 1)
+        is_same[now] &= (seconds == (after.ends - after.starts)[now]) | (not self.has_seconds)
+        visits = np.setdiff1d(np.union1d(before.numbers, after.numbers), after.numbers[is_same]).astype(np.int64)
+        less, more = self.map(gone).views, self.map(come).views
+        pairs = np.union1d(less.whole().values, more.whole().values)
+        pairs = pairs[~np.isin(pairs >> 32, visits)]
+        ranges = np.append(visits << 32, pairs), np.append(visits + 1 << 32, pairs + 1)
+        sums.merge(_sums_of(state.views.within(*ranges), self._lengths(before), -1))
+        state.views = state.views.without(less).merge(more)
+        sums.merge(_sums_of(state.views.within(*ranges), self._lengths(after)))
         return state
+
+    def _lengths(self, visits: VisitTable) -> _Lengths:
+        def views_alone(numbers: Ints) -> tuple[Ints, Ints]:
+            return constant(0, len(numbers)), visits.lengths_of(numbers)[1]
+
+        return visits.lengths_of if self.has_seconds else views_alone
 
     def result(self, state: VisitSet, keys: Ints) -> Ints:
         """Gives a row for each key, with the columns VISITS, SECONDS and BOUNCES."""

@@ -105,14 +105,14 @@ class Funnel(Aggregator[Hits]):
 
     def counts(self, rows: Rows) -> Mask:
         """Marks the requests that are in a visit and pass some step."""
-        marks: Mask = (self._passed(rows) != 0) & (rows["_any_visit"] != 0)
+        marks: Mask = (self.passed(rows) != 0) & (rows["_any_visit"] != 0)
         return marks
 
     def map(self, rows: Rows) -> Hits:
         """Keeps the requests that pass some step. There are none until the visits have been formed."""
         if not rows.dictionaries.visits or not rows.height:
             return Hits()
-        steps = self._passed(rows)
+        steps = self.passed(rows)
         hits = rows.take(places := np.flatnonzero((steps != 0) & (rows["time"] != NO_TIME)))
         times = hits["time"].astype(np.int64) * 1000 + hits[MILLISECOND]
         columns = hits["_any_visit"], times, steps[places], self.keys_of(hits).astype(np.uint32)
@@ -131,7 +131,8 @@ class Funnel(Aggregator[Hits]):
         """Rebuilds a state from that list."""
         return Hits(counted=Tallies.of_columns(columns))
 
-    def _passed(self, rows: Rows) -> Ints:
+    def passed(self, rows: Rows) -> Ints:
+        """Gives each row a bit for each step that it passes."""
         bits: Ints = np.zeros(rows.height, np.uint8 if len(self.steps) <= 8 else np.uint32)
         for number, step in enumerate(self.steps):
             bits |= np.logical_and.reduce([each.mask(rows) for each in step]).astype(bits.dtype) << number

@@ -46,7 +46,8 @@ def erase(recorder: Recorder, options: Options, *, is_dry_run: bool) -> int:
 
     selection = options.selection.with_exact_pages(is_a_key)
     selected = (
-        (part, selection.apply(rows_of(part).numbered(partial(np.arange, part.height)))) for part in stored.parts
+        (part, selection.apply(rows_of(part).with_column(ROW, partial(np.arange, part.height))))
+        for part in stored.parts
     )
     found = {part: rows[ROW] for part, rows in selected if rows.height}
     if not is_dry_run:

@@ -13,7 +13,7 @@ import numpy as np
 from aggregators.columns.arrays import Ints, Mask, distinct, run_starts
 from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.dictionary import UNKNOWN
-from aggregators.columns.fields import MILLISECOND, field_named, may_be_in_a_visit, with_sources
+from aggregators.columns.fields import MILLISECOND, ROW, field_named, may_be_in_a_visit, with_sources
 from aggregators.columns.rows import Rows
 from aggregators.columns.timestamps import DAY
 from aggregators.columns.visits import VisitRule
@@ -23,6 +23,7 @@ from aggregators.measures.spans import TimeBounds
 from aggregators.measures.sums import Sum
 from aggregators.query.conditions import BadCondition
 from aggregators.query.diagnosis import FilterDiagnosis
+from aggregators.query.funnel import Funnel
 from aggregators.query.having import Having
 from aggregators.query.measures import is_measure, measure_named
 from aggregators.query.query import Lines, Query, Table
@@ -181,7 +182,9 @@ class Plan:
         return VisitRule(self.options.visit_gap).serving(self._needed)
 
     def may_be_in_a_visit(self, rows: Rows) -> Mask:
-        """Marks the rows whose fields of visits may be known. Some of those fields are of page views alone."""
+        """Marks the rows whose visit matters. Most fields of visits are of page views alone."""
+        if (steps := self.options.steps) and not self.options.needs_visits(self.options.filtered_fields):
+            return np.not_equal(Funnel(steps=steps).passed(rows), 0)
         return np.not_equal(rows["visitor"], UNKNOWN) if "_place" in self._needed else may_be_in_a_visit(rows)
 
     @property
@@ -210,7 +213,7 @@ class Plan:
     def select(self, batch: RecordBatch) -> SelectedBatch:
         """Applies the filters to a batch, except those on visits."""
         if self.visit_rule.has_paths and self.numbers_rows:
-            batch.rows = batch.rows.numbered(batch.row_numbers())
+            batch.rows = batch.rows.with_column(ROW, batch.row_numbers())
         every, selection = batch.rows, self.options.early_selection
         rows = selection.apply(every)
         # A line may hold many words.

@@ -1,7 +1,7 @@
 """The counting of a run that has an end. Requests wait, if they must, until their visits are known."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.fields import MILLISECOND, ROW, field_named
 from aggregators.columns.pairs import parts_of
 from aggregators.columns.rows import Rows
+from aggregators.columns.timestamps import LATEST
 from aggregators.columns.visits import Visits
 from aggregators.measures.contract import Aggregator
 from aggregators.measures.spans import Span
@@ -82,7 +83,7 @@ class Tabulation:
         """Forms the visits and counts the rows that waited for them. Every page view must have been merged."""
         if not self.plan.needs_visits:
             return
-        self._plain.visits, self.visits = self.joined_visits(), []
+        self._plain.visits, self.visits = replace(self.joined_visits(), closed_before=LATEST), []
         work = partial(self._count_waiting, self._late(query.aggregators()))
         for side, buffer in zip(self.sides, self.waiting, strict=True):
             segments = buffer.drain()

@@ -150,7 +150,7 @@ def _triangle(triangle: Triangle, width: int | None, paint: Paint) -> tuple[list
     """Leaves out the later columns if they do not fit."""
     rows = [[triangle.title, *triangle.headings]]
     rows += (
-        [key, *(f"{each.figure} {each.share:>5}" if each.share else each.figure for each in cells)]
+        [key, *(f"{each.figure} ({each.share})" if each.share else each.figure for each in cells)]
         for key, cells in triangle.rows
     )
     sizes = accumulate(max(map(cell_len, column)) + 2 for column in zip_longest(*rows, fillvalue=""))

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from aggregators.columns.dictionaries import Dictionaries
-from aggregators.columns.fields import NO_TIME
+from aggregators.columns.fields import NO_TIME, ROW
 from aggregators.columns.moments import Moment
 from aggregators.columns.rows import Rows
 from aggregators.columns.timestamps import DAY
@@ -180,9 +180,9 @@ class RowBuffer:
         is_timed = selection.since or selection.until
         if is_timed and not (segment.span and selection.may_overlap(segment.span.first, segment.span.last)):
             return None
-        rows = segment.rows()
+        rows = segment.rows_to_count()
         if self.numbers_rows:
-            rows = rows.numbered(lambda: np.arange(segment.first_row, segment.end_row))
+            rows = rows.with_column(ROW, lambda: np.arange(segment.first_row, segment.end_row))
         if from_row > segment.first_row:
             rows = rows.take(slice(from_row - segment.first_row, None))
         rows = selection.apply(rows)

@@ -96,6 +96,7 @@ class Segment:
         #: The Parquet file's bytes, or their start and size in the spill file.
         self._file: bytes | tuple[int, int] | None = None
         self._names_in_file = names
+        self._is_view: Ints | None = None
         self._lock = Lock()
 
     @classmethod
@@ -154,6 +155,16 @@ class Segment:
             return self._from_file()
         return Rows(self._dictionaries, self.height, self._names, self._column)
 
+    def rows_to_count(self) -> Rows:
+        """Gives the same, but keeps which rows are page views once that has been worked out, since it takes long."""
+        rows = self.rows()
+        return rows if isinstance(rows, StoredRows) else rows.with_column("_is_view", self._page_views)
+
+    def _page_views(self) -> Ints:
+        if self._is_view is None:
+            self._is_view = self.rows().raw("_is_view")
+        return self._is_view
+
     def make_ready(self) -> None:
         """Loads its columns now, so that the next query need not wait for its file to be read."""
         for name in filterfalse(stays_text, self._names):
@@ -182,7 +193,7 @@ class Segment:
     def unload(self) -> None:
         """Frees the columns that it still has after `spill`."""
         assert self.spilled_to
-        self._columns = {}
+        self._columns, self._is_view = {}, None
 
     def moved(self, first_row: int, dictionaries: Dictionaries) -> "Segment":
         """Gives a copy for other dictionaries. It keeps only the Parquet file, in which keys are text and not ids."""

@@ -129,7 +129,7 @@ class LiveScreen(Screen[None]):
         self.grid.lay_out(self.view)
         widths = {number: box.width for number, box in self.grid.boxes.items()}
         buckets = max(1, self.app.size.width - MARGIN - 1) if height else 0
-        query = query_for(self.view, schema, self.now, widths, buckets)
+        query = query_for(self.view, schema, self.now, widths, buckets, self._status.lines.read)
         if query != self._query:
             self._query = query
             self.is_stale |= is_by_user

@@ -16,7 +16,7 @@ from aggregators.measures.pair_sets import RUN_RATIO
 from aggregators.query.selection import Selection
 from logtop.store.row_buffer import RowBuffer
 
-#: After more new rows than this, counting afresh is as quick as revising the counts, and it can pause.
+#: With more new or changed rows than this, counting afresh is as quick as revising the counts, and it can pause.
 _MOST_REVISED = 200_000
 
 
@@ -78,9 +78,10 @@ class VisitChange:
         for segment in buffer.segments:
             is_in_reach = not earliest or (segment.span and period.may_overlap(segment.span.first, segment.span.last))
             if is_in_reach and segment.first_row < self.first_row:
-                rows = segment.rows().take(slice(self.first_row - segment.first_row))
+                rows = segment.rows_to_count().take(slice(self.first_row - segment.first_row))
                 parts.append(rows.take(np.flatnonzero(rows["time"] >= limits.take(rows["visitor"], mode="clip"))))
-        return Rows.concat([each for each in parts if each.height] or [self.new_rows.take(slice(0))])
+        rows = Rows.concat([each for each in parts if each.height] or [self.new_rows.take(slice(0))])
+        return rows if rows.height <= _MOST_REVISED else None
 
 
 class VisitTracker:
@@ -93,6 +94,7 @@ class VisitTracker:
         self.buffer, self.rule = buffer, rule
         #: The tables get shorter and newer. A visitor's visits are those in the last one that has the visitor.
         self._tables, self._lock = [Visits.none(rule)], Lock()
+        self._is_whole = False
         self._paths: Paths | None = None
         self._last_number = self._next_row = self._settled_row = 0
         self._parts: list[Visits] = []
@@ -141,14 +143,19 @@ class VisitTracker:
         return _newest(table.of_visitors(visitors) for table in self._tables)
 
     def _add(self, table: Visits) -> None:
+        self._is_whole &= not len(table.views)
         while self._tables and len(self._tables[-1].views) <= RUN_RATIO * len(table.views):
             table = self._tables.pop().updated(table)
         self._tables += [table] if len(table.views) or not self._tables else []
 
     def _whole(self) -> Visits:
         with self._lock:
-            if len(self._tables) > 1 or self._tables[0].paths is not self._paths:
-                self._tables = [replace(_newest(self._tables), paths=self._paths)]
+            if not self._is_whole:
+                table = _newest(self._tables)
+                # Lines are seldom late by a whole gap. The latest few visits may be dated wrongly.
+                latest = int(np.quantile(table.ends, 0.999, method="lower")) if len(table.ends) else 0
+                self._tables = [replace(table, paths=self._paths, closed_before=latest - 2 * table.gap)]
+                self._is_whole = True
             return self._tables[0]
 
 

@@ -212,8 +212,8 @@ def test_cohorts_are_a_triangle(save):
     lines = (hit("/", f"192.0.2.{ip}", time=f"{day:02}/Mar/2024:10:00:00 +0000") for ip in visits for day in visits[ip])
     options = save("".join(lines)), "--by", "first.week+week", "--measures", "viewers", "--pageview", "status=200"
     assert [line.split() for line in printed("batch", *options).splitlines()[-3:]] == [
-        ["2024-W10", "2", "1", "50%", "0", "0%", "1", "50%"],
-        ["2024-W11", "1", "0", "0%", "1", "100%"],
+        ["2024-W10", "2", "1", "(50%)", "0", "(0%)", "1", "(50%)"],
+        ["2024-W11", "1", "0", "(0%)", "1", "(100%)"],
         ["2024-W13", "1"],
     ]
 
