@@ -71,7 +71,9 @@ async def dashboard(path, size=(80, 24), options=None, **more):
     engine, inputs = engine_on(path, options, **more)
     service = Service(read_all(engine), inputs, str(path))
     monitor = (
-        AlertMonitor(service, Alerter(options, [], "test", str, engine.explainer.annotations))
+        AlertMonitor(
+            service, Alerter(options, [], "test", lambda transition: {"command": ""}, engine.explainer.annotations)
+        )
         if options and options.rules
         else None
     )

@@ -23,6 +23,7 @@ _SHARED = {
     "route": "page",
     "entry_page": "page",
     "exit_page": "page",
+    "external_site": "referrer_site",
     "next_page": "page",
     "previous_page": "page",
     "_missing_page": "page",

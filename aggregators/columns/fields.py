@@ -203,6 +203,10 @@ def _amounts_as_keys(name: str, rows: LazyColumns) -> Ints:
     return rows.dictionaries.dictionary(name).encode(known.cast(pl.String))
 
 
+def _external_sites(rows: LazyColumns) -> Ints:
+    return np.where(rows.has_key("channel", "internal"), UNKNOWN, rows.plain("referrer_site"))
+
+
 def _if_not_found(name: str, rows: LazyColumns) -> Ints:
     return np.where(rows["status"] == rows.dictionaries.id_of("status", "404"), rows.plain(name), UNKNOWN)
 
@@ -252,6 +256,9 @@ _ALL = (
     Field("referrer", Kind.URL, "Referrers"),
     Field("referrer_site", Kind.WORD, "Referring sites", "referrer", from_keys=urls.sites),
     Field("channel", Kind.WORD, "Channels", "referrer", uses=("host", "query"), from_rows=channels),
+    Field(
+        "external_site", Kind.WORD, "Referring sites", "referrer_site", needs=("channel",), from_rows=_external_sites
+    ),
     Field("search_term", Kind.TEXT, "Search terms", "referrer"),
     Field("agent", Kind.TEXT, "Agents"),
     Field("browser", Kind.TEXT, "Browsers", "agent"),

@@ -25,6 +25,9 @@ _MEANINGS = {
     "p95_ms": "95 in 100 requests took this long or less",
     "p99_ms": "99 in 100 requests took this long or less",
     "max_ms": "The longest that a request took",
+    "up": "The bytes that were uploaded",
+    "down": "The bytes that were downloaded",
+    "total": "The bytes that were uploaded and downloaded together",
     "errors": "Requests that failed on the server's side, with a 5xx status",
     "error_pct": "The share of requests that failed on the server's side, with a 5xx status",
     "views": "Pages that were fetched with success. Assets, API calls, downloads and known bots are left out",
@@ -87,7 +90,9 @@ class Measure:
     @property
     def meaning(self) -> str:
         """A sentence that explains the measure to the reader of a report."""
-        return self.about or _MEANINGS.get(self.name) or f"{self.title}, as the log has it, summed"
+        return (
+            self.about or _MEANINGS.get(self.name) or "The sum of the counts in the input, or the number of its words"
+        )
 
     def aggregators(self, dimension: str | None) -> list[Aggregator[Any]]:
         """Gives the aggregators that it needs for a dimension, or with None for the totals."""

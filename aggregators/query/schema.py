@@ -19,7 +19,7 @@ _FROM_ROWS = {"query", "search_term", *(name for name, each in FIELDS.items() if
 #: Of the countless parameters and attributes that a log may have, those that menus offer.
 SUGGESTED_DIMENSIONS = (
     *(f"query.utm_{name}" for name in ("source", "medium", "campaign")),
-    *("entry.channel", "entry.referrer_site", "entry.query.utm_campaign", "first.channel", "first.week"),
+    *("entry.channel", "entry.external_site", "entry.query.utm_campaign", "first.channel", "first.week"),
 )
 _UPSTREAM = re.compile(
     r"(?:proxy_)?(?:upstream|backend|target|service|server|ups?|u)_?(?:addr(?:ess)?|host|name|ip|url|cluster|server|group)?"

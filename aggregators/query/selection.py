@@ -9,7 +9,7 @@ import numpy as np
 
 from aggregators.columns.arrays import Ints, Mask
 from aggregators.columns.fields import NO_TIME
-from aggregators.columns.moments import Moment, begins_a_month, month_number, month_start, spell
+from aggregators.columns.moments import Moment, begins_a_month, month_number, month_start, reading, spell
 from aggregators.columns.rows import Column, Rows
 from aggregators.columns.timestamps import DAY
 from aggregators.query.conditions import Condition
@@ -45,6 +45,14 @@ class Selection:
     def __str__(self) -> str:
         bounds = (("since", self.since), ("until", self.until))
         return " ".join([*map(str, self.conditions), *(f"{word} {spell(moment)}" for word, moment in bounds if moment)])
+
+    def in_words(self, utc_offset: int) -> str:
+        """Describes it for a reader, with its times on the log's clock. It is empty if it selects every request."""
+        bounds = ((word, moment) for word, moment in (("from", self.since), ("until", self.until)) if moment)
+        times = (
+            f"{word} {reading(moment.utc(utc_offset), utc_offset)}".removesuffix(" 00:00:00") for word, moment in bounds
+        )
+        return f"only {' '.join([*map(str, self.conditions), *times])}" if str(self) else ""
 
     def apply(self, rows: Rows) -> Rows:
         """Keeps the rows that it selects."""

@@ -11,7 +11,7 @@ from aggregators.columns.fields import with_sources
 from aggregators.columns.moments import Moment, spell
 from logtop.alerts.destinations import Destination
 from logtop.alerts.episodes import EpisodeEvaluator
-from logtop.alerts.events import AlertId, Transition, as_events
+from logtop.alerts.events import AlertId, Event, Transition, as_events
 from logtop.alerts.inputs import INPUT, InputEvaluator
 from logtop.alerts.notifier import Notifier
 from logtop.alerts.outbox import Delivery
@@ -31,7 +31,7 @@ _SHORTEST_EPISODE = 60
 class Alerter:
     """Keeps track of which alerts are firing, and sends an event to every destination when that changes.
 
-    `source` names the log in an event, and `command` returns the command that shows an event's requests. With a
+    `source` names the log in an event, and `pointers` returns the fields that lead to an event's requests. With a
     `store`, each rule resumes from where it was last left with the same destinations and filter. `is_once` says that
     the rules are evaluated a single time, as in a batch run.
     """
@@ -41,13 +41,13 @@ class Alerter:
         options: Options,
         destinations: Sequence[Destination],
         source: str,
-        command: Callable[[Transition], str],
+        pointers: Callable[[Transition], Event],
         annotations: Annotations,
         store: str | None = None,
         *,
         is_once: bool = False,
     ) -> None:
-        self.rules, self._options, self._source, self._command = options.rules, options, source, command
+        self.rules, self._options, self._source, self._pointers = options.rules, options, source, pointers
         self.notifiers = [Notifier(destination, self._save) for destination in destinations]
         self.on_news: Callable[[Transition], None] = lambda transition: None
         #: The input went unread for some time before the start, so the store lacks some requests.
@@ -166,7 +166,7 @@ class Alerter:
         return {each for evaluator in evaluators.values() for each in evaluator.firing_ids()}
 
     def _send(self, transitions: Sequence[Transition], now: int) -> None:
-        events = as_events(transitions, self._source, now, self._command)
+        events = as_events(transitions, self._source, now, self._pointers)
         deliveries = [Delivery(event, list(each.ids)) for event, each in zip(events, transitions, strict=True)]
         of_addresses = {
             rule.text for rule in self.rules if self._are_addresses_forgeable and self._names_addresses(rule)

@@ -91,12 +91,14 @@ def chat_at(url: str) -> Chat | None:
 
 
 def chat_message(event: Event) -> str:
-    """Returns an event's title, text and command, short enough for every chat and with no clickable host name."""
+    """Returns an event's title, text, link and command, short enough for every chat. No log text is clickable."""
     words = _HOST_DOT.sub(f".{_WORD_JOINER}", f"{title_of(event)}\n{event['text']}")
     # Log text comes only in a command's filters. A shell drops the empty quotes, inside other quotes too.
     start, where, filters = event["command"].partition(" --where")
     command = start + where + _HOST_DOT.sub(".''", filters)
-    # A command that was cut would show other requests, so it is left out whole.
-    if len(whole := f"{words}\n{command}".encode(errors="replace")) <= _MOST_BYTES:
-        return whole.decode().rstrip()
-    return words.encode(errors="replace")[:_MOST_BYTES].decode(errors="ignore")
+    message = words.encode(errors="replace")[:_MOST_BYTES]
+    # A link or a command that was cut would show other requests, so it is left out whole.
+    for line in filter(None, (event.get("link"), command)):
+        if len(longer := message + f"\n{line}".encode(errors="replace")) <= _MOST_BYTES:
+            message = longer
+    return message.decode(errors="ignore").rstrip()

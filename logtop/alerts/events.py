@@ -33,6 +33,11 @@ def escape_markup(text: str) -> str:
 _UNQUOTED = {ord(mark): f"%{ord(mark):02X}" for mark in "_~."}
 
 
+def escaped_parameter(text: str) -> str:
+    """Percent-encodes a value for a link, so that no chat ends the link or formats it halfway."""
+    return quote(text, safe="").translate(_UNQUOTED)
+
+
 def plain_key(key: str | None) -> str:
     """Returns a key as a screen shows it in an alert, shortened if it is long."""
     return shorten(key_text(key), _WIDEST_KEY)
@@ -68,9 +73,9 @@ class Transition:
 
 
 def as_events(
-    transitions: Sequence[Transition], source: str, now: int, command: Callable[[Transition], str]
+    transitions: Sequence[Transition], source: str, now: int, pointers: Callable[[Transition], Event]
 ) -> list[Event]:
-    """Turns transitions into events, by adding the log's name, the time, and a command to investigate with."""
+    """Turns transitions into events, by adding the log's name, the time, and the fields that point to its requests."""
     return [
         {
             "rule": each.rule,
@@ -79,7 +84,7 @@ def as_events(
             "value": each.value,
             "time": spell(Moment(now)),
             "text": f"{each.state.capitalize()} on {escaped_input(source)}: {each.text}",
-            "command": command(each),
+            **pointers(each),
             **each.more,
         }
         for each in transitions

@@ -55,7 +55,8 @@ def apprise_sender(url: str, chat: Chat | None) -> Callable[[Event], None] | Non
     _observe_requests()
 
     def send(event: Event) -> None:
-        message = chat_message(event) if chat else f"{title_of(event)}\n{event['text']}\n{event['command']}"
+        lines = title_of(event), event["text"], event.get("link"), event["command"]
+        message = chat_message(event) if chat else "\n".join(filter(None, lines))
         title, _, body = message.partition("\n")
         kind = "failure" if event["state"] == "firing" else "success"
         outcomes: list[DeliveryError | None] = []

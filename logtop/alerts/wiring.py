@@ -1,4 +1,4 @@
-"""Connects a dataset's rules to their destinations, and words the command that each event carries."""
+"""Connects a dataset's rules to their destinations, and words the command and the link that each event carries."""
 
 import os
 import re
@@ -8,15 +8,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from aggregators.columns.moments import spell
 from aggregators.query.conditions import Condition
 from aggregators.query.measures import measure_named
 from aggregators.query.query import Table
 from logtop.alerts.alerter import Alerter
 from logtop.alerts.destinations import Destination
-from logtop.alerts.events import Transition, escape_markup
+from logtop.alerts.events import Event, Transition, escape_markup, escaped_parameter
 from logtop.alerts.monitor import AlertMonitor
 from logtop.api.command import batch_command, spelled_out
 from logtop.api.dataset import Dataset
+from logtop.errors import UsageError
 from logtop.sources.locations import Location
 from logtop.sources.paths import absolute
 from logtop.store.annotations import Annotations
@@ -53,15 +55,31 @@ def alerter_for(
     """Makes the alerter for a dataset's rules. `paths` returns the files that its requests can be read from."""
     arguments = dataset.arguments
     source = arguments.name if arguments.anonymize else f"{socket.gethostname()}, {arguments.name}"
-    return Alerter(
-        dataset.options,
-        destinations,
-        source,
-        lambda transition: _command(transition, paths(), dataset),
-        annotations,
-        arguments.store,
-        is_once=is_once,
-    )
+    page = arguments.public_url
+    if page and not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", page):
+        raise UsageError("--public-url is the page's plain address, such as https://logs.example.com/, with no token.")
+
+    def pointers(transition: Transition) -> Event:
+        link = {"link": _link(transition, page, dataset)} if page else {}
+        return {"command": _command(transition, paths(), dataset), **link}
+
+    return Alerter(dataset.options, destinations, source, pointers, annotations, arguments.store, is_once=is_once)
+
+
+def _link(transition: Transition, page: str, dataset: Dataset) -> str:
+    """It has no end while the alert fires, so that whoever opens it sees how things stand."""
+    selection, measure = transition.selection, transition.measure
+    conditions = (*dataset.options.selection.conditions, *selection.conditions)
+    bounds = {"since": selection.since, "until": None if transition.state == "firing" else selection.until}
+    pairs = [
+        *(("where", str(each)) for each in conditions if each.keys is None),  # a page does not open files of keys
+        *((name, spell(moment)) for name, moment in bounds.items() if moment),
+        *([("by", transition.per)] if transition.per else []),
+        *([("measures", f"pv,{measure}")] if measure and not measure_named(measure).is_standard else []),
+        *([("sort", measure)] if measure and transition.per else []),
+    ]
+    query = "&".join(f"{name}={escaped_parameter(value)}" for name, value in pairs)
+    return f"{page.rstrip('/')}/?{query}".removesuffix("?")
 
 
 def _command(transition: Transition, paths: Sequence[Location], dataset: Dataset) -> str:

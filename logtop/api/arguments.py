@@ -147,6 +147,8 @@ class Arguments:
     alert: tuple[str, ...] = ()
     notify: tuple[str, ...] = ()
     exec: tuple[str, ...] = ()
+    public_url: str | None = None
+    view: tuple[str, ...] = ()
     labels: str | None = None
     tail: int | None = None
     keep: str | None = None

@@ -268,6 +268,7 @@ def silence(rule: str, store: str, span: str) -> None:
     "--interval S", "Seconds between JSON reports. Default: 1.", type=click.FloatRange(0.01, 86_400), default=1.0
 )
 @options.theme
+@options.views
 @options.following
 @options.alerts
 @options.storing
@@ -296,6 +297,7 @@ def watch(**arguments: Any) -> None:
     "--labels A,B", "Dimensions to label the metrics with, besides status.", shell_complete=options.complete
 )
 @options.option("--title TEXT", "The heading of the page.")
+@options.views
 @options.question
 @options.filters
 @options.following

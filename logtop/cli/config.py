@@ -19,6 +19,7 @@ def load_config(context: click.Context, _: click.Parameter, given: str | None) -
     if context.resilient_parsing or not (given or os.path.exists(path)):
         return
     import tomllib
+    from urllib.parse import urlencode
 
     try:
         with open(path, "rb") as file:
@@ -42,7 +43,10 @@ def load_config(context: click.Context, _: click.Parameter, given: str | None) -
         if not (option := options.get(key.replace("-", "_"))):
             raise UsageError(f"{path}: '{key}' is not an option. See `logtop batch --help` for their names.")
         if isinstance(value, dict):
-            value = [f"{name}={inner}" for name, inner in value.items()]
+            value = [
+                f"{name}={urlencode(inner, doseq=True) if isinstance(inner, dict) else inner}"
+                for name, inner in value.items()
+            ]
         values = [str(item) for item in (value if isinstance(value, list) else [value])]
         if not option.multiple and option.metavar != LIST and len(values) > 1:
             raise UsageError(f"{path}: '{key}' takes one value, and is given {len(values)}.")

@@ -206,6 +206,10 @@ alerts = _group(
     option(
         "--exec COMMAND", "Is run for each event, which it gets as JSON on standard input. Repeatable.", multiple=True
     ),
+    option("--public-url URL", "Where people reach the page of logtop serve. Each event then links to its view."),
+)
+views = option(
+    "--view NAME=PARAMETERS", "A named view, as in 'Errors=where=status=5xx&by=route'. Repeatable.", multiple=True
 )
 following = _group(
     "What is kept",

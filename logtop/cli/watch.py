@@ -13,6 +13,7 @@ from threading import Thread
 from logtop.alerts.watching import watch_with_alerts
 from logtop.api.dataset import Dataset
 from logtop.api.periodic import reports
+from logtop.api.views import named_views
 from logtop.cli import verbose
 from logtop.cli.output import emit, tell, tell_about
 from logtop.client.notices import Notice, Topic
@@ -46,6 +47,7 @@ def show_dashboard(dataset: Dataset, theme: str, should_stop: Callable[[], bool]
     """Runs the dashboard until the user closes it."""
     options, has_store = dataset.options, dataset.options.has_store
     opening = Opening(options.by, options.sort, options.per, options.top, options.having)
+    opening = replace(opening, views=tuple(named_views(dataset.arguments.view, dataset.arguments, options)))
     if options.is_comparing and options.selection.since:  # here the range is a window, which the user can change
         opening = replace(opening, compared=(options.selection.since, options.selection.until))
         dataset = Dataset(replace(dataset.arguments, compare=False, since=None, until=None))

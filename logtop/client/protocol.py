@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from aggregators.columns.moments import Moment
 from aggregators.measures.spans import Span
+from aggregators.query.conditions import Condition
 from aggregators.query.findings import Mark, Message, Review
 from aggregators.query.having import Having
 from aggregators.query.query import Lines, Query, Snapshot, Table
@@ -34,6 +35,21 @@ class Opening:
     having: tuple[Having, ...] = ()
     #: The start and the end of a window that is compared with the one before.
     compared: tuple[Moment, Moment | None] | None = None
+    views: tuple["NamedView", ...] = ()
+
+
+@dataclass(frozen=True)
+class NamedView:
+    """A view that the user has given a name."""
+
+    name: str
+    #: The parameters of its address on the served page.
+    pairs: tuple[tuple[str, str], ...]
+    tables: Opening
+    conditions: tuple[Condition, ...]
+    #: As they were typed.
+    since: str | None
+    until: str | None
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,6 @@
-"""What the HTML report of a web site counts, when no tables are asked for."""
+"""What is counted for a site's owner: in the HTML report when no tables are asked for, and on the served page."""
+
+from dataclasses import replace
 
 from aggregators.query.having import Having
 from aggregators.query.query import Query, Table
@@ -15,6 +17,7 @@ _TABLES = {
     "page": ("views", "viewers"),
     "entry_page": _VISITS,
     "channel": ("visits",),
+    "external_site": ("visits",),
     "search_term": ("visits",),
     "country": ("viewers", "visits"),
     "province": ("viewers", "visits"),
@@ -29,6 +32,24 @@ _OMITTED = {"country": (), "device": (), "channel": (None, "internal")}
 #: One of these is shown, by how long the log is.
 PERIODS = ("hour", "day", "week")
 DIMENSIONS = (*PERIODS, *_TABLES, LINKED_FROM)
+
+
+#: The tables of the served page. A click on a row must choose whole visits, so these go by how each visit began.
+LIVE_TABLES = ("page", "entry.external_site", "entry.channel", "entry_page", "country", "province", "device", "browser")
+
+
+def table_of_visitors(table: Table, *, has_own_sort: bool) -> Table:
+    """Gives any table the measures that suit its dimension, and leaves out the rows that no visitor has."""
+    of_pages, of_visits = table.name in ("page", "route", "section"), table.name.startswith(("entry", "exit"))
+    measures = ("views", "viewers") if of_pages else _VISITS if of_visits else ("viewers", "visits")
+    sort = table.sort if has_own_sort or table.sort == "key" else measures[0]
+    return replace(
+        table,
+        measures=tuple(dict.fromkeys([*measures, *{sort} - {"key"}])),
+        sort=sort,
+        having=(*table.having, Having(measures[0], ">", "0")),
+        omitted=(None,) if table.name.endswith("external_site") and not table.per else (),
+    )
 
 
 def overview(schema: Schema, top: int, chart_buckets: int) -> Query:

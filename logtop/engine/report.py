@@ -88,6 +88,11 @@ class IngestReport:
             site_note=hide(self.site_note),
         )
 
+    @property
+    def utc_offset(self) -> int:
+        """The log's offset from UTC, at its end."""
+        return self.log.utc_offset if self.log else 0
+
     def slack(self, seconds: int) -> float:
         """How much of a span this long the log may lack at each end, and still cover it."""
         length = self.log.last - self.log.first if self.log else 0
@@ -175,7 +180,7 @@ class QueryResult(IngestReport):
         """The dates of a comparison's earlier span, on the log's clock."""
         if not (baseline := self.snapshot.query.baseline) or not baseline.since or not baseline.until:
             return ""
-        utc_offset = self.log.utc_offset if self.log else 0
+        utc_offset = self.utc_offset
         since, until = (
             str(reading(moment.utc(utc_offset), utc_offset)).removesuffix(":00").removesuffix(" 00:00")
             for moment in (baseline.since, baseline.until)

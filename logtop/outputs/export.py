@@ -9,6 +9,7 @@ import polars as pl
 
 from aggregators.columns.moments import Moment, spell
 from aggregators.columns.per_key import Derivation
+from aggregators.query.query import Ranking
 from logtop.engine.report import QueryResult
 from logtop.outputs.data import as_delimited, as_keys, as_parquet, json_rows
 from logtop.outputs.folder import new_file
@@ -26,6 +27,14 @@ def lack_text(whole_after: int | None, *, is_loading: bool) -> str:
     return "the log was still being read" if is_loading else ""
 
 
+def marked_if_partial(report: QueryResult, ranking: Ranking) -> Ranking:
+    """Returns a table with a column `partial` that says why, if it lacks some requests or some rows."""
+    is_cut = len(ranking.rows) < ranking.key_count and not ranking.table.per
+    cut = f"only {len(ranking.rows):,} of {ranking.key_count:,} rows" * is_cut
+    lack = lack_text(report.snapshot.whole_after, is_loading=report.is_loading) or cut
+    return replace(ranking, rows=ranking.rows.with_columns(partial=pl.lit(lack))) if lack else ranking
+
+
 def export_table(
     report: QueryResult, path: str, definitions: Mapping[str, Derivation], *, may_replace: bool
 ) -> tuple[int, str]:
@@ -38,7 +47,7 @@ def export_table(
     rows = rows.rename({f"before_{ranking.table.compared}": "before"}, strict=False).drop(
         pl.selectors.starts_with("before_")
     )
-    ranking = replace(ranking, rows=rows.with_columns(partial=pl.lit(lack)) if lack else rows)
+    ranking = marked_if_partial(report, replace(ranking, rows=rows))
     keys = as_keys(report, ranking, definitions) if form == "txt" else ""
     with new_file(path, may_replace=may_replace) as file:
         if form == "json":

@@ -53,7 +53,7 @@ def refusal(request: web.Request) -> web.Response:
     headers = {"WWW-Authenticate": 'Bearer realm="logtop"'}
     if request.path != "/":
         return web.Response(status=401, headers=headers, text="This needs the token, as Authorization: Bearer.\n")
-    page = token_page(Address.of(request.query.items()))
+    page = token_page(Address.of(request.query.items()), is_wrong="token" in request.query)
     return web.Response(status=401, headers=headers, text=page, content_type="text/html")
 
 

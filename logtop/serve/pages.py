@@ -1,108 +1,111 @@
 """The pages that are served: the live report, an error, and the form that asks for the token."""
 
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+from zlib import crc32
 
-from aggregators.query.findings import Episode, Review
-from aggregators.query.selection import Selection
-from logtop.client.alerts import key_counts
-from logtop.client.changes import (
-    cause_conditions,
-    context_texts,
-    episode_bounds,
-    message_text,
-    scope_conditions,
-    state_text,
-    what_text,
-    when_text,
-)
-from logtop.client.display import key_text, percent, shorten
-from logtop.client.notices import Topic
+from aggregators.columns.fields import field_named
+from aggregators.query.conditions import Condition
+from aggregators.query.schema import SUGGESTED_DIMENSIONS
+from logtop.client.display import figure
 from logtop.client.protocol import Status
 from logtop.engine.report import QueryResult
 from logtop.outputs.html.document import render
+from logtop.outputs.html.messages import for_a_reader, short_name
 from logtop.outputs.html.page import report_values
-from logtop.serve.address import Address
+from logtop.serve.address import MOST_LISTED, VISITORS, Address
+from logtop.serve.navigation import Navigation
+from logtop.serve.news import News
 
-_WINDOWS = {"5 min": "5m", "15 min": "15m", "1 h": "1h", "24 h": "24h", "Today": "today", "All": None}
-_MOST_ALERTS, _MOST_EPISODES, _MOST_CAUSES, _WIDEST = 8, 4, 3, 200
+#: The fields of one request, by name.
+Fields = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Heading:
+    """What is the same on every page: the log's name, the title, the credit for place data, and the named views."""
+
+    source: str
+    title: str | None
+    credit: str
+    views: Mapping[str, Address]
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """Why part of an address could not be used, and the filter to put back in the box if that was the part."""
+
+    text: str = ""
+    typed: str = ""
 
 
 def live_page(
-    address: Address, report: QueryResult, status: Status, source: str, title: str | None, credit: str
+    heading: Heading,
+    address: Address,
+    report: QueryResult,
+    requests: Sequence[Fields] | None,
+    status: Status,
+    mistake: Mistake,
 ) -> str:
-    """Returns the report with links to other views, the alerts that are firing, and what changed."""
-    # An alert with no sliding window is an episode, which the review lists already.
-    review, alerts = status.review or Review(), [each for each in status.alerts if each.seconds or not status.review]
+    """Returns a view with its controls, the alerts that are firing, and what changed."""
+    schema, utc_offset = report.schema, report.utc_offset
+    tables = [each.table.dimension for each in report.snapshot.rankings if not each.table.per]
+    with_tables = address.with_only("by", ",".join(tables))
+    menus = {name: {"dimension": name, "address": with_tables, "csv": address.of_a_csv(name)} for name in tables}
+    listed = int(address.last("requests") or 0)
+    has_more = requests is not None and len(requests) == listed < MOST_LISTED
     return render(
         "live.html",
         is_live=True,
-        **report_values(report, source, title, credit, address.of_row),
-        nav=_navigation(address, has_time=bool(status.schema and status.schema.has_time)),
-        alerts=[
-            (shorten(each.text, _WIDEST), address.showing(each.selection, each.seconds), each.rule)
-            for each in alerts[:_MOST_ALERTS]
-        ],
-        alert_count=f"{sum(key_counts(alerts).values()):,}" if len(alerts) > _MOST_ALERTS else "",
-        episodes=[_episode(address, episode, review) for episode in review.episodes[:_MOST_EPISODES]],
-        episode_count=len(review.episodes),
-        status_notes=_notes(status, report),
+        **report_values(report, heading.source, heading.title, heading.credit, address),
+        address=address,
+        about=(report.period_text, report.lines_text, status.base_filter and f"only {status.base_filter}"),
+        nav=Navigation.of(address, heading.views, schema, utc_offset),
+        news=News.of(status, address, utc_offset),
+        view_notes=[for_a_reader(note, utc_offset) for note in report.snapshot.notes],
+        menus=menus,
+        dimensions=[*schema.dimensions, *filter(schema.has, SUGGESTED_DIMENSIONS)],
+        requests=None if requests is None else list(_listed(requests, address)),
+        more_requests=address.with_only("requests", str(min(MOST_LISTED, 4 * listed))) if has_more else "",
+        takes_steps=address.last("view") == VISITORS or bool(address.values("step")),
+        problem=for_a_reader(mistake.text, utc_offset),
+        typed=mistake.typed,
     )
 
 
-def error_page(address: Address, heading: str, message: str, *, may_pass: bool) -> str:
-    """Returns a page that says why a view cannot be shown. If the cause `may_pass`, the page keeps trying."""
-    nav = _navigation(address, has_time=True)
-    return render("error.html", is_live=True, heading=heading, message=message, may_pass=may_pass, nav=nav)
+def error_page(heading: Heading, address: Address, message: str) -> str:
+    """Returns a page that says why no figures can be shown."""
+    name = heading.title or short_name(heading.source)
+    return render("error.html", is_live=True, heading=name, address=address, message=for_a_reader(message))
 
 
-def token_page(address: Address) -> str:
+def token_page(address: Address, *, is_wrong: bool) -> str:
     """Returns a form that asks for the token. It keeps the view, since the address may have come from a colleague."""
-    return render("token.html", is_live=True, pairs=address.pairs)
+    return render("token.html", is_live=True, address=address, is_wrong=is_wrong)
 
 
-def _notes(status: Status, report: QueryResult) -> list[str]:
-    """Returns the notes on the state of the watch, without those that the report has itself."""
-    in_report = {notice.text for notice in report.about(Topic.NOTE, Topic.SKIPPED)}
-    status = replace(status, notices=tuple(notice for notice in status.notices if notice.text not in in_report))
-    return [
-        *(f"Not being read: {reason}" for reason in status.unread_inputs),
-        *([] if status.loading is None else [f"Still reading what was there: {status.loading:.0%}"]),
-        *(f"Gap in {gap}" for gap in status.gaps),
-        *(note for note in status.notes if note not in status.unread_inputs),
-    ]
+def _listed(requests: Sequence[Fields], address: Address) -> Iterator[dict[str, object]]:
+    """Each has a line of its main fields, and all its fields. A key links to all the requests that have it."""
+    seen, everything = Counter[int](), address.without("where")
 
-
-def _navigation(address: Address, *, has_time: bool) -> dict[str, object]:
-    bounds = [(name, value) for name, value in address.pairs if name in ("since", "until")]
-    windows = [
-        (label, address.within(since), bounds == ([("since", since)] if since else []))
-        for label, since in _WINDOWS.items()
-    ]
-    if len(bounds) == 1 and bounds[0][1] in _WINDOWS.values():  # its button shows it
-        bounds = []
-    filters = [
-        (shorten(value if name == "where" else f"{name} {value}", _WIDEST), address.without(name, value))
-        for name, value in (*(("where", value) for value in address.values("where")), *bounds)
-    ]
-    return {"windows": windows if has_time else [], "filters": filters, "pairs": address.pairs}
-
-
-def _episode(address: Address, episode: Episode, review: Review) -> dict[str, object]:
-    window = episode_bounds(episode)
-    causes = [
-        (
-            f"{cause.dimension} {shorten(key_text(cause.key), _WIDEST)} ({percent(cause.share, 1)})",
-            address.showing(Selection(cause_conditions(episode, cause), *window)),
+    def link(name: str, value: object) -> str:
+        return (
+            str(everything.narrowed([Condition.for_key(name, value)]))
+            if isinstance(value, str) and field_named(name).is_dimension
+            else ""
         )
-        for cause in episode.causes[:_MOST_CAUSES]
-    ]
-    return {
-        "is_over": bool(episode.end),
-        "state": state_text(episode),
-        "when": when_text(episode, review),
-        "what": what_text(episode),
-        "address": address.showing(Selection(scope_conditions(episode), *window)),
-        "causes": causes,
-        "messages": list(map(message_text, episode.messages)),
-        "context": context_texts(episode, review),
-    }
+
+    for fields in requests:
+        known = {name: value for name, value in fields.items() if value is not None}
+        target = known.get("page", "") + (f"?{known['query']}" if "query" in known else "")
+        duration = figure("max_ms", known["duration_ms"]) if "duration_ms" in known else ""
+        what = f"{known.get('method', '')} {target}".strip() or " ".join(map(str, list(known.values())[1:4]))
+        seen[key := crc32(repr(known).encode(errors="backslashreplace"))] += 1
+        yield {
+            "key": f"{key} {seen[key]}",
+            "cells": (known.get("time", "")[:19], known.get("status", ""), what[:500], duration, known.get("ip", "")),
+            "is_error": known.get("status_class") == "5xx",
+            "fields": [(name, str(value), link(name, value)) for name, value in known.items()],
+        }

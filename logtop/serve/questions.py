@@ -9,27 +9,33 @@ import polars as pl
 
 from aggregators.columns.fields import field_named
 from aggregators.columns.moments import Moment, parse_span
+from aggregators.columns.timestamps import DAY
+from aggregators.query.conditions import BadCondition
+from aggregators.query.findings import Review
+from aggregators.query.funnel import MOST_STEPS, step_names
+from aggregators.query.measures import MEASURES_HELP, is_measure
 from aggregators.query.query import Lines, Query, Table
 from aggregators.query.schema import Schema
 from aggregators.query.selection import Selection
-from logtop.api.question import with_question
+from logtop.api.question import conditions_in, with_question
 from logtop.api.watch import Watch
 from logtop.client.notices import Notice, Topic
+from logtop.engine import overview
 from logtop.engine.anonymizer import anonymizer_for
 from logtop.engine.live.answers import Session
 from logtop.engine.options import Options
 from logtop.engine.plan import Plan
-from logtop.engine.report import QueryResult
+from logtop.engine.report import IngestReport, QueryResult
 from logtop.errors import UsageError
 from logtop.outputs.export import lack_text
 from logtop.outputs.html import CHART_BUCKETS
-from logtop.serve.address import Address
+from logtop.serve.address import MOST_ROWS, VISITORS, Address
 
 DEADLINE_SECONDS, _MOST_AT_ONCE = 10, 4
 #: A question that had to wait for its turn still gets this long, or in a crowd none might ever be finished.
 _LEAST_SECONDS = 4
-_MOST_TABLES, _MOST_ROWS, _MOST_PER_KEYS, _MOST_PARTS = 12, 10_000, 1000, 3
-#: The views of so many addresses are kept, each for so many seconds after it was last asked for.
+_MOST_TABLES, _MOST_PER_KEYS, _MOST_PARTS = 12, 1000, 3
+#: The views of so many selections are kept, each for so many seconds after it was last asked for.
 _SESSIONS_KEPT, _SESSION_SECONDS = 24, 120
 #: The page shows the first four that the log has.
 _PAGE_MEASURES = ("pv", "uv", "error_pct", "p95_ms", "bytes")
@@ -43,11 +49,16 @@ class Questions:
     def __init__(self, watch: Watch) -> None:
         self._service, self._options, self._defaults = watch.service, replace(watch.options, rules=()), watch.arguments
         self._places = asyncio.Semaphore(_MOST_AT_ONCE)
-        self._sessions: dict[tuple[Address, bool], tuple[Session, float]] = {}
+        self._sessions: dict[object, tuple[Session, float]] = {}
 
     def window_of(self, address: Address, *, is_page: bool) -> Selection:
-        """Returns the requests that an address selects. On the page, a span back from now moves in steps."""
+        """Returns the requests that an address selects. On the page, a span back from now moves in steps.
+
+        Raises UsageError.
+        """
         selection = self._asked(address).selection
+        if self._options.is_anonymous:
+            _refuse_unmasking(selection)
         if is_page and selection.since and (span := parse_span(address.values("since")[-1])):
             return replace(
                 selection, since=Moment(selection.since.seconds - selection.since.seconds % max(1, span // 60))
@@ -60,30 +71,52 @@ class Questions:
         After a timeout, asking again goes on where the counting stopped.
         """
         options, selection = self._asked(address), self.window_of(address, is_page=is_page)
-        if options.is_anonymous:
-            _refuse_unmasking(selection)
-        session = self._session(address, is_page=is_page) if address.pairs else None
+        # Views that differ only in their tables or their order share their counts.
+        own = tuple(pair for pair in address.pairs if pair[0] in ("where", "since", "until", "compare"))
+        session = self._session((own, is_page)) if own else None
         async with asyncio.timeout(DEADLINE_SECONDS) as deadline, self._places:
             deadline.reschedule(max(deadline.when() or 0, asyncio.get_running_loop().time() + _LEAST_SECONDS))
             if options.per:
                 await self._check_per(options, selection)
-            query = partial(self._query, replace(options, selection=selection), is_page=is_page)
+            query = partial(self._query, replace(options, selection=selection), address, is_page=is_page)
             report = await asyncio.wrap_future(self._service.answer_once(query, session))
         return _narrowed(report, is_cut=options.top == 0)
+
+    async def changes(self, address: Address) -> tuple[Review, IngestReport]:
+        """Finds the episodes in the requests that an address selects. Raises what `report` does."""
+        selection = self.window_of(address, is_page=False)
+
+        def query(schema: Schema) -> Query:
+            return Query(selection=checked(self._options, selection, schema), wants_review=True)
+
+        if self._options.needs_visits(selection.fields):
+            raise UsageError("changes cannot be narrowed by a field of visits.")
+        session = self._session(("changes", selection.conditions)) if selection.conditions else None
+        async with asyncio.timeout(DEADLINE_SECONDS), self._places:
+            report = await asyncio.wrap_future(self._service.answer_once(query, session))
+        return report.snapshot.review or Review(), report
 
     def _asked(self, address: Address) -> Options:
         options = with_question(self._options, address.asked(self._defaults))
         if len(options.by) > _MOST_TABLES or any(name.count("+") >= _MOST_PARTS for name in options.by):
             raise UsageError(f"at most {_MOST_TABLES} tables, of {_MOST_PARTS} dimensions each, can be asked for here.")
-        if (options.top or 0) > _MOST_ROWS:
-            raise UsageError(f"top may be {_MOST_ROWS:,} at most. For more, use logtop batch.")
-        return options
+        if (options.top or 0) > MOST_ROWS:
+            raise UsageError(f"top may be {MOST_ROWS:,} at most. For more, use logtop batch.")
+        if address.last("view") not in (None, VISITORS):
+            raise UsageError(f"there is no view called '{address.last('view')}'.")
+        if (charted := address.last("chart")) and not is_measure(charted):
+            raise UsageError(f"the chart cannot show '{charted}'. Pick from: {MEASURES_HELP}")
+        if address.last("compare") and not options.selection.since:
+            raise UsageError("a comparison needs a time window, and shows the one before it.")
+        if len(steps := address.values("step")) > MOST_STEPS:
+            raise UsageError(f"a funnel may have {MOST_STEPS} steps at most.")
+        return replace(options, steps=tuple(conditions_in("--step", text) for text in steps))
 
-    def _session(self, address: Address, *, is_page: bool) -> Session:
+    def _session(self, key: object) -> Session:
         now = time.monotonic()
-        session, _ = self._sessions.pop((address, is_page), (Session(), now))
-        recent = [(key, entry) for key, entry in self._sessions.items() if entry[1] > now - _SESSION_SECONDS]
-        self._sessions = dict([*recent[1 - _SESSIONS_KEPT :], ((address, is_page), (session, now))])
+        session, _ = self._sessions.pop(key, (Session(), now))
+        recent = [(other, entry) for other, entry in self._sessions.items() if entry[1] > now - _SESSION_SECONDS]
+        self._sessions = dict([*recent[1 - _SESSIONS_KEPT :], (key, (session, now))])
         return session
 
     async def _check_per(self, options: Options, selection: Selection) -> None:
@@ -91,28 +124,71 @@ class Questions:
             replace(options, selection=selection).check_against(schema)
             return Query((), (Table(str(options.per), (), "key", 1),), selection, wants_advice=False)
 
-        session = self._session(Address.of([("per", f"{options.per} {selection.conditions}")]), is_page=False)
+        session = self._session((options.per, selection.conditions))
         count = (await asyncio.wrap_future(self._service.answer_once(keys, session))).snapshot.rankings[0].key_count
         if count > _MOST_PER_KEYS:
             raise UsageError(
                 f"{options.per} has {count:,} keys, and per takes {_MOST_PER_KEYS:,} here. Use logtop batch."
             )
 
-    def _query(self, options: Options, schema: Schema, *, is_page: bool) -> Query:
-        options = replace(options, selection=options.selection.reparsed(schema.own))
-        options.check_against(schema)
+    def _query(self, options: Options, address: Address, schema: Schema, *, is_page: bool) -> Query:
+        is_of_visitors, varied = address.last("view") == VISITORS, self._service.status.varied
+        steps = step_names(options.steps) if is_page else ()
+        charted = address.last("chart") or ("viewers" if is_of_visitors else "pv")
         chosen, main = options.measures, schema.main
-        if is_page and "status" in schema.dimensions and "page" in main:
-            varied = self._service.status.varied
+        if is_of_visitors:
+            chosen = (address.last("measures") and chosen) or (*overview.HEADLINES, "visit_s")
+            main, options = (
+                tuple(filter(schema.has, overview.LIVE_TABLES)),
+                replace(options, by=options.by * bool(address.values("by"))),
+            )
+        elif is_page and "status" in schema.dimensions and "page" in main:
             chosen = chosen or tuple(name for name in _PAGE_MEASURES if name in schema.measures)[:4]
             main = tuple(
-                dict.fromkeys([*main, *(name for name in (*schema.upstreams, *_PAGE_TABLES) if name in varied)])
+                dict.fromkeys([*main, *(each for each in (*schema.upstreams, *_PAGE_TABLES) if each in varied)])
             )
+        selection = checked(
+            replace(options, measures=(*chosen, *steps, *{charted} - {"pv"})), options.selection, schema
+        )
+        if options.is_anonymous:
+            _refuse_unmasking(Selection(sum(options.steps, ())))
         buckets = CHART_BUCKETS // 2 if is_page and schema.has_time else 0
-        query = Plan(options, buckets).query(replace(schema, chosen=chosen, main=main))
-        most = _MOST_ROWS // 100 if options.per else _MOST_ROWS
+        query = Plan(replace(options, steps=()), buckets).query(replace(schema, chosen=chosen, main=main))
+        most = MOST_ROWS // 100 if options.per else MOST_ROWS
         tables = tuple(replace(table, top=min(table.top or most, most)) for table in query.tables)
-        return replace(query, tables=tables, selection=options.selection)
+        if is_of_visitors and not address.last("measures"):
+            tables = tuple(overview.table_of_visitors(each, has_own_sort=bool(options.sort)) for each in tables)
+        return replace(
+            query,
+            totals=(*query.totals, *steps),
+            tables=tables,
+            selection=selection,
+            baseline=self._baseline(address, selection),
+            chart_measure=charted if buckets and charted != "pv" else None,
+        )
+
+    def _baseline(self, address: Address, selection: Selection) -> Selection | None:
+        """Today is set against the same hours of yesterday, and any other window against the one just before."""
+        if not address.last("compare") or not selection.since:
+            return None
+        now, span = int(time.time()) // 60 * 60 + 60, self._service.status.span
+        since, utc_offset = address.values("since")[-1], span.utc_offset if span else 0
+        if since == "today" and not selection.until:
+            return Selection(
+                selection.conditions, selection.since.on(utc_offset).shifted(-DAY), Moment(now - DAY), shift=DAY
+            )
+        end = selection.since.seconds + length if (length := parse_span(since)) else now
+        return replace(selection.before(end, utc_offset), is_whole=False)
+
+
+def checked(options: Options, selection: Selection, schema: Schema) -> Selection:
+    """Returns a selection as it reads in a log with this schema. Raises UsageError if it or the options do not fit."""
+    try:
+        selection = selection.reparsed(schema.own)
+    except BadCondition as mistake:
+        raise UsageError(f"{mistake}.") from None
+    replace(options, selection=selection).check_against(schema)
+    return selection
 
 
 def _refuse_unmasking(selection: Selection) -> None:
@@ -129,7 +205,7 @@ def _refuse_unmasking(selection: Selection) -> None:
 
 def _narrowed(report: QueryResult, *, is_cut: bool) -> QueryResult:
     """With its lines and its filter as a batch run with both filters would give them."""
-    snapshot, whole, utc_offset = report.snapshot, report.selection, report.log.utc_offset if report.log else 0
+    snapshot, whole, utc_offset = report.snapshot, report.selection, report.utc_offset
     asked, lines = snapshot.query.selection.on(utc_offset), report.lines
     selection = replace(
         whole.within(asked.since, asked.until, utc_offset), conditions=whole.conditions + asked.conditions
@@ -144,6 +220,7 @@ def _narrowed(report: QueryResult, *, is_cut: bool) -> QueryResult:
         ),
         *snapshot.notes,
     ]
+    report = replace(report, snapshot=replace(snapshot, notes=tuple(notes)))
     if str(asked):
         lines += Lines(snapshot.requests - lines.counted, lines.counted - snapshot.requests)
     return replace(

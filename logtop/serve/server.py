@@ -13,14 +13,17 @@ from urllib.parse import quote
 from aggregators.columns.fields import field_named
 from logtop.alerts.watching import watch_with_alerts
 from logtop.api.dataset import Dataset
+from logtop.api.views import named_views
 from logtop.client.notices import Notice, Topic, about
 from logtop.engine.options import Options
 from logtop.enrich.geo import credit_for
 from logtop.errors import InputError, UsageError
 from logtop.serve.access import Access, new_token
+from logtop.serve.address import Address
 from logtop.serve.metrics import Metrics, label_name
+from logtop.serve.pages import Heading
 from logtop.serve.questions import Questions
-from logtop.serve.site import Heading, Site
+from logtop.serve.site import Site
 
 #: The most bytes that a table of pairs may take, since anyone with the token can ask for one.
 _PAIR_MEMORY = 256 << 20
@@ -39,6 +42,10 @@ class Server:
     def __init__(self, dataset: Dataset, address: str, token: str, title: str | None) -> None:
         # A mistake in these must be told before any store is opened or any pipe is read.
         labels, self._listener = _labels(dataset.options), _listen(address)
+        views = {
+            each.name: Address.of(each.pairs)
+            for each in named_views(dataset.arguments.view, dataset.arguments, dataset.options)
+        }
         watch, monitor = watch_with_alerts(dataset, lambda: dataset.watch(pair_memory=_PAIR_MEMORY))
         self.watch, self.monitor = watch, monitor
         metrics = Metrics(watch.service, labels, watch.keep, monitor)
@@ -49,7 +56,7 @@ class Server:
         if not token:
             self.link += f"?token={quote(token := new_token())}"
         self.is_loopback = ipaddress.ip_address(host.partition("%")[0]).is_loopback
-        heading = Heading(watch.service.status.name, title, credit_for(dataset.options.geoip))
+        heading = Heading(watch.service.status.name, title, credit_for(dataset.options.geoip), views)
         self._site = Site(watch.service, Questions(watch), metrics, Access(token, port), heading, monitor)
         logging.getLogger("aiohttp").setLevel(logging.CRITICAL)  # it would quote bad requests, tokens and all
 

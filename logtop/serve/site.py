@@ -2,8 +2,11 @@
 
 import asyncio
 import json
+import re
 import socket
 import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 from zlib import crc32
@@ -14,19 +17,24 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from aggregators.query.query import Query
+from logtop.api.results import Changes
 from logtop.client.notices import Topic
 from logtop.client.protocol import Status
 from logtop.engine.live.service import Service
 from logtop.engine.live.subscription import Subscription
 from logtop.errors import InputError, UsageError
-from logtop.outputs.data import as_json
+from logtop.outputs.changes import changes_as_json
+from logtop.outputs.data import as_delimited, as_json
+from logtop.outputs.export import marked_if_partial
 from logtop.outputs.html.document import policy
 from logtop.serve.access import Access, refusal
-from logtop.serve.address import Address
+from logtop.serve.address import MOST_LISTED, Address
 from logtop.serve.connections import Connections
+from logtop.serve.forms import as_meant
 from logtop.serve.metrics import Metrics
-from logtop.serve.pages import error_page, live_page
+from logtop.serve.pages import Heading, Mistake, error_page, live_page
 from logtop.serve.questions import DEADLINE_SECONDS, Questions
+from logtop.serve.requests import Requests
 
 if TYPE_CHECKING:
     from logtop.alerts.monitor import AlertMonitor
@@ -39,16 +47,11 @@ _PAGES_KEPT, _LARGEST_KEPT = 50, 1 << 20
 _LONGEST_ADDRESS = 1 << 16
 #: The watch is stuck if its thread has not been heard from for so many seconds.
 _STUCK_SECONDS = 60
+#: How many requests /requests.json gives, unless it is asked for another number, and at most.
+_USUAL_REQUESTS, _MOST_REQUESTS = 100, 1000
+#: A mistake is looked for among so many of an address's last parameters.
+_MOST_SUSPECTS = 8
 _BUSY = f"This could not be counted in {DEADLINE_SECONDS} s. Counting goes on each time that it is asked for."
-
-
-@dataclass(frozen=True)
-class Heading:
-    """The log's name, the page's title, and the credit for its place data."""
-
-    source: str
-    title: str | None
-    credit: str
 
 
 @dataclass
@@ -82,6 +85,7 @@ class Site:
             heading,
             monitor,
         )
+        self._requests = Requests(service)
         self._registry = CollectorRegistry()
         self._registry.register(metrics)
         self._detector = (monitor and monitor.detector) or service.subscribe(
@@ -105,7 +109,15 @@ class Site:
         application = web.Application(
             middlewares=[web.middleware(lambda request, handler: self._guard(request, handler))]
         )
-        routes = {"/": self._page, "/report.json": self._report, "/metrics": self._metrics, "/healthz": self._health}
+        routes: dict[str, Handler] = {"/": self._page, "/metrics": self._metrics, "/healthz": self._health}
+        for path, answer in {
+            "/report.json": self._report,
+            "/report.csv": self._table,
+            "/requests.json": self._newest,
+            "/changes.json": self._changes,
+            "/completions.json": self._completions,
+        }.items():
+            routes[path] = _for_programs(answer)
         application.add_routes(web.get(path, handler) for path, handler in routes.items())
         return application
 
@@ -129,11 +141,16 @@ class Site:
     async def _page(self, request: web.Request) -> web.Response:
         address = Address.of(request.query.items())
         try:
+            if (meant := await as_meant(address, self._heading.views, self._search)) != address:
+                return web.Response(status=303, headers={"Location": str(meant)})
             html = await asyncio.shield(self._shared_page(address).html)
         except (UsageError, InputError, TimeoutError) as error:
             status, message = _explained(error)
-            page = error_page(address, self._heading.title or self._heading.source, message, may_pass=status == 503)
-            return web.Response(status=status, text=page, content_type="text/html")
+            page = await self._without_the_mistake(address, message) if status == 400 else None
+            page = page or error_page(self._heading, address, message)
+            return web.Response(
+                status=status, body=page.encode(errors="backslashreplace"), content_type="text/html", charset="utf-8"
+            )
         version = f'"{crc32(data := html.encode(errors="backslashreplace")):x}"'
         if request.headers.get("If-None-Match") == version:
             return web.Response(status=304, headers={"ETag": version})
@@ -158,24 +175,53 @@ class Site:
         self._pages = dict([*list(self._pages.items())[1 - _PAGES_KEPT :], (address, page)])
         return page
 
-    async def _render(self, address: Address) -> str:
-        report, heading = await self._questions.report(address, is_page=True), self._heading
+    async def _search(self, text: str, within: Address) -> str:
+        return str(await self._requests.filter_for(text, self._questions.window_of(within, is_page=True)))
+
+    async def _without_the_mistake(self, address: Address, message: str) -> str | None:
+        """Renders an address without the one parameter that is wrong, or else with no parameters."""
+        trials = [(address.without(*pair), pair) for pair in address.pairs[: -_MOST_SUSPECTS - 1 : -1]]
+        for rest, (name, value) in (*trials, (Address(), ("", ""))):
+            with suppress(UsageError, InputError, TimeoutError):
+                return await self._render(rest, Mistake(message, value if name == "where" else ""))
+        return None
+
+    async def _render(self, address: Address, mistake: Mistake | None = None) -> str:
+        report, requests = await self._questions.report(address, is_page=True), None
+        if count := address.last("requests"):
+            requests = await self._requests.newest(report.snapshot.query.selection, min(int(count), MOST_LISTED))
         return await asyncio.to_thread(
-            live_page, address, report, self._status(), heading.source, heading.title, heading.credit
+            live_page, self._heading, address, report, requests, self._status(), mistake or Mistake()
         )
 
-    async def _report(self, request: web.Request) -> web.Response:
-        try:
-            report = await self._questions.report(Address.of(request.query.items()), is_page=False)
-        except (UsageError, InputError, TimeoutError) as error:
-            status, message = _explained(error)
-            return web.Response(
-                status=status, text=json.dumps({"error": message}) + "\n", content_type="application/json"
-            )
-        monitor, topics = self._monitor, (Topic.FAILURE, Topic.WARNING, Topic.NOTE, Topic.ENDED)
+    async def _report(self, address: Address) -> web.Response:
+        report, monitor = await self._questions.report(address, is_page=False), self._monitor
         report = replace(report, notices=[*(monitor.notices if monitor else ()), *report.notices])
-        data = await asyncio.to_thread(as_json, report, topics, monitor.alerts if monitor else None)
-        return web.Response(text=data, content_type="application/json")
+        topics = Topic.FAILURE, Topic.WARNING, Topic.NOTE, Topic.ENDED
+        return _json(await asyncio.to_thread(as_json, report, topics, monitor.alerts if monitor else None))
+
+    async def _table(self, address: Address) -> web.Response:
+        """Gives the first table of a view as CSV, with the measures that the page shows."""
+        report = await self._questions.report(address, is_page=True)
+        ranking = marked_if_partial(report, report.snapshot.rankings[0])
+        text = await asyncio.to_thread(as_delimited, report, ranking, ",")
+        name = re.sub(r"\W", "-", ranking.table.dimension, flags=re.ASCII)
+        headers = {"Content-Disposition": f'attachment; filename="logtop-{name}.csv"'}
+        return web.Response(text=text, content_type="text/csv", headers=headers)
+
+    async def _newest(self, address: Address) -> web.Response:
+        selection, count = (
+            self._questions.window_of(address, is_page=False),
+            int(address.last("top") or _USUAL_REQUESTS),
+        )
+        return _json(await self._requests.as_json(selection, min(count or _MOST_REQUESTS, _MOST_REQUESTS)))
+
+    async def _changes(self, address: Address) -> web.Response:
+        changes = Changes(*await self._questions.changes(address))
+        return _json(changes_as_json(changes.review, changes.notes_on_the_log))
+
+    async def _completions(self, address: Address) -> web.Response:
+        return _json(json.dumps({"completions": await self._requests.completions(address.last("text") or "")}) + "\n")
 
     async def _metrics(self, request: web.Request) -> web.Response:
         if self._service.status.loading is not None and not self._service.status.has_loaded:
@@ -203,6 +249,23 @@ async def _respond(request: web.Request, handler: Handler) -> web.StreamResponse
         return await handler(request)
     except web.HTTPException as error:
         return web.Response(status=error.status, text=f"{error.reason}\n")
+
+
+def _for_programs(answer: Callable[[Address], Awaitable[web.Response]]) -> Handler:
+    """Makes a handler that tells of any failure in JSON."""
+
+    async def handle(request: web.Request) -> web.Response:
+        try:
+            return await answer(Address.of(request.query.items()))
+        except (UsageError, InputError, TimeoutError) as error:
+            status, message = _explained(error)
+            return _json(json.dumps({"error": message}) + "\n", status)
+
+    return handle
+
+
+def _json(text: str, status: int = 200) -> web.Response:
+    return web.Response(status=status, text=text, content_type="application/json")
 
 
 def _explained(error: Exception) -> tuple[int, str]:

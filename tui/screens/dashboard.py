@@ -158,6 +158,11 @@ class Dashboard(LiveScreen):
         """Loads the rotated files from before the watch began."""
         self.backend.load_older_files()
 
+    async def action_views(self) -> None:
+        """Opens the menu of named views."""
+        varied, views = self._status.varied, self._opening.views
+        await self.app.push_screen(dialogs.view_picker(views, self.schema, varied, self.now, self.push_view))
+
     async def action_sort(self) -> None:
         """Opens the menu of measures to sort the panel by."""
         await self.app.push_screen(dialogs.sort_picker(self.view, self.schema, self.set_view))

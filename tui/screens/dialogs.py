@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from difflib import get_close_matches
@@ -11,20 +11,22 @@ from functools import partial
 from textual.app import App
 
 from aggregators.columns.fields import field_named
+from aggregators.columns.moments import Moment, parse_span, parse_when
 from aggregators.columns.pairs import parts_of
 from aggregators.query.conditions import Condition
 from aggregators.query.measures import measure_named
 from aggregators.query.query import Query, Table
 from aggregators.query.schema import SUGGESTED_DIMENSIONS, Schema
 from aggregators.query.search import SearchHit
+from aggregators.query.selection import Selection
 from logtop.client.display import key_text, plural, visible
 from logtop.client.key_files import with_their_keys
-from logtop.client.protocol import Backend, Request
+from logtop.client.protocol import Backend, NamedView, Request
 from tui.screens.picker import Choice, Picker
 from tui.screens.prompt import Prompt
 from tui.screens.text import Entry, TextScreen
-from tui.state import CHARTS, ViewState, panel_for, table_of
-from tui.windows import Day, Last, Now, Window, parse_window
+from tui.state import CHARTS, ViewState, first_panels, panel_for, table_of
+from tui.windows import Between, Day, Last, Now, Window, parse_window
 
 _WINDOWS: tuple[tuple[str, str, Window | None], ...] = (
     ("a", "all", None),
@@ -75,6 +77,32 @@ def chart_picker(view: ViewState, schema: Schema, set_view: ShowView) -> Picker:
         if measure in schema.measures
     ]
     return Picker("Chart", choices, view.chart)
+
+
+def view_picker(
+    views: Sequence[NamedView], schema: Schema, varied: Collection[str], now: Now, push_view: ShowView
+) -> Picker:
+    """Returns the menu of the views that the user has named."""
+
+    def show(view: NamedView) -> None:
+        window: Window | None = None
+        if view.since and not view.until and (seconds := parse_span(view.since)):
+            window = Last(seconds)
+        elif view.since or view.until:
+            since, until = (
+                text and parse_when(text, now.seconds).start.on(now.utc_offset) for text in (view.since, view.until)
+            )
+            window = Between(since or Moment(0), until or None)
+        conditions = Selection(view.conditions).reparsed(schema.own).conditions
+        is_comparing = bool(window) and "compare" in dict(view.pairs)
+        push_view(ViewState(first_panels(schema, varied, view.tables), 0, conditions, window, is_comparing))
+
+    notes = (" ".join(map(str, each.conditions)) for each in views)
+    hotkeys = (str(number) if len(views) < 10 else "" for number in range(1, len(views) + 1))
+    return Picker(
+        "Views",
+        [Choice(each.name, partial(show, each), *more) for each, *more in zip(views, notes, hotkeys, strict=True)],
+    )
 
 
 def sort_picker(view: ViewState, schema: Schema, set_view: ShowView) -> Picker:

@@ -20,7 +20,7 @@ KEYS = (
     ("E  m", "The error log's messages in the window; mark this moment"),
     ("!  S", "The rules of --alert that hold; silence a rule"),
     ("s  d  +  z", "Sort measure; the panel's dimension; split by another; zoom"),
-    ("b  a", "Hide bots; hide static assets"),
+    ("b  a  V", "Hide bots; hide static assets; open a named view"),
     ("e  y", "Export the panel in full; copy the batch command for this view"),
     ("Space", "Pause the display; counting goes on"),
     ("T  ?  q", "Light or dark; this help; quit"),

@@ -30,6 +30,7 @@ DASHBOARD_KEYS = [
     key("a", "assets", "assets"),
     key("v", "chart_measure", "chart"),
     key("0", "chart", "pick times"),
+    key("V", "views", "views"),
     key("e", "export", "export"),
     key("y", "command", "command"),
     key("space", "pause", "pause"),
@@ -48,7 +49,7 @@ CHART_HINTS = (("←→", "move"), ("Shift+←→", "widen"), ("⏎", "use as th
 _NEEDS = {
     **dict.fromkeys(("window", "compare", "chart"), "day"),
     **dict.fromkeys(("move", "panel", "sideways", "drill", "filter", "sort", "dimension", "zoom", "requests"), "file"),
-    **dict.fromkeys(("export", "command", "split"), "file"),
+    **dict.fromkeys(("export", "command", "split", "views"), "file"),
     **dict.fromkeys(("changes", "chart_measure", "mark"), "minute"),
     "bots": "bot",
     "assets": "static",

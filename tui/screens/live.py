@@ -178,6 +178,8 @@ class LiveScreen(Screen[None]):
     def _is_enabled(self, action: str) -> bool:
         if action == "back":
             return bool(self._history or self.view.is_zoomed or self.chart.choice or self.view.is_comparing)
+        if action == "views" and not self._opening.views:
+            return False
         if action == "alerts":
             return bool(self.alert_state.alerts)
         schema = self._status.schema

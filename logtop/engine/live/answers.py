@@ -77,11 +77,14 @@ class Answers:
         """The view of the requests that the watch's own options select."""
         return self._view(self._root_selection, None)
 
-    def narrowed(self, selection: Selection, session: Session | None = None) -> Selection:
-        """Returns a selection with the watch's own filter added. The kept rows are raw, so readers must apply it."""
+    def narrowed(self, selection: Selection, session: Session | None = None, fields: Iterable[str] = ()) -> Selection:
+        """Returns a selection with the watch's own filter added. The kept rows are raw, so readers must apply it.
+
+        It forms the visits, if the selection or these other `fields` need them.
+        """
         selection = self._with_outer(selection, session)
-        if self._options().needs_visits(selection.fields):
-            self._form_visits(selection.fields)
+        if self._options().needs_visits(read := (*selection.fields, *fields)):
+            self._form_visits(read)
         return selection
 
     def needs_visits(self, query: Query) -> bool:

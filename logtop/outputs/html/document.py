@@ -6,11 +6,14 @@ from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
-from aggregators.measures.catalog import MEASURES
 from logtop.client.display import visible
 
 if TYPE_CHECKING:
     from jinja2 import Environment
+
+
+#: A table with more columns than this gets no more room.
+MOST_MEASURES = 20
 
 
 def render(template: str, *, is_live: bool, **values: object) -> str:
@@ -50,8 +53,8 @@ def _environment() -> "Environment":
 @cache
 def _styles(*, is_live: bool) -> str:
     """Returns the style sheet. It has a class for each length, since the policy allows no style attribute."""
-    lengths = "".join(f".bar{share}{{--bar:{share}%}}.at{share}{{left:{share}%}}" for share in range(101))
-    widths = "".join(f".wide{count}{{--measures:{count}}}" for count in range(len(MEASURES) + 1))
+    lengths = "".join(f".bar{share}{{--bar:{share}%}}" for share in range(101))
+    widths = "".join(f".wide{count}{{--measures:{count}}}" for count in range(MOST_MEASURES + 1))
     return _file("page.css") + (_file("live.css") if is_live else "") + lengths + widths
 
 

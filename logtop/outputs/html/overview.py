@@ -25,6 +25,7 @@ _SECTIONS = {
     "page": ("Pages", ""),
     "entry_page": ("Entry pages", "where visits began"),
     "channel": ("Channels", "how visits came; one may count under several"),
+    "external_site": ("Referring sites", "the other sites that visits came from"),
     "search_term": ("Search terms", "where the engine passed them on"),
     "country": ("Countries", ""),
     "province": ("Provinces", ""),
@@ -123,7 +124,7 @@ def trend(report: QueryResult) -> Trend | None:
         has_match = pl.Series(times).dt.offset_by(f"-{baseline.months}mo").dt.day() == pl.Series(times).dt.day()
         rows = rows.with_columns(pl.when(has_match).then(pl.col("^before_.*$")))  # there is no 30 February
     labels = [f"{time:{label}}" for time in times]
-    utc_offset = report.log.utc_offset if report.log else 0
+    utc_offset = report.utc_offset
     starts = (int((time - reading(0)).total_seconds()) - utc_offset for time in times)
     marks = [marks_within(report.marks, start, start + int(length.total_seconds()), utc_offset) for start in starts]
     charts, remark = [], "from Monday" * (period == "week") + " ▬ the period before" * report.is_comparable
@@ -139,7 +140,6 @@ def trend(report: QueryResult) -> Trend | None:
             )
             for name, value, before, own in zip(labels, rows[measure], befores, marks, strict=True)
         ]
-        unit = "%" if measure == "bounce_pct" else ""
-        charts.append(BarChart(f"{title_of(report, measure)} by {period}", remark, bars, unit))
+        charts.append(BarChart(f"{title_of(report, measure)} by {period}", remark, bars, measure))
     names = [[f"{time:%Y-%m-%d %H:%M}" if period == "hour" else f"{time:%Y-%m-%d %a}"] for time in times]
     return Trend(period, charts, table_section(report, f"By {period}", Ranking(ranking.table, rows, len(rows)), names))

@@ -1,59 +1,118 @@
 """Turns a report into a page: its heading, totals, sections and definitions."""
 
+import os
+from typing import NamedTuple
+
 from aggregators.columns.fields import base_of
 from aggregators.columns.pairs import parts_of
+from aggregators.query.funnel import is_step
 from aggregators.query.measures import measure_named
 from logtop.client.columns import shown_measures, shown_totals
 from logtop.client.display import figure
 from logtop.client.notices import Topic
 from logtop.engine.report import QueryResult
 from logtop.enrich.geo import GEO_DIMENSIONS
+from logtop.outputs.cohorts import Triangle, triangles
 from logtop.outputs.html import overview
-from logtop.outputs.html.charts import requests_chart
-from logtop.outputs.html.document import render
-from logtop.outputs.html.tables import RowLink, change, table_section, title_of
+from logtop.outputs.html.charts import chart_of
+from logtop.outputs.html.document import MOST_MEASURES, render
+from logtop.outputs.html.messages import for_a_reader, short_name
+from logtop.outputs.html.tables import Links, TableSection, change, funnel_sections, table_section, title_of
 from logtop.version import __version__
+
+#: What PV and UV mean in a log that is not a web server's own, whose lines need not be requests for files.
+_PLAINER_MEANINGS = {
+    "pv": "The number of records, which is one for each line that was counted",
+    "uv": "Distinct visitors. Each row has its own, so rows do not add up to the total",
+}
+
+
+class Total(NamedTuple):
+    """One figure of all the requests, in words."""
+
+    title: str
+    value: str
+    #: In a comparison.
+    change: str
+    before: str
+    #: On a live page: the address that charts it, and whether the chart shows it now.
+    link: str
+    is_charted: bool
 
 
 def as_html(report: QueryResult, source: str, title: str | None = None, credit: str = "") -> str:
     """Returns the report as one HTML document. `credit` names the source of places, and is shown only with them."""
-    return render("report.html", is_live=False, **report_values(report, source, title, credit))
+    values, lines = report_values(report, source, title, credit), report.lines
+    about = (
+        title and short_name(source),
+        report.period_text,
+        report.lines_text,
+        report.selection.in_words(report.utc_offset),
+    )
+    nothing = "No line was left once the filters had been applied." if lines.filtered else "The log has no lines."
+    is_overview = overview.is_overview(report)
+    values |= {"trend": overview.trend(report) if is_overview else None, "is_overview": is_overview}
+    return render("report.html", is_live=False, **values, about=about, nothing="" if lines.counted else nothing)
 
 
 def report_values(
-    report: QueryResult, source: str, title: str | None, credit: str, link: RowLink | None = None
+    report: QueryResult, source: str, title: str | None, credit: str, links: Links | None = None
 ) -> dict[str, object]:
-    """Returns the values that the template report.html needs. With `link`, each row of a table is a link."""
-    snapshot, before = report.snapshot, report.snapshot.totals_before
-    if is_overview := overview.is_overview(report):
-        tables = overview.tables(report)
-    else:
-        sections = (section for ranking in snapshot.rankings for section in report.sections(ranking))
-        tables = [table_section(report, *section, link=link) for section in sections]
+    """Returns the values that the report and the served page share."""
+    snapshot = report.snapshot
     shown = shown_totals(snapshot, report.schema.chosen)
-    totals = [
-        (title_of(report, name), figure(name, value))
-        + ((change(report, name, value, before[name]), figure(name, before[name])) if before else ("", ""))
-        for name, value in shown.items()
-    ]
-    named = (*report.selection.fields, *(part for each in snapshot.rankings for part in parts_of(each.table.dimension)))
-    has_places = any(base_of(name) in GEO_DIMENSIONS and name not in report.schema.own for name in named)
     in_tables = (name for each in snapshot.rankings for name in shown_measures(each.table, snapshot.totals, shown))
-    measures = dict.fromkeys([*shown, *in_tables])
-    formats, skipped = ", ".join(report.formats), report.about(Topic.SKIPPED)
+    measures = (name for name in dict.fromkeys([*shown, *in_tables]) if not is_step(name))
+    named = (*report.selection.fields, *(part for each in snapshot.rankings for part in parts_of(each.table.dimension)))
+    has_places = any(base_of(name) in GEO_DIMENSIONS and base_of(name) not in report.schema.own for name in named)
+    tables, cohorts = _sections(report, links)
     return {
         "title": title,
-        "source": source,
-        "about": (title and source, formats, report.lines_text, report.period_text, str(report.selection)),
-        "baseline": report.baseline_text,
-        "notes": [each.text for each in report.about(Topic.NOTE)]
-        + [f"Skipped {each.file}: {each.text}" for each in skipped],
-        "totals": totals,
-        "is_overview": is_overview,
-        "trend": overview.trend(report) if is_overview else None,
-        "requests": requests_chart(snapshot.chart, report.marks),
+        "source": short_name(source),
+        "baseline": report.baseline_text if snapshot.totals_before else "",
+        "notes": _notes(report, is_live=bool(links)),
+        "totals": [_total(report, name, links) for name in shown],
+        "chart": chart_of(report, is_live=bool(links)),
         "tables": tables,
-        "definitions": [(title_of(report, name), measure_named(name).meaning) for name in measures],
+        "triangles": cohorts,
+        "funnels": list(funnel_sections(report)),
+        "widest": min(MOST_MEASURES, max((len(each.headings) - 1 for each in tables), default=3)),
+        "definitions": [(title_of(report, name), _meaning(report, name)) for name in measures],
         "version": __version__,
         "credit": credit if has_places else "",
     }
+
+
+def _sections(report: QueryResult, links: Links | None) -> tuple[list[TableSection], list[Triangle]]:
+    if overview.is_overview(report):
+        return overview.tables(report), []
+    tables, cohorts = list[TableSection](), list[Triangle]()
+    for ranking in (each for each in report.snapshot.rankings if not is_step(each.table.measures[0])):
+        cohorts += (own := triangles(report, ranking))
+        tables += () if own else (table_section(report, *each, links=links) for each in report.sections(ranking))
+    return tables, cohorts
+
+
+def _total(report: QueryResult, name: str, links: Links | None) -> Total:
+    snapshot, value = report.snapshot, report.snapshot.totals[name]
+    before = snapshot.totals_before
+    compared = (change(report, name, value, before[name]), figure(name, before[name])) if before else ("", "")
+    link = links.charting(name) if links and snapshot.chart else ""
+    return Total(
+        title_of(report, name), figure(name, value), *compared, link, name == (snapshot.query.chart_measure or "pv")
+    )
+
+
+def _notes(report: QueryResult, *, is_live: bool) -> list[str]:
+    """The guess at the site's name is for whoever made the page. A live page tells of gaps with its news."""
+    notes = [
+        each.text for each in report.about(Topic.NOTE) if each.text not in (report.site_note, *report.snapshot.notes)
+    ]
+    notes += (f"Skipped {os.path.basename(each.file)}: {each.text}" for each in report.about(Topic.SKIPPED))
+    notes += (f"Gap in {os.path.basename(each.file)}: {each.text}" for each in report.about(Topic.GAP) if not is_live)
+    return [for_a_reader(note, report.utc_offset) for note in notes]
+
+
+def _meaning(report: QueryResult, name: str) -> str:
+    is_of_a_server = {"page", "status"} <= report.schema.own
+    return measure_named(name).meaning if is_of_a_server or name not in _PLAINER_MEANINGS else _PLAINER_MEANINGS[name]

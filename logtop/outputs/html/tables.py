@@ -1,17 +1,16 @@
 """Works out the text of a table's headings and cells."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from aggregators.query.measures import measure_named
 from aggregators.query.query import Ranking, Table
 from logtop.client.columns import Shares, shown_measures
 from logtop.client.display import change_share, figure, measure_title
 from logtop.engine.report import QueryResult
+from logtop.outputs import funnel
 
-#: Gives the address that narrows a live page to one key of a table.
-RowLink = Callable[[Table, str | None], str]
 #: In a report for a site's owner, these read better than the short titles.
 _LONG_TITLES = {
     "pv": "Requests",
@@ -22,26 +21,51 @@ _LONG_TITLES = {
 }
 
 
+class Links(Protocol):
+    """Gives the addresses that lead on from a live page."""
+
+    def of_row(self, table: Table, key: str | None) -> tuple[str, str]:
+        """Gives the view of only one row's requests, and that of all the others."""
+
+    def sorted_by(self, measure: str) -> str:
+        """Gives the view that is sorted by a measure, or by `key`."""
+
+    def charting(self, measure: str) -> str:
+        """Gives the view whose chart shows a measure."""
+
+    def with_more_rows(self, table: Table) -> str:
+        """Gives the view that has more rows, or nothing if no more can be had."""
+
+
+class _Heading(NamedTuple):
+    text: str
+    link: str = ""
+    is_sorted: bool = False
+    #: A phone has no room for it.
+    is_minor: bool = False
+
+
 class _Row(NamedTuple):
     #: The length of the bar behind the key, from 0 to 100.
     bar: int
     key: str
     #: Shown after the key in smaller type, as the second part of a pair is.
     details: list[str]
-    link: str
     cells: list[str]
-    #: In a comparison, shown after the last cell.
-    change: str
+    links: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True)
 class TableSection:
-    """A table and its title, as plain text for a template."""
+    """A table and its title, as plain text for a template. The first heading is that of the keys."""
 
     title: str
     remark: str
-    headings: list[str]
+    headings: list[_Heading]
     rows: list[_Row]
+    dimension: str = ""
+    #: The address that shows more rows.
+    more: str = ""
 
 
 def title_of(report: QueryResult, measure: str) -> str:
@@ -57,19 +81,17 @@ def change(report: QueryResult, measure: str, now: float | None, before: float |
     if now == before:
         return "="
     if measure_named(measure).style.unit == "percent":
-        return f"{now - before:+.1f} points"
+        return f"{now - before:+.{1 if abs(now - before) >= 0.1 else 2}f} points"
     return change_share(now, before) if before else "new"
 
 
-def _extent(ranking: Ranking, *, is_said_if_whole: bool) -> str:
-    """Says how many of the table's rows are shown."""
+def _extent(ranking: Ranking) -> str:
+    """Says how many of the table's rows are shown, unless all are."""
     table, count = ranking.table, len(ranking.rows)
     which = "first" if table.sort == "key" else "top"
     if table.per:  # the number of keys is known only for all its sections together
         return f"{which} {count:,}" * (count == table.top)
-    if count < ranking.key_count:
-        return f"{which} {count:,} of {ranking.key_count:,}"
-    return f"{count:,} of {count:,}" * is_said_if_whole
+    return f"{which} {count:,} of {ranking.key_count:,}" * (count < ranking.key_count)
 
 
 def table_section(
@@ -78,27 +100,43 @@ def table_section(
     ranking: Ranking,
     keys: list[list[str]] | None = None,
     remark: str = "",
-    link: RowLink | None = None,
+    links: Links | None = None,
 ) -> TableSection:
-    """Turns a ranking into a table. `keys` replace the usual text of its keys, and `remark` follows its title."""
-    table, rows = ranking.table, ranking.rows
-    shares = Shares.of(table, rows, report.snapshot.totals, report.schema.lead_measure)
-    compared = table.compared if f"before_{table.compared}" in rows.columns else None
+    """Turns a ranking into a table. `keys` replace the usual text of its keys, and `remark` follows its title.
+
+    Its bars show the measure that it is sorted by.
+    """
+    table, rows, drawn = ranking.table, ranking.rows, ranking.table.compared
     measures = shown_measures(table, report.snapshot.totals, report.schema.chosen)
-    headings = [title_of(report, name) for name in measures]
-    headings += [f"{title_of(report, compared)} before"] if compared else ["Share"] if shares else []
-    most = max((value or 0 for value in rows[table.compared]), default=0) or 1
-    lines = []
-    for place, (row, parts) in enumerate(
-        zip(rows.iter_rows(named=True), keys or report.key_texts(ranking), strict=True)
-    ):
-        cells, moved = [figure(name, row[name]) for name in measures], ""
-        if compared:
-            cells.append(figure(compared, before := row[f"before_{compared}"]))
-            moved = change(report, compared, row[compared], before)
-        elif shares:
-            cells.append(shares.texts[place])
-        bar = shares.bars[place] if shares else max(0, row[table.compared] or 0) / most
-        lines.append(_Row(round(100 * bar), parts[0], parts[1:], link(table, row["key"]) if link else "", cells, moved))
-    remark = " · ".join(filter(None, [_extent(ranking, is_said_if_whole=keys is None), remark]))
-    return TableSection(title, remark, headings, lines)
+    texts = {"key": table.name.replace("+", " and ") if links else ""} | {
+        name: title_of(report, name) for name in measures
+    }
+    headings = [
+        _Heading(text, links.sorted_by(name) if links else "", bool(links) and name == table.sort)
+        for name, text in texts.items()
+    ]
+    columns = [[figure(name, value) for value in rows[name]] for name in measures]
+    if (before := rows.get_column(f"before_{drawn}", default=None)) is not None:
+        headings.append(_Heading(f"{title_of(report, drawn)} before", is_minor=report.is_comparable))
+        columns.append([figure(drawn, value) for value in before])
+        if report.is_comparable:
+            headings.append(_Heading("Change"))
+            columns.append([change(report, drawn, *pair) for pair in zip(rows[drawn], before, strict=True)])
+    elif shares := Shares.of(table, rows, report.snapshot.totals, drawn):
+        headings.append(_Heading("Share", is_minor=len(measures) > 2))
+        columns.append(shares.texts)
+    values = [max(0, value or 0) for value in rows[drawn]]
+    most, lines = max(values, default=0) or 1, []
+    for key, parts, value, *cells in zip(rows["key"], keys or report.key_texts(ranking), values, *columns, strict=True):
+        onward = links.of_row(table, key) if links else None
+        lines.append(_Row(round(100 * value / most), parts[0], parts[1:], cells, onward))
+    more = links.with_more_rows(table) if links and _extent(ranking) else ""
+    remark = " · ".join(filter(None, [_extent(ranking) or "none" * (not lines), remark]))
+    return TableSection(title, remark, headings, lines, table.dimension if not table.per else "", more)
+
+
+def funnel_sections(report: QueryResult) -> Iterator[TableSection]:
+    """Yields a table for a report's funnel, and one for each key that it is split by."""
+    for title, stages in funnel.funnels(report):
+        rows = [_Row(round(100 * each.bar), each.step, [], list(each.cells)) for each in stages]
+        yield TableSection(title, "", list(map(_Heading, ("", *funnel.HEADINGS))), rows)

@@ -120,7 +120,7 @@ async def test_a_window_that_the_log_does_not_cover_is_not_compared(save):
         await user.sees("Nothing is compared", "PV 3,600 ")
         assert "Change" not in user.screen
         await user.press("t", "5")
-        await user.sees("Change", "PV 300 +0%")
+        await user.sees("Change", "PV 300 =")
 
 
 @pytest.mark.thorough

@@ -1,0 +1,32 @@
+"""Turns what a form of the served page has sent into the plain address of a view."""
+
+from collections.abc import Awaitable, Callable, Mapping
+
+from aggregators.query.conditions import Condition
+from logtop.errors import UsageError
+from logtop.serve.address import Address
+
+
+async def as_meant(
+    address: Address, views: Mapping[str, Address], search: Callable[[str, Address], Awaitable[str]]
+) -> Address:
+    """Returns the address that was meant. `search` gives the filter for some text within a view. Raises UsageError."""
+    if (name := address.last("view") or "") in views and ("view", name) not in views[name].pairs:
+        address = Address.of((*views[name].pairs, *address.without("view").pairs))
+    if dimension := address.last("dimension"):
+        address = _with_a_changed_table(address, dimension)
+    for text in address.values("where"):
+        if not Condition.looks_like_one(text) and text.isprintable():
+            rest = address.without("where", text)
+            address = Address.of((*rest.pairs, ("where", await search(text.strip(), rest))))
+    return address
+
+
+def _with_a_changed_table(address: Address, dimension: str) -> Address:
+    """A table's menu names the table as `instead_of` or as `split`, by the button that was pressed."""
+    split, tables = address.last("split"), ",".join(address.values("by")).split(",")
+    if split and dimension in split.split("+"):
+        raise UsageError(f"that table is by {dimension} already. Split it by another dimension.")
+    changed = {split: f"{split}+{dimension}", address.last("instead_of"): dimension}
+    rest = address.without("dimension").without("split").without("instead_of")
+    return rest.with_only("by", ",".join(dict.fromkeys(changed.get(each, each) for each in tables)))
