@@ -15,6 +15,7 @@ import polars as pl
 from aggregators.columns.addresses import Network, in_networks
 from aggregators.columns.arrays import Ints, Mask
 from aggregators.columns.calendars import extent_of
+from aggregators.columns.decimals import without_formatting
 from aggregators.columns.fields import AMOUNTS, DIMENSIONS, NO_TIME, PARAMETER_PREFIX, Kind, base_of, field_named
 from aggregators.columns.keys import NUMBER, as_key, readable, valid_text
 from aggregators.columns.moments import Period, parse_period
@@ -289,6 +290,7 @@ class Condition:
             holds = in_calendar
         elif compare := _ORDERINGS.get(self._test):
             if re.match(NUMBER, self.value):
+                keys = without_formatting(keys)
                 holds = compare(keys.cast(pl.Float64, strict=False), float(self.value)) & keys.str.contains(NUMBER)
             else:
                 holds = compare(keys, as_key(self.field, self.value))

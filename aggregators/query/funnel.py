@@ -1,6 +1,7 @@
 """Counts the visits that have a request for each of some steps, in that order."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -24,7 +25,7 @@ MOST_STEPS = 20
 Steps = tuple[tuple[Condition, ...], ...]
 #: A step is a measure. Its name is this, its number and all the steps, so that a query needs no other place for them.
 _PREFIX = "_step "
-_NEVER, _MOST_PARTS = np.iinfo(np.int64).max, 64
+_NEVER, _NO_STEP, _MOST_PARTS = np.iinfo(np.int64).max, -1, 64
 
 
 @dataclass
@@ -68,20 +69,46 @@ class Hits:
 
     def _follow(self, step_count: int, visits: Ints, times: Ints, steps: Ints, keys: Ints) -> None:
         """Takes each visit's earliest request for each step in turn. One request serves for one step only."""
-        size, is_free = len(self._reached), np.ones(len(visits), np.bool_)
-        self._reached[visits], since = 0, np.zeros(size, np.int64)
+        size = len(self._reached)
+        self._reached[visits], since, served = 0, np.zeros(size, np.int64), np.full(len(visits), _NO_STEP, np.int8)
         for step in range(step_count):
-            places = np.flatnonzero((steps >> step & 1 != 0) & is_free)
+            passes = steps >> step & 1 != 0
+            if (is_taken := passes & (served != _NO_STEP)).any():
+                _free_one_each(np.flatnonzero(times == since[visits]), is_taken, passes, visits, steps, served)
+            places = np.flatnonzero(passes & (served == _NO_STEP))
             places = places[times[places] >= since[visits[places]]]
-            # Of requests at one time, that which later steps need least is taken.
-            order, best = times[places] << MOST_STEPS | steps[places], np.full(size, _NEVER)
-            np.minimum.at(best, visits[places], order)
-            places, since, taken = places[order == best[visits[places]]], best >> MOST_STEPS, np.zeros(size, np.int64)
-            owners = visits[places]
+            since, taken = np.full(size, _NEVER), np.zeros(size, np.int64)
+            np.minimum.at(since, visits[places], times[places])
+            owners = visits[places := places[times[places] == since[visits[places]]]]
             taken[owners] = places
-            is_free[taken[owners]], self._reached[owners] = False, step + 1
+            served[taken[owners]], self._reached[owners] = step, step + 1
             if not step and self.dictionary:
                 self._keys[owners] = one_each(owners, keys[places], size, self.dictionary)[owners]
+
+
+def _free_one_each(tied: Ints, is_taken: Mask, passes: Mask, visits: Ints, steps: Ints, served: Ints) -> None:
+    """Requests that are `tied` in time may be in any order. So one that an earlier step has taken is freed for this
+    step, if the others can serve the earlier steps between them. This is an augmenting path of a bipartite matching.
+    """
+    owners, is_free = visits[tied], served[tied] == _NO_STEP
+    stuck = np.setdiff1d(np.intersect1d(owners[is_taken[tied]], owners[is_free]), owners[is_free & passes[tied]])
+    groups = defaultdict[int, list[int]](list)
+    for place in tied[np.isin(owners, stuck)].tolist():
+        groups[visits[place]].append(place)
+
+    def free(place: int, untried: set[int]) -> bool:
+        if (step := int(served[place])) == _NO_STEP:
+            return True
+        for other in list(untried):
+            if other in untried and steps[other] >> step & 1:
+                untried.remove(other)
+                if free(other, untried):
+                    served[other], served[place] = step, _NO_STEP
+                    return True
+        return False
+
+    for group in groups.values():
+        any(free(place, {*group} - {place}) for place in group if passes[place])
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,9 @@ def read_pairs(path: str) -> list[tuple[int, str, str]]:
         with open(os.path.expanduser(path), encoding="utf-8-sig", newline="") as file:
             text = file.read()
         # Spaces part the columns only where nothing else does.
-        pairs = max((list(_pairs(text, each)) for each in _SEPARATORS), key=len) or list(_words(text))
+        separator = max(_SEPARATORS, key=lambda each: len(list(_pairs(text, each))))
+        pairs = list(_pairs(text, separator)) and list(_pairs(text, separator, is_strict=True))
+        pairs = pairs or list(_words(text))
     except OSError as error:
         raise unreadable(path, error) from None
     except UnicodeError:
@@ -38,11 +40,18 @@ def read_pairs(path: str) -> list[tuple[int, str, str]]:
     return pairs
 
 
-def _pairs(text: str, separator: str) -> Iterator[tuple[int, str, str]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    for row in reader:
-        if len(row) > 1 and row[0].strip() and row[1].strip():
-            yield reader.line_num, row[0].strip(), row[1].strip()
+def _pairs(text: str, separator: str, *, is_strict: bool = False) -> Iterator[tuple[int, str, str]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=is_strict)
+    line = start = 0
+    try:
+        for row in ([cell.strip() for cell in row] for row in reader):
+            if not line and len(row) > 2 and not row[0] and row[1] and row[2]:
+                start = 1  # pandas and R save the rows' numbers first, under no heading
+            line = reader.line_num
+            if len(cells := row[start : start + 2]) == 2 and all(cells):
+                yield line, cells[0], cells[1]
+    except csv.Error as error:
+        raise csv.Error(f"check the quotes on line {line + 1}: {error}") from None
 
 
 def _words(text: str) -> Iterator[tuple[int, str, str]]:

@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from aggregators.columns.fields import AMOUNTS, DIMENSIONS, FIELDS, Kind, base_of, field_named
+from aggregators.columns.fields import AMOUNTS, DIMENSIONS, FIELDS, PARAMETER_PREFIX, Kind, base_of, field_named
 from aggregators.query.schema import Schema
 from logtop.api.arguments import Arguments
 from logtop.api.rows import RowListing
 from logtop.api.sql_syntax import TABLE, Syntax
+from logtop.api.stores import refuse_credentials
 from logtop.engine.options import Options
 from logtop.engine.report import IngestReport
 from logtop.engine.store_snapshot import BatchInput, StoreSnapshot
@@ -67,6 +68,8 @@ class _Query:
         self._data, self._arguments, self._options = data, arguments, options
         self._syntax = Syntax(text, database)
         self._failures: list[BaseException] = []
+        #: The fields that the log has itself, which may mean something else than logtop's of the same name.
+        self._own: Collection[str] = ()
 
     def run(self) -> tuple[pl.DataFrame, IngestReport]:
         """Reads the requests, and answers."""
@@ -76,10 +79,13 @@ class _Query:
         of_visits = [name for name in (*DIMENSIONS, VISIT) if name == VISIT or self._options.needs_visits([name])]
         named = (*self._syntax.names, *(of_visits if is_whole and data.size is not None else ()))
         options = replace(self._options, select=tuple(filter(_may_be_a_field, dict.fromkeys(named))) or ("file",))
+        parameters = [name for name in options.named_fields if name.startswith(PARAMETER_PREFIX)]
+        options = replace(options, hints=replace(options.hints, dimensions=(*options.hints.dimensions, *parameters)))
         listing = RowListing(data, self._arguments, options, reads_every_field=is_whole)
         choose = partial(self._columns, options.select)
         files, columns = [], []
         if isinstance(data, StoreSnapshot):
+            refuse_credentials(parameters)
             columns = choose(options.schema_of(data.fields, options.dictionaries().derivations, ()), is_final=True)
             files = _files_as_they_are(data, columns, options)
         self._lock_in(files)
@@ -88,7 +94,7 @@ class _Query:
                 stored = self._database.read_parquet(files, union_by_name=True, hive_partitioning=False)
                 stored.project(", ".join(map(_as_stored, columns))).create_view(TABLE)
                 return self._answer(), listing.unread_report()
-        frames = with_numbers(map(_typed, listing.frames(choose)), has_decimals=True)
+        frames = with_numbers((_typed(each, self._own) for each in listing.frames(choose)), is_for_sql=True)
         first = next(frames)  # if some name may yet have turned out to be a field, all has been read by now
         known = choose(listing.schema, is_final=True)
         kept = [pl.col(name) for name in first.columns if name in known] or [pl.first().alias(" ")]
@@ -101,6 +107,7 @@ class _Query:
 
     def _columns(self, named: Sequence[str], schema: Schema, *, is_final: bool = False) -> list[str]:
         """Picks the columns that the query may read. Unless the schema `is_final`, other names may be fields too."""
+        self._own = schema.own - {"status"}
         visit = [VISIT] * ("visits" in schema.measures or VISIT in schema.own)
         every = [*["time"] * schema.has_time, *schema.dimensions, *schema.amounts, *visit]
         if self._syntax.takes_every_column:
@@ -116,26 +123,30 @@ class _Query:
 
     def _lock_in(self, files: Sequence[str]) -> None:
         """Keeps the query from all other files and from the network."""
-        zone = getattr(self._options.transforms.zone, "key", "UTC")
+        zone = re.sub("^UTC(?=.)", "GMT", str(self._options.transforms.zone or "UTC"))  # it would round UTC+05:30
         settings = {"TimeZone": zone, "memory_limit": _MEMORY, "temp_directory": self._folder, "allowed_paths": files}
         for name, value in settings.items():
             self._database.execute(f"SET {name} = ?", [value])
         self._database.execute("SET enable_progress_bar = false; SET enable_external_access = false")
 
     def _register(self, first: pl.DataFrame, frames: Iterator[pl.DataFrame]) -> None:
+        as_text = pl.Schema(dict.fromkeys(first.select(pl.col(pl.Null)).columns, pl.String))
+
         def source(*pushed_down: object) -> Iterator[pl.DataFrame]:
             try:
-                yield from frames
+                yield from (frame.cast(as_text) for frame in frames)
             except Exception as error:
                 self._failures.append(error)
                 raise
 
-        stream = _Stream(partial(register_io_source(source, schema=first.schema).collect_batches, lazy=True))
-        if self._syntax.reads_once:
-            self._database.register(TABLE, stream)
-        else:  # it may be read more than once, which a stream cannot be
-            self._database.register("stream", stream)
-            self._database.execute(f"CREATE TABLE {TABLE} AS FROM stream")
+        schema = first.cast(as_text).schema
+        stream = _Stream(partial(register_io_source(source, schema=schema).collect_batches, lazy=True))
+        self._database.register("_rows" if self._syntax.reads_once else "_stream", stream)
+        if not self._syntax.reads_once:  # a stream cannot be read twice
+            self._database.execute("CREATE TABLE _rows AS FROM _stream")
+        # A column with no value may be summed as well as compared with text, which only a plain NULL can.
+        empty = ", ".join(f'NULL AS "{name}"' for name in as_text if '"' not in name)
+        self._database.execute(f"CREATE VIEW {TABLE} AS SELECT * {empty and f'REPLACE ({empty})'} FROM _rows")
 
     def _answer(self) -> pl.DataFrame:
         result = self._database.sql(self._text)
@@ -172,9 +183,10 @@ def _may_be_a_field(name: str) -> bool:
     return name == "time" or (is_a_name and (field_named(name).is_dimension or name in AMOUNTS))
 
 
-def _typed(frame: pl.DataFrame) -> pl.DataFrame:
+def _typed(frame: pl.DataFrame, own: Collection[str]) -> pl.DataFrame:
     def typed(column: pl.Series) -> pl.Series:
-        name = base_of(column.name)
+        if (name := base_of(column.name)) in own:
+            return column
         if field_named(name).kind is Kind.FLAG or name == "returning":
             return column == "true"
         if name == "day":

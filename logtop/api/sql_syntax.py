@@ -1,6 +1,7 @@
 """Finds out from DuckDB's syntax tree of a query what that query needs of the table `requests`."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -24,8 +25,16 @@ class Syntax:
         nodes = list(_nodes(json.loads(tree)))
         tables = list(filter(_is_the_table, nodes))
         typed = [name for node in nodes for name in (*node.get("column_names", ()), *node.get("using_columns", ()))]
-        #: The names that may be those of columns, as they were typed and in lower case.
-        self.names = [*typed, *map(str.lower, typed)]
+        #: The names that may be those of columns, as they were typed and in lower case. A parameter keeps its case.
+        self.names = [
+            *typed,
+            *(re.sub(r"(?is)^.*?(?:query\.|$)", lambda start: start[0].lower(), each) for each in typed),
+        ]
+        parameters = {name[place:] for name in self.names if (place := name.find("query.")) >= 0}
+        if len(set(map(str.lower, parameters))) < len(parameters):
+            raise UsageError(
+                "SQL cannot tell apart two parameters whose names differ only in case. Ask for each alone."
+            )
         #: The names that the query gives to things of its own.
         self.aliases = {TABLE, *(node["alias"] for node in nodes if node.get("alias"))}
         own = {TABLE, *(table["alias"] for table in tables)}

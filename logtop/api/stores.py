@@ -73,11 +73,16 @@ def store_for(arguments: Arguments, options: Options) -> Store:
         raise UsageError("--retain needs --store. To forget old requests in a watch, use --keep.")
     if arguments.tail is not None:
         raise UsageError("--tail would leave a hole in the store. To look at recent requests only, use --keep.")
-    for name in (*options.named_fields, *dict(options.hints.fields).values()):
-        if is_secret_parameter(name) if name.startswith(PARAMETER_PREFIX) else is_credential(name):
-            raise UsageError(f"'{name}' is a credential, and a store keeps none. Ask the logs, without --store.")
+    refuse_credentials([*options.named_fields, *dict(options.hints.fields).values()])
     _check_apart(path, arguments.inputs)
     return Store(path)
+
+
+def refuse_credentials(names: Sequence[str]) -> None:
+    """Raises UsageError if a store is asked for a field that it has hidden."""
+    for name in names:
+        if is_secret_parameter(name) if name.startswith(PARAMETER_PREFIX) else is_credential(name):
+            raise UsageError(f"'{name}' is a credential, and a store keeps none. Ask the logs, without --store.")
 
 
 def retention_of(arguments: Arguments) -> int | None:

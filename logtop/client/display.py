@@ -115,7 +115,7 @@ def percent(part: float, whole: float) -> str:
     share = 100 * part / whole if whole else 0
     if 0 < share < 0.05:
         return "<0.1%"
-    return f"{share:.0f}%" if share in (0, 100) or 10 <= share < 99 else f"{min(share, 99.9):.1f}%"
+    return f"{share:.0f}%" if share == 0 or share >= 100 or 10 <= share < 99 else f"{min(share, 99.9):.1f}%"
 
 
 def sparkline(values: Sequence[int]) -> str:

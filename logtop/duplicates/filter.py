@@ -122,6 +122,8 @@ class DuplicateFilter:
         """Yields an origin's stretches to compare, and marks its requests that were pruned or erased as not new."""
         text, times = self._texts[origin], rows.raw("time")[places]
         text.finder.note_times(origin, times)
+        if (is_erased := were_erased(rows, places, self.tombstones)).any():
+            is_new[places[is_erased]], places, times = False, places[~is_erased], times[~is_erased]
         if origin.provenance is Provenance.NEW:
             return
         text.comparison.originals |= self._copies.files.get(text.comparison.name, set())
@@ -129,8 +131,6 @@ class DuplicateFilter:
         if (removed := text.removed) and (is_old := (times >= max(1, removed[0])) & (times <= removed[1])).any():
             self._too_old += {origin.name: int(is_old.sum()) * (origin.provenance not in _REPEATING)}
             is_new[places[is_old]], places, times = False, places[~is_old], times[~is_old]
-        if (is_erased := were_erased(rows, places, self.tombstones)).any():
-            is_new[places[is_erased]], places, times = False, places[~is_erased], times[~is_erased]
         if origin.provenance is not Provenance.REPLAY:
             yield from text.finder.find(origin, places, times)
 

@@ -1,6 +1,6 @@
 """Hashes of erased requests, by which those are known again when a log is read once more."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 
@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from aggregators.columns.arrays import Ints, Mask
+from aggregators.columns.fields import NO_TIME
 from aggregators.columns.rows import Rows
 from aggregators.columns.timestamps import HOUR
 from logtop.duplicates.matching import frame_of, identifying
@@ -27,9 +28,15 @@ class Tombstones:
     hashes: bytes
 
 
-def tombstones_of(rows: Rows, places: Ints) -> Iterator[Tombstones]:
-    """Yields the tombstones of some rows."""
-    fields, hours = tuple(sorted(identifying(rows.names))), rows.raw("time")[places] // HOUR
+def tombstones_of(rows: Rows, places: Ints, chosen_by: Collection[str]) -> Iterator[Tombstones]:
+    """Yields the tombstones of some rows, which were chosen by these fields.
+
+    If it can, it hashes only those and the address and the page, since a copy of the log may lack any other field.
+    """
+    times, names = rows.raw("time")[places], set(rows.names)
+    if {"ip", "page"} <= names and (times != NO_TIME).all():
+        names &= {"ip", "forwarded", "page", *chosen_by}
+    fields, hours = tuple(sorted(identifying(names))), times // HOUR
     hashes = _hashes(rows, places, fields)
     for hour in np.unique(hours).tolist():
         own = np.unique(hashes[hours == hour]).astype(_HASH)

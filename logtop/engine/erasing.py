@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from aggregators.columns.arrays import Ints
-from aggregators.columns.fields import ROW
+from aggregators.columns.fields import ROW, with_sources
 from aggregators.columns.rows import Rows
 from aggregators.query.conditions import Condition
 from logtop.duplicates.tombstones import tombstones_of
@@ -53,9 +53,10 @@ def erase(recorder: Recorder, options: Options, *, is_dry_run: bool) -> int:
     if not is_dry_run:
         alert_files.forget(folder, lambda: _mentions(found, folder))
         summary_files.remove_all(folder)
+        chosen_by = with_sources([*selection.fields, *options.transforms.visitor], options.definitions)
         for part, places in found.items():
             kept = part.frame(folder).filter(~_marked(places, part))
-            tombstones = list(tombstones_of(rows_of(part), places))
+            tombstones = list(tombstones_of(rows_of(part), places, chosen_by))
             writer.swap([part], [Part.joining(kept, [part])] if len(kept) else [], tombstones=tombstones)
         writer.store.sweep_now(_READERS_SECONDS)
         summary_files.remove_all(folder)  # a reader may have saved one meanwhile

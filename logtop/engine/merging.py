@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from hashlib import blake2b
+from itertools import product
 from os import fsencode
 from os.path import realpath
 
@@ -24,6 +25,7 @@ from logtop.duplicates.evidence import weigh, with_checks_of
 from logtop.duplicates.health_checks import health_checks
 from logtop.duplicates.matching import IS_CHECK, frame_of, joined, repeats_in, shared
 from logtop.duplicates.tombstones import were_erased
+from logtop.errors import InputError
 from logtop.store.annotations import Annotations
 from logtop.store.columns import StoredRows
 from logtop.store.manifest import Gap
@@ -49,6 +51,7 @@ class Merge:
 def merge(ours: Recorder, theirs: Recorder, on_read: Callable[[int, int], None]) -> Merge:
     """Adds to our store what it lacks of theirs, with its gaps, tombstones, messages and marks. Raises InputError."""
     ours.save()  # which gives it an id
+    _check_zones(ours, theirs)
     writer, done, days = ours.writer, Merge(), defaultdict[str | None, list[Part]](list)
     for part in theirs.writer.parts:
         days[part.day].append(part)
@@ -73,6 +76,21 @@ def merge(ours: Recorder, theirs: Recorder, on_read: Callable[[int, int], None])
     with closing(Annotations(writer.store.path)) as own_notes, closing(Annotations(theirs.writer.store.path)) as more:
         own_notes.add_all_of(more)
     return done
+
+
+def _check_zones(ours: Recorder, theirs: Recorder) -> None:
+    """Raises InputError if both have a log whose times name no zone, and took those to be in different zones."""
+    sides = ([part for part in each.writer.parts if "is_local_time" in part.columns] for each in (ours, theirs))
+    for own, other in product(*sides):
+        shift = own.utc_offset - other.utc_offset
+        first, last = max(own.first or 0, (other.first or 0) - shift), min(own.last or 0, (other.last or 0) - shift)
+        if shift and first <= last:
+            moved = _requests(theirs, [other], first + shift, last + shift).with_columns(pl.col("time") - shift)
+            if _are_known(moved, _requests(ours, [own], first, last), set()).any():
+                raise InputError(
+                    "both stores have a log whose times name no zone, and read it under different TZ settings. "
+                    "Its requests would count twice. Fill one of them again with the other's TZ."
+                )
 
 
 def _id_of(recorder: Recorder) -> int:

@@ -40,11 +40,11 @@ class _Digits:
         self.decimals = max(self.decimals, _DECIMAL_DIGITS if has_exponent else _longest(decimals))
         return self.whole <= _FLOAT_DIGITS or not self.decimals
 
-    def type(self, *, has_decimals: bool) -> pl.DataType:
-        """Gives the type that holds them all. A column with no value stays text."""
+    def type(self, *, is_for_sql: bool) -> pl.DataType:
+        """Gives the type that holds them all."""
         if not self.decimals:
-            return pl.Int64() if self.whole else pl.String()
-        fits = has_decimals and self.whole + self.decimals <= _DECIMAL_DIGITS
+            return pl.Int64() if self.whole else pl.Null() if is_for_sql else pl.String()
+        fits = is_for_sql and self.whole + self.decimals <= _DECIMAL_DIGITS
         return pl.Decimal(_DECIMAL_DIGITS, self.decimals) if fits else pl.Float64()
 
 
@@ -52,11 +52,11 @@ def _longest(texts: pl.Series) -> int:
     return int(texts.str.len_bytes().fill_null(0).to_numpy().max(initial=0))
 
 
-def with_numbers(frames: Iterable[pl.DataFrame], *, has_decimals: bool = False) -> Iterator[pl.DataFrame]:
+def with_numbers(frames: Iterable[pl.DataFrame], *, is_for_sql: bool = False) -> Iterator[pl.DataFrame]:
     """Yields the same frames, of which there must be one, with the log's own columns as numbers if all values are.
 
-    That is known only at the end, so frames wait in a temporary file. With `has_decimals`, numbers with a point are
-    decimals if they fit, and not floats. Raises InputError if there is no room for the file.
+    That is known only at the end, so frames wait in a temporary file. If it `is_for_sql`, numbers with a point are
+    decimals where they fit, and a column with no value has no type. Raises InputError if there is no room for the file.
     """
     first = next(frames := iter(frames))
     candidates = {name: _Digits() for name in first.select(pl.col(pl.String)).columns if base_of(name) not in FIELDS}
@@ -72,7 +72,7 @@ def with_numbers(frames: Iterable[pl.DataFrame], *, has_decimals: bool = False) 
             except OSError:
                 raise InputError(f"{folder} has no room for these requests while they wait. Set TMPDIR.") from None
         file.seek(0)
-        types = pl.Schema({name: each.type(has_decimals=has_decimals) for name, each in candidates.items()})
+        types = pl.Schema({name: each.type(is_for_sql=is_for_sql) for name, each in candidates.items()})
         for size in sizes:
             yield pl.read_ipc(file.read(size)).cast(types)
     yield from rest

@@ -20,6 +20,7 @@ LOG = hit(ip="203.0.113.1") + hit(ip="203.0.113.2") * 2 + hit(ip="2001:db8::1") 
         "203.0.113.0/24,A\n203.0.113.2,B b\n2001:DB8::/32,C\n",
         '\ufeffip;office\r\n203.0.113.0/24;A;x, y\r\n;;\r\n203.0.113.2/31;"B b";"a\r\nb"\r\n2001:db8:0::1;C;\r\n',
         "sep=,\r203.0.113.0/24, A\r203.0.113.0/24,A\r203.0.113.2/32 ,B b\r::/0,C",
+        ",ip,office\n0,203.0.113.0/24,A\n1,203.0.113.2,B b\n2,2001:db8::1,C\n",
         "203.0.113.0/24\tA\n203.0.113.2\tB b\n2001:db8::/48\tC\n192.0.2.1\t\n",
     ],
 )
@@ -103,3 +104,8 @@ def test_weeks_quarters_and_years(save):
 def test_logged_in_one_zone_and_shown_in_another(save, zones, hour, first):
     report = batch(save("time,ip,url\n2024-03-05 20:00:00,192.0.2.1,/\n"), "--by", "hour", *zones)
     assert (table(report, "hour"), report["totals"]["first"]) == ([(hour, 1)], first)
+
+
+def test_an_open_quote_is_an_error_that_names_its_line(save):
+    path = save('203.0.113.1,A\n203.0.113.2,"B\n192.0.2.1,C\n', "offices.csv")
+    assert "quotes on line 2" in command("batch", save(LOG), "--lookup", f"office=ip:{path}", "--by", "office").stderr

@@ -136,3 +136,25 @@ def test_a_column_is_numbers_only_if_its_last_value_is_one_too(save, values, kin
     done = subprocess.run([LOGTOP, "rows", path, "--output", "parquet"], capture_output=True, check=True)
     amounts = pl.read_parquet(io.BytesIO(done.stdout))["amount"]
     assert (amounts.dtype, len(amounts), amounts[-1]) == (kind, 100_001, json.loads(values[1]))
+
+
+def test_parameters_keep_their_case_and_their_values(save, tmp_path):
+    path = save("".join(hit(f"/a?productId={n}&code=SALE{n}") for n in range(3)))
+    query = 'select count(distinct "query.productId") as ids, max("query.code") as code from requests'
+    assert answer(query, path) == [{"ids": 3, "code": "SALE2"}]
+    assert "a store keeps none" in command("sql", query, path, "--store", tmp_path / "store").stderr
+    assert "only in case" in command("sql", 'select "query.a", "query.A" from requests', path).stderr
+
+
+@pytest.mark.parametrize("table", ["requests", "requests, (select count(*) from requests)"])
+def test_a_log_s_own_fields_keep_their_meaning_and_may_be_empty(save, table):
+    common = {"time": "2024-03-05T10:00:00Z", "ip": "192.0.2.1", "status": 200, "year": "FY24"}
+    path = save("".join(json.dumps(common | more) + "\n" for more in ({"uri": "/pay", "amount": 5}, {"uri": "/"})))
+    query = f"select max(year) as year, sum(amount) as paid, count(*) filter (amount = 'x') as odd from {table}"
+    assert answer(query, path, "--where", "page=/") == [{"year": "FY24", "paid": None, "odd": 0}]
+
+
+@pytest.mark.parametrize(("zone", "clock"), [("+05:30", "17:30"), ("-03:00", "09:00"), ("Asia/Shanghai", "20:00")])
+def test_times_are_on_the_clock_of_tz(save, zone, clock):
+    path = save(hit(time="05/Mar/2024:12:00:00 +0000"))
+    assert answer("select strftime(time, '%H:%M') as clock from requests", path, f"--tz={zone}") == [{"clock": clock}]

@@ -1,6 +1,8 @@
 """`store erase` and `store merge`, also when they are cut short."""
 
+import os
 import shutil
+import subprocess
 from collections import Counter
 from contextlib import closing
 
@@ -8,7 +10,7 @@ import polars as pl
 import pytest
 from serving import lately
 from storing import crashing_after, stored_pages
-from support import ROOT, append, batch, command, hit, printed, stamp, traffic, wait_until
+from support import LOGTOP, ROOT, append, batch, command, hit, printed, stamp, traffic, wait_until
 
 from logtop.store.store import Store
 
@@ -177,3 +179,25 @@ def test_a_store_of_the_first_format_is_merged_whole(tmp_path):
         original["tables"],
         original.get("gaps"),
     )
+
+
+def test_erased_requests_do_not_come_back_with_fewer_fields_or_through_a_pipe(save, tmp_path):
+    store, plain = tmp_path / "store", save(traffic(0, 500), "plain.log")
+    batch(save(traffic(0, 500).replace("\n", " plan=pro\n")), "--store", store)
+    printed("store", "erase", store, *WHERE)
+    batch(plain, "--store", other := tmp_path / "other")
+    printed("store", "merge", store, other)
+    assert count(store, plain) == 490
+    with plain.open() as lines:
+        subprocess.run([LOGTOP, "batch", "-", "--store", store], stdin=lines, capture_output=True, check=True)
+    assert count(store) == 980 and count(store, *WHERE) == 0
+
+
+def test_one_log_that_was_stored_in_two_zones_is_not_doubled(save, tmp_path):
+    rows = "".join(f"2024-03-05 10:00:{n},203.0.113.{n},/p{n},200\n" for n in range(10, 60))
+    path = save(f"time,ip,url,status\n{rows}", "a.csv")
+    for name, zone in (("a", "UTC"), ("b", "Asia/Shanghai")):
+        arguments = [LOGTOP, "batch", path, "--store", tmp_path / name]
+        subprocess.run(arguments, env=os.environ | {"TZ": zone}, capture_output=True, check=True)
+    assert "different TZ" in command("store", "merge", tmp_path / "a", tmp_path / "b").stderr
+    assert count(tmp_path / "a") == 50

@@ -3,11 +3,12 @@
 import json
 import random
 from dataclasses import replace
+from itertools import pairwise, permutations
 
 import pytest
 from live import dashboard, engine_on, read_all
 from orders import STEPS, as_log, figure_of, key_of, plain_funnel, plain_table, random_requests, with_visits
-from support import append, batch, command, hit, printed, table
+from support import append, batch, command, hit, printed, stamp, table
 
 import logtop
 from aggregators.columns.pairs import split_key
@@ -207,6 +208,11 @@ def test_a_history_that_was_cut_is_told(save, tmp_path):
         assert any("before 2024-03-09 12:00 are no longer kept" in note for note in notes) == is_told
 
 
+def test_a_cohort_may_grow(save):
+    lines = hit() + hit(time="12/Mar/2024:12:00:00 +0000") * 3
+    assert "3 (300%)" in printed("batch", save(lines), "--by", "first.week+week", "--measures", "views")
+
+
 def test_cohorts_are_a_triangle(save):
     visits = {"1": (4, 11, 25), "2": (4,), "3": (11, 25), "4": (25,)}
     lines = (hit("/", f"192.0.2.{ip}", time=f"{day:02}/Mar/2024:10:00:00 +0000") for ip in visits for day in visits[ip])
@@ -225,3 +231,41 @@ async def test_the_dashboard_shows_and_sorts_by_a_function(save):
         await user.press("d", *"entry.ch", "enter")
         expected = plain_table(requests, "entry.channel", ["pv"])
         assert {(key,): [count] for key, count in user.rows().select("key", "pv").rows()} == expected
+
+
+def test_requests_of_one_time_are_taken_in_the_best_order(save):
+    chance = random.Random(1)
+    visits = [sorted((chance.randrange(2), chance.randrange(1, 16)) for _ in range(5)) for _ in range(300)]
+    lines = (
+        hit(f"/{bits:04b}", f"10.0.{number // 200}.{number % 200}", time=stamp(1_709_640_000 + second))
+        for number, visit in enumerate(visits)
+        for second, bits in visit
+    )
+
+    def reaches(visit, count):
+        ways = (way for way in permutations(visit, count) if all(a[0] <= b[0] for a, b in pairwise(way)))
+        return any(all(bits >> 3 - step & 1 for step, (_, bits) in enumerate(way)) for way in ways)
+
+    found = logtop.open(save("".join(lines)), pageview="status=200").funnel([f"page~^/{'.' * n}1" for n in range(4)])
+    assert found["visits"].to_list() == [sum(reaches(visit, count) for visit in visits) for count in range(1, 5)]
+
+
+@pytest.mark.parametrize(
+    ("texts", "total", "over_ten"),
+    [
+        (["12,50", "99,90", "7", "1.000"], 1119.4, 3),
+        (["12.50", "1,234.56", "7", "1,000"], 2254.06, 3),
+        (["$1,234.50", "-$4", "1 000,25 €", "0.1, 0.2"], 2230.75, 2),
+        (["1.000", "1 000", "not known"], 1001, 1),
+    ],
+)
+def test_numbers_as_a_spreadsheet_writes_them(save, texts, total, over_ten):
+    path = values(save, *map(json.dumps, texts))
+    assert batch(path, "--measures", "sum(amount)")["totals"]["sum(amount)"] == total
+    assert batch(path, "--where", "amount>10")["totals"]["pv"] == over_ten
+
+
+def test_a_comma_that_may_mean_either_is_refused(save):
+    assert (
+        "may group or be decimal" in command("batch", values(save, '"1,234"', "7"), "--measures", "sum(amount)").stderr
+    )
