@@ -223,7 +223,7 @@ def _attribute(which: str, of: Field) -> Field:
     return Field(
         f"{which}.{of.name}",
         Kind.WORD if of.is_time or not of.holds_keys else of.kind,
-        f"{which.capitalize()} {of.name}",
+        f"{which.capitalize()} {of.title.lower() if '_' in of.name and of.title != of.name else of.name}",
         places,
         needs=(of.name,),
         from_rows=partial(_of_visit, attribute, places),

@@ -35,7 +35,7 @@ DIMENSIONS = (*PERIODS, *_TABLES, LINKED_FROM)
 
 
 #: The tables of the served page. A click on a row must choose whole visits, so these go by how each visit began.
-LIVE_TABLES = ("page", "entry.external_site", "entry.channel", "entry_page", "country", "province", "device", "browser")
+LIVE_TABLES = ("page", "entry_page", "entry.external_site", "entry.channel", "country", "province", "browser", "device")
 
 
 def table_of_visitors(table: Table, *, has_own_sort: bool) -> Table:

@@ -5,6 +5,7 @@ import json
 import re
 import socket
 import time
+import traceback
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -249,6 +250,9 @@ async def _respond(request: web.Request, handler: Handler) -> web.StreamResponse
         return await handler(request)
     except web.HTTPException as error:
         return web.Response(status=error.status, text=f"{error.reason}\n")
+    except Exception as error:  # its message is left out, since it may quote a key that is masked
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        return web.Response(status=500, text=f"internal error: {type(error).__name__} in {place.name}:{place.lineno}\n")
 
 
 def _for_programs(answer: Callable[[Address], Awaitable[web.Response]]) -> Handler:

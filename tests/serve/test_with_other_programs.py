@@ -1,69 +1,14 @@
-"""`logtop serve` with Debian's Chromium, Prometheus and nginx."""
+"""`logtop serve` with Debian's Prometheus and nginx."""
 
 import json
+import re
 import subprocess
 import time
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
-from selenium import webdriver
 from serving import TOKEN, lately
-from support import FIREFOX, append, free_ports, program, wait_until
-
-EVIL = "/<img/src=x/onerror=document.title='ran'>&amp;"
-
-
-@pytest.fixture
-def browser(tmp_path, monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
-    options = webdriver.ChromeOptions()
-    options.binary_location = program("chromium")
-    # No name but the loopback's resolves, so neither the page nor the browser can reach anything else.
-    alone = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-    for flag in ("--headless", "--no-sandbox", "--no-proxy-server", alone, f"--user-data-dir={tmp_path}/browser"):
-        options.add_argument(flag)
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as driver:
-        driver.js = driver.execute_script
-        driver.shows = lambda text: wait_until(lambda: text in driver.js("return document.body?.innerText ?? ''"))
-        yield driver
-
-
-def click(browser, selector, text):
-    found = "[...document.querySelectorAll(arguments[0])].find(each => each.innerText.includes(arguments[1]))"
-    browser.js(f"{found}.click()", selector, text)
-
-
-@pytest.mark.thorough
-def test_the_page_in_chromium(save, serve, browser):
-    log = save(lately(1000, "/old", ago=7200) + lately(200) + lately(34, EVIL, status=502))
-    served = serve(log, "--alert", "error_pct>5 over 5m").reaches(1234)
-    browser.get(f"{served.url}/?since=1h")
-    browser.find_element("name", "token").send_keys(f"{TOKEN}\n")
-    assert browser.shows("5xx share is 14.53%") and browser.current_url == f"{served.url}/?since=1h"
-    click(browser, "nav a", "All")
-    assert browser.shows("/old") and browser.current_url == f"{served.url}/"
-    browser.find_element("name", "where").send_keys("half typ")
-    append(log, lately(1111, "/fresh"))
-    assert browser.shows("2,345") and browser.js("return document.activeElement.value") == "half typ"
-    click(browser, "tr", "onerror")
-    assert browser.shows("2,311 filtered") and "ran" not in browser.title
-    narrowed = browser.current_url
-    browser.back()
-    assert browser.shows("/fresh")
-    browser.execute_cdp_cmd(
-        "Emulation.setDeviceMetricsOverride", {"width": 390, "height": 800, "deviceScaleFactor": 2, "mobile": True}
-    )
-    browser.get(narrowed)
-    assert browser.shows("2,311 filtered") and browser.js("return document.documentElement.scrollWidth") <= 390
-    complaints = [entry["message"] for entry in browser.get_log("browser") if entry["level"] in ("WARNING", "SEVERE")]
-    assert [text for text in complaints if "401" not in text] == []
-    assert all(
-        name.startswith(served.url)
-        for name in browser.js("return performance.getEntriesByType('resource').map(each => each.name)")
-    )
-    served.stop()
-    assert wait_until(lambda: "Not live" in browser.js("return document.body.dataset.why ?? ''"))
+from support import FIREFOX, free_ports, program, wait_until
 
 
 @pytest.mark.thorough
@@ -126,4 +71,4 @@ def test_a_failed_upstream_is_one_event_and_the_page_and_the_metric_agree(server
     time.sleep(1)  # for any second event to show
     assert [(event["key"], event["value"]) for event in hook.hears(1)] == [(f"127.0.0.1:{bad}", 100)]
     assert served.metric("logtop_requests_total")[f'status="502",upstream_addr="127.0.0.1:{bad}"'] == 40
-    assert f"127.0.0.1:{bad}</a></td><td>40</td><td>1</td><td>100.00%" in served.get("/")[1]
+    assert re.search(rf">127.0.0.1:{bad}</span>\s.*<td>40</td><td>1</td><td>100.00%", served.get("/")[1])

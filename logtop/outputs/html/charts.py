@@ -12,7 +12,7 @@ from logtop.client.display import figure, span_text
 from logtop.engine.report import QueryResult
 from logtop.outputs.html.tables import title_of
 
-#: Every other one is hidden on a phone.
+#: A phone shows every third one.
 _MOST_TICKS = 6
 _MOST_MARKS = 5
 
