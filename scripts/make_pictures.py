@@ -1,8 +1,11 @@
-"""Draws the pictures in docs/ from the real dashboard, on the sample log and on the demo's."""
+"""Draws the pictures in docs/ from the real dashboard and the live page, on the sample log and on the demo's."""
 
 import asyncio
 import re
+import subprocess
+import sys
 import tempfile
+import time
 from pathlib import Path
 
 from logtop import demo
@@ -41,9 +44,23 @@ async def draw(arguments: Arguments, size: tuple[int, int], keys: tuple[str, ...
     return re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL)  # it would fetch a font
 
 
+def photograph(paths: tuple[str, ...], alert: str, profile: str) -> None:
+    serve = [f"{Path(sys.executable).parent}/logtop", "serve", *paths, "--alert", alert, "--listen", "127.0.0.1:0"]
+    with subprocess.Popen([*serve, "--title", "demo shop"], stderr=subprocess.PIPE, text=True) as server:
+        link = next(found[0] for line in server.stderr or () if (found := re.search(r"http://\S+", line)))
+        time.sleep(8)  # for the alert to fire
+        flags = "--headless", "--no-sandbox", "--no-proxy-server", "--hide-scrollbars", "--window-size=1280,820"
+        picture = f"--screenshot={FOLDER / 'page.png'}"
+        subprocess.run(
+            ["chromium", *flags, f"--user-data-dir={profile}", picture, f"{link}&since=1h&top=7"], check=False
+        )
+        server.terminate()
+
+
 if __name__ == "__main__":
     pictures = {name: asyncio.run(draw(SAMPLE, *how)) for name, how in PICTURES.items()}
     with tempfile.TemporaryDirectory() as folder:
-        pictures["dashboard"] = asyncio.run(draw(demo.start(folder), (132, 38), ()))
+        pictures["dashboard"] = asyncio.run(draw(shop := demo.start(folder), (132, 38), ()))
+        photograph(shop.paths, shop.alert[0], f"{folder}/chromium")
     for name, picture in pictures.items():
         (FOLDER / f"{name}.svg").write_text(picture, encoding="utf-8")

@@ -8,6 +8,7 @@ from logtop.alerts.alerter import Alerter
 from logtop.alerts.monitor import AlertMonitor
 from logtop.api.arguments import Arguments
 from logtop.api.explorer import Explorer
+from logtop.client.protocol import Opening
 from logtop.engine.inputs import Inputs
 from logtop.engine.live.engine import Engine
 from logtop.engine.live.service import Service
@@ -67,7 +68,7 @@ class User:
 
 
 @asynccontextmanager
-async def dashboard(path, size=(80, 24), options=None, **more):
+async def dashboard(path, size=(80, 24), options=None, opening=None, **more):
     engine, inputs = engine_on(path, options, **more)
     service = Service(read_all(engine), inputs, str(path))
     monitor = (
@@ -80,7 +81,7 @@ async def dashboard(path, size=(80, 24), options=None, **more):
     source = Explorer(service, inputs, Arguments(), engine.options, monitor)
     service.start()
     try:
-        async with LogtopApp(source).run_test(size=size) as pilot:
+        async with LogtopApp(source, opening or Opening()).run_test(size=size) as pilot:
             user = User(pilot, source)
             await user.until(lambda: not user.dashboard.is_stale or not engine.stats.formats)
             await pilot.pause()

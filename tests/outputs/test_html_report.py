@@ -1,11 +1,11 @@
-"""The days, the 404s and the cut tables of the HTML report."""
+"""What the HTML report says and draws."""
 
 import re
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
-from support import FIREFOX, hit, printed
+from support import FIREFOX, SAMPLES, hit, printed
 
 
 def views(first, days, zone=UTC):
@@ -17,8 +17,8 @@ def views(first, days, zone=UTC):
 
 def section(page, title):
     """Its remark, and each row's key and first figure."""
-    remark, body = re.search(rf"(?s)<h2>{title} <small>(.*?)</small></h2><table>(.*?)</table>", page).groups()
-    rows = re.findall(r'<td class="bar\d+">(.*?)</td><td>(.*?)</td>', body)
+    remark, body = re.search(rf"(?s)<h2>{title} <small>(.*?)</small></h2>(.*?)</table>", page).groups()
+    rows = re.findall(r'<span class="key">(.*?)</span></div></td><td>(.*?)</td>', body)
     return remark, [(re.sub("</?small>", "", key), figure) for key, figure in rows]
 
 
@@ -72,3 +72,44 @@ def test_a_day_that_the_month_before_lacks_is_compared_with_nothing(save):
     march = ("--since", "2025-03", "--until", "2025-04", "--compare")
     page = printed("batch", save(views("2025-01-31", 62)), *march, "--output", "html")
     assert "Mar 28: 1, was 1<" in page and "Mar 29: 1, was –<" in page and "was 0<" not in page
+
+
+def html(*arguments):
+    return printed("batch", *arguments, "--output", "html").partition("</style>")[2]
+
+
+def test_it_is_written_for_its_reader():
+    page = html(SAMPLES / "access.log")
+    assert "<h1>access.log</h1>" in page and str(SAMPLES) not in page and "--" not in page
+    assert [key for key, _ in section(page, "Referring sites")[1]] == [
+        "www.google.com",
+        "www.baidu.com",
+        "news.example",
+    ]
+
+
+def test_slow_routes_are_drawn_by_their_time(save):
+    lines = hit("/slow", more=" rt=2.000", agent=FIREFOX) * 20 + hit("/quick", more=" rt=0.500", agent=FIREFOX) * 80
+    bars = re.findall(r'class="bar(\d+)"><div><span class="key">(/\w+)', html(save(lines)).partition("Slow routes")[2])
+    assert bars == [("100", "/slow"), ("25", "/quick")]
+
+
+def test_a_small_change_is_not_minus_zero(save):
+    days = (hit(time=f"0{day}/Mar/2024:00:00:00 +0000") * count for day, count in ((4, 1000), (5, 999), (6, 1)))
+    page = html(save("".join(days)), "--since", "2024-03-05", "--until", "2024-03-06", "--compare", "--by", "page")
+    assert "<td>-0.1%</td>" in page and "-0%" not in page
+
+
+def test_logs_that_are_no_web_server_s_get_true_words(save):
+    assert "The log has no lines." in html(save(""))
+    assert "No line was left" in html(SAMPLES / "access.log", "--where", "status=418")
+    for name in ("flow.dat", "track.log"):
+        assert "number of records" in (page := html(SAMPLES / name)) and "crawlers" not in page
+
+
+def test_cohorts_are_a_triangle_and_a_funnel_has_its_steps():
+    assert 'class="triangle"' in html(SAMPLES / "shop.json", "--by", "first.week+week")
+    steps = ("--step", "page=/cart", "--step", "page=/pay")
+    rows = printed("funnel", SAMPLES / "shop.json", *steps, "--output", "csv").splitlines()[1:]
+    page = printed("funnel", SAMPLES / "shop.json", *steps, "--output", "html")
+    assert section(page, "Funnel")[1] == [tuple(row.split(",")[:2]) for row in rows]

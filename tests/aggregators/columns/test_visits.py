@@ -134,6 +134,7 @@ def test_the_report_for_a_sites_owner(save, tmp_path):
         "Devices",
         "Crawlers",
         "Not found",
+        "Responses",
     ]
     assert all(
         text in page for text in ("Mar 06: 0<", "from https://news.example/&lt;b&gt;", "DB-IP", "single page view")
