@@ -42,6 +42,7 @@ BENCHMARKS: dict[str, Callable[..., Iterable[tuple[str, str]]]] = {
     "retained": store.retained,
     "serve": serve.under_load,
     "serve-memory": serve.new_keys,
+    "clicks": serve.clicks,
     "ssh": fleet.ssh,
     "s3": fleet.s3,
     "syslog": fleet.syslog,

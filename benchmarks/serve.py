@@ -190,3 +190,48 @@ def new_keys(lines: int = 2_000_000) -> Iterator[tuple[str, str]]:
                 yield f"growth after {count:,} lines", f"{growth:,.0f} bytes a line"
         finally:
             server.process.kill()
+
+
+#: What is clicked, and the address that it leads to. Each is asked for once, so none is answered from a cache.
+_CLICKS = {
+    "sort by a heading": "sort=p95_ms",
+    "more rows": "top=40",
+    "chart the UV": "chart=uv",
+    "list the requests": "requests=25",
+    "another dimension": "by=page,ip,os",
+    "split by a second": "by=page+status,ip",
+    "a page's row": "where=page=/catalog/1-item",
+    "the row of status 500": "where=status=500",
+    "  and its requests": "where=status=500&requests=25",
+    "a search": "where=/catalog/77",
+    "drag over an hour": "since=2025-02-21T10&until=2025-02-21T11",
+    "a day": "since=2025-02-21&until=2025-02-22",
+    "  and compare it": "since=2025-02-21&until=2025-02-22&compare=1",
+    "the row of status 200": "where=status=200",
+    "leave out a page": "where=page!=/catalog/1-item",
+    "hide bots": "where=bot=false",
+    "the visitors' tab": "view=visitors",
+    "  a page's row there": "view=visitors&where=page=/catalog/1-item",
+    "  a day there": "view=visitors&since=2025-02-21&until=2025-02-22",
+    "  the tab again": "view=visitors&top=11",
+}
+
+
+def clicks(lines: int = 10_000_000) -> Iterator[tuple[str, str]]:
+    """The time until the server has sent the page for a click. The second log has durations, and so percentiles."""
+    for layout in ("combined", "ingress"):
+        server = _Server(logs.log(layout, lines))
+        try:
+            while server.counted() < lines or not server.get(""):
+                if server.process.poll() is not None:
+                    sys.exit("serve has stopped")
+                time.sleep(0.5)
+            time.sleep(5)
+            yield layout, f"{lines:,} lines"
+            for click, query in _CLICKS.items():
+                start = time.monotonic()
+                page = server.get(f"?{query.replace('p95_ms', 'uv') if layout == 'combined' else query}")
+                yield f"  {click}", f"{time.monotonic() - start:.2f} s" if page else "no answer in time"
+                time.sleep(0.5)
+        finally:
+            server.process.kill()

@@ -1,5 +1,6 @@
 """Dimensions that are several at once, as in `route+status`."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,8 @@ from aggregators.columns.dictionary import Dictionary
 _BETWEEN, _UNKNOWN_PART, _NUL = "\0,", "\0-", "\0."
 #: The memory that one pair takes in all: in its dictionary, in a usual table's counts, and in the output.
 _BYTES_PER_PAIR = 400
+#: A table of all possible pairs is used if it has at most so many places for each row.
+_SPARSEST = 8
 
 
 class TooManyPairs(OverflowError):
@@ -60,7 +63,15 @@ class PairDictionary(Dictionary):
 
     def of_parts(self, ids: Sequence[Ints]) -> Ints:
         """Gives the id of each pair, from a column of ids for each part."""
+        sizes, places = tuple(map(extent, ids)), None
+        if 0 < math.prod(sizes) <= _SPARSEST * len(ids[0]):  # then it pays to spell each distinct pair only once
+            codes, numbers = np.ravel_multi_index(ids, sizes), np.zeros(math.prod(sizes), np.uint32)
+            numbers[codes] = 1
+            present = np.flatnonzero(numbers)
+            numbers[present] = np.arange(len(present))
+            ids, places = np.unravel_index(present, sizes), numbers[codes]
         pairs = super().encode(_joined([pl.Series(part).cast(pl.String) for part in ids], " "))
+        pairs = pairs if places is None else pairs[places]
         if extent(pairs) > self._most:
             raise TooManyPairs(self._name, self._most)
         return pairs

@@ -9,6 +9,7 @@ import polars as pl
 
 from aggregators.columns.arrays import Ints, Mask, distinct, extent, run_starts
 from aggregators.columns.dictionary import UNKNOWN, Dictionary
+from logtop.native.library import call
 
 #: `entry.F`, `exit.F` and `first.F` are the field F of a visit's first or last page view, or of its visitor's first.
 ENTRY, EXIT, FIRST = "entry", "exit", "first"
@@ -93,12 +94,8 @@ class VisitTable:
             return found
         (low, high), times = self.ranges_of(visitors[rows]), times[rows].astype(np.int64)
         # A search among one visitor's visits takes few steps, where one among all visits would take twenty.
-        unsettled = np.flatnonzero(high - low > 1)
-        while len(unsettled):
-            middle = (low[unsettled] + high[unsettled]) >> 1
-            has_begun = self.starts[middle] <= times[unsettled]
-            low[unsettled[has_begun]], high[unsettled[~has_begun]] = middle[has_begun], middle[~has_begun]
-            unsettled = unsettled[high[unsettled] - low[unsettled] > 1]
+        low, high = low.astype(np.int64), high.astype(np.int64)
+        call("search_ranges", np.ascontiguousarray(self.starts, np.uint32), low, high, times, len(rows))
         starts = self.starts.take(low, mode="clip")
         is_within = (high > low) & (starts <= times) & (times - self.gap <= self.ends.take(low, mode="clip"))
         close = np.flatnonzero(is_within & (starts == times))

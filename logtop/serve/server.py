@@ -50,6 +50,7 @@ class Server:
         self.watch, self.monitor = watch, monitor
         metrics = Metrics(watch.service, labels, watch.keep, monitor)
         watch.engine.observers.append(metrics.count)
+        watch.engine.answers.reserve_memory()
         host, port = self._listener.getsockname()[:2]
         #: The address of the page. It holds the token, if that is a new one.
         self.link = f"http://{f'[{host}]' if ':' in host else host}:{port}/"

@@ -45,6 +45,8 @@ class RowBuffer:
     def __init__(self, dictionaries: Dictionaries, budget: Budget) -> None:
         self.dictionaries = dictionaries
         self.budget = budget
+        #: So many bytes of the budget are kept free of rows, as long as those can be spilled.
+        self.reserved = 0
         self.segments: list[Segment] = []
         self.end_row = 0
         #: The latest time among the dropped rows. Every row after it is still here.
@@ -108,6 +110,8 @@ class RowBuffer:
 
         Whatever must count every row has to be up to date first.
         """
+        if self.reserved:
+            self.spill_down_to(self.budget.memory - self.reserved)
         while not self.spill_down_to(self.budget.memory):
             self._drop_oldest(log)
 

@@ -27,6 +27,8 @@ from logtop.engine.options import Options
 from logtop.store.row_buffer import RowBuffer
 
 _VIEWS_KEPT = 5
+#: Rows give up at most one such part of the memory to views, since they never come back from the disk.
+_VIEWS_SHARE = 4
 #: How late a load balancer may deliver its logs to a bucket.
 _DELIVERY_SECONDS = 900
 _ROWS_TO_WAIT_FOR = 500_000
@@ -134,6 +136,10 @@ class Answers:
         for view in filter(self._is_always_kept, self._shared.values()):
             view.stay_within(_ROWS_TO_WAIT_FOR // 4)
 
+    def reserve_memory(self) -> None:
+        """Keeps room for views from the start, so that no question has to wait for rows to be spilled."""
+        self.buffer.reserved = self.buffer.budget.memory // _VIEWS_SHARE
+
     def keep_to_budget(self, asked: Iterable[tuple[Query, Session | None]]) -> bool:
         """Keeps the views and the rows within --memory, by spilling rows and then closing views.
 
@@ -149,7 +155,7 @@ class Answers:
             return True
         self._free_pairs()
         buffer.dictionaries.forget_old_filters()
-        buffer.spill_down_to(memory - min(size(), memory // 4))  # rows give up no more, since they never come back
+        buffer.spill_down_to(memory - min(size(), memory // _VIEWS_SHARE))
         room, in_use = memory - min(buffer.size, memory), self._views_of(asked)
         # The largest go first. Tabs ask in turn, so the least recently used would be the very next one needed.
         for view in sorted(sizes.keys() - in_use, key=lambda view: (view.is_unfinished, -sizes[view])):

@@ -1,6 +1,18 @@
 """The steps of counting that go through every row."""
 
-from logtop.native.kernels.machine import Int32s, Int64s, helper, kernel, load1, load2, load4, load8, store1
+from logtop.native.kernels.machine import (
+    Int32s,
+    Int64s,
+    choose,
+    helper,
+    kernel,
+    load1,
+    load2,
+    load4,
+    load8,
+    prefetch,
+    store1,
+)
 from logtop.native.records import Numbers
 
 
@@ -100,3 +112,19 @@ def count_pairs(
             others[count] = key << 32 | value
             count += number != 0
     return count
+
+
+@kernel
+def search_ranges(ordered: int, lows: Int64s, highs: Int64s, values: Int64s, count: int) -> int:
+    """Moves each low up to the last place before its high whose number is not above its value, if there is one.
+
+    `ordered` is the address of unsigned 32-bit numbers, which ascend within each such range.
+    """
+    for row in range(count):
+        prefetch(ordered + 4 * lows[min(row + 16, count - 1)])
+        low, size = lows[row], highs[row] - lows[row]
+        while size > 1:
+            half = size >> 1
+            low, size = choose(load4(ordered + 4 * (low + half)) <= values[row], low + half, low), size - half
+        lows[row] = low
+    return 0
