@@ -104,11 +104,15 @@ class RecordBatch:
     unread: list[tuple[str, pl.Series]] = field(default_factory=list)
 
     def row_numbers(self) -> Callable[[], Ints]:
-        """Gives a way to number its rows, by where each is in its input. Reading that again gives the same numbers."""
-        names = [f"{each.chunk.block.origin.name} {each.chunk.block.offset}" for each in self.chunks] or [self.part]
-        hashes = (blake2b(name.encode(errors="surrogateescape"), digest_size=7).digest() for name in names)
+        """Gives a way to number its rows. The numbers rise through each file or part, however that was cut up."""
+        blocks = [each.chunk.block for each in self.chunks]
+        places = [(each.origin.name, each.offset + each.rows_before) for each in blocks] or [(self.part, 0)]
+        starts = [
+            int.from_bytes(blake2b(name.encode(errors="surrogateescape"), digest_size=7).digest()) + place
+            for name, place in places
+        ]
         counts, lines = [each.line_count for each in self.chunks] or [self.rows.height], self.rows["line"]
-        firsts = np.array(list(map(int.from_bytes, hashes))) - np.cumsum([0, *counts[:-1]])
+        firsts = np.array(starts) - np.cumsum([0, *counts[:-1]])
         return lambda: np.repeat(firsts, counts)[lines] + lines
 
     def without(self, is_dropped: Mask, repeated: Container[Origin]) -> "RecordBatch":

@@ -47,7 +47,8 @@ def _parquet_chunks(origin: Origin, head: bytes, slices: Iterator[ParquetSlice],
     for last in chunks_in(origin, parquet_text(head, as_text()), reader):
         yield last
     if last:
-        yield from (Chunk(Block(origin, b"", last.block.end, table=rows), last.format) for rows in slices)
+        for rows in slices:
+            yield Chunk(Block(origin, b"", last.block.end, table=rows, rows_before=rows.start), last.format)
 
 
 def chunks_in(origin: Origin, text: Iterable[bytes], reader: Reader) -> Iterator[Chunk]:

@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 from itertools import count, pairwise
@@ -108,6 +108,8 @@ class Block:
     omitted: int = 0
     #: Rows that are to be read as columns. They stand in for `data`, which is then empty.
     table: "ParquetSlice | None" = None
+    #: The rows that come before such a table. Tables take up no text, so they all have the same `offset`.
+    rows_before: int = 0
     #: It has no lines, and only says that its origin has ended, in a feed that goes on.
     is_end: bool = False
     #: What a later stage has worked out from `data`, so that the next one need not.
@@ -133,7 +135,7 @@ class Block:
 
     def as_text(self) -> "Block":
         """Gives a block whose `data` holds its lines, even if this one has a `table`."""
-        return Block(self.origin, data := self.table.text(), self.offset, omitted=-len(data)) if self.table else self
+        return replace(self, data=(data := self.table.text()), omitted=-len(data), table=None) if self.table else self
 
     def in_parts(self) -> list["Block"]:
         """Splits the block if it has too many lines to be parsed at once."""

@@ -5,6 +5,7 @@ import random
 from dataclasses import replace
 from itertools import pairwise, permutations
 
+import polars as pl
 import pytest
 from live import dashboard, engine_on, read_all
 from orders import STEPS, as_log, figure_of, key_of, plain_funnel, plain_table, random_requests, with_visits
@@ -58,6 +59,18 @@ def test_paths_pass_through_page_views_that_are_alike(save, seed):
     rows = logtop.open(path).rows(select="next_page,entry.channel,first.bytes").rows()
     names = "next_page", "entry.channel"
     assert rows == [(*(key_of(each, name) for name in names), int(key_of(each, "first.bytes"))) for each in requests]
+
+
+@pytest.mark.parametrize("is_parquet", [False, True])
+def test_paths_do_not_depend_on_how_a_file_is_cut(save, monkeypatch, tmp_path, is_parquet):
+    path, requests = save(as_log(requests := random_requests(1, 2000, 40))), with_visits(requests)
+    if is_parquet:
+        pl.read_ndjson(path).write_parquet(path := tmp_path / "log.parquet")
+    monkeypatch.setattr("logtop.parse.files.BLOCK_SIZE", 30_000)
+    monkeypatch.setattr("logtop.sources.parquet._FIRST_ROWS", 300)
+    monkeypatch.setattr("logtop.sources.parquet._ROWS_AT_ONCE", 300)
+    found = logtop.open(path).rows(select="previous_page,next_page").rows()
+    assert found == [(each.get("previous_page"), each.get("next_page")) for each in requests]
 
 
 @pytest.mark.quick_cases(2)
