@@ -94,11 +94,11 @@ def geo_derivations(paths: Sequence[str], language: str = "en", *, is_found: boo
     # A dummy derivation, so that `troubles` reach the user even when every database was left out.
     derivations = {"_nowhere": first_answer([], _place)}
     if places := list(dict.fromkeys(having["city"] + having["province"] + having["country"])):
-        derivations["_place"] = first_answer(
+        derivations["_location"] = first_answer(
             places, partial(_place, language=language)
         )  # one look-up per address serves all three
         for part, name in enumerate(GEO_DIMENSIONS[: 3 if having["city"] or having["province"] else 1]):
-            derivations[name] = Derivation("_place", _part_of_place(part))
+            derivations[name] = Derivation("_location", _part_of_place(part))
     if having["asn"]:
         derivations["asn"] = first_answer(having["asn"], _network)
     return derivations

@@ -9,9 +9,11 @@ import polars as pl
 import pytest
 from live import dashboard, engine_on, read_all
 from orders import STEPS, as_log, figure_of, key_of, plain_funnel, plain_table, random_requests, with_visits
+from places import database, place
 from support import append, batch, command, hit, printed, stamp, table
 
 import logtop
+from aggregators.columns.fields import field_named
 from aggregators.columns.pairs import split_key
 from aggregators.query.conditions import Condition
 from aggregators.query.funnel import step_names
@@ -50,6 +52,17 @@ def test_in_batch(save, tmp_path, seed, is_stored):
 
 
 @pytest.mark.quick_cases(2)
+def test_a_database_of_places_changes_no_visit(save, tmp_path):
+    path, requests = save(as_log(requests := random_requests(1))), with_visits(requests)
+    places = database(tmp_path / "places.mmdb", "DBIP-City-Lite", {"203.0.113.0/24": place("CN", "Hubei")})
+    report = batch(path, "--geoip", places, "--by", "exit.page", "--measures", "pv", "--top", 0)
+    assert as_plain(report["tables"]["exit.page"], ["pv"]) == plain_table(requests, "exit.page", ["pv"])
+    # A derivation hides any field of the same name.
+    assert not [
+        name for name in Options(geoip=(str(places),)).dictionaries().derivations if field_named(name).from_rows
+    ]
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_paths_pass_through_page_views_that_are_alike(save, seed):
     path, requests = save(as_log(requests := random_requests(seed))), with_visits(requests)
