@@ -11,6 +11,7 @@ from aggregators.query.conditions import NO_ASSETS, NO_BOTS, Condition
 from aggregators.query.query import Query
 from benchmarks import logs
 from logtop.client.protocol import Opening
+from logtop.client.windows import Now
 from logtop.engine.live.engine import Engine
 from logtop.engine.options import Options
 from logtop.engine.plan import Plan
@@ -20,7 +21,6 @@ from logtop.store.retention import KeepRecent, KeepRows
 from logtop.store.row_buffer import Budget
 from tui.grid import arrange
 from tui.state import ViewState, first_panels, query_for
-from tui.windows import Now
 
 _DRILLS = (
     "ip=0.0.0.0",

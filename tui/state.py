@@ -11,7 +11,7 @@ from aggregators.query.query import Query, Table
 from aggregators.query.schema import Schema
 from aggregators.query.selection import Selection
 from logtop.client.protocol import FIRST_DEPTH, Opening
-from tui.windows import Between, Now, Window
+from logtop.client.windows import Between, Now, Window
 
 MOST_PANELS = 9
 #: After the pages, addresses and statuses come the upstreams, and then these.

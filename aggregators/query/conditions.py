@@ -256,7 +256,7 @@ class Condition:
         if self._kind is Kind.FLAG and choice.lower() not in ("true", "false"):
             return f"{self.field} is true or false"
         if self._base == "status" and not re.match(NUMBER, choice) and not _STATUS_CLASS.fullmatch(choice):
-            return "status is a number or a class, as in 404 or 5xx"
+            return f"status is a number or a class, as in 404 or 5xx, and '{choice}' is neither"
         return None
 
     def _compare_amounts(self, amounts: Ints) -> Mask:

@@ -68,7 +68,7 @@ class Schema:
             (*(name for name in DIMENSIONS if name in present), *own),
             tuple(name for name, measure in MEASURES.items() if measure.needs in present),
             tuple(name for name in AMOUNTS if name in present),
-            tuple(name for name in main if present.issuperset(parts_of(name))),
+            tuple(name for name in main if present.issuperset(map(base_of, parts_of(name)))),
             own=logged,
         )
 

@@ -1,4 +1,4 @@
-"""The time window that all panels share."""
+"""The windows of time that the dashboard and the served page show."""
 
 import re
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from aggregators.columns.timestamps import DAY, LATEST
 from logtop.client.display import span_text
 
 Bounds = tuple[Moment | None, Moment | None]
+_LONGEST_STEP = 300
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Last:
     def bounds(self, now: Now) -> Bounds:
         """Returns the window's start. It has no end."""
         # Each move of the start means counting the window afresh, so on a live log it moves in steps.
-        step = 1 if now.is_log_end else max(1, self.seconds // 60)
+        step = 1 if now.is_log_end else max(1, min(self.seconds // 60, _LONGEST_STEP))
         return Moment(max(0, now.seconds - now.seconds % step - self.seconds)), None
 
     def before(self, now: Now) -> Bounds:

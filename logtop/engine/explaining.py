@@ -5,8 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
-import numpy as np
-
 from aggregators.changes.evidence import rate_evidence
 from aggregators.columns.timestamps import MINUTE
 from aggregators.query.findings import Episode, Mark, Message, Review
@@ -101,12 +99,8 @@ def servers_offset(annotations: Annotations, logged: int) -> int:
 
 def logged_offset(buffer: RowBuffer, moment: int) -> int:
     """Gives the offset from UTC that the requests near a time were logged with, whatever --tz shows."""
-    segments = [each for each in buffer.segments if each.span and each.span.first <= moment] or buffer.segments[:1]
-    if not segments:
-        return 0
-    rows = segments[-1].rows().take(slice(None, None, segments[-1].height // 1000 + 1))
-    place = int(np.abs(rows["time"].astype(np.int64) - moment).argmin())
-    return int(rows.raw("time")[place]) + int(rows.raw("clock")[place]) - int(rows["time"][place])
+    row = buffer.nearest(moment)
+    return int(row.raw("time")[0]) + int(row.raw("clock")[0]) - int(row["time"][0]) if row else 0
 
 
 def _risen(episode: Episode, review: Review, annotations: Annotations, utc_offset: int) -> list[Message]:

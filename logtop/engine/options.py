@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from functools import cached_property
 
 from aggregators.columns.dictionaries import Dictionaries
@@ -200,8 +201,10 @@ def require_fields(names: Iterable[str], schema: Schema, *, allow_amounts: bool)
             )
             raise UsageError(f"'{name}' needs {needs}.")
         if name in GEO_DIMENSIONS and "ip" in known:
-            raise UsageError(f"'{name}' needs a database that has it. {GEO_HELP}")
+            raise UsageError(f"'{name}' needs a database of places that has it. {GEO_HELP}")
         problem = f"this log has no '{name}'" if name in (*DIMENSIONS, *AMOUNTS) else f"unknown field '{name}'"
+        if name not in (*DIMENSIONS, *AMOUNTS) and (alike := get_close_matches(name, known, 1, 0.75)):
+            problem += f", though there is '{alike[0]}'"
         if name in schema.amounts:
             problem = f"'{name}' is a number to filter or sort by, not a dimension"
         raise UsageError(f"{problem}. Pick from: {', '.join(known)}")

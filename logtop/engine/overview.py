@@ -16,8 +16,8 @@ _VISITS = ("visits", "bounce_pct")
 _TABLES = {
     "page": ("views", "viewers"),
     "entry_page": _VISITS,
-    "channel": ("visits",),
-    "external_site": ("visits",),
+    "entry.channel": ("visits",),
+    "entry.external_site": ("visits",),
     "search_term": ("visits",),
     "country": ("viewers", "visits"),
     "province": ("viewers", "visits"),
@@ -28,7 +28,7 @@ _TABLES = {
     "status_class": ("pv", "bytes"),
 }
 #: The keys that a table leaves out, if that is not just the unknown one.
-_OMITTED = {"country": (), "device": (), "channel": (None, "internal")}
+_OMITTED = {"country": (), "device": ()}
 #: One of these is shown, by how long the log is.
 PERIODS = ("hour", "day", "week")
 DIMENSIONS = (*PERIODS, *_TABLES, LINKED_FROM)

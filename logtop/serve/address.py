@@ -18,6 +18,7 @@ VISITORS = "visitors"
 #: The most rows that a table may have, and the most requests that the page lists.
 MOST_ROWS, MOST_LISTED = 10_000, 400
 _MOST_PARAMETERS, _MOST_ROWS_SHOWN = 40, 1000
+_SWITCHED_OFF = (("compare", "0"), ("compare", "false"))
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,8 @@ class Address:
 
     @classmethod
     def of(cls, pairs: Iterable[tuple[str, str]]) -> "Address":
-        """Makes one that has no empty or repeated parameter, and no token."""
-        kept = [(name, value) for name, value in pairs if value.strip() and name != "token"]
+        """Makes one that has no empty or repeated parameter, none that is switched off, and no token."""
+        kept = [pair for pair in pairs if pair[1].strip() and pair[0] != "token" and pair not in _SWITCHED_OFF]
         # A funnel may have the same step twice.
         return cls(
             tuple(
@@ -64,6 +65,10 @@ class Address:
     def without(self, name: str, value: str | None = None) -> "Address":
         """Drops a parameter, or just one of its values."""
         return Address(tuple(pair for pair in self.pairs if pair[0] != name or value not in (None, pair[1])))
+
+    def without_place(self, place: int) -> "Address":
+        """Drops the parameter at this place, though another may be just like it."""
+        return Address(self.pairs[:place] + self.pairs[place + 1 :])
 
     def within(self, since: str | None, until: str | None = None) -> "Address":
         """Replaces the range of time."""

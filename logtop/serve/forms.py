@@ -15,11 +15,15 @@ async def as_meant(
         address = Address.of((*views[name].pairs, *address.without("view").pairs))
     if dimension := address.last("dimension"):
         address = _with_a_changed_table(address, dimension)
-    for text in address.values("where"):
-        if not Condition.looks_like_one(text) and text.isprintable():
-            rest = address.without("where", text)
-            address = Address.of((*rest.pairs, ("where", await search(text.strip(), rest))))
-    return address
+    searches = [
+        (name, text)
+        for name, text in address.pairs
+        if name in ("where", "step") and not Condition.looks_like_one(text) and text.isprintable()
+    ]
+    rest = Address(tuple(pair for pair in address.pairs if pair not in searches))
+    found = {(name, text): (name, await search(text.strip(), rest)) for name, text in searches}
+    address = Address.of(found.get(pair, pair) for pair in address.pairs)
+    return address if address.last("since") or not address.last("until") else address.without("compare")
 
 
 def _with_a_changed_table(address: Address, dimension: str) -> Address:

@@ -1,14 +1,14 @@
 """The controls of the served page: its tabs, its time windows, its switches, and a chip for all that is in force."""
 
-import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from aggregators.columns.moments import Moment, parse_span, parse_when, reading, zone_name
+from aggregators.columns.moments import parse_span, reading
 from aggregators.query.conditions import NO_ASSETS, NO_BOTS
 from aggregators.query.schema import Schema
 from logtop.client.display import shorten
+from logtop.engine.report import QueryResult
 from logtop.serve.address import VISITORS, Address
 
 _WINDOWS = {
@@ -22,6 +22,8 @@ _WINDOWS = {
 #: How the chip of each parameter begins. The others have no chip, since a control shows them.
 _CHIPS = {"where": "", "step": "step ", "having": "having ", "per": "per ", "sort": "sorted by ", "top": "top "}
 _CHIPS |= {"measures": "measures ", "by": "tables "}
+#: A named view stays the current tab when one of these is changed.
+_WITHIN_A_TAB = ("since", "until", "compare", "top", "sort", "chart", "requests")
 _WIDEST = 200
 FIRST_REQUESTS = 25
 
@@ -43,38 +45,28 @@ class Navigation:
     switches: list[Link]
     #: Each takes one thing out of force.
     chips: list[Link]
-    #: What the form for an exact range begins with, and its zone.
+    #: What the form for an exact range begins with.
     since: str
     until: str
-    zone: str
 
     @classmethod
-    def of(cls, address: Address, views: Mapping[str, Address], schema: Schema, utc_offset: int) -> "Navigation":
-        """Works out the controls for an address. `views` are the user's named ones."""
-        bounds = address.last("since"), address.last("until")
+    def of(cls, address: Address, views: Mapping[str, Address], report: QueryResult) -> "Navigation":
+        """Works out the controls for an address, which gave this report. `views` are the user's named ones."""
+        bounds, schema = (address.last("since"), address.last("until")), report.schema
         windows = [Link(text, address.within(*own), own == bounds) for text, own in _WINDOWS.items() if schema.has_time]
         switches = list(_switches(address, schema))
         shown = {("where", str(each)) for each in (NO_BOTS, NO_ASSETS) if each.field in schema.dimensions}
         chips = [
-            Link(shorten(_CHIPS[name] + value, _WIDEST), address.without(name, value))
-            for name, value in address.pairs
+            Link(shorten(_CHIPS[name] + value, _WIDEST), address.without_place(place))
+            for place, (name, value) in enumerate(address.pairs)
             if name in _CHIPS and (name, value) not in shown
         ]
-        since, until = (parse_when(text, int(time.time())).start if text else None for text in bounds)
-        if not any(each.is_current for each in windows):
-            words = (
-                _bound_text(*each, utc_offset) for each in zip(("since", "until"), bounds, (since, until), strict=True)
-            )
-            chips += [Link(" ".join(filter(None, words)), address.within(None))] if any(bounds) else []
-        readings = (_reading(each, utc_offset).replace(" ", "T") for each in (since, until))
+        readings = _readings(report)
+        if any(bounds) and not any(each.is_current for each in windows):
+            words = map(_bound_text, ("since", "until"), bounds, readings)
+            chips.append(Link(" ".join(filter(None, words)), address.within(None)))
         return cls(
-            _tabs(address, views, schema),
-            windows,
-            switches,
-            chips,
-            next(readings),
-            next(readings),
-            zone_name(utc_offset),
+            _tabs(address, views, schema), windows, switches, chips, *(each.replace(" ", "T") for each in readings)
         )
 
 
@@ -85,10 +77,12 @@ def _tabs(address: Address, views: Mapping[str, Address], schema: Schema) -> lis
         "Traffic": Address(),
         **({"Visitors": Address((("view", VISITORS),))} if "visits" in schema.measures else {}),
     }
-    fitting = (
-        (len(each.pairs), name) for name, each in (own | dict(views)).items() if {*each.pairs} <= {*address.pairs}
-    )
-    current = max(fitting, key=lambda each: each[0])[1]
+    in_force = {
+        name: len({*each.pairs} & {*address.pairs})
+        for name, each in (own | dict(views)).items()
+        if ({pair for pair in each.pairs if pair[0] not in _WITHIN_A_TAB} or {*each.pairs}) <= {*address.pairs}
+    }
+    current = max(in_force, key=in_force.__getitem__)
     if current in views:
         kept = Address(tuple(pair for pair in kept.pairs if pair not in views[current].pairs))
     targets = {name: Address(each.pairs + kept.pairs) for name, each in own.items()} | dict(views)
@@ -101,10 +95,9 @@ def _switches(address: Address, schema: Schema) -> Iterator[Link]:
         return Link(text, address.without(name, value) if is_on else Address((*before.pairs, (name, value))), is_on)
 
     for text, condition in (("Hide bots", NO_BOTS), ("Hide assets", NO_ASSETS)):
-        if (condition.field in schema.dimensions and address.last("view") != VISITORS) or (
-            "where",
-            str(condition),
-        ) in address.pairs:  # neither is a page view
+        # Neither a bot nor an asset makes a page view, so the visitors' tab has nothing to hide.
+        is_of_use = condition.field in schema.dimensions and address.last("view") != VISITORS
+        if is_of_use or str(condition) in address.values("where"):
             yield switch(text, "where", str(condition))
     if schema.has_time:
         yield switch(
@@ -116,11 +109,18 @@ def _switches(address: Address, schema: Schema) -> Iterator[Link]:
     yield switch("Requests", "requests", address.last("requests") or str(FIRST_REQUESTS))
 
 
-def _bound_text(word: str, text: str | None, moment: Moment | None, utc_offset: int) -> str:
+def _bound_text(word: str, text: str | None, time: str) -> str:
     if not text or parse_span(text) is not None:
         return f"{word} {text} ago" if text else ""
-    return f"{word} {_reading(moment, utc_offset).removesuffix(':00')}"
+    return f"{word} {time.removesuffix(':00')}"
 
 
-def _reading(moment: Moment | None, utc_offset: int) -> str:
-    return str(reading(moment.utc(utc_offset), utc_offset)) if moment else ""
+def _readings(report: QueryResult) -> list[str]:
+    """Spells the start and the end of the window, each as the log's clock stood then."""
+    snapshot = report.snapshot
+    selection, usual = snapshot.query.selection, snapshot.chart.utc_offset if snapshot.chart else report.utc_offset
+    offsets = (snapshot.span.opening_utc_offset, snapshot.span.utc_offset) if snapshot.span else (usual, usual)
+    return [
+        str(reading(moment.utc(offset), offset)) if moment else ""
+        for moment, offset in zip((selection.since, selection.until), offsets, strict=True)
+    ]

@@ -7,6 +7,7 @@ from typing import Any
 from zlib import crc32
 
 from aggregators.columns.fields import field_named
+from aggregators.columns.moments import Moment, spell
 from aggregators.query.conditions import Condition
 from aggregators.query.schema import SUGGESTED_DIMENSIONS
 from logtop.client.display import figure
@@ -51,7 +52,7 @@ def live_page(
 ) -> str:
     """Returns a view with its controls, the alerts that are firing, and what changed."""
     schema, utc_offset = report.schema, report.utc_offset
-    tables = [each.table.dimension for each in report.snapshot.rankings if not each.table.per]
+    tables = [each.table.name for each in report.snapshot.rankings]
     with_tables = address.with_only("by", ",".join(tables))
     menus = {name: {"dimension": name, "address": with_tables, "csv": address.of_a_csv(name)} for name in tables}
     listed = int(address.last("requests") or 0)
@@ -61,13 +62,13 @@ def live_page(
         is_live=True,
         **report_values(report, heading.source, heading.title, heading.credit, address),
         address=address,
-        about=(report.period_text, report.lines_text, status.base_filter and f"only {status.base_filter}"),
-        nav=Navigation.of(address, heading.views, schema, utc_offset),
+        about=(for_a_reader(text, utc_offset) for text in _about(report, address, status)),
+        nav=Navigation.of(address, heading.views, report),
         news=News.of(status, address, utc_offset),
         view_notes=[for_a_reader(note, utc_offset) for note in report.snapshot.notes],
         menus=menus,
         dimensions=[*schema.dimensions, *filter(schema.has, SUGGESTED_DIMENSIONS)],
-        requests=None if requests is None else list(_listed(requests, address)),
+        requests=None if requests is None else list(_listed(requests, address, (*schema.main, *schema.amounts))),
         more_requests=address.with_only("requests", str(min(MOST_LISTED, 4 * listed))) if has_more else "",
         takes_steps=address.last("view") == VISITORS or bool(address.values("step")),
         problem=for_a_reader(mistake.text, utc_offset),
@@ -86,7 +87,15 @@ def token_page(address: Address, *, is_wrong: bool) -> str:
     return render("token.html", is_live=True, address=address, is_wrong=is_wrong)
 
 
-def _listed(requests: Sequence[Fields], address: Address) -> Iterator[dict[str, object]]:
+def _about(report: QueryResult, address: Address, status: Status) -> Iterator[str]:
+    yield from (report.period_text, report.lines_text, status.base_filter and f"only {status.base_filter}")
+    if report.horizon:
+        yield f"only the requests since {spell(Moment(report.horizon))} are kept"
+    if status.log_end and address.last("since"):
+        yield "windows count back from the log's last line"
+
+
+def _listed(requests: Sequence[Fields], address: Address, main: Sequence[str]) -> Iterator[dict[str, object]]:
     """Each has a line of its main fields, and all its fields. A key links to all the requests that have it."""
     seen, everything = Counter[int](), address.without("where")
 
@@ -101,7 +110,8 @@ def _listed(requests: Sequence[Fields], address: Address) -> Iterator[dict[str, 
         known = {name: value for name, value in fields.items() if value is not None}
         target = known.get("page", "") + (f"?{known['query']}" if "query" in known else "")
         duration = figure("max_ms", known["duration_ms"]) if "duration_ms" in known else ""
-        what = f"{known.get('method', '')} {target}".strip() or " ".join(map(str, list(known.values())[1:4]))
+        others = (f"{name} {known[name]}" for name in main if name in known and name not in ("status", "ip"))
+        what = f"{known.get('method', '')} {target}".strip() or " · ".join(others)
         seen[key := crc32(repr(known).encode(errors="backslashreplace"))] += 1
         yield {
             "key": f"{key} {seen[key]}",

@@ -8,7 +8,7 @@ from functools import partial
 import polars as pl
 
 from aggregators.columns.fields import field_named
-from aggregators.columns.moments import Moment, parse_span
+from aggregators.columns.moments import Moment, parse_span, parse_when
 from aggregators.columns.timestamps import DAY
 from aggregators.query.conditions import BadCondition
 from aggregators.query.findings import Review
@@ -20,6 +20,7 @@ from aggregators.query.selection import Selection
 from logtop.api.question import conditions_in, with_question
 from logtop.api.watch import Watch
 from logtop.client.notices import Notice, Topic
+from logtop.client.windows import Between, Day, Last, Now
 from logtop.engine import overview
 from logtop.engine.anonymizer import anonymizer_for
 from logtop.engine.live.answers import Session
@@ -52,18 +53,28 @@ class Questions:
         self._sessions: dict[object, tuple[Session, float]] = {}
 
     def window_of(self, address: Address, *, is_page: bool) -> Selection:
-        """Returns the requests that an address selects. On the page, a span back from now moves in steps.
+        """Returns the requests that an address selects. On the page, its windows are those of the dashboard.
 
         Raises UsageError.
         """
         selection = self._asked(address).selection
         if self._options.is_anonymous:
             _refuse_unmasking(selection)
-        if is_page and selection.since and (span := parse_span(address.values("since")[-1])):
-            return replace(
-                selection, since=Moment(selection.since.seconds - selection.since.seconds % max(1, span // 60))
-            )
-        return selection
+        if not is_page:
+            return selection
+        now = self._now()
+
+        def moment(text: str | None) -> Moment | None:
+            if text and (seconds := parse_span(text)) is not None:
+                return Last(seconds).bounds(now)[0]
+            return parse_when(text, now.seconds - now.is_log_end).start.on(now.utc_offset) if text else None
+
+        return replace(selection, since=moment(address.last("since")), until=moment(address.last("until")))
+
+    def _now(self) -> Now:
+        status = self._service.status
+        utc_offset = status.span.utc_offset if status.span else 0
+        return Now(status.log_end or int(time.time()), utc_offset, status.log_end is not None)
 
     async def report(self, address: Address, *, is_page: bool) -> QueryResult:
         """Counts what an address asks for. Raises UsageError, InputError or TimeoutError.
@@ -101,7 +112,7 @@ class Questions:
         if len(options.by) > _MOST_TABLES or any(name.count("+") >= _MOST_PARTS for name in options.by):
             raise UsageError(f"at most {_MOST_TABLES} tables, of {_MOST_PARTS} dimensions each, can be asked for here.")
         if (options.top or 0) > MOST_ROWS:
-            raise UsageError(f"top may be {MOST_ROWS:,} at most. For more, use logtop batch.")
+            raise UsageError(f"top may be {MOST_ROWS:,} at most. Use logtop batch for more.")
         if address.last("view") not in (None, VISITORS):
             raise UsageError(f"there is no view called '{address.last('view')}'.")
         if (charted := address.last("chart")) and not is_measure(charted):
@@ -136,6 +147,8 @@ class Questions:
         steps = step_names(options.steps) if is_page else ()
         charted = address.last("chart") or ("viewers" if is_of_visitors else "pv")
         chosen, main = options.measures, schema.main
+        if is_of_visitors and schema.own and "visits" not in schema.measures:
+            raise UsageError("this log has no visits, which need a page, a visitor and a time of day.")
         if is_of_visitors:
             chosen = (address.last("measures") and chosen) or (*overview.HEADLINES, "visit_s")
             main, options = (
@@ -171,14 +184,11 @@ class Questions:
         """Today is set against the same hours of yesterday, and any other window against the one just before."""
         if not address.last("compare") or not selection.since:
             return None
-        now, span = int(time.time()) // 60 * 60 + 60, self._service.status.span
-        since, utc_offset = address.values("since")[-1], span.utc_offset if span else 0
+        now, since = self._now(), address.values("since")[-1]
         if since == "today" and not selection.until:
-            return Selection(
-                selection.conditions, selection.since.on(utc_offset).shifted(-DAY), Moment(now - DAY), shift=DAY
-            )
-        end = selection.since.seconds + length if (length := parse_span(since)) else now
-        return replace(selection.before(end, utc_offset), is_whole=False)
+            return Selection(selection.conditions, *Day(0).before(now), shift=DAY)
+        end = selection.since.seconds + length if (length := parse_span(since)) else Between(selection.since).end(now)
+        return replace(selection.before(end, now.utc_offset), is_whole=False)
 
 
 def checked(options: Options, selection: Selection, schema: Schema) -> Selection:

@@ -17,6 +17,7 @@ from aggregators.query.search import search_hits, with_text
 from aggregators.query.selection import Selection
 from logtop.client.display import visible
 from logtop.client.protocol import RequestQuery
+from logtop.engine.anonymizer import anonymizer_for
 from logtop.engine.live.engine import Engine
 from logtop.engine.live.requests import fields_of, listed
 from logtop.engine.live.service import Service
@@ -66,6 +67,8 @@ class Requests:
                 for hit in search_hits(engine.buffer.replay(narrowed, between=self._service.give_way), names, text)[:1]:
                     if hit.key and (field_named(hit.field).kind is not Kind.URL or engine.options.is_anonymous):
                         return Condition.for_key(hit.field, hit.key)
+                    if engine.options.is_anonymous and anonymizer_for(hit.field):
+                        raise UsageError(f"Several keys have '{text}'. Keys are masked here, so name one in full.")
                     pattern = re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text).replace(" ", r"\s")
                     return Condition(hit.field, "~", "(?i)" * (text.lower() != text or hit.field != "page") + pattern)
             raise UsageError(f"No request in this view has '{text}'. A filter looks like status=5xx.")

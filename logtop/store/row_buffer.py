@@ -83,6 +83,14 @@ class RowBuffer:
             if first == NO_TIME or (span and span.first - slack <= last and span.last + slack >= first):
                 yield segment.rows()
 
+    def nearest(self, time: int) -> Rows | None:
+        """Gives the one row that is nearest to a time, if any row has a time."""
+        away = {each: max(span.first - time, time - span.last) for each in self.segments if (span := each.span)}
+        if not away:
+            return None
+        rows = min(away, key=away.__getitem__).rows_to_count()
+        return rows.take(np.abs(rows["time"].astype(np.int64) - time).argmin(0, keepdims=True))
+
     def append(self, rows: Rows) -> None:
         """Adds rows at the end. Small segments are joined once there are enough of them."""
         if not rows.height:
@@ -154,6 +162,7 @@ class RowBuffer:
     def since(self, horizon: int, dictionaries: Dictionaries, log: Span | None) -> "RowBuffer":
         """Moves the rows from `horizon` on into a new buffer with new dictionaries, so that old keys are freed."""
         new, recent = RowBuffer(dictionaries, self.budget), Selection(since=Moment(horizon))
+        new.reserved = self.reserved
         self._seal()
         for segment in self._taken_out():
             if not segment.span or segment.span.last < horizon:

@@ -101,6 +101,8 @@ def test_the_keyboard_does_it_all(log, serve, browser):
     assert browser.says("document.activeElement.ariaLabel") == "Show only /a"
     browser.type("x")
     total(browser, "3,080")
+    browser.type(DOWN)
+    assert browser.says("document.activeElement.ariaLabel") == "Show only /cart"
     browser.js("history.back()")
     total(browser, "3,280")
 
@@ -144,11 +146,16 @@ def test_the_owner_s_view_on_a_phone_in_the_dark(log, serve, start, tmp_path):
         opened(browser, serve(log, "--view", "Cart=where=page=/cart&by=ip"), "sort=bytes")
         fits = "document.documentElement.scrollWidth <= innerWidth"
         assert browser.says(fits) and browser.says("document.querySelector('th[aria-sort]').checkVisibility()")
+        assert browser.says("[...document.querySelectorAll('main .scroll')].every(e => e.scrollWidth <= e.clientWidth)")
         assert browser.says("getComputedStyle(document.body).backgroundColor") == "rgb(17, 21, 28)"
         browser.click(".tabs a", "Cart")
         total(browser, "40")
         browser.click(".tabs a", "Visitors")
         total(browser, "32")
+        browser.click(".step > input")
+        browser.type("page~(" + ENTER)
+        browser.shows("not a regex", ".step .problem")
+        browser.js("document.activeElement.value = ''")
         for step in ("page=/a", "page=/pay"):
             browser.click(".step > input")
             browser.type(step + ENTER)
@@ -172,6 +179,11 @@ def test_behind_nginx_with_a_prefix(log, serve, server, browser):
     append(log, lately(2, ip="192.0.2.9"))
     total(browser, "42")
     assert browser.says("location.href") == f"{page}?since=1h&where=ip%3D192.0.2.9"
+    append(log, lately(1, "/" + "面" * 2000, ip="192.0.2.9"))
+    browser.click("td .key", "面")
+    browser.shows("too long", "#problem")
+    append(log, lately(1, ip="192.0.2.9"))
+    total(browser, "44")
 
 
 def test_a_report_keeps_a_long_url_to_two_lines(save, browser):

@@ -2,13 +2,15 @@
 
 import json
 import re
+from datetime import datetime
 from html import unescape
 from urllib.parse import unquote
+from zoneinfo import ZoneInfo
 
 import pytest
 from live import dashboard
 from serving import Served, lately
-from support import SAMPLES, batch, command, printed
+from support import SAMPLES, batch, command, hit, printed
 
 from logtop.api.arguments import Arguments
 from logtop.api.views import named_views
@@ -20,7 +22,7 @@ LOG = SAMPLES / "access.log"
 
 @pytest.fixture(scope="module")
 def sample():
-    served = Served(LOG, "--view", "Errors=where=status=5xx&by=route")
+    served = Served(LOG, "--view", "Errors=where=status=5xx&by=route&top=5")
     yield served.reaches(len(LOG.read_text().splitlines()))
     assert served.stop() == 0
 
@@ -50,7 +52,8 @@ def test_the_visitors_tab_agrees_with_a_batch_run(sample):
     [
         ("where=/cart", "where=page~/cart"),
         ("where=203.0.113.66", "where=ip=203.0.113.66"),
-        ("view=Errors&top=3", "where=status=5xx&by=route&top=3"),
+        ("step=/cart&step=page=/pay&step=/cart", "step=page~/cart&step=page=/pay&step=page~/cart"),
+        ("view=Errors&top=3", "where=status=5xx&by=route&top=5&top=3"),
         ("by=page,ip&dimension=status&split=ip", "by=page,ip+status"),
     ],
 )
@@ -71,13 +74,55 @@ def test_what_is_typed_leads_to_a_plain_address(sample, typed, meant):
         "since=x",
         "having=x",
         "chart=x",
-        "step=x",
+        "step=page~(",
     ],
 )
 def test_a_mistake_is_explained_and_the_figures_stay(sample, mistake):
     status, page, _ = sample.get(f"/?where=status=5xx&{mistake}")
     problem = unescape(re.search(r'id="problem"[^>]*>([^<]+)', page)[1])
     assert (status, totals(page)[0]) == (400, 124) and "--" not in problem
+
+
+def test_a_misspelled_field_gets_a_guess_and_no_list(sample):
+    problem = re.search(r'id="problem"[^>]*>([^<]+)', sample.get("/?where=stauts=500")[1])[1]
+    assert unescape(problem) == "unknown field 'stauts', though there is 'status'."
+
+
+@pytest.mark.parametrize(
+    ("query", "since", "until"),
+    [
+        ("since=1h&compare=0", "2025-03-05T18:39:51", "2025-03-06"),
+        ("since=today", "2025-03-05", "2025-03-06"),
+        ("since=yesterday&until=today", "2025-03-04", "2025-03-05"),
+    ],
+)
+def test_windows_of_an_old_log_count_back_from_its_end(sample, query, since, until):
+    page = sample.get(f"/?{query}")[1]
+    assert totals(page)[0] == batch(LOG, "--since", since, "--until", until)["totals"]["pv"] > 0
+    assert "count back from the log" in page and "compared with" not in page
+
+
+def test_a_summer_hour_is_charted_on_the_summer_clock(save, serve):
+    times = (datetime.fromtimestamp(1_760_000_400 + 600 * step, ZoneInfo("America/New_York")) for step in range(5000))
+    served = serve(save("".join(hit(time=f"{each:%d/%b/%Y:%H:%M:%S %z}") for each in times))).reaches(5000)
+    for query in ("since=2025-10-10T12:00&until=2025-10-10T13:00", "since=2025-10-10T16:00Z&until=2025-10-10T17:00Z"):
+        page = served.get(f"/?{query}")[1]
+        assert re.findall(r"<title>(\S+): 1 requests", page) == [f"12:{ten}0" for ten in range(6)]
+        assert "since 2025-10-10 12:00 until 2025-10-10 13:00" in page
+    repeated_hour = served.get("/?since=2025-11-02T01:00&until=2025-11-02T02:00")[1]
+    assert sum(map(int, re.findall(r": (\d+) requests", repeated_hour))) == totals(repeated_hour)[0] == 12
+
+
+def test_a_chip_removes_one_step_and_a_named_view_outlasts_its_window(sample):
+    page = unquote(unescape(sample.get("/?where=status=5xx&by=route&since=1h&step=ip=a&step=ip=b&step=ip=a")[1]))
+    assert re.findall(r'since=1h(\S*)" data-key="step ip=a"', page) == ["&step=ip=b&step=ip=a", "&step=ip=a&step=ip=b"]
+    assert re.search('aria-current="true">(.*?)<', page)[1] == "Errors"
+
+
+def test_the_report_and_the_visitors_tab_agree_on_channels(sample):
+    pages = printed("batch", LOG, "--output", "html"), sample.get("/?view=visitors")[1]
+    report, tab = (re.findall(r'"key">(internal|direct|search|link)<.*?<td>([\d,]+)', each, re.S) for each in pages)
+    assert report == tab and sum(int(count.replace(",", "")) for _, count in tab) == totals(pages[1])[1]
 
 
 def test_all_that_is_in_force_has_a_chip(sample):

@@ -71,4 +71,4 @@ def test_a_failed_upstream_is_one_event_and_the_page_and_the_metric_agree(server
     time.sleep(1)  # for any second event to show
     assert [(event["key"], event["value"]) for event in hook.hears(1)] == [(f"127.0.0.1:{bad}", 100)]
     assert served.metric("logtop_requests_total")[f'status="502",upstream_addr="127.0.0.1:{bad}"'] == 40
-    assert re.search(rf">127.0.0.1:{bad}</span>\s.*<td>40</td><td>1</td><td>100.00%", served.get("/")[1])
+    assert re.search(rf">127.0.0.1:{bad}</span>\s*<a .*<td>40</td><td>1</td><td>100.00%", served.get("/")[1])

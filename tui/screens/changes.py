@@ -22,10 +22,10 @@ from logtop.client.changes import (
     when_text,
 )
 from logtop.client.display import fit, key_text, percent, shorten_key, thin_bar, visible
+from logtop.client.windows import Between
 from tui.screens.base import MOVES, LineList, ListScreen, key
 from tui.widgets.footer import Hint
 from tui.widgets.line_widget import Line, wrapped
-from tui.windows import Between
 
 Target = tuple[tuple[Condition, ...], Between]
 _REFRESH_SECONDS = 3

@@ -14,6 +14,7 @@ from aggregators.query.conditions import NO_ASSETS, NO_BOTS, Condition
 from aggregators.query.query import Query
 from logtop.client.alerts import Alert
 from logtop.client.display import visible
+from logtop.client.windows import Between, Last
 from tui.screens import dialogs
 from tui.screens.alerts import AlertsScreen
 from tui.screens.changes import ChangesScreen, Target
@@ -26,7 +27,6 @@ from tui.screens.text import TextScreen
 from tui.typed_time import TypedTime
 from tui.widgets.panel import Panel
 from tui.widgets.row_list import RowList
-from tui.windows import Between, Last
 
 
 class Dashboard(LiveScreen):

@@ -22,11 +22,11 @@ from aggregators.query.selection import Selection
 from logtop.client.display import key_text, plural, visible
 from logtop.client.key_files import with_their_keys
 from logtop.client.protocol import Backend, NamedView, Request
+from logtop.client.windows import Between, Day, Last, Now, Window, parse_window
 from tui.screens.picker import Choice, Picker
 from tui.screens.prompt import Prompt
 from tui.screens.text import Entry, TextScreen
 from tui.state import CHARTS, ViewState, first_panels, panel_for, table_of
-from tui.windows import Between, Day, Last, Now, Window, parse_window
 
 _WINDOWS: tuple[tuple[str, str, Window | None], ...] = (
     ("a", "all", None),

@@ -11,6 +11,7 @@ from typing_extensions import override
 from aggregators.query.query import Query, Snapshot
 from aggregators.query.schema import Schema
 from logtop.client.protocol import Backend, Opening
+from logtop.client.windows import Between, Now
 from tui.alert_state import AlertState
 from tui.grid import chart_height
 from tui.screens.keys import CHART_HINTS, footer_hints, is_possible
@@ -20,7 +21,6 @@ from tui.widgets.footer import Footer
 from tui.widgets.header import Header, HeaderState
 from tui.widgets.panel import Panel
 from tui.widgets.panel_grid import PanelGrid
-from tui.windows import Between, Now
 
 _POLL_SECONDS = 0.125
 

@@ -30,9 +30,9 @@ from logtop.client.display import (
 )
 from logtop.client.notices import HostState
 from logtop.client.protocol import Status
+from logtop.client.windows import Between, Now
 from tui.state import ViewState
 from tui.widgets.line_widget import Line, LineWidget, justify, length_of, wrapped
-from tui.windows import Between, Now
 
 _MOST_NOTES, _MOST_ALERTS = 3, 2
 #: What the title line needs without the hosts.

@@ -26,7 +26,7 @@ from logtop.client.display import (
 )
 from tui.palette import PLAIN
 from tui.state import Cursor, PanelState
-from tui.widgets.line_widget import Line
+from tui.widgets.line_widget import Line, length_of
 from tui.widgets.row_list import RowList
 
 _LEAST_KEY_WIDTH = 15
@@ -135,7 +135,8 @@ class Panel(RowList):
         if width - sum(column.width + 1 for column in columns) - bar_width >= _LEAST_KEY_WIDTH + 3:
             columns = [replace(column, gap=2) for column in columns]
         room = width - sum(column.width for column in columns)
-        bar_width = min(bar_width, room - _LEAST_KEY_WIDTH) if room - _LEAST_KEY_WIDTH >= 3 else 0
+        spare = room - max(_LEAST_KEY_WIDTH, length_of(title))
+        bar_width = min(bar_width, spare) if spare >= 3 else 0
         self._key_width = room - bar_width
         most = cast(int, self.ranking.rows[barred].max()) or 1
         lines = []

@@ -209,7 +209,7 @@ class Answers:
             review = self._review(query.selection, should_pause, session)
             return Snapshot(query, {}, (), review=review) if review else None
         whole_after, coverage, options = self.buffer.whole_after, self._coverage, self._options()
-        aggregators = query.aggregators(axis := coverage.axis(query.selection))
+        aggregators = query.aggregators(axis := coverage.axis(query.selection, self.buffer))
         is_uncovered = (
             query.baseline is not None
             and not query.baseline.is_whole

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 
-from aggregators.columns.timestamps import LATEST
+from aggregators.columns.moments import Moment
+from aggregators.columns.timestamps import HOUR, LATEST
 from aggregators.measures.spans import IDLE, Span, TimeBounds, slack
 from aggregators.query.selection import Selection
+from logtop.store.row_buffer import RowBuffer
 
 
 class Coverage:
@@ -54,15 +56,22 @@ class Coverage:
         """The present, so that silence shows. For a log that has ended, it is the last line's time."""
         return max(self.counted.last if self.counted else 0, 0 if self.log_end else int(self.now()))
 
-    def axis(self, selection: Selection) -> Span | None:
+    def axis(self, selection: Selection, buffer: RowBuffer) -> Span | None:
         """Returns the span to chart: the window, or else the whole log, so that a drill-down shows when it began."""
         if not self.counted:
             return None
-        first = (
-            selection.since.utc(self.utc_offset) if selection.since else min(self.counted.first, self.last_moment - 59)
-        )
-        last = selection.until.utc(self.utc_offset) - 1 if selection.until else self.last_moment
-        return Span(max(first, 0), max(first, last, 0), self.utc_offset)
+
+        def offset_at(time: int) -> int:
+            return int(row["clock"][0]) if (row := buffer.nearest(time)) else self.utc_offset
+
+        def times_of(moment: Moment) -> list[int]:
+            """The clocks may have changed since then, and on the night that they do, a local time can mean two."""
+            roughly = moment.utc(self.utc_offset)
+            return [moment.utc(offset_at(roughly + more)) for more in (-HOUR, HOUR)] if moment.is_local else [roughly]
+
+        first = min(times_of(selection.since) if selection.since else [self.counted.first, self.last_moment - 59])
+        last = max(times_of(selection.until)) - 1 if selection.until else self.last_moment
+        return Span(max(first, 0), max(first, last, 0), offset_at(last) if selection.until else self.utc_offset)
 
     def covers_alike(self, window: Selection, before: Selection, base: Selection, whole_after: int) -> bool:
         """Whether there is as much of the log, within `base`, in one window as in the other."""

@@ -11,6 +11,8 @@ _ON_THE_PAGE = {"where": "a filter", "since": "since", "until": "until", "by": "
 _FLAG = re.compile(r"(?<![^\s(])--([a-z][a-z-]*)")
 #: Advice that comes after a comma or a semicolon, and needs a flag or a command.
 _ADVICE = re.compile(r"[,;] (?:or |and |so )?(?:use|give|raise|run|in a watch) [^.]*(?:--[a-z]|logtop [a-z])[^.]*")
+#: A list of all fields is more than a phone has room for, and is not needed after a good guess.
+_AFTER_A_GUESS = re.compile(r"(though there is '[^']*'\.) Pick from: .*")
 _IN_UTC = re.compile(r"\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 _FOLDERS = re.compile(r"(?<=\bin )[~.]*/\S*/(?=\S+ (?:come|is not UTF))")
 
@@ -23,7 +25,7 @@ def for_a_reader(message: str, utc_offset: int = 0) -> str:
         return f"{reading(seconds, utc_offset)} {zone_name(utc_offset)}"
 
     message = _IN_UTC.sub(local, _ADVICE.sub("", _FOLDERS.sub("", re.sub(r"^--[a-z-]+: ", "", message))))
-    first, *others = re.split(r"(?<=\.) (?=[A-Z-])", message)
+    first, *others = re.split(r"(?<=\.) (?=[A-Z-])", _AFTER_A_GUESS.sub(r"\1", message))
     others = [
         each
         for each in others

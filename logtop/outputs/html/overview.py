@@ -24,8 +24,8 @@ from logtop.outputs.html.tables import TableSection, table_section, title_of
 _SECTIONS = {
     "page": ("Pages", ""),
     "entry_page": ("Entry pages", "where visits began"),
-    "channel": ("Channels", "how visits came; one may count under several"),
-    "external_site": ("Referring sites", "the other sites that visits came from"),
+    "entry.channel": ("Channels", "how visits began; an internal one followed a long pause"),
+    "entry.external_site": ("Referring sites", "the other sites that visits came from"),
     "search_term": ("Search terms", "where the engine passed them on"),
     "country": ("Countries", ""),
     "province": ("Provinces", ""),

@@ -132,7 +132,7 @@ def table_section(
         lines.append(_Row(round(100 * value / most), parts[0], parts[1:], cells, onward))
     more = links.with_more_rows(table) if links and _extent(ranking) else ""
     remark = " · ".join(filter(None, [_extent(ranking) or "none" * (not lines), remark]))
-    return TableSection(title, remark, headings, lines, table.dimension if not table.per else "", more)
+    return TableSection(title, remark, headings, lines, table.name, more)
 
 
 def funnel_sections(report: QueryResult) -> Iterator[TableSection]:

@@ -17,10 +17,10 @@ from aggregators.query.query import Query, Table
 from aggregators.query.selection import Selection
 from logtop.client.notices import Topic, about
 from logtop.client.protocol import RequestQuery
+from logtop.client.windows import Day, Last, Now
 from logtop.engine.live.requests import fields_of, listed
 from logtop.store.row_buffer import Budget
 from tui.state import ViewState, panel_for, query_for
-from tui.windows import Day, Last, Now
 
 LINES = (SAMPLES / "access.log").read_text().splitlines(keepends=True)
 TOTALS = Query(("pv", "uv", "bytes"), (Table("page", ("pv", "uv"), "pv", 5),))

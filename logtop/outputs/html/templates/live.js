@@ -62,7 +62,8 @@ function show(page, isAsked) {
 // Asking the server
 
 // With `isAsked` the user has chosen this address, and it goes into the history unless it proves to be wrong.
-async function load(address, isAsked) {
+// A `box` that was typed in is where to say so.
+async function load(address, isAsked, box) {
   asking.abort();
   clearTimeout(timer);
   const own = asking = new AbortController(), giveUp = setTimeout(() => own.abort(), PATIENCE_MS);
@@ -73,9 +74,11 @@ async function load(address, isAsked) {
     if (reply.status === 401) return location.reload();
     const isWhole = reply.status === 200 || reply.status === 400;
     const page = isWhole && new DOMParser().parseFromString(await reply.text(), "text/html");
-    if (isAsked && reply.status !== 400 && reply.url !== location.href.split("#")[0]) history.pushState(null, "", reply.url);
-    if (isAsked && reply.status === 400) {
-      tell(page.getElementById("problem")?.textContent ?? page.querySelector(".note").textContent);
+    const isWrong = isAsked && reply.status >= 400 && reply.status < 500;
+    if (isAsked && !isWrong && reply.url !== location.href.split("#")[0]) history.pushState(null, "", reply.url);
+    if (isWrong) {
+      const problem = page && (page.getElementById("problem") ?? page.querySelector(".note"));
+      tell(problem ? problem.textContent : `A proxy has refused that view (${reply.status}). Its address may be too long.`, box);
     } else if (page && (isAsked || !isPressed)) {
       if (isAsked) settle();
       show(page, isAsked);
@@ -98,9 +101,10 @@ async function load(address, isAsked) {
   timer = setTimeout(() => load(location.href, false), document.hidden ? HIDDEN_PAUSE_MS : PAUSE_MS);
 }
 
-function tell(problem) {
-  if (byId("problem")) byId("problem").textContent = problem;
-  if (problem) byId("problem")?.scrollIntoView({block: "nearest"});
+function tell(problem, box) {
+  const place = box?.form.querySelector(".problem") ?? byId("problem");
+  for (const each of document.querySelectorAll(".problem")) each.textContent = each === place ? problem : "";
+  if (problem) place?.scrollIntoView({block: "nearest"});
 }
 
 // Clears what was typed for the view that has now come.
@@ -136,12 +140,14 @@ function onClick(event) {
 
 function onSubmit(event) {
   event.preventDefault();
-  load(`?${new URLSearchParams(new FormData(event.target, event.submitter))}`, true);
+  const form = event.target, pairs = [...new URL(form.action).searchParams, ...new FormData(form, event.submitter)];
+  load(`?${new URLSearchParams(pairs)}`, true, form.querySelector("input"));
 }
 
 function onKey(event) {
   const row = event.target.closest("tr"), menu = event.target.closest(".menu[open]");
-  const next = {ArrowDown: row?.nextElementSibling, ArrowUp: row?.previousElementSibling}[event.key];
+  const below = event.target.matches("main section") ? event.target.querySelector("tbody tr") : row?.nextElementSibling;
+  const next = {ArrowDown: below, ArrowUp: row?.previousElementSibling}[event.key];
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key === "Escape" && menu) {
     menu.open = false;
