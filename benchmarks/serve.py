@@ -65,8 +65,8 @@ class _Server:
             stderr=subprocess.DEVNULL,
         )
 
-    def get(self, path: str) -> str:
-        request = Request(f"http://{self._address}/{path}", headers={"Authorization": "Bearer benchmark"})
+    def get(self, path: str, **headers: str) -> str:
+        request = Request(f"http://{self._address}/{path}", headers={"Authorization": "Bearer benchmark", **headers})
         with suppress(OSError), build_opener(ProxyHandler({})).open(request) as reply:
             return str(reply.read().decode())
         return ""
@@ -213,6 +213,8 @@ _CLICKS = {
     "the visitors' tab": "view=visitors",
     "  a page's row there": "view=visitors&where=page=/catalog/1-item",
     "  a day there": "view=visitors&since=2025-02-21&until=2025-02-22",
+    "  a browser's row there": "view=visitors&where=browser=Chrome",
+    "  a channel's row there": "view=visitors&where=entry.channel=direct",
     "  the tab again": "view=visitors&top=11",
 }
 
@@ -226,12 +228,16 @@ def clicks(lines: int = 10_000_000) -> Iterator[tuple[str, str]]:
                 if server.process.poll() is not None:
                     sys.exit("serve has stopped")
                 time.sleep(0.5)
-            time.sleep(5)
+            time.sleep(10)
             yield layout, f"{lines:,} lines"
             for click, query in _CLICKS.items():
-                start = time.monotonic()
-                page = server.get(f"?{query.replace('p95_ms', 'uv') if layout == 'combined' else query}")
-                yield f"  {click}", f"{time.monotonic() - start:.2f} s" if page else "no answer in time"
+                path, start = f"?{query.replace('p95_ms', 'uv') if layout == 'combined' else query}", time.monotonic()
+                page = server.get(path, Prefer="return=minimal")
+                times = f"{time.monotonic() - start:.2f} s"
+                if 'aria-busy="true"' in page:
+                    page = server.get(path)
+                    times += f", and every figure in {time.monotonic() - start:.2f} s"
+                yield f"  {click}", times if page else "no answer in time"
                 time.sleep(0.5)
         finally:
             server.process.kill()

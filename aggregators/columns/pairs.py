@@ -6,15 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from aggregators.columns.arrays import Ints, extent
-from aggregators.columns.dictionary import Dictionary
+from aggregators.columns.arrays import Ints, distinct, extent
+from aggregators.columns.dictionary import UNKNOWN, Dictionary
 
 #: A pair's key is its parts joined by `_BETWEEN`. A NUL within a part is escaped, so the key splits in only one way.
 _BETWEEN, _UNKNOWN_PART, _NUL = "\0,", "\0-", "\0."
 #: The memory that one pair takes in all: in its dictionary, in a usual table's counts, and in the output.
 _BYTES_PER_PAIR = 400
-#: A table of all possible pairs is used if it has at most so many places for each row.
-_SPARSEST = 8
+#: The ids of pairs are looked up in an array if that has at most so many places for each row, and so many in all.
+_SPARSEST, _MOST_PLACES = 8, 1 << 23
 
 
 class TooManyPairs(OverflowError):
@@ -60,18 +60,35 @@ class PairDictionary(Dictionary):
     def __init__(self, name: str, parts: Sequence[Dictionary], memory: int) -> None:
         super().__init__()
         self._name, self._parts, self._most = name, parts, memory // _BYTES_PER_PAIR
+        #: Has an axis for each part, and the id of each pair that has been looked up in it.
+        self._known: Ints = np.zeros((0,) * len(parts), np.uint32)
+
+    @property
+    def size(self) -> int:
+        """About how many bytes the dictionary takes."""
+        return super().size + self._known.nbytes
 
     def of_parts(self, ids: Sequence[Ints]) -> Ints:
         """Gives the id of each pair, from a column of ids for each part."""
-        sizes, places = tuple(map(extent, ids)), None
-        if 0 < math.prod(sizes) <= _SPARSEST * len(ids[0]):  # then it pays to spell each distinct pair only once
-            codes, numbers = np.ravel_multi_index(ids, sizes), np.zeros(math.prod(sizes), np.uint32)
-            numbers[codes] = 1
-            present = np.flatnonzero(numbers)
-            numbers[present] = np.arange(len(present))
-            ids, places = np.unravel_index(present, sizes), numbers[codes]
+        known = self._known  # another thread may replace it, and the pairs that are lost so are only spelled again
+        if any(extent(part) > length for part, length in zip(ids, known.shape, strict=True)):
+            lengths = np.maximum([each.count + each.count // 8 for each in self._parts], known.shape)
+            if math.prod(lengths.tolist()) > min(_MOST_PLACES, _SPARSEST * len(ids[0])):
+                return self._spelled(ids)
+            known = self._known = np.pad(known, [(0, more) for more in lengths - known.shape])
+        places = np.zeros(len(ids[0]), np.intp)
+        for part, length in zip(ids, known.shape, strict=True):
+            places *= length
+            places += part
+        pairs = known.take(places)
+        if len(rows := np.flatnonzero(pairs == UNKNOWN)):
+            new = distinct(places[rows])
+            known.put(new, self._spelled(np.unravel_index(new, known.shape)))
+            pairs[rows] = known.take(places[rows])
+        return pairs
+
+    def _spelled(self, ids: Sequence[Ints]) -> Ints:
         pairs = super().encode(_joined([pl.Series(part).cast(pl.String) for part in ids], " "))
-        pairs = pairs if places is None else pairs[places]
         if extent(pairs) > self._most:
             raise TooManyPairs(self._name, self._most)
         return pairs

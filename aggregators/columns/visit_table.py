@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from aggregators.columns.arrays import Ints, Mask, distinct, extent, run_starts
+from aggregators.columns.arrays import Ints, Mask, distinct, extent, narrowed, run_starts
 from aggregators.columns.dictionary import UNKNOWN, Dictionary
+from logtop.native.arrow import numbers
 from logtop.native.library import call
 
 #: `entry.F`, `exit.F` and `first.F` are the field F of a visit's first or last page view, or of its visitor's first.
@@ -81,27 +82,21 @@ class VisitTable:
         """Gives the index of each visitor's first visit, and the index after its last."""
         if 16 * len(self.visitors) < extent(self.visitors[-1:]):  # a few visitors among many
             return self.visitors.searchsorted(visitors), self.visitors.searchsorted(visitors, "right")
-        visitors = visitors.astype(np.intp)
-        return self._firsts.take(visitors, mode="clip"), self._firsts.take(visitors + 1, mode="clip")
+        visitors, firsts = visitors.astype(np.intp), self._firsts
+        return firsts.take(visitors, mode="clip"), firsts[1:].take(visitors, mode="clip")
 
     def places_of(self, visitors: Ints, times: Ints, milliseconds: Ints, is_wanted: Mask) -> Ints:
         """Finds the visit of each wanted request: that of its visitor's latest page view, if that is within the gap.
 
         It gives the place of that visit, and UNKNOWN for all other rows.
         """
-        found, rows = np.zeros(len(visitors), np.uint32), np.flatnonzero(is_wanted)
-        if not len(self.visitors):
-            return found
-        (low, high), times = self.ranges_of(visitors[rows]), times[rows].astype(np.int64)
         # A search among one visitor's visits takes few steps, where one among all visits would take twenty.
-        low, high = low.astype(np.int64), high.astype(np.int64)
-        call("search_ranges", np.ascontiguousarray(self.starts, np.uint32), low, high, times, len(rows))
-        starts = self.starts.take(low, mode="clip")
-        is_within = (high > low) & (starts <= times) & (times - self.gap <= self.ends.take(low, mode="clip"))
-        close = np.flatnonzero(is_within & (starts == times))
-        is_within[close] = self.start_ms[low[close]] <= milliseconds[rows[close]]
-        found[rows] = np.where(is_within, low + 1, UNKNOWN)
-        return found
+        found, highs = (each.astype(np.int32, copy=False) for each in self.ranges_of(visitors))
+        highs *= is_wanted
+        columns = (np.ascontiguousarray(each, np.uint32) for each in (self.starts, self.ends))
+        start_ms = np.ascontiguousarray(self.start_ms, np.uint16)
+        call("find_visits", *columns, start_ms, self.gap, found, highs, numbers(times), numbers(milliseconds))
+        return found.view(np.uint32)
 
     def first_places(self, visitors: Ints) -> Ints:
         """Gives the place of each visitor's first visit, or UNKNOWN if it has none."""
@@ -113,7 +108,7 @@ class VisitTable:
 
         The last is 1 for a visitor's first visit, and 2 for a later one.
         """
-        return self._by_place[name][places]
+        return self._by_place[name].take(places)
 
     def lengths_of(self, numbers: Ints) -> tuple[Ints, Ints]:
         """Gives the seconds and the page views of the visits with these numbers."""
@@ -129,10 +124,11 @@ class VisitTable:
     @cached_property
     def _firsts(self) -> Ints:
         """The index of each visitor's first visit."""
-        return np.append(0, np.cumsum(np.bincount(self.visitors))).astype(np.int32)
+        return np.append(0, np.cumsum(np.bincount(self.visitors, minlength=1))).astype(np.int32)
 
     @cached_property
     def _by_place(self) -> dict[str, Ints]:
         columns = {**self.attributes, "number": self.numbers, "returning": np.uint8(2) - run_starts(self.visitors)}
         columns["is a closed bounce"] = ((self.views == 1) & (self.ends < self.closed_before)).view(np.int8)
-        return {name: np.insert(column, 0, UNKNOWN) for name, column in columns.items()}
+        # They are read in no order, so the less memory they take, the more of it is in the processor's cache.
+        return {name: np.insert(narrowed(each, extent(each)), 0, UNKNOWN) for name, each in columns.items()}

@@ -54,11 +54,11 @@ class Durations:
         return self.sorted_pairs
 
     def of_keys(self, keys: Ints) -> Run:
-        """Gives the packed pairs of some keys. If those are few, it picks their pairs out rather than sort all."""
+        """Gives at least the packed pairs of some keys. If those are few, it picks them out rather than sort all."""
+        if len(keys) > _MOST_KEYS and len(runs := self.flush().compact().runs) == 1:
+            return runs[0]
         keys = distinct(keys).astype(np.int64)
-        if len(keys) > _MOST_KEYS:
-            self.flush()
-        elif self.waiting:
+        if self.waiting:
             if not np.isin(keys, self._keys).all():
                 self._keys, self._picked, self._picked_from = keys, Histogram(), 0
             self._picked.merge(_pairs_of(self._keys, self.waiting[self._picked_from :]))
@@ -104,11 +104,13 @@ class Quantiles(Aggregator[Durations]):
         lows, run = keys.astype(np.int64) << 32, state.of_keys(keys)
         if not len(run.values):
             return np.zeros((len(keys), len(PERCENTS) + 1), np.int64)
-        before = run.before[run.values.searchsorted(lows)][:, None]
-        sizes = run.before[run.values.searchsorted(lows + (1 << 32))][:, None] - before
-        ranks = (sizes * np.array(PERCENTS) + 99) // 100
-        places = run.before.searchsorted(before + ranks) - 1
-        return np.hstack([np.where(sizes > 0, run.values[places] & LOW_HALF, 0), sizes])
+        places, ends = run.values.searchsorted(lows), run.values.searchsorted(lows + (1 << 32))
+        sizes, figures = run.before[ends] - (before := run.before[places]), []
+        for percent in PERCENTS:  # they ascend, so each search goes on from the last
+            ranks = before + (sizes * percent - 1) // 100
+            call("search_ranges", np.ascontiguousarray(run.before, np.int64), places, ends, ranks, len(keys))
+            figures.append(run.values.take(places, mode="clip") & LOW_HALF * (sizes > 0))
+        return np.column_stack([*figures, sizes])
 
     def columns(self, state: Durations, *, is_final: bool = False) -> dict[str, Ints]:
         """Lists each key and duration, with how often the two occurred together."""

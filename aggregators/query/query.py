@@ -105,7 +105,7 @@ class Query:
 
         tables = tuple(map(lean, self.tables))
         totals = tuple(name for name in self.totals if name in _LEADS or any(name in each.measures for each in tables))
-        return Query(totals, tables, self.selection, chart_buckets=0 if self.chart_measure else self.chart_buckets)
+        return Query(totals, tables, self.selection, self.baseline, 0 if self.chart_measure else self.chart_buckets)
 
     def aggregators(self, axis: Span | None = None) -> list[Aggregator[Any]]:
         """Lists the aggregators that answer it. A `chart_measure` can be counted only once the `axis` is known."""
@@ -155,9 +155,14 @@ class Snapshot:
     #: How many of them have a duration, if the query has percentiles among its totals.
     timed: int = 0
     #: Some figures are still being worked out. They are missing from `totals`, and their columns from the rankings.
+    #: A table that is yet to be ranked has no rows, and only the column `key`.
     is_pending: bool = False
 
     def ahead_of(self, query: Query) -> "Snapshot":
-        """Presents this answer to `query.ranks_only()` as an unfinished answer to `query`."""
-        rankings = (replace(each, table=table) for each, table in zip(self.rankings, query.tables, strict=True))
+        """Presents this answer to `query.ranks_only()`, or to a part of that, as an unfinished answer to `query`."""
+        ranked, no_rows = (
+            {each.table.dimension: each for each in self.rankings},
+            pl.DataFrame(schema={"key": pl.String}),
+        )
+        rankings = (replace(ranked.get(each.dimension, Ranking(each, no_rows, 0)), table=each) for each in query.tables)
         return replace(self, query=query, rankings=tuple(rankings), is_pending=True)

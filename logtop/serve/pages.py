@@ -66,6 +66,7 @@ def live_page(
         nav=Navigation.of(address, heading.views, report),
         news=News.of(status, address, utc_offset),
         view_notes=[for_a_reader(note, utc_offset) for note in report.snapshot.notes],
+        is_pending=report.snapshot.is_pending,
         menus=menus,
         dimensions=[*schema.dimensions, *filter(schema.has, SUGGESTED_DIMENSIONS)],
         requests=None if requests is None else list(_listed(requests, address, (*schema.main, *schema.amounts))),

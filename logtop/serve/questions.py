@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -27,7 +28,7 @@ from logtop.engine.live.answers import Session
 from logtop.engine.options import Options
 from logtop.engine.plan import Plan
 from logtop.engine.report import IngestReport, QueryResult
-from logtop.errors import UsageError
+from logtop.errors import InputError, UsageError
 from logtop.outputs.export import lack_text
 from logtop.outputs.html import CHART_BUCKETS
 from logtop.serve.address import MOST_ROWS, VISITORS, Address
@@ -42,6 +43,9 @@ _SESSIONS_KEPT, _SESSION_SECONDS = 24, 120
 _PAGE_MEASURES = ("pv", "uv", "error_pct", "p95_ms", "bytes")
 #: On the page they follow the log's main tables, if they have more than one key.
 _PAGE_TABLES = ("route", "host", "source", "referrer_site")
+#: The first answer to each of these sorts every request's visitor or duration, or finds which are page views.
+_PREPARED = ((("sort", "uv"),), (("sort", "p95_ms"),), (("by", "status"), ("measures", "views")))
+_GLANCE = 0.5
 
 
 class Questions:
@@ -76,10 +80,10 @@ class Questions:
         utc_offset = status.span.utc_offset if status.span else 0
         return Now(status.log_end or int(time.time()), utc_offset, status.log_end is not None)
 
-    async def report(self, address: Address, *, is_page: bool) -> QueryResult:
+    async def report(self, address: Address, *, is_page: bool, is_of_a_click: bool = False) -> QueryResult:
         """Counts what an address asks for. Raises UsageError, InputError or TimeoutError.
 
-        After a timeout, asking again goes on where the counting stopped.
+        The answer to a click may be pending. After that or a timeout, asking again goes on where the counting stopped.
         """
         options, selection = self._asked(address), self.window_of(address, is_page=is_page)
         # Views that differ only in their tables or their order share their counts.
@@ -90,8 +94,16 @@ class Questions:
             if options.per:
                 await self._check_per(options, selection)
             query = partial(self._query, replace(options, selection=selection), address, is_page=is_page)
-            report = await asyncio.wrap_future(self._service.answer_once(query, session))
+            report = await asyncio.wrap_future(self._service.answer_once(query, session, is_of_a_click=is_of_a_click))
         return _narrowed(report, is_cut=options.top == 0)
+
+    async def prepare(self) -> None:
+        """Once the log is loaded, does the work that would slow the first click on a heading, a switch or a tab."""
+        while not self._service.status.has_loaded:
+            await asyncio.sleep(_GLANCE)
+        for pairs in _PREPARED:
+            with suppress(UsageError, InputError, TimeoutError):
+                await self.report(Address(pairs), is_page=True)
 
     async def changes(self, address: Address) -> tuple[Review, IngestReport]:
         """Finds the episodes in the requests that an address selects. Raises what `report` does."""

@@ -100,9 +100,11 @@ class Site:
         runner = web.AppRunner(self._application(), access_log=None, shutdown_timeout=1, max_line_size=_LONGEST_ADDRESS)
         await runner.setup()
         assert runner.server
+        preparing = asyncio.create_task(self._questions.prepare())
         try:
             await self._connections.serve(listener, runner.server)
         finally:
+            preparing.cancel()
             listener.close()
             await runner.cleanup()
 
@@ -144,7 +146,10 @@ class Site:
         try:
             if (meant := await as_meant(address, self._heading.views, self._search)) != address:
                 return web.Response(status=303, headers={"Location": str(meant)})
-            html = await asyncio.shield(self._shared_page(address).html)
+            if request.headers.get("Prefer") == "return=minimal":  # the page's script sends that for a click
+                html = await self._render(address, is_of_a_click=True)
+            else:
+                html = await asyncio.shield(self._shared_page(address).html)
         except (UsageError, InputError, TimeoutError) as error:
             status, message = _explained(error)
             page = await self._without_the_mistake(address, message) if status == 400 else None
@@ -187,8 +192,8 @@ class Site:
                 return await self._render(rest, Mistake(message, value if name == "where" else ""))
         return None
 
-    async def _render(self, address: Address, mistake: Mistake | None = None) -> str:
-        report, requests = await self._questions.report(address, is_page=True), None
+    async def _render(self, address: Address, mistake: Mistake | None = None, *, is_of_a_click: bool = False) -> str:
+        report, requests = await self._questions.report(address, is_page=True, is_of_a_click=is_of_a_click), None
         if count := address.last("requests"):
             requests = await self._requests.newest(report.snapshot.query.selection, min(int(count), MOST_LISTED))
         return await asyncio.to_thread(

@@ -17,6 +17,7 @@ from aggregators.columns.moments import Moment
 from aggregators.columns.rows import Rows
 from aggregators.columns.timestamps import DAY
 from aggregators.measures.spans import Span
+from aggregators.query.reduction import Mapper
 from aggregators.query.selection import Selection
 from logtop.store.columns import StoredRows
 from logtop.store.segment import Segment, SpillFile
@@ -24,7 +25,7 @@ from logtop.store.segment import Segment, SpillFile
 #: A segment is unpacked whole, so it ends at this many rows or this many bytes of text.
 _SEGMENT_ROWS, _SEGMENT_TEXT = 1 << 18, 64 << 20
 _MOST_SMALL_SEGMENTS = 24
-_FILES_PER_CAP = 16
+_FILES_PER_CAP, _SELECTED_AT_ONCE = 16, 4
 #: The spill leaves this much of the disk free, or a twentieth of a small one.
 _DISK_RESERVE = 2 << 30
 
@@ -175,10 +176,14 @@ class RowBuffer:
         new.keep_to_budget(log)
         return new
 
-    def selected(self, selection: Selection, from_row: int = 0) -> Iterator[tuple[Rows | None, int]]:
+    def selected(
+        self, selection: Selection, from_row: int = 0, spread: Mapper = map
+    ) -> Iterator[tuple[Rows | None, int]]:
         """Yields the selected rows of each segment, or None, with the number of the row after that segment."""
-        for segment in self.segments[bisect_right(self.segments, from_row, key=lambda kept: kept.end_row) :]:
-            yield self.select(segment, selection, from_row), segment.end_row
+        segments = self.segments[bisect_right(self.segments, from_row, key=lambda kept: kept.end_row) :]
+        for start in range(0, len(segments), _SELECTED_AT_ONCE):
+            some = segments[start : start + _SELECTED_AT_ONCE]
+            yield from spread(lambda each: (self.select(each, selection, from_row), each.end_row), some)
 
     def replay(
         self, selection: Selection, from_row: int = 0, between: Callable[[], None] = lambda: None

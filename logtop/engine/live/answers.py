@@ -15,6 +15,7 @@ from aggregators.measures.contract import BeyondSummary
 from aggregators.measures.spans import Span
 from aggregators.query.conditions import NO_ASSETS, NO_BOTS, Condition
 from aggregators.query.findings import Review
+from aggregators.query.measures import measure_named
 from aggregators.query.query import Query, Snapshot
 from aggregators.query.reduction import Mapper
 from aggregators.query.schema import Schema
@@ -110,19 +111,35 @@ class Answers:
         self._holding, self._paused = self._paused & self._holding if self._holding else self._paused, set()
         return bool(self._holding)
 
-    def ranks_first(self, query: Query, *, is_hurried: bool = False) -> Query | None:
+    def ranks_first(
+        self, query: Query, session: Session | None = None, *, is_hurried: bool = False, may_skip_tables: bool = False
+    ) -> Query | None:
         """What to answer meanwhile, if the whole answer would take long. If it `is_hurried`, any would."""
         lean = query.ranks_only()
-        if self.buffer.end_row < _ROWS_TO_WAIT_FOR or query.wants_review or query.baseline or self.needs_visits(lean):
+        if may_skip_tables and self.needs_visits(lean):
+            lean = self._without_visits(query)
+        if self.buffer.end_row < _ROWS_TO_WAIT_FOR or query.wants_review or self.needs_visits(lean):
             return None
-        view = self._view(self.narrowed(query.selection), None)
+        view = self._view(self.narrowed(query.selection, session), session)
         if is_hurried:
             view.need(query.aggregators())  # so that they miss no rows
+        is_much = query.selection.since is not None or view.likely_rows >= _ROWS_TO_WAIT_FOR // 2
         is_slow = is_hurried or (
-            view.rows_behind(query.aggregators()) >= _ROWS_TO_WAIT_FOR
-            and (query.selection.since is not None or view.likely_rows >= _ROWS_TO_WAIT_FOR // 2)
+            (is_much and view.rows_behind(query.aggregators()) >= _ROWS_TO_WAIT_FOR)
+            or (query.baseline and self.narrowed(query.baseline, session) not in self._views(session))
+            or (self.needs_visits(query) and not self._visits)
         )
         return lean if is_slow and lean != query else None
+
+    def _without_visits(self, query: Query) -> Query:
+        """Gives the part of a query that is quickest to count: the ranks by a sum, and totals that need no visits."""
+        lean = query.ranks_only()
+        tables = (each for each in lean.tables if each.sort == "key" or measure_named(each.sort).adds_up)
+        return replace(
+            lean,
+            totals=tuple(name for name in query.totals if not self.needs_visits(Query((name,)))),
+            tables=tuple(each for each in tables if not self.needs_visits(Query(tables=(each,)))),
+        )
 
     def progress(self, query: Query) -> float:
         """Returns the share of the rows, from 0 to 1, that have been counted for this query."""
@@ -231,7 +248,7 @@ class Answers:
             if (misses := view.misses(should_pause)) is None:
                 return None
             notes += misses.advice(query.selection, options.labels)
-        is_much = not session and self.buffer.end_row - view.answered_at.get(query.totals, 0) > ROWS_TO_SPREAD
+        is_much = self.buffer.end_row - view.answered_at.get(query.totals, 0) > ROWS_TO_SPREAD
         spread, view.answered_at[query.totals] = self._spread if is_much else map, self.buffer.end_row
         try:
             snapshot = view.reduction.snapshot(
@@ -262,16 +279,19 @@ class Answers:
         return Selection(outer=self._as_meant(self._options().early_selection))
 
     def _view(self, whole: Selection, session: Session | None, kept: int = 2) -> View:
-        """An session has only its last few `kept`."""
+        """A session has only its last few `kept`."""
         if session and session not in self._own:
             self._free_pairs()
         # Views are keyed with the command line's filter too, since that is re-read once the log's fields are known.
-        views = self._own.setdefault(session, {}) if session else self._shared
+        views = self._views(session)
         views[whole] = view = views.pop(whole, None) or View(whole, self.buffer, self._spread)
         others = [selection for selection, each in views.items() if not self._is_always_kept(each)]
         for stale in others[: -kept if session else -_VIEWS_KEPT]:
             del views[stale]
         return view
+
+    def _views(self, session: Session | None) -> Views:
+        return self._own.setdefault(session, {}) if session else self._shared
 
     def _is_always_kept(self, view: View) -> bool:
         """The whole log, and that without its bots or its assets, which are never more than a key or two away."""

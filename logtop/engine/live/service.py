@@ -77,8 +77,10 @@ class Service:
         self._pace.interrupt()
         return subscription
 
-    def answer_once(self, query: Question, session: Session | None = None) -> Future[QueryResult]:
-        """Returns the future answer to one query. Cancelling it stops the counting."""
+    def answer_once(
+        self, query: Question, session: Session | None = None, *, is_of_a_click: bool = False
+    ) -> Future[QueryResult]:
+        """Returns the future answer to one query, which for a click may be pending. To cancel it stops the counting."""
         future: Future[QueryResult] = Future()
 
         def take(subscription: Subscription) -> None:
@@ -91,7 +93,9 @@ class Service:
                 future.set_exception(subscription.failure)
 
         # Weakly, or the future and the subscription would keep each other, and the session's views, for long.
-        subscribed = weakref.ref(self.subscribe(Subscription(query, take, session=session)))
+        subscribed = weakref.ref(
+            self.subscribe(Subscription(query, take, is_of_a_click=is_of_a_click, session=session))
+        )
 
         def unsubscribe(done: Future[QueryResult]) -> None:
             if subscription := subscribed():
@@ -209,9 +213,12 @@ class Service:
         if subscription.progress is None:  # a window that slides is not moved on before it has been counted
             query, subscription.begun = subscription.query, started
             subscription.asked = query if isinstance(query, Query) else query(ingest_report.schema)
-        query, is_hurried = subscription.asked, engine.is_opening_a_store
-        may_pend = subscription.is_on_screen and (not earlier or is_hurried)
-        lean = answers.ranks_first(query, is_hurried=is_hurried) if may_pend else None
+        query, is_hurried = subscription.asked, engine.is_opening_a_store and subscription.is_on_screen
+        lean = None
+        if subscription.is_of_a_click or is_hurried or (subscription.is_on_screen and not earlier):
+            lean = answers.ranks_first(
+                query, subscription.session, is_hurried=is_hurried, may_skip_tables=subscription.is_of_a_click
+            )
         if earlier and state == subscription.seen and query == earlier.snapshot.query:
             snapshot: Snapshot | None = earlier.snapshot
         else:

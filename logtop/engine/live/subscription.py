@@ -16,8 +16,8 @@ class Subscription:
 
     It is answered whenever its figures may have changed, or else `every` so many seconds. `on_news` is called on
     the service's thread after each answer, and if it fails, after which it is answered no more. One that
-    `is_on_screen` also gets `recent_stats`, and may first get an answer that is pending. One that `is_patient` gets
-    none while the watch is loading.
+    `is_on_screen` also gets `recent_stats`, and may first get an answer that is pending. So may one that
+    `is_of_a_click`, and whole tables may then be pending. One that `is_patient` gets none while the watch is loading.
     """
 
     def __init__(
@@ -27,11 +27,12 @@ class Subscription:
         every: float | None = None,
         *,
         is_on_screen: bool = False,
+        is_of_a_click: bool = False,
         is_patient: bool = False,
         session: Session | None = None,
     ) -> None:
         self.query, self.on_news, self.every, self.session = query, on_news, every, session
-        self.is_on_screen, self.is_patient = is_on_screen, is_patient
+        self.is_on_screen, self.is_of_a_click, self.is_patient = is_on_screen, is_of_a_click, is_patient
         self.report: QueryResult | None = None
         self.failure: Exception | None = None
         #: While a replay is under way: how much of it is done, and the query that it is for.

@@ -273,8 +273,9 @@ class View:
             {self._cursors[aggregator] for aggregator in aggregators} - {self._buffer.end_row}, reverse=True
         ):
             group = [aggregator for aggregator in aggregators if self._cursors[aggregator] == cursor]
+            spread = self._spread if self._buffer.end_row - cursor >= _BATCH_ROWS else map
             batch: list[Rows] = []
-            for rows, end_row in self._buffer.selected(self.selection, cursor):
+            for rows, end_row in self._buffer.selected(self.selection, cursor, spread):
                 batch += [rows] if rows else []
                 is_last, is_pausing = end_row == self._buffer.segments[-1].end_row, should_pause()
                 if is_last or is_pausing or sum(part.height for part in batch) >= _BATCH_ROWS:
@@ -307,4 +308,11 @@ class View:
                 except Exception as error:  # such as a sum past 64 bits, which spoils only the queries that ask for it
                     self._failures[aggregator] = error
 
+        def derive(rows: Rows) -> None:
+            for name in {name for each in aggregators for name in each.fields} - {*filter(stays_text, rows.names)}:
+                with suppress(Exception):  # `count` meets it again, and knows whose failure it is
+                    rows.plain(name)
+
+        if len(batch) > 1:  # or each thread would work out the same columns at the same time
+            list(self._spread(derive, batch))
         list((self._spread if height >= ROWS_TO_SPREAD else map)(count, by_dimension.values()))

@@ -114,17 +114,48 @@ def count_pairs(
     return count
 
 
+@helper
+def _last_not_above(ordered: int, size: int, low: int, high: int, value: int) -> int:
+    """Searches ascending numbers of this size. Gives `low` if even the first of them is above the value."""
+    count = high - low
+    while count > 1:
+        half = count >> 1
+        low, count = choose(_number(ordered + size * (low + half), size, 0) <= value, low + half, low), count - half
+    return low
+
+
 @kernel
 def search_ranges(ordered: int, lows: Int64s, highs: Int64s, values: Int64s, count: int) -> int:
     """Moves each low up to the last place before its high whose number is not above its value, if there is one.
 
-    `ordered` is the address of unsigned 32-bit numbers, which ascend within each such range.
+    `ordered` is the address of 64-bit numbers, which ascend within each such range.
     """
     for row in range(count):
-        prefetch(ordered + 4 * lows[min(row + 16, count - 1)])
-        low, size = lows[row], highs[row] - lows[row]
-        while size > 1:
-            half = size >> 1
-            low, size = choose(load4(ordered + 4 * (low + half)) <= values[row], low + half, low), size - half
-        lows[row] = low
+        lows[row] = _last_not_above(ordered, 8, lows[row], highs[row], values[row])
+    return 0
+
+
+@kernel
+def find_visits(
+    starts: int, ends: int, start_ms: int, gap: int, lows: Int32s, highs: Int32s, times: Int64s, milliseconds: Int64s
+) -> int:
+    """Replaces each low with the place of the visit that its time is in, or with 0. Those up to its high are tried.
+
+    `starts` and `ends` are the addresses of unsigned 32-bit numbers, and `start_ms` that of 16-bit ones.
+    """
+    height = times[Numbers.HEIGHT]
+    for row in range(height):
+        later = lows[min(row + 16, height - 1)]
+        prefetch(starts + 4 * later)
+        prefetch(ends + 4 * later)
+        time = _number(times[Numbers.START] + row * times[Numbers.STRIDE], times[Numbers.SIZE], 0)
+        place = 0
+        if lows[row] < highs[row]:
+            visit = _last_not_above(starts, 4, lows[row], highs[row], time)
+            start = load4(starts + 4 * visit)
+            place = choose((start <= time) & (time - gap <= load4(ends + 4 * visit)), visit + 1, 0)
+            at = milliseconds[Numbers.START] + row * milliseconds[Numbers.STRIDE]
+            if start == time and _number(at, milliseconds[Numbers.SIZE], 0) < load2(start_ms + 2 * visit):
+                place = 0
+        lows[row] = place
     return 0

@@ -8,7 +8,7 @@ from aggregators.columns.pairs import parts_of
 from aggregators.query.funnel import is_step
 from aggregators.query.measures import measure_named
 from logtop.client.columns import shown_measures, shown_totals
-from logtop.client.display import figure
+from logtop.client.display import PENDING, figure
 from logtop.client.notices import Topic
 from logtop.engine.report import QueryResult
 from logtop.enrich.geo import GEO_DIMENSIONS
@@ -60,7 +60,10 @@ def report_values(
 ) -> dict[str, object]:
     """Returns the values that the report and the served page share."""
     snapshot = report.snapshot
-    shown = shown_totals(snapshot, report.schema.chosen)
+    known = shown_totals(snapshot, report.schema.chosen)
+    shown = [
+        name for name in snapshot.query.totals if name in known or (name not in snapshot.totals and not is_step(name))
+    ]
     in_tables = (name for each in snapshot.rankings for name in shown_measures(each.table, snapshot.totals, shown))
     measures = (name for name in dict.fromkeys([*shown, *in_tables]) if not is_step(name))
     named = (*report.selection.fields, *(part for each in snapshot.rankings for part in parts_of(each.table.dimension)))
@@ -75,7 +78,7 @@ def report_values(
         "chart": chart_of(report, is_live=bool(links)),
         "tables": tables,
         "triangles": cohorts,
-        "funnels": list(funnel_sections(report)),
+        "funnels": [] if snapshot.is_pending else list(funnel_sections(report)),
         "widest": min(MOST_MEASURES, max((len(each.headings) - 1 for each in tables), default=3)),
         "definitions": [(title_of(report, name), _meaning(report, name)) for name in measures],
         "version": __version__,
@@ -88,19 +91,17 @@ def _sections(report: QueryResult, links: Links | None) -> tuple[list[TableSecti
         return overview.tables(report), []
     tables, cohorts = list[TableSection](), list[Triangle]()
     for ranking in (each for each in report.snapshot.rankings if not is_step(each.table.measures[0])):
-        cohorts += (own := triangles(report, ranking))
+        cohorts += (own := [] if report.snapshot.is_pending else triangles(report, ranking))
         tables += () if own else (table_section(report, *each, links=links) for each in report.sections(ranking))
     return tables, cohorts
 
 
 def _total(report: QueryResult, name: str, links: Links | None) -> Total:
-    snapshot, value = report.snapshot, report.snapshot.totals[name]
-    before = snapshot.totals_before
-    compared = (change(report, name, value, before[name]), figure(name, before[name])) if before else ("", "")
-    link = links.charting(name) if links and snapshot.chart else ""
-    return Total(
-        title_of(report, name), figure(name, value), *compared, link, name == (snapshot.query.chart_measure or "pv")
-    )
+    snapshot, now, before = report.snapshot, report.snapshot.totals, report.snapshot.totals_before or {}
+    value, earlier = (figure(name, each[name]) if name in each else PENDING for each in (now, before))
+    compared = (change(report, name, now.get(name), before.get(name)), earlier) if before else ("", "")
+    link = links.charting(name) if links and (snapshot.chart or snapshot.is_pending) else ""
+    return Total(title_of(report, name), value, *compared, link, name == (snapshot.query.chart_measure or "pv"))
 
 
 def _notes(report: QueryResult, *, is_live: bool) -> list[str]:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from aggregators.query.measures import measure_named
 from aggregators.query.query import Ranking, Table
 from logtop.client.columns import Shares, shown_measures
-from logtop.client.display import change_share, figure, measure_title
+from logtop.client.display import PENDING, change_share, figure, measure_title
 from logtop.engine.report import QueryResult
 from logtop.outputs import funnel
 
@@ -71,7 +71,7 @@ class TableSection:
 def title_of(report: QueryResult, measure: str) -> str:
     """Returns a measure's title, in its longer form if the report is for a site's owner."""
     title = measure_title(measure)
-    return _LONG_TITLES.get(measure, title) if "viewers" in report.snapshot.totals else title
+    return _LONG_TITLES.get(measure, title) if "viewers" in report.snapshot.query.totals else title
 
 
 def change(report: QueryResult, measure: str, now: float | None, before: float | None) -> str:
@@ -115,7 +115,11 @@ def table_section(
         _Heading(text, links.sorted_by(name) if links else "", bool(links) and name == table.sort)
         for name, text in texts.items()
     ]
-    columns = [[figure(name, value) for value in rows[name]] for name in measures]
+    if rows.columns == ["key"]:
+        return TableSection(title, f"counting{PENDING}", headings, [], table.name)
+    columns = [
+        [figure(name, value) for value in rows[name]] if name in rows else [PENDING] * len(rows) for name in measures
+    ]
     if (before := rows.get_column(f"before_{drawn}", default=None)) is not None:
         headings.append(_Heading(f"{title_of(report, drawn)} before", is_minor=report.is_comparable))
         columns.append([figure(drawn, value) for value in before])

@@ -68,9 +68,11 @@ async function load(address, isAsked, box) {
   clearTimeout(timer);
   const own = asking = new AbortController(), giveUp = setTimeout(() => own.abort(), PATIENCE_MS);
   document.documentElement.classList.toggle("waiting", isAsked);
-  let trouble = "";
+  let trouble = "", pause = document.hidden ? HIDDEN_PAUSE_MS : PAUSE_MS;
   try {
-    const reply = await fetch(address, {headers: isAsked ? {} : {"If-None-Match": version}, signal: own.signal});
+    // On a large log, the answer to a click has only the quickest figures, and the rest are asked for at once.
+    const headers = isAsked ? {Prefer: "return=minimal"} : {"If-None-Match": version};
+    const reply = await fetch(address, {headers, signal: own.signal});
     if (reply.status === 401) return location.reload();
     const isWhole = reply.status === 200 || reply.status === 400;
     const page = isWhole && new DOMParser().parseFromString(await reply.text(), "text/html");
@@ -83,6 +85,7 @@ async function load(address, isAsked, box) {
       if (isAsked) settle();
       show(page, isAsked);
       version = reply.headers.get("ETag") ?? "";
+      if (document.querySelector("[aria-busy]")) pause = 0;
     } else if (!page && reply.status !== 304) {
       trouble = reply.status === 503 ? "logtop is still counting this view" : "logtop has refused";
     }
@@ -98,7 +101,7 @@ async function load(address, isAsked, box) {
   if (trouble && !document.title.startsWith("Not live")) document.title = `Not live · ${document.title}`;
   if (trouble) version = "";
   document.documentElement.classList.remove("waiting");
-  timer = setTimeout(() => load(location.href, false), document.hidden ? HIDDEN_PAUSE_MS : PAUSE_MS);
+  timer = setTimeout(() => load(location.href, false), pause);
 }
 
 function tell(problem, box) {
