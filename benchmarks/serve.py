@@ -180,6 +180,7 @@ def new_keys(lines: int = 2_000_000) -> Iterator[tuple[str, str]]:
                 time.sleep(2)
                 if not server.get("") or json.loads(server.get("report.json"))["totals"]["uv"] != count:
                     sys.exit("the counts are wrong")
+                time.sleep(3)  # for the server to give back what those answers took
                 held[count] = resident_mib(server.process.pid)
                 yield (
                     f"{count:,} lines",

@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from urllib.parse import parse_qsl
 
 import polars as pl
 
@@ -44,7 +45,7 @@ _PAGE_MEASURES = ("pv", "uv", "error_pct", "p95_ms", "bytes")
 #: On the page they follow the log's main tables, if they have more than one key.
 _PAGE_TABLES = ("route", "host", "source", "referrer_site")
 #: The first answer to each of these sorts every request's visitor or duration, or finds which are page views.
-_PREPARED = ((("sort", "uv"),), (("sort", "p95_ms"),), (("by", "status"), ("measures", "views")))
+_PREPARED = ("sort=uv", "sort=p95_ms", "where=pageview=true&by=status&measures=pv")
 _GLANCE = 0.5
 
 
@@ -101,9 +102,9 @@ class Questions:
         """Once the log is loaded, does the work that would slow the first click on a heading, a switch or a tab."""
         while not self._service.status.has_loaded:
             await asyncio.sleep(_GLANCE)
-        for pairs in _PREPARED:
+        for query in _PREPARED:
             with suppress(UsageError, InputError, TimeoutError):
-                await self.report(Address(pairs), is_page=True)
+                await self.report(Address.of(parse_qsl(query)), is_page=True)
 
     async def changes(self, address: Address) -> tuple[Review, IngestReport]:
         """Finds the episodes in the requests that an address selects. Raises what `report` does."""
