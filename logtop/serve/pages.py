@@ -7,7 +7,7 @@ from typing import Any
 from zlib import crc32
 
 from aggregators.columns.fields import field_named
-from aggregators.columns.moments import Moment, spell
+from aggregators.columns.moments import Moment, parse_period, spell
 from aggregators.query.conditions import Condition
 from aggregators.query.schema import SUGGESTED_DIMENSIONS
 from logtop.client.display import figure
@@ -92,7 +92,7 @@ def _about(report: QueryResult, address: Address, status: Status) -> Iterator[st
     yield from (report.period_text, report.lines_text, status.base_filter and f"only {status.base_filter}")
     if report.horizon:
         yield f"only the requests since {spell(Moment(report.horizon))} are kept"
-    if status.log_end and address.last("since"):
+    if status.log_end and (since := address.last("since")) and not parse_period(since):
         yield "windows count back from the log's last line"
 
 
