@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from aggregators.columns.addresses import packed_address
@@ -13,7 +14,7 @@ from aggregators.columns.fields import Kind, field_named
 from aggregators.columns.rows import Rows
 from aggregators.query.conditions import Condition
 from aggregators.query.schema import SUGGESTED_DIMENSIONS, Schema
-from aggregators.query.search import search_hits, with_text
+from aggregators.query.search import found_in, search_hits, with_text
 from aggregators.query.selection import Selection
 from logtop.client.display import visible
 from logtop.client.protocol import RequestQuery
@@ -63,15 +64,19 @@ class Requests:
             if packed_address(text.partition("/")[0]) and "ip" in schema.dimensions:
                 return Condition("ip", "=", text)
             narrowed = engine.answers.narrowed(checked(engine.options, selection, schema))
-            for names in (["page"] * ("page" in schema.logged), schema.logged):
-                for hit in search_hits(engine.buffer.replay(narrowed, between=self._service.give_way), names, text)[:1]:
-                    if hit.key and (field_named(hit.field).kind is not Kind.URL or engine.options.is_anonymous):
-                        return Condition.for_key(hit.field, hit.key)
-                    if engine.options.is_anonymous and anonymizer_for(hit.field):
-                        raise UsageError(f"Several keys have '{text}'. Keys are masked here, so name one in full.")
-                    pattern = re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text).replace(" ", r"\s")
-                    return Condition(hit.field, "~", "(?i)" * (text.lower() != text or hit.field != "page") + pattern)
-            raise UsageError(f"No request in this view has '{text}'. A filter looks like status=5xx.")
+            replay = partial(engine.buffer.replay, narrowed, between=self._service.give_way)
+            in_pages = "page" in schema.logged and any(found_in(rows, "page", text).any() for rows in replay())
+            if in_pages and not engine.options.is_anonymous:
+                return _containing("page", text)
+            if not (hits := search_hits(replay(), ["page"] if in_pages else schema.logged, text)):
+                raise UsageError(f"No request in this view has '{text}'. A filter looks like status=5xx.")
+            field, key = hits[0].field, hits[0].key
+            is_masked = engine.options.is_anonymous and anonymizer_for(field)
+            if key and (is_masked or field_named(field).kind is not Kind.URL):
+                return Condition.for_key(field, key)
+            if is_masked:
+                raise UsageError(f"Several keys have '{text}'. Keys are masked here, so name one in full.")
+            return _containing(field, text)
 
         return await self._run(work)
 
@@ -115,3 +120,8 @@ class Requests:
         async with asyncio.timeout(DEADLINE_SECONDS), self._turn:
             future = self._service.submit(lambda engine: work(engine, engine.ingest_report().schema))
             return await asyncio.wrap_future(future)
+
+
+def _containing(field: str, text: str) -> Condition:
+    pattern = re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text).replace(" ", r"\s")
+    return Condition(field, "~", "(?i)" * (text.lower() != text or field != "page") + pattern)
