@@ -326,6 +326,7 @@ _ALL = (
     ),
     # The number of any request's visit; and where in the table of visits a page view's, any request's and a
     # visitor's first visit is.
+    Field("_visit_state", Kind.NUMBER, source="_visit", from_rows=partial(_of_visit, "state", "_view_place")),
     Field("_any_visit", Kind.NUMBER, source="_place", from_rows=partial(_of_visit, "number", "_place")),
     Field("_view_place", Kind.NUMBER, source="_visit", from_rows=partial(_places, of_views=True)),
     Field("_place", Kind.NUMBER, source="_visit", from_rows=partial(_places, of_views=False)),

@@ -14,6 +14,8 @@ from logtop.native.library import call
 
 #: `entry.F`, `exit.F` and `first.F` are the field F of a visit's first or last page view, or of its visitor's first.
 ENTRY, EXIT, FIRST = "entry", "exit", "first"
+#: The states of a visit. A closed one is not expected to change.
+OPEN, CLOSED, CLOSED_BOUNCE = range(3)
 
 
 def split_attribute(name: str) -> tuple[str, str]:
@@ -104,7 +106,7 @@ class VisitTable:
         return np.where(high > low, low + 1, UNKNOWN)
 
     def at(self, name: str, places: Ints) -> Ints:
-        """Gives an attribute of the visits at these places, their `number`, `is a closed bounce` or `returning`.
+        """Gives an attribute of the visits at these places, their `number`, `state` or `returning`.
 
         The last is 1 for a visitor's first visit, and 2 for a later one.
         """
@@ -129,6 +131,7 @@ class VisitTable:
     @cached_property
     def _by_place(self) -> dict[str, Ints]:
         columns = {**self.attributes, "number": self.numbers, "returning": np.uint8(2) - run_starts(self.visitors)}
-        columns["is a closed bounce"] = ((self.views == 1) & (self.ends < self.closed_before)).view(np.int8)
+        closed = np.where(self.views == 1, np.uint8(CLOSED_BOUNCE), np.uint8(CLOSED))
+        columns["state"] = np.where(self.ends < self.closed_before, closed, np.uint8(OPEN))
         # They are read in no order, so the less memory they take, the more of it is in the processor's cache.
         return {name: np.insert(narrowed(each, extent(each)), 0, UNKNOWN) for name, each in columns.items()}

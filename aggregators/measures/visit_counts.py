@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from aggregators.columns.arrays import LOW_HALF, Ints, Mask, constant, pack
+from aggregators.columns.arrays import LOW_HALF, Ints, Mask, constant, distinct, pack
 from aggregators.columns.rows import Rows
-from aggregators.columns.visit_table import VisitTable
+from aggregators.columns.visit_table import CLOSED, CLOSED_BOUNCE, OPEN, VisitTable
 from aggregators.measures.contract import Aggregator
 from aggregators.measures.histogram import Histogram, Run
 from aggregators.measures.sums import Tallies
@@ -21,12 +21,13 @@ _Lengths = Callable[[Ints], tuple[Ints, Ints]]
 class VisitSet:
     """Holds the page views of each visit and key, and sums up those visits for each key when it is asked."""
 
-    #: By visit number and key.
+    #: The page views of the visits that may still change, by visit number and key.
     views: Histogram = field(default_factory=Histogram)
-    #: The sums of visits that need no place in `views`: those that were counted in another process, and the bounces
-    #: from before the time `closed_before`, which most visits are.
+    #: The same pairs without their counts, for visits that ended before the time `closed_before`. They may repeat.
+    closed: list[Ints] = field(default_factory=list)
+    #: The sums of visits that need no pairs: those that were counted in another process, and closed bounces.
     counted: Tallies = field(default_factory=Tallies)
-    #: Set until `views` are summed up: gives the seconds and the page views of visits.
+    #: Set until the pairs are summed up: gives the seconds and the page views of visits.
     lengths_of: _Lengths | None = None
     closed_before: int = 0
     _sums: Tallies = field(default_factory=Tallies)
@@ -34,20 +35,25 @@ class VisitSet:
     def merge(self, other: "VisitSet") -> "VisitSet":
         """Adds the visits of another state, which is used up."""
         self.views.merge(other.views)
+        self.closed += other.closed
         self.counted.merge(other.counted)
         self.lengths_of = other.lengths_of or self.lengths_of
         self.closed_before = max(self.closed_before, other.closed_before)
         return self
 
     def sums(self) -> Tallies:
-        """Gives the visits, their seconds and the bounces of each key in `views`."""
-        if self.lengths_of:
-            self._sums, self.lengths_of = _sums_of(self.views.whole(), self.lengths_of), None
+        """Gives the visits, their seconds and the bounces of each key, but for those in `counted`."""
+        if lengths_of := self.lengths_of:
+            self.closed, self.lengths_of = [distinct(np.concatenate(self.closed))], None
+            self._sums = _sums_of(_pairs(self.views.whole()), lengths_of).merge(_sums_of(self.closed[0], lengths_of))
         return self._sums
 
 
-def _sums_of(views: Run, lengths_of: _Lengths, sign: int = 1) -> Tallies:
-    pairs = views.values[views.counts > 0]
+def _pairs(views: Run) -> Ints:
+    return views.values[views.counts > 0]
+
+
+def _sums_of(pairs: Ints, lengths_of: _Lengths, sign: int = 1) -> Tallies:
     seconds, page_views = lengths_of(pairs >> 32)
     amounts = constant(sign, len(pairs)), sign * seconds.astype(np.int64), sign * (page_views == 1)
     return Tallies.of_amounts(pairs & LOW_HALF, amounts)
@@ -62,7 +68,7 @@ class VisitCount(Aggregator[VisitSet]):
 
     #: Without the seconds, a watch need not go through all the keys of a visit each time that the visit grows.
     has_seconds: bool = False
-    reads = ("_visit",)
+    reads = ("_visit", "_visit_state")
 
     def empty(self) -> VisitSet:
         """Gives a state with no visits."""
@@ -77,18 +83,19 @@ class VisitCount(Aggregator[VisitSet]):
         if not (visits := rows.dictionaries.visits):
             return VisitSet()
         places = np.flatnonzero(self.counts(rows))
-        keys, is_closed = self.keys_of(rows)[places], visits.at("is a closed bounce", rows["_view_place"][places]) != 0
-        ones = constant(1, len(bounces := keys[is_closed]))
+        keys, states = self.keys_of(rows)[places], rows["_visit_state"][places]
+        ones = constant(1, len(bounces := keys[states == CLOSED_BOUNCE]))
         counted = Tallies.of_amounts(bounces, [ones, constant(0, len(bounces)), ones])
-        views = Histogram([pack(rows["_visit"][places], keys)[~is_closed]])
-        return VisitSet(views, counted, self._lengths(visits), visits.closed_before)
+        pairs = pack(rows["_visit"][places], keys)
+        views, closed = Histogram([pairs[states == OPEN]]), [distinct(pairs[states == CLOSED])]
+        return VisitSet(views, closed, counted, self._lengths(visits), visits.closed_before)
 
     def revised(self, state: VisitSet, gone: Rows, come: Rows) -> VisitSet | None:
         """Takes the visits that may have changed out of the sums, and puts them back as they are now."""
         before, after, sums = gone.dictionaries.visits, come.dictionaries.visits, state.sums()
         assert before and after
-        closed = before.numbers[(before.views == 1) & (before.ends < state.closed_before)]
-        if np.isin(closed, gone["_visit"]).any() or not np.isin(closed, after.numbers[after.views == 1]).all():
+        closed = pack(before.numbers, before.views)[before.ends < state.closed_before]
+        if np.isin(closed >> 32, gone["_visit"]).any() or not np.isin(closed, pack(after.numbers, after.views)).all():
             return None
 
         # A visit that has got longer, or is no bounce any more, changes the sums of all its keys.
@@ -101,9 +108,9 @@ class VisitCount(Aggregator[VisitSet]):
         pairs = np.union1d(less.whole().values, more.whole().values)
         pairs = pairs[~np.isin(pairs >> 32, visits)]
         ranges = np.append(visits << 32, pairs), np.append(visits + 1 << 32, pairs + 1)
-        sums.merge(_sums_of(state.views.within(*ranges), self._lengths(before), -1))
+        sums.merge(_sums_of(_pairs(state.views.within(*ranges)), self._lengths(before), -1))
         state.views = state.views.without(less).merge(more)
-        sums.merge(_sums_of(state.views.within(*ranges), self._lengths(after)))
+        sums.merge(_sums_of(_pairs(state.views.within(*ranges)), self._lengths(after)))
         return state
 
     def _lengths(self, visits: VisitTable) -> _Lengths:
