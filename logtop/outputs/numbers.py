@@ -1,10 +1,13 @@
 """Finds the columns of a log's own that hold only numbers, so that an export can have them as numbers."""
 
 import io
+import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
+from typing import IO
 
 import polars as pl
 
@@ -52,27 +55,91 @@ def _longest(texts: pl.Series) -> int:
     return int(texts.str.len_bytes().fill_null(0).to_numpy().max(initial=0))
 
 
-def with_numbers(frames: Iterable[pl.DataFrame], *, is_for_sql: bool = False) -> Iterator[pl.DataFrame]:
+class _OwnColumns:
+    """Watches the log's own columns of some frames, and holds frames in a temporary file until the types are known."""
+
+    def __init__(self, first: pl.DataFrame, file: IO[bytes]) -> None:
+        self.names = [name for name in first.select(pl.col(pl.String)).columns if base_of(name) not in FIELDS]
+        #: The columns that have had only numbers so far.
+        self.candidates = {name: _Digits() for name in self.names}
+        self._file, self._sizes = file, list[int]()
+
+    def note(self, frame: pl.DataFrame) -> None:
+        self.candidates = {name: each for name, each in self.candidates.items() if each.takes(frame[name])}
+
+    def types(self, *, is_for_sql: bool = False) -> pl.Schema:
+        types = {name: each.type(is_for_sql=is_for_sql) for name, each in self.candidates.items()}
+        return pl.Schema({name: types.get(name, pl.String()) for name in self.names})
+
+    def hold(self, frame: pl.DataFrame) -> None:
+        frame.write_ipc(data := io.BytesIO(), compression="lz4")
+        with _in_the_temporary_folder():
+            self._sizes.append(self._file.write(data.getbuffer()))
+
+    def held(self) -> Iterator[pl.DataFrame]:
+        self._file.seek(0)
+        return (pl.read_ipc(self._file.read(size)) for size in self._sizes)
+
+
+@contextmanager
+def _in_the_temporary_folder() -> Iterator[None]:
+    try:
+        yield
+    except OSError:
+        raise InputError(f"{Budget().folder} has no room for these requests while they wait. Set TMPDIR.") from None
+
+
+def with_numbers(
+    frames: Iterable[pl.DataFrame], *, is_for_sql: bool = False, is_for_json: bool = False
+) -> Iterator[pl.DataFrame]:
     """Yields the same frames, of which there must be one, with the log's own columns as numbers if all values are.
 
-    That is known only at the end, so frames wait in a temporary file. If it `is_for_sql`, numbers with a point are
-    decimals where they fit, and a column with no value has no type. Raises InputError if there is no room for the file.
+    That is known only at the end, so frames wait; but if it `is_for_json`, not those before the first number. If it
+    `is_for_sql`, numbers with a point are decimals where they fit, and a column with no value has no type. Raises
+    InputError if there is no room for the frames.
     """
     first = next(frames := iter(frames))
-    candidates = {name: _Digits() for name in first.select(pl.col(pl.String)).columns if base_of(name) not in FIELDS}
-    folder, sizes, rest = Budget().folder, list[int](), chain([first], frames)
-    with tempfile.SpooledTemporaryFile(_MOST_IN_MEMORY, dir=folder) as file:
+    with tempfile.SpooledTemporaryFile(_MOST_IN_MEMORY, dir=Budget().folder) as file:
+        own, rest, is_waiting = _OwnColumns(first, file), chain([first], frames), not is_for_json
         for frame in rest:
-            if not (candidates := {name: each for name, each in candidates.items() if each.takes(frame[name])}):
+            own.note(frame)
+            if not own.candidates:
                 rest = chain([frame], rest)
                 break
-            frame.write_ipc(data := io.BytesIO(), compression="lz4", compat_level=pl.CompatLevel.oldest())
-            try:
-                sizes.append(file.write(data.getbuffer()))
-            except OSError:
-                raise InputError(f"{folder} has no room for these requests while they wait. Set TMPDIR.") from None
-        file.seek(0)
-        types = pl.Schema({name: each.type(is_for_sql=is_for_sql) for name, each in candidates.items()})
-        for size in sizes:
-            yield pl.read_ipc(file.read(size)).cast(types)
+            if is_waiting := is_waiting or any(each.whole for each in own.candidates.values()):
+                own.hold(frame)
+            else:
+                yield frame
+        yield from (frame.cast(own.types(is_for_sql=is_for_sql)) for frame in own.held())
     yield from rest
+
+
+def write_with_numbers(
+    frames: Iterator[pl.DataFrame], write: Callable[[Iterator[pl.DataFrame], IO[bytes]], None], file: IO[bytes]
+) -> None:
+    """Has Parquet written as from `with_numbers`, but sooner: it guesses that the first frame shows the types.
+
+    Only the guessed columns wait, in case the draft must be written again.
+    """
+    first, folder = next(frames), Budget().folder
+    with tempfile.TemporaryFile(dir=folder) as texts, tempfile.TemporaryFile(dir=folder) as draft:
+        (own := _OwnColumns(first, texts)).note(first)
+        if not (guessed := list(own.candidates)):
+            return write(chain([first], frames), file)
+        guess = own.types()
+
+        def as_guessed(frame: pl.DataFrame) -> pl.DataFrame:
+            own.note(frame)
+            own.hold(frame.select(guessed))
+            return frame.cast(guess, strict=False)
+
+        def mended() -> Iterator[pl.DataFrame]:
+            start, rows = 0, pl.scan_parquet(draft)
+            for part in own.held():
+                yield rows.slice(start, len(part)).collect().with_columns(part).cast(own.types())
+                start += len(part)
+
+        with _in_the_temporary_folder():
+            write(map(as_guessed, chain([first], frames)), draft)
+            draft.seek(0)
+        return shutil.copyfileobj(draft, file) if own.types() == guess else write(mended(), file)

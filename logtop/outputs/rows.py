@@ -4,6 +4,7 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain
 from typing import IO
 
@@ -15,7 +16,7 @@ from aggregators.columns.fields import AMOUNTS, MILLISECOND, NO_DURATION, base_o
 from aggregators.columns.rows import Rows
 from aggregators.query.schema import Schema
 from logtop.outputs.data import for_a_spreadsheet
-from logtop.outputs.numbers import with_numbers
+from logtop.outputs.numbers import with_numbers, write_with_numbers
 from logtop.sources.parquet import UTC_OFFSET_KEY
 from logtop.store.columns import timestamps
 
@@ -61,7 +62,7 @@ def write_frames(
     There must be at least one frame, which may be empty. `utc_offset` is called at the end, and returns the log's
     offset from UTC if it has only one.
     """
-    count, frames = 0, with_numbers(frames) if form in ("json", "parquet") else frames
+    count, frames = 0, with_numbers(frames, is_for_json=True) if form == "json" else frames
 
     def counted() -> Iterator[pl.DataFrame]:
         nonlocal count
@@ -70,7 +71,7 @@ def write_frames(
             yield frame
 
     if form == "parquet":
-        _write_parquet(counted(), file, utc_offset)
+        write_with_numbers(counted(), partial(_write_parquet, utc_offset=utc_offset), file)
         return count
     spelling = _TIME
     for number, frame in enumerate(counted()):
