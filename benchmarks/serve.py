@@ -221,7 +221,7 @@ _CLICKS = {
 
 
 def clicks(lines: int = 10_000_000) -> Iterator[tuple[str, str]]:
-    """The time until the server has sent the page for a click. The second log has durations, and so percentiles."""
+    """The time until the server has answered a click. The second log has durations, and so percentiles."""
     for layout in ("combined", "ingress"):
         server = _Server(logs.log(layout, lines))
         try:
