@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import IO
 
@@ -20,7 +20,7 @@ from logtop.store.row_buffer import Budget
 _NUMBER = r"^-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?(?:[eE][+-][0-9]{1,2})?$"
 #: How many digits a float and a decimal of 64 bits hold.
 _FLOAT_DIGITS, _DECIMAL_DIGITS = 15, 18
-_MOST_IN_MEMORY, _GLANCE = 128 << 20, 64
+_MOST_IN_MEMORY, _GLANCE, _MOST_NAMES = 128 << 20, 64, 10_000
 
 
 @dataclass
@@ -29,14 +29,20 @@ class _Digits:
 
     whole: int = 0
     decimals: int = 0
+    #: Its different values that have a fraction, until they are too many to be names, as of versions.
+    fractions: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))
 
     def takes(self, column: pl.Series) -> bool:
-        """Notes the digits of some more values. False if any of them is no number."""
+        """Notes the digits of some more values. False if any is no number, or if two would become one number."""
         if not column.head(_GLANCE).str.contains(_NUMBER).all():  # far quicker, as for a column of request ids
             return False
         (dictionary := Dictionary()).encode(column)
         if not (texts := dictionary.saved().drop_nulls()).str.contains(_NUMBER).all():
             return False
+        if len(self.fractions) < _MOST_NAMES:
+            self.fractions = pl.concat([self.fractions, texts.filter(texts.str.contains(r"\.0*[1-9]\d*$"))]).unique()
+            if self.fractions.str.strip_chars_end("0").n_unique() < len(self.fractions):  # as 1.1 and 1.10
+                return False
         whole, decimals = texts.str.strip_prefix("-").str.splitn(".", 2).struct.unnest()
         self.whole = max(self.whole, _longest(whole))
         has_exponent = texts.str.contains("[eE]").any()
