@@ -199,7 +199,7 @@ class Annotations:
         if path:
             os.close(os.open(path, os.O_CREAT, 0o600))
         database = sqlite3.connect(
-            path or ":memory:", _PATIENCE_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False
+            path or ":memory:", timeout=_PATIENCE_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False
         )
         if self._path and not path and os.path.exists(self._path):
             with closing(sqlite3.connect(f"file:{quote(os.fsencode(self._path))}?mode=ro", uri=True)) as stored:
