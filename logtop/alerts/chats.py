@@ -70,7 +70,8 @@ _TEAMS = (
     r"^[^/]+\.(webhook\.office(365)?\.(com|us)|logic\.azure\.\w+|(power|apps)platform(\.[\w-]+)+)/"
     r"|^outlook\.office(365)?\.com/webhook"
 )
-_CODE, _ERRCODE = (rf'"{name}"\s*:\s*"?(-?[1-9]\d*)' for name in ("code", "errcode"))
+#: To an address that sends too often, DingTalk answers with a `status` and no `errcode`.
+_CODE, _ERRCODE = (rf'"{name}"\s*:\s*"?(-?[1-9]\d*)' for name in ("code", "(?:errcode|status)"))
 _CHATS = (
     Chat("Slack", _SLACK, ("slack",), _slack_body, ((1, 1),)),
     # Unless it is asked to wait, Discord reports success before it has saved the message.
@@ -78,7 +79,7 @@ _CHATS = (
     Chat("Teams", _TEAMS, ("workflow", "workflows"), _teams_body, ((4, 1), (60, 30)), r"HTTP error (\d+)", (429,)),
     Chat("Feishu", "/open-apis/bot/v2/hook/", ("feishu", "lark"), _feishu_body, ((5, 1), (100, 60)), _CODE, (11232,)),
     Chat("WeCom", "/cgi-bin/webhook/send$", ("wecombot",), _msgtype_body, ((20, 60),), _ERRCODE, (-1, 45009, 45033)),
-    Chat("DingTalk", "/robot/send$", ("dingtalk",), _msgtype_body, ((20, 60),), _ERRCODE, (-1, 130101, 410100)),
+    Chat("DingTalk", "/robot/send$", ("dingtalk",), _msgtype_body, ((20, 60),), _ERRCODE, (-1, 1111, 130101, 410100)),
 )
 
 

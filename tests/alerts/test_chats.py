@@ -36,6 +36,8 @@ def service(hook, monkeypatch):
     def send(adapter, request, **options):
         local = request.copy()
         local.url = f"http://127.0.0.1:{hook.server_port}{request.path_url}"
+        if "dingtalk" in request.url and hook.answer == "ok":
+            hook.answer = '{"errcode":0,"errmsg":"ok"}'
         reply = plain_send(adapter, local, **options | {"proxies": {}})
         reply.url = request.url
         return reply
@@ -105,6 +107,7 @@ def test_teams_gets_an_adaptive_card(service):
         *((url, '{"code": 11232}', FailureKind.UNAVAILABLE) for url in (FEISHU, "feishu://s3cret", "lark://s3cret")),
         *((url, '{"errcode":93000,"errmsg":"s3cret"}', FailureKind.REFUSED) for url in (WECOM, "wecombot://s3cret")),
         *((url, '{"errcode":-1}', FailureKind.UNAVAILABLE) for url in (DINGTALK, "dingtalk://s3cret")),
+        (DINGTALK, '{"status":1111,"punish":"deny"}', FailureKind.UNAVAILABLE),
         (TEAMS, "Microsoft Teams endpoint returned HTTP error 429 with ContextId", FailureKind.UNAVAILABLE),
     ],
 )
