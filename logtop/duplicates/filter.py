@@ -32,6 +32,7 @@ from logtop.sources.follow.names import is_named_as_a_log, is_rotated, log_of
 #: A text that is too short to judge waits for more lines, up to so many.
 _MOST_HELD = 10_000
 _MOST_NOTICES = 3
+_FEW_STRETCHES = 3
 _OF_KNOWN_TEXT = (Provenance.REREAD, Provenance.REPLACEMENT)
 _REPEATING = (Provenance.REREAD, Provenance.REPLAY)
 
@@ -198,6 +199,9 @@ class DuplicateFilter:
         # In a join of several logs, a stretch that proves nothing by itself is a copy like the others.
         is_join = any(each.is_after_a_jump for each in stretches) and comparison.provenance is not Provenance.REREAD
         is_join &= bool(before) or not {Finding.COPY, Finding.PERHAPS_A_COPY}.isdisjoint(findings)
+        # Among many stretches that are no copy, as in a shuffled file, a short one may match by chance.
+        if findings.count(Finding.OWN_REQUESTS) > _FEW_STRETCHES and not (before or any(originals)):
+            return
         for stretch, others, finding, among in zip(stretches, counted, findings, originals, strict=True):
             is_of_any = finding is Finding.PERHAPS_A_COPY or (finding is Finding.HEALTH_CHECKS and is_join)
             if text.held:
