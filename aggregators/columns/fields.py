@@ -196,8 +196,6 @@ def _neighbours(name: str, rows: LazyColumns) -> Ints:
 
 
 def _amounts_as_keys(name: str, rows: LazyColumns) -> Ints:
-    if name not in rows.names:
-        return constant(UNKNOWN, rows.height)
     amounts, missing = pl.Series(np.ascontiguousarray(rows[name], np.int64)), FIELDS[name].missing
     known = amounts.set(amounts == missing, None) if missing else amounts
     return rows.dictionaries.dictionary(name).encode(known.cast(pl.String))

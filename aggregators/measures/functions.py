@@ -49,7 +49,7 @@ class Total(Aggregator[Tallies]):
     def map(self, rows: Rows) -> Tallies:
         """Sums up the numbers of each key."""
         about = field_named(self.field)
-        if not rows.height or not (about.holds_keys or self.field in rows.names):
+        if not rows.height:
             return Tallies()
         if about.holds_keys:
             ids = (dictionary := Dictionary()).encode(rows.plain_text(self.field))

@@ -41,8 +41,7 @@ def as_plain(rows, measures):
 @pytest.mark.parametrize("seed", range(8))
 def test_in_batch(save, tmp_path, seed, is_stored):
     requests = random_requests(seed)
-    count = 1 if is_stored else 3
-    paths = [save(as_log(requests[part::count]), f"{part}.json") for part in range(count)]
+    paths = [save(as_log(requests[part::3]), f"{part}.json") for part in range(3)]
     options = ["--by", ",".join(DIMENSIONS[:6]), "--measures", ",".join(MEASURES), "--top", 0]
     report = batch(*paths, *options, *(["--store", tmp_path / "store"] if is_stored else []))
     requests = with_visits(requests)
@@ -97,6 +96,19 @@ def test_funnels(save, seed, by):
         found.setdefault(row.get("key"), []).append(row["visits"])
         assert row["pct"] == pytest.approx(100 * row["visits"] / found[row.get("key")][0], abs=0.0051)
     assert found == plain_funnel(with_visits(requests), by) and any(last for *_, last in found.values())
+
+
+def test_shuffled_logs_lose_no_request_to_one_that_is_alike(save, tmp_path):
+    paths = [save(as_log(random_requests(3)[part::3]), f"{part}.json") for part in range(3)]
+    assert batch(*paths, "--store", tmp_path / "store")["totals"]["pv"] == 150
+
+
+@pytest.mark.parametrize("count", [2, 2000])
+def test_a_line_with_no_size_has_no_bytes_however_the_logs_are_cut(save, monkeypatch, count):
+    monkeypatch.setattr("logtop.parse.files.BLOCK_SIZE", 30_000)
+    line = '{"time": "2024-03-05T10:00:00Z", "ip": "192.0.2.1", "page": "/a", "status": 200}\n'
+    logs = save(line * count, "a.json"), save(hit() * count)
+    assert list(batch(*logs, "--measures", "avg(bytes),min(bytes)")["totals"].values())[:2] == [5, 0]
 
 
 def test_one_request_serves_for_one_step(save):
