@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from aggregators.columns.arrays import LOW_HALF, Ints, constant, extent, narrowed
+from aggregators.columns.arrays import Ints, constant, extent, narrowed
 from aggregators.columns.decimals import ONE, PLACES, as_figures, as_floats, scaled
 from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.dictionary import UNKNOWN, Dictionary
@@ -107,13 +107,9 @@ class Distribution:
 
     def percentile(self, percent: Fraction) -> pl.Series:
         """Gives each key's number at the nearest rank, or null if it has none."""
-        run, lows = self.counts, self.keys.astype(np.int64) << 32
-        if not len(run.values):
-            return pl.repeat(None, len(lows), dtype=pl.Int64, eager=True)
-        before = run.before[run.values.searchsorted(lows)]
-        sizes = run.before[run.values.searchsorted(lows + (1 << 32))] - before
-        ranks = np.maximum(1, -(-sizes * percent.numerator // (100 * percent.denominator)))
-        indexes = run.values.take(run.before.searchsorted(before + ranks) - 1, mode="clip") & LOW_HALF
+        if not len(self.counts.values):
+            return pl.repeat(None, len(self.keys), dtype=pl.Int64, eager=True)
+        (indexes,), sizes = self.counts.percentiles(self.keys, [percent])
         return as_figures(self.numbers.gather(pl.Series(indexes).scatter(np.flatnonzero(sizes == 0), None)))
 
 

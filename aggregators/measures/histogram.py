@@ -1,12 +1,14 @@
 """Counts how often each 64-bit number occurs, for numbers too far apart to index an array."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 
 import numpy as np
 
 from aggregators.columns.arrays import LOW_HALF, Ints, pack, run_starts, spans_of
 from aggregators.measures.pair_sets import MOST_WAITING, RUN_RATIO
+from logtop.native.library import call
 
 _LEAST_BATCH = 1 << 20
 
@@ -32,6 +34,22 @@ class Run:
     def counts(self) -> Ints:
         """How often each value occurred."""
         return np.diff(self.before)
+
+    def percentiles(self, keys: Ints, percents: Sequence[Fraction | int]) -> tuple[list[Ints], Ints]:
+        """Finds the low halves at the nearest ranks of some ascending percentages, for keys in the high halves.
+
+        Gives a column for each percentage, and how many occurrences each key has. A key with none gets zeros.
+        """
+        lows, totals = keys.astype(np.int64) << 32, np.ascontiguousarray(self.before, np.int64)
+        places, ends = self.values.searchsorted(lows), self.values.searchsorted(lows + (1 << 32))
+        sizes, columns = totals[ends] - (before := totals[places]), list[Ints]()
+        if not len(self.values):
+            return [sizes] * len(percents), sizes
+        for percent in percents:  # each search goes on from the last
+            ranks = before + np.maximum(0, (sizes * percent.numerator - 1) // (100 * percent.denominator))
+            call("search_ranges", totals, places, ends, ranks, len(keys))
+            columns.append(self.values.take(places, mode="clip") & LOW_HALF * (sizes > 0))
+        return columns, sizes
 
 
 @dataclass

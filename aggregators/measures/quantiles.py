@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from aggregators.columns.arrays import LOW_HALF, Ints, Mask, distinct, extent, narrowed, pack
+from aggregators.columns.arrays import Ints, Mask, distinct, extent, narrowed, pack
 from aggregators.columns.fields import NO_DURATION
 from aggregators.columns.rows import Rows
 from aggregators.measures.contract import Aggregator
@@ -55,8 +55,10 @@ class Durations:
 
     def of_keys(self, keys: Ints) -> Run:
         """Gives at least the packed pairs of some keys. If those are few, it picks them out rather than sort all."""
-        if len(keys) > _MOST_KEYS and len(runs := self.flush().compact().runs) == 1:
-            return runs[0]
+        if len(keys) > _MOST_KEYS:
+            self.flush().compact()
+            if len(self.sorted_pairs.runs) == 1:
+                return self.sorted_pairs.runs[0]
         keys = distinct(keys).astype(np.int64)
         if self.waiting:
             if not np.isin(keys, self._keys).all():
@@ -101,15 +103,7 @@ class Quantiles(Aggregator[Durations]):
 
     def result(self, state: Durations, keys: Ints) -> Ints:
         """Gives a row for each key: a column for each of PERCENTS, and last how many durations the key has."""
-        lows, run = keys.astype(np.int64) << 32, state.of_keys(keys)
-        if not len(run.values):
-            return np.zeros((len(keys), len(PERCENTS) + 1), np.int64)
-        places, ends = run.values.searchsorted(lows), run.values.searchsorted(lows + (1 << 32))
-        sizes, figures = run.before[ends] - (before := run.before[places]), []
-        for percent in PERCENTS:  # they ascend, so each search goes on from the last
-            ranks = before + (sizes * percent - 1) // 100
-            call("search_ranges", np.ascontiguousarray(run.before, np.int64), places, ends, ranks, len(keys))
-            figures.append(run.values.take(places, mode="clip") & LOW_HALF * (sizes > 0))
+        figures, sizes = state.of_keys(keys).percentiles(keys, PERCENTS)
         return np.column_stack([*figures, sizes])
 
     def columns(self, state: Durations, *, is_final: bool = False) -> dict[str, Ints]:

@@ -196,12 +196,12 @@ class DuplicateFilter:
             self._note_copy(comparison.name, other, is_copy=other in comparison.originals)
         if Finding.PERHAPS_A_COPY in findings and {Finding.COPY, Finding.OWN_REQUESTS}.isdisjoint(findings):
             text.held = chunks if may_wait else []
-        # In a join of several logs, a stretch that proves nothing by itself is a copy like the others.
-        is_join = any(each.is_after_a_jump for each in stretches) and comparison.provenance is not Provenance.REREAD
-        is_join &= bool(before) or not {Finding.COPY, Finding.PERHAPS_A_COPY}.isdisjoint(findings)
         # Among many stretches that are no copy, as in a shuffled file, a short one may match by chance.
         if findings.count(Finding.OWN_REQUESTS) > _FEW_STRETCHES and not (before or any(originals)):
             return
+        # In a join of several logs, a stretch that proves nothing by itself is a copy like the others.
+        is_join = any(each.is_after_a_jump for each in stretches) and comparison.provenance is not Provenance.REREAD
+        is_join &= bool(before) or not {Finding.COPY, Finding.PERHAPS_A_COPY}.isdisjoint(findings)
         for stretch, others, finding, among in zip(stretches, counted, findings, originals, strict=True):
             is_of_any = finding is Finding.PERHAPS_A_COPY or (finding is Finding.HEALTH_CHECKS and is_join)
             if text.held:

@@ -46,7 +46,7 @@ _PAGE_MEASURES = ("pv", "uv", "error_pct", "p95_ms", "bytes")
 _PAGE_TABLES = ("route", "host", "source", "referrer_site")
 #: The first answer to each of these sorts every request's visitor or duration, or finds which are page views.
 _PREPARED = ("sort=uv", "sort=p95_ms", "where=pageview=true&by=status&measures=pv")
-_GLANCE = 0.5
+_POLL_SECONDS = 0.5
 
 
 class Questions:
@@ -101,7 +101,7 @@ class Questions:
     async def prepare(self) -> None:
         """Once the log is loaded, does the work that would slow the first click on a heading, a switch or a tab."""
         while not self._service.status.has_loaded:
-            await asyncio.sleep(_GLANCE)
+            await asyncio.sleep(_POLL_SECONDS)
         for query in _PREPARED:
             with suppress(UsageError, InputError, TimeoutError):
                 await self.report(Address.of(parse_qsl(query)), is_page=True)

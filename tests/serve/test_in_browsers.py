@@ -44,6 +44,13 @@ def total(browser, text):
     browser.comes(f"document.querySelector('.totals strong').innerText == {text!r}")
 
 
+def tab_to(browser, selector):
+    for _ in range(40):
+        if browser.says(f"document.activeElement.matches({selector!r})"):
+            break
+        browser.type(TAB)
+
+
 def test_an_incident_begins_while_the_page_is_in_use(log, serve, browser):
     served = opened(browser, serve(log, "--alert", "error_pct>5 over 5m"))
     browser.click("#filter")
@@ -85,16 +92,10 @@ def test_the_keyboard_does_it_all(log, serve, browser):
     browser.js("document.activeElement.select()")
     browser.type("/cart" + ENTER)
     total(browser, "43")
-    for _ in range(40):
-        if browser.says("document.activeElement.matches('.chip')"):
-            break
-        browser.type(TAB)
+    tab_to(browser, ".chip")
     browser.type(ENTER)
     total(browser, "1,280")
-    for _ in range(40):
-        if browser.says("document.activeElement.matches('td a')"):
-            break
-        browser.type(TAB)
+    tab_to(browser, "td a")
     browser.type(DOWN)
     append(log, lately(2000, "/cart"))
     total(browser, "3,280")

@@ -80,7 +80,7 @@ class Service:
     def answer_once(
         self, query: Question, session: Session | None = None, *, is_of_a_click: bool = False
     ) -> Future[QueryResult]:
-        """Returns the future answer to one query, which for a click may be pending. To cancel it stops the counting."""
+        """Returns the future answer to one query. For a click it may be pending. Cancelling it stops the counting."""
         future: Future[QueryResult] = Future()
 
         def take(subscription: Subscription) -> None:
