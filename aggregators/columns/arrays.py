@@ -31,6 +31,11 @@ def narrowed(ids: Ints, extent: int) -> Ints:
     return ids if ids.strides == (0,) or ids.itemsize <= narrow.itemsize else ids.astype(narrow)
 
 
+def as_uint32(column: Ints) -> Ints:
+    """Gives a column in the form that the kernels read. Converting it is quicker than a loop that reads any form."""
+    return np.ascontiguousarray(column.view(np.uint32) if column.itemsize == 4 else column, np.uint32)
+
+
 def pack(high: Ints, low: Ints) -> Ints:
     """Combines two 32-bit columns into one 64-bit column that sorts by `high` and then by `low`."""
     packed = high.astype(np.int64)
@@ -55,6 +60,13 @@ def distinct(values: Ints) -> Ints:
 def constant(value: int, length: int) -> Ints:
     """Makes a column that repeats one value and takes no memory."""
     return np.broadcast_to(np.int64(value), (length,))
+
+
+def gathered(column: Ints, places: Ints) -> Ints:
+    """Gives the entries at these indexes. A constant column stays one."""
+    if column.strides == (0,) and len(column):
+        return np.broadcast_to(column[0], places.shape)
+    return column.take(places) if column.flags.contiguous else column[places]
 
 
 def spans_of(starts: Ints, ends: Ints) -> Ints:

@@ -13,7 +13,7 @@ from aggregators.columns.arrays import Ints
 from aggregators.columns.dictionary import Dictionary, LongKeys
 from aggregators.columns.pairs import PairDictionary, parts_of
 from aggregators.columns.per_key import Derivation, PerKey
-from aggregators.columns.visit_table import VisitTable, split_attribute
+from aggregators.columns.visit_table import VisitLookup, split_attribute
 
 _MEMOS_KEPT, _FILTERS_KEPT = 128, 12
 #: These dimensions use the dictionary of another. Visitors are nearly always addresses, and then one column of ids
@@ -54,20 +54,11 @@ class Dictionaries:
     #: How many bytes one table of pairs may take.
     pair_memory: int = 1 << 62
     long_keys: LongKeys = field(default_factory=LongKeys)
-    #: Gives the visits once they have been formed. Until then no request is in one.
-    find_visits: Callable[[], VisitTable | None] = lambda: None
+    #: The visits, once they have been formed. Until then no request is in one.
+    visits: VisitLookup | None = None
     _by_dimension: dict[str, Dictionary] = field(default_factory=dict)
     _memos: dict[tuple[str, object], PerKey] = field(default_factory=dict)
     _lock: Lock = field(default_factory=Lock)
-
-    @property
-    def visits(self) -> VisitTable | None:
-        """The table of visits, if those have been formed."""
-        return self.find_visits()
-
-    @visits.setter
-    def visits(self, visits: VisitTable) -> None:
-        self.find_visits = lambda: visits
 
     @property
     def troubles(self) -> list[str]:

@@ -11,7 +11,7 @@ import polars as pl
 
 from aggregators.columns import urls
 from aggregators.columns.addresses import OCTET, ipv6_network
-from aggregators.columns.arrays import Ints, Mask, constant, distinct, run_starts
+from aggregators.columns.arrays import LOW_HALF, Ints, Mask, as_uint32, constant, distinct, run_starts
 from aggregators.columns.calendars import spelled
 from aggregators.columns.channels import channels
 from aggregators.columns.credentials import SECRET_NAME
@@ -36,6 +36,8 @@ PARAMETER_PREFIX = "query."
 #: The pages before and after a page view, with their titles. They are found by ROW, a number that each request has
 #: only where they are needed.
 NEIGHBOURS, ROW = {"next_page": "Next pages", "previous_page": "Previous pages"}, "_row"
+#: The number of a request's visit, and that of its visitor's first. `_visit` is the former, for page views alone.
+ANY_VISIT, FIRST_VISIT = "_any_visit", "_first_visit"
 #: In a store, the id of the other store that a request was merged from.
 MERGED_FROM = "_merged_from"
 #: The second and later numbers in a row of an earlier job's output.
@@ -136,8 +138,10 @@ def _minutes(rows: LazyColumns) -> Ints:
 
 
 def _buckets(start: int, step: int, rows: LazyColumns) -> Ints:
-    numbers = (rows["time"].astype(np.int64) - start) // step + 1
-    return np.where((numbers > 0) & (numbers < _MOST_BUCKETS) & (rows["time"] != NO_TIME), numbers, UNKNOWN)
+    time = rows["time"]
+    numbers = (as_uint32(time) - np.uint32(start & LOW_HALF)) // np.uint32(min(step, LOW_HALF)) + np.uint32(1)
+    numbers *= (time >= max(start, NO_TIME + 1)) & (numbers < _MOST_BUCKETS)
+    return numbers
 
 
 def _outcomes(rows: LazyColumns) -> Ints:
@@ -173,20 +177,18 @@ def may_be_in_a_visit(rows: LazyColumns) -> Mask:
     return marks
 
 
-def _places(rows: LazyColumns, *, of_views: bool) -> Ints:
-    if not (visits := rows.dictionaries.visits):
-        return constant(UNKNOWN, rows.height)
-    is_wanted = may_be_in_a_visit(rows) if of_views else rows["time"] != NO_TIME
-    return visits.places_of(rows["visitor"], rows["time"], rows[MILLISECOND], is_wanted)
-
-
-def _first_places(rows: LazyColumns) -> Ints:
+def _any_visits(rows: LazyColumns) -> Ints:
     visits = rows.dictionaries.visits
-    return visits.first_places(rows["visitor"]) if visits else constant(UNKNOWN, rows.height)
+    return visits.numbers_of(rows["visitor"], rows["time"], rows[MILLISECOND]) if visits else constant(0, rows.height)
 
 
-def _of_visit(name: str, places: str, rows: LazyColumns) -> Ints:
-    values = visits.at(name, rows[places]) if (visits := rows.dictionaries.visits) else rows[places]
+def _first_visits(rows: LazyColumns) -> Ints:
+    visits = rows.dictionaries.visits
+    return visits.first_numbers(rows["visitor"]) if visits else constant(0, rows.height)
+
+
+def _of_visit(name: str, numbers: str, rows: LazyColumns) -> Ints:
+    values = visits.at(name, rows[numbers]) if (visits := rows.dictionaries.visits) else rows[numbers]
     return rows.dictionaries.dictionary(name).ids_of((None, "false", "true"))[values] if name == "returning" else values
 
 
@@ -211,20 +213,20 @@ def _if_not_found(name: str, rows: LazyColumns) -> Ints:
 
 def _visit_field(name: str, kind: Kind, title: str, attribute: str = "") -> Field:
     """Only page views have it."""
-    from_rows = partial(_of_visit, attribute or name, "_view_place")
+    from_rows = partial(_of_visit, attribute or name, "_visit")
     return Field(name, kind, title, "_visit", from_rows=from_rows, attribute=attribute)
 
 
 def _attribute(which: str, of: Field) -> Field:
     """Every request of a visit, or of a visitor, has it."""
-    attribute, places = (f"{ENTRY}.{of.name}", "_first_place") if which == FIRST else (f"{which}.{of.name}", "_place")
+    attribute, numbers = (f"{ENTRY}.{of.name}", FIRST_VISIT) if which == FIRST else (f"{which}.{of.name}", ANY_VISIT)
     return Field(
         f"{which}.{of.name}",
         Kind.WORD if of.is_time or not of.holds_keys else of.kind,
         f"{which.capitalize()} {of.title.lower() if '_' in of.name and of.title != of.name else of.name}",
-        places,
+        numbers,
         needs=(of.name,),
-        from_rows=partial(_of_visit, attribute, places),
+        from_rows=partial(_of_visit, attribute, numbers),
         is_calendar=of.is_time,
         attribute=attribute,
     )
@@ -320,15 +322,10 @@ _ALL = (
         source="_is_view",
         needs=("visitor", "minute"),
         uses=(MILLISECOND,),
-        from_rows=partial(_of_visit, "number", "_view_place"),
+        from_rows=lambda rows: rows[ANY_VISIT] * (rows["_is_view"] != 0),
     ),
-    # The number of any request's visit; and where in the table of visits a page view's, any request's and a
-    # visitor's first visit is.
-    Field("_visit_state", Kind.NUMBER, source="_visit", from_rows=partial(_of_visit, "state", "_view_place")),
-    Field("_any_visit", Kind.NUMBER, source="_place", from_rows=partial(_of_visit, "number", "_place")),
-    Field("_view_place", Kind.NUMBER, source="_visit", from_rows=partial(_places, of_views=True)),
-    Field("_place", Kind.NUMBER, source="_visit", from_rows=partial(_places, of_views=False)),
-    Field("_first_place", Kind.NUMBER, source="_place", from_rows=_first_places),
+    Field(ANY_VISIT, Kind.NUMBER, source="_visit", from_rows=_any_visits),
+    Field(FIRST_VISIT, Kind.NUMBER, source=ANY_VISIT, from_rows=_first_visits),
     Field(ROW, Kind.NUMBER),
     Field(MERGED_FROM, Kind.NUMBER),
     Field(

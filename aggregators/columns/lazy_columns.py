@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import Any
 
 import polars as pl
 
@@ -22,6 +23,7 @@ class LazyColumns(ABC):
         self._raw: dict[str, Ints] = {}
         self._plain: dict[str, Ints] = {}
         self._shown: dict[str, Ints] = {}
+        self._shared: dict[object, Any] = {}
 
     def __getitem__(self, name: str) -> Ints:
         """Gives a column as it is shown, transformed and anonymized: numbers, or the ids of keys."""

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
-from aggregators.columns.arrays import Ints, constant
+from aggregators.columns.arrays import Ints, constant, gathered
 from aggregators.columns.dictionaries import Dictionaries
-from aggregators.columns.fields import field_named
+from aggregators.columns.fields import ANY_VISIT, field_named
 from aggregators.columns.lazy_columns import LazyColumns
 from aggregators.columns.pairs import PairDictionary, parts_of
 from aggregators.columns.per_key import Derivation
@@ -16,6 +17,7 @@ from aggregators.columns.visit_table import VisitTable
 
 #: Numbers, the ids of keys, or text that has not been encoded yet.
 Column = Ints | pl.Series
+Result = TypeVar("Result")
 
 
 class Rows(LazyColumns):
@@ -46,7 +48,10 @@ class Rows(LazyColumns):
         """Gives the rows at these indexes. Each column is gathered when it is first read."""
 
         def load(name: str) -> Column:
-            return (self._raw[name] if name in self._raw else self.stored(name))[places]
+            column = self._raw[name] if name in self._raw else self.stored(name)
+            if isinstance(column, pl.Series) or isinstance(places, slice):
+                return column[places]
+            return gathered(column, places)
 
         return Rows(self.dictionaries, self._count(places), self.names, load)
 
@@ -61,7 +66,14 @@ class Rows(LazyColumns):
     def with_visits(self, visits: VisitTable) -> "Rows":
         """Gives the same rows, which look up their visits in this table."""
         (dictionaries := copy(self.dictionaries)).visits = visits
-        return Rows(dictionaries, self.height, self.names, self.stored)
+        return Rows(dictionaries, self.height, self.names - {ANY_VISIT}, self.stored)
+
+    def shared(self, make: Callable[["Rows"], Result]) -> Result:
+        """Gives `make(self)`, which is worked out once for all the aggregators that need it."""
+        if make not in self._shared:
+            self._shared[make] = make(self)
+        result: Result = self._shared[make]
+        return result
 
     def _count(self, places: Ints | slice) -> int:
         return len(range(self.height)[places]) if isinstance(places, slice) else len(places)

@@ -3,19 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 import polars as pl
 
-from aggregators.columns.arrays import Ints, Mask, distinct, extent, narrowed, run_starts
+from aggregators.columns.arrays import Ints, as_uint32, distinct, extent, narrowed, run_starts
 from aggregators.columns.dictionary import UNKNOWN, Dictionary
-from logtop.native.arrow import numbers
 from logtop.native.library import call
 
 #: `entry.F`, `exit.F` and `first.F` are the field F of a visit's first or last page view, or of its visitor's first.
 ENTRY, EXIT, FIRST = "entry", "exit", "first"
-#: The states of a visit. A closed one is not expected to change.
-OPEN, CLOSED, CLOSED_BOUNCE = range(3)
 
 
 def split_attribute(name: str) -> tuple[str, str]:
@@ -59,9 +57,30 @@ class Paths:
         return {column.name: column.to_numpy() for column in found.sort("row")}
 
 
+class VisitLookup(Protocol):
+    """Finds the visit of a request, and what is known of a visit. A visit goes by its number, and 0 stands for none."""
+
+    @property
+    def paths(self) -> Paths | None:
+        """Every page view, if some field needs them."""
+
+    @property
+    def closed_before(self) -> int:
+        """A visit that ended before this time is not expected to change."""
+
+    def numbers_of(self, visitors: Ints, times: Ints, milliseconds: Ints) -> Ints:
+        """Finds the visit of each request: that of its visitor's latest page view, if that is within the gap."""
+
+    def first_numbers(self, visitors: Ints) -> Ints:
+        """Finds the first visit of each visitor."""
+
+    def at(self, name: str, numbers: Ints) -> Ints:
+        """Gives one of the `VisitTable.facts` of these visits, and 0 where there is no visit."""
+
+
 @dataclass(frozen=True, eq=False)
 class VisitTable:
-    """One row for each visit, sorted by visitor and then by time. A visit's *place* is its index plus 1."""
+    """A `VisitLookup` with one row for each visit, sorted by visitor and then by time."""
 
     visitors: Ints
     starts: Ints
@@ -77,51 +96,45 @@ class VisitTable:
     #: The longest pause within a visit, in seconds.
     gap: int
     paths: Paths | None = None
-    #: A visit that ended before this time is not expected to change.
     closed_before: int = 0
 
-    def ranges_of(self, visitors: Ints) -> tuple[Ints, Ints]:
-        """Gives the index of each visitor's first visit, and the index after its last."""
-        if 16 * len(self.visitors) < extent(self.visitors[-1:]):  # a few visitors among many
-            return self.visitors.searchsorted(visitors), self.visitors.searchsorted(visitors, "right")
-        visitors, firsts = visitors.astype(np.intp), self._firsts
-        return firsts.take(visitors, mode="clip"), firsts[1:].take(visitors, mode="clip")
-
-    def places_of(self, visitors: Ints, times: Ints, milliseconds: Ints, is_wanted: Mask) -> Ints:
-        """Finds the visit of each wanted request: that of its visitor's latest page view, if that is within the gap.
-
-        It gives the place of that visit, and UNKNOWN for all other rows.
-        """
+    def numbers_of(self, visitors: Ints, times: Ints, milliseconds: Ints) -> Ints:
+        """Finds the visit of each request: that of its visitor's latest page view, if that is within the gap."""
         # A search among one visitor's visits takes few steps, where one among all visits would take twenty.
-        found, highs = (each.astype(np.int32, copy=False) for each in self.ranges_of(visitors))
-        highs *= is_wanted
-        columns = (np.ascontiguousarray(each, np.uint32) for each in (self.starts, self.ends))
-        start_ms = np.ascontiguousarray(self.start_ms, np.uint16)
-        call("find_visits", *columns, start_ms, self.gap, found, highs, numbers(times), numbers(milliseconds))
-        return found.view(np.uint32)
+        found, *rows = map(as_uint32, (*self._ranges_of(visitors), times, milliseconds))
+        columns = (
+            *map(as_uint32, (self.starts, self.ends, self.numbers)),
+            np.ascontiguousarray(self.start_ms, np.uint16),
+        )
+        call("find_visits", *columns, self.gap, found, *rows, len(found))
+        return found
 
-    def first_places(self, visitors: Ints) -> Ints:
-        """Gives the place of each visitor's first visit, or UNKNOWN if it has none."""
-        low, high = self.ranges_of(visitors)
-        return np.where(high > low, low + 1, UNKNOWN)
+    def first_numbers(self, visitors: Ints) -> Ints:
+        """Finds the first visit of each visitor."""
+        low, high = self._ranges_of(visitors)
+        found, is_known = np.zeros(len(visitors), np.uint32), high > low
+        found[is_known] = self.numbers[low[is_known]]
+        return found
 
-    def at(self, name: str, places: Ints) -> Ints:
-        """Gives an attribute of the visits at these places, their `number`, `state` or `returning`.
+    def facts(self) -> dict[str, Ints]:
+        """Gives the attributes of each visit, its `end`, `seconds` and `views`, and whether it is `returning`.
 
         The last is 1 for a visitor's first visit, and 2 for a later one.
         """
-        return self._by_place[name].take(places)
+        lengths = {"end": self.ends, "seconds": self.ends - self.starts, "views": self.views}
+        return {**self.attributes, **lengths, "returning": np.uint8(2) - run_starts(self.visitors)}
 
-    def lengths_of(self, numbers: Ints) -> tuple[Ints, Ints]:
-        """Gives the seconds and the page views of the visits with these numbers."""
-        order, ordered = self._by_number
-        indexes = order[ordered.searchsorted(numbers.astype(ordered.dtype))]
-        return self.ends[indexes] - self.starts[indexes], self.views[indexes]
+    def at(self, name: str, numbers: Ints) -> Ints:
+        """Gives one of the `facts` of these visits, and 0 where there is no visit."""
+        ordered, facts = self._by_number
+        return facts[name].take(numbers if ordered is None else ordered.searchsorted(numbers))
 
-    @cached_property
-    def _by_number(self) -> tuple[Ints, Ints]:
-        order = np.argsort(self.numbers, kind="stable").astype(np.uint32)
-        return order, self.numbers[order]
+    def _ranges_of(self, visitors: Ints) -> tuple[Ints, Ints]:
+        """Gives the index of each visitor's first visit, and the index after its last."""
+        if 16 * max(len(self.visitors), len(visitors)) < extent(self.visitors[-1:]):  # a few visitors among many
+            return self.visitors.searchsorted(visitors), self.visitors.searchsorted(visitors, "right")
+        visitors, firsts = visitors.astype(np.intp), self._firsts
+        return firsts.take(visitors, mode="clip"), firsts[1:].take(visitors, mode="clip")
 
     @cached_property
     def _firsts(self) -> Ints:
@@ -129,9 +142,12 @@ class VisitTable:
         return np.append(0, np.cumsum(np.bincount(self.visitors, minlength=1))).astype(np.int32)
 
     @cached_property
-    def _by_place(self) -> dict[str, Ints]:
-        columns = {**self.attributes, "number": self.numbers, "returning": np.uint8(2) - run_starts(self.visitors)}
-        closed = np.where(self.views == 1, np.uint8(CLOSED_BOUNCE), np.uint8(CLOSED))
-        columns["state"] = np.where(self.ends < self.closed_before, closed, np.uint8(OPEN))
-        # They are read in no order, so the less memory they take, the more of it is in the processor's cache.
-        return {name: np.insert(narrowed(each, extent(each)), 0, UNKNOWN) for name, each in columns.items()}
+    def _by_number(self) -> tuple[Ints | None, dict[str, Ints]]:
+        """The numbers in order, unless they are simply those from 0 up; and the facts in that order."""
+        ordered = None if extent(self.numbers) <= len(self.numbers) + 1 else np.append(0, np.sort(self.numbers))
+        places = self.numbers if ordered is None else ordered.searchsorted(self.numbers)
+        facts = {}
+        for name, column in self.facts().items():
+            facts[name] = np.zeros(len(column) + 1, (column := narrowed(column, extent(column))).dtype)
+            facts[name][places] = column
+        return ordered, facts

@@ -61,10 +61,11 @@ class Visits(VisitTable):
 
         A visitor's visits become one if they overlap or lie within the gap. It keeps the lowest of their numbers.
         """
-        visits = cls._stacked(parts)._merged(dictionaries)
+        visits = cls.stacked(parts)._merged(dictionaries)
         if last_number is not None:
+            # Numbered by time, the visits of neighbouring requests are near each other in memory, and quick to read.
             new = np.flatnonzero(visits.numbers == 0)
-            visits.numbers[new] = last_number + 1 + np.arange(len(new))
+            visits.numbers[new[_order_of(visits.starts[new])]] = last_number + 1 + np.arange(len(new))
         return visits
 
     def of_visitors(self, visitors: Ints) -> "Visits":
@@ -75,7 +76,7 @@ class Visits(VisitTable):
         """Gives a table in which the visitors that `newer` has have only the visits that they have there."""
         is_kept = np.ones(len(self.visitors) + len(newer.visitors), np.bool_)
         is_kept[self._indexes_of(newer.visitors[run_starts(newer.visitors)])] = False
-        order = np.argsort((both := self._stacked([self, newer])).visitors, kind="stable")
+        order = np.argsort((both := self.stacked([self, newer])).visitors, kind="stable")
         return both._take(order[is_kept[order]])
 
     def to_frames(self, dictionaries: Dictionaries) -> list[pl.DataFrame]:
@@ -112,7 +113,8 @@ class Visits(VisitTable):
         return cls(ids, ids, ids, within, within, ids, ids, dict.fromkeys(rule.attributes, ids), rule.gap)
 
     @classmethod
-    def _stacked(cls, parts: Sequence[VisitTable]) -> "Visits":
+    def stacked(cls, parts: Sequence[VisitTable]) -> "Visits":
+        """Puts some tables one after another. The result is unsorted until it has been `joined`."""
         columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS}
         attributes = {name: np.concatenate([part.attributes[name] for part in parts]) for name in parts[0].attributes}
         some = [part.paths for part in parts if part.paths]
@@ -130,7 +132,7 @@ class Visits(VisitTable):
     def _merged(self, dictionaries: Dictionaries) -> "Visits":
         if not len(self.visitors):
             return self
-        parts = self._take(np.argsort(pack(self.visitors, self.starts), kind="stable"))  # fast on sorted runs
+        parts = self._take(_order_of(pack(self.visitors, self.starts)))
         visitors, starts, ends = parts.visitors, parts.starts, parts.ends
         # With the visitor in the high bits, the running maximum is the latest end so far of this visitor alone.
         is_first = run_starts(visitors)
@@ -157,6 +159,11 @@ class Visits(VisitTable):
         numbers = np.minimum.reduceat(parts.numbers + np.uint32(LOW_HALF), firsts) + np.uint32(1)
         columns = visitors[firsts], first_times, last_times, start_ms, end_ms, views, numbers
         return Visits(*columns, attributes, self.gap, self.paths)
+
+
+def _order_of(values: Ints) -> Ints:
+    """Gives the indexes that sort some numbers, in less than half the time that NumPy takes."""
+    return pl.Series(values).arg_sort().to_numpy().astype(np.intp)
 
 
 def _owner(column: str) -> str:

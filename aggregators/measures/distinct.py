@@ -156,7 +156,7 @@ class Distinct(Aggregator[VisitorSets]):
     def of_summary(self, arrays: Mapping[str, Ints]) -> VisitorSets:
         """Rebuilds a state that can count only the keys with saved bitmaps, and keys that are new."""
         bitmaps, present = Bitmaps(arrays["key"], arrays["bits"]), arrays["present"] != 0
-        return VisitorSets([], 0, len(present) - 1, 8 * bitmaps.bits.shape[1], bitmaps=bitmaps, summarised=present)
+        return VisitorSets([], 0, len(present) - 1, 8 * arrays["bits"].shape[1], bitmaps=bitmaps, summarised=present)
 
 
 class Viewers(Distinct):

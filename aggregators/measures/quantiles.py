@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from aggregators.columns.arrays import Ints, Mask, distinct, extent, narrowed, pack
+from aggregators.columns.arrays import Ints, Mask, as_uint32, distinct, extent, narrowed, pack
 from aggregators.columns.fields import NO_DURATION
 from aggregators.columns.rows import Rows
 from aggregators.measures.contract import Aggregator
 from aggregators.measures.histogram import Histogram, Run
-from logtop.native.arrow import numbers
 from logtop.native.library import call
 
 PERCENTS = (50, 95, 99, 100)
@@ -78,7 +77,9 @@ def _pairs_of(keys: Ints, pairs: list[tuple[Ints, Ints]]) -> Histogram:
     rows_of_keys[keys] = np.arange(1, len(keys) + 1)
     for seen, durations in pairs:
         long, table = np.empty(len(seen), np.int64), (counts, width, rows_of_keys, len(rows_of_keys))
-        others.append(long[: call("count_pairs", *table, numbers(seen), numbers(durations), long)].copy())
+        others.append(
+            long[: call("count_pairs", *table, as_uint32(seen), as_uint32(durations), len(seen), long)].copy()
+        )
     rows, short = np.nonzero(counts[1:])
     return Histogram([*others], [Run(pack(keys[rows], short), np.append(0, np.cumsum(counts[rows + 1, short])))])
 

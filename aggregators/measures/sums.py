@@ -6,11 +6,10 @@ from itertools import zip_longest
 
 import numpy as np
 
-from aggregators.columns.arrays import Ints, constant, distinct, extent, grown
+from aggregators.columns.arrays import Ints, as_uint32, constant, distinct, extent, grown
 from aggregators.columns.fields import Kind, field_named
 from aggregators.columns.rows import Rows
 from aggregators.measures.contract import ALL, Aggregator
-from logtop.native.arrow import numbers
 from logtop.native.library import call
 
 _SUM_LIMIT = 9.2e18
@@ -62,8 +61,9 @@ class Tally:
         for ids, amounts in self.pending:
             assert len(amounts) == len(ids)
             self._touch(ids)
-            row = 0
-            while (row := call("add_at", self.sums, len(self.sums), numbers(ids), numbers(amounts), row)) < len(ids):
+            step = int(amounts.strides != (0,))
+            row, columns = 0, (as_uint32(ids), np.ascontiguousarray(amounts if step else amounts[:1], np.int64), step)
+            while (row := call("add_at", self.sums, len(self.sums), *columns, row, len(ids))) < len(ids):
                 self.sums = grown(self.sums, extent(ids))
         self.pending = []
         return self
@@ -73,9 +73,13 @@ class Tally:
         self.sums = grown(self.compact().sums, extent(ids))
         return self.sums[ids]
 
-    def present(self) -> Ints:
-        """Gives the ids whose sum is not zero."""
-        return np.flatnonzero(self.compact().sums)
+    def present(self, *others: "Tally") -> Ints:
+        """Gives the ids whose sum is not zero, here or in one of the others."""
+        columns = [each.compact().sums for each in (self, *others)]
+        is_present = np.zeros(max(map(len, columns)), np.bool_)
+        for sums in columns:
+            is_present[: len(sums)] |= sums != 0
+        return np.flatnonzero(is_present)
 
     def without(self, part: "Tally") -> "Tally":
         """Subtracts another tally, into a new one."""
@@ -132,7 +136,7 @@ class Tallies:
 
     def columns(self) -> dict[str, Ints]:
         """Lists the ids that have any sum, with all of theirs."""
-        ids = distinct(np.concatenate([np.zeros(0, np.int64), *(each.present() for each in self.tallies)]))
+        ids = Tally().present(*self.tallies)
         return {"key": ids} | {f"sum {number}": each.of(ids) for number, each in enumerate(self.tallies)}
 
     def _paired(self, other: "Tallies") -> Iterator[tuple[Tally | None, Tally | None]]:

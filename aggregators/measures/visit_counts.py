@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
-from aggregators.columns.arrays import LOW_HALF, Ints, Mask, constant, distinct, pack
+from aggregators.columns.arrays import LOW_HALF, Ints, Mask, as_uint32, constant, distinct, gathered, pack
 from aggregators.columns.rows import Rows
-from aggregators.columns.visit_table import CLOSED, CLOSED_BOUNCE, OPEN, VisitTable
+from aggregators.columns.visit_table import VisitLookup, VisitTable
 from aggregators.measures.contract import Aggregator
 from aggregators.measures.histogram import Histogram, Run
 from aggregators.measures.sums import Tallies
+from logtop.native.library import call
 
 #: The columns of the result.
 VISITS, SECONDS, BOUNCES = range(3)
-_Lengths = Callable[[Ints], tuple[Ints, Ints]]
+#: Rows are grouped among about so many visits at a time.
+_MOST_SLOTS = 1 << 16
 
 
 @dataclass
@@ -25,10 +28,11 @@ class VisitSet:
     views: Histogram = field(default_factory=Histogram)
     #: The same pairs without their counts, for visits that ended before the time `closed_before`. They may repeat.
     closed: list[Ints] = field(default_factory=list)
-    #: The sums of visits that need no pairs: those that were counted in another process, and closed bounces.
+    #: The sums of visits that need no pairs. They were counted in another process, or are closed and came in one batch
+    #: with one key.
     counted: Tallies = field(default_factory=Tallies)
-    #: Set until the pairs are summed up: gives the seconds and the page views of visits.
-    lengths_of: _Lengths | None = None
+    #: Set until the pairs are summed up: gives the sums of some pairs.
+    sums_of: Callable[[Ints], Tallies] | None = None
     closed_before: int = 0
     _sums: Tallies = field(default_factory=Tallies)
 
@@ -37,15 +41,15 @@ class VisitSet:
         self.views.merge(other.views)
         self.closed += other.closed
         self.counted.merge(other.counted)
-        self.lengths_of = other.lengths_of or self.lengths_of
+        self.sums_of = other.sums_of or self.sums_of
         self.closed_before = max(self.closed_before, other.closed_before)
         return self
 
     def sums(self) -> Tallies:
         """Gives the visits, their seconds and the bounces of each key, but for those in `counted`."""
-        if lengths_of := self.lengths_of:
-            self.closed, self.lengths_of = [distinct(np.concatenate(self.closed))], None
-            self._sums = _sums_of(_pairs(self.views.whole()), lengths_of).merge(_sums_of(self.closed[0], lengths_of))
+        if sums_of := self.sums_of:
+            self.closed, self.sums_of = [distinct(np.concatenate(self.closed))], None
+            self._sums = sums_of(_pairs(self.views.whole())).merge(sums_of(self.closed[0]))
         return self._sums
 
 
@@ -53,10 +57,25 @@ def _pairs(views: Run) -> Ints:
     return views.values[views.counts > 0]
 
 
-def _sums_of(pairs: Ints, lengths_of: _Lengths, sign: int = 1) -> Tallies:
-    seconds, page_views = lengths_of(pairs >> 32)
-    amounts = constant(sign, len(pairs)), sign * seconds.astype(np.int64), sign * (page_views == 1)
-    return Tallies.of_amounts(pairs & LOW_HALF, amounts)
+class _Groups:
+    """The page views among some rows, grouped by visit. A visit is nearly always one group, but may be several.
+
+    Most dimensions have one key for a whole visit. They are counted from the groups, which all of them share.
+    """
+
+    def __init__(self, rows: Rows) -> None:
+        visits, numbers = rows.dictionaries.visits, as_uint32(rows["_visit"])
+        assert visits
+        slots = np.zeros(min(_MOST_SLOTS, 1 << rows.height.bit_length()), np.int64)
+        self.of_rows, firsts, sizes = (np.empty(rows.height + spare, np.int64) for spare in (0, 2, 2))
+        count = call("group_visits", numbers, rows.height, slots, len(slots), self.of_rows, firsts, sizes)
+        #: For each group: its first row, how many rows it has, and its visit. Group 0 only stands for the other rows.
+        self.firsts, self.sizes = firsts[:count], sizes[:count]
+        self.firsts[0], self.sizes[0] = 0, -1
+        self.visits = numbers.take(self.firsts)
+        self.is_closed = visits.at("end", self.visits) < visits.closed_before
+        #: It is closed and has all its visit's page views, so that nothing more can come for it.
+        self.is_whole = self.is_closed & (self.sizes == visits.at("views", self.visits))
 
 
 @dataclass(frozen=True)
@@ -68,7 +87,7 @@ class VisitCount(Aggregator[VisitSet]):
 
     #: Without the seconds, a watch need not go through all the keys of a visit each time that the visit grows.
     has_seconds: bool = False
-    reads = ("_visit", "_visit_state")
+    reads = ("_visit",)
 
     def empty(self) -> VisitSet:
         """Gives a state with no visits."""
@@ -80,44 +99,54 @@ class VisitCount(Aggregator[VisitSet]):
 
     def map(self, rows: Rows) -> VisitSet:
         """Records the visits that these rows belong to. There are none until the visits have been formed."""
-        if not (visits := rows.dictionaries.visits):
+        if not (visits := rows.dictionaries.visits) or not rows.height:
             return VisitSet()
-        places = np.flatnonzero(self.counts(rows))
-        keys, states = self.keys_of(rows)[places], rows["_visit_state"][places]
-        ones = constant(1, len(bounces := keys[states == CLOSED_BOUNCE]))
-        counted = Tallies.of_amounts(bounces, [ones, constant(0, len(bounces)), ones])
-        pairs = pack(rows["_visit"][places], keys)
-        views, closed = Histogram([pairs[states == OPEN]]), [distinct(pairs[states == CLOSED])]
-        return VisitSet(views, closed, counted, self._lengths(visits), visits.closed_before)
+        groups, keys = rows.shared(_Groups), self.keys_of(rows)
+        first_keys, sizes, is_whole = gathered(keys, groups.firsts), groups.sizes, groups.is_whole
+        # A row whose key is not that of its group's first row is counted by itself.
+        is_odd = (keys != first_keys.take(groups.of_rows)) & self.counts(rows) if self.dimension else []
+        if len(odd := np.flatnonzero(is_odd)):
+            sizes = sizes - np.bincount(groups.of_rows[odd], minlength=len(sizes))
+            is_whole = is_whole & (sizes == groups.sizes)
+        whole, rest = np.flatnonzero(is_whole), np.flatnonzero(~is_whole)[1:]
+        counted = self._sums_of(visits, groups.visits.take(whole), gathered(first_keys, whole))
+        of_groups, is_closed = pack(groups.visits[rest], first_keys[rest]), groups.is_closed[rest]
+        of_rows, is_row_closed = pack(rows["_visit"][odd], keys[odd]), groups.is_closed[groups.of_rows[odd]]
+        views = Histogram([of_rows[~is_row_closed]], [Run.of(of_groups[~is_closed], sizes[rest[~is_closed]])])
+        closed = distinct(np.append(of_groups[is_closed], of_rows[is_row_closed]))
+        return VisitSet(views, [closed], counted, partial(self._sums_of_pairs, visits), visits.closed_before)
 
     def revised(self, state: VisitSet, gone: Rows, come: Rows) -> VisitSet | None:
         """Takes the visits that may have changed out of the sums, and puts them back as they are now."""
-        before, after, sums = gone.dictionaries.visits, come.dictionaries.visits, state.sums()
-        assert before and after
+        before, after = gone.dictionaries.visits, come.dictionaries.visits
+        assert isinstance(before, VisitTable) and isinstance(after, VisitTable)
+        if state.sums_of:  # its pairs were not summed up in time, and their visits have changed since
+            return None
         closed = pack(before.numbers, before.views)[before.ends < state.closed_before]
         if np.isin(closed >> 32, gone["_visit"]).any() or not np.isin(closed, pack(after.numbers, after.views)).all():
             return None
 
         # A visit that has got longer, or is no bounce any more, changes the sums of all its keys.
-        now = np.flatnonzero(np.isin(after.numbers, before.numbers))
-        (seconds, views), is_same = before.lengths_of(after.numbers[now]), np.zeros(len(after.numbers), np.bool_)
-        is_same[now] = (views == 1) == (after.views[now] == 1)
-        is_same[now] &= (seconds == (after.ends - after.starts)[now]) | (not self.has_seconds)
-        visits = np.setdiff1d(np.union1d(before.numbers, after.numbers), after.numbers[is_same]).astype(np.int64)
+        kept = np.intersect1d(before.numbers, after.numbers, assume_unique=True)
+        is_same = (before.at("views", kept) == 1) == (after.at("views", kept) == 1)
+        is_same &= (before.at("seconds", kept) == after.at("seconds", kept)) | (not self.has_seconds)
+        visits = np.setdiff1d(np.union1d(before.numbers, after.numbers), kept[is_same]).astype(np.int64)
         less, more = self.map(gone).views, self.map(come).views
         pairs = np.union1d(less.whole().values, more.whole().values)
         pairs = pairs[~np.isin(pairs >> 32, visits)]
         ranges = np.append(visits << 32, pairs), np.append(visits + 1 << 32, pairs + 1)
-        sums.merge(_sums_of(_pairs(state.views.within(*ranges)), self._lengths(before), -1))
+        state.sums().merge(self._sums_of_pairs(before, _pairs(state.views.within(*ranges)), -1))
         state.views = state.views.without(less).merge(more)
-        sums.merge(_sums_of(_pairs(state.views.within(*ranges)), self._lengths(after)))
+        state.sums().merge(self._sums_of_pairs(after, _pairs(state.views.within(*ranges))))
         return state
 
-    def _lengths(self, visits: VisitTable) -> _Lengths:
-        def views_alone(numbers: Ints) -> tuple[Ints, Ints]:
-            return constant(0, len(numbers)), visits.lengths_of(numbers)[1]
+    def _sums_of_pairs(self, visits: VisitLookup, pairs: Ints, sign: int = 1) -> Tallies:
+        return self._sums_of(visits, pairs >> 32, pairs & LOW_HALF, sign)
 
-        return visits.lengths_of if self.has_seconds else views_alone
+    def _sums_of(self, visits: VisitLookup, numbers: Ints, keys: Ints, sign: int = 1) -> Tallies:
+        seconds = sign * visits.at("seconds", numbers).astype(np.int64) if self.has_seconds else constant(0, 0)
+        bounces = np.int8(sign) * (visits.at("views", numbers) == 1)
+        return Tallies.of_amounts(keys, [constant(sign, len(keys)), seconds, bounces])
 
     def result(self, state: VisitSet, keys: Ints) -> Ints:
         """Gives a row for each key, with the columns VISITS, SECONDS and BOUNCES."""

@@ -11,7 +11,7 @@ import polars as pl
 
 from aggregators.columns.arrays import Ints, Mask, extent, grown
 from aggregators.columns.dictionary import Dictionary
-from aggregators.columns.fields import MILLISECOND, NO_TIME
+from aggregators.columns.fields import ANY_VISIT, MILLISECOND, NO_TIME
 from aggregators.columns.rows import Rows
 from aggregators.columns.visits import one_each
 from aggregators.measures.catalog import Measure
@@ -124,7 +124,7 @@ class Funnel(Aggregator[Hits]):
     def fields(self) -> tuple[str, ...]:
         """The fields that its steps test, and those that say when and in which visit a request was."""
         tested = (name for step in self.steps for name in Selection(step).fields)
-        return ("_any_visit", "time", "clock", MILLISECOND, *tested, *filter(None, [self.dimension]))
+        return (ANY_VISIT, "time", "clock", MILLISECOND, *tested, *filter(None, [self.dimension]))
 
     def empty(self) -> Hits:
         """Gives a state with no requests."""
@@ -132,7 +132,7 @@ class Funnel(Aggregator[Hits]):
 
     def counts(self, rows: Rows) -> Mask:
         """Marks the requests that are in a visit and pass some step."""
-        marks: Mask = (self.passed(rows) != 0) & (rows["_any_visit"] != 0)
+        marks: Mask = (self.passed(rows) != 0) & (rows[ANY_VISIT] != 0)
         return marks
 
     def map(self, rows: Rows) -> Hits:
@@ -142,7 +142,7 @@ class Funnel(Aggregator[Hits]):
         steps = self.passed(rows)
         hits = rows.take(places := np.flatnonzero((steps != 0) & (rows["time"] != NO_TIME)))
         times = hits["time"].astype(np.int64) * 1000 + hits[MILLISECOND]
-        columns = hits["_any_visit"], times, steps[places], self.keys_of(hits).astype(np.uint32)
+        columns = hits[ANY_VISIT], times, steps[places], self.keys_of(hits).astype(np.uint32)
         dictionary = rows.dictionaries.dictionary(self.dimension) if self.dimension else None
         return Hits([tuple(column[columns[0] != 0] for column in columns)], dictionary=dictionary)
 

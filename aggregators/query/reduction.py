@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from aggregators.columns.arrays import Ints, Mask, distinct
+from aggregators.columns.arrays import Ints, Mask
 from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.pairs import PairDictionary, parts_of
 from aggregators.columns.rows import Rows
@@ -124,9 +124,7 @@ class Reduction:
         if is_incremental and touched is not None and top_n and top_n.table == table:
             ids = top_n.update(touched, score, dictionary)
         else:
-            ids = counts.present()
-            if baseline:
-                ids = distinct(np.concatenate([ids, baseline.state(Sum(table.dimension)).present()]))
+            ids = counts.present(baseline.state(Sum(table.dimension))) if baseline else counts.present()
             if table.omitted:
                 omitted = self.dictionaries.dictionary(parts_of(table.dimension)[0]).ids_of(table.omitted)
                 firsts = dictionary.part_ids(ids)[0] if isinstance(dictionary, PairDictionary) else ids
@@ -146,7 +144,7 @@ class Reduction:
 
     def contenders(self, table: Table, later: "Reduction") -> Ints:
         """Gives the keys that the table shows once the `later` rows are added, and those that are close behind."""
-        ids = distinct(np.concatenate([each.state(Sum(table.dimension)).present() for each in (self, later)]))
+        ids: Ints = self.state(Sum(table.dimension)).present(later.state(Sum(table.dimension)))
         ranked_by = (table.sort, *(test.measure for test in table.having))
         is_selected = table.having or table.omitted
         if not table.top or is_selected or any(name != "key" and not measure_named(name).adds_up for name in ranked_by):

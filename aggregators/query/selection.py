@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from aggregators.columns.arrays import Ints, Mask
+from aggregators.columns.arrays import Ints, Mask, constant
 from aggregators.columns.fields import NO_TIME
 from aggregators.columns.moments import Moment, begins_a_month, month_number, month_start, reading, spell
 from aggregators.columns.rows import Column, Rows
@@ -57,14 +57,20 @@ class Selection:
     def apply(self, rows: Rows) -> Rows:
         """Keeps the rows that it selects."""
         rows = self.outer.apply(rows) if self.outer else rows
-        for moment, compare in ((self.since, operator.ge), (self.until, operator.lt)):
-            if moment:
-                time = rows["time"]
-                limit = moment.utc(rows["clock"].astype(np.int64) if moment.is_local else 0)
-                rows = _keep(rows, compare(time, limit) & (time != NO_TIME))
+        if self.since or self.until:
+            rows = _keep(rows, self._are_in_range(rows))
         for condition in self.conditions:
             rows = _keep(rows, condition.mask(rows))
         return _shifted(rows, self.shift, self.months) if self.shift else rows
+
+    def _are_in_range(self, rows: Rows) -> Mask:
+        time, is_in_range = rows["time"], np.not_equal(rows["time"], NO_TIME)
+        for moment, compare in ((self.since, operator.ge), (self.until, operator.lt)):
+            if moment:
+                clock = rows["clock"] if moment.is_local else constant(0, 1)
+                is_one_clock = len(clock) and clock.strides == (0,)
+                is_in_range &= compare(time, moment.utc(int(clock[0]) if is_one_clock else clock.astype(np.int64)))
+        return is_in_range
 
     def before(self, end: int, utc_offset: int) -> "Selection":
         """Gives the selection to compare with: the equal span just before, or as many calendar months.

@@ -7,7 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from aggregators.columns.fields import AMOUNTS, PARAMETER_PREFIX, base_of, field_named, with_sources
+from aggregators.columns.fields import (
+    AMOUNTS,
+    FIRST_VISIT,
+    PARAMETER_PREFIX,
+    base_of,
+    field_named,
+    with_sources,
+)
 from aggregators.columns.keys import valid_text
 from aggregators.columns.moments import is_time_of_day, parse_when
 from aggregators.measures.spans import IDLE, Span
@@ -90,7 +97,7 @@ def on_the_last_day(selection: Selection, arguments: Arguments, log: Span) -> Se
 def earliest_needed(options: Options, *, finds_changes: bool = False) -> float | None:
     """Returns the Unix time before which no request can affect the answer, or None if any may."""
     read = with_sources(options.named_fields, options.definitions)
-    if not options.selection.since or not read.isdisjoint(("returning", "_first_place")):
+    if not options.selection.since or not read.isdisjoint(("returning", FIRST_VISIT)):
         return None
     since = Plan(options).period(np.array(_WIDEST_UTC_OFFSETS))[0]
     if options.rules:

@@ -13,7 +13,14 @@ import numpy as np
 from aggregators.columns.arrays import Ints, Mask, distinct, run_starts
 from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.dictionary import UNKNOWN
-from aggregators.columns.fields import MILLISECOND, ROW, field_named, may_be_in_a_visit, with_sources
+from aggregators.columns.fields import (
+    ANY_VISIT,
+    MILLISECOND,
+    ROW,
+    field_named,
+    may_be_in_a_visit,
+    with_sources,
+)
 from aggregators.columns.rows import Rows
 from aggregators.columns.timestamps import DAY
 from aggregators.columns.visits import VisitRule
@@ -185,7 +192,7 @@ class Plan:
         """Marks the rows whose visit matters. Most fields of visits are of page views alone."""
         if (steps := self.options.steps) and not self.options.needs_visits(self.options.filtered_fields):
             return np.not_equal(Funnel(steps=steps).passed(rows), 0)
-        return np.not_equal(rows["visitor"], UNKNOWN) if "_place" in self._needed else may_be_in_a_visit(rows)
+        return np.not_equal(rows["visitor"], UNKNOWN) if ANY_VISIT in self._needed else may_be_in_a_visit(rows)
 
     @property
     def needs_every_line(self) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from aggregators.columns.arrays import Ints
-from aggregators.columns.fields import field_named, with_sources
+from aggregators.columns.fields import FIRST_VISIT, field_named, with_sources
 from aggregators.columns.moments import reading, zone_name
 from aggregators.columns.pairs import parts_of, split_keys
 from aggregators.columns.per_key import Derivation
@@ -223,7 +223,7 @@ class QueryResult(IngestReport):
         named = with_sources([*self.selection.fields, *query.selection.fields, *read], self.definitions)
         if self.site_note and "channel" in named and "channel" not in self.schema.own:
             yield self.site_note
-        if self.is_history_cut and self.log and not named.isdisjoint(("_first_place", "returning")):
+        if self.is_history_cut and self.log and not named.isdisjoint((FIRST_VISIT, "returning")):
             yield (
                 f"Requests from before {reading(self.kept_since, self.log.utc_offset):%Y-%m-%d %H:%M} are no longer"
                 " kept. Anyone who also came before then is taken for a new visitor"

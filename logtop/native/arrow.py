@@ -138,10 +138,3 @@ class _Lent:
 
     def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
         return _capsule(self._schema, b"arrow_schema", None), _capsule(self._array, b"arrow_array", None)
-
-
-def numbers(column: NDArray[np.integer[Any]]) -> NDArray[np.int64]:
-    """Describes a column of integers to a kernel. Keep the column alive until the kernel returns."""
-    return np.array(
-        [len(column), column.ctypes.data, column.strides[0], column.itemsize, column.dtype.kind == "i"], np.int64
-    )

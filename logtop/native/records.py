@@ -20,14 +20,6 @@ class Output(metaclass=Constants):
     HEIGHT, WIDTH, VIEWS, VALIDITY, SPARE, SPARE_BUFFER, SPARE_USED = range(7)
 
 
-class Numbers(metaclass=Constants):
-    """A column of integers that a kernel reads."""
-
-    HEIGHT, START, STRIDE, SIZE, IS_SIGNED = range(5)
-    #: A kernel that picks out some rows does so for this many at a time.
-    BATCH = 1024
-
-
 class Keys(metaclass=Constants):
     """A hash table of texts. The arena holds each key's id, size and text, and `STARTS` says where, for each id."""
 

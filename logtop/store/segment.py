@@ -6,7 +6,7 @@ import tempfile
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import filterfalse
 from threading import Lock
 
@@ -15,6 +15,7 @@ import polars as pl
 
 from aggregators.columns.arrays import Ints
 from aggregators.columns.dictionaries import Dictionaries
+from aggregators.columns.fields import ANY_VISIT
 from aggregators.columns.rows import Column, Rows
 from aggregators.measures.spans import Span, TimeBounds
 from logtop.store.columns import StoredRows, as_parquet, as_passing_frame, stays_text
@@ -96,7 +97,7 @@ class Segment:
         #: The Parquet file's bytes, or their start and size in the spill file.
         self._file: bytes | tuple[int, int] | None = None
         self._names_in_file = names
-        self._is_view: Ints | None = None
+        self._derived: dict[str, Ints] = {}
         self._lock = Lock()
 
     @classmethod
@@ -156,14 +157,20 @@ class Segment:
         return Rows(self._dictionaries, self.height, self._names, self._column)
 
     def rows_to_count(self) -> Rows:
-        """Gives the same, but keeps which rows are page views once that has been worked out, since it takes long."""
-        rows = self.rows()
-        return rows if isinstance(rows, StoredRows) else rows.with_column("_is_view", self._page_views)
+        """Gives the same, but keeps which rows are page views and which visit each is in, as both are slow to find."""
+        if not isinstance(rows := self.rows(), StoredRows):
+            for name in ("_is_view", ANY_VISIT):
+                rows = rows.with_column(name, partial(self._derive, name))
+        return rows
 
-    def _page_views(self) -> Ints:
-        if self._is_view is None:
-            self._is_view = self.rows().raw("_is_view")
-        return self._is_view
+    def forget_visits(self) -> None:
+        """Drops the visits that it has kept for its rows. Whoever changes those must call it."""
+        self._derived.pop(ANY_VISIT, None)
+
+    def _derive(self, name: str) -> Ints:
+        if (column := self._derived.get(name)) is None:
+            column = self._derived[name] = self.rows().raw(name)
+        return column
 
     def make_ready(self) -> None:
         """Loads its columns now, so that the next query need not wait for its file to be read."""
@@ -193,7 +200,7 @@ class Segment:
     def unload(self) -> None:
         """Frees the columns that it still has after `spill`."""
         assert self.spilled_to
-        self._columns, self._is_view = {}, None
+        self._columns, self._derived = {}, {}
 
     def moved(self, first_row: int, dictionaries: Dictionaries) -> "Segment":
         """Gives a copy for other dictionaries. It keeps only the Parquet file, in which keys are text and not ids."""

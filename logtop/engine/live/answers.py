@@ -208,7 +208,7 @@ class Answers:
             with_sources(fields, options.definitions)
         )
         if not tracker or tracker.rule != rule:
-            tracker = self._visits = VisitTracker(self.buffer, rule)
+            tracker = self._visits = VisitTracker(self.buffer, rule, self._spread)
         if not tracker.read_on(should_pause):
             return False
         if tracker.has_news:

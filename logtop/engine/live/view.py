@@ -1,10 +1,10 @@
 """The running aggregators of one selection."""
 
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import filterfalse, product
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from aggregators.columns.pairs import parts_of
 from aggregators.columns.rows import Rows
 from aggregators.measures.contract import Aggregator
 from aggregators.query.diagnosis import FilterDiagnosis
-from aggregators.query.reduction import Mapper, Reduction, map_rows
+from aggregators.query.reduction import Mapper, Reduction
 from aggregators.query.selection import Complement, Selection
 from logtop.engine.live.visit_tracker import VisitChange
 from logtop.engine.memory import size_of_arrays
@@ -297,22 +297,27 @@ class View:
         # Text that is not yet encoded may be huge, and would be unpacked all at once.
         if height < ROWS_TO_SPREAD * len(batch) and not any(map(stays_text, fields & batch[0].names)):
             batch = [Rows.concat(batch)]
-        by_dimension: dict[str | None, list[Aggregator[Any]]] = {}
-        for aggregator in aggregators:
-            by_dimension.setdefault(aggregator.dimension, []).append(aggregator)
+        spread = self._spread if height >= ROWS_TO_SPREAD else map
 
-        def count(group: list[Aggregator[Any]]) -> None:
-            for rows, aggregator in product(batch, group):
-                try:
-                    self.reduction.merge(map_rows([aggregator], rows) if aggregator not in self._failures else {})
-                except Exception as error:  # such as a sum past 64 bits, which spoils only the queries that ask for it
-                    self._failures[aggregator] = error
+        def mapped(rows: Rows) -> dict[Aggregator[Any], Any]:
+            states = {}
+            for aggregator in filterfalse(self._failures.__contains__, aggregators):
+                with self._noting_failure(aggregator):
+                    states[aggregator] = aggregator.map(rows)
+            return states
 
-        def derive(rows: Rows) -> None:
-            for name in {name for each in aggregators for name in each.fields} - {*filter(stays_text, rows.names)}:
-                with suppress(Exception):  # `count` meets it again, and knows whose failure it is
-                    rows.plain(name)
+        def merge(aggregator: Aggregator[Any]) -> None:
+            with self._noting_failure(aggregator):
+                for states in parts if aggregator not in self._failures else ():
+                    self.reduction.merge({aggregator: states.pop(aggregator)})
 
-        if len(batch) > 1:  # or each thread would work out the same columns at the same time
-            list(self._spread(derive, batch))
-        list((self._spread if height >= ROWS_TO_SPREAD else map)(count, by_dimension.values()))
+        # All aggregators map some rows on one thread, while the columns that they share are in its cache.
+        parts = list(spread(mapped, batch))
+        list(spread(merge, aggregators))
+
+    @contextmanager
+    def _noting_failure(self, aggregator: Aggregator[Any]) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # such as a sum past 64 bits, which spoils only the queries that ask for it
+            self._failures[aggregator] = error

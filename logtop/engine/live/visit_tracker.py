@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
-from threading import Lock
+from functools import reduce
+from itertools import islice
 
 import numpy as np
 
 from aggregators.columns.arrays import LOW_HALF, Ints, distinct, extent, grown, run_starts
-from aggregators.columns.fields import NEIGHBOURS, field_named, with_sources
+from aggregators.columns.fields import FIRST_VISIT, NEIGHBOURS, field_named, with_sources
 from aggregators.columns.moments import Moment
 from aggregators.columns.rows import Rows
 from aggregators.columns.visit_table import Paths
 from aggregators.columns.visits import VisitRule, Visits
 from aggregators.measures.pair_sets import RUN_RATIO
+from aggregators.query.reduction import Mapper
 from aggregators.query.selection import Selection
+from logtop.parse.pipeline import WORKERS
 from logtop.store.row_buffer import RowBuffer
 
 #: With more new or changed rows than this, counting afresh is as quick as revising the counts, and it can pause.
@@ -56,13 +59,13 @@ class VisitChange:
             return self.new_rows.take(slice(0))
         # For each visitor, the time from which its rows may have changed. That is usually its first new page view's.
         visitors, since = new.visitors[is_first := run_starts(new.visitors)], new.starts[is_first].astype(np.int64)
-        now = after.places_of(before.visitors, before.starts, before.start_ms, np.ones(len(before.views), np.bool_))
-        was, is_altered = np.arange(len(now)) + 1, np.zeros(len(now), np.bool_)
-        for name in {"number", *(field_named(each).attribute for each in fields), *({"returning"} & {*fields})} - {""}:
-            is_altered |= before.at(name, was) != after.at(name, now)
+        now = after.numbers_of(before.visitors, before.starts, before.start_ms)
+        is_altered = before.numbers != now
+        for name in {*(field_named(each).attribute for each in fields), *({"returning"} & {*fields})} - {""}:
+            is_altered |= before.at(name, before.numbers) != after.at(name, now)
         np.minimum.at(since, visitors.searchsorted(before.visitors[is_altered]), before.starts[is_altered])
-        if "_first_place" in fields:  # which is of all of a visitor's rows
-            old, now = before.first_places(visitors), after.first_places(visitors)
+        if FIRST_VISIT in fields:  # which is of all of a visitor's rows
+            old, now = before.first_numbers(visitors), after.first_numbers(visitors)
             names = (name for each in fields if (name := field_named(each).attribute).startswith("entry."))
             is_altered = np.logical_or.reduce([before.at(name, old) != after.at(name, now) for name in names])
             since[is_altered] = LOW_HALF - self.oldest[visitors[is_altered]].astype(np.int64)
@@ -85,30 +88,46 @@ class VisitChange:
 
 
 class VisitTracker:
-    """Adds a buffer's new page views to its visits, at a cost that depends on their visitors and not on all.
+    """The `VisitLookup` of a buffer. It adds new page views at a cost that depends only on their visitors."""
 
-    The buffer's dictionaries get the whole table from it when they need that, as when a new query counts all rows.
-    """
-
-    def __init__(self, buffer: RowBuffer, rule: VisitRule) -> None:
-        self.buffer, self.rule = buffer, rule
+    def __init__(self, buffer: RowBuffer, rule: VisitRule, spread: Mapper) -> None:
+        self.buffer, self.rule, self._spread = buffer, rule, spread
+        self.paths: Paths | None = None
+        self.closed_before = 0
         #: The tables get shorter and newer. A visitor's visits are those in the last one that has the visitor.
-        self._tables, self._lock = [Visits.none(rule)], Lock()
-        self._is_whole = False
-        self._paths: Paths | None = None
+        self._tables = [Visits.none(rule)]
+        #: Each of these columns is indexed by a visit's number.
+        self._facts: dict[str, Ints] = {name: grown(each, 1) for name, each in self._tables[0].facts().items()}
         self._last_number = self._next_row = self._settled_row = 0
         self._parts: list[Visits] = []
         #: For each visitor, how far the time of its oldest request is below LOW_HALF.
         self._oldest: Ints = np.zeros(0, np.uint32)
-        buffer.dictionaries.find_visits, buffer.numbers_rows = self._whole, rule.has_paths
+        buffer.dictionaries.visits, buffer.numbers_rows = self, rule.has_paths
+        self._forget_from(0)
+
+    def numbers_of(self, visitors: Ints, times: Ints, milliseconds: Ints) -> Ints:
+        """Finds the visit of each request."""
+        return reduce(_overlaid, (table.numbers_of(visitors, times, milliseconds) for table in self._tables))
+
+    def first_numbers(self, visitors: Ints) -> Ints:
+        """Finds the first visit of each visitor."""
+        return reduce(_overlaid, (table.first_numbers(visitors) for table in self._tables))
+
+    def at(self, name: str, numbers: Ints) -> Ints:
+        """Gives one of the facts of these visits."""
+        return self._facts[name].take(numbers)
 
     def read_on(self, should_pause: Callable[[], bool]) -> bool:
         """Collects the new page views. Returns False if it paused."""
-        for rows, end_row in self.buffer.selected(Selection(), self._next_row):
-            self._next_row = end_row
-            if rows:
-                self._parts.append(Visits.of(rows, self.rule))
-                self._note_times(rows)
+        unread = self.buffer.selected(Selection(), self._next_row)
+        while some := list(islice(unread, WORKERS)):
+            batches = [rows for rows, _ in some if rows]
+            spread = self._spread if some[-1][1] - self._next_row > _MOST_REVISED else map
+            self._parts += spread(lambda rows: Visits.of(rows, self.rule), batches)
+            for rows in batches if self.rule.attributes else ():
+                self._oldest = grown(self._oldest, extent(rows["visitor"]))
+                np.maximum.at(self._oldest, rows["visitor"], ~rows["time"].astype(np.uint32))
+            self._next_row = some[-1][1]
             if self._next_row < self.buffer.end_row and should_pause():
                 return False
         return True
@@ -121,42 +140,48 @@ class VisitTracker:
     def settle(self) -> VisitChange | None:
         """Joins the collected page views to the visits. Returns what that changed, unless it was too much to follow."""
         buffer, first_row, self._settled_row = self.buffer, self._settled_row, self._next_row
-        new, self._parts = Visits.joined([Visits.none(self.rule), *self._parts], buffer.dictionaries, None), []
+        new, self._parts = Visits.stacked([Visits.none(self.rule), *self._parts]), []
         if new.paths:
-            self._paths = new.paths.after(self._paths)
+            self.paths = new.paths.after(self.paths)
         is_revised = first_row and buffer.end_row - first_row <= _MOST_REVISED
         rows = Rows.concat(parts) if is_revised and (parts := list(buffer.replay(Selection(), first_row))) else None
         new, before = replace(new, paths=None), self._of_visitors(distinct(rows["visitor"] if rows else new.visitors))
         after = Visits.joined([before, new], buffer.dictionaries, self._last_number)
-        self._last_number = max(self._last_number, int(after.numbers.max(initial=0)))
-        self._add(after.of_visitors(distinct(new.visitors)) if rows else after)
+        if len(new.views):
+            self._add(after.of_visitors(distinct(new.visitors)) if rows else after)
+            # A request can only join a visit through an earlier page view, or see its visit take another's number.
+            renumbered = before.starts[~np.isin(before.numbers, after.numbers)]
+            self._forget_from(int(np.append(new.starts, renumbered).min()))
         if not rows or rows.height < buffer.end_row - first_row:  # some were dropped already
             return None
+        new = Visits.joined([new], buffer.dictionaries, None)
         return VisitChange(buffer, first_row, rows, before, after, new, self._oldest)
-
-    def _note_times(self, rows: Rows) -> None:
-        if self.rule.attributes:
-            self._oldest = grown(self._oldest, extent(rows["visitor"]))
-            np.maximum.at(self._oldest, rows["visitor"], ~rows["time"].astype(np.uint32))
 
     def _of_visitors(self, visitors: Ints) -> Visits:
         return _newest(table.of_visitors(visitors) for table in self._tables)
 
     def _add(self, table: Visits) -> None:
-        self._is_whole &= not len(table.views)
+        self._last_number = max(self._last_number, int(table.numbers.max()))
+        for name, column in table.facts().items():
+            self._facts[name] = grown(self._facts[name], self._last_number + 1)
+            self._facts[name][table.numbers] = column
+        # Lines are seldom late by a whole gap. The latest few visits may be dated wrongly.
+        ends = self._facts["end"][self._last_number : 0 : -(self._last_number // 10_000 + 1)]
+        self.closed_before = max(0, int(np.quantile(ends, 0.999, method="lower")) - 2 * table.gap)
         while self._tables and len(self._tables[-1].views) <= RUN_RATIO * len(table.views):
-            table = self._tables.pop().updated(table)
-        self._tables += [table] if len(table.views) or not self._tables else []
+            table = older.updated(table) if len((older := self._tables.pop()).views) else table
+        self._tables.append(table)
 
-    def _whole(self) -> Visits:
-        with self._lock:
-            if not self._is_whole:
-                table = _newest(self._tables)
-                # Lines are seldom late by a whole gap. The latest few visits may be dated wrongly.
-                latest = int(np.quantile(table.ends, 0.999, method="lower")) if len(table.ends) else 0
-                self._tables = [replace(table, paths=self._paths, closed_before=latest - 2 * table.gap)]
-                self._is_whole = True
-            return self._tables[0]
+    def _forget_from(self, time: int) -> None:
+        """Makes the requests from this time on look up their visits again."""
+        for segment in self.buffer.segments:
+            if not segment.span or segment.span.last >= time:
+                segment.forget_visits()
+
+
+def _overlaid(older: Ints, newer: Ints) -> Ints:
+    """A request that is in a visit stays in one, so a newer table that has none for it does not have its visitor."""
+    return np.where(newer, newer, older)
 
 
 def _newest(tables: Iterable[Visits]) -> Visits:

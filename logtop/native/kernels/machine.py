@@ -33,6 +33,10 @@ class Int32s(Int64s, Protocol):
     """A pointer to an array of 32-bit integers."""
 
 
+class UInt32s(Int64s, Protocol):
+    """A pointer to an array of unsigned 32-bit integers."""
+
+
 class Floats(Protocol):
     """A pointer to an array of 64-bit floating-point numbers."""
 
@@ -57,7 +61,7 @@ def helper(function: Function) -> Function:
 
 def _numba_types(function: Callable[..., Any]) -> tuple[Any, ...]:
     """Gives Numba's type for each parameter of a function, going by its annotations."""
-    items = {Int64s: numba.int64, Int32s: numba.int32, Floats: numba.float64}
+    items = {Int64s: numba.int64, Int32s: numba.int32, UInt32s: numba.uint32, Floats: numba.float64}
     pointers = {kind: numba.types.CPointer(item) for kind, item in items.items()}
     return tuple(
         pointers.get(kind, numba.int64) for name, kind in get_annotations(function).items() if name != "return"

@@ -65,7 +65,7 @@ def test_visits_are_formed_before_filters(save, options, expected):
 def test_rows_carry_their_visit(save):
     path = save("".join(LINES))
     rows = [json.loads(line) for line in printed("rows", path, "--select", "visit", "--output", "json").splitlines()]
-    assert [row["visit"] for row in rows] == [1, 1, None, 1, 2, 3, None, None]
+    assert [row["visit"] for row in rows] == [1, 1, None, 1, 3, 2, None, None]
     assert printed("rows", path, "--where", "returning=true") == LINES[4]
 
 
