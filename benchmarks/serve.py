@@ -216,29 +216,50 @@ _CLICKS = {
     "  a day there": "view=visitors&since=2025-02-21&until=2025-02-22",
     "  a browser's row there": "view=visitors&where=browser=Chrome",
     "  a channel's row there": "view=visitors&where=entry.channel=direct",
+    "  an entry page's row there": "view=visitors&where=entry_page=/catalog/1-item",
+    "  without bots there": "view=visitors&where=bot=false",
+    "  exit pages there": "view=visitors&by=page,exit_page",
     "  the tab again": "view=visitors&top=11",
 }
 
 
+def _append_later_lines(log: Path, live: Path, is_done: Event) -> None:
+    """Goes on with a log of three days by repeating its first lines, three days later."""
+    with log.open("rb") as source, live.open("ab", buffering=0) as file:
+        while not is_done.wait(0.1):
+            file.write(b"".join(islice(source, _RATE // 10)).replace(b"[19/Feb/", b"[22/Feb/"))
+
+
 def clicks(lines: int = 10_000_000) -> Iterator[tuple[str, str]]:
-    """The time until the server has answered a click. The second log has durations, and so percentiles."""
-    for layout in ("combined", "ingress"):
-        server = _Server(logs.log(layout, lines))
+    """The time until the server has answered a click, while 1,000 lines a second arrive and the page refreshes."""
+    log, is_done = logs.log("ingress", lines), Event()
+    with tempfile.TemporaryDirectory(dir=logs.FOLDER) as folder:
+        (live := Path(folder, "access.log")).touch()
+        server, writer = _Server(log, str(live)), Thread(target=_append_later_lines, args=(log, live, is_done))
         try:
-            while server.counted() < lines or not server.get(""):
+            while server.counted() < lines:
                 if server.process.poll() is not None:
                     sys.exit("serve has stopped")
                 time.sleep(0.5)
-            time.sleep(10)
-            yield layout, f"{lines:,} lines"
+            writer.start()
+            _look_at(server, "", 10)
             for click, query in _CLICKS.items():
-                path, start = f"?{query.replace('p95_ms', 'uv') if layout == 'combined' else query}", time.monotonic()
-                page = server.get(path, Prefer="return=minimal")
+                start = time.monotonic()
+                page = server.get(f"?{query}", Prefer="return=minimal")
                 times = f"{time.monotonic() - start:.2f} s"
                 if 'aria-busy="true"' in page:
-                    page = server.get(path)
+                    page = server.get(f"?{query}")
                     times += f", and every figure in {time.monotonic() - start:.2f} s"
-                yield f"  {click}", times if page else "no answer in time"
-                time.sleep(0.5)
+                yield click, times if page else "no answer in time"
+                _look_at(server, query, 1)
+            yield "memory", f"{resident_mib(server.process.pid):,.0f} MiB"
         finally:
+            is_done.set()
             server.process.kill()
+
+
+def _look_at(server: _Server, query: str, refreshes: int) -> None:
+    for _ in range(refreshes):
+        time.sleep(1)
+        server.get(f"?{query}")
+    time.sleep(0.5)

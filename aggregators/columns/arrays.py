@@ -1,17 +1,18 @@
 """Integer arrays, in which all counting is done."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+Item = TypeVar("Item", bound=np.generic)
 
 LOW_HALF = (1 << 32) - 1
 
 
-def grown(array: Ints, size: int) -> Ints:
+def grown(array: NDArray[Item], size: int) -> NDArray[Item]:
     """Gives the array itself if it has `size` entries, or else a copy padded with zeros, with room to spare."""
     if size <= len(array):
         return array

@@ -97,6 +97,8 @@ class VisitTable:
     gap: int
     paths: Paths | None = None
     closed_before: int = 0
+    #: If this is how some visits were before or after new page views came, the numbers of those that they changed.
+    changed: Ints | None = None
 
     def numbers_of(self, visitors: Ints, times: Ints, milliseconds: Ints) -> Ints:
         """Finds the visit of each request: that of its visitor's latest page view, if that is within the gap."""

@@ -13,6 +13,12 @@ from logtop.native.library import call
 _LEAST_BATCH = 1 << 20
 
 
+def _nearest_rank(sizes: Ints, percent: Fraction | int) -> Ints:
+    """Gives how many of so many occurrences lie before a percentile."""
+    ranks: Ints = np.maximum(0, (sizes * percent.numerator - 1) // (100 * percent.denominator))
+    return ranks
+
+
 @dataclass(frozen=True)
 class Run:
     """Some distinct numbers, and how often each occurred."""
@@ -46,7 +52,7 @@ class Run:
         if not len(self.values):
             return [sizes] * len(percents), sizes
         for percent in percents:  # each search goes on from the last
-            ranks = before + np.maximum(0, (sizes * percent.numerator - 1) // (100 * percent.denominator))
+            ranks = before + _nearest_rank(sizes, percent)
             call("search_ranges", totals, places, ends, ranks, len(keys))
             columns.append(self.values.take(places, mode="clip") & LOW_HALF * (sizes > 0))
         return columns, sizes
@@ -84,6 +90,17 @@ class Histogram:
         for run in self.compact().runs:
             below += run.before[run.values.searchsorted(limits)]
         return below
+
+    def percentiles(self, keys: Ints, percents: Sequence[int]) -> tuple[list[Ints], Ints]:
+        """Gives what `Run.percentiles` does, for ascending keys. It finds each bit in turn, and so merges no runs."""
+        lows = keys.astype(np.int64)[:, None] << 32
+        before, after = self.count_below(lows), self.count_below(lows + (1 << 32))
+        ranks = before + np.hstack([_nearest_rank(after - before, each) for each in percents])
+        bits = next(each for each in range(8, 33, 4) if (self.count_below(lows + (1 << each)) == after).all())
+        found = np.zeros_like(ranks)
+        for bit in reversed(range(bits)):
+            found |= (self.count_below(lows + (found | 1 << bit)) <= ranks) << bit
+        return list((found * (after > before)).T), (after - before)[:, 0]
 
     def within(self, lows: Ints, highs: Ints) -> Run:
         """Gathers the values from each low up to its high into one run. The ranges must not overlap."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from aggregators.columns.arrays import Ints, Mask, as_uint32, distinct, extent, narrowed, pack
+from aggregators.columns.arrays import Ints, Mask, as_uint32, distinct, extent, grown, narrowed, pack
 from aggregators.columns.fields import NO_DURATION
 from aggregators.columns.rows import Rows
 from aggregators.measures.contract import Aggregator
@@ -18,6 +18,8 @@ _LEAST_TIMED, _LEAST_SHARE = 20, 0.1
 #: Pairs are buffered only if at least so many come at once, and until there are so many.
 _LEAST_WAITING, _MOST_WAITING = 10_000, 12_000_000
 _MOST_KEYS, _LONGEST_IN_TABLE = 2048, 4096
+#: If more keys than this have changed, it is quicker to work out the percentiles of all.
+_MOST_TOUCHED = 50_000
 
 
 def are_too_few(timed: Ints | int, requests: Ints | int) -> Mask:
@@ -36,9 +38,17 @@ class Durations:
     _keys: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     _picked: Histogram = field(default_factory=Histogram)
     _picked_from: int = 0
+    #: Once many keys have been asked about: a row of `figures` for every key, and the keys that have had pairs since.
+    _figures: Ints | None = None
+    _touched: Mask = field(default_factory=lambda: np.zeros(0, np.bool_))
 
     def merge(self, other: "Durations") -> "Durations":
         """Adds the durations of another state, which is used up."""
+        if other.sorted_pairs.runs or other.sorted_pairs.pending:
+            self._figures = None
+        for keys, _ in other.waiting if self._figures is not None else ():
+            self._touched = grown(self._touched, extent(keys))
+            self._touched[keys] = True
         self.sorted_pairs.merge(other.flush() if other.height < _LEAST_WAITING else other.sorted_pairs)
         self.waiting += other.waiting
         self.height += other.height
@@ -51,6 +61,21 @@ class Durations:
         self.sorted_pairs.merge(Histogram([pack(*self.waiting.pop()) for _ in range(len(self.waiting))]))
         self.height, self._picked, self._picked_from = 0, Histogram(), 0
         return self.sorted_pairs
+
+    def figures(self, keys: Ints) -> Ints:
+        """Gives a row for each key: a column for each of PERCENTS, and last how many durations the key has."""
+        if len(keys) <= _MOST_KEYS:
+            return _as_rows(*self.of_keys(keys).percentiles(keys, PERCENTS))
+        # A live table that is sorted by a percentile asks about all its keys each time, of which few have changed.
+        pairs, touched, self._touched = self.flush(), np.flatnonzero(self._touched), np.zeros(0, np.bool_)
+        if self._figures is None or len(touched) > _MOST_TOUCHED:
+            pairs.runs = [whole := pairs.whole()]
+            self._figures = _as_rows(*whole.percentiles(np.arange(extent(whole.values[-1:] >> 32)), PERCENTS))
+            touched = touched[:0]
+        if (lacking := max(extent(keys), extent(touched)) - len(self._figures)) > 0:
+            self._figures = np.pad(self._figures, ((0, lacking + len(self._figures) // 16), (0, 0)))
+        self._figures[touched] = _as_rows(*pairs.percentiles(touched, PERCENTS))
+        return self._figures.take(keys, axis=0)
 
     def of_keys(self, keys: Ints) -> Run:
         """Gives at least the packed pairs of some keys. If those are few, it picks them out rather than sort all."""
@@ -66,6 +91,10 @@ class Durations:
             self._picked_from = len(self.waiting)
         both = Histogram(runs=[*self.sorted_pairs.compact().runs, *self._picked.compact().runs])
         return both.within(keys << 32, keys + 1 << 32)
+
+
+def _as_rows(percentiles: list[Ints], sizes: Ints) -> Ints:
+    return np.column_stack([*percentiles, sizes])
 
 
 def _pairs_of(keys: Ints, pairs: list[tuple[Ints, Ints]]) -> Histogram:
@@ -104,8 +133,7 @@ class Quantiles(Aggregator[Durations]):
 
     def result(self, state: Durations, keys: Ints) -> Ints:
         """Gives a row for each key: a column for each of PERCENTS, and last how many durations the key has."""
-        figures, sizes = state.of_keys(keys).percentiles(keys, PERCENTS)
-        return np.column_stack([*figures, sizes])
+        return state.figures(keys)
 
     def columns(self, state: Durations, *, is_final: bool = False) -> dict[str, Ints]:
         """Lists each key and duration, with how often the two occurred together."""

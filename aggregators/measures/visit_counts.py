@@ -120,19 +120,20 @@ class VisitCount(Aggregator[VisitSet]):
         """Takes the visits that may have changed out of the sums, and puts them back as they are now."""
         before, after = gone.dictionaries.visits, come.dictionaries.visits
         assert isinstance(before, VisitTable) and isinstance(after, VisitTable)
+        assert before.changed is not None and after.changed is not None
         if state.sums_of:  # its pairs were not summed up in time, and their visits have changed since
             return None
-        closed = pack(before.numbers, before.views)[before.ends < state.closed_before]
-        if np.isin(closed >> 32, gone["_visit"]).any() or not np.isin(closed, pack(after.numbers, after.views)).all():
+        if (before.at("end", np.append(before.changed, gone["_visit"])) < state.closed_before).any():
             return None
 
         # A visit that has got longer, or is no bounce any more, changes the sums of all its keys.
-        kept = np.intersect1d(before.numbers, after.numbers, assume_unique=True)
+        kept = np.intersect1d(before.changed, after.changed, assume_unique=True)
         is_same = (before.at("views", kept) == 1) == (after.at("views", kept) == 1)
         is_same &= (before.at("seconds", kept) == after.at("seconds", kept)) | (not self.has_seconds)
-        visits = np.setdiff1d(np.union1d(before.numbers, after.numbers), kept[is_same]).astype(np.int64)
+        visits = distinct(np.append(before.changed, after.changed)).astype(np.int64)
+        visits = visits[~np.isin(visits, kept[is_same])]
         less, more = self.map(gone).views, self.map(come).views
-        pairs = np.union1d(less.whole().values, more.whole().values)
+        pairs = distinct(np.append(less.whole().values, more.whole().values))
         pairs = pairs[~np.isin(pairs >> 32, visits)]
         ranges = np.append(visits << 32, pairs), np.append(visits + 1 << 32, pairs + 1)
         state.sums().merge(self._sums_of_pairs(before, _pairs(state.views.within(*ranges)), -1))

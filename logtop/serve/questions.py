@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -26,6 +27,7 @@ from logtop.client.windows import Between, Day, Last, Now
 from logtop.engine import overview
 from logtop.engine.anonymizer import anonymizer_for
 from logtop.engine.live.answers import Session
+from logtop.engine.memory import memory_size
 from logtop.engine.options import Options
 from logtop.engine.plan import Plan
 from logtop.engine.report import IngestReport, QueryResult
@@ -47,6 +49,10 @@ _PAGE_TABLES = ("route", "host", "source", "referrer_site")
 #: The first answer to each of these sorts every request's visitor or duration, or finds which are page views.
 _PREPARED = ("sort=uv", "sort=p95_ms", "where=pageview=true&by=status&measures=pv")
 _POLL_SECONDS = 0.5
+#: All that is brought up to date again after this many times what that took, but within these many seconds.
+_REST_FACTOR, _PREPARING_REST = 20, (3, 10)
+#: Visits are formed unasked only if the machine has this much memory for each request, which is ten times their need.
+_BYTES_FOR_VISITS = 400
 
 
 class Questions:
@@ -56,6 +62,8 @@ class Questions:
         self._service, self._options, self._defaults = watch.service, replace(watch.options, rules=()), watch.arguments
         self._places = asyncio.Semaphore(_MOST_AT_ONCE)
         self._sessions: dict[object, tuple[Session, float]] = {}
+        #: Whoever serves a page sets this.
+        self.page_is_open = asyncio.Event()
 
     def window_of(self, address: Address, *, is_page: bool) -> Selection:
         """Returns the requests that an address selects. On the page, its windows are those of the dashboard.
@@ -99,10 +107,22 @@ class Questions:
         return _narrowed(report, is_cut=options.top == 0)
 
     async def prepare(self) -> None:
-        """Once the log is loaded, does the work that would slow the first click on a heading, a switch or a tab."""
+        """Does the work that would slow the first click on a heading, a switch or a tab, until it is cancelled.
+
+        Visits take much memory, so they are formed and kept up to date only while somebody has the page open.
+        """
         while not self._service.status.has_loaded:
             await asyncio.sleep(_POLL_SECONDS)
-        for query in _PREPARED:
+        await self._count(_PREPARED)
+        while await self.page_is_open.wait():
+            started, has_room = time.monotonic(), self._service.status.lines.counted * _BYTES_FOR_VISITS < memory_size()
+            await self._count([*_PREPARED, *[f"view={VISITORS}"] * has_room])
+            self.page_is_open.clear()
+            least, most = _PREPARING_REST
+            await asyncio.sleep(min(max(_REST_FACTOR * (time.monotonic() - started), least), most))
+
+    async def _count(self, queries: Iterable[str]) -> None:
+        for query in queries:
             with suppress(UsageError, InputError, TimeoutError):
                 await self.report(Address.of(parse_qsl(query)), is_page=True)
 

@@ -143,6 +143,7 @@ class Site:
 
     async def _page(self, request: web.Request) -> web.Response:
         address = Address.of(request.query.items())
+        self._questions.page_is_open.set()
         try:
             if (meant := await as_meant(address, self._heading.views, self._search)) != address:
                 return web.Response(status=303, headers={"Location": str(meant)})

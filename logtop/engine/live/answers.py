@@ -118,7 +118,9 @@ class Answers:
         lean = query.ranks_only()
         if may_skip_tables and self.needs_visits(lean):
             lean = self._without_visits(query)
-        if self.buffer.end_row < _ROWS_TO_WAIT_FOR or query.wants_review or self.needs_visits(lean):
+        if self.buffer.end_row < _ROWS_TO_WAIT_FOR or query.wants_review:
+            return None
+        if self.needs_visits(lean) and not (may_skip_tables and self._has_visits_for(lean)):
             return None
         view = self._view(self.narrowed(query.selection, session), session)
         if is_hurried:
@@ -127,7 +129,7 @@ class Answers:
         is_slow = is_hurried or (
             (is_much and view.rows_behind(query.aggregators()) >= _ROWS_TO_WAIT_FOR)
             or (query.baseline and self.narrowed(query.baseline, session) not in self._views(session))
-            or (self.needs_visits(query) and not self._visits)
+            or (self.needs_visits(query) and not self._has_visits_for(query))
         )
         return lean if is_slow and lean != query else None
 
@@ -203,10 +205,7 @@ class Answers:
 
     def _form_visits(self, fields: Iterable[str], should_pause: Pause = lambda: False) -> bool:
         """Brings the visits up to date, with all that these fields need of them. False if it paused."""
-        options, tracker = self._options(), self._visits
-        rule = (tracker.rule if tracker else VisitRule(options.visit_gap)).serving(
-            with_sources(fields, options.definitions)
-        )
+        tracker, rule = self._visits, self._visit_rule(fields)
         if not tracker or tracker.rule != rule:
             tracker = self._visits = VisitTracker(self.buffer, rule, self._spread)
         if not tracker.read_on(should_pause):
@@ -216,6 +215,18 @@ class Answers:
             for view in self._all_views():
                 view.revise_visits(change)
         return True
+
+    def _visit_rule(self, fields: Iterable[str]) -> VisitRule:
+        options = self._options()
+        rule = self._visits.rule if self._visits else VisitRule(options.visit_gap)
+        rule = rule.serving(with_sources(fields, options.definitions))
+        # A new attribute has all visits formed again, and whoever asks for entries is likely to ask for exits next.
+        return rule.serving(["exit_page"]) if rule.attributes else rule
+
+    def _has_visits_for(self, query: Query) -> bool:
+        """Whether the visits have been formed with all that it needs of them, but for a few new rows."""
+        tracker = self._visits
+        return bool(tracker and tracker.is_near and tracker.rule == self._visit_rule(self._fields_of(query)))
 
     def _fields_of(self, query: Query) -> set[str]:
         read = (name for aggregator in query.aggregators() for name in aggregator.fields)

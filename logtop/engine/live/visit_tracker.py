@@ -1,7 +1,7 @@
 """The visits of a watch. They are formed only once something asks about them, and are then kept up to date."""
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import islice
 
@@ -37,18 +37,28 @@ class VisitChange:
     new_visits: Visits
     #: As in `VisitTracker`.
     oldest: Ints
+    #: Kept for all the views that read the same fields.
+    _changed_rows: dict[frozenset[str], list[Rows] | None] = field(default_factory=dict)
 
-    def gone_and_come(self, selection: Selection, fields: Collection[str]) -> tuple[Rows, Rows] | None:
+    def gone_and_come(self, selection: Selection, fields: frozenset[str]) -> tuple[Rows, Rows] | None:
         """Gives the selected rows to take out of a count that reads these fields of visits, and those to put in.
 
         A row in which they have changed is among both. It gives None if it cannot tell which those are.
         """
+        if fields not in self._changed_rows:
+            self._changed_rows[fields] = self._rows_that_changed(fields)
+        if (changed := self._changed_rows[fields]) is None:
+            return None
+        gone, come = map(selection.apply, changed)
+        return gone, Rows.concat([come, selection.apply(self.new_rows.with_visits(self.after))])
+
+    def _rows_that_changed(self, fields: Collection[str]) -> list[Rows] | None:
+        """Gives the earlier rows in which these fields have changed, as they were and as they are."""
         if (old := self._old_rows(with_sources(fields, self.buffer.dictionaries.derivations))) is None:
             return None
         was, now = old.with_visits(self.before), old.with_visits(self.after)
-        is_changed = np.logical_or.reduce([was.plain(name) != now.plain(name) for name in fields])
-        gone, come = (selection.apply(rows.take(np.flatnonzero(is_changed))) for rows in (was, now))
-        return gone, Rows.concat([come, selection.apply(self.new_rows.with_visits(self.after))])
+        changed = np.flatnonzero(np.logical_or.reduce([was.plain(name) != now.plain(name) for name in fields]))
+        return [was.take(changed), now.take(changed)]
 
     def _old_rows(self, fields: Collection[str]) -> Rows | None:
         """Finds the earlier rows in which these fields may have changed."""
@@ -57,17 +67,19 @@ class VisitChange:
             return None
         if not len(new.views):
             return self.new_rows.take(slice(0))
+        assert before.changed is not None
         # For each visitor, the time from which its rows may have changed. That is usually its first new page view's.
         visitors, since = new.visitors[is_first := run_starts(new.visitors)], new.starts[is_first].astype(np.int64)
-        now = after.numbers_of(before.visitors, before.starts, before.start_ms)
-        is_altered = before.numbers != now
+        old = np.flatnonzero(np.isin(before.numbers, before.changed, kind="table") | run_starts(before.visitors))
+        was, now = before.numbers[old], after.numbers_of(before.visitors[old], before.starts[old], before.start_ms[old])
+        is_altered = was != now
         for name in {*(field_named(each).attribute for each in fields), *({"returning"} & {*fields})} - {""}:
-            is_altered |= before.at(name, before.numbers) != after.at(name, now)
-        np.minimum.at(since, visitors.searchsorted(before.visitors[is_altered]), before.starts[is_altered])
+            is_altered |= before.at(name, was) != after.at(name, now)
+        np.minimum.at(since, visitors.searchsorted(before.visitors[old[is_altered]]), before.starts[old[is_altered]])
         if FIRST_VISIT in fields:  # which is of all of a visitor's rows
-            old, now = before.first_numbers(visitors), after.first_numbers(visitors)
+            was, now = before.first_numbers(visitors), after.first_numbers(visitors)
             names = (name for each in fields if (name := field_named(each).attribute).startswith("entry."))
-            is_altered = np.logical_or.reduce([before.at(name, old) != after.at(name, now) for name in names])
+            is_altered = np.logical_or.reduce([before.at(name, was) != after.at(name, now) for name in names])
             since[is_altered] = LOW_HALF - self.oldest[visitors[is_altered]].astype(np.int64)
         return self._rows_since(visitors, since)
 
@@ -137,6 +149,11 @@ class VisitTracker:
         """Whether rows have been collected since the last `settle`."""
         return self._next_row > self._settled_row
 
+    @property
+    def is_near(self) -> bool:
+        """Whether it would be quick to bring it up to date."""
+        return self.buffer.end_row - self._settled_row <= _MOST_REVISED
+
     def settle(self) -> VisitChange | None:
         """Joins the collected page views to the visits. Returns what that changed, unless it was too much to follow."""
         buffer, first_row, self._settled_row = self.buffer, self._settled_row, self._next_row
@@ -150,11 +167,14 @@ class VisitTracker:
         if len(new.views):
             self._add(after.of_visitors(distinct(new.visitors)) if rows else after)
             # A request can only join a visit through an earlier page view, or see its visit take another's number.
-            renumbered = before.starts[~np.isin(before.numbers, after.numbers)]
+            renumbered = before.starts[~np.isin(before.numbers, after.numbers, kind="table")]
             self._forget_from(int(np.append(new.starts, renumbered).min()))
         if not rows or rows.height < buffer.end_row - first_row:  # some were dropped already
             return None
         new = Visits.joined([new], buffer.dictionaries, None)
+        changed = distinct(after.numbers_of(new.visitors, new.starts, new.start_ms))
+        is_changed = np.isin(after.numbers_of(before.visitors, before.starts, before.start_ms), changed, kind="table")
+        before, after = replace(before, changed=before.numbers[is_changed]), replace(after, changed=changed)
         return VisitChange(buffer, first_row, rows, before, after, new, self._oldest)
 
     def _of_visitors(self, visitors: Ints) -> Visits:

@@ -90,13 +90,15 @@ def test_rows_that_share_their_texts_get_the_same_ids():
     assert len(set(ids.tolist())) == 4
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(12))
 def test_any_keys_at_any_time_have_their_own_percentiles(seed, monkeypatch):
     chance = np.random.default_rng(seed)
     for name, values in {
         "_LEAST_WAITING": [1, 60],
         "_MOST_WAITING": [500, 10**6],
         "_LONGEST_IN_TABLE": [0, 30],
+        "_MOST_KEYS": [3, 2048],
+        "_MOST_TOUCHED": [12, 100],
     }.items():
         monkeypatch.setattr(quantiles, name, int(chance.choice(values)))
     counter, dictionaries, seen = Quantiles("page"), Dictionaries({}), defaultdict(list)
