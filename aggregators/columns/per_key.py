@@ -21,7 +21,8 @@ class PerKey:
         self._is_cheap = is_cheap
         self._dictionary = dictionary
         self._compute = compute
-        self._answers_plus_one: Ints = np.zeros(0, np.int32)
+        #: 0 stands for no answer yet. The last entry stays 0, for all ids beyond it.
+        self._answers_plus_one: Ints = np.zeros(1, np.int32)
         #: Every id below this is known to have the answer 0.
         self._zeros_end = 0
         self._lock = Lock()
@@ -33,12 +34,10 @@ class PerKey:
 
     def __call__(self, ids: Ints) -> Ints:
         """Gives the answer for each id."""
-        with self._lock:
-            answers = self._answers_plus_one = grown(self._answers_plus_one, extent(ids))
-        found = answers.take(ids)
+        found = self._answers_plus_one.take(ids, mode="clip")
         if not found.all():
             with self._lock:
-                answers = self._answers_plus_one
+                answers = self._answers_plus_one = grown(self._answers_plus_one, extent(ids) + 1)
                 is_many = self._is_cheap and 8 * len(ids) > extent(ids)
                 new = np.flatnonzero(answers[: extent(ids)] == 0) if is_many else distinct(ids[found == 0])
                 if len(new := new[answers[new] == 0]):

@@ -20,6 +20,7 @@ from aggregators.query.selection import Complement, Selection
 from logtop.engine.live.visit_tracker import VisitChange
 from logtop.engine.memory import size_of_arrays
 from logtop.engine.summary import Summary
+from logtop.parse.pipeline import WORKERS
 from logtop.store.columns import stays_text
 from logtop.store.row_buffer import RowBuffer
 
@@ -296,7 +297,8 @@ class View:
         )
         # Text that is not yet encoded may be huge, and would be unpacked all at once.
         if height < ROWS_TO_SPREAD * len(batch) and not any(map(stays_text, fields & batch[0].names)):
-            batch = [Rows.concat(batch)]
+            step = -(-len(batch) // WORKERS) if height >= ROWS_TO_SPREAD else len(batch)
+            batch = [Rows.concat(batch[start : start + step]) for start in range(0, len(batch), step)]
         spread = self._spread if height >= ROWS_TO_SPREAD else map
 
         def mapped(rows: Rows) -> dict[Aggregator[Any], Any]:

@@ -114,7 +114,7 @@ def test_any_keys_at_any_time_have_their_own_percentiles(seed, monkeypatch):
         state = counter.merge(
             state, counter.map(Rows.of(dictionaries, height, {"page": keys, "duration_ms": durations}))
         )
-        asked = chance.permutation(6 if chance.random() < 0.7 else 40)[:4]
+        asked = chance.permutation(6 if chance.random() < 0.7 else 40)[: chance.integers(3, 7)]
         for key, row in zip(asked.tolist(), counter.result(state, asked).tolist(), strict=True):
             own = sorted(seen[key])
             assert row == [*(own[-(-len(own) * percent // 100) - 1] if own else 0 for percent in PERCENTS), len(own)]
