@@ -5,18 +5,24 @@ import re
 import pytest
 from browsers import chromium
 from serving import TOKEN, Served
-from support import FIREFOX, hit, stamp
+from support import FIREFOX, hit, stamp, wait_until
 
 NOON, LINES = 1_709_640_000, 600_000
+BUSY = 'aria-busy="true"'
 
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory):
+def log(tmp_path_factory):
     def line(number):
         page, ip, status = f"/{number % 7}", f"192.0.2.{number % 200}", 500 if number % 50 == 1 else 200
         return hit(page, ip, status, time=stamp(NOON + number * 30), agent=FIREFOX, more=f" rt=0.{number % 900:03}")
 
     (log := tmp_path_factory.mktemp("large") / "access.log").write_text("".join(map(line, range(6000))) * 100)
+    return log
+
+
+@pytest.fixture(scope="module")
+def served(log):
     served = Served(log)
     yield served.reaches(LINES)
     assert served.stop() == 0
@@ -27,6 +33,19 @@ def figures(page):
     totals = re.findall(r'<li data-key="([^"]*)">.*?<strong>(.*?)</strong>', page, re.S)
     cells = ((key, enumerate(re.findall(r">([^<]+)</td>", row))) for key, row in rows)
     return {*totals, *((key, *cell) for key, row in cells for cell in row)}
+
+
+def click(served, query):
+    status, page, _ = served.get(f"/?{query}", {"Authorization": f"Bearer {TOKEN}", "Prefer": "return=minimal"})
+    assert status == 200
+    return page
+
+
+def assert_the_first_figures_stay(served, query):
+    first, whole = click(served, query), served.get(f"/?{query}")[1]
+    assert BUSY in first and BUSY not in whole
+    known = {each for each in figures(first) if each[-1] != "…"}
+    assert known and known < figures(whole) and "…" not in {each[-1] for each in figures(whole)}
 
 
 @pytest.mark.thorough
@@ -44,11 +63,15 @@ def figures(page):
     ],
 )
 def test_the_first_figures_stay(served, query):
-    status, first, _ = served.get(f"/?{query}", {"Authorization": f"Bearer {TOKEN}", "Prefer": "return=minimal"})
-    whole = served.get(f"/?{query}")[1]
-    assert status == 200 and 'aria-busy="true"' in first and 'aria-busy="true"' not in whole
-    known = {each for each in figures(first) if each[-1] != "…"}
-    assert known and known < figures(whole) and "…" not in {each[-1] for each in figures(whole)}
+    assert_the_first_figures_stay(served, query)
+
+
+@pytest.mark.thorough
+def test_visits_are_ready_soon_after_the_page_is_opened(log):
+    served = Served(log).reaches(LINES)
+    assert wait_until(lambda: BUSY not in click(served, "view=visitors"), 30)
+    assert_the_first_figures_stay(served, "view=visitors&where=entry_page=/1")
+    assert served.stop() == 0
 
 
 @pytest.mark.thorough

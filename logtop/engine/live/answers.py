@@ -125,7 +125,7 @@ class Answers:
         view = self._view(self.narrowed(query.selection, session), session)
         if is_hurried:
             view.need(query.aggregators())  # so that they miss no rows
-        is_much = query.selection.since is not None or view.likely_rows >= _ROWS_TO_WAIT_FOR // 2
+        is_much = query.selection.since or self.needs_visits(lean) or view.likely_rows >= _ROWS_TO_WAIT_FOR // 2
         is_slow = is_hurried or (
             (is_much and view.rows_behind(query.aggregators()) >= _ROWS_TO_WAIT_FOR)
             or (query.baseline and self.narrowed(query.baseline, session) not in self._views(session))

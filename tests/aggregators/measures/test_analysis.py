@@ -15,10 +15,12 @@ from support import append, batch, command, hit, printed, stamp, table
 import logtop
 from aggregators.columns.fields import field_named
 from aggregators.columns.pairs import split_key
+from aggregators.measures import visit_counts
 from aggregators.query.conditions import Condition
 from aggregators.query.funnel import step_names
 from aggregators.query.query import Query, Table
 from aggregators.query.selection import Selection
+from logtop.engine.live.answers import Session
 from logtop.engine.options import Options
 from logtop.store.row_buffer import RowBuffer
 
@@ -156,6 +158,23 @@ def test_a_watch_is_right_after_every_tick(save, seed, where):
             name, measures = ranking.table.dimension, ranking.table.measures
             found = {tuple(split_key(key, name)): figures for key, *figures in ranking.rows.rows()}
             assert found == plain_table(requests, name, measures), name
+
+
+@pytest.mark.quick_cases(2)
+@pytest.mark.parametrize("seed", range(10))
+def test_a_new_view_has_the_visits_as_late_lines_have_left_them(save, monkeypatch, seed):
+    monkeypatch.setattr(visit_counts, "_MOST_SLOTS", 2 if seed % 2 else 64)
+    measures, seen = ("pv", "visits", "bounces", "visit_s"), random_requests(seed, 3)
+    query = Query(tables=tuple(Table(name, measures, "pv", 99) for name in ("page", "entry.page", "first.page")))
+    engine, _ = engine_on(path := save(as_log(seen)), Options(sites=("shop.example",)))
+    for more in list(arriving(seed))[:: -1 if seed >= 5 else 1]:  # a live log is read before its rotations
+        append(path, as_log(more))
+        seen += more
+        while engine.buffer.end_row < len(seen):
+            engine.step()
+        for ranking in engine.answers.to(query, session=Session()).rankings:
+            found = {(key,): figures for key, *figures in ranking.rows.rows()}
+            assert found == plain_table(with_visits(seen), ranking.table.dimension, measures)
 
 
 def test_a_tick_counts_only_what_is_new(save, monkeypatch):
