@@ -384,9 +384,12 @@ def base_of(name: str) -> str:
     return split_attribute(name)[1]
 
 
-def with_sources(names: Iterable[str], defined: Mapping[str, Derivation]) -> set[str]:
-    """Gives these fields and all that they are derived from. `defined` holds the user's own dimensions."""
-    found: set[str] = set()
+def with_sources(names: Iterable[str], defined: Mapping[str, Derivation], known: Iterable[str] = ()) -> set[str]:
+    """Gives these fields and all that they are derived from. `defined` holds the user's own dimensions.
+
+    The `known` fields are given too, but not what only they are derived from.
+    """
+    found = set(known)
     unseen = list(names)
     while unseen:
         if (name := unseen.pop()) not in found:

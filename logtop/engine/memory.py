@@ -3,6 +3,7 @@
 import ctypes
 import os
 import resource
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,6 +20,11 @@ def memory_size() -> int:
         with suppress(OSError, ValueError):
             sizes.append(int(Path(path).read_text()))
     return min(size for size in sizes if size > 0)
+
+
+def peak_memory() -> int:
+    """The most bytes that this process has held so far."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def give_back_free_memory() -> None:

@@ -27,7 +27,7 @@ from logtop.client.windows import Between, Day, Last, Now
 from logtop.engine import overview
 from logtop.engine.anonymizer import anonymizer_for
 from logtop.engine.live.answers import Session
-from logtop.engine.memory import memory_size
+from logtop.engine.memory import memory_size, peak_memory
 from logtop.engine.options import Options
 from logtop.engine.plan import Plan
 from logtop.engine.report import IngestReport, QueryResult
@@ -49,10 +49,10 @@ _PAGE_TABLES = ("route", "host", "source", "referrer_site")
 #: The first answer to each of these sorts every request's visitor or duration, or finds which are page views.
 _PREPARED = ("sort=uv", "sort=p95_ms", "where=pageview=true&by=status&measures=pv")
 _POLL_SECONDS = 0.5
-#: All that is brought up to date again after this many times what that took, but within these many seconds.
+#: That work is done again after this many times what it took, but within these many seconds.
 _REST_FACTOR, _PREPARING_REST = 20, (3, 10)
-#: Visits are formed unasked only if the machine has this much memory for each request, which is ten times their need.
-_BYTES_FOR_VISITS = 400
+#: It stops for good once logtop has taken more than one such part of the machine's memory.
+_MEMORY_SHARE = 3
 
 
 class Questions:
@@ -109,16 +109,15 @@ class Questions:
     async def prepare(self) -> None:
         """Does the work that would slow the first click on a heading, a switch or a tab, until it is cancelled.
 
-        Visits take much memory, so they are formed and kept up to date only while somebody has the page open.
+        That takes memory and time, so it forms visits and keeps up with new lines only while the page is open.
         """
         while not self._service.status.has_loaded:
             await asyncio.sleep(_POLL_SECONDS)
         await self._count(_PREPARED)
-        while await self.page_is_open.wait():
-            started, has_room = time.monotonic(), self._service.status.lines.counted * _BYTES_FOR_VISITS < memory_size()
-            await self._count([*_PREPARED, *[f"view={VISITORS}"] * has_room])
+        while await self.page_is_open.wait() and _MEMORY_SHARE * peak_memory() < memory_size():
+            started, (least, most) = time.monotonic(), _PREPARING_REST
+            await self._count([*_PREPARED, f"view={VISITORS}"])
             self.page_is_open.clear()
-            least, most = _PREPARING_REST
             await asyncio.sleep(min(max(_REST_FACTOR * (time.monotonic() - started), least), most))
 
     async def _count(self, queries: Iterable[str]) -> None:

@@ -292,15 +292,17 @@ class View:
     def _count(self, aggregators: list[Aggregator[Any]], batch: list[Rows]) -> None:
         height = sum(rows.height for rows in batch)
         self._unmeasured_rows += height
-        fields = with_sources(
-            (name for each in aggregators for name in each.fields), self._buffer.dictionaries.derivations
-        )
-        # Text that is not yet encoded may be huge, and would be unpacked all at once.
-        if height < ROWS_TO_SPREAD * len(batch) and not any(map(stays_text, fields & batch[0].names)):
+        spread = self._spread if height >= ROWS_TO_SPREAD else map
+        if len(batch) > 1 and height < ROWS_TO_SPREAD * len(batch):
+            # Small parts are quicker to count together. But text may be huge, and would be unpacked all at once.
+            if of_text := [each for each in aggregators if self._may_read_text(each, batch)]:
+                self._map_and_merge(of_text, batch, spread)
             step = -(-len(batch) // WORKERS) if height >= ROWS_TO_SPREAD else len(batch)
             batch = [Rows.concat(batch[start : start + step]) for start in range(0, len(batch), step)]
-        spread = self._spread if height >= ROWS_TO_SPREAD else map
+            aggregators = [each for each in aggregators if each not in of_text]
+        self._map_and_merge(aggregators, batch, spread)
 
+    def _map_and_merge(self, aggregators: list[Aggregator[Any]], batch: list[Rows], spread: Mapper) -> None:
         def mapped(rows: Rows) -> dict[Aggregator[Any], Any]:
             states = {}
             for aggregator in filterfalse(self._failures.__contains__, aggregators):
@@ -316,6 +318,15 @@ class View:
         # All aggregators map some rows on one thread, while the columns that they share are in its cache.
         parts = list(spread(mapped, batch))
         list(spread(merge, aggregators))
+
+    def _may_read_text(self, aggregator: Aggregator[Any], batch: list[Rows]) -> bool:
+        dictionaries = self._buffer.dictionaries
+        names = {part for name in aggregator.fields for part in parts_of(name)}
+        # A field of visits is looked up, and a segment keeps which rows are page views, so neither needs its sources.
+        names = {"_visit" if needs_visits([name], dictionaries.derivations) else name for name in names}
+        is_known = "_is_view" not in dictionaries.transforms and all("_is_view" in rows.names for rows in batch)
+        read = with_sources(names, dictionaries.derivations, known=["_is_view"] * is_known)
+        return any(map(stays_text, read & batch[0].names))
 
     @contextmanager
     def _noting_failure(self, aggregator: Aggregator[Any]) -> Iterator[None]:
