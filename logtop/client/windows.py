@@ -98,6 +98,13 @@ class Between:
 Window = Last | Day | Between
 
 
+def parse_bound(text: str | None, now: Now) -> Moment | None:
+    """Parses the `since` or the `until` of a view, if it has one. Raises ValueError."""
+    if text and (seconds := parse_span(text)) is not None:
+        return Last(seconds).bounds(now)[0]
+    return parse_when(text, now.seconds - now.is_log_end).start.on(now.utc_offset) if text else None
+
+
 def parse_window(text: str, now: Now) -> Window:
     """Parses a span, a date, a time, or two of those around `..`, the second optional. Raises ValueError."""
     if seconds := parse_span(text):

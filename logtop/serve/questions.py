@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl
 import polars as pl
 
 from aggregators.columns.fields import field_named
-from aggregators.columns.moments import Moment, parse_span, parse_when
+from aggregators.columns.moments import parse_span
 from aggregators.columns.timestamps import DAY
 from aggregators.query.conditions import BadCondition
 from aggregators.query.findings import Review
@@ -23,7 +23,7 @@ from aggregators.query.selection import Selection
 from logtop.api.question import conditions_in, with_question
 from logtop.api.watch import Watch
 from logtop.client.notices import Notice, Topic
-from logtop.client.windows import Between, Day, Last, Now
+from logtop.client.windows import Between, Day, Now, parse_bound
 from logtop.engine import overview
 from logtop.engine.anonymizer import anonymizer_for
 from logtop.engine.live.answers import Session
@@ -76,13 +76,8 @@ class Questions:
         if not is_page:
             return selection
         now = self._now()
-
-        def moment(text: str | None) -> Moment | None:
-            if text and (seconds := parse_span(text)) is not None:
-                return Last(seconds).bounds(now)[0]
-            return parse_when(text, now.seconds - now.is_log_end).start.on(now.utc_offset) if text else None
-
-        return replace(selection, since=moment(address.last("since")), until=moment(address.last("until")))
+        since, until = (parse_bound(address.last(name), now) for name in ("since", "until"))
+        return replace(selection, since=since, until=until)
 
     def _now(self) -> Now:
         status = self._service.status

@@ -11,7 +11,7 @@ from functools import partial
 from textual.app import App
 
 from aggregators.columns.fields import field_named
-from aggregators.columns.moments import Moment, parse_span, parse_when
+from aggregators.columns.moments import Moment, parse_span
 from aggregators.columns.pairs import parts_of
 from aggregators.query.conditions import Condition
 from aggregators.query.measures import measure_named
@@ -22,7 +22,7 @@ from aggregators.query.selection import Selection
 from logtop.client.display import key_text, plural, visible
 from logtop.client.key_files import with_their_keys
 from logtop.client.protocol import Backend, NamedView, Request
-from logtop.client.windows import Between, Day, Last, Now, Window, parse_window
+from logtop.client.windows import Between, Day, Last, Now, Window, parse_bound, parse_window
 from tui.screens.picker import Choice, Picker
 from tui.screens.prompt import Prompt
 from tui.screens.text import Entry, TextScreen
@@ -89,10 +89,7 @@ def view_picker(
         if view.since and not view.until and (seconds := parse_span(view.since)):
             window = Last(seconds)
         elif view.since or view.until:
-            since, until = (
-                text and parse_when(text, now.seconds).start.on(now.utc_offset) for text in (view.since, view.until)
-            )
-            window = Between(since or Moment(0), until or None)
+            window = Between(parse_bound(view.since, now) or Moment(0), parse_bound(view.until, now))
         conditions = Selection(view.conditions).reparsed(schema.own).conditions
         is_comparing = bool(window) and "compare" in dict(view.pairs)
         push_view(ViewState(first_panels(schema, varied, view.tables), 0, conditions, window, is_comparing))
