@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 import polars as pl
 
-from aggregators.columns.arrays import Ints, as_uint32, distinct, extent, narrowed, run_starts
+from aggregators.columns.arrays import Ints, as_uint32, distinct, extent, run_starts
 from aggregators.columns.dictionary import UNKNOWN, Dictionary
 from logtop.native.library import call
 
@@ -150,6 +150,6 @@ class VisitTable:
         places = self.numbers if ordered is None else ordered.searchsorted(self.numbers)
         facts = {}
         for name, column in self.facts().items():
-            facts[name] = np.zeros(len(column) + 1, (column := narrowed(column, extent(column))).dtype)
+            facts[name] = np.zeros(len(column) + 1, np.min_scalar_type(extent(column)))
             facts[name][places] = column
         return ordered, facts

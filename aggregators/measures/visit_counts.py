@@ -71,7 +71,7 @@ class _Groups:
         count = call("group_visits", numbers, rows.height, slots, len(slots), self.of_rows, firsts, sizes)
         #: For each group: its first row, how many rows it has, and its visit. Group 0 only stands for the other rows.
         self.firsts, self.sizes = firsts[:count], sizes[:count]
-        self.firsts[0], self.sizes[0] = 0, -1
+        self.firsts[0], self.sizes[0] = 0, -1  # which is never whole
         self.visits = numbers.take(self.firsts)
         self.is_closed = visits.at("end", self.visits) < visits.closed_before
         #: It is closed and has all its visit's page views, so that nothing more can come for it.
@@ -108,6 +108,8 @@ class VisitCount(Aggregator[VisitSet]):
         if len(odd := np.flatnonzero(is_odd)):
             sizes = sizes - np.bincount(groups.of_rows[odd], minlength=len(sizes))
             is_whole = is_whole & (sizes == groups.sizes)
+
+        # Whole visits go straight into the sums. For the rest we keep pairs of visit and key, since those may recur.
         whole, rest = np.flatnonzero(is_whole), np.flatnonzero(~is_whole)[1:]
         counted = self._sums_of(visits, groups.visits.take(whole), gathered(first_keys, whole))
         of_groups, is_closed = pack(groups.visits[rest], first_keys[rest]), groups.is_closed[rest]
