@@ -117,6 +117,12 @@ class TimeBounds:
         utc_offsets = np.unique(np.concatenate([self.earliest, self.latest]) & LOW_HALF)
         return int(utc_offsets[0]) - DAY if len(utc_offsets) == 1 else None
 
+    @property
+    def has_a_clock_change(self) -> bool:
+        """Whether the offset from UTC changes just once. Servers in several zones would take turns."""
+        utc_offsets = np.sort(np.concatenate([self.earliest, self.latest])) & LOW_HALF
+        return int(np.count_nonzero(np.diff(utc_offsets))) == 1
+
     def outside(self, span: Span) -> Ints:
         """Gives the times of the outliers, which a span from `without_outliers` leaves out."""
         firsts, lasts = _times(self.earliest), _times(self.latest)

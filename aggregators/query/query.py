@@ -145,6 +145,9 @@ class Snapshot:
     span: Span | None = None
     chart: Chart | None = None
     totals_before: Mapping[str, float | None] | None = None
+    #: The times of the requests that it is compared with, and whether the clocks made that period longer or shorter.
+    span_before: Span | None = None
+    is_unequal: bool = False
     #: Set when older rows had to be dropped, and this answer may lack those up to this time (0 if they had none).
     whole_after: int | None = None
     #: Sentences about this answer alone, such as why its filter lets nothing through.

@@ -12,6 +12,7 @@ from aggregators.columns.arrays import Ints, Mask
 from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.pairs import PairDictionary, parts_of
 from aggregators.columns.rows import Rows
+from aggregators.columns.timestamps import DAY
 from aggregators.measures.contract import ALL, Aggregator, BeyondSummary
 from aggregators.measures.quantiles import Quantiles
 from aggregators.measures.spans import Extremes, Span
@@ -106,7 +107,17 @@ class Reduction:
                     rankings[table] = self.ranking(table, baseline)
 
         list(spread(work_on, dict.fromkeys([*(table.dimension for table in query.tables), None])))
+        if baseline:
+            span_before = baseline.state(Extremes()).span(log)
+            whole = replace(whole, span_before=span_before, is_unequal=self.is_unequal_to(baseline, query))
         return replace(whole, rankings=tuple(rankings[table] for table in query.tables))
+
+    def is_unequal_to(self, baseline: "Reduction", query: Query) -> bool:
+        """Whether a change of the clocks makes two compared periods differ in length, where that matters."""
+        if not (before := query.baseline) or not before.since or not before.since.is_local:
+            return False
+        matters = bool(before.shift % DAY) and before.shift < 7 * DAY
+        return matters and (self.state(Extremes()) + baseline.state(Extremes())).has_a_clock_change
 
     def totals(self, measures: Iterable[str]) -> dict[str, float | None]:
         """Gives each of these measures over all rows."""

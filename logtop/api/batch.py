@@ -52,14 +52,7 @@ class BatchRun:
     def report(self, chart_buckets: int = 0, *, is_overview: bool = False, observer: Observer | None = None) -> Report:
         """Counts the tables, and a chart of so many bars. `observer` is shown each batch that is counted here."""
         plan = Plan(self.options, chart_buckets, is_overview=is_overview, end=int(time.time()))
-        result = self._count(plan, observer)
-        # If the log proves to be history, a time may depend on where it ends, and it is counted again.
-        if (log := result.log) and self.data.size is not None:
-            selection = on_the_last_day(self.options.selection, self.arguments, log)
-            if self.options.is_comparing and not selection.until and log.last < time.time() - IDLE:
-                selection = replace(selection, until=_end_of_the_log(selection, result))
-            if selection != self.options.selection.on(log.utc_offset):
-                result = self._count(replace(plan, options=replace(self.options, selection=selection)), observer)
+        result = self._corrected(self._count(plan, observer), plan, observer)
         return Report(self._annotated(result), self._source(result), self.options.geoip)
 
     def rows(self, *, as_lines: bool = False) -> "RowListing":
@@ -128,6 +121,22 @@ class BatchRun:
         if self.explainer:
             one_pass.loop.on_parsed = self.explainer.counter.add_rejected
         return one_pass
+
+    def _corrected(self, result: QueryResult, plan: Plan, observer: Observer | None) -> QueryResult:
+        """A time may depend on where the log ends, or on its clock there. If so, the log is counted again."""
+        if not (log := result.log):
+            return result
+        selection = counted = self.options.selection.on(log.utc_offset)
+        if can_reread := self.data.size is not None:
+            selection = on_the_last_day(self.options.selection, self.arguments, log)
+            if self.options.is_comparing and not selection.until and log.last < time.time() - IDLE:
+                selection = replace(selection, until=_end_of_the_log(selection, result))
+        utc_offset = (result.snapshot.span or log).utc_offset
+        plan = replace(plan, options=replace(self.options, selection=selection), utc_offset=utc_offset)
+        was, meant = (each and each.shift for each in (result.snapshot.query.baseline, plan.baseline))
+        if selection == counted and was == meant:
+            return result
+        return self._count(plan, observer) if can_reread else result.as_unequal()
 
     def _count(self, plan: Plan, observer: Observer | None) -> QueryResult:
         if self.arguments.engine == "spark":

@@ -103,9 +103,10 @@ class Plan:
     main: tuple[str, ...] = WEB_TABLES
     #: It is the HTML report, with no tables asked for. A web site then gets the overview.
     is_overview: bool = False
-    #: Where a comparison with no --until ends, if not now; and the offset from UTC of the log's first lines.
+    #: Where a comparison with no --until ends, if not now.
     end: int | None = None
-    utc_offset: int = 0
+    #: The log's offset from UTC at the end of a comparison. If it is not given, that of the first lines is taken.
+    utc_offset: int | None = None
 
     def settled_by(self, first: Chunk) -> "Plan":
         """Completes the plan from the first chunk of text."""
@@ -134,7 +135,8 @@ class Plan:
             return plan
         rows = sample(Dictionaries({}, options.transforms.rules()))
         options = replace(options, sites=own_sites(rows), are_sites_guessed=True) if lacks_sites else options
-        return replace(plan, options=options, utc_offset=int(rows["clock"][-1]) if rows.height else 0)
+        is_guessed = self.utc_offset is None and rows.height
+        return replace(plan, options=options, utc_offset=int(rows["clock"][-1]) if is_guessed else self.utc_offset)
 
     @property
     def hints(self) -> Hints:
@@ -151,7 +153,7 @@ class Plan:
         """The earlier span of a comparison."""
         if not self.options.is_comparing:
             return None
-        return self.options.selection.before(self.end or int(time.time()) // 60 * 60 + 60, self.utc_offset)
+        return self.options.selection.before(self.end or int(time.time()) // 60 * 60 + 60, self.utc_offset or 0)
 
     @cached_property
     def _needed(self) -> set[str]:

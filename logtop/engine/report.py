@@ -24,6 +24,11 @@ from logtop.client.notices import HostState, Notice, Topic, about
 from logtop.engine.anonymizer import without_folders
 from logtop.parse.batches import Reject
 
+_UNEQUAL = (
+    "The clocks changed, so this span and the one before differ in length, and no percentage is shown."
+    " Times with an offset, such as 2026-10-25T03:00+01:00, give equal spans."
+)
+
 
 @dataclass(frozen=True)
 class SkippedText:
@@ -133,10 +138,15 @@ class QueryResult(IngestReport):
             )
         return replace(report, notices=[*report.notices, *(Notice(Topic.NOTE, text) for text in report._notes())])
 
+    def as_unequal(self) -> "QueryResult":
+        """Marks a comparison whose spans have proved to differ in length."""
+        notes = [] if self.snapshot.is_unequal else [Notice(Topic.NOTE, _UNEQUAL)]
+        return replace(self, snapshot=replace(self.snapshot, is_unequal=True), notices=[*self.notices, *notes])
+
     @property
     def is_comparable(self) -> bool:
-        """Whether the log covers both spans of a comparison, so that a percentage means something."""
-        return self._reaches_both_ends and not self._silence
+        """Whether the log covers two like spans in a comparison, so that a percentage means something."""
+        return self._reaches_both_ends and not self._silence and not self.snapshot.is_unequal
 
     @property
     def _compared_bounds(self) -> tuple[int, int, int] | None:
@@ -180,10 +190,10 @@ class QueryResult(IngestReport):
         """The dates of a comparison's earlier span, on the log's clock."""
         if not (baseline := self.snapshot.query.baseline) or not baseline.since or not baseline.until:
             return ""
-        utc_offset = self.utc_offset
+        span = self.snapshot.span_before or Span(0, 0, self.utc_offset)
         since, until = (
             str(reading(moment.utc(utc_offset), utc_offset)).removesuffix(":00").removesuffix(" 00:00")
-            for moment in (baseline.since, baseline.until)
+            for moment, utc_offset in ((baseline.since, span.opening_utc_offset), (baseline.until, span.utc_offset))
         )
         return f"from {since} until {until}"
 
@@ -194,7 +204,9 @@ class QueryResult(IngestReport):
 
     def _notes(self) -> Iterator[str]:
         query = self.snapshot.query
-        if query.baseline and query.baseline.is_whole and not self._reaches_both_ends:
+        if self.snapshot.is_unequal:
+            yield _UNEQUAL
+        elif query.baseline and query.baseline.is_whole and not self._reaches_both_ends:
             covered = f" It runs from {_period(self.log)}." if self.log else ""
             yield f"The log does not cover both this span and the one before, so no percentage is shown.{covered}"
         elif self._silence:

@@ -255,6 +255,8 @@ class Answers:
         if baseline and not baseline.catch_up(replace(query, chart_buckets=0).aggregators(), should_pause):
             return None
         notes = ["Nothing is compared: the log does not cover as much of both windows"] if is_uncovered else []
+        if baseline and view.reduction.is_unequal_to(baseline.reduction, query):
+            baseline, notes = None, ["Nothing is compared: the clocks changed, so the two windows differ in length"]
         if query.wants_advice and query.selection.conditions and not view.reduction.row_count:
             if (misses := view.misses(should_pause)) is None:
                 return None

@@ -76,6 +76,31 @@ def test_a_clock_change_does_not_uncover_a_week(save):
     assert "notes" not in batch(log, "--since", "2024-03-25", "--until", "2024-04-01", "--compare")
 
 
+def test_hours_that_the_clocks_made_unequal_get_no_percentage(save):
+    log = save(regular("2024-10-26", "2024-10-28", 1, ZoneInfo("Europe/Berlin")))
+
+    def told(since, until):
+        return printed("batch", log, "--since", since, "--until", until, "--compare", "--measures", "pv")
+
+    assert "The clocks changed" in (text := told("2024-10-27T03:00", "2024-10-27T05:00")) and "-33%" not in text
+    assert "PV 120 (was 120, =)" in told("2024-10-27T03:00+01:00", "2024-10-27T05:00+01:00")
+    assert "PV 120 (was 120, =)" in told("2024-10-27T08:00", "2024-10-27T10:00")
+    assert "from 2024-10-26 10:00 until 2024-10-26 12:00" in told("2024-10-26T10:00Z", "2024-10-26T12:00Z")
+
+
+def test_a_log_that_began_on_another_clock(save):
+    text = regular("2024-09-20", "2024-11-10T10:00", 1, ZoneInfo("Europe/Berlin"))
+    totals = batch(save(text), "--since", "2024-11-10T06:00", "--compare")["totals"]
+    assert (totals["pv"], totals["before"]["pv"]) == (240, 239)
+
+
+async def test_the_dashboard_does_not_compare_such_hours(save):
+    log = save(regular("2024-10-26", "2024-10-28", 1, ZoneInfo("Europe/Berlin")))
+    async with dashboard(log, size=(140, 30)) as user:
+        await user.press("t", "t", *"2024-10-27T03:00..05:00", "enter", "c")
+        await user.sees("Nothing is compared: the clocks changed")
+
+
 def test_keys_that_have_vanished_are_rows(save):
     before, now = ({"time": f"05/{month}/2024:10:00:00 +0000"} for month in ("Feb", "Mar"))
     log = save(hit("/gone", **before) * 50 + "".join(hit(f"/{count}", **now) * count for count in range(1, 5)))
