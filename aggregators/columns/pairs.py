@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from aggregators.columns.arrays import Ints, distinct, extent
+from aggregators.columns.arrays import Ints, extent
 from aggregators.columns.dictionary import UNKNOWN, Dictionary
 
 #: A pair's key is its parts joined by `_BETWEEN`. A NUL within a part is escaped, so the key splits in only one way.
@@ -60,6 +60,8 @@ class PairDictionary(Dictionary):
     def __init__(self, name: str, parts: Sequence[Dictionary], memory: int) -> None:
         super().__init__()
         self._name, self._parts, self._most = name, parts, memory // _BYTES_PER_PAIR
+        #: The parts with the fewest keys come first. Most rows share one of those, and so read little of the array.
+        self._axes = sorted(range(len(parts)), key=lambda each: parts[each].count)
         #: Has an axis for each part, and the id of each pair that has been looked up in it.
         self._known: Ints = np.zeros((0,) * len(parts), np.uint32)
 
@@ -71,19 +73,22 @@ class PairDictionary(Dictionary):
     def of_parts(self, ids: Sequence[Ints]) -> Ints:
         """Gives the id of each pair, from a column of ids for each part."""
         known = self._known  # another thread may replace it, and the pairs that are lost so are only spelled again
-        if any(extent(part) > length for part, length in zip(ids, known.shape, strict=True)):
-            lengths = np.maximum([each.count + each.count // 8 for each in self._parts], known.shape)
+        along_axes = [ids[each] for each in self._axes]
+        if any(extent(part) > length for part, length in zip(along_axes, known.shape, strict=True)):
+            lengths = np.maximum([self._parts[each].count * 9 // 8 for each in self._axes], known.shape)
             if math.prod(lengths.tolist()) > min(_MOST_PLACES, _SPARSEST * len(ids[0])):
                 return self._spelled(ids)
             known = self._known = np.pad(known, [(0, more) for more in lengths - known.shape])
         places = np.zeros(len(ids[0]), np.intp)
-        for part, length in zip(ids, known.shape, strict=True):
+        for part, length in zip(along_axes, known.shape, strict=True):
             places *= length
             places += part
         pairs = known.take(places)
         if len(rows := np.flatnonzero(pairs == UNKNOWN)):
-            new = distinct(places[rows])
-            known.put(new, self._spelled(np.unravel_index(new, known.shape)))
+            is_new = np.zeros(known.size, np.bool_)
+            is_new[places[rows]] = True
+            new_parts = np.unravel_index(new := np.flatnonzero(is_new), known.shape)
+            known.put(new, self._spelled([new_parts[each] for each in np.argsort(self._axes)]))
             pairs[rows] = known.take(places[rows])
         return pairs
 
