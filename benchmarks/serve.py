@@ -220,6 +220,9 @@ _CLICKS = {
     "  without bots there": "view=visitors&where=bot=false",
     "  exit pages there": "view=visitors&by=page,exit_page",
     "  the tab again": "view=visitors&top=11",
+    "networks, worked out for each address": "by=page,network",
+    "query strings, which are kept as text": "by=page,query",
+    "next pages": "view=visitors&by=page,next_page",
 }
 
 
