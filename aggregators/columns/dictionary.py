@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from aggregators.columns.arrays import Ints
+from aggregators.columns.arrays import Ints, as_uint32
 from logtop.native.arrow import Buffers, Columns, Texts
 from logtop.native.library import call
 from logtop.native.records import Keys
@@ -104,7 +104,7 @@ class Dictionary:
         with self._lock:  # what is in these arrays never changes, though they may be replaced by longer ones
             arena, starts, count = self._arena, self._starts, self.count
         keys = Columns(len(ids), 1, Buffers.of(arena))
-        if call("decode", arena, starts, count, np.ascontiguousarray(ids, np.uint32), keys.record):
+        if call("decode", arena, starts, count, as_uint32(ids), keys.record):
             raise IndexError("an id is not in this dictionary")
         return keys.finished()[0].alias("key")
 

@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from aggregators.columns.arrays import Ints, Mask, constant
+from aggregators.columns.arrays import Ints, Mask
 from aggregators.columns.fields import NO_TIME
 from aggregators.columns.moments import Moment, begins_a_month, month_number, month_start, reading, spell
 from aggregators.columns.rows import Column, Rows
@@ -67,9 +67,7 @@ class Selection:
         time, is_in_range = rows["time"], np.not_equal(rows["time"], NO_TIME)
         for moment, compare in ((self.since, operator.ge), (self.until, operator.lt)):
             if moment:
-                clock = rows["clock"] if moment.is_local else constant(0, 1)
-                is_one_clock = len(clock) and clock.strides == (0,)
-                is_in_range &= compare(time, moment.utc(int(clock[0]) if is_one_clock else clock.astype(np.int64)))
+                is_in_range &= compare(time, moment.utc(_utc_offsets(rows) if moment.is_local else 0))
         return is_in_range
 
     def before(self, end: int, utc_offset: int) -> "Selection":
@@ -134,6 +132,12 @@ class Complement(Selection):
         """Keeps the rows that a plain selection with these conditions would drop."""
         rows = self.outer.apply(rows) if self.outer else rows
         return _keep(rows, ~np.logical_and.reduce([condition.mask(rows) for condition in self.conditions]))
+
+
+def _utc_offsets(rows: Rows) -> int | Ints:
+    """Gives each row's offset from UTC, or one number if the column is constant, which is quicker to compare with."""
+    clock = rows["clock"]
+    return int(clock[0]) if rows.height and clock.strides == (0,) else clock.astype(np.int64)
 
 
 def _keep(rows: Rows, mask: Mask) -> Rows:

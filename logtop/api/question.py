@@ -7,14 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from aggregators.columns.fields import (
-    AMOUNTS,
-    FIRST_VISIT,
-    PARAMETER_PREFIX,
-    base_of,
-    field_named,
-    with_sources,
-)
+from aggregators.columns.fields import AMOUNTS, FIRST_VISIT, PARAMETER_PREFIX, base_of, field_named, with_sources
 from aggregators.columns.keys import valid_text
 from aggregators.columns.moments import is_time_of_day, parse_when
 from aggregators.measures.spans import IDLE, Span

@@ -13,14 +13,7 @@ import numpy as np
 from aggregators.columns.arrays import Ints, Mask, distinct, run_starts
 from aggregators.columns.dictionaries import Dictionaries
 from aggregators.columns.dictionary import UNKNOWN
-from aggregators.columns.fields import (
-    ANY_VISIT,
-    MILLISECOND,
-    ROW,
-    field_named,
-    may_be_in_a_visit,
-    with_sources,
-)
+from aggregators.columns.fields import ANY_VISIT, MILLISECOND, ROW, field_named, may_be_in_a_visit, with_sources
 from aggregators.columns.rows import Rows
 from aggregators.columns.timestamps import DAY
 from aggregators.columns.visits import VisitRule

@@ -51,7 +51,7 @@ _PREPARED = ("sort=uv", "sort=p95_ms", "where=pageview=true&by=status&measures=p
 _POLL_SECONDS = 0.5
 #: That work is done again after this many times what it took, but within these many seconds.
 _REST_FACTOR, _PREPARING_REST = 20, (3, 10)
-#: It stops for good once logtop has taken more than one such part of the machine's memory.
+#: It stops for good once logtop has used the machine's memory divided by this.
 _MEMORY_SHARE = 3
 
 

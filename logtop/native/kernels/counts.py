@@ -152,7 +152,7 @@ def group_visits(
     """
     count = 1
     for row in range(height):
-        visit = visits[row] + 0
+        visit = visits[row] + 0  # which makes it 64 bits wide
         slot = slots[visit & slot_count - 1]
         is_new = (slot >> 32 != visit) & (visit != 0)
         firsts[count], sizes[count] = row, 0
